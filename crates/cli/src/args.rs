@@ -8,7 +8,8 @@ use consort::{LimitSettings, Mode, Options, Rule, WorkerSettings};
 use serde_json::Value;
 
 use crate::commands::{
-    AgentsArgs, FindArgs, HistoryArgs, LoginArgs, McpCommand, TasksArgs, TrustArgs, UndoArgs, UsageArgs,
+    AcpArgs, AgentsArgs, DemoArgs, EvalArgs, FindArgs, HistoryArgs, LoginArgs, McpCommand, TasksArgs, TraceArgs,
+    TrustArgs, UndoArgs, UsageArgs,
 };
 
 /// A coding agent that works through a tree of specialists
@@ -52,6 +53,14 @@ pub enum Subcommand {
     Mcp(McpCommand),
     /// Trust what this project declares, until it changes
     Trust(TrustArgs),
+    /// Show where a conversation's time and money went, as a page or a Chrome trace
+    Trace(TraceArgs),
+    /// Make tasks from a repository's history, and compare agents on them
+    Eval(EvalArgs),
+    /// Replay a recorded multi-agent run on a sample project. Needs no key
+    Demo(DemoArgs),
+    /// Serve an editor over the Agent Client Protocol, on standard input and output
+    Acp(AcpArgs),
     /// Sign in to OpenRouter, or save a provider's key
     Login(LoginArgs),
     /// Check keys, models, the sandbox and the configuration

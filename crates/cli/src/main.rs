@@ -57,6 +57,10 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
         Some(Subcommand::Trust(args)) => commands::trust(&client()?, args),
         Some(Subcommand::Login(args)) => commands::login(&client()?, args).await,
         Some(Subcommand::Teammate { socket }) => Ok(consort::serve_pane(&socket).await.map(|()| ExitCode::SUCCESS)?),
+        Some(Subcommand::Acp(args)) => commands::acp(options, args).await,
+        Some(Subcommand::Eval(args)) => commands::eval(options, args).await,
+        Some(Subcommand::Trace(args)) => commands::trace(options, args).await,
+        Some(Subcommand::Demo(args)) => commands::demo(options, args).await,
         Some(Subcommand::Doctor) => commands::doctor(&client()?).await,
     }
 }

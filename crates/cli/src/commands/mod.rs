@@ -1,22 +1,30 @@
 //! The subcommands, a module for each family.
 
 mod account;
+mod acp;
 mod agents;
+mod demo;
 mod doctor;
+mod eval;
 mod find;
 mod mcp;
 mod project;
 mod records;
 mod tasks;
+mod trace;
 
 pub use account::{LoginArgs, login};
+pub use acp::{AcpArgs, acp};
 pub use agents::{AgentsArgs, agents, init};
+pub use demo::{DemoArgs, demo};
 pub use doctor::doctor;
+pub use eval::{EvalArgs, eval};
 pub use find::{FindArgs, find};
 pub use mcp::{McpCommand, mcp};
 pub use project::{TrustArgs, UndoArgs, trust, undo};
 pub use records::{HistoryArgs, UsageArgs, history, usage};
 pub use tasks::{TasksArgs, tasks};
+pub use trace::{TraceArgs, trace};
 
 use std::path::Path;
 

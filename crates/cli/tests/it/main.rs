@@ -1,5 +1,6 @@
 //! The `consort` binary, run against the strict provider with real files and real commands.
 
+mod acp;
 mod commands;
 mod configuration;
 mod context;
@@ -8,6 +9,7 @@ mod coordinator;
 mod custom;
 mod definitions;
 mod embedded;
+mod eval;
 mod files;
 mod formats;
 mod headless;
@@ -15,15 +17,18 @@ mod invariants;
 mod kill;
 mod limits;
 mod login;
+mod node;
 mod permissions;
 mod programs;
 mod providers;
+mod replay;
 mod resume;
 mod sandbox;
 mod script_results;
 mod specialists;
 mod subagents;
 mod terminal;
+mod trace;
 mod undo;
 mod workflows;
 mod world;

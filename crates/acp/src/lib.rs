@@ -1,0 +1,1 @@
+//! Serves consort to editors and programs over the Agent Client Protocol.

@@ -1,0 +1,1 @@
+//! `consort acp`, as an editor uses it.

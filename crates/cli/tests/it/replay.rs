@@ -1,0 +1,1 @@
+//! Recording, replaying and the demo.

@@ -1,0 +1,1 @@
+//! Evaluations of coding agents, decided by tests.
