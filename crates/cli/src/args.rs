@@ -83,12 +83,8 @@ pub struct RunArgs {
     /// Continue the conversation with this id
     #[arg(short, long, value_name = "ID", conflicts_with = "continue_latest")]
     pub resume: Option<String>,
-    /// Which built-in lead runs the request
-    #[arg(long, conflicts_with = "agent")]
-    pub mode: Option<Lead>,
-    /// The root agent
-    #[arg(long, value_name = "ID")]
-    pub agent: Option<String>,
+    #[command(flatten)]
+    pub root: RootArgs,
     /// The root agent's params
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     pub params: Option<Value>,
@@ -103,7 +99,18 @@ pub struct RunArgs {
     pub input_format: InputFormat,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
+pub struct RootArgs {
+    /// Which built-in lead runs the request
+    #[arg(long, conflicts_with = "agent")]
+    pub mode: Option<Lead>,
+    /// The root agent
+    #[arg(long, value_name = "ID")]
+    pub agent: Option<String>,
+}
+
+// A subcommand that runs agents flattens these too, and calls `options`.
+#[derive(Clone, clap::Args)]
 pub struct SetupArgs {
     /// One model for every agent
     #[arg(short, long, value_name = "PROVIDER/MODEL", global = true)]
@@ -165,8 +172,8 @@ pub enum InputFormat {
     StreamJson,
 }
 
-impl RunArgs {
-    pub fn root_agent(&self) -> Option<String> {
+impl RootArgs {
+    pub fn id(&self) -> Option<String> {
         let lead = self.mode.map(|lead| match lead {
             Lead::Default => "base",
             Lead::Fast => "base-fast",

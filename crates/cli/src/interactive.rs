@@ -8,7 +8,7 @@ use consort_tui::{Launch, Resume};
 use crate::{args::RunArgs, failure::Failure};
 
 pub async fn run(options: Options, args: RunArgs) -> Result<ExitCode, Failure> {
-    let (agent, text) = (args.root_agent(), args.prompt.join(" "));
+    let (agent, text) = (args.root.id(), args.prompt.join(" "));
     let has_prompt = !text.trim().is_empty() || args.params.is_some();
     let prompt = has_prompt.then(|| Prompt { text, params: args.params.unwrap_or_default(), content: Vec::new() });
     let resume = match args.resume {

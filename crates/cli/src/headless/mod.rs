@@ -25,7 +25,7 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
             "--input-format stream-json needs --output-format stream-json, which shows what to answer.",
         ));
     }
-    args.agent.iter().try_for_each(|id| client.check_agent(id))?;
+    args.root.agent.iter().try_for_each(|id| client.check_agent(id))?;
     let earlier = match args.continue_latest || args.resume.is_some() {
         true => Some(client.conversation(args.resume.as_deref()).await?),
         false => None,
@@ -35,8 +35,7 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
         Some(conversation) => client.resume(conversation).await?,
         None => client.session().await?,
     };
-    let request =
-        TurnRequest { prompt, agent: args.root_agent(), attended: args.input_format == InputFormat::StreamJson };
+    let request = TurnRequest { prompt, agent: args.root.id(), attended: args.input_format == InputFormat::StreamJson };
     let outcome = follow(client, &session, request, args.output_format).await;
     session.close().await;
     outcome
