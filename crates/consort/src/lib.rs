@@ -17,6 +17,7 @@ mod attachment;
 mod client;
 mod config;
 mod custom;
+pub mod display;
 mod error;
 mod folders;
 mod instructions;

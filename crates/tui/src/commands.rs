@@ -1,5 +1,8 @@
 //! The built-in slash commands, modes and keys, as data.
 
+pub use consort::display::{DEFAULT_AGENT, MODES, PLAN_AGENT};
+use consort::display::{Errand, slash_command};
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
     Help,
@@ -45,13 +48,13 @@ const fn builtin(verb: Verb, names: &'static [&'static str], about: &'static str
 
 pub const BUILTINS: &[Builtin] = &[
     builtin(Verb::Help, &["help", "h", "?"], "Commands and keys"),
-    builtin(Verb::Init, &["init"], "Study the project and write its AGENTS.md"),
+    builtin(Verb::Init, &["init"], Errand::INIT.about),
     builtin(Verb::New, &["new", "clear", "n", "c", "reset"], "Start a new conversation"),
     builtin(Verb::Resume, &["resume", "history", "chats"], "Take up an earlier conversation"),
     builtin(Verb::Continue, &["continue"], "Carry on an interrupted turn"),
     builtin(Verb::Plan, &["plan"], "Plan without changing anything"),
-    builtin(Verb::Review, &["review"], "Have the changes reviewed"),
-    builtin(Verb::Interview, &["interview"], "Turn an idea into a spec, by questions"),
+    builtin(Verb::Review, &["review"], Errand::REVIEW.about),
+    builtin(Verb::Interview, &["interview"], Errand::INTERVIEW.about),
     builtin(Verb::Diff, &["diff"], "Show the latest changes"),
     builtin(Verb::Undo, &["undo"], "Revert the latest turn's file changes"),
     builtin(Verb::Redo, &["redo"], "Bring back what was undone"),
@@ -80,27 +83,14 @@ pub fn find(name: &str) -> Option<Verb> {
 
 /// The name and the argument of `/name argument` or `/name:argument`. A path such as `/etc/hosts` is no command.
 pub fn parse(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('/')?;
-    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    match text.split_once(':').filter(|(name, _)| find(name).is_some()) {
+    match text.strip_prefix('/')?.split_once(':').filter(|(name, _)| find(name).is_some()) {
         Some((name, argument)) => Some((name, argument.trim())),
-        None => (!word.is_empty() && !word.contains('/')).then(|| (word, rest.trim())),
+        None => slash_command(text),
     }
 }
 
-pub const DEFAULT_AGENT: &str = "base";
 /// Whichever agent led a resumed conversation's last turn. The next turn tells which.
 pub const LAST_AGENT: &str = "same mode";
-pub const PLAN_AGENT: &str = "base-plan";
-
-/// Each mode's name, agent and purpose, in the order of Shift+Tab.
-pub const MODES: [(&str, &str, &str); 5] = [
-    ("default", DEFAULT_AGENT, "A lead that calls in specialists"),
-    ("plan", PLAN_AGENT, "Explores and plans; changes nothing"),
-    ("fast", "base-fast", "One agent, few tools"),
-    ("max", "base-max", "Several attempts and reviewers"),
-    ("coordinator", "coordinator", "Isolated workers, with tested merges"),
-];
 
 pub const KEYS: [(&str, &str); 16] = [
     ("enter", "Send; during a run, steer the agent in view"),

@@ -1,6 +1,7 @@
 //! What each built-in command does.
 
 use consort::{
+    display::Errand,
     protocol::{ModelRole, did_you_mean},
     undo::{Direction, OnOverlap},
 };
@@ -25,9 +26,9 @@ impl App {
         }
         match (verb, argument) {
             (Help, _) => self.help(),
-            (Init, _) => self.ask_for(typed, include_str!("prompts/init.md"), argument),
-            (Review, _) => self.ask_for(typed, include_str!("prompts/review.md"), argument),
-            (Interview, _) => self.ask_for(typed, include_str!("prompts/interview.md"), argument),
+            (Init, _) => self.ask_for(typed, Errand::INIT.prompt, argument),
+            (Review, _) => self.ask_for(typed, Errand::REVIEW.prompt, argument),
+            (Interview, _) => self.ask_for(typed, Errand::INTERVIEW.prompt, argument),
             (New, _) => {
                 if self.agent == LAST_AGENT {
                     DEFAULT_AGENT.clone_into(&mut self.agent);

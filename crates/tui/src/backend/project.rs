@@ -2,13 +2,14 @@
 
 use consort::{
     Client, Error,
+    display::{Reverted, revert},
     models::KEY_VARIABLES,
     protocol::ModelRole,
     undo::{Direction, OnOverlap},
 };
 use consort_files::{Draft, Git, Project};
 
-use super::{Backend, failed};
+use super::Backend;
 use crate::{
     dialog::menus,
     messages::{Survey, Update},
@@ -62,18 +63,8 @@ pub fn window(client: &Client) -> Option<u64> {
 }
 
 pub fn undo(client: &Client, direction: Direction, on_overlap: OnOverlap) -> Result<Update, Error> {
-    let (verb, done) = if direction == Direction::Undo { ("undo", "Undid") } else { ("redo", "Redid") };
-    let Some(plan) = client.undo().plan(direction).map_err(failed)? else {
-        return Ok(Update::note(Tone::Quiet, format!("There is nothing to {verb}.")));
-    };
-    if on_overlap == OnOverlap::Refuse && !plan.overlaps.is_empty() {
-        return Ok(Update::ask(menus::overlaps(direction, &plan.overlaps)));
-    }
-    let notes = plan.notes.clone();
-    let report = client.undo().apply(plan, on_overlap).map_err(failed)?;
-    let files = report.files.iter().map(ToString::to_string);
-    let skipped = report.skipped.iter().map(|overlap| format!("skip {}", overlap.path.display()));
-    let lines: Vec<_> =
-        [format!("{done}: {}", report.label)].into_iter().chain(files).chain(skipped).chain(notes).collect();
-    Ok(Update::note(Tone::Quiet, lines.join("\n")))
+    Ok(match revert(client, direction, on_overlap)? {
+        Reverted::Nothing(text) | Reverted::Done(text) => Update::note(Tone::Quiet, text),
+        Reverted::Overlaps(overlaps) => Update::ask(menus::overlaps(direction, &overlaps)),
+    })
 }

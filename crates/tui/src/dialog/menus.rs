@@ -2,6 +2,7 @@
 
 use consort::{
     ConversationInfo, Mode,
+    display::{PERMISSIONS, TRUST_WARNING},
     models::{PROVIDERS, Provider},
     protocol::{Command, Decision, ModelRole, Question},
     undo::{Direction, OnOverlap, Overlap},
@@ -92,7 +93,7 @@ pub fn trust(files: &[String]) -> Dialog {
         Item::new("Trust them", "until one of them changes", change(Change::Trust)),
     ];
     let dialog = Dialog::menu("Trust this project?", Menu::numbered(items))
-        .saying("These files can run code, loosen permissions or redirect requests. Read them first.")
+        .saying(TRUST_WARNING)
         .showing(Passage::Text(files.join("\n"), PLAIN));
     Dialog { tone: WARN, ..dialog }
 }
@@ -197,14 +198,8 @@ pub fn modes(current: &str) -> Dialog {
 }
 
 pub fn permissions(current: Mode, rules: Vec<String>) -> Dialog {
-    let about = |mode: Mode| match mode {
-        Mode::ReadOnly => "Reads only",
-        Mode::Ask => "Asks before every edit and command",
-        Mode::Auto => "Edits the project and runs sandboxed commands",
-        Mode::Full => "Everything but deny rules, with no sandbox",
-    };
     let dialog =
-        choices("Permissions", "permissions", current.name(), Mode::ALL.map(|mode| (mode.name(), about(mode))));
+        choices("Permissions", "permissions", current.name(), PERMISSIONS.map(|(mode, about)| (mode.name(), about)));
     rules.into_iter().fold(dialog, Dialog::saying)
 }
 

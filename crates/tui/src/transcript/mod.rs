@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use block::Block;
 pub use block::{Content, Report, Tone};
-use consort::protocol::{Message, Part, Role, tags};
+use consort::{
+    display,
+    protocol::{Message, Part, Role, tags},
+};
 pub use tool::Tool;
 pub use viewport::{Look, Viewport};
 
@@ -25,15 +28,11 @@ pub struct Transcript {
 impl Transcript {
     /// Rebuilds a transcript from a stored history, less whatever the agent inherited.
     pub fn from_history(history: &[Arc<Message>]) -> Self {
-        let own = history.iter().rposition(|message| message.has_tag(tags::SUBAGENT_SPAWN)).unwrap_or(0);
         let mut transcript = Self::default();
-        for message in &history[own..] {
+        for message in display::own_messages(history) {
             match message.role {
                 Role::User if message.has_tag(tags::USER_PROMPT) => {
-                    let text = message.text();
-                    let inner =
-                        text.split_once("<user_message>").and_then(|(_, rest)| rest.rsplit_once("</user_message>"));
-                    transcript.push(Content::Prompt(inner.map_or(text.as_str(), |(inner, _)| inner).to_owned()));
+                    transcript.push(Content::Prompt(display::typed_text(message)));
                 }
                 Role::Assistant => message.content.iter().for_each(|part| transcript.replay(part)),
                 Role::Tool => {

@@ -1,6 +1,6 @@
 //! A tool call: one row, and what unfolds beneath it.
 
-use consort::protocol::Part;
+use consort::{display, protocol::Part};
 use ratatui::text::Line;
 use serde_json::Value;
 
@@ -38,10 +38,10 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub const SHELL: &str = "run_terminal_command";
+    pub const SHELL: &str = display::SHELL_TOOL;
 
     pub fn new(name: &str, summary: &str, input: &Value) -> Self {
-        let summary = if summary.is_empty() { summarise(input) } else { summary.to_owned() };
+        let summary = if summary.is_empty() { display::summarise(input) } else { summary.to_owned() };
         let (name, diff) = (name.to_owned(), asked_change(name, input));
         let written = input["content"].as_str().filter(|_| name == "write_file").map(str::to_owned);
         Self { name, summary, output: String::new(), diff, written, exit_code: None, state: State::Running }
@@ -53,39 +53,11 @@ impl Tool {
 
     /// Whether the call gets a row. What the others do is shown in better ways, unless they fail.
     pub fn is_shown(&self) -> bool {
-        const UNSEEN: [&str; 8] = [
-            "spawn_agents",
-            "spawn_agent_inline",
-            "write_todos",
-            "suggest_followups",
-            "end_turn",
-            "task_completed",
-            "set_messages",
-            "add_message",
-        ];
-        self.state == State::Failed || !UNSEEN.contains(&self.name.as_str())
+        self.state == State::Failed || display::has_row(&self.name)
     }
 
     pub fn verb(&self) -> &str {
-        match self.name.as_str() {
-            Self::SHELL => "Run",
-            "read_files" | "read_subtree" => "Read",
-            "str_replace" => "Edit",
-            "write_file" => "Write",
-            "apply_patch" => "Patch",
-            "propose_str_replace" | "propose_write_file" => "Propose",
-            "code_search" => "Search",
-            "glob" | "find_files" | "shortlist_files" => "Find",
-            "list_directory" => "List",
-            "web_search" => "Search the web",
-            "read_docs" => "Read docs",
-            "read_url" => "Fetch",
-            "background_job" => "Job",
-            "ask_user" => "Ask",
-            "set_output" => "Report",
-            "spawn_agents" | "spawn_agent_inline" => "Spawn",
-            name => name,
-        }
+        display::verb(&self.name)
     }
 
     pub fn append(&mut self, text: &str) {
@@ -97,15 +69,14 @@ impl Tool {
     }
 
     pub fn finish(&mut self, output: &[Part], is_error: bool) {
-        let json = output.iter().find_map(|part| if let Part::Json { value } = part { Some(value) } else { None });
-        let value = json.unwrap_or(&Value::Null);
+        let value = display::result_value(output);
         self.exit_code = value["exitCode"].as_i64().filter(|code| *code != 0 && is_error);
         match value["unifiedDiff"].as_str() {
             _ if is_error => self.diff.clear(),
             Some(diff) => diff.clone_into(&mut self.diff),
             None => {}
         }
-        let mut text = describe(value);
+        let mut text = display::describe(value);
         if text.len() > KEPT_BYTES {
             let (head, tail) = (KEPT_BYTES / 2, text.len() - KEPT_BYTES / 2);
             text.replace_range(text.floor_char_boundary(head)..text.ceil_char_boundary(tail), "\n…\n");
@@ -183,61 +154,17 @@ impl Tool {
     }
 }
 
-/// A result's JSON as text for people.
-fn describe(value: &Value) -> String {
-    let field = |name: &str| value[name].as_str().map(str::trim_end).filter(|text| !text.is_empty());
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(describe).collect::<Vec<_>>().join("\n"),
-        _ if value["answers"].is_array() => {
-            let parts =
-                |answer: &Value| ["selectedOption", "selectedOptions", "otherText"].map(|key| describe(&answer[key]));
-            let words = value["answers"].as_array().into_iter().flatten().flat_map(parts);
-            words.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
-        }
-        _ if value["skipped"] == true => "Skipped".to_owned(),
-        _ if value["stdout"].is_string() => {
-            [field("stdout"), field("stderr")].into_iter().flatten().collect::<Vec<_>>().join("\n")
-        }
-        _ => match ["errorMessage", "content", "message"].into_iter().find_map(field) {
-            Some(text) => field("path").map_or_else(|| text.to_owned(), |path| format!("{path}\n{text}")),
-            None if value.get("value").is_some() => describe(&value["value"]),
-            None => format!("{value:#}"),
-        },
-    }
-}
-
-/// Stored calls have no summary.
-fn summarise(input: &Value) -> String {
-    let names = ["command", "path", "paths", "pattern", "query", "url", "question", "questions"];
-    match input {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(summarise).collect::<Vec<_>>().join(", "),
-        _ => names.into_iter().find_map(|name| input.get(name)).map(summarise).unwrap_or_default(),
-    }
-}
-
 /// The diff that an edit's input asks for.
 fn asked_change(name: &str, input: &Value) -> String {
-    fn text<'a>(value: &'a Value, names: &[&str]) -> &'a str {
-        names.iter().find_map(|name| value[name].as_str()).unwrap_or_default()
-    }
     match name {
-        "write_file" => diff::between("", text(input, &["content"])),
-        "apply_patch" => [text(input, &["patch", "input"]), text(&input["operation"], &["diff"])].concat(),
+        "write_file" => diff::between("", input["content"].as_str().unwrap_or_default()),
+        "apply_patch" => display::patch_text(input),
         "str_replace" => {
-            // The tool also takes its list as JSON text, or one bare item.
-            let given = &input["replacements"];
-            let list = given.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_else(|| given.clone());
-            let pair = |pair: &Value| {
-                let old = text(pair, &["old", "oldString", "old_str", "old_string"]);
-                let new = text(pair, &["new", "newString", "new_str", "new_string"]);
-                let everywhere = pair["allowMultiple"] == true || pair["replace_all"] == true;
-                format!("{}{}", if everywhere { "*** Every occurrence\n" } else { "" }, diff::between(old, new))
+            let pair = |pair: &display::Replacement| {
+                let scope = if pair.is_everywhere { "*** Every occurrence\n" } else { "" };
+                format!("{scope}{}", diff::between(&pair.old, &pair.new))
             };
-            let pairs = list.as_array().map_or(std::slice::from_ref(&list), Vec::as_slice);
-            pairs.iter().map(pair).collect::<Vec<_>>().join("@@\n")
+            display::replacements(input).iter().map(pair).collect::<Vec<_>>().join("@@\n")
         }
         _ => String::new(),
     }
