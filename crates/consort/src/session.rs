@@ -1,5 +1,6 @@
 //! An open conversation, and the wiring of its parts.
 
+mod editor;
 mod hints;
 mod restrictions;
 mod scratch;

@@ -1,0 +1,97 @@
+//! The editor as one thread knows it: where updates go, and the files that it holds.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    abilities::Abilities,
+    rpc::{Fault, Peer},
+};
+
+pub struct Editor {
+    pub peer: Peer,
+    pub abilities: Abilities,
+    /// The project's folder as the editor spells it, which may be through a link.
+    cwd: PathBuf,
+    root: PathBuf,
+    /// Known once the conversation is open.
+    session_id: OnceLock<String>,
+}
+
+impl Editor {
+    pub fn new(peer: Peer, abilities: Abilities, cwd: PathBuf) -> Self {
+        let root = cwd.canonicalize().unwrap_or_else(|_| cwd.clone());
+        Self { peer, abilities, cwd, root, session_id: OnceLock::new() }
+    }
+
+    pub fn bind(&self, session_id: &str) {
+        self.session_id.get_or_init(|| session_id.to_owned());
+    }
+
+    pub fn session_id(&self) -> &str {
+        self.session_id.get().map_or("", String::as_str)
+    }
+
+    /// Sends a `session/update` of this kind.
+    pub fn update(&self, kind: &str, mut update: Value) {
+        update["sessionUpdate"] = kind.into();
+        self.peer.notify("session/update", json!({ "sessionId": self.session_id(), "update": update }));
+    }
+
+    /// A path from the project's root, if it is inside.
+    pub fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.cwd).or_else(|_| path.strip_prefix(&self.root)).unwrap_or(path)
+    }
+
+    /// The absolute path by which the editor knows a file.
+    pub fn locate(&self, path: impl AsRef<Path>) -> String {
+        self.cwd.join(self.relative(path.as_ref())).components().collect::<PathBuf>().to_string_lossy().into_owned()
+    }
+
+    /// Editors serve only their own project, so workers' trees and scratch space stay on disk.
+    fn owns(&self, path: &Path) -> bool {
+        path.starts_with(&self.root) && path.to_str().is_some()
+    }
+
+    /// What a file holds for the user, saved or not.
+    pub async fn text_of(&self, typed: &str) -> Option<String> {
+        let path = self.root.join(typed).canonicalize().ok().filter(|path| path.is_file())?;
+        match self.read(&path).await {
+            Ok(Some(text)) => Some(text),
+            _ => tokio::fs::read_to_string(path).await.ok(),
+        }
+    }
+}
+
+impl Editor {
+    async fn read(&self, path: &Path) -> Result<Option<String>, String> {
+        #[derive(Deserialize)]
+        struct Buffer {
+            content: String,
+        }
+        if !self.abilities.reads_buffers || !self.owns(path) {
+            return Ok(None);
+        }
+        let params = json!({ "sessionId": self.session_id(), "path": self.locate(path) });
+        match self.peer.request("fs/read_text_file", params).await {
+            Ok(Buffer { content }) => Ok(Some(content)),
+            Err(fault) if fault.code == Fault::CANCELLED => Err(fault.message),
+            // Editors agree on no code for a file that they lack, exclude or cannot decode.
+            Err(_) => Ok(None),
+        }
+    }
+
+    async fn write(&self, path: &Path, text: &str) -> Result<(), String> {
+        if !self.abilities.writes_buffers || !self.owns(path) {
+            return Ok(());
+        }
+        let params = json!({ "sessionId": self.session_id(), "path": self.locate(path), "content": text });
+        let written = self.peer.request::<Value>("fs/write_text_file", params).await;
+        written.map(drop).map_err(|fault| format!("The editor did not write the file: {fault}"))
+    }
+}
