@@ -15,10 +15,14 @@ use consort_policy::{Mode, Rule};
 use consort_protocol::{Finish, TurnStatus, Usage, did_you_mean};
 
 use crate::{
-    Error, Folders, Options, Session, TurnRequest, agents,
+    Error, Folders, Options, Session, agents,
     config::{Config, PermissionSettings},
-    custom::{Catalog, Places},
-    keys, stored,
+    custom::{self, Catalog, Places},
+    errand::Errand,
+    keys,
+    session::{HintRequest, IndexRequest},
+    stored,
+    surroundings::GitStateRequest,
     trust::{Consent, Declarations, Trusted},
 };
 
@@ -26,6 +30,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Setup>);
 
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub project: Project,
     pub folders: Folders,
@@ -38,19 +43,76 @@ pub(crate) struct Setup {
     pub undo: Arc<consort_undo::Store>,
     /// What the client was made from.
     pub options: Options,
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     pub web: consort_web::Settings,
     /// The keys of providers and search services, for the redactor.
     pub secrets: Vec<String>,
+    pub errands: Arc<Errands>,
     held_back: Vec<PathBuf>,
     warnings: Vec<String>,
-    journal: OnceLock<Journal>,
+    journal: Arc<OnceLock<Journal>>,
+    on_disk: Arc<OnDisk>,
+}
+
+/// What the files say, before any option is laid over it.
+struct OnDisk {
+    config: Config,
+    roster: Roster,
+    warnings: Vec<String>,
+}
+
+/// Background work on the project that the conversations share.
+#[derive(Default)]
+pub(crate) struct Errands {
+    pub git_state: Errand<GitStateRequest>,
+    pub hints: Errand<HintRequest>,
+    pub index: Errand<IndexRequest>,
+}
+
+impl Setup {
+    /// Lays over the files those options that change nothing in how they are read.
+    fn configured(mut self, options: Options) -> Result<Client, Error> {
+        options.limits.check().map_err(Error::Invalid)?;
+        let (allow, deny) = (options.allow.clone(), options.deny.clone());
+        self.config = self.on_disk.config.clone().overlaid(Config {
+            permissions: PermissionSettings { mode: options.permissions, allow, ask: Vec::new(), deny },
+            limits: options.limits,
+            workers: options.workers.clone(),
+            ..Config::default()
+        });
+        let mut roster = self.on_disk.roster.clone();
+        custom::enlist(&mut roster, &options.agents);
+        self.warnings.clone_from(&self.on_disk.warnings);
+        assign_models(&mut roster, &self.config, &mut self.warnings);
+        Ok(Client(Arc::new(Self { roster: Arc::new(roster), tools: options.tools.clone(), options, ..self })))
+    }
 }
 
 impl Client {
     /// Reads the configuration and the users' agents. It starts no process, opens no connection and writes only caches.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let given = options.clone();
+        Self::read(&options)?.configured(options)
+    }
+
+    /// A client with some options changed, which shares this one's journal.
+    ///
+    /// Unless `cwd`, `env`, `model`, `trust`, `deny`, `mcp_servers` or `skills_dir` change, it reads no file again and
+    /// shares the connections too, so it is cheap enough to make for every run.
+    pub fn with(&self, change: impl FnOnce(&mut Options)) -> Result<Self, Error> {
+        let (own, mut options) = (&self.0, self.0.options.clone());
+        change(&mut options);
+        let mut setup = if options.reads_as(&own.options) { Setup::clone(own) } else { Self::read(&options)? };
+        if setup.folders.data == own.folders.data {
+            setup.journal = own.journal.clone();
+        }
+        if setup.project.root() == own.project.root() {
+            // For its write lock.
+            setup.project = own.project.clone();
+        }
+        setup.configured(options)
+    }
+
+    fn read(options: &Options) -> Result<Setup, Error> {
         let project = Project::open(&options.cwd).map_err(|error| Error::Invalid(error.message))?;
         let folders = Folders::new(&options.env, &project)?;
         let consent = Consent::load(&folders)?;
@@ -70,8 +132,9 @@ impl Client {
         if !project_source.text.is_empty() {
             declarations.add(&project_file, project_source.text.as_bytes());
         }
-        let catalog =
+        let mut catalog =
             Catalog::new(found, declarations, (!options.trust).then_some(&consent.trusted), &roster, project.root());
+        catalog.add_servers(&options.mcp_servers).map_err(Error::Invalid)?;
 
         let mut held_back = Vec::new();
         if !catalog.trusted {
@@ -81,23 +144,15 @@ impl Client {
                 catalog.declarations.paths.iter().filter(|path| left_out || **path != project_file).collect();
             held_back.extend(files.into_iter().cloned());
         }
-        let mut warnings = catalog.warnings(&held_back, project.root());
-        options.limits.check().map_err(Error::Invalid)?;
-        let permissions =
-            PermissionSettings { mode: options.permissions, allow: options.allow, ask: Vec::new(), deny: options.deny };
+        let warnings = catalog.warnings(&held_back, project.root());
         let of_settings = Config { permissions: catalog.permissions.clone(), ..Config::default() };
-        let config = user.overlaid(of_settings).overlaid(declared).overlaid(Config {
-            permissions,
-            limits: options.limits,
-            workers: options.workers,
-            ..Config::default()
-        });
+        let config = user.overlaid(of_settings).overlaid(declared);
 
         let models = Arc::new(Models::new(consort_models::Settings {
             env: env.clone(),
             keys: keys::load(&folders)?,
             base_urls: config.providers.iter().map(|(id, provider)| (id.clone(), provider.base_url.clone())).collect(),
-            model: options.model,
+            model: options.model.clone(),
             roles: config.models.roles().collect(),
             cache_dir: Some(folders.cache.join("models")),
             idle_timeout: config.models.idle_timeout_seconds.map(|seconds| Duration::from_secs(seconds.get())),
@@ -108,7 +163,7 @@ impl Client {
             KEY_VARIABLES.iter().chain(consort_web::KEY_VARIABLES).any(|key| name == key)
                 || secrets.iter().any(|secret| secret.len() >= 8 && value == secret.as_str())
         };
-        let child_env: Vec<_> = options.env.into_iter().filter(|variable| !is_key(variable)).collect();
+        let child_env: Vec<_> = options.env.clone().into_iter().filter(|variable| !is_key(variable)).collect();
         let undo = consort_undo::Store::new(consort_undo::Settings {
             env: child_env.clone(),
             exclude: folders.private(),
@@ -122,48 +177,42 @@ impl Client {
             base_urls: consort_web::BaseUrls::default(),
         };
         catalog.staff(&mut roster);
-        options.agents.into_iter().for_each(|spec| roster.add(spec));
-        assign_models(&mut roster, &config, &mut warnings);
-        Ok(Self(Arc::new(Setup {
+        Ok(Setup {
             project,
             folders,
-            config,
+            config: Config::default(),
             models,
-            roster: Arc::new(roster),
-            tools: options.tools,
+            roster: Arc::default(),
+            tools: Vec::new(),
             child_env,
             undo: Arc::new(undo),
-            options: given,
-            catalog,
+            options: Options::default(),
+            catalog: Arc::new(catalog),
             web,
             secrets,
             held_back,
-            warnings,
-            journal: OnceLock::new(),
-        })))
+            errands: Arc::default(),
+            warnings: Vec::new(),
+            journal: Arc::default(),
+            on_disk: Arc::new(OnDisk { config, roster, warnings }),
+        })
     }
 
-    /// Runs one request in a new conversation, with nobody to answer questions.
+    /// Runs one request in a new conversation, with nobody to answer questions. [`prompt`](Self::prompt) can do more.
     pub async fn run(&self, prompt: &str) -> Result<Finish, Error> {
-        let prompt = self.expand(prompt).unwrap_or_else(|| prompt.to_owned());
-        let session = self.session().await?;
-        let turn =
-            session.start(TurnRequest { prompt: Some(prompt.as_str().into()), ..TurnRequest::default() }).await?;
-        let finish = turn.finish().await;
-        session.close().await;
-        finish.ok_or_else(|| Error::Failed("The turn ended without a result.".to_owned()))
+        Ok(self.prompt(prompt).await?.finish)
     }
 
     /// Starts a conversation.
     pub async fn session(&self) -> Result<Session, Error> {
-        Session::open(self, self.journal()?.create(self.root()).await?, false).await
+        Session::open(self, Arc::new(self.journal()?.create(self.root()).await?), false).await
     }
 
     /// Takes up an earlier conversation.
     pub async fn resume(&self, conversation: &ConversationInfo) -> Result<Session, Error> {
         Session::open(
             self,
-            self.journal()?.resume(conversation).await?,
+            Arc::new(self.journal()?.resume(conversation).await?),
             conversation.status != TurnStatus::Completed.name(),
         )
         .await
@@ -227,6 +276,21 @@ impl Client {
     /// The providers and their models.
     pub fn models(&self) -> &Models {
         &self.0.models
+    }
+
+    /// The environment of the processes that consort starts. It holds no key of a provider or a search service.
+    pub fn command_env(&self) -> &[(OsString, OsString)] {
+        &self.0.child_env
+    }
+
+    /// The keys of providers and search services, to be kept out of whatever is shown or stored.
+    pub fn secrets(&self) -> &[String] {
+        &self.0.secrets
+    }
+
+    /// The agents that can be run. As another client's [`Options::agents`], they work on that client's project.
+    pub fn agent_specs(&self) -> Vec<crate::AgentSpec> {
+        self.0.roster.iter().map(|spec| (**spec).clone()).collect()
     }
 
     /// The permission mode in force.

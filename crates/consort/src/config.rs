@@ -222,6 +222,7 @@ impl LimitSettings {
             parallel: self.parallel.map_or(default.parallel, NonZeroUsize::get),
             context_tokens: self.context_tokens.map_or(default.context_tokens, NonZeroU64::get),
             silence: self.silence_seconds.map_or(default.silence, |seconds| Duration::from_secs(seconds.get().into())),
+            firm: default.firm,
         }
     }
 }

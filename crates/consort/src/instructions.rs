@@ -9,7 +9,7 @@ use std::{
 use consort_conventions::{Reader, RuleFile, imports};
 use consort_files::{Hidden, Project, read_start, text_of};
 
-use crate::Folders;
+use crate::{Folders, Options};
 
 const FILE_BYTES: usize = 64_000;
 const IMPORT_DEPTH: usize = 5;
@@ -21,10 +21,19 @@ const IN_A_FOLDER: [&[&str]; 4] =
     [&["agents.override.md", "agents.md"], &["claude.md"], &["knowledge.md"], &["claude.local.md"]];
 
 /// The text of every instruction file that applies to the project's root, the nearest last. Twins load once.
-pub(crate) fn load(project: &Project, folders: &Folders, hidden: Hidden) -> String {
+pub(crate) fn load(project: &Project, folders: &Folders, options: &Options, hidden: Hidden) -> String {
     let mut collector = Collector::new(project, folders, hidden);
     of_user(folders).for_each(|path| collector.add(&path, true));
+    options.user_knowledge_files.iter().for_each(|file| collector.add_given(file));
+    if let Some(given) = &options.knowledge_files {
+        given.iter().for_each(|file| collector.add_given(file));
+        return collector.take();
+    }
     chain(project.root()).into_iter().flat_map(in_folder).for_each(|path| collector.add(&path, false));
+    let is_for_agents =
+        |name: &str| IN_A_FOLDER.iter().copied().flatten().any(|known| name.eq_ignore_ascii_case(known));
+    let given = options.project_files.iter().filter(|(name, _)| is_for_agents(name.trim_start_matches("./")));
+    given.filter(|(name, _)| !hidden(&project.root().join(name))).for_each(|file| collector.add_given(file));
     collector.rules().iter().filter(|(_, rule)| rule.always_applies()).for_each(|(_, rule)| collector.add_rule(rule));
     collector.take()
 }
@@ -60,6 +69,11 @@ impl<'a> Collector<'a> {
     /// The user's own files may lie anywhere.
     pub fn add(&mut self, path: &Path, is_users: bool) {
         self.follow(path, is_users, 0);
+    }
+
+    /// A text from the embedding program, with its name.
+    fn add_given(&mut self, (name, text): (&String, &String)) {
+        self.push(Path::new(name), text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim(), None);
     }
 
     pub fn add_rule(&mut self, rule: &RuleFile) {

@@ -1,54 +1,73 @@
 //! A tree of coding agents that carries a request to a tested change.
 //!
-//! A [`Client`] is consort set up for one project: its configuration, models and agents. It opens [`Session`]s, each
-//! the sole owner of one conversation. A session runs [`Turn`]s, which take [`Command`](protocol::Command)s and give
-//! [`Event`](protocol::Event)s.
-//!
 //! ```no_run
 //! # async fn example() -> Result<(), consort::Error> {
-//! let client = consort::Client::new(consort::Options::from_process()?)?;
-//! let finish = client.run("add rate limiting to the API").await?;
-//! println!("{}", finish.output.text());
+//! let client = consort::Client::builder().build()?;
+//! let outcome = client.prompt("add rate limiting to the API").await?;
+//! println!("{}", outcome.text()?);
 //! # Ok(()) }
 //! ```
+//!
+//! A [`Client`] is consort set up for one project: its configuration, models, [`Agent`]s and [`CustomTool`]s. A
+//! [`Request`] is one turn. Await it for its [`Outcome`], or start it for a [`Run`], which streams [`Event`]s and can be
+//! steered. A later request continues from an outcome's [`RunState`].
+//!
+//! Beneath that, a [`Session`] is the sole owner of one conversation, and keeps its servers and jobs alive from one
+//! [`Turn`] to the next. Front ends use those.
 
 mod agents;
 mod attachment;
+mod buffers;
 mod client;
 mod config;
 mod custom;
 pub mod display;
+mod errand;
 mod error;
 mod folders;
 mod instructions;
 mod keys;
 mod options;
+mod sdk;
 mod session;
 mod stored;
 mod surroundings;
 mod trust;
 
 pub use attachment::attach_image;
+pub use buffers::Buffers;
 pub use client::Client;
 pub use config::{LimitSettings, WorkerSettings};
 pub use consort_conventions::{Problem, Severity};
-pub use consort_engine::{AgentSpec, Control, MAX_PROMPT_BYTES, Turn, TurnRequest};
+pub use consort_engine::{AgentSpec, Control, Extension, LastRun, MAX_PROMPT_BYTES, Stopping, Turn, TurnRequest};
 pub use consort_finder as finder;
 pub use consort_journal::{ConversationInfo, Grouping};
 pub use consort_models as models;
 pub use consort_policy::{Mode, Rule};
 pub use consort_protocol as protocol;
+pub use consort_protocol::{Answer, Decision, Event, TurnStatus};
 pub use consort_team::serve_pane;
 pub use consort_undo as undo;
 pub use custom::{AgentInfo, AgentReport, McpLogin, McpScope, McpServer, SlashCommand};
 pub use error::Error;
 pub use folders::Folders;
 pub use options::Options;
+pub use sdk::{
+    Agent, CallResult, ClientBuilder, CustomTool, Failure, Outcome, Request, Run, RunState, Steps, ToolOverride,
+};
 pub use session::Session;
+pub use {async_trait::async_trait, futures_util::Stream, schemars, serde_json, serde_json::json};
 
 /// What a custom tool is made of.
 pub mod tool {
     pub use consort_engine::{Context, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool};
+
+    pub use crate::sdk::output_from_parts;
+}
+
+/// For agents written in JavaScript, whether they run here or in another process.
+pub mod js {
+    pub use consort_script::{Lent, Loaded, ScriptAgent, Scripts, instruction, script_files};
 }
 
 /// Lets this process hold as many connections and pipes as the system allows. A large tree needs them.

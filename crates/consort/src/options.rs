@@ -1,9 +1,9 @@
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
 
-use consort_engine::{AgentSpec, Tool};
+use consort_engine::{AgentSpec, Extension, Tool};
 use consort_policy::{Mode, Rule};
 
-use crate::{Error, LimitSettings, WorkerSettings};
+use crate::{Buffers, Error, LimitSettings, ToolOverride, WorkerSettings};
 
 /// What a [`Client`](crate::Client) is made from. Whatever is set here beats the configuration files.
 #[derive(Clone, Default)]
@@ -24,12 +24,29 @@ pub struct Options {
     pub trust: bool,
     /// What one turn may use.
     pub limits: LimitSettings,
+    /// Stop a turn at its budget or step limit even when it is attended, in place of asking for more.
+    pub firm_limits: bool,
     /// How isolated workers run.
     pub workers: WorkerSettings,
-    /// More agents. One with a built-in's id replaces it.
+    /// More agents. One with a built-in's id replaces it, and the leads may spawn the others.
     pub agents: Vec<AgentSpec>,
     /// More tools, for the agents that list them.
     pub tools: Vec<Arc<dyn Tool>>,
+    /// Handlers that do the work of built-in tools.
+    pub overrides: Vec<ToolOverride>,
+    /// Code that takes part in every conversation at fixed points.
+    pub extensions: Vec<Arc<dyn Extension>>,
+    /// More shared MCP servers, each as an entry of `.mcp.json`. They are trusted, and no variable in them is expanded.
+    pub mcp_servers: serde_json::Map<String, serde_json::Value>,
+    /// An editor's unsaved buffers.
+    pub buffers: Option<Arc<dyn Buffers>>,
+    /// Texts by path. Prompts list these in place of the project's files, and the file tools read and edit one that
+    /// the disk lacks. Instruction files among them count as the project's.
+    pub project_files: BTreeMap<String, String>,
+    /// Texts by path, in place of the project's instruction files.
+    pub knowledge_files: Option<BTreeMap<String, String>>,
+    /// Texts by path, beside the user's instruction files.
+    pub user_knowledge_files: BTreeMap<String, String>,
 }
 
 impl Options {
@@ -38,5 +55,12 @@ impl Options {
         let cwd = std::env::current_dir()
             .map_err(|error| Error::Invalid(format!("cannot use the current folder: {error}")))?;
         Ok(Self { cwd, env: std::env::vars_os().collect(), ..Self::default() })
+    }
+
+    /// Whether a client with these options would read the same from the disk, and reach models in the same way.
+    pub(crate) fn reads_as(&self, other: &Self) -> bool {
+        let denied = |options: &Self| options.deny.iter().map(Rule::to_string).collect::<Vec<_>>();
+        (&self.cwd, &self.env, &self.model, self.trust) == (&other.cwd, &other.env, &other.model, other.trust)
+            && (&self.mcp_servers, denied(self)) == (&other.mcp_servers, denied(other))
     }
 }

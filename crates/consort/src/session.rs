@@ -8,7 +8,7 @@ mod user_shell;
 
 use std::sync::Arc;
 
-use consort_engine::{Conversation, Extension, Limits, Parts, Site, Tool, Turn, TurnRequest};
+use consort_engine::{Conversation, Extension, LastRun, Limits, Parts, Site, Snapshot, Tool, Turn, TurnRequest};
 use consort_exec::Shell;
 use consort_finder::Finder;
 use consort_journal::Log;
@@ -16,6 +16,8 @@ use consort_policy::Policy;
 use consort_protocol::{AgentId, Message, Task};
 use consort_team::Team;
 use consort_tools::Workbench;
+pub(crate) use hints::{HintRequest, IndexRequest};
+pub(crate) use restrictions::Restrictions;
 
 use crate::{Client, Error, agents, client::Setup, custom, surroundings::Surroundings, trust::Consent};
 
@@ -31,8 +33,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) async fn open(client: &Client, log: Log, unfinished: bool) -> Result<Self, Error> {
-        let (log, resumed) = (Arc::new(log), |log: &Log| log.agents() > 0);
+    pub(crate) async fn open(client: &Client, log: Arc<Log>, unfinished: bool) -> Result<Self, Error> {
+        let resumed = |log: &Log| log.agents() > 0;
         let client =
             &if resumed(&log) { restrictions::inherit(client, &log, unfinished).await? } else { client.clone() };
         let (setup, id) = (&client.0, log.id());
@@ -41,8 +43,14 @@ impl Session {
             shell.reap_orphans().await;
         }
         let (policy, scratch) = (setup.policy(id)?, scratch::folders(client.folders(), id));
-        let bench =
-            Workbench::new(setup.project.clone(), shell, policy, setup.finder(), scratch, Some(setup.undo.clone()));
+        let bench = Workbench::new(
+            setup.project_with_buffers()?,
+            shell,
+            policy,
+            setup.finder(),
+            scratch,
+            Some(setup.undo.clone()),
+        );
         Self::assemble(client, log, bench, Arc::default()).await
     }
 
@@ -58,8 +66,8 @@ impl Session {
         tools.extend(setup.tools.iter().cloned());
         let team = team(client, &log, &bench, tools.clone()).await?;
         let own: [Arc<dyn Extension>; 3] =
-            [user_shell.clone(), Arc::new(hints::Hints::new(bench.clone())), team.clone()];
-        extensions.extend(own);
+            [user_shell.clone(), Arc::new(hints::Hints::new(client, bench.clone())), team.clone()];
+        extensions.extend(own.into_iter().chain(setup.options.extensions.iter().cloned()));
         let home = Arc::new(site(client, &bench, &[team.tools(), tools].concat()));
         restrictions::remember(client, &log);
         let conversation = Conversation::new(Parts {
@@ -81,8 +89,17 @@ impl Session {
         let bench = self.bench.with_policy(client.0.policy(self.id())?);
         self.conversation.settle().await;
         let renewed = Self::assemble(client, self.log.clone(), bench, self.user_shell.clone()).await?;
+        self.conversation.seed().into_iter().for_each(|seed| renewed.begin_from(seed.clone()));
         std::mem::replace(self, renewed).conversation.close().await;
         Ok(())
+    }
+
+    pub(crate) fn begin_from(&self, snapshot: Snapshot) {
+        self.conversation.begin_from(snapshot);
+    }
+
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot, Error> {
+        self.conversation.snapshot().await.map_err(Error::Failed)
     }
 
     /// The id by which the conversation is continued.
@@ -121,6 +138,11 @@ impl Session {
         Ok(agents.into_iter().filter(|(id, ..)| !id.is_root()).collect())
     }
 
+    /// The root agent's prompt, tools, output and steps in the latest turn.
+    pub async fn last_run(&self) -> Result<LastRun, Error> {
+        Ok(self.snapshot().await?.last_run)
+    }
+
     /// The task board.
     pub fn tasks(&self) -> Vec<Task> {
         self.team.tasks()
@@ -151,6 +173,11 @@ impl Session {
 fn site(client: &Client, bench: &Arc<Workbench>, more_tools: &[Arc<dyn Tool>]) -> Site {
     let mut toolbox = consort_tools::toolbox(bench);
     more_tools.iter().for_each(|tool| toolbox.add(tool.clone()));
+    for own in &client.0.options.overrides {
+        if let Some(built_in) = toolbox.get(own.name).cloned() {
+            toolbox.add(consort_tools::overridden(bench, built_in, own.handler.clone()));
+        }
+    }
     Site {
         environment: Arc::new(Surroundings::new(client.clone(), bench.clone())),
         policy: bench.policy.clone(),
@@ -202,7 +229,7 @@ impl Setup {
             .agents
             .iter()
             .filter_map(|(id, own)| Some((self.roster.get(id)?.definition.id.clone(), own.budget_usd?)));
-        Limits { agent_budgets_usd: budgets.collect(), ..self.config.limits.resolve() }
+        Limits { agent_budgets_usd: budgets.collect(), firm: self.options.firm_limits, ..self.config.limits.resolve() }
     }
 
     fn finder(&self) -> Finder {
@@ -233,6 +260,11 @@ impl Setup {
 }
 
 impl Client {
+    /// The steps that one agent may take in a turn.
+    pub fn step_limit(&self) -> u32 {
+        self.0.config.limits.resolve().steps
+    }
+
     /// The task board of this project's latest conversation.
     pub async fn tasks(&self) -> Result<Vec<Task>, Error> {
         let Some(latest) = self.history(false, 1).await?.pop() else { return Ok(Vec::new()) };

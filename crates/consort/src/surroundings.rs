@@ -10,9 +10,9 @@ use std::{
 
 use async_trait::async_trait;
 use consort_engine::{Briefing, Environment};
-use consort_files::{Change, Git, GitState, Tree};
+use consort_files::{BYTES_PER_TOKEN, Change, Git, GitState, Tree};
 use consort_finder::tree_with_symbols;
-use consort_policy::{Access, Host, Rule};
+use consort_policy::{Access, Host, Policy, Rule};
 use consort_protocol::{AgentId, HostRequest};
 use consort_tools::Workbench;
 use consort_undo::Direction;
@@ -41,6 +41,24 @@ pub(crate) struct Surroundings {
 struct Facts {
     client: Client,
     bench: Arc<Workbench>,
+}
+
+/// A turn's wish to know the state of the user's repository.
+pub(crate) struct GitStateRequest {
+    git: Git,
+    policy: Arc<Policy>,
+    with_commits: bool,
+    reply: oneshot::Sender<String>,
+}
+
+impl GitStateRequest {
+    fn serve(requests: Vec<Self>) {
+        let hidden = |path: &Path| requests.iter().any(|request| request.policy.hides_by_path(path));
+        let state = requests.first().and_then(|first| first.git.state(&hidden));
+        for Self { with_commits, reply, .. } in requests {
+            let _ = reply.send(describe_git(state.as_ref(), with_commits));
+        }
+    }
 }
 
 impl Surroundings {
@@ -86,9 +104,9 @@ impl Environment for Surroundings {
 
     async fn briefing(&self, agent: &AgentId, fresh: bool) -> Briefing {
         let git = self.facts.git().filter(|_| agent.is_root()).map(|git| {
-            let (facts, (sender, state)) = (self.facts.clone(), oneshot::channel());
-            // A plain thread, because exit waits for the runtime's blocking tasks.
-            std::thread::spawn(move || sender.send(facts.git_state(&git, fresh)));
+            let (policy, (reply, state)) = (self.facts.bench.policy.clone(), oneshot::channel());
+            let request = GitStateRequest { git, policy, with_commits: fresh, reply };
+            self.facts.client.0.errands.git_state.request(request, GitStateRequest::serve);
             (state, tokio::time::Instant::now() + GIT_PATIENCE)
         });
         let mut now = match fresh {
@@ -143,14 +161,21 @@ impl Host for Surroundings {
 impl Facts {
     fn placeholder(&self, name: &str) -> Option<String> {
         Some(match name {
-            INSTRUCTIONS => instructions::load(&self.bench.project, self.client.folders(), &|path| self.hides(path)),
-            TREE => files(self.bench.project.tree(&[], BRIEFING_TREE_TOKENS, &|path| self.hides(path))),
+            INSTRUCTIONS => {
+                instructions::load(&self.bench.project, self.client.folders(), self.client.options(), &|path| {
+                    self.hides(path)
+                })
+            }
+            TREE => self
+                .given_tree(BRIEFING_TREE_TOKENS)
+                .unwrap_or_else(|| files(self.bench.project.tree(&[], BRIEFING_TREE_TOKENS, &|path| self.hides(path)))),
             "CODEBUFF_FILE_TREE_PROMPT_SMALL" => self.tree(2_500),
             "CODEBUFF_FILE_TREE_PROMPT" => self.tree(10_000),
             "CODEBUFF_FILE_TREE_PROMPT_LARGE" => self.tree(190_000),
-            "CODEBUFF_GIT_CHANGES_PROMPT" => {
-                self.git().map(|git| self.git_state(&git, true) + &self.git_diff()).unwrap_or_default()
-            }
+            "CODEBUFF_GIT_CHANGES_PROMPT" => self
+                .git()
+                .map(|git| describe_git(git.state(&|path| self.hides(path)).as_ref(), true) + &self.git_diff())
+                .unwrap_or_default(),
             "CODEBUFF_SYSTEM_INFO_PROMPT" => system(),
             "CODEBUFF_PROJECT_ROOT" | "CODEBUFF_USER_CWD" => self.bench.project.root().display().to_string(),
             "CODEBUFF_CURRENT_DATE" => today(),
@@ -165,7 +190,25 @@ impl Facts {
     }
 
     fn tree(&self, tokens: usize) -> String {
-        files(tree_with_symbols(&self.bench.project, &[], tokens, &|path| self.bench.policy.hides(path)))
+        let walked =
+            || files(tree_with_symbols(&self.bench.project, &[], tokens, &|path| self.bench.policy.hides(path)));
+        self.given_tree(tokens).unwrap_or_else(walked)
+    }
+
+    /// The names of `project_files`, if there are any.
+    fn given_tree(&self, tokens: usize) -> Option<String> {
+        let (setup, mut text) = (&self.client.0, "Files:\n".to_owned());
+        let given = Some(&setup.options.project_files).filter(|given| !given.is_empty())?;
+        let mut paths = given.keys().filter_map(|name| setup.given_path(name).ok()).filter(|path| !self.hides(path));
+        while text.len() < tokens * BYTES_PER_TOKEN
+            && let Some(path) = paths.next()
+        {
+            let _ = writeln!(text, "{}", setup.project.display(&path));
+        }
+        if let more @ 1.. = paths.count() {
+            let _ = writeln!(text, "and {more} more");
+        }
+        Some(text)
     }
 
     /// Without this, a model would build on changes that its history shows and the files no longer have.
@@ -183,22 +226,6 @@ impl Facts {
 
     fn git(&self) -> Option<Git> {
         Git::open(&self.bench.project, self.client.0.child_env.clone())
-    }
-
-    fn git_state(&self, git: &Git, with_commits: bool) -> String {
-        let Some(GitState { branch, status, status_omitted, commits }) = git.state(&|path| self.hides(path)) else {
-            return String::new();
-        };
-        let mut text = format!("Git, as this turn began: on {}, ", branch.as_deref().unwrap_or("no branch"));
-        text +=
-            &if status.is_empty() { "clean.\n".to_owned() } else { format!("with changes:\n{}\n", status.join("\n")) };
-        if status_omitted > 0 {
-            let _ = writeln!(text, "and {status_omitted} more");
-        }
-        if with_commits && !commits.is_empty() {
-            let _ = writeln!(text, "Latest commits:\n{}", commits.join("\n"));
-        }
-        text
     }
 
     fn git_diff(&self) -> String {
@@ -232,6 +259,21 @@ impl Facts {
         }
         format!("The changes made in this turn:\n<diff>\n{text}</diff>")
     }
+}
+
+fn describe_git(state: Option<&GitState>, with_commits: bool) -> String {
+    let Some(GitState { branch, status, status_omitted, commits }) = state else {
+        return String::new();
+    };
+    let mut text = format!("Git, as this turn began: on {}, ", branch.as_deref().unwrap_or("no branch"));
+    text += &if status.is_empty() { "clean.\n".to_owned() } else { format!("with changes:\n{}\n", status.join("\n")) };
+    if *status_omitted > 0 {
+        let _ = writeln!(text, "and {status_omitted} more");
+    }
+    if with_commits && !commits.is_empty() {
+        let _ = writeln!(text, "Latest commits:\n{}", commits.join("\n"));
+    }
+    text
 }
 
 fn files(tree: consort_files::Result<Tree>) -> String {

@@ -1,14 +1,16 @@
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::{Poll, ready};
 
 use consort_journal::Log;
 use consort_models::Models;
 use consort_policy::Redactor;
-use consort_protocol::{AgentId, Command, Event, Finish, Message, Prompt, ToolSpec, TurnStatus};
+use consort_protocol::{AgentId, Answer, Command, Decision, Event, Finish, Message, Prompt, ToolSpec, TurnStatus};
 use tokio::sync::mpsc;
 
 use crate::{
-    Extension, Limits, Roster, Site, Toolbox, agent::Agent, desk::Reply, record::Record, store::Store, tree::Tree, turn,
+    Extension, Limits, Roster, Site, Snapshot, Toolbox, agent::Agent, desk::Reply, record::Record, store::Store,
+    tree::Tree, turn,
 };
 
 /// What a [`Conversation`] is made of.
@@ -38,6 +40,8 @@ pub(crate) struct Shared {
     pub default_agent: String,
     /// Models that agents name and their providers lack.
     pub missing_models: Mutex<HashSet<String>>,
+    /// What the root's first run starts from, if not from nothing.
+    pub seed: OnceLock<Snapshot>,
     keys: Vec<String>,
     /// Deriving a schema is too slow to repeat for every child.
     specs: Mutex<HashMap<String, ToolSpec>>,
@@ -108,15 +112,41 @@ impl Conversation {
             log.count_agent();
         }
         let store = Store::new(log);
-        let (specs, missing_models) = Default::default();
-        let shared =
-            Shared { models, roster, home, extensions, store, limits, default_agent, keys, specs, missing_models };
+        let (specs, missing_models, seed) = Default::default();
+        let shared = Shared {
+            models,
+            roster,
+            home,
+            extensions,
+            store,
+            limits,
+            default_agent,
+            keys,
+            specs,
+            missing_models,
+            seed,
+        };
         Self { shared: Arc::new(shared), busy: Arc::default(), latest: Mutex::default() }
     }
 
     /// The id by which it is continued.
     pub fn id(&self) -> &str {
         self.shared.store.log.id()
+    }
+
+    /// Has the first turn start from this history. It has no effect on a conversation that has had a turn.
+    pub fn begin_from(&self, snapshot: Snapshot) {
+        let _ = self.shared.seed.set(snapshot);
+    }
+
+    /// Where the conversation stands, even in the middle of a turn.
+    pub async fn snapshot(&self) -> Result<Snapshot, String> {
+        Ok(Snapshot::read(&self.shared.store).await?.or_else(|| self.seed().cloned()).unwrap_or_default())
+    }
+
+    /// What [`begin_from`](Self::begin_from) was given.
+    pub fn seed(&self) -> Option<&Snapshot> {
+        self.shared.seed.get()
     }
 
     /// An agent's history as the journal has it; empty if there is no such agent.
@@ -126,6 +156,7 @@ impl Conversation {
             .load(agent, None)
             .await?
             .map(|run| Agent::fold(store, &run).history.messages().to_vec())
+            .or_else(|| Some(self.seed().filter(|_| agent.is_root())?.messages.clone()))
             .unwrap_or_default())
     }
 
@@ -160,7 +191,7 @@ impl Conversation {
     /// Interrupts the running turn, if there is one, and waits until it has stopped.
     pub async fn settle(&self) {
         let control = Control { tree: crate::lock(&self.latest).clone() };
-        control.send(Command::Cancel { agent_id: None });
+        control.cancel();
         drop(self.busy.lock().await);
     }
 
@@ -181,12 +212,7 @@ pub struct Turn {
 impl Turn {
     /// The next event, or `None` after [`Event::Finish`].
     pub async fn next(&mut self) -> Option<Event> {
-        if self.finished {
-            return None;
-        }
-        let event = self.events.recv().await;
-        self.finished = matches!(event, Some(Event::Finish(_)));
-        event
+        futures_util::StreamExt::next(self).await
     }
 
     /// Whether [`next`](Self::next) would return an event at once.
@@ -209,9 +235,22 @@ impl Turn {
     }
 }
 
+impl futures_util::Stream for Turn {
+    type Item = Event;
+
+    fn poll_next(mut self: std::pin::Pin<&mut Self>, waker: &mut std::task::Context<'_>) -> Poll<Option<Event>> {
+        if self.finished {
+            return Poll::Ready(None);
+        }
+        let event = ready!(self.events.poll_recv(waker));
+        self.finished = matches!(event, Some(Event::Finish(_)));
+        Poll::Ready(event)
+    }
+}
+
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.control.send(Command::Cancel { agent_id: None });
+        self.control.cancel();
     }
 }
 
@@ -227,6 +266,26 @@ impl Control {
         if let Some(Err(message)) = self.tree.upgrade().map(|tree| obey(&tree, command)) {
             self.reject(message);
         }
+    }
+
+    /// Puts text in the root agent's next request.
+    pub fn steer(&self, text: impl Into<String>) {
+        self.send(Command::Steer { agent_id: None, text: text.into() });
+    }
+
+    /// Interrupts the turn, which can be resumed.
+    pub fn cancel(&self) {
+        self.send(Command::Cancel { agent_id: None });
+    }
+
+    /// Answers an [`Event::ApprovalRequest`].
+    pub fn approve(&self, request_id: u64, decision: Decision) {
+        self.send(Command::Approve { request_id, decision });
+    }
+
+    /// Answers an [`Event::Question`]. No answers means skipped.
+    pub fn answer(&self, request_id: u64, answers: Vec<Answer>) {
+        self.send(Command::Answer { request_id, answers });
     }
 
     /// Reports a command that could not even be read, in the same way.

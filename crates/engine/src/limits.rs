@@ -27,6 +27,8 @@ pub struct Limits {
     pub context_tokens: u64,
     /// How long a child may show no sign of life before it is stopped.
     pub silence: Duration,
+    /// Whether the budget and the steps stop a turn outright, even when someone could approve more.
+    pub firm: bool,
 }
 
 impl Default for Limits {
@@ -40,6 +42,7 @@ impl Default for Limits {
             parallel: 32,
             context_tokens: 200_000,
             silence: Duration::from_secs(1800),
+            firm: false,
         }
     }
 }

@@ -5,16 +5,31 @@ const PROBLEMS_SHOWN: usize = 5;
 
 /// Checks `value` against a JSON Schema. The error lists what is wrong and where.
 pub fn check(schema: &Value, value: &Value) -> Result<(), String> {
-    let validator = jsonschema::validator_for(schema).map_err(|error| format!("the schema is invalid: {error}"))?;
-    let problems: Vec<String> = validator
-        .iter_errors(value)
-        .take(PROBLEMS_SHOWN)
-        .map(|error| match error.instance_path().as_str() {
-            "" => error.masked().to_string(),
-            path => format!("{path}: {}", error.masked()),
-        })
-        .collect();
-    if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+    Checker::new(schema)?.check(value)
+}
+
+/// A JSON Schema, compiled for many checks.
+pub struct Checker(jsonschema::Validator);
+
+impl Checker {
+    /// The error says what is wrong with the schema.
+    pub fn new(schema: &Value) -> Result<Self, String> {
+        jsonschema::validator_for(schema).map(Self).map_err(|error| format!("the schema is invalid: {error}"))
+    }
+
+    /// The error lists what is wrong and where.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        let problems: Vec<String> = self
+            .0
+            .iter_errors(value)
+            .take(PROBLEMS_SHOWN)
+            .map(|error| match error.instance_path().as_str() {
+                "" => error.masked().to_string(),
+                path => format!("{path}: {}", error.masked()),
+            })
+            .collect();
+        if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+    }
 }
 
 /// The schema of `T` without what a model has no use for, since it is sent with every request.

@@ -35,7 +35,8 @@ impl Plan {
     pub async fn make(tree: &Tree, request: TurnRequest) -> Result<Self, StartError> {
         let shared = &tree.shared;
         let earlier = shared.store.load(&AgentId::root(), None).await.map_err(StartError::Journal)?;
-        let earlier_agent = earlier.as_ref().map(|run| run.opening.agent_type.as_str());
+        let seeds_agent = shared.seed.get().map(|seed| seed.agent_type.as_str()).filter(|id| !id.is_empty());
+        let earlier_agent = earlier.as_ref().map(|run| run.opening.agent_type.as_str()).or(seeds_agent);
         let agent = request.agent.as_deref().or(earlier_agent).unwrap_or(&shared.default_agent);
         let spec = shared.roster.require(agent).map_err(StartError::Invalid)?.clone();
         let definition = &spec.definition;
@@ -151,12 +152,13 @@ async fn run_root(tree: &Arc<Tree>, plan: Plan) -> Option<(TurnStatus, AgentOutp
 async fn open(tree: &Arc<Tree>, plan: Plan) -> Result<Agent, String> {
     let (Plan { spec, handle, work }, shared) = (plan, &tree.shared);
     let conversation_id = shared.store.log.id();
+    let seeded = shared.seed.get().map_or(0, |seed| seed.messages.len());
     let announce = |earlier: Option<&Loaded>| {
         tree.emit(Event::Start {
             agent_id: AgentId::root(),
             agent_type: spec.definition.id.clone(),
             conversation_id: conversation_id.to_owned(),
-            message_history_length: earlier.map_or(0, |run| Agent::fold(&shared.store, run).history.len()),
+            message_history_length: earlier.map_or(seeded, |run| Agent::fold(&shared.store, run).history.len()),
         });
         shared.home.policy.refresh();
     };

@@ -11,7 +11,12 @@ use std::{
 
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::{Change, Error, MAX_FILE_BYTES, Project, Result, project::real_path, read::check_size};
+use crate::{
+    Change, Error, MAX_FILE_BYTES, Project, Result,
+    buffers::{View, same_content},
+    project::real_path,
+    read::check_size,
+};
 
 impl Project {
     /// Writes all of `changes` or none, provided that each file still holds its `old` bytes.
@@ -19,33 +24,65 @@ impl Project {
     /// A file is replaced by a rename, so readers see either version whole. The exceptions are written in place:
     /// a file with other hard links, and one whose owner or folder does not allow an identical replacement.
     pub fn apply(&self, changes: &[Change]) -> Result<()> {
-        let _turn = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        // Buffers may be slow, so they are read before the lock is taken. The disk is checked again under it.
         let mut seen = HashSet::new();
-        let mut writes = Vec::new();
+        let mut checked = Vec::new();
         for change in changes.iter().filter(|change| change.old != change.new) {
-            let write = self.check(change)?;
-            if !seen.insert(write.path.clone()) {
-                return Err(Error::invalid(format!("`{}` is changed twice. Combine the changes.", write.name)));
+            let next = self.check(change)?;
+            if !seen.insert(next.path.clone()) {
+                return Err(Error::invalid(format!("`{}` is changed twice. Combine the changes.", next.name)));
             }
-            writes.push(write);
+            checked.push(next);
         }
         let mut created = Vec::new();
-        let outcome = commit(&writes, &mut created);
+        let outcome = self.write_all(&mut checked, &mut created);
+        for Checked { path, before, new, .. } in checked.iter().filter(|file| file.in_buffer) {
+            match &outcome {
+                Ok(()) => self.settle_buffer(path, before, *new),
+                Err(_) if before.bytes().is_none() => _ = fs::remove_file(path),
+                Err(_) => _ = self.write_buffer(path, before, before.bytes()),
+            }
+        }
         if outcome.is_err() {
             created.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
         }
         outcome
     }
 
-    fn check<'a>(&self, change: &'a Change) -> Result<FileWrite<'a>> {
+    /// Buffers go first: an editor that saw its file change on disk would reload it, and then apply the edit twice.
+    fn write_all(&self, files: &mut [Checked], created: &mut Vec<PathBuf>) -> Result<()> {
+        for file in files.iter_mut().filter(|file| self.has_buffers() && !file.is_moved) {
+            let folder = file.path.parent().filter(|_| file.new.is_some()).unwrap_or(Path::new("/"));
+            create_folders(folder, created).map_err(|cause| Error::io("write", &file.name, &cause))?;
+            file.in_buffer = self.write_buffer(&file.path, &file.before, file.new)?;
+        }
+        let _turn = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let disks = files.iter().map(|file| self.load_saved(&file.path)).collect::<Result<Vec<_>>>()?;
+        let mut writes = Vec::new();
+        for (Checked { name, path, before, new, like, in_buffer, .. }, disk) in files.iter().zip(&disks) {
+            let (old, new) = (disk.as_deref(), *new);
+            let is_untouched = *disk == before.disk;
+            if !is_untouched && !in_buffer {
+                return Err(Error::conflict(name));
+            }
+            // Other text is the work of the editor's formatter, and stays.
+            if old != new && (is_untouched || old.zip(new).is_some_and(|(old, new)| same_content(old, new))) {
+                writes.push(FileWrite { name, path, old, new, like: like.clone() });
+            }
+        }
+        commit(&writes, created)
+    }
+
+    fn check<'a>(&self, change: &'a Change) -> Result<Checked<'a>> {
         let name = self.display(&change.path);
         let failed = |cause| Error::io("write", &name, &cause);
         check_size(&name, change.new.as_ref().map_or(0, Vec::len) as u64, MAX_FILE_BYTES)?;
         let path = real_path(&self.root().join(&change.path)).map_err(failed)?;
-        if self.load(&path)? != change.old {
+        let before = self.view(&path)?;
+        if before.bytes() != change.old.as_deref() {
             return Err(Error::conflict(&name));
         }
-        let existing = change.old.as_ref().map(|_| fs::metadata(&path)).transpose().map_err(failed)?;
+        let existing = before.disk.as_ref().map(|_| fs::metadata(&path)).transpose().map_err(failed)?;
         let denied = || rustix::fs::access(&path, rustix::fs::Access::WRITE_OK).is_err();
         if existing.as_ref().is_some_and(|metadata| metadata.permissions().readonly() || denied()) {
             return Err(Error::invalid(format!(
@@ -53,14 +90,27 @@ impl Project {
             )));
         }
         let like = existing.or_else(|| fs::metadata(change.moved_from.as_ref()?).ok());
-        Ok(FileWrite { name, path, old: change.old.as_deref(), new: change.new.as_deref(), like })
+        let (new, is_moved) = (change.new.as_deref(), change.moved_from.is_some());
+        Ok(Checked { name, path, before, new, like, is_moved, in_buffer: false })
     }
+}
+
+/// A change whose file was found as it should be.
+struct Checked<'a> {
+    name: String,
+    path: PathBuf,
+    before: View,
+    new: Option<&'a [u8]>,
+    like: Option<Metadata>,
+    /// An editor would make the file with a mode of its own.
+    is_moved: bool,
+    in_buffer: bool,
 }
 
 #[derive(Clone)]
 struct FileWrite<'a> {
-    name: String,
-    path: PathBuf,
+    name: &'a str,
+    path: &'a Path,
     old: Option<&'a [u8]>,
     new: Option<&'a [u8]>,
     /// The mode and owner to keep.
@@ -75,13 +125,13 @@ enum Staged<'a> {
 }
 
 fn commit(writes: &[FileWrite], created: &mut Vec<PathBuf>) -> Result<()> {
-    let stage = |write| FileWrite::stage(write, created).map_err(|cause| Error::io("write", &write.name, &cause));
+    let stage = |write| FileWrite::stage(write, created).map_err(|cause| Error::io("write", write.name, &cause));
     let staged = writes.iter().map(stage).collect::<Result<Vec<_>>>()?;
     for (index, (write, staged)) in writes.iter().zip(staged).enumerate() {
         // Only a write in place can fail half way.
         let touched = index + usize::from(matches!(staged, Staged::InPlace(_)));
         let Err(cause) = write.publish(staged) else { continue };
-        let mut error = Error::io("write", &write.name, &cause);
+        let mut error = Error::io("write", write.name, &cause);
         for done in writes[..touched].iter().rev() {
             let undo = FileWrite { old: done.new, new: done.old, ..done.clone() };
             if let Err(cause) = undo.stage(created).and_then(|staged| undo.publish(staged)) {
@@ -96,7 +146,7 @@ fn commit(writes: &[FileWrite], created: &mut Vec<PathBuf>) -> Result<()> {
 impl<'a> FileWrite<'a> {
     fn stage(&self, created: &mut Vec<PathBuf>) -> io::Result<Staged<'a>> {
         let Some(new) = self.new else { return Ok(Staged::Delete) };
-        let folder = self.path.parent().unwrap_or(&self.path);
+        let folder = self.path.parent().unwrap_or(self.path);
         let fill = |mut file: NamedTempFile| {
             file.as_file_mut().write_all(new)?;
             // Last, because writing and changing the owner both clear the set-id bits.
@@ -135,15 +185,15 @@ impl<'a> FileWrite<'a> {
 
     fn publish(&self, staged: Staged) -> io::Result<()> {
         let in_place = |new: &[u8]| {
-            let mut file = File::options().write(true).open(&self.path)?;
+            let mut file = File::options().write(true).open(self.path)?;
             file.write_all(new)?;
             file.set_len(new.len() as u64)
         };
         match staged {
-            Staged::Create(file) => Ok(file.persist_noclobber(&self.path)?),
-            Staged::Replace(file) => Ok(file.persist(&self.path)?),
+            Staged::Create(file) => Ok(file.persist_noclobber(self.path)?),
+            Staged::Replace(file) => Ok(file.persist(self.path)?),
             Staged::InPlace(new) => in_place(new),
-            Staged::Delete => fs::remove_file(&self.path),
+            Staged::Delete => fs::remove_file(self.path),
         }
     }
 }

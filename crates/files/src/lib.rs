@@ -23,6 +23,7 @@
 //! ```
 
 mod apply;
+mod buffers;
 mod change;
 mod draft;
 mod edit;
@@ -37,6 +38,7 @@ mod text;
 mod tree;
 mod walk;
 
+pub use buffers::Buffers;
 pub use change::{Change, Diff};
 pub use draft::Draft;
 pub use edit::{FilePatch, PatchAction, Replacement, parse_patch, patch, replace, rewrite};

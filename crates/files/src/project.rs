@@ -6,7 +6,7 @@ use std::{
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, ErrorKind, Hidden, Result, walk::Walker};
+use crate::{Error, ErrorKind, Hidden, Result, buffers::Overlay, walk::Walker};
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
@@ -19,6 +19,7 @@ pub struct Project {
     root: PathBuf,
     /// Held from checking old bytes to writing new ones, so that parallel edits cannot overwrite each other.
     pub(crate) writing: Arc<Mutex<()>>,
+    pub(crate) overlay: Option<Arc<Overlay>>,
 }
 
 impl Project {
@@ -29,7 +30,7 @@ impl Project {
         if !root.is_dir() {
             return Err(Error::invalid(format!("`{name}` is not a folder.")));
         }
-        Ok(Self { root, writing: Arc::default() })
+        Ok(Self { root, writing: Arc::default(), overlay: None })
     }
 
     /// The real path of the folder.

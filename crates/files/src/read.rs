@@ -96,8 +96,13 @@ impl Project {
         Content::of(bytes, window).map_err(|error| error.within(self.display(path)))
     }
 
-    /// All bytes of a regular file, or `None` if there is no such path.
+    /// All bytes of a regular file, with any unsaved work in its buffer, or `None` if there is no such path.
     pub fn load(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        Ok(self.view(path)?.into_bytes())
+    }
+
+    /// As [`load`](Self::load), from the disk alone.
+    pub fn load_saved(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         load(path, &self.display(path), MAX_FILE_BYTES)
     }
 }

@@ -1,10 +1,11 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{AgentId, Part};
 
 /// What a turn starts from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Prompt {
     /// The request.
@@ -22,7 +23,7 @@ impl From<&str> for Prompt {
 }
 
 /// What a front end tells a running turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase", deny_unknown_fields)]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Command {
@@ -41,7 +42,7 @@ pub enum Command {
 }
 
 /// The user's word on a request for approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// Allow it this time.
@@ -53,7 +54,7 @@ pub enum Decision {
 }
 
 /// A question from an agent to the user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Question {
     /// The question.
@@ -73,7 +74,7 @@ pub struct Question {
 }
 
 /// One choice of a [`Question`]. A plain string reads as its label.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "ChoiceForm")]
 pub struct Choice {
     /// What the user picks.
@@ -83,7 +84,7 @@ pub struct Choice {
     pub description: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a string or an object with a `label`")]
 enum ChoiceForm {
     Label(String),
@@ -100,7 +101,7 @@ impl From<ChoiceForm> for Choice {
 }
 
 /// What a typed answer must meet.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct Validation {
@@ -111,7 +112,7 @@ pub struct Validation {
 }
 
 /// The user's answer to one [`Question`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Answer {
     /// Which question, from 0.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{MergeState, Message, Part, Phase, Question, Role, Task, Usage};
 
 /// Names one agent of a conversation, such as `main` or `editor-3`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct AgentId(Arc<str>);
 
@@ -43,7 +43,7 @@ impl fmt::Display for AgentId {
 }
 
 /// What a turn tells its front end. The last event is always [`Event::Finish`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Event {
@@ -138,7 +138,7 @@ pub enum Event {
 }
 
 /// How a turn ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finish {
     /// The root agent.
@@ -158,7 +158,7 @@ pub struct Finish {
 }
 
 /// What one agent spent in a turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct AgentUsage {
@@ -168,7 +168,7 @@ pub struct AgentUsage {
 }
 
 /// Why a turn ended. All but a completed turn can be resumed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnStatus {
     /// The root agent finished.
@@ -194,7 +194,7 @@ impl TurnStatus {
 }
 
 /// How an agent's run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentStatus {
     /// It finished.
@@ -208,7 +208,7 @@ pub enum AgentStatus {
 }
 
 /// What an agent gives back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum AgentOutput {

@@ -41,7 +41,8 @@ pub fn definition_from_json(value: Value) -> (Option<AgentDefinition>, Vec<Remar
     check(value, has_steps)
 }
 
-pub(crate) fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Remark>) {
+/// As [`definition_from_json`], for a caller that knows whether the agent has a program.
+pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Remark>) {
     let mut fields = Fields { map: if let Value::Object(map) = value { map } else { Map::new() }, remarks: Vec::new() };
     let Some(id) = fields.id() else {
         let (message, hint) = ("The definition has no `id`.".into(), Some("Add one, such as `id: 'my-agent'`.".into()));

@@ -9,7 +9,7 @@ use serde_json::Value;
 /// JavaScript rounds long integers, writes `1.0` as `1` and moves numeric keys to the front. A message that changed
 /// only in those ways would no longer match its stored self, or the provider's cache.
 #[derive(Default)]
-pub(crate) struct Lent {
+pub struct Lent {
     /// By address; holding them keeps the addresses taken.
     messages: HashMap<usize, Arc<Message>>,
     /// Those that JavaScript alters, by what it makes of them.
@@ -19,6 +19,7 @@ pub(crate) struct Lent {
 }
 
 impl Lent {
+    /// Notes a history that the script is about to read.
     pub fn lend(&mut self, history: &[Arc<Message>]) {
         for message in history {
             if self.messages.insert(Arc::as_ptr(message) as usize, message.clone()).is_some() {
@@ -75,8 +76,8 @@ fn is_fragile(value: &Value) -> bool {
     }
 }
 
-/// The same for a message before and after a passage through JavaScript.
-fn likeness(message: &Message) -> String {
+/// A digest that is the same for a message before and after a passage through JavaScript.
+pub fn likeness(message: &Message) -> String {
     fn level(value: &mut Value) {
         match value {
             Value::Number(number) => {

@@ -5,7 +5,7 @@ const FORMS: &str = "Yield 'STEP', 'STEP_ALL', { toolName, input }, { type: 'STE
                      { type: 'GENERATE_N', n }.";
 
 /// Reads what a generator yielded.
-pub(crate) fn instruction(mut yielded: Value) -> Result<Instruction, String> {
+pub fn instruction(mut yielded: Value) -> Result<Instruction, String> {
     if let Some(tool_name) = yielded["toolName"].as_str().map(str::to_owned) {
         let include_tool_call = yielded["includeToolCall"] != false;
         // `args` is the name in the earliest agent files.

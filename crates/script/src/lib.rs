@@ -24,8 +24,10 @@ mod run;
 mod settings;
 mod vm;
 
-pub use definition::definition_from_json;
+pub use definition::{check as check_definition, definition_from_json};
 pub use discover::script_files;
+pub use history::{Lent, likeness};
+pub use instruction::instruction;
 pub use load::{Loaded, ScriptAgent, Scripts, Source};
 pub use problem::{Problem, Remark, Severity};
 pub use settings::{Limits, ReadGuard, Settings};

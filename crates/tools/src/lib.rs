@@ -9,6 +9,7 @@ mod files;
 mod history;
 pub mod lenient;
 mod machine;
+mod overrides;
 mod shell;
 mod user;
 mod workbench;
@@ -19,6 +20,7 @@ pub use agents::describe as describe_report;
 use consort_engine::{Tool, Toolbox};
 use machine::OnMachine;
 pub use machine::{Caller, PortableTool};
+pub use overrides::{Handler, OVERRIDABLE, overridden};
 pub use shell::{describe as describe_outcome, sandbox};
 pub use workbench::{MakeShell, OwnShell, Workbench};
 

@@ -1,7 +1,7 @@
 //! Which of the user's and the project's declarations are in force.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::{Path, PathBuf},
     sync::{Mutex, Weak},
 };
@@ -188,9 +188,7 @@ impl Catalog {
         }
         let specialists = roster.iter().map(|spec| &spec.definition).filter(|known| !known.spawner_prompt.is_empty());
         let specialists: Vec<_> = specialists.map(|known| known.id.clone()).collect();
-        let leads =
-            roster.iter().filter(|spec| is_lead(&spec.definition.id) && !spec.definition.spawnable_agents.is_empty());
-        let leads: Vec<_> = leads.map(|spec| ((**spec).clone(), true)).collect();
+        let leads: Vec<_> = leads(roster).map(|spec| (spec, true)).collect();
         let own = self.agents.iter().map(|(id, agent)| {
             let mut spec = agent.spec.clone();
             spec.definition
@@ -206,6 +204,15 @@ impl Catalog {
             }
             roster.add(spec);
         }
+    }
+
+    /// Adds the servers of the embedding program, which have no file.
+    pub fn add_servers(&mut self, servers: &serde_json::Map<String, serde_json::Value>) -> Result<(), String> {
+        for (name, config) in servers {
+            let server = Server::new(name, config.clone())?.literal();
+            self.servers.insert(name.clone(), Declared { path: PathBuf::new(), server });
+        }
+        Ok(())
     }
 
     /// Whether this agent gets every skill and shared MCP server.
@@ -246,6 +253,26 @@ impl Catalog {
         }
         warnings
     }
+}
+
+/// Adds the agents of the embedding program, and lets the leads spawn those that replace none.
+pub(crate) fn enlist(roster: &mut Roster, agents: &[AgentSpec]) {
+    let is_new = |id: &&String| roster.iter().all(|known| known.definition.id != **id);
+    let new: BTreeSet<_> = agents.iter().map(|spec| &spec.definition.id).filter(is_new).cloned().collect();
+    if !new.is_empty() {
+        for mut lead in leads(roster).collect::<Vec<_>>() {
+            lead.definition.spawnable_agents.extend(new.iter().cloned());
+            roster.add(lead);
+        }
+    }
+    agents.iter().for_each(|spec| roster.add(spec.clone()));
+}
+
+/// Those that have children.
+fn leads(roster: &Roster) -> impl Iterator<Item = AgentSpec> {
+    let leads =
+        roster.iter().filter(|spec| is_lead(&spec.definition.id) && !spec.definition.spawnable_agents.is_empty());
+    leads.map(|spec| (**spec).clone())
 }
 
 fn is_lead(id: &str) -> bool {

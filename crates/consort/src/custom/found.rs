@@ -68,15 +68,7 @@ impl Places<'_> {
         chain.iter().for_each(|folder| project.read_settings(folder));
         user.read_servers(&self.folders.config, &["mcp.json"]);
         deny.extend(user.settings.iter().chain(&project.settings).flat_map(|settings| settings.deny.clone()));
-        let policy = Arc::new(Policy::new(consort_policy::Settings {
-            mode: Mode::Auto,
-            root: self.root.to_owned(),
-            home: self.folders.home.clone(),
-            scratch: Vec::new(),
-            private: self.folders.private(),
-            allow: Vec::new(),
-            deny,
-        }));
+        let policy = Arc::new(self.policy(deny));
 
         if let Some(home) = home {
             user.read_prompts(home, &|_| true);
@@ -101,16 +93,31 @@ impl Places<'_> {
 
     fn scripts(&self, bases: &[&Path], read: ReadGuard) -> ScriptFiles {
         let paths: Vec<_> = bases.iter().flat_map(|base| consort_script::script_files(&base.join(".agents"))).collect();
-        let variable = |name: &&str| Some(((*name).to_owned(), self.env.get(*name)?.clone()));
-        let loader = (!paths.is_empty()).then(|| {
-            Scripts::new(consort_script::Settings {
-                cache_dir: self.folders.cache.join("scripts"),
-                project_root: self.root.to_owned(),
-                env: SCRIPT_VARIABLES.iter().filter_map(variable).collect(),
-                read,
-            })
-        });
+        let loader = (!paths.is_empty()).then(|| self.loader(read));
         ScriptFiles { paths, loader }
+    }
+
+    pub fn loader(&self, read: ReadGuard) -> Scripts {
+        let variable = |name: &&str| Some(((*name).to_owned(), self.env.get(*name)?.clone()));
+        Scripts::new(consort_script::Settings {
+            cache_dir: self.folders.cache.join("scripts"),
+            project_root: self.root.to_owned(),
+            env: SCRIPT_VARIABLES.iter().filter_map(variable).collect(),
+            read,
+        })
+    }
+
+    /// For telling which files must stay out of prompts and scripts.
+    pub fn policy(&self, deny: Vec<Rule>) -> Policy {
+        Policy::new(consort_policy::Settings {
+            mode: Mode::Auto,
+            root: self.root.to_owned(),
+            home: self.folders.home.clone(),
+            scratch: Vec::new(),
+            private: self.folders.private(),
+            allow: Vec::new(),
+            deny,
+        })
     }
 }
 

@@ -18,7 +18,7 @@ pub struct McpServer {
     pub name: String,
     /// Its command line or URL, as written.
     pub target: String,
-    /// The file that declares it.
+    /// The file that declares it; empty for a server given in the options.
     pub path: PathBuf,
     /// How it is doing, for people.
     pub state: String,
@@ -99,7 +99,7 @@ impl Client {
             .iter()
             .rev()
             .chain(catalog.servers.get(name))
-            .filter(|known| known.server.name() == name);
+            .filter(|known| known.server.name() == name && known.path.is_file());
         // An entry that is not valid is in no list.
         let usual = [self.root().join(".mcp.json"), self.folders().config.join("mcp.json")];
         for path in declaring.map(|known| known.path.clone()).chain(usual.into_iter().filter(|path| path.is_file())) {

@@ -16,7 +16,7 @@ mod skills;
 
 use std::{path::Path, sync::Arc};
 
-pub(crate) use catalog::Catalog;
+pub(crate) use catalog::{Catalog, enlist};
 use consort_engine::{Context, Extension, Tool, lock};
 use consort_tools::Workbench;
 use found::Found;

@@ -39,7 +39,7 @@ impl NestedInstructions {
 #[async_trait]
 impl Extension for NestedInstructions {
     async fn after_tool(&self, tool: &str, input: &Value, output: &mut ToolOutput, context: &Context) {
-        if output.is_error || !context.is_model_call() {
+        if output.is_error || !context.is_model_call() || self.client.0.options.knowledge_files.is_some() {
             return;
         }
         let (project, root) = (&self.bench.project, self.client.root());

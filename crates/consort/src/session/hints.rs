@@ -15,7 +15,7 @@ use consort_protocol::{Event, Prompt};
 use consort_tools::Workbench;
 use tokio::sync::oneshot;
 
-use crate::{Client, Error};
+use crate::{Client, Error, client::Errands};
 
 const PATIENCE: Duration = Duration::from_millis(30);
 const FILES: usize = 6;
@@ -24,25 +24,55 @@ const CLOSE: &str = "\n</context>";
 
 pub(super) struct Hints {
     bench: Arc<Workbench>,
+    errands: Arc<Errands>,
     /// Whether this turn has yet to refresh the index.
     due: AtomicBool,
     closed: Arc<AtomicBool>,
 }
 
+/// A turn's wish for the files that suit its prompt.
+pub(crate) struct HintRequest {
+    bench: Arc<Workbench>,
+    text: String,
+    reply: oneshot::Sender<Vec<Hit>>,
+}
+
+impl HintRequest {
+    fn serve(requests: Vec<Self>) {
+        for Self { bench, text, reply } in requests.into_iter().filter(|request| !request.reply.is_closed()) {
+            let hidden = &|path: &std::path::Path| bench.policy.hides_by_path(path);
+            let _ = reply.send(bench.finder.search_if_ready(&Query::new(&text, FILES), hidden));
+        }
+    }
+}
+
+/// A conversation's wish, while it is open, for a current index.
+pub(crate) struct IndexRequest {
+    bench: Arc<Workbench>,
+    closed: Arc<AtomicBool>,
+}
+
+impl IndexRequest {
+    /// A failure shows in the pickers.
+    fn serve(requests: Vec<Self>) {
+        let open = || requests.iter().find(|request| !request.closed.load(Ordering::Relaxed));
+        if let Some(Self { bench, .. }) = open() {
+            let _ = bench.finder.refresh(&|path| bench.policy.hides(path), &|| open().is_none(), &|_| {});
+        }
+    }
+}
+
 impl Hints {
-    pub fn new(bench: Arc<Workbench>) -> Self {
-        Self { bench, due: AtomicBool::default(), closed: Arc::default() }
+    pub fn new(client: &Client, bench: Arc<Workbench>) -> Self {
+        Self { bench, errands: client.0.errands.clone(), due: AtomicBool::default(), closed: Arc::default() }
     }
 }
 
 #[async_trait]
 impl Extension for Hints {
     async fn before_prompt(&self, prompt: &Prompt) -> Result<Option<String>, String> {
-        let (bench, text, (sender, found)) = (self.bench.clone(), prompt.text.clone(), oneshot::channel());
-        std::thread::spawn(move || {
-            sender
-                .send(bench.finder.search_if_ready(&Query::new(&text, FILES), &|path| bench.policy.hides_by_path(path)))
-        });
+        let (bench, text, (reply, found)) = (self.bench.clone(), prompt.text.clone(), oneshot::channel());
+        self.errands.hints.request(HintRequest { bench, text, reply }, HintRequest::serve);
         let hits = tokio::time::timeout(PATIENCE, found).await.ok().and_then(Result::ok).unwrap_or_default();
 
         self.due.store(true, Ordering::Relaxed);
@@ -55,10 +85,7 @@ impl Extension for Hints {
         let is_answer = matches!(event, Event::Text { .. } | Event::ReasoningDelta { .. } | Event::Usage { .. });
         if is_answer && self.due.swap(false, Ordering::Relaxed) {
             let (bench, closed) = (self.bench.clone(), self.closed.clone());
-            // A plain thread, because exit waits for the runtime's blocking tasks. A failure shows in the pickers.
-            std::thread::spawn(move || {
-                bench.finder.refresh(&|path| bench.policy.hides(path), &|| closed.load(Ordering::Relaxed), &|_| {})
-            });
+            self.errands.index.request(IndexRequest { bench, closed }, IndexRequest::serve);
         }
     }
 

@@ -12,7 +12,7 @@ const STREAM: &str = "#restrictions";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Restrictions {
+pub(crate) struct Restrictions {
     /// The model that was named for every agent.
     model: Option<String>,
     /// A history that was kept on this machine must not go to a hosted model by oversight.
@@ -27,25 +27,70 @@ struct Restrictions {
     check: Option<String>,
 }
 
+impl Restrictions {
+    pub fn of(client: &Client) -> Self {
+        let options = &client.0.options;
+        let provider = options
+            .model
+            .as_ref()
+            .and_then(|_| client.models().choose(None, ModelRole::Lead).ok())
+            .map(|chosen| chosen.model.provider());
+        let local = provider.filter(|provider| provider.is_local());
+        Self {
+            model: options.model.clone(),
+            is_local: local.is_some(),
+            trusted: client.is_trusted(),
+            server_variable: local
+                .map(|provider| provider.base_variable.to_owned())
+                .filter(|name| is_set(client, name)),
+            permissions: options.permissions.filter(|mode| *mode < Mode::Full),
+            deny: options.deny.clone(),
+            check: options.workers.check.clone(),
+        }
+    }
+
+    /// Without the check, since a state that comes from elsewhere must not name a command to run.
+    pub fn portable(self) -> Self {
+        Self { check: None, ..self }
+    }
+
+    /// `client`, with whatever it leaves open taken from here.
+    pub fn bind(self, client: &Client, unfinished: bool) -> Result<Client, Error> {
+        let (given, mut options) = (&client.0.options, client.0.options.clone());
+        if let (None, Some(model), Some(variable)) = (&options.model, &self.model, &self.server_variable)
+            && !is_set(client, variable)
+        {
+            return Err(Error::Invalid(format!(
+                "This conversation ran on the local model {model}. Set {variable} again, or choose a model with -m."
+            )));
+        }
+        if unfinished && self.trusted && !client.held_back().is_empty() {
+            return Err(Error::Invalid(
+            "The interrupted turn ran with the project trusted, and may rely on its agents and hooks. Pass --trust, or run `consort trust`.".to_owned(),
+        ));
+        }
+        let is_reachable = |model: &String| {
+            client.models().choose(Some(model), ModelRole::Lead).is_ok_and(|chosen| chosen.notice.is_none())
+        };
+        options.model = options.model.or(self.model.filter(|model| self.is_local || is_reachable(model)));
+        options.permissions = options.permissions.or(self.permissions.filter(|mode| *mode < client.permissions()));
+        options.workers.check = options.workers.check.or(self.check);
+        let denied: Vec<_> = options.deny.iter().map(Rule::to_string).collect();
+        let lifted: Vec<_> = options.allow.iter().map(Rule::to_string).collect();
+        options.deny.extend(
+            self.deny
+                .into_iter()
+                .filter(|rule| !denied.contains(&rule.to_string()) && !lifted.contains(&rule.to_string())),
+        );
+        let same = (&options.model, options.permissions, &options.workers, options.deny.len())
+            == (&given.model, given.permissions, &given.workers, given.deny.len());
+        if same { Ok(client.clone()) } else { client.with(|own| *own = options) }
+    }
+}
+
 pub(super) fn remember(client: &Client, log: &Log) {
-    let options = &client.0.options;
-    let provider = options
-        .model
-        .as_ref()
-        .and_then(|_| client.models().choose(None, ModelRole::Lead).ok())
-        .map(|chosen| chosen.model.provider());
-    let local = provider.filter(|provider| provider.is_local());
-    let given = Restrictions {
-        model: options.model.clone(),
-        is_local: local.is_some(),
-        trusted: client.is_trusted(),
-        server_variable: local.map(|provider| provider.base_variable.to_owned()).filter(|name| is_set(client, name)),
-        permissions: options.permissions.filter(|mode| *mode < Mode::Full),
-        deny: options.deny.clone(),
-        check: options.workers.check.clone(),
-    };
-    let [given, none] =
-        [given, Restrictions::default()].map(|restrictions| serde_json::json!(restrictions).to_string());
+    let [given, none] = [Restrictions::of(client), Restrictions::default()]
+        .map(|restrictions| serde_json::json!(restrictions).to_string());
     if log.agents() > 0 || given != none {
         log.append(STREAM, 1, given);
     }
@@ -56,36 +101,7 @@ pub(super) async fn inherit(client: &Client, log: &Log, unfinished: bool) -> Res
     let latest = log.run(STREAM, None).await?.and_then(|mut run| run.records.pop());
     let earlier: Restrictions = serde_json::from_str(latest.as_deref().unwrap_or("{}"))
         .map_err(|error| Error::Failed(format!("the journal is damaged: {error}")))?;
-    let (given, mut options) = (&client.0.options, client.0.options.clone());
-    if let (None, Some(model), Some(variable)) = (&options.model, &earlier.model, &earlier.server_variable)
-        && !is_set(client, variable)
-    {
-        return Err(Error::Invalid(format!(
-            "This conversation ran on the local model {model}. Set {variable} again, or choose a model with -m."
-        )));
-    }
-    if unfinished && earlier.trusted && !client.held_back().is_empty() {
-        return Err(Error::Invalid(
-            "The interrupted turn ran with the project trusted, and may rely on its agents and hooks. Pass --trust, or run `consort trust`.".to_owned(),
-        ));
-    }
-    let is_reachable = |model: &String| {
-        client.models().choose(Some(model), ModelRole::Lead).is_ok_and(|chosen| chosen.notice.is_none())
-    };
-    options.model = options.model.or(earlier.model.filter(|model| earlier.is_local || is_reachable(model)));
-    options.permissions = options.permissions.or(earlier.permissions.filter(|mode| *mode < client.permissions()));
-    options.workers.check = options.workers.check.or(earlier.check);
-    let denied: Vec<_> = options.deny.iter().map(Rule::to_string).collect();
-    let lifted: Vec<_> = options.allow.iter().map(Rule::to_string).collect();
-    options.deny.extend(
-        earlier
-            .deny
-            .into_iter()
-            .filter(|rule| !denied.contains(&rule.to_string()) && !lifted.contains(&rule.to_string())),
-    );
-    let same = (&options.model, options.permissions, &options.workers, options.deny.len())
-        == (&given.model, given.permissions, &given.workers, given.deny.len());
-    if same { Ok(client.clone()) } else { Client::new(options) }
+    earlier.bind(client, unfinished)
 }
 
 fn is_set(client: &Client, variable: &str) -> bool {

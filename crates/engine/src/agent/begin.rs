@@ -58,7 +58,9 @@ impl Agent {
 
         let briefing = async {
             let wanted = start.spec.briefed && !start.silent;
-            if wanted { site.environment.briefing(&handle.id, history.len() == 0).await } else { Briefing::default() }
+            // A history from elsewhere may tell of another folder, or of none.
+            let fresh = history.len() == 0 || start.earlier.is_none() && start.parent.is_none();
+            if wanted { site.environment.briefing(&handle.id, fresh).await } else { Briefing::default() }
         };
         let (briefing, offered) = tokio::join!(briefing, Frame::offered_tools(tree, &handle, &start.spec));
         let pruned = bound_to.is_some_and(|id| store.prefix(id).pruned);
@@ -137,6 +139,13 @@ impl Start<'_> {
             earlier.held.iter().for_each(|held| history.push(held.clone()));
             let knowledge = earlier.notes.knowledge.clone();
             return Heritage { history, prefix: Some(earlier.prefix), fork_point: None, knowledge, count };
+        }
+        if let Some(seed) = shared.seed.get().filter(|_| self.parent.is_none()) {
+            seed.retire_handles(&shared.store.log);
+            let mut history = History::default();
+            let lasting = seed.messages.iter().filter(|message| message.time_to_live.is_none());
+            lasting.for_each(|message| history.push(shared.store.put(Message::clone(message))));
+            return Heritage { history, knowledge: seed.knowledge.clone(), ..Heritage::default() };
         }
         let Some(parent) = self.parent.filter(|_| self.inline || self.spec.definition.include_message_history) else {
             return Heritage::default();

@@ -138,6 +138,10 @@ impl Frame {
         already_raised: impl Fn() -> bool,
         raise: impl FnOnce(),
     ) -> Result<(), Stop> {
+        if self.tree.shared.limits.firm {
+            self.tree.halt(TurnStatus::Limit, reason, None);
+            return self.may_request();
+        }
         let place = self.tree.desk.queue(&self.handle).await.map_err(|_| Stop::Told)?;
         self.may_request()?;
         if !already_raised() {

@@ -15,4 +15,5 @@ mod weave;
 pub use envelope::{FilePatch, PatchAction, parse_patch};
 pub(crate) use hunks::added_file;
 pub use hunks::patch;
+pub(crate) use replace::reweave;
 pub use replace::{Replacement, replace, rewrite};

@@ -111,11 +111,19 @@ fn select(matches: impl Iterator<Item = Match>, all: bool) -> Vec<Match> {
 /// the `existing` one.
 pub fn rewrite(existing: Option<&[u8]>, content: &str) -> Result<Vec<u8>> {
     check_size("the new content", content.len() as u64, MAX_FILE_BYTES)?;
-    let Some(existing) = existing else { return Ok(content.into()) };
+    existing.map_or_else(|| Ok(content.into()), |existing| weave_whole(existing, content, placeholder::check))
+}
+
+/// As [`rewrite`], for a person's text, in which nothing is a placeholder.
+pub(crate) fn reweave(existing: &[u8], content: &str) -> Result<Vec<u8>> {
+    weave_whole(existing, content, |_, _| Ok(()))
+}
+
+fn weave_whole(existing: &[u8], content: &str, check: fn(&Edit, &[u8]) -> Result<()>) -> Result<Vec<u8>> {
     let Text { encoding, body } = Text::editable(existing)?;
     let shown = body.to_str_lossy();
     let edit = Edit::between(&shown, if shown.starts_with('\u{FEFF}') { content } else { without_bom(content) });
-    placeholder::check(&edit, &body)?;
+    check(&edit, &body)?;
     let everything = Match { span: 0..body.len(), at_line_start: true, indent: Reindent::AsTyped };
     Ok(encoding.encode(edit.weave(&Matcher::new(&body), &everything)?))
 }

@@ -80,7 +80,7 @@ impl Remote {
 
 impl Launch {
     pub fn new(server: &Server, settings: &Settings) -> Result<Self, String> {
-        let mut expander = Expander { settings, used: BTreeMap::new() };
+        let mut expander = Expander { settings, is_literal: server.is_literal, used: BTreeMap::new() };
         let entry = Entry::read(server.config())?;
         let target = match entry.kind {
             Kind::Stdio => Target::Program(expander.program(&entry)?),
@@ -227,6 +227,7 @@ fn pairs(object: &Value, key: &str) -> Result<Pairs, String> {
 
 struct Expander<'a> {
     settings: &'a Settings,
+    is_literal: bool,
     used: BTreeMap<String, String>,
 }
 
@@ -278,7 +279,7 @@ impl Expander<'_> {
 
     /// As [`expand`](Self::expand), and the whole of it may be `$NAME`.
     fn value(&mut self, text: &str) -> Result<String, String> {
-        match bare_variable(text) {
+        match bare_variable(text).filter(|_| !self.is_literal) {
             Some(name) => self.read(name, None),
             None => self.expand(text),
         }
@@ -287,7 +288,8 @@ impl Expander<'_> {
     /// Replaces `${NAME}` and `${NAME:-default}`. What they yield is not expanded again.
     fn expand(&mut self, mut text: &str) -> Result<String, String> {
         let mut out = String::new();
-        while let Some((before, rest)) = text.split_once("${")
+        while !self.is_literal
+            && let Some((before, rest)) = text.split_once("${")
             && let Some((inside, after)) = rest.split_once('}')
         {
             let (name, default) =

@@ -19,6 +19,7 @@ const MAX_FILE_BYTES: usize = 4 << 20;
 pub struct Server {
     name: String,
     config: Value,
+    is_literal: bool,
 }
 
 impl Server {
@@ -28,7 +29,13 @@ impl Server {
             return Err("an MCP server has an empty name".to_owned());
         }
         launch::check(&config).map_err(|cause| format!("MCP server `{name}`: {cause}"))?;
-        Ok(Self { name: name.to_owned(), config })
+        Ok(Self { name: name.to_owned(), config, is_literal: false })
+    }
+
+    /// Takes its values as they are, for an entry whose variables another program has already expanded.
+    #[must_use]
+    pub fn literal(self) -> Self {
+        Self { is_literal: true, ..self }
     }
 
     /// The name that prefixes its tools.

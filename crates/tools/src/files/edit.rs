@@ -37,7 +37,7 @@ struct Pair {
 }
 
 impl ReplaceInput {
-    pub(super) fn into_replacements(self) -> Vec<Replacement> {
+    pub(crate) fn into_replacements(self) -> Vec<Replacement> {
         let replacement = |Pair { old, new, allow_multiple }| Replacement { old, new, allow_multiple };
         self.replacements.into_iter().map(replacement).collect()
     }
@@ -115,7 +115,7 @@ struct Operation {
 }
 
 impl PatchInput {
-    fn parse(&self) -> Result<Vec<FilePatch>, String> {
+    pub(crate) fn parse(&self) -> Result<Vec<FilePatch>, String> {
         match (&self.patch, &self.operation) {
             (Some(text), None) => parse_patch(text).map_err(|error| error.message),
             (None, Some(Operation { r#type, path, diff })) => FilePatch::operation(r#type, path, diff.as_deref())
@@ -149,7 +149,10 @@ impl MachineTool for ApplyPatch {
         }
         let edit = move |project: &Project, draft: &mut Draft| draft.patch(project, &patches);
         let (output, files) = commit(&self.0, &context, paths, Basis::Span, edit).await?;
-        let applied: Vec<_> = files.iter().map(|file| json!({ "file": file.name, "action": file.action })).collect();
+        let applied: Vec<_> = files
+            .iter()
+            .map(|file| json!({ "file": file.name, "action": file.action, "unifiedDiff": file.diff }))
+            .collect();
         Ok(ToolOutput { value: json!({ "message": output.text, "applied": applied }), ..output })
     }
 }
@@ -262,6 +265,12 @@ pub(super) fn write(bench: &Workbench, changes: &[Change]) -> Result<(), String>
             .map_err(|error| format!("Nothing was changed, because the change could not be saved for undo: {error}"))?;
     }
     bench.project.apply(changes).map_err(|error| error.message)?;
+    // What an editor's formatter made of the change is undone with it.
+    for change in changes.iter().filter(needs_undo).filter(|_| bench.project.has_buffers()) {
+        if let (Some(turn), Ok(saved)) = (bench.turn(), bench.project.load_saved(&change.path)) {
+            let _ = turn.edit(&change.path, change.new.as_deref(), saved.as_deref());
+        }
+    }
     bench.expect_commands();
     Ok(())
 }

@@ -12,12 +12,12 @@ use std::path::Path;
 pub(crate) use browse::{GlobFiles, ListDirectory, ReadSubtree};
 use consort_engine::ToolError;
 use consort_files::{Error, ErrorKind};
-pub(crate) use edit::{ApplyPatch, StrReplace, WriteFile};
+pub(crate) use edit::{ApplyPatch, PatchInput, ReplaceInput, StrReplace, WriteFile};
 pub(crate) use propose::{ProposeStrReplace, ProposeWriteFile};
-pub(crate) use read::ReadFiles;
+pub(crate) use read::{Input as ReadInput, ReadFiles, show};
 pub(crate) use search::{CodeSearch, ShortlistFiles};
 
-fn failure(error: Error) -> ToolError {
+pub(crate) fn failure(error: Error) -> ToolError {
     if error.kind == ErrorKind::Cancelled { ToolError::Stopped } else { ToolError::Failed(error.message) }
 }
 

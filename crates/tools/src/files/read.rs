@@ -48,6 +48,33 @@ struct Lines {
     limit: Option<usize>,
 }
 
+impl Input {
+    /// Each path, with the part of it that is wanted; `None` for all of it.
+    pub(crate) fn windows(&self, for_model: bool) -> Vec<(String, Option<Window>)> {
+        let window = |wanted: &Wanted| {
+            let lines = if let Wanted::Part { lines, .. } = wanted { *lines } else { self.lines };
+            (for_model || lines.offset.or(lines.limit).is_some()).then(|| lines.within(Window::default()))
+        };
+        self.paths.iter().map(|wanted| (wanted.path().to_owned(), window(wanted))).collect()
+    }
+}
+
+impl Lines {
+    fn within(self, usual: Window) -> Window {
+        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usual.limit);
+        Window { offset: self.offset.unwrap_or(1).max(1), limit, ..usual }
+    }
+}
+
+/// Adds one file to the text for a model.
+pub(crate) fn show(text: &mut String, name: &str, content: &str, note: Option<String>) {
+    text.extend([if text.is_empty() { "" } else { "\n" }, "==> ", name, " <==\n", content]);
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(note.map(|note| format!("[{}]\n", note.trim_matches(['[', ']']))));
+}
+
 impl Wanted {
     fn path(&self) -> &str {
         let (Self::Whole(path) | Self::Part { path, .. }) = self;
@@ -127,12 +154,7 @@ impl Reading {
                 (String::new(), Some(reason))
             }
         };
-        let text = &mut self.output.text;
-        text.extend([if text.is_empty() { "" } else { "\n" }, "==> ", name, " <==\n", &content]);
-        if !text.ends_with('\n') {
-            text.push('\n');
-        }
-        text.extend(note.map(|note| format!("[{}]\n", note.trim_matches(['[', ']']))));
+        show(&mut self.output.text, name, &content, note);
     }
 
     fn read(&mut self, scope: &Scope<'_>, path: PathBuf, lines: Lines) -> Result<(String, Option<String>), Problem> {
@@ -146,11 +168,7 @@ impl Reading {
         if room == 0 {
             return Err(full());
         }
-        let window = Window {
-            offset: lines.offset.unwrap_or(1).max(1),
-            limit: lines.limit.filter(|limit| *limit > 0).unwrap_or(usual.limit),
-            max_bytes: usual.max_bytes.min(room),
-        };
+        let window = Window { max_bytes: usual.max_bytes.min(room), ..lines.within(usual) };
         let content = scope.project.read(&path, window, scope.hidden).map_err(|error| match error.kind {
             ErrorKind::NotFound => ("[FILE_DOES_NOT_EXIST]", error.message),
             ErrorKind::TooLarge => ("[FILE_TOO_LARGE]", error.message),

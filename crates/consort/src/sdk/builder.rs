@@ -1,0 +1,105 @@
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
+
+use consort_engine::{AgentSpec, Tool};
+use consort_policy::{Mode, Rule};
+use serde_json::Value;
+
+use crate::{Client, Error, Options};
+
+/// Sets a [`Client`] up. It starts from this process's folder and environment, and reports any mistake at
+/// [`build`](Self::build).
+#[must_use]
+pub struct ClientBuilder(Result<Options, Error>);
+
+impl Client {
+    /// The short way to fill in [`Options`]. Its limits are [firm](Options::firm_limits), so that a program that approves
+    /// every request does not thereby lift its budget.
+    pub fn builder() -> ClientBuilder {
+        Options { cwd: ".".into(), env: std::env::vars_os().collect(), firm_limits: true, ..Options::default() }.into()
+    }
+}
+
+impl From<Options> for ClientBuilder {
+    fn from(options: Options) -> Self {
+        Self(Ok(options))
+    }
+}
+
+impl ClientBuilder {
+    /// Sets any option.
+    pub fn options(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        if let Ok(options) = &mut self.0 {
+            change(options);
+        }
+        self
+    }
+
+    /// The project's folder.
+    pub fn cwd(self, folder: impl Into<PathBuf>) -> Self {
+        self.options(|options| options.cwd = folder.into())
+    }
+
+    /// Sets a variable, such as a provider's key, for this client alone.
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.options(|options| drop(options.env.insert(name.into(), value.into())))
+    }
+
+    /// One model, as `provider/model`, for every agent.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        self.options(|options| options.model = Some(name.into()))
+    }
+
+    /// How much agents may do unasked.
+    pub fn permissions(self, mode: Mode) -> Self {
+        self.options(|options| options.permissions = Some(mode))
+    }
+
+    /// Allows what a rule such as `Bash(git log *)` names, without asking.
+    pub fn allow(self, rule: &str) -> Self {
+        self.rule(rule, |options| &mut options.allow)
+    }
+
+    /// Refuses what a rule such as `Edit(./vendor/**)` names, in every mode.
+    pub fn deny(self, rule: &str) -> Self {
+        self.rule(rule, |options| &mut options.deny)
+    }
+
+    /// Puts the project's own scripts, hooks and MCP servers in force.
+    pub fn trust(self) -> Self {
+        self.options(|options| options.trust = true)
+    }
+
+    /// What one turn may spend.
+    pub fn budget_usd(self, usd: f64) -> Self {
+        self.options(|options| options.limits.budget_usd = Some(usd))
+    }
+
+    /// Adds an [`Agent`](crate::Agent).
+    pub fn agent(self, agent: impl Into<AgentSpec>) -> Self {
+        self.options(|options| options.agents.push(agent.into()))
+    }
+
+    /// Adds a [`CustomTool`](crate::CustomTool), or any other tool.
+    pub fn tool(self, tool: impl Tool + 'static) -> Self {
+        self.options(|options| options.tools.push(Arc::new(tool)))
+    }
+
+    /// Adds an MCP server. `config` is one entry of a `.mcp.json`, taken literally.
+    pub fn mcp_server(self, name: impl Into<String>, config: Value) -> Self {
+        self.options(|options| drop(options.mcp_servers.insert(name.into(), config)))
+    }
+
+    /// Makes the client, as [`Client::new`] does. It also [raises](crate::raise_open_file_limit) the process's limit on
+    /// open files, since each run holds two.
+    pub fn build(self) -> Result<Client, Error> {
+        let _ = crate::raise_open_file_limit();
+        Client::new(self.0?)
+    }
+
+    fn rule(self, text: &str, list: fn(&mut Options) -> &mut Vec<Rule>) -> Self {
+        Self(self.0.and_then(|mut options| {
+            list(&mut options).push(text.parse::<Rule>().map_err(|error| Error::Invalid(error.to_string()))?);
+            Ok(options)
+        }))
+    }
+}

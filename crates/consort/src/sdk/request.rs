@@ -1,0 +1,123 @@
+use consort_engine::{AgentSpec, TurnRequest};
+use consort_protocol::{Part, Prompt};
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{Agent, Outcome, Run, RunState, schema_of};
+use crate::{Client, Error, Session, agents};
+
+/// One turn that has yet to start. Await it for its [`Outcome`], or [`start`](Self::start) it to follow its events.
+#[must_use = "a request does nothing until it is awaited or started"]
+pub struct Request {
+    client: Client,
+    origin: Origin,
+    turn: TurnRequest,
+}
+
+enum Origin {
+    New,
+    State(RunState),
+    Journal(String),
+}
+
+/// Tools take objects, so any other output travels inside one.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(description = "")]
+struct Wrapped<T> {
+    value: T,
+}
+
+impl Client {
+    /// A request, by default for the `base` agent in a new conversation. `/name` calls a command or a skill.
+    pub fn prompt(&self, text: impl AsRef<str>) -> Request {
+        let text = self.expand(text.as_ref()).unwrap_or_else(|| text.as_ref().to_owned());
+        let turn = TurnRequest { prompt: Some(Prompt { text, ..Prompt::default() }), ..TurnRequest::default() };
+        Request { client: self.clone(), origin: Origin::New, turn }
+    }
+
+    /// A request to carry on a conversation's last turn from where a crash, a limit or a cancellation stopped it.
+    pub fn carry_on(&self, conversation_id: impl Into<String>) -> Request {
+        Request { client: self.clone(), origin: Origin::Journal(conversation_id.into()), turn: TurnRequest::default() }
+    }
+}
+
+impl Request {
+    /// The root agent.
+    pub fn agent(mut self, id: impl Into<String>) -> Self {
+        self.turn.agent = Some(id.into());
+        self
+    }
+
+    /// Structured input for the root agent.
+    pub fn params(mut self, params: Value) -> Self {
+        self.turn.prompt.get_or_insert_default().params = params;
+        self
+    }
+
+    /// Adds a picture or further text to the prompt. See [`attach_image`](crate::attach_image).
+    pub fn attach(mut self, part: Part) -> Self {
+        self.turn.prompt.get_or_insert_default().content.push(part);
+        self
+    }
+
+    /// Continues from an earlier run, as [`Client::continue_from`] does.
+    pub fn after(self, state: &RunState) -> Self {
+        Self { origin: Origin::State(state.clone()), ..self }
+    }
+
+    /// Says that the caller answers the [`Run`]'s questions and requests for approval. Otherwise they are refused.
+    pub fn attended(mut self) -> Self {
+        self.turn.attended = true;
+        self
+    }
+
+    /// Starts the turn.
+    pub async fn start(self) -> Result<Run, Error> {
+        let session = self.open().await?;
+        Run::start(session, self.turn).await
+    }
+
+    /// Runs the turn, with the root agent told to answer in this type. An answer that does not fit goes back to the
+    /// model, with what is wrong.
+    pub async fn output<T: DeserializeOwned + JsonSchema>(self) -> Result<T, Error> {
+        if schema_of::<T>()["type"] == "object" {
+            self.shaped::<T>().await?.output()
+        } else {
+            self.shaped::<Wrapped<T>>().await?.output::<Wrapped<T>>().map(|wrapped| wrapped.value)
+        }
+    }
+
+    async fn shaped<T: JsonSchema>(self) -> Result<Outcome, Error> {
+        let mut session = self.open().await?;
+        let earlier = session.snapshot().await?.agent_type;
+        let root = self.turn.agent.as_deref().unwrap_or(if earlier.is_empty() { agents::DEFAULT } else { &earlier });
+        let client = session.client().clone();
+        // A lead may hand the turn to the coordinator, which then owes the answer.
+        let roots = [root, agents::COORDINATOR].into_iter().filter_map(|id| client.0.roster.get(id));
+        let shaped = roots.map(|spec| AgentSpec::from(Agent::from(AgentSpec::clone(spec)).output::<T>()));
+        let client = client.with(|options| options.agents.extend(shaped))?;
+        session.reconfigure(&client).await?;
+        Run::start(session, self.turn).await?.finish().await
+    }
+
+    async fn open(&self) -> Result<Session, Error> {
+        let client = &self.client;
+        self.turn.agent.iter().try_for_each(|id| client.check_agent(id))?;
+        match &self.origin {
+            Origin::New => client.session().await,
+            Origin::State(state) => client.continue_from(state).await,
+            Origin::Journal(id) => client.resume(&client.conversation(Some(id)).await?).await,
+        }
+    }
+}
+
+impl IntoFuture for Request {
+    type Output = Result<Outcome, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.start().await?.finish().await })
+    }
+}

@@ -1,0 +1,134 @@
+use std::{
+    ops::Deref,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use consort_engine::{Control, Turn, TurnRequest};
+use consort_protocol::{AgentOutput, Event, Finish, TurnStatus};
+use futures_util::{Stream, StreamExt};
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+
+use super::RunState;
+use crate::{Error, Session};
+
+/// A running turn: a [`Stream`] of its events, with the methods of its [`Control`].
+///
+/// Dropping it interrupts the turn and ends the processes that it started.
+pub struct Run {
+    turn: Turn,
+    control: Control,
+    finish: Option<Finish>,
+    conversation_id: String,
+    /// `None` once it is being closed.
+    session: Option<Session>,
+    runtime: Handle,
+}
+
+/// How a run ended. It has the fields of its [`Finish`], such as `status` and `usage`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// The last event.
+    pub finish: Finish,
+    /// What [`Request::after`](crate::Request::after) continues from.
+    pub state: RunState,
+}
+
+impl Run {
+    pub(super) async fn start(session: Session, request: TurnRequest) -> Result<Self, Error> {
+        let turn = session.start(request).await?;
+        let (control, conversation_id, runtime) = (turn.control(), session.id().to_owned(), Handle::current());
+        Ok(Self { turn, control, finish: None, conversation_id, session: Some(session), runtime })
+    }
+
+    /// The id that [`Client::carry_on`](crate::Client::carry_on) takes, and `consort --resume`.
+    pub fn conversation_id(&self) -> &str {
+        &self.conversation_id
+    }
+
+    /// The next event, or `None` after [`Event::Finish`].
+    pub async fn next(&mut self) -> Option<Event> {
+        StreamExt::next(self).await
+    }
+
+    /// A handle that steers, cancels and answers from another task.
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    /// Waits for the end, and closes the conversation. Nobody sees the remaining events, so what would ask is refused.
+    pub async fn finish(mut self) -> Result<Outcome, Error> {
+        self.control.leave_unattended();
+        while self.next().await.is_some() {}
+        let lost = || Error::Failed("The turn ended without a result.".to_owned());
+        let state = self.session.as_ref().ok_or_else(lost)?.state().await;
+        if let Some(closing) = self.close() {
+            let _ = closing.await;
+        }
+        Ok(Outcome { finish: self.finish.take().ok_or_else(lost)?, state: state? })
+    }
+
+    /// In a task of its own, so that it completes even if the caller stops waiting.
+    fn close(&mut self) -> Option<tokio::task::JoinHandle<()>> {
+        self.session.take().map(|session| self.runtime.spawn(session.close()))
+    }
+}
+
+impl Stream for Run {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Event>> {
+        let event = ready!(self.turn.poll_next_unpin(task));
+        if let Some(Event::Finish(finish)) = &event {
+            self.finish = Some(finish.clone());
+        }
+        Poll::Ready(event)
+    }
+}
+
+impl Deref for Run {
+    type Target = Control;
+
+    fn deref(&self) -> &Control {
+        &self.control
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Outcome {
+    /// The root agent's answer. It is an error, with the reason, if the turn did not complete.
+    pub fn text(&self) -> Result<String, Error> {
+        self.completed().map(AgentOutput::text)
+    }
+
+    /// The output of an agent that has an [output type](crate::Agent::output).
+    pub fn output<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        match self.completed()? {
+            AgentOutput::StructuredOutput { value } if !value.is_null() => T::deserialize(value)
+                .map_err(|error| Error::Failed(format!("The agent's output does not fit the type: {error}"))),
+            _ => Err(Error::Failed("The agent ended without a structured output.".to_owned())),
+        }
+    }
+
+    fn completed(&self) -> Result<&AgentOutput, Error> {
+        match &self.finish.output {
+            output @ AgentOutput::Error { .. } => Err(Error::Failed(output.text())),
+            output if self.status != TurnStatus::Completed => Err(Error::Failed(output.text())),
+            output => Ok(output),
+        }
+    }
+}
+
+impl Deref for Outcome {
+    type Target = Finish;
+
+    fn deref(&self) -> &Finish {
+        &self.finish
+    }
+}

@@ -1,0 +1,133 @@
+//! A conversation as a value.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use consort_engine::Snapshot;
+use consort_journal::Log;
+use consort_protocol::{Message, TurnStatus};
+use consort_script::likeness;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use crate::{Client, Error, Session, session::Restrictions};
+
+const VERSION: u32 = 1;
+
+/// Where a conversation stood after a run. It can be stored as JSON, edited, and continued any number of times, on any
+/// machine. Only `message_history` is needed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunState {
+    /// The version of this format.
+    #[serde(default)]
+    pub version: u32,
+    /// The conversation that it was taken from.
+    #[serde(default)]
+    pub conversation_id: String,
+    /// The root agent, which also runs the next turn unless that names another.
+    #[serde(default)]
+    pub agent_type: String,
+    /// The root agent's history. A continuation starts from exactly these messages.
+    pub message_history: Vec<Arc<Message>>,
+    /// Opaque: what the agent has read, and the conversation's restrictions.
+    #[serde(default)]
+    pub notes: String,
+}
+
+/// Kept as text in the state, since JavaScript would round its numbers.
+#[derive(Default, Serialize, Deserialize)]
+struct Notes {
+    /// A digest of the history as it was handed out.
+    history: String,
+    /// A digest of the content of each tool message.
+    results: BTreeSet<String>,
+    knowledge: Map<String, Value>,
+    restrictions: Restrictions,
+}
+
+impl Session {
+    /// Where the conversation stands. A call that is still open is given a result that says so.
+    pub async fn state(&self) -> Result<RunState, Error> {
+        let Snapshot { agent_type, messages, knowledge, .. } = self.snapshot().await?;
+        let notes = Notes {
+            history: digest(&messages),
+            results: messages
+                .iter()
+                .filter(|message| message.rendered.is_some())
+                .map(|it| content_digest(it))
+                .collect(),
+            knowledge,
+            restrictions: Restrictions::of(self.client()).portable(),
+        };
+        Ok(RunState {
+            version: VERSION,
+            conversation_id: self.id().to_owned(),
+            agent_type,
+            message_history: messages,
+            notes: serde_json::json!(notes).to_string(),
+        })
+    }
+}
+
+impl Client {
+    /// Opens a session whose history is the state's.
+    ///
+    /// That is the state's own conversation if it is in this project's journal, is free, and still ends where the state
+    /// does. Otherwise it is a new conversation, without the task board, the earlier children and pruned output.
+    pub async fn continue_from(&self, state: &RunState) -> Result<Session, Error> {
+        if state.version > VERSION {
+            let version = state.version;
+            return Err(Error::Invalid(format!("This state has format {version}, which needs a newer consort.")));
+        }
+        let mut notes: Notes = match state.notes.as_str() {
+            "" => Notes::default(),
+            text => serde_json::from_str(text)
+                .map_err(|error| Error::Invalid(format!("The state's `notes` are damaged: {error}")))?,
+        };
+        let history = digest(&state.message_history);
+        if let Some((log, unfinished)) = self.unchanged_log(state, &history).await? {
+            return Session::open(self, log, unfinished).await;
+        }
+        if notes.history != history {
+            // Pinned notes are restated to the model, and may tell of what the edit took out.
+            notes.knowledge.retain(|key, _| !key.starts_with("pin:"));
+        }
+        // A model reads `rendered` in place of the content, so it would never see an edit of that.
+        let faithful = |message: &Arc<Message>| match message.rendered {
+            Some(_) if !notes.results.contains(&content_digest(message)) => {
+                Arc::new(Message { rendered: None, ..Message::clone(message) })
+            }
+            _ => message.clone(),
+        };
+        let messages = state.message_history.iter().map(faithful).collect();
+        let session = notes.restrictions.portable().bind(self, false)?.session().await?;
+        let (agent_type, knowledge) = (state.agent_type.clone(), notes.knowledge);
+        session.begin_from(Snapshot { agent_type, messages, knowledge, ..Snapshot::default() });
+        Ok(session)
+    }
+
+    /// The state's conversation if it can go on in place, and whether its last turn is unfinished.
+    async fn unchanged_log(&self, state: &RunState, history: &str) -> Result<Option<(Arc<Log>, bool)>, Error> {
+        let found = self.journal()?.find(&state.conversation_id).await?;
+        let Some(found) = found.filter(|found| found.project == self.root()) else { return Ok(None) };
+        let log = match self.journal()?.resume(&found).await {
+            Err(consort_journal::Error::Owned(_)) => return Ok(None),
+            other => Arc::new(other?),
+        };
+        let stored = Snapshot::of(log.clone()).await.map_err(Error::Failed)?;
+        let is_same = |stored: Snapshot| stored.agent_type == state.agent_type && digest(&stored.messages) == history;
+        Ok(stored.is_some_and(is_same).then(|| (log, found.status != TurnStatus::Completed.name())))
+    }
+}
+
+fn digest(messages: &[Arc<Message>]) -> String {
+    let hash = messages.iter().fold(Sha256::new(), |hash, message| hash.chain_update(likeness(message)));
+    format!("{:.32x}", hash.finalize())
+}
+
+fn content_digest(message: &Message) -> String {
+    let (content, tool_call_id) = (message.content.clone(), message.tool_call_id.clone());
+    likeness(&Message { content, tool_call_id, ..Message::default() }).chars().take(16).collect()
+}

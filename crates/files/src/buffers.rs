@@ -1,0 +1,149 @@
+//! Text that stands in for files on disk, such as an editor's unsaved buffers.
+//!
+//! An edit starts from the buffer and ends up in both places, so it saves the file. Only UTF-8 files take part: what an
+//! editor makes of other bytes cannot be told from unsaved work.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use crate::{Error, ErrorKind, Fingerprint, Project, Result, edit, text::without_bom};
+
+/// Holds the text of files in place of the disk. Paths are real, and each method may block.
+pub trait Buffers: Send + Sync {
+    /// A file's text, or `None` if the disk has the last word.
+    fn read(&self, path: &Path) -> Result<Option<String>, String>;
+
+    /// Sets a file's whole text; `None` says that it is being deleted. It may save the file, and format it too.
+    fn write(&self, path: &Path, text: Option<&str>) -> Result<(), String>;
+}
+
+pub(crate) struct Overlay {
+    buffers: Box<dyn Buffers>,
+    /// The latest text of each buffer that has reached the disk. A buffer that still holds it has no unsaved work, and
+    /// merely lags if the disk has moved on.
+    saved: Mutex<HashMap<PathBuf, Fingerprint>>,
+}
+
+impl fmt::Debug for Overlay {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Overlay")
+    }
+}
+
+/// A file in both of its places.
+pub(crate) struct View {
+    pub disk: Option<Vec<u8>>,
+    pub buffer: Option<String>,
+    /// The buffer with the disk's line endings and byte order mark, if it has unsaved work.
+    unsaved: Option<Vec<u8>>,
+}
+
+impl View {
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.unsaved.as_deref().or(self.disk.as_deref())
+    }
+
+    pub fn into_bytes(self) -> Option<Vec<u8>> {
+        self.unsaved.or(self.disk)
+    }
+}
+
+impl Project {
+    /// The same project, whose files are read from `buffers` where it has them, and written through it.
+    #[must_use]
+    pub fn with_buffers(&self, buffers: Box<dyn Buffers>) -> Self {
+        let mut project = self.clone();
+        project.overlay = Some(Arc::new(Overlay { buffers, saved: Mutex::default() }));
+        project
+    }
+
+    /// Whether it has [`Buffers`], which may reformat what is written.
+    pub fn has_buffers(&self) -> bool {
+        self.overlay.is_some()
+    }
+
+    pub(crate) fn view(&self, path: &Path) -> Result<View> {
+        let mut view = View { disk: self.load_saved(path)?, buffer: None, unsaved: None };
+        let on_disk = view.disk.as_deref().map(utf8);
+        let Some(overlay) = self.overlay.as_ref().filter(|_| on_disk != Some(None)) else { return Ok(view) };
+        view.buffer = overlay.buffers.read(path).map_err(|cause| self.editor_failure("read", path, &cause))?;
+        view.unsaved = match (view.buffer.as_deref(), on_disk.flatten()) {
+            (None, _) => None,
+            (Some(buffer), Some(disk)) if same_text(buffer, disk) => {
+                overlay.note_saved(path, buffer);
+                None
+            }
+            (Some(buffer), _) if overlay.was_saved(path, buffer) => None,
+            (Some(buffer), None) => Some(buffer.into()),
+            (Some(buffer), Some(disk)) => {
+                let woven = edit::reweave(disk.as_bytes(), &plain(buffer)).ok();
+                let faithful = |bytes: &Vec<u8>| utf8(bytes).is_some_and(|text| same_text(text, buffer));
+                Some(woven.filter(faithful).unwrap_or_else(|| buffer.into()))
+            }
+        };
+        Ok(view)
+    }
+
+    /// Hands a file's new content to its buffer, in the form in which that gave the old. Returns whether it did.
+    pub(crate) fn write_buffer(&self, path: &Path, before: &View, new: Option<&[u8]>) -> Result<bool> {
+        let (Some(overlay), true) = (&self.overlay, before.buffer.is_some() || before.disk.is_none()) else {
+            return Ok(false);
+        };
+        let text = match (new.map(utf8), before.buffer.as_deref()) {
+            (Some(None), _) => return Ok(false),
+            (None, _) => None,
+            (Some(Some(new)), None) => Some(new.to_owned()),
+            (Some(Some(new)), Some(old)) => {
+                let new = if old.starts_with('\u{FEFF}') { new } else { without_bom(new) };
+                Some(if old.contains("\r\n") { new.to_owned() } else { new.replace("\r\n", "\n") })
+            }
+        };
+        overlay.buffers.write(path, text.as_deref()).map_err(|cause| self.editor_failure("write", path, &cause))?;
+        Ok(true)
+    }
+
+    /// Call once `new` is on disk. A buffer that cannot be written still holds the old text, which is saved work too.
+    pub(crate) fn settle_buffer(&self, path: &Path, before: &View, new: Option<&[u8]>) {
+        let (Some(overlay), Some(old)) = (&self.overlay, &before.buffer) else { return };
+        let is_known = |now: &String| now == old || new.and_then(utf8).is_some_and(|new| same_text(new, now));
+        if let Some(now) = overlay.buffers.read(path).ok().flatten().filter(is_known) {
+            overlay.note_saved(path, &now);
+        }
+    }
+
+    fn editor_failure(&self, verb: &str, path: &Path, cause: &str) -> Error {
+        let message = format!("The editor could not {verb} `{}`: {}.", self.display(path), cause.trim_end_matches('.'));
+        Error::new(ErrorKind::Io, message)
+    }
+}
+
+impl Overlay {
+    fn note_saved(&self, path: &Path, text: &str) {
+        self.saved.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into(), Fingerprint::of(text.as_bytes()));
+    }
+
+    fn was_saved(&self, path: &Path, text: &str) -> bool {
+        self.saved.lock().unwrap_or_else(PoisonError::into_inner).get(path) == Some(&Fingerprint::of(text.as_bytes()))
+    }
+}
+
+/// Whether two files differ at most in line endings and a byte order mark.
+pub(crate) fn same_content(one: &[u8], other: &[u8]) -> bool {
+    utf8(one).zip(utf8(other)).is_some_and(|(one, other)| same_text(one, other))
+}
+
+fn same_text(one: &str, other: &str) -> bool {
+    one == other || plain(one) == plain(other)
+}
+
+fn plain(text: &str) -> String {
+    without_bom(text).replace("\r\n", "\n")
+}
+
+fn utf8(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+}
