@@ -1,0 +1,45 @@
+//! Times whole jobs through each interface, at a usual size and at about ten times that, against a model that costs nothing.
+//!
+//! `cargo bench --bench whole -- WORD...` runs the rows whose job, size and interface hold every word.
+
+mod interface;
+mod jobs;
+mod model;
+mod rig;
+
+use interface::{INTERFACES, Interface};
+use rig::{Measured, Rig};
+
+fn main() {
+    if let Some(status) = interface::serve_as_rust_program() {
+        std::process::exit(status);
+    }
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let is_wanted = |row: &[&str]| words.iter().all(|word| row.contains(&word.as_str()));
+    println!("| Job | Size | Interface | First request, ms | Whole, ms | Median gap, ms | Peak MB |");
+    println!("|---|---|---|---|---|---|---|");
+    for job in jobs::ALL {
+        for size in job.sizes {
+            let size_word = size.to_string();
+            let wanted: Vec<_> = INTERFACES.iter().filter(|by| is_wanted(&[job.name, &size_word, by.name()])).collect();
+            if wanted.is_empty() {
+                continue;
+            }
+            let mut rig = Rig::new();
+            (job.prepare)(&mut rig, size);
+            let show = |interface: &str, measured: Measured| {
+                println!("| {} | {size} {} | {interface} | {measured} |", job.name, job.unit);
+            };
+            for &interface in wanted {
+                let mut runs: Vec<_> = (0..job.runs).filter_map(|_| rig.run(interface)).collect();
+                runs.sort_by_key(|run| run.whole);
+                if let Some(&median) = runs.get(runs.len() / 2) {
+                    show(interface.name(), median);
+                }
+                if interface == Interface::Headless {
+                    job.then.iter().for_each(|words| show(&format!("`{}`", words[0]), rig.subcommand(words)));
+                }
+            }
+        }
+    }
+}
