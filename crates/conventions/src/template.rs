@@ -43,8 +43,13 @@ pub struct Template {
 impl Reader<'_> {
     /// Each `<name>/SKILL.md`. Of two with one name, the later should win.
     pub fn skills(&mut self) -> Vec<Template> {
+        SKILL_FOLDERS.iter().flat_map(|folder| self.skills_in(folder)).collect()
+    }
+
+    /// Each `<name>/SKILL.md` of one folder.
+    pub fn skills_in(&mut self, folder: &str) -> Vec<Template> {
         let mut skills = Vec::new();
-        for folder in SKILL_FOLDERS.map(|folder| self.folders(folder)).concat() {
+        for folder in self.folders(folder) {
             let source = self.file(folder.join("SKILL.md")).or_else(|| self.file(folder.join("skill.md")));
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             skills.extend(source.and_then(|source| self.template(&source, name.into_owned())));

@@ -112,6 +112,11 @@ impl Finder {
         Git::open(&self.settings.project, self.settings.git_environment.iter().cloned())
     }
 
+    /// Deletes the indexes of the project's repository, which is about to be removed.
+    pub fn forget(&self) {
+        self.store(self.git().as_ref()).remove_repository();
+    }
+
     fn store(&self, git: Option<&Git>) -> Store {
         let root = self.settings.project.root();
         Store::new(&self.settings.cache_dir, &git.map_or_else(|| root.into(), Git::identity), root)

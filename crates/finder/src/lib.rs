@@ -36,6 +36,7 @@ pub use error::{Error, Result};
 pub use finder::{Explanation, Finder, Query, Settings};
 pub use hit::{Hit, Line, MAX_HINT_BYTES, hints};
 pub use index::{Progress, Refreshed};
+pub use role::{is_source, is_test};
 pub use symbols::{Symbol, SymbolKind, outline};
 pub use syntax::new_syntax_error;
 pub use tree::tree_with_symbols;

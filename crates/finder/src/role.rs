@@ -50,6 +50,16 @@ pub(crate) fn tested(stem: &str) -> Option<&str> {
     by_ending.or_else(|| ["test_", "test-", "Test"].iter().find_map(|start| stem.strip_prefix(start)))
 }
 
+/// Whether a path from the project's root is named as tests and their data are.
+pub fn is_test(path: &str) -> bool {
+    Role::of(path) == Role::Test
+}
+
+/// Whether a path from the project's root is named as the project's own code is.
+pub fn is_source(path: &str) -> bool {
+    Role::of(path) == Role::Source
+}
+
 impl Role {
     pub fn of(path: &str) -> Self {
         let lower = path.to_ascii_lowercase();

@@ -25,14 +25,15 @@ const VARIABLES: [(&str, &str); 7] = [
 const SETTINGS: [&str; 4] =
     ["core.fsmonitor=", "core.hooksPath=/dev/null", "core.quotePath=false", "core.packedRefsTimeout=20000"];
 
-/// One call of git.
-pub(crate) struct Git<'a> {
+/// One call of git, with hooks, transports and redirecting variables switched off.
+pub struct Git<'a> {
     command: Command,
     lock: Option<&'a File>,
     input: &'a [u8],
 }
 
 impl<'a> Git<'a> {
+    /// `env` is the whole environment.
     pub fn new(env: &[(OsString, OsString)], cwd: &Path) -> Self {
         let is_kept = |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || KEPT_VARIABLES.iter().any(|n| name == *n);
         let mut command = Command::new("git");
@@ -41,11 +42,13 @@ impl<'a> Git<'a> {
         Self { command, lock: None, input: &[] }
     }
 
+    /// Sets a variable, whatever its name.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
     }
 
+    /// Gives git these bytes to read.
     pub fn input(self, input: &'a [u8]) -> Self {
         Self { input, ..self }
     }
@@ -55,11 +58,13 @@ impl<'a> Git<'a> {
         Self { lock: Some(lock), ..self }
     }
 
+    /// The output, if git succeeds.
     pub fn run(self, arguments: &[&str]) -> Result<Vec<u8>> {
         let output = self.output(arguments)?;
         if output.status.success() { Ok(output.stdout) } else { Err(refusal(arguments, &output)) }
     }
 
+    /// The output as text, without its last line break.
     pub fn line(self, arguments: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end().into())
     }

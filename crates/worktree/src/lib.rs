@@ -49,6 +49,7 @@ pub use change::Change;
 pub use check::{detect_check, failures};
 pub use dependencies::Commands;
 pub use error::{Error, Result};
+pub use git::Git;
 pub use landing::{Content, FileChange, Kind, Landing};
 pub use merge::Conflict;
 pub use repo::{Hidden, Settings};

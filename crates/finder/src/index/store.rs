@@ -88,6 +88,10 @@ impl Store {
         Self { folder: cache.join(folder_name(repository)).join(folder_name(root)) }
     }
 
+    pub fn remove_repository(&self) {
+        let _ = self.folder.parent().map(fs::remove_dir_all);
+    }
+
     pub(super) fn manifest(&self) -> Option<Manifest> {
         self.read(MANIFEST)
     }
