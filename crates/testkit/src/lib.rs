@@ -3,7 +3,7 @@
 //! A [`Provider`] is a loopback server that imitates each [`Flavor`] of model service. It refuses a request that
 //! breaks a [`Rule`] of the real service, simulates the prompt cache, and hands every other request to a script as a
 //! protocol-neutral [`Request`]. The script's [`Reply`] is streamed back in the caller's protocol. A [`Repo`] is a
-//! temporary project to work in.
+//! temporary project to work in. A [`Browser`] is a real Chromium, for the pages that consort writes.
 //!
 //! The crate shares no code with the rest of consort, so that a misreading of a protocol cannot pass by being made
 //! on both sides.
@@ -22,6 +22,7 @@
 //! ```
 
 mod body;
+mod browser;
 mod cache;
 mod catalog;
 mod failure;
@@ -44,6 +45,7 @@ mod tools;
 mod violation;
 mod window;
 
+pub use browser::Browser;
 pub use failure::Failure;
 pub use flavor::Flavor;
 pub use login::Authorization;

@@ -1,5 +1,6 @@
 //! The provider is the oracle for other crates' tests, so it is tested here over plain sockets.
 
+mod browser;
 mod cache;
 mod client;
 mod conversation;
