@@ -71,6 +71,11 @@ impl Models {
         }
         .run(progress)
         .await
+        .inspect_err(|error| {
+            if error.kind != crate::ErrorKind::Overflow {
+                *crate::models::lock(&self.last_failure) = Some(error.clone());
+            }
+        })
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Models {
     pub(crate) warmth: Warmth,
     http: Arc<Http>,
     learned: Mutex<HashMap<String, Learned>>,
+    pub(crate) last_failure: Mutex<Option<crate::ModelError>>,
 }
 
 /// What using a model has shown about it.
@@ -39,7 +40,13 @@ impl Models {
         let http = Arc::new(Http::new(&settings));
         let endpoints =
             PROVIDERS.iter().map(|provider| Arc::new(Endpoint::new(provider, &settings, http.clone()))).collect();
-        Self { settings, endpoints, warmth: Warmth::default(), http, learned: Mutex::default() }
+        let (learned, last_failure) = Default::default();
+        Self { settings, endpoints, warmth: Warmth::default(), http, learned, last_failure }
+    }
+
+    /// The latest call that failed for good, unless its prompt was too long. It tells an outage from an agent's failure.
+    pub fn last_failure(&self) -> Option<crate::ModelError> {
+        lock(&self.last_failure).clone()
     }
 
     /// The model's sizes as now known. A local server's window is known once it has answered.
