@@ -4,12 +4,12 @@ use std::{
     collections::HashMap,
     fmt::Write,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use async_trait::async_trait;
-use consort_engine::{Briefing, Environment};
+use consort_engine::{Briefing, Environment, lock};
 use consort_files::{BYTES_PER_TOKEN, Change, Git, GitState, Tree};
 use consort_finder::tree_with_symbols;
 use consort_policy::{Access, Host, Policy, Rule};
@@ -67,7 +67,7 @@ impl Surroundings {
     }
 
     fn of_turn(&self) -> MutexGuard<'_, HashMap<&'static str, String>> {
-        self.of_turn.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.of_turn)
     }
 
     /// For values whose cost is small and bounded.
@@ -104,10 +104,11 @@ impl Environment for Surroundings {
 
     async fn briefing(&self, agent: &AgentId, fresh: bool) -> Briefing {
         let git = self.facts.git().filter(|_| agent.is_root()).map(|git| {
+            let patience = if git.is_large() { Duration::ZERO } else { GIT_PATIENCE };
             let (policy, (reply, state)) = (self.facts.bench.policy.clone(), oneshot::channel());
             let request = GitStateRequest { git, policy, with_commits: fresh, reply };
             self.facts.client.0.errands.git_state.request(request, GitStateRequest::serve);
-            (state, tokio::time::Instant::now() + GIT_PATIENCE)
+            (state, tokio::time::Instant::now() + patience)
         });
         let mut now = match fresh {
             true => format!(
@@ -292,5 +293,5 @@ fn system() -> String {
 }
 
 fn today() -> String {
-    jiff::Zoned::now().date().to_string()
+    chrono::Local::now().date_naive().to_string()
 }

@@ -20,7 +20,9 @@ pub(crate) fn top_of(root: &Path) -> Option<&Path> {
 fn start(settings: &Settings, args: &[&str]) -> Option<Child> {
     top_of(&settings.root)?;
     let kept = ["PATH", "HOME", "XDG_CONFIG_HOME"].into_iter().filter_map(|name| Some((name, settings.var(name)?)));
-    Command::new("git")
+    // With a bare name, the standard library would copy this whole process to search `PATH`.
+    let program = which::which_in_global("git", settings.var("PATH")).ok().and_then(|mut found| found.next());
+    Command::new(program.unwrap_or_else(|| "git".into()))
         .env_clear()
         .envs(kept)
         // A partial clone would otherwise fetch what it lacks, by means that the repository names.

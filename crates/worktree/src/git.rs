@@ -36,7 +36,10 @@ impl<'a> Git<'a> {
     /// `env` is the whole environment.
     pub fn new(env: &[(OsString, OsString)], cwd: &Path) -> Self {
         let is_kept = |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || KEPT_VARIABLES.iter().any(|n| name == *n);
-        let mut command = Command::new("git");
+        // With a bare name, the standard library would copy this whole process to search `PATH`.
+        let path = env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value);
+        let program = which::which_in_global("git", path).ok().and_then(|mut found| found.next());
+        let mut command = Command::new(program.unwrap_or_else(|| "git".into()));
         command.env_clear().envs(env.iter().filter(|(name, _)| is_kept(name)).cloned()).envs(VARIABLES);
         command.current_dir(cwd).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         Self { command, lock: None, input: &[] }

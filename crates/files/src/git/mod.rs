@@ -18,6 +18,8 @@ use crate::{Change, Hidden, Project, read::load, text::clip};
 const MAX_STATUS_LINES: usize = 40;
 const MAX_DIFF_FILES: usize = 300;
 const MAX_NEW_FILE_BYTES: u64 = 1 << 20;
+/// About 10,000 files.
+const LARGE_INDEX_BYTES: u64 = 1 << 20;
 const SUBJECT_BYTES: usize = 120;
 /// A file's share of a diff is never cut below this; files that then do not fit are counted instead.
 const LEAST_SHARE_BYTES: usize = 400;
@@ -80,14 +82,18 @@ impl Git {
 
     /// Branch, status and recent commits; `None` if `git` is missing or refuses the repository.
     pub fn state(&self, hidden: Hidden) -> Option<GitState> {
-        let runner = Runner::new(self)?;
-        let mut changed = self.status(&runner, "--untracked-files=normal")?;
+        let runner = Runner::of_history(self);
+        let (changed, log) = std::thread::scope(|scope| {
+            let log = scope.spawn(|| runner.run(["log", "-5", "--no-show-signature", "--no-color", "--format=%h %s"]));
+            let changed = Runner::new(self).and_then(|runner| self.status(&runner, "--untracked-files=normal"));
+            (changed, log.join().ok().flatten().unwrap_or_default())
+        });
+        let mut changed = changed?;
         changed.retain(|entry| !self.conceals(&entry.path, hidden));
         let line = |entry: &Status| {
             let name = self.project.display(&entry.path).replace(char::is_control, "?");
             format!("{} {name}{}", entry.code, if entry.is_folder { "/" } else { "" })
         };
-        let log = runner.run(["log", "-5", "--no-show-signature", "--no-color", "--format=%h %s"]).unwrap_or_default();
         Some(GitState {
             branch: self
                 .branch()
@@ -96,6 +102,11 @@ impl Git {
             status_omitted: changed.len().saturating_sub(MAX_STATUS_LINES),
             commits: log.lines().map(|subject| clip(subject, 0, SUBJECT_BYTES)).collect(),
         })
+    }
+
+    /// Whether the repository tracks so many files that [`state`](Self::state) takes tens of milliseconds.
+    pub fn is_large(&self) -> bool {
+        self.folder().join("index").metadata().is_ok_and(|index| index.len() > LARGE_INDEX_BYTES)
     }
 
     /// Every changed or untracked file, relative to the project's root.

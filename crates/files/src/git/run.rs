@@ -4,6 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     io::Read,
     os::unix::ffi::OsStrExt,
+    path::PathBuf,
     process::{Command, Stdio},
 };
 
@@ -19,12 +20,22 @@ const SETTINGS: [(&str, &str); 3] =
 
 pub(super) struct Runner<'a> {
     git: &'a Git,
+    /// With a bare name, the standard library would copy this whole process to search `PATH`.
+    program: PathBuf,
     settings: Vec<(OsString, &'static str)>,
 }
 
 impl<'a> Runner<'a> {
+    /// For commands that read no file of the working tree.
+    pub fn of_history(git: &'a Git) -> Self {
+        let path = git.environment.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value);
+        let program = which::which_in_global("git", path).ok().and_then(|mut found| found.next());
+        let settings = SETTINGS.map(|(key, value)| (key.into(), value)).into();
+        Self { git, program: program.unwrap_or_else(|| "git".into()), settings }
+    }
+
     pub fn new(git: &'a Git) -> Option<Self> {
-        let mut runner = Self { git, settings: SETTINGS.map(|(key, value)| (key.into(), value)).into() };
+        let mut runner = Self::of_history(git);
         // Git runs a clean filter just to compare a file, and has no switch for all of them, so each is blanked.
         let keys = runner.run(["config", "--list", "--name-only", "-z"])?;
         if keys.len() as u64 == MAX_OUTPUT_BYTES {
@@ -39,7 +50,7 @@ impl<'a> Runner<'a> {
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<Vec<u8>> {
         let is_kept =
             |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || KEPT_VARIABLES.iter().any(|kept| name == *kept);
-        let mut command = Command::new("git");
+        let mut command = Command::new(&self.program);
         command.env_clear().envs(self.git.environment.iter().filter(|(name, _)| is_kept(name)).cloned());
         // A partial clone would fetch missing objects through a configured transport.
         command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
