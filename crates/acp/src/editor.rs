@@ -13,6 +13,9 @@ use crate::{
     rpc::{Fault, Peer},
 };
 
+/// The file tools refuse anything larger.
+const MOST_FILE_BYTES: u64 = 64 << 20;
+
 pub struct Editor {
     pub peer: Peer,
     pub abilities: Abilities,
@@ -60,15 +63,17 @@ impl Editor {
 
     /// What a file holds for the user, saved or not.
     pub async fn text_of(&self, typed: &str) -> Option<String> {
-        let path = self.root.join(typed).canonicalize().ok().filter(|path| path.is_file())?;
-        match self.read(&path).await {
+        let path = self.root.join(typed).canonicalize().ok()?;
+        path.metadata().ok().filter(|file| file.is_file() && file.len() <= MOST_FILE_BYTES)?;
+        match consort::Buffers::read(self, &path).await {
             Ok(Some(text)) => Some(text),
             _ => tokio::fs::read_to_string(path).await.ok(),
         }
     }
 }
 
-impl Editor {
+#[consort::async_trait]
+impl consort::Buffers for Editor {
     async fn read(&self, path: &Path) -> Result<Option<String>, String> {
         #[derive(Deserialize)]
         struct Buffer {

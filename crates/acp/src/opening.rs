@@ -76,8 +76,10 @@ pub async fn open(server: &Server, how: Opening, params: Value) -> Result<Arc<Th
     let (cwd, abilities) = (absolute(cwd)?, server.abilities()?);
     let editor = Arc::new(Editor::new(server.peer.clone(), abilities, cwd.clone()));
     let mut options = Options { cwd, ..server.launch.options.clone() };
-    let _ = (&mut options, mcp_servers.into_iter().map(McpServer::into_entry));
-    if abilities.reads_buffers || abilities.writes_buffers {}
+    options.mcp_servers.extend(mcp_servers.into_iter().map(McpServer::into_entry));
+    if abilities.reads_buffers || abilities.writes_buffers {
+        options.buffers = Some(editor.clone());
+    }
     let client = blocking(|| Client::new(options)).await?;
     let mut lead = server.launch.agent.clone();
     let session = match session_id {

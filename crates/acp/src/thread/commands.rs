@@ -88,7 +88,9 @@ impl Thread {
         }
         let turn = match command {
             Some(("continue", _)) => {
-                open.session.start(TurnRequest { attended: true, ..TurnRequest::default() }).await?
+                // Named, so that a turn that may edit is not carried on while the editor shows plan mode.
+                let agent = Some(lead).filter(|lead| lead == display::PLAN_AGENT);
+                open.session.start(TurnRequest { prompt: None, agent, attended: true }).await?
             }
             Some(("compact", _)) => open.session.compact().await?,
             _ => {

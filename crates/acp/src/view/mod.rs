@@ -1,7 +1,7 @@
 //! Turns a conversation's events into `session/update` notifications.
 //!
 //! The root's words are the reply. Each of its calls is a row, and so is each child, with a log of what it does. A
-//! child's edits and commands get rows of their own.
+//! child's calls get rows of their own too, unless they only look.
 
 mod call;
 mod content;

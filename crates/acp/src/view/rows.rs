@@ -132,7 +132,7 @@ impl Rows {
 
     pub fn begin_call(&mut self, agent: AgentId, id: String, tool: &str, summary: &str, input: Value) {
         let (call, is_shown) = (Call::new(&self.editor, tool, summary, &input), display::has_row(tool));
-        let has_row = is_shown && (agent.is_root() || matches!(call.kind, "edit" | "execute"));
+        let has_row = is_shown && (agent.is_root() || matches!(call.kind, "edit" | "execute" | "other"));
         let row = has_row.then(|| self.add_call(&agent, &call, input));
         if let Some(child) = self.children.get_mut(&agent).filter(|_| is_shown) {
             child.said = Tail::default();
@@ -164,19 +164,12 @@ impl Rows {
     }
 
     pub fn approval(&mut self, asker: &AgentId, action: String, reason: String) -> Approval {
-        let mut calls = self.calls.get(asker).into_iter().flatten();
-        let meant = calls.find(|running| running.call.is_meant_by(&action));
-        match meant.and_then(|running| Some((running.row.clone()?, running.call.clone()))) {
-            Some((row, call)) => {
-                let why = format!("{}\n{reason}", fenced("", &action));
-                Approval { row, title: attributed(asker, &call.title), why, call: Some(call) }
+        let why = format!("{}\n{reason}", fenced("", &action));
+        match self.calls.get(asker).into_iter().flatten().find(|running| running.call.is_meant_by(&action)) {
+            Some(Running { row: Some(row), call, .. }) => {
+                Approval { row: row.clone(), title: attributed(asker, &call.title), why, call: Some(call.clone()) }
             }
-            None => {
-                // A child's call of a foreign tool has no row, which would have shown its input.
-                let detail = meant.map_or(action.clone(), |running| format!("{action}\n{}", running.call.title));
-                let why = format!("{}\n{reason}", fenced("", &detail));
-                Approval { row: self.new_id(), title: attributed(asker, &headline(&action)), why, call: None }
-            }
+            _ => Approval { row: self.new_id(), title: attributed(asker, &headline(&action)), why, call: None },
         }
     }
 
