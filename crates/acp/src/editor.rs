@@ -85,9 +85,10 @@ impl consort::Buffers for Editor {
         let params = json!({ "sessionId": self.session_id(), "path": self.locate(path) });
         match self.peer.request("fs/read_text_file", params).await {
             Ok(Buffer { content }) => Ok(Some(content)),
-            Err(fault) if fault.code == Fault::CANCELLED => Err(fault.message),
-            // Editors agree on no code for a file that they lack, exclude or cannot decode.
-            Err(_) => Ok(None),
+            // Not every editor has a code of its own for a missing file.
+            Err(fault) if fault.code == Fault::NOT_FOUND || !path.exists() => Ok(None),
+            // The disk would get round a refusal, and may lack the user's latest work.
+            Err(fault) => Err(cause(&fault)),
         }
     }
 
@@ -97,6 +98,12 @@ impl consort::Buffers for Editor {
         }
         let params = json!({ "sessionId": self.session_id(), "path": self.locate(path), "content": text });
         let written = self.peer.request::<Value>("fs/write_text_file", params).await;
-        written.map(drop).map_err(|fault| format!("The editor did not write the file: {fault}"))
+        written.map(drop).map_err(|fault| cause(&fault))
     }
+}
+
+/// Client libraries put a handler's own words in `data`, under "Internal error".
+fn cause(fault: &Fault) -> String {
+    let details = fault.data.as_ref().map(|data| format!(" {:.500}", data.to_string())).unwrap_or_default();
+    format!("{fault}{details}")
 }

@@ -71,7 +71,8 @@ impl Call {
             Some(("run", rest)) => {
                 self.command.as_ref().is_some_and(|command| rest.starts_with(&format!("`{command}`")))
             }
-            Some(("call", tool)) => self.kind == "other" && self.tool == tool,
+            // Rules name an MCP tool with a prefix that the model does not see.
+            Some(("call", tool)) => self.kind == "other" && self.tool == tool.trim_start_matches("mcp__"),
             // Some clients allow every read unasked, and a read that consort asks about is a secret's.
             _ => false,
         }
