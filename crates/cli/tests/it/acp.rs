@@ -1,1 +1,9 @@
-//! `consort acp`, as an editor uses it.
+//! `consort acp`, as editors use it.
+
+mod asking;
+mod buffers;
+mod connection;
+mod editor;
+mod prompts;
+mod sessions;
+mod turns;

@@ -1,0 +1,107 @@
+//! The editor's unsaved work.
+
+use consort_testkit::{Reply, Repo};
+use serde_json::{Value, json};
+
+use super::editor::Editor;
+use crate::{
+    assert_has,
+    world::{World, one_file, read, replace, write},
+};
+
+fn files(writes: bool) -> Value {
+    json!({ "fs": { "readTextFile": true, "writeTextFile": writes } })
+}
+
+fn edit() -> Reply {
+    Reply::tool("str_replace", replace("a.txt", "alpha", "beta"))
+}
+
+#[test]
+fn reads_and_edits_start_from_the_buffer_and_undo_returns_to_it() {
+    let world = World::with_replies(one_file(), [read(&["a.txt"]), edit(), write("new/b.txt", "fresh\n")]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    let path = editor.cwd.join("a.txt");
+    editor.buffers.insert(path.clone(), "alpha\nunsaved\n".into());
+
+    editor.prompt("Go.");
+
+    assert_has!(world.results()[0], "unsaved");
+    assert_eq!([&editor.buffers[&path], &world.repo.read("a.txt")], ["beta\nunsaved\n"; 2]);
+    assert_eq!([&editor.buffers[&editor.cwd.join("new/b.txt")], &world.repo.read("new/b.txt")], ["fresh\n"; 2]);
+    editor.prompt("/undo");
+    assert_eq!(world.repo.read("a.txt"), "alpha\nunsaved\n");
+}
+
+#[test]
+fn a_file_keeps_its_bom_and_line_endings_whatever_the_editor_shows() {
+    let world = World::with_replies(Repo::plain(&[("a.txt", "\u{feff}alpha\r\nend\r\n")]), [edit()]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    editor.buffers.insert(editor.cwd.join("a.txt"), "alpha\nend\n".into());
+
+    editor.prompt("Go.");
+
+    assert_eq!(world.repo.read("a.txt"), "\u{feff}beta\r\nend\r\n");
+}
+
+#[test]
+fn only_what_the_editor_offers_is_asked_of_it() {
+    for (offers, asked) in [(json!({}), &[][..]), (files(false), &["fs/read_text_file"])] {
+        let world = World::with_replies(one_file(), [edit()]);
+        let mut editor = Editor::offering(&world, &[], offers);
+        editor.buffers.insert(editor.cwd.join("a.txt"), "alpha\n".into());
+
+        editor.prompt("Go.");
+
+        let mut methods: Vec<_> = editor.seen.iter().filter_map(|message| message["method"].as_str()).collect();
+        methods.retain(|method| method.starts_with("fs/"));
+        methods.dedup();
+        assert_eq!((&methods[..], world.repo.read("a.txt").as_str()), (asked, "beta\n"));
+    }
+}
+
+#[test]
+fn a_file_that_the_editor_lacks_comes_from_disk_and_one_that_it_will_not_write_is_unchanged() {
+    let world =
+        World::with_replies(Repo::plain(&[("a.txt", "alpha\n"), ("b.txt", "on disk\n")]), [read(&["b.txt"]), edit()]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    editor.buffers.insert(editor.cwd.join("a.txt"), "alpha\n".into());
+    let prompt = editor.begin_prompt("Go.");
+
+    let writing = editor.asked("fs/write_text_file");
+    editor.refuse(&writing, -32603, "The buffer is read-only");
+
+    editor.ends(prompt, "end_turn");
+    assert_has!(world.results().join("\n"), "on disk", "The buffer is read-only");
+    assert_eq!(world.repo.read("a.txt"), "alpha\n");
+}
+
+#[test]
+fn a_project_opened_through_a_link_is_named_as_the_editor_names_it() {
+    let world = World::with_replies(one_file(), [edit()]);
+    let mut editor = Editor::connect(world.command(&["acp"]), files(true));
+    editor.cwd = world.home().join("link");
+    std::os::unix::fs::symlink(world.repo.path(), &editor.cwd).unwrap();
+    let path = editor.cwd.join("a.txt");
+    editor.buffers.insert(path.clone(), "alpha, unsaved\n".into());
+    editor.new_session();
+
+    editor.prompt("Go.");
+
+    assert_eq!(editor.buffers[&path], "beta, unsaved\n");
+    assert_eq!(editor.rows()[0]["locations"][0]["path"], json!(path));
+}
+
+#[test]
+fn a_read_that_the_editor_refuses_is_not_made_from_disk() {
+    let world = World::with_replies(Repo::plain(&[("a.txt", "diary\n")]), [read(&["a.txt"])]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    let prompt = editor.begin_prompt("Go.");
+
+    let reading = editor.asked("fs/read_text_file");
+    editor.refuse(&reading, -32603, "Permission denied");
+
+    editor.ends(prompt, "end_turn");
+    assert_has!(world.results()[0], "Permission denied");
+    assert!(!world.sent("diary"));
+}
