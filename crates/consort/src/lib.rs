@@ -32,6 +32,7 @@ mod sdk;
 mod session;
 mod stored;
 mod surroundings;
+mod timeline;
 mod trust;
 
 pub use attachment::attach_image;

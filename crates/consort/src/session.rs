@@ -18,6 +18,7 @@ use consort_team::Team;
 use consort_tools::Workbench;
 pub(crate) use hints::{HintRequest, IndexRequest};
 pub(crate) use restrictions::Restrictions;
+pub(crate) use restrictions::STREAM as RESTRICTIONS;
 
 use crate::{Client, Error, agents, client::Setup, custom, surroundings::Surroundings, trust::Consent};
 
@@ -245,7 +246,7 @@ impl Setup {
         ))
     }
 
-    fn policy_settings(&self, conversation: &str) -> Result<consort_policy::Settings, Error> {
+    pub(crate) fn policy_settings(&self, conversation: &str) -> Result<consort_policy::Settings, Error> {
         let (folders, permissions) = (&self.folders, &self.config.permissions);
         Ok(consort_policy::Settings {
             mode: permissions.mode.unwrap_or_default(),

@@ -28,6 +28,10 @@ impl HistoryRef {
         self.spans.iter().flat_map(|(first, end)| *first..*end)
     }
 
+    pub(crate) fn ranges(&self) -> Vec<std::ops::Range<BlobId>> {
+        self.spans.iter().map(|(first, end)| *first..*end).collect()
+    }
+
     pub(crate) fn resolve(&self, message: impl Fn(BlobId) -> Arc<Message>) -> History {
         History {
             ids: self.ids().collect(),

@@ -28,6 +28,8 @@ mod snapshot;
 mod spawn;
 mod state;
 mod store;
+mod timeline;
+mod timing;
 mod tool;
 mod toolbox;
 mod tree;
@@ -45,6 +47,7 @@ pub use roster::{AgentSpec, PRUNER, Roster};
 pub use schema::{Checker, check as check_schema};
 pub use snapshot::{LastRun, Snapshot};
 pub use spawn::{Assignment, Children, Report, Target};
+pub use timeline::read_timeline;
 pub use tool::{Effects, Facts, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool};
 pub use toolbox::Toolbox;
 

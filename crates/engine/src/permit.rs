@@ -15,11 +15,13 @@ impl Context {
                 (Verdict::Allow(confinement), _) => return Ok(confinement),
                 (Verdict::Deny(reason), _) => return Err(ToolError::Failed(format!("Refused: {reason}"))),
                 (Verdict::Ask(request), Some(place)) => break (request, place),
-                (Verdict::Ask(_), None) => place = Some(frame.tree.desk.queue(&frame.handle).await?),
+                (Verdict::Ask(_), None) => {
+                    place = Some(self.awaiting_user(frame.tree.desk.queue(&frame.handle)).await?)
+                }
             }
         };
         let rules = request.rules.iter().map(ToString::to_string).collect();
-        match place.approve(request.action.clone(), request.reason.clone(), rules).await? {
+        match self.awaiting_user(place.approve(request.action.clone(), request.reason.clone(), rules)).await? {
             // Such as a secret, which is no longer worth hiding from a model that has seen it.
             Some(Decision::Once) if site.policy.asks_once(access) => {
                 site.policy.allow(&request.rules);
@@ -56,13 +58,15 @@ impl Context {
 
     /// Puts questions to the user. `None` means that nobody is there; no answers, that the user skipped them.
     pub async fn ask_user(&self, questions: Vec<Question>) -> Result<Option<Vec<Answer>>, ToolError> {
-        self.frame.tree.desk.queue(&self.frame.handle).await?.question(questions).await
+        self.awaiting_user(async { self.frame.tree.desk.queue(&self.frame.handle).await?.question(questions).await })
+            .await
     }
 
     /// Asks the user to approve something that no rule can cover. False if they refuse, or nobody is there.
     pub async fn confirm(&self, action: String, reason: String) -> Result<bool, ToolError> {
-        let decision =
-            self.frame.tree.desk.queue(&self.frame.handle).await?.approve(action, reason, Vec::new()).await?;
+        let asking =
+            async { self.frame.tree.desk.queue(&self.frame.handle).await?.approve(action, reason, Vec::new()).await };
+        let decision = self.awaiting_user(asking).await?;
         Ok(matches!(decision, Some(Decision::Once | Decision::Always)))
     }
 }

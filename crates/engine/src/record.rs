@@ -1,6 +1,6 @@
 //! What the journal holds of a run. These types are a stored format: change them only with a migration.
 
-use consort_protocol::AgentId;
+use consort_protocol::{AgentId, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -157,6 +157,9 @@ pub(crate) struct Outcome {
     /// Whether the call goes on in the background.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub detached: bool,
+    /// When the call was launched. Older versions did not note it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,6 +173,33 @@ pub(crate) enum Ending {
     },
     /// Its program raised this error.
     Crashed(String),
+}
+
+/// The stream of [`Timing`]s. It stands apart from the agents' records, so that versions without it pass it over.
+pub(crate) const TIMINGS: &str = "#times";
+
+/// Something that happened at the moment when it was journaled.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Timing {
+    /// A turn that was left open is taken up again.
+    Resumed,
+    Ended {
+        agent: AgentId,
+        run: u32,
+        what: Timed,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Timed {
+    /// A model call. One that was cut short has no usage, and may never have been sent.
+    Request { model: String, queued_ms: u64, sent_ms: Option<u64>, usage: Option<Usage> },
+    /// A wait for the user.
+    User { since_ms: u64, call: Option<CallRef> },
+    /// A call in the background, whose agent may not take the result until later.
+    Background(CallRef),
 }
 
 impl Record {

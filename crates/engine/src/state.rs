@@ -208,7 +208,7 @@ impl State {
 
     /// Notes take effect at once, for the later calls of the same reply. The history waits for the whole batch.
     fn finish_call(&mut self, index: usize, outcome: Outcome, store: &Store) {
-        let Outcome { result, append, history, facts, detached } = outcome;
+        let Outcome { result, append, history, facts, detached, .. } = outcome;
         let flow = facts.flow;
         self.learn(facts);
         let Some(Batch { reply, source, calls, .. }) = &mut self.batch else { return };

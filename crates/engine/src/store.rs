@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     lock,
-    record::{Opening, Record},
+    record::{Opening, Record, TIMINGS, Timing},
 };
 
 pub(crate) type BlobId = u32;
@@ -84,6 +84,10 @@ impl Store {
         self.log.append(agent.as_str(), run, encode(record));
     }
 
+    pub fn time(&self, timing: &Timing) {
+        self.log.append(TIMINGS, 1, encode(timing));
+    }
+
     pub async fn flush(&self) -> Result<(), String> {
         self.log.flush().await.map_err(|error| error.to_string())
     }
@@ -155,7 +159,7 @@ pub(crate) fn encode(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the engine's types have only string keys")
 }
 
-fn decode<T: DeserializeOwned>(body: &str) -> Result<T, String> {
+pub(crate) fn decode<T: DeserializeOwned>(body: &str) -> Result<T, String> {
     serde_json::from_str(body).map_err(|error| format!("the journal is damaged: {error}"))
 }
 

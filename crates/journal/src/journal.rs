@@ -34,7 +34,7 @@ pub struct ConversationInfo {
     pub status: String,
     /// When that was, in milliseconds since the Unix epoch.
     pub updated_ms: i64,
-    key: i64,
+    pub(crate) key: i64,
 }
 
 const SELECT_INFO: &str = "SELECT id, project, title, status, updated_ms, key FROM conversations";

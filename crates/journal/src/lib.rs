@@ -6,6 +6,7 @@
 //! Writes are queued and stored in order by one thread, many to a transaction. [`Log::flush`] waits until all that
 //! came before it would survive `kill -9`. After one write fails no later one is stored, so a log never has a gap.
 
+mod contents;
 mod error;
 mod journal;
 mod log;
@@ -13,6 +14,7 @@ mod schema;
 mod spending;
 mod writer;
 
+pub use contents::{Contents, Entry};
 pub use error::Error;
 pub use journal::{ConversationInfo, Journal};
 pub use log::{Log, Run};

@@ -187,7 +187,7 @@ pub(crate) async fn read_run(
     Ok(number.map(|number| Run { number, records: rows.into_iter().map(|(_, body)| body).collect() }))
 }
 
-fn blob_key(conversation: i64, number: u32) -> i64 {
+pub(crate) fn blob_key(conversation: i64, number: u32) -> i64 {
     conversation << 32 | i64::from(number)
 }
 

@@ -11,6 +11,7 @@ mod message;
 mod program;
 mod suggest;
 mod task;
+pub mod timeline;
 mod usage;
 
 pub use agent::{AgentDefinition, Effort, InputSchema, ModelRole, OutputMode, ReasoningOptions, ToolSpec};

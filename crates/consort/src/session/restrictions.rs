@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Client, Error};
 
 /// No agent's id starts with `#`.
-const STREAM: &str = "#restrictions";
+pub(crate) const STREAM: &str = "#restrictions";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -13,8 +13,9 @@ use tokio::sync::oneshot;
 use super::{Agent, Frame, Stop, model::has_words};
 use crate::{
     Context, Effects, Flow, Lane, Prepared, ToolError, ToolOutput, ToolResult, prompts,
-    record::{CallRef, Outcome, Record, Source},
+    record::{CallRef, Outcome, Record, Source, Timed},
     state::{Batch, Trail},
+    store::now_ms,
 };
 
 /// How long a stopped call may take to give up by itself.
@@ -27,6 +28,7 @@ struct Pending<'a> {
     lane: Lane,
     /// `None` once it runs.
     attempt: Option<Attempt>,
+    started_ms: Option<u64>,
 }
 
 /// A call's result and, if it goes on in the background, the rest of it.
@@ -52,6 +54,7 @@ impl Agent {
                 let free = !ahead.iter().any(|lane| lane.conflicts_with(waiting.lane));
                 if let (Some(attempt), Some(batch)) = (waiting.attempt.take_if(|_| free), &self.state.batch) {
                     let key = waiting.key;
+                    waiting.started_ms = Some(now_ms());
                     running.push(self.launch(batch, key, waiting.call, attempt).map(move |landed| (key, landed)));
                 }
                 if !ahead.contains(&waiting.lane) {
@@ -60,7 +63,7 @@ impl Agent {
             }
             let Some((key, (result, rest))) = running.next().await else { break };
             let Some(position) = pending.iter().position(|waiting| waiting.key == key) else { continue };
-            suspended |= !self.finish(key.index, pending.remove(position).call, result, rest.is_some());
+            suspended |= !self.finish(pending.remove(position), result, rest.is_some());
             rest.into_iter().for_each(|rest| self.background.adopt(key, rest));
         }
         if suspended {
@@ -80,7 +83,7 @@ impl Agent {
             Ok(_) => Lane::Change,
             Err(_) => Lane::Look,
         };
-        Pending { key, call, lane, attempt: Some(attempt) }
+        Pending { key, call, lane, attempt: Some(attempt), started_ms: None }
     }
 
     pub(super) fn context(&self, key: CallRef, call: &ToolCall, source: Source, trail: &Trail) -> Context {
@@ -114,18 +117,26 @@ impl Agent {
         let (detach, detached) = oneshot::channel();
         let context = self.context(key, call, batch.source, &batch.calls[key.index].trail);
         let mut running = attempt.run(Context { detach: Arc::new(Mutex::new(Some(detach))), ..context });
+        let frame = self.frame.clone();
         Box::pin(async move {
             tokio::select! {
                 biased;
-                Ok(output) = detached => (Ok(output), Some(running)),
+                Ok(output) = detached => {
+                    let timed = running.inspect(move |result| {
+                        if !matches!(result, Err(ToolError::Stopped)) {
+                            frame.time(Timed::Background(key));
+                        }
+                    });
+                    (Ok(output), Some(timed.boxed()))
+                }
                 result = &mut running => (result, None),
             }
         })
     }
 
     /// Returns false if the call stays open.
-    fn finish(&mut self, index: usize, call: &ToolCall, result: ToolResult, detached: bool) -> bool {
-        let frame = self.frame.clone();
+    fn finish(&mut self, pending: Pending<'_>, result: ToolResult, detached: bool) -> bool {
+        let (frame, Pending { key, call, started_ms, .. }) = (self.frame.clone(), pending);
         let stays_open = matches!(result, Err(ToolError::Stopped)) && frame.handle.cancellation().is_none();
         let ToolOutput { mut value, text, media, is_error, effects } = result.unwrap_or_else(|error| match error {
             ToolError::Failed(message) => ToolOutput::error(message),
@@ -162,8 +173,9 @@ impl Agent {
             history: history.as_ref().map(|history| history.to_ref()),
             facts,
             detached,
+            started_ms,
         };
-        self.commit(Record::Finished { call: index, outcome: Box::new(outcome) });
+        self.commit(Record::Finished { call: key.index, outcome: Box::new(outcome) });
         true
     }
 

@@ -142,10 +142,11 @@ impl Frame {
             self.tree.halt(TurnStatus::Limit, reason, None);
             return self.may_request();
         }
-        let place = self.tree.desk.queue(&self.handle).await.map_err(|_| Stop::Told)?;
+        let place = self.awaiting_user(None, self.tree.desk.queue(&self.handle)).await.map_err(|_| Stop::Told)?;
         self.may_request()?;
         if !already_raised() {
-            match place.approve(action, reason.clone(), Vec::new()).await.map_err(|_| Stop::Told)? {
+            let asking = place.approve(action, reason.clone(), Vec::new());
+            match self.awaiting_user(None, asking).await.map_err(|_| Stop::Told)? {
                 Some(Decision::Once | Decision::Always) => raise(),
                 Some(Decision::Deny) | None => self.tree.halt(TurnStatus::Limit, reason, None),
             }

@@ -183,17 +183,20 @@ impl Frame {
         call: impl FnOnce(Option<u64>) -> Call,
     ) -> Result<T, Stop> {
         let paying = async {
+            let mut watch = self.time_request(model.name());
             let waiting = self.handle.waiting();
             let _slot = self.tree.requests.acquire().await;
             let (_reservations, max_output) = self.reserve(model, input_tokens).await?;
             drop(waiting);
             self.may_request()?;
+            watch.sent();
             self.journal(&Record::Asked);
             if !self.tree.flush().await {
                 return Err(Stop::Told);
             }
             self.handle.doing("waiting for the model");
             let (usage, outcome) = call(max_output).await;
+            watch.answered(usage);
             if usage.requests > 0 {
                 self.tree.charge(&self.handle, &self.spec.definition.id, model.name(), usage);
             }

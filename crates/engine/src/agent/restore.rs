@@ -6,7 +6,7 @@ use super::{Agent, Frame, Stop, program::Running};
 use crate::{
     AgentSpec,
     handle::Handle,
-    record::Record,
+    record::{Record, Timing},
     state::State,
     store::{Loaded, Store},
     tree::Tree,
@@ -23,6 +23,9 @@ impl Agent {
     /// Takes a run up where it was left. Its program is led through the recorded results to the same point.
     pub async fn restore(tree: &Arc<Tree>, handle: Arc<Handle>, spec: Arc<AgentSpec>, run: Loaded) -> Self {
         let (store, ended) = (&tree.shared.store, run.records.iter().any(|record| matches!(record, Record::Ended(_))));
+        if handle.id.is_root() && !ended {
+            store.time(&Timing::Resumed);
+        }
         let goes_on = || !ended && handle.cancellation().is_none();
         let mut site = tree.shared.home.clone();
         if goes_on() {

@@ -1,0 +1,68 @@
+//! Notes when things happened, for traces. Resuming reads none of it.
+
+use std::pin::pin;
+
+use consort_protocol::Usage;
+use futures_util::FutureExt;
+
+use crate::{
+    Context,
+    agent::Frame,
+    record::{CallRef, Timed, Timing},
+    store::now_ms,
+};
+
+/// Times one model call. It is journaled when dropped, so that a call which is cut short is timed too.
+pub(crate) struct RequestWatch<'a> {
+    frame: &'a Frame,
+    model: &'a str,
+    queued_ms: u64,
+    sent_ms: Option<u64>,
+    usage: Option<Usage>,
+}
+
+impl RequestWatch<'_> {
+    pub fn sent(&mut self) {
+        self.sent_ms = Some(now_ms());
+    }
+
+    pub fn answered(&mut self, usage: Usage) {
+        self.usage = Some(usage);
+    }
+}
+
+impl Drop for RequestWatch<'_> {
+    fn drop(&mut self) {
+        let Self { frame, model, queued_ms, sent_ms, usage } = *self;
+        frame.time(Timed::Request { model: model.to_owned(), queued_ms, sent_ms, usage });
+    }
+}
+
+impl Frame {
+    pub fn time_request<'a>(&'a self, model: &'a str) -> RequestWatch<'a> {
+        RequestWatch { frame: self, model, queued_ms: now_ms(), sent_ms: None, usage: None }
+    }
+
+    /// Times a wait for the user, if there turns out to be one.
+    pub async fn awaiting_user<T>(&self, call: Option<CallRef>, answer: impl Future<Output = T>) -> T {
+        let mut answer = pin!(answer);
+        if let Some(at_once) = answer.as_mut().now_or_never() {
+            return at_once;
+        }
+        let since_ms = now_ms();
+        let answer = answer.await;
+        self.time(Timed::User { since_ms, call });
+        answer
+    }
+
+    /// Notes that something has just ended.
+    pub fn time(&self, what: Timed) {
+        self.store().time(&Timing::Ended { agent: self.handle.id.clone(), run: self.run, what });
+    }
+}
+
+impl Context {
+    pub(crate) async fn awaiting_user<T>(&self, answer: impl Future<Output = T>) -> T {
+        self.frame.awaiting_user(Some(self.call), answer).await
+    }
+}

@@ -1,0 +1,69 @@
+use rusqlite::{Connection, Row};
+
+use crate::{Charge, ConversationInfo, Error, Journal, log::blob_key, writer::now_ms};
+
+/// All that one conversation has stored, as it was at one moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contents {
+    /// In the order in which they were written.
+    pub records: Vec<Entry>,
+    /// Each with its number.
+    pub blobs: Vec<(u32, String)>,
+    /// Oldest first.
+    pub charges: Vec<Charge>,
+    /// When it was read, if a live process owned it then.
+    pub owned_at_ms: Option<u64>,
+}
+
+/// A record, and where and when it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Entry {
+    pub agent: String,
+    pub run: u32,
+    pub at_ms: u64,
+    pub body: String,
+}
+
+impl Journal {
+    /// Reads a whole conversation without owning it. Its owner is not held up.
+    pub async fn read(&self, conversation: &ConversationInfo) -> Result<Contents, Error> {
+        let (key, is_owned) = (conversation.key, self.is_owned(conversation));
+        let read = move |connection: &Connection| {
+            let snapshot = connection.unchecked_transaction()?;
+            let mut records = snapshot
+                .prepare("SELECT agent, run, at_ms, body FROM records WHERE conversation = ? ORDER BY position")?;
+            let mut blobs = snapshot.prepare("SELECT key - ?1, body FROM blobs WHERE key BETWEEN ?1 AND ?2")?;
+            let mut charges = snapshot.prepare(
+                "SELECT agent_type, model, requests, input_tokens, cache_read_tokens, cache_write_tokens,
+                        output_tokens, cost
+                 FROM charges WHERE conversation = ? ORDER BY rowid",
+            )?;
+            let numbers = [blob_key(key, 0), blob_key(key, u32::MAX)];
+            Ok(Contents {
+                records: records.query_map([key], entry)?.collect::<Result<_, _>>()?,
+                blobs: blobs.query_map(numbers, |row| row.try_into())?.collect::<Result<_, _>>()?,
+                charges: charges.query_map([key], charge)?.collect::<Result<_, _>>()?,
+                owned_at_ms: is_owned.then(|| now_ms().unsigned_abs()),
+            })
+        };
+        self.writer.ask(read).await
+    }
+}
+
+fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    Ok(Entry { agent: row.get(0)?, run: row.get(1)?, at_ms: row.get(2).map(i64::unsigned_abs)?, body: row.get(3)? })
+}
+
+fn charge(row: &Row<'_>) -> rusqlite::Result<Charge> {
+    Ok(Charge {
+        agent_type: row.get(0)?,
+        model: row.get(1)?,
+        requests: row.get(2)?,
+        input_tokens: row.get(3)?,
+        cache_read_tokens: row.get(4)?,
+        cache_write_tokens: row.get(5)?,
+        output_tokens: row.get(6)?,
+        cost: row.get(7)?,
+    })
+}
