@@ -1,0 +1,70 @@
+//! What a span was about, for people.
+
+use consort_protocol::{
+    Part, ToolCall,
+    timeline::{Kind, Span, Timeline},
+};
+use serde_json::Value;
+
+const LONGEST_LINE: usize = 120;
+/// The fields of a tool's input that say most about a call, the most telling first.
+const TELLING: [&str; 11] =
+    ["command", "description", "subject", "path", "paths", "pattern", "query", "url", "agents", "agent_type", "prompt"];
+
+pub(crate) fn name(span: &Span) -> &str {
+    match span.kind {
+        Kind::Model if span.name.is_empty() => "model call",
+        Kind::Model | Kind::Tool => &span.name,
+        Kind::Queued => "queued",
+        Kind::User => "waiting for you",
+    }
+}
+
+/// A tool call's input in a few words.
+pub(crate) fn subject(timeline: &Timeline, span: &Span) -> String {
+    call_of(timeline, span).map(|call| one_line(&gist(&call.input))).unwrap_or_default()
+}
+
+pub(crate) fn one_line(text: &str) -> String {
+    let mut characters = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let line: String = characters.by_ref().take(LONGEST_LINE).collect();
+    line + if characters.next().is_some() { "…" } else { "" }
+}
+
+/// The change that a tool call made or proposed.
+pub(crate) fn diff<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a str> {
+    let result = timeline.messages.get(&span.result?).filter(|result| !result.is_error)?;
+    let Part::Json { value } = result.content.first()? else { return None };
+    let input = &call_of(timeline, span)?.input;
+    // A patch's result only lists the files.
+    let patch = [&input["patch"], &input["input"], &input["operation"]["diff"]];
+    let patch = patch.into_iter().filter(|_| span.name == "apply_patch");
+    [&value["unifiedDiff"], &value["diff"]]
+        .into_iter()
+        .chain(patch)
+        .find_map(Value::as_str)
+        .filter(|diff| !diff.is_empty())
+}
+
+fn call_of<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a ToolCall> {
+    timeline.messages.get(&span.reply?)?.calls().nth(span.call?)
+}
+
+fn gist(input: &Value) -> String {
+    match input {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => {
+            let gists: Vec<_> = items.iter().map(gist).collect();
+            let counted = gists.chunk_by(|one, next| one == next).map(|same| match same.len() {
+                1 => same[0].clone(),
+                count => format!("{} ×{count}", same[0]),
+            });
+            counted.collect::<Vec<_>>().join(", ")
+        }
+        Value::Object(fields) => {
+            let telling = TELLING.iter().find_map(|name| fields.get(*name));
+            telling.or_else(|| fields.values().find(|field| field.is_string())).map(gist).unwrap_or_default()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => String::new(),
+    }
+}
