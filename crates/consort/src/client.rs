@@ -132,6 +132,7 @@ impl Client {
         if !project_source.text.is_empty() {
             declarations.add(&project_file, project_source.text.as_bytes());
         }
+        options.skills_dir.iter().try_for_each(|folder| found.1.add_skills(&project.root().join(folder)))?;
         let mut catalog =
             Catalog::new(found, declarations, (!options.trust).then_some(&consent.trusted), &roster, project.root());
         catalog.add_servers(&options.mcp_servers).map_err(Error::Invalid)?;

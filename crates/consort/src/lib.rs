@@ -73,3 +73,8 @@ pub mod js {
 
 /// Lets this process hold as many connections and pipes as the system allows. A large tree needs them.
 pub use consort_exec::raise_open_file_limit;
+
+/// Has the guide's samples compiled.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Guide;

@@ -47,6 +47,8 @@ pub struct Options {
     pub knowledge_files: Option<BTreeMap<String, String>>,
     /// Texts by path, beside the user's instruction files.
     pub user_knowledge_files: BTreeMap<String, String>,
+    /// One more folder of skills, each in `NAME/SKILL.md`. A relative path starts at the project's root.
+    pub skills_dir: Option<PathBuf>,
 }
 
 impl Options {
@@ -61,6 +63,7 @@ impl Options {
     pub(crate) fn reads_as(&self, other: &Self) -> bool {
         let denied = |options: &Self| options.deny.iter().map(Rule::to_string).collect::<Vec<_>>();
         (&self.cwd, &self.env, &self.model, self.trust) == (&other.cwd, &other.env, &other.model, other.trust)
-            && (&self.mcp_servers, denied(self)) == (&other.mcp_servers, denied(other))
+            && (&self.mcp_servers, &self.skills_dir, denied(self))
+                == (&other.mcp_servers, &other.skills_dir, denied(other))
     }
 }

@@ -12,7 +12,7 @@ use consort_mcp::Server;
 use consort_policy::{Mode, Policy, Rule};
 use consort_script::{Loaded, ReadGuard, Scripts};
 
-use crate::{Folders, config::Config, instructions};
+use crate::{Error, Folders, config::Config, instructions};
 
 /// All of `process.env`, since `consort agents` loads untrusted scripts too.
 const SCRIPT_VARIABLES: [&str; 6] = ["HOME", "USER", "SHELL", "LANG", "TZ", "NODE_ENV"];
@@ -147,6 +147,18 @@ impl Found {
         self.skills.extend(reader.skills());
         self.commands.extend(reader.commands());
         self.problems.append(&mut reader.problems);
+    }
+
+    /// Takes the skills of a folder that the embedding program names. A link may not lead out of it.
+    pub fn add_skills(&mut self, folder: &Path) -> Result<(), Error> {
+        let real = folder.canonicalize().ok().filter(|real| real.is_dir());
+        let real =
+            real.ok_or_else(|| Error::Invalid(format!("There is no folder of skills at {}.", folder.display())))?;
+        let is_inside = |path: &Path| path.starts_with(&real);
+        let mut reader = Reader::new(&real, &is_inside);
+        self.skills.extend(reader.skills_in(""));
+        self.problems.append(&mut reader.problems);
+        Ok(())
     }
 
     /// Takes the hooks of a `config.toml`.

@@ -97,7 +97,9 @@ impl LoadSkill {
     fn load(&self, skill: &Template, arguments: &str) -> ToolOutput {
         // The references of the user's own skill lie outside the project. A folder's rule is no consent to secrets.
         let own = self.client.folders().home.iter().flat_map(|home| [home.join(".claude"), home.join(".agents")]);
-        if own.into_iter().any(|folder| skill.path.starts_with(folder))
+        let given =
+            self.client.0.options.skills_dir.iter().filter_map(|dir| self.client.root().join(dir).canonicalize().ok());
+        if own.chain(given).any(|folder| skill.path.starts_with(folder))
             && let Ok(folder) = skill.folder().canonicalize()
             && let Ok(rule) = format!("Read(/{}/**)", folder.display()).parse()
         {

@@ -1,4 +1,4 @@
-use consort_engine::{AgentSpec, TurnRequest};
+use consort_engine::{AgentSpec, Snapshot, TurnRequest};
 use consort_protocol::{Part, Prompt};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -6,7 +6,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Agent, Outcome, Run, RunState, schema_of};
-use crate::{Client, Error, Session, agents};
+use crate::{Client, Error, agents};
 
 /// One turn that has yet to start. Await it for its [`Outcome`], or [`start`](Self::start) it to follow its events.
 #[must_use = "a request does nothing until it is awaited or started"]
@@ -75,7 +75,13 @@ impl Request {
 
     /// Starts the turn.
     pub async fn start(self) -> Result<Run, Error> {
-        let session = self.open().await?;
+        let client = &self.client;
+        self.turn.agent.iter().try_for_each(|id| client.check_agent(id))?;
+        let session = match &self.origin {
+            Origin::New => client.session().await?,
+            Origin::State(state) => client.continue_from(state).await?,
+            Origin::Journal(id) => client.resume(&client.conversation(Some(id)).await?).await?,
+        };
         Run::start(session, self.turn).await
     }
 
@@ -90,26 +96,24 @@ impl Request {
     }
 
     async fn shaped<T: JsonSchema>(self) -> Result<Outcome, Error> {
-        let mut session = self.open().await?;
-        let earlier = session.snapshot().await?.agent_type;
-        let root = self.turn.agent.as_deref().unwrap_or(if earlier.is_empty() { agents::DEFAULT } else { &earlier });
-        let client = session.client().clone();
+        let root = self.root_agent().await?;
         // A lead may hand the turn to the coordinator, which then owes the answer.
-        let roots = [root, agents::COORDINATOR].into_iter().filter_map(|id| client.0.roster.get(id));
+        let roots = [root.as_str(), agents::COORDINATOR].into_iter().filter_map(|id| self.client.0.roster.get(id));
         let shaped = roots.map(|spec| AgentSpec::from(Agent::from(AgentSpec::clone(spec)).output::<T>()));
-        let client = client.with(|options| options.agents.extend(shaped))?;
-        session.reconfigure(&client).await?;
-        Run::start(session, self.turn).await?.finish().await
+        Self { client: self.client.with(|options| options.agents.extend(shaped))?, ..self }.await
     }
 
-    async fn open(&self) -> Result<Session, Error> {
-        let client = &self.client;
-        self.turn.agent.iter().try_for_each(|id| client.check_agent(id))?;
-        match &self.origin {
-            Origin::New => client.session().await,
-            Origin::State(state) => client.continue_from(state).await,
-            Origin::Journal(id) => client.resume(&client.conversation(Some(id)).await?).await,
-        }
+    async fn root_agent(&self) -> Result<String, Error> {
+        let named = match (&self.turn.agent, &self.origin) {
+            (Some(id), _) => Some(id.clone()),
+            (None, Origin::New) => None,
+            (None, Origin::State(state)) => Some(state.agent_type.clone()),
+            (None, Origin::Journal(id)) => {
+                let log = self.client.journal()?.resume(&self.client.conversation(Some(id)).await?).await?;
+                Snapshot::of(log.into()).await.map_err(Error::Failed)?.map(|stored| stored.agent_type)
+            }
+        };
+        Ok(named.filter(|id| !id.is_empty()).unwrap_or_else(|| agents::DEFAULT.to_owned()))
     }
 }
 

@@ -1,0 +1,11 @@
+//! The library as an embedding program uses it, against the scripted provider.
+
+mod agents;
+mod buffers;
+mod clients;
+mod continuing;
+mod examples;
+mod given;
+mod runs;
+mod tools;
+mod world;
