@@ -1,0 +1,1 @@
+../../../crates/script/assets/agent-definition.ts

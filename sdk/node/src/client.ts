@@ -1,0 +1,55 @@
+import { Connection } from './connection'
+import { checked, CLIENT_OPTIONS, placeOf, RUN_OPTIONS } from './options'
+import { Run } from './run'
+import { carriedBy } from './state'
+import type { ConsortClientOptions, RunOptions, RunState } from './types'
+
+/** Runs agents. Its runs share one consort process, which starts when it is needed and ends when it is idle. */
+export class ConsortClient {
+  /** The defaults of its runs. */
+  options: ConsortClientOptions
+  private connection?: Connection
+
+  constructor(options: ConsortClientOptions = {}) {
+    this.options = checked(options, CLIENT_OPTIONS)
+  }
+
+  /** Runs one request to its end. */
+  async run(options: RunOptions & ConsortClientOptions): Promise<RunState> {
+    const own = checked(options, RUN_OPTIONS)
+    const { env, deny = [] } = this.options
+    return new Run({
+      ...carriedBy(own.previousRun),
+      ...this.options,
+      ...own,
+      env: { ...env, ...own.env },
+      // A run may add to the client's restrictions, and must not lift them by doing so.
+      deny: [...deny, ...(own.deny ?? [])],
+    }).carryOut(() => this.connect())
+  }
+
+  /** Whether the binary starts, and has a key or a local server for its lead model. No provider is contacted. */
+  async checkConnection(): Promise<boolean> {
+    const { apiKey = null, model = null } = this.options
+    const check = async () => this.connect().request('_consort/check', { place: placeOf(this.options), apiKey, model })
+    return check().catch(() => false)
+  }
+
+  /** Interrupts its runs, and waits until the process has gone. Calling it is optional, and the client stays usable. */
+  async close(): Promise<void> {
+    await this.connection?.close()
+  }
+
+  private connect(): Connection {
+    if (!this.connection?.open) this.connection = new Connection({ ...process.env, ...this.options.env })
+    return this.connection
+  }
+}
+
+/** One run on a client of its own. */
+export async function run(options: RunOptions & ConsortClientOptions & { fingerprintId?: string }): Promise<RunState> {
+  const client = new ConsortClient({ env: options.env })
+  // Codebuff demands this name of the caller's machine, for its accounts.
+  const own = { ...options, fingerprintId: undefined }
+  return client.run(own).finally(() => client.close())
+}
