@@ -39,12 +39,13 @@ pub(crate) struct Sdk {
     peer: Peer,
     /// The server's flags, which each request's options are laid over.
     base: Options,
+    clients: Arc<setup::Clients>,
     runs: Mutex<HashMap<u64, mpsc::UnboundedSender<Command>>>,
 }
 
 impl Sdk {
     pub fn new(peer: Peer, base: Options) -> Self {
-        Self { peer, base, runs: Mutex::default() }
+        Self { peer, base, clients: Arc::default(), runs: Mutex::default() }
     }
 
     /// A run is known as soon as this returns, so a command right behind it is not lost.
@@ -95,7 +96,9 @@ impl Sdk {
         };
         free.insert(sender);
         let caller = Arc::new(Caller::new(&self.peer, request.run_id));
-        Ok(run::run(caller, self.base.clone(), request, commands).map(|outcome| json(outcome?)).boxed())
+        Ok(run::run(self.clients.clone(), caller, self.base.clone(), request, commands)
+            .map(|outcome| json(outcome?))
+            .boxed())
     }
 
     fn look_up<P, R>(&self, params: Value, work: fn(Options, P) -> Result<R, Fault>) -> Result<Answer, Fault>

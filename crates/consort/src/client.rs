@@ -101,7 +101,17 @@ impl Client {
     pub fn with(&self, change: impl FnOnce(&mut Options)) -> Result<Self, Error> {
         let (own, mut options) = (&self.0, self.0.options.clone());
         change(&mut options);
-        let mut setup = if options.reads_as(&own.options) { Setup::clone(own) } else { Self::read(&options)? };
+        let setup = if options.reads_as(&own.options) { Setup::clone(own) } else { Self::read(&options)? };
+        self.sibling(setup, options)
+    }
+
+    /// As [`new`](Self::new), but sharing this client's journal and, in the same project, its lock on writes.
+    pub fn renewed(&self, options: Options) -> Result<Self, Error> {
+        self.sibling(Self::read(&options)?, options)
+    }
+
+    fn sibling(&self, mut setup: Setup, options: Options) -> Result<Self, Error> {
+        let own = &self.0;
         if setup.folders.data == own.folders.data {
             setup.journal = own.journal.clone();
         }

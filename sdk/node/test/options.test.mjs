@@ -80,6 +80,14 @@ test("commands get the client's and the run's env, and no key", async (t) => {
   assert.match(w.requests[1].results[0], /\[client run \]/)
 })
 
+test('each run reads the configuration afresh', async (t) => {
+  const w = await world(t)
+  await w.run()
+  writeFiles(w.home, { '.agents/late.ts': `export default { id: 'late', systemPrompt: 'Just in.' }` })
+  await w.run({ agent: 'late' })
+  assert.equal(w.requests[1].system, 'Just in.')
+})
+
 test('given files and skills reach the prompt', async (t) => {
   const w = await world(t, [], { 'AGENTS.md': 'Prefer elm.' })
   writeFiles(w.top, { 'skills/juggle/SKILL.md': '---\nname: juggle\ndescription: Keeps balls aloft.\n---\nThrow.' })

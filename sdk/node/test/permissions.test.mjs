@@ -48,7 +48,7 @@ test("deny rules bind custom tools and overrides, and a run's do not lift its cl
     customToolDefinitions: [tool('ping', () => called.push('ping'))],
     overrideTools: { write_file: () => called.push('write') },
   })
-  assert.deepEqual([called, w.requests[1].results.map((text) => /Refused/.test(text))], [[], [true, true]])
+  assert.deepEqual([called, w.requests[1].results.map((text) => /The rule .* denies this/.test(text))], [[], [true, true]])
 })
 
 test('approving everything does not lift maxAgentSteps', async (t) => {

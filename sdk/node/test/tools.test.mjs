@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import test from 'node:test'
 
@@ -150,6 +150,18 @@ test('concurrent runs of one client keep their own tools', async (t) => {
   const names = Array.from({ length: 20 }, (_, n) => `run ${n}`)
   const states = await Promise.all(names.map((name) => w.run({ customToolDefinitions: [tool('mine', () => name)] })))
   assert.deepEqual(states.map(said), names)
+})
+
+test("concurrent runs lose none of each other's edits to one file", async (t) => {
+  const lines = Array.from({ length: 20 }, (_, n) => `line ${n};`)
+  const w = await world(t, [], { 'a.txt': lines.join('\n') })
+  const waiting = []
+  const agent = scripted(async function* ({ prompt }) {
+    await new Promise((resolve) => waiting.push(resolve) === lines.length && waiting.forEach((go) => go()))
+    yield { toolName: 'str_replace', input: { path: 'a.txt', replacements: [{ old: prompt, new: 'done' }] } }
+  })
+  await Promise.all(lines.map((prompt) => w.run({ agent, prompt })))
+  assert.equal(readFileSync(join(w.cwd, 'a.txt'), 'utf8'), lines.map(() => 'done').join('\n'))
 })
 
 test('a malformed tool is refused by name', async (t) => {

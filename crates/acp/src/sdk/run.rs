@@ -26,6 +26,7 @@ const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(1);
 
 /// A fault means that the options or the configuration were refused. Anything later is an outcome.
 pub async fn run(
+    clients: Arc<setup::Clients>,
     caller: Arc<Caller>,
     mut base: Options,
     mut request: RunRequest,
@@ -41,8 +42,9 @@ pub async fn run(
     base.extensions.extend(steering.map(|steering| Arc::new(steering) as Arc<dyn Extension>));
 
     let asking = caller.clone();
-    let ((client, warnings), mut request) =
-        off_thread(move || Ok((setup::client(&asking, base, &mut request)?, request))).await?;
+    let (mut prepared, mut request) =
+        off_thread(move || Ok((setup::prepare(&clients, &asking, base, &mut request)?, request))).await?;
+    let (client, warnings) = (&prepared.client, std::mem::take(&mut prepared.warnings));
     let earlier = history::with_results(request.previous_run.take(), std::mem::take(&mut request.extra_tool_results))?;
     let session = match &earlier {
         Some(state) => client.continue_from(state).await?,

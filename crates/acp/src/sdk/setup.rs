@@ -1,6 +1,9 @@
 //! Makes the client that a request describes.
 
-use std::{mem::take, sync::Arc};
+use std::{
+    mem::take,
+    sync::{Arc, Mutex},
+};
 
 use consort::{Client, Options, models::Provider, protocol::ModelRole};
 
@@ -9,9 +12,37 @@ use super::{
     files, program,
     wire::{CallerAgent, CheckRequest, Place, RunRequest},
 };
-use crate::rpc::Fault;
+use crate::{lock, rpc::Fault};
 
 const CODEBUFF_KEY: &str = "CODEBUFF_API_KEY";
+
+/// The clients of the runs under way, and the latest. Each run reads the configuration afresh, but runs in one folder
+/// must share a lock on writes, and one journal serves them all.
+#[derive(Default)]
+pub struct Clients(Mutex<Vec<Arc<Client>>>);
+
+impl Clients {
+    fn make(&self, options: Options) -> Result<Arc<Client>, consort::Error> {
+        let mut known = lock(&self.0);
+        let root = options.cwd.canonicalize().unwrap_or_default();
+        let client = Arc::new(match known.iter().find(|client| client.root() == root).or(known.last()) {
+            Some(earlier) => earlier.renewed(options)?,
+            None => Client::new(options)?,
+        });
+        known.retain(|client| Arc::strong_count(client) > 1);
+        known.push(client.clone());
+        Ok(client)
+    }
+}
+
+/// A run's client.
+pub struct Prepared {
+    pub client: Client,
+    /// What the caller should be told.
+    pub warnings: Vec<String>,
+    /// Keeps its entry in [`Clients`].
+    _entry: Arc<Client>,
+}
 
 impl Place {
     pub fn apply(self, base: Options) -> Options {
@@ -20,8 +51,13 @@ impl Place {
     }
 }
 
-/// Takes from `request` all that belongs to its client, and lays it over `base`. Also gives warnings for the caller.
-pub fn client(caller: &Arc<Caller>, base: Options, request: &mut RunRequest) -> Result<(Client, Vec<String>), Fault> {
+/// Takes from `request` all that belongs to its client, and lays it over `base`.
+pub fn prepare(
+    clients: &Clients,
+    caller: &Arc<Caller>,
+    base: Options,
+    request: &mut RunRequest,
+) -> Result<Prepared, Fault> {
     let mut options = take(&mut request.place).apply(base);
     options.model = request.model.take().or(options.model);
     options.permissions = request.permissions.or(options.permissions);
@@ -41,7 +77,7 @@ pub fn client(caller: &Arc<Caller>, base: Options, request: &mut RunRequest) -> 
     for name in &request.override_tools {
         options.overrides.push(caller.tool_override(name)?);
     }
-    let client = with_key(options, request.api_key.take())?;
+    let (client, entry) = with_key(clients, options, request.api_key.take())?;
 
     let (mut agents, mut warnings) = (Vec::new(), Vec::new());
     for (index, CallerAgent { definition, has_generator }) in
@@ -57,27 +93,29 @@ pub fn client(caller: &Arc<Caller>, base: Options, request: &mut RunRequest) -> 
     }
     let client = if agents.is_empty() { client } else { client.with(|options| options.agents.extend(agents))? };
     warnings.extend_from_slice(client.warnings());
-    Ok((client, warnings))
+    Ok(Prepared { client, warnings, _entry: entry })
 }
 
 /// Whether a run of the default agent would find its model.
 pub fn check(base: Options, CheckRequest { place, api_key, model }: CheckRequest) -> Result<bool, Fault> {
     let options = place.apply(base);
-    let client = with_key(Options { model: model.or(options.model.clone()), ..options }, api_key)?;
+    let (client, _) =
+        with_key(&Clients::default(), Options { model: model.or(options.model.clone()), ..options }, api_key)?;
     Ok(client.models().choose(None, ModelRole::Lead).is_ok())
 }
 
-fn with_key(mut options: Options, key: Option<String>) -> Result<Client, Fault> {
+fn with_key(clients: &Clients, mut options: Options, key: Option<String>) -> Result<(Client, Arc<Client>), Fault> {
     let named =
         options.model.as_deref().and_then(|model| Provider::find(&model.trim().split_once('/')?.0.to_lowercase()));
     let variable = named.or(Provider::find("openrouter")).map(|provider| provider.key_variable).unwrap_or_default();
     let fallback = options.env.remove(std::ffi::OsStr::new(CODEBUFF_KEY));
     let key = key.filter(|key| !key.trim().is_empty());
     options.env.extend(key.map(|key| (variable.into(), key.into())));
-    let client = Client::new(options)?;
+    let entry = clients.make(options)?;
     // It may still hold a key of Codebuff's own, which must not displace one that works.
-    Ok(match fallback.filter(|_| client.models().secrets().is_empty()) {
-        Some(key) => client.with(|options| drop(options.env.insert(variable.into(), key)))?,
-        None => client,
-    })
+    let client = match fallback.filter(|_| entry.models().secrets().is_empty()) {
+        Some(key) => entry.with(|options| drop(options.env.insert(variable.into(), key)))?,
+        None => Client::clone(&entry),
+    };
+    Ok((client, entry))
 }
