@@ -1,0 +1,55 @@
+//! One question to one model, for judges and for prompts.
+
+use std::sync::Arc;
+
+use consort::{
+    Client, Error, Options,
+    models::{Model, Request},
+    protocol::{Message, ModelRole, ToolSpec, Usage},
+};
+
+use crate::budget::Budget;
+
+/// Code takes more tokens than prose, and too high a guess only sets more money aside.
+const BYTES_PER_TOKEN: usize = 3;
+
+pub(crate) struct Oracle {
+    client: Client,
+    model: Arc<Model>,
+}
+
+impl Oracle {
+    /// With no name, it is the client's model for reviews.
+    pub fn new(client: &Client, name: Option<&str>) -> Result<Self, Error> {
+        let model = name.map(str::to_owned).or(client.options().model.clone());
+        let client = Client::new(Options { model, ..client.options().clone() })?;
+        let chosen = client.models().choose(None, ModelRole::Review).map_err(|error| Error::Invalid(error.message))?;
+        Ok(Self { client, model: chosen.model })
+    }
+
+    pub fn name(&self) -> &str {
+        self.model.name()
+    }
+
+    /// Adds what the call used to `usage`, whether or not it gave an answer.
+    pub async fn ask(
+        &self,
+        system: &str,
+        tools: &[ToolSpec],
+        question: &str,
+        budget: &Budget,
+        usage: &mut Usage,
+    ) -> Result<Message, String> {
+        let models = self.client.models();
+        let worst = models.worst_cost(&self.model, ((system.len() + question.len()) / BYTES_PER_TOKEN) as u64);
+        let grant = budget.reserve(worst.unwrap_or_default()).await.filter(|grant| !grant.is_short);
+        let _grant = grant.ok_or("the run reached --max-budget-usd")?;
+        let messages = [Arc::new(Message::user(question))];
+        let request = Request { system, tools, messages: &messages, cache_key: "eval", ..Request::default() };
+        let outcome = models.complete(&self.model, &request, &mut |_| {}).await;
+        let used = outcome.as_ref().map_or_else(|error| error.usage, |reply| reply.usage);
+        *usage += used;
+        budget.spend(used.known_cost);
+        outcome.map(|reply| reply.message).map_err(|error| error.message)
+    }
+}

@@ -1,0 +1,239 @@
+//! One contestant's go at one task, from a clean copy to a status.
+
+use std::time::{Duration, Instant};
+
+use consort::protocol::Usage;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Judging, Kind, Stop, Task,
+    agent::Ending,
+    blocking,
+    budget::Budget,
+    git::Entry,
+    lab::Lab,
+    origin::Origin,
+    tail,
+    trial::{OUTPUT_BYTES, Trial},
+};
+
+/// What came of an attempt. Only `Passed` and `Failed` count toward a pass rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// The check passed.
+    Passed,
+    /// The check failed.
+    Failed,
+    /// The task, the machine or the provider was at fault.
+    Broken,
+    /// The task has no check.
+    Unchecked,
+    /// The run was stopped, or out of money, before this had a result.
+    #[default]
+    Skipped,
+}
+
+impl Status {
+    /// Its name in JSON and in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Broken => "broken",
+            Self::Unchecked => "unchecked",
+            Self::Skipped => "skipped",
+        }
+    }
+
+    /// Whether the contestant had its fair go, so that resuming does not repeat it.
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self, Self::Passed | Self::Failed | Self::Unchecked)
+    }
+}
+
+/// One of a report's `results`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Attempt {
+    /// The task's id.
+    pub id: String,
+    /// Whether the status is `Passed`.
+    pub passed: bool,
+    /// What came of it.
+    pub status: Status,
+    /// The contestant's name.
+    pub contestant: String,
+    /// Which of the contestant's attempts at this task it is, from 1.
+    pub repeat: u32,
+    /// Why it has that status, unless it simply passed.
+    pub reason: String,
+    /// It is broken for a reason that may pass.
+    pub outage: bool,
+    /// USD, if known. Judges are not included.
+    pub cost: Option<f64>,
+    /// How long the contestant took, without set-up and check.
+    pub seconds: f64,
+    /// What consort's own agents used.
+    pub usage: Option<Usage>,
+    /// Their conversation.
+    pub conversation_id: Option<String>,
+    /// The end of what the contestant said or printed.
+    pub answer: String,
+    /// Its whole change. `None` if there is none to read, or it is over 8 MiB.
+    pub patch: Option<String>,
+    /// The paths whose edits were left out of the check, because they belong to the tests.
+    pub ignored: Vec<String>,
+    /// The end of what the check and the judges' commands printed.
+    pub output: String,
+    /// What the judges made of it.
+    pub judging: Option<Judging>,
+}
+
+impl Attempt {
+    /// USD, as far as prices are known.
+    pub(crate) fn known_cost(&self) -> f64 {
+        self.cost.or(self.usage.map(|usage| usage.known_cost)).unwrap_or_default()
+    }
+
+    fn end(&mut self, status: Status, reason: impl Into<String>) {
+        (self.status, self.passed, self.reason) = (status, status == Status::Passed, reason.into());
+    }
+}
+
+/// What every attempt of a run is held to.
+pub(crate) struct Terms<'a> {
+    pub lab: &'a Lab,
+    pub budget: &'a Budget,
+    pub usd: f64,
+    pub timeout: Duration,
+}
+
+const OUT_OF_MONEY: &str = "the run reached --max-budget-usd";
+
+impl Terms<'_> {
+    pub async fn attempt(
+        &self,
+        attempt: &mut Attempt,
+        task: &Task,
+        origin: &Result<Origin, String>,
+        kind: &Kind,
+        slot: usize,
+    ) {
+        let outcome = match origin {
+            Ok(origin) => self.see_through(attempt, task, origin, kind, slot).await,
+            Err(problem) => Err(Stop::Broken(problem.clone())),
+        };
+        match outcome {
+            Ok(()) => {}
+            // Ctrl-C reaches git too, which then fails.
+            Err(Stop::Broken(reason)) if !self.lab.cancel.is_cancelled() => attempt.end(Status::Broken, reason),
+            Err(_) => attempt.end(Status::Skipped, "interrupted"),
+        }
+        attempt.reason = self.lab.redact(&attempt.reason);
+    }
+
+    async fn see_through(
+        &self,
+        attempt: &mut Attempt,
+        task: &Task,
+        origin: &Origin,
+        kind: &Kind,
+        slot: usize,
+    ) -> Result<(), Stop> {
+        let wanted = match kind {
+            Kind::Agent { .. } => Some(self.usd),
+            // Nothing can hold a command to a sum.
+            Kind::Command(_) => Some(0.0),
+            _ => None,
+        };
+        let mut grant = None;
+        if let Some(wanted) = wanted {
+            grant = self.lab.cancel.run_until_cancelled(self.budget.reserve(wanted)).await.ok_or(Stop::Interrupted)?;
+            if grant.is_none() {
+                attempt.end(Status::Skipped, OUT_OF_MONEY);
+                return Ok(());
+            }
+        }
+        let trial = Trial::new(self.lab, task.clone(), origin.clone(), slot).await?;
+        let copy = trial.copy().await?;
+        let checkout = copy.checkout.clone();
+        let start = blocking(move || checkout.snapshot()).await?;
+
+        let began = Instant::now();
+        let work = trial.work(kind, &copy, grant.as_ref(), self.timeout).await?;
+        attempt.seconds = began.elapsed().as_millis() as f64 / 1000.0;
+        attempt.answer = tail(&self.lab.redact(&work.answer), OUTPUT_BYTES).to_owned();
+        (attempt.cost, attempt.usage, attempt.conversation_id) = (work.cost, work.usage, work.conversation_id);
+        self.budget.spend(attempt.known_cost());
+        match work.ending {
+            Ending::Interrupted => return Err(Stop::Interrupted),
+            Ending::OutOfMoney => {
+                self.budget.close();
+                attempt.end(Status::Skipped, OUT_OF_MONEY);
+                return Ok(());
+            }
+            _ => drop(grant),
+        }
+
+        let store = trial.store.repository.clone();
+        let collect = move || {
+            let end = copy.checkout.snapshot()?;
+            drop(copy);
+            Ok((store.entries(&start, &end)?, store.patch(&start, &end, &[])?))
+        };
+        let (change, patch) = blocking(collect).await?;
+        attempt.patch = patch.map(|patch| self.lab.redact(&patch));
+        decide(attempt, &trial, &change).await?;
+        let has_crashed = |why: &str| matches!(kind, Kind::Command(_)) && change.is_empty() && why.contains("exited");
+        match work.ending {
+            Ending::Outage(why) if !attempt.passed => attempt.outage(why),
+            // Other agents exit in this way when their provider is down.
+            Ending::Early(why) if !attempt.passed && has_crashed(&why) => {
+                attempt.outage(format!("{why} and changed nothing"))
+            }
+            Ending::Early(why) | Ending::Outage(why) if attempt.reason.is_empty() => attempt.reason = why,
+            Ending::Early(why) => attempt.reason = format!("{}; {why}", attempt.reason),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Attempt {
+    fn outage(&mut self, reason: String) {
+        self.outage = true;
+        self.end(Status::Broken, reason);
+    }
+}
+
+async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, change: &[Entry]) -> Result<(), Stop> {
+    if !trial.task.judge_commands.is_empty() {
+        let copy = trial.copy_with(change.to_vec()).await?;
+        for command in &trial.task.judge_commands {
+            let ran = trial.check(&copy, command).await?;
+            attempt.output += &format!("`{command}` {}\n{}\n", ran.ending(), tail(&ran.output, OUTPUT_BYTES));
+        }
+    }
+    let Some(check) = &trial.task.check else {
+        attempt.end(Status::Unchecked, "");
+        return Ok(());
+    };
+    let (copy, ignored) = trial.stage(change).await?;
+    let ran = trial.check(&copy, check).await?;
+    drop(copy);
+    attempt.ignored = ignored;
+    attempt.output += tail(&ran.output, OUTPUT_BYTES);
+    if let Some(complaint) = ran.missing_tool(check) {
+        // It is the machine's fault only if the contestant's change had no part in it.
+        let (untouched, _) = trial.stage(&[]).await?;
+        if trial.check(&untouched, check).await?.missing_tool(check).is_some() {
+            return Err(Stop::Broken(format!("the check cannot run: {complaint}")));
+        }
+    }
+    match ran.passed() {
+        true => attempt.end(Status::Passed, ""),
+        false => attempt.end(Status::Failed, format!("the check {}", ran.ending())),
+    }
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! Telling whether a task or a contestant is still what it was.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+const SCRIPT_ENDINGS: [&str; 13] =
+    ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "toml", "yaml", "yml", "md"];
+
+pub(crate) fn digest(value: &impl Serialize) -> String {
+    format!("{:.24x}", Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
+}
+
+/// For a file that is too large to read each time.
+pub(crate) fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let found = fs::metadata(path).ok()?;
+    Some((found.len(), found.modified().ok()?))
+}
+
+pub(crate) fn contents(paths: impl IntoIterator<Item = PathBuf>) -> Vec<String> {
+    paths.into_iter().map(|path| format!("{:x}", Sha256::digest(fs::read(path).unwrap_or_default()))).collect()
+}
+
+/// The words of a shell command, roughly.
+pub(crate) fn words(command: &str) -> impl Iterator<Item = &str> {
+    command.split(|c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c)).filter(|word| !word.is_empty())
+}
+
+/// The scripts and settings that a command names by absolute path.
+pub(crate) fn named_files(command: &str) -> Vec<PathBuf> {
+    let is_script =
+        |path: &PathBuf| path.extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known));
+    let quoted = command.split(['"', '\'']);
+    words(command)
+        .chain(quoted)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute() && is_script(path) && path.is_file())
+        .collect()
+}

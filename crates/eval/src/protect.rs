@@ -1,0 +1,137 @@
+//! Which edits are to the tests, or to how they are run. A contestant's never count.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::{
+    Stop, Task,
+    fingerprint::words,
+    git::{Entry, Repository},
+};
+
+/// Files that only set up a test runner, or that an interpreter runs as it starts.
+const SETTINGS: [&str; 14] = [
+    "conftest.py",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "tox.ini",
+    "noxfile.py",
+    "sitecustomize.py",
+    "usercustomize.py",
+    "entry_points.txt",
+    "nextest.toml",
+    "bunfig.toml",
+    ".npmrc",
+    ".rspec",
+];
+const SETTINGS_STARTS: [&str; 9] = [
+    "jest.config.",
+    "jest.setup.",
+    "vitest.",
+    ".mocharc",
+    "ava.config.",
+    "karma.conf.",
+    "playwright.config.",
+    "phpunit.xml",
+    "spec_helper.",
+];
+/// `python -m` finds a module in the project before the real runner.
+const RUNNERS: [&str; 5] = ["pytest", "_pytest", "pluggy", "unittest", "doctest"];
+const CHECKING_WORDS: [&str; 5] = ["test", "tests", "runtests", "check", "verify"];
+
+/// Splits a change into what is checked, and the paths of the edits that are left out.
+pub(crate) fn admit(store: &Repository, task: &Task, change: &[Entry]) -> Result<(Vec<Entry>, Vec<String>), Stop> {
+    let (mut kept, mut ignored, check) = (Vec::new(), Vec::new(), task.check.as_deref().unwrap_or_default());
+    for entry in change {
+        let path = entry.name();
+        let is_editable =
+            task.editable.iter().any(|editable| Path::new(&path).starts_with(editable.trim_start_matches("./")));
+        let is_named = [check, &task.prompt].iter().any(|text| text.contains(file_name(&path)));
+        let is_asked_for = !task.has_hidden_tests() && entry.before.is_none() && is_named && !is_setting(&path);
+        if is_editable || is_asked_for || !is_test_edit(store, entry, check)? {
+            kept.push(entry.clone());
+        } else {
+            ignored.push(path);
+        }
+    }
+    Ok((kept, ignored))
+}
+
+pub(crate) fn is_test_edit(repository: &Repository, entry: &Entry, check: &str) -> Result<bool, Stop> {
+    let path = entry.name();
+    let name = file_name(&path);
+    let top = path.trim_start_matches("src/").split('/').next().unwrap_or_default().trim_end_matches(".py");
+    let shadows_runner = entry.before.is_none() && RUNNERS.contains(&top);
+    let is_check_script = entry.before.is_some()
+        && words(check).any(|word| word.trim_start_matches("./") == path)
+        && name.split(['.', '_', '-']).any(|word| CHECKING_WORDS.contains(&word));
+    if is_test(&path) || is_setting(&path) || shadows_runner || is_check_script {
+        return Ok(true);
+    }
+    let Some(part) = test_part(name) else { return Ok(false) };
+    let read = |blob: Option<&String>| {
+        let bytes = blob.map(|id| repository.blob(id)).transpose()?.unwrap_or_default();
+        Ok::<_, Stop>(part(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')))
+    };
+    Ok(read(entry.before.as_ref())? != read(entry.after.as_ref().map(|(_, id)| id))?)
+}
+
+pub(crate) fn is_test(path: &str) -> bool {
+    let is_plain_test = file_name(path).starts_with("test.") && consort::finder::is_source(path);
+    // The trailing name lets a link or a file that stands in for a folder of tests count too.
+    is_plain_test || path.ends_with(".snap") || [path, &format!("{path}/_")].into_iter().any(consort::finder::is_test)
+}
+
+fn is_setting(path: &str) -> bool {
+    let name = file_name(path);
+    SETTINGS.contains(&name)
+        || SETTINGS_STARTS.iter().any(|start| name.starts_with(start))
+        || path.contains(".cargo/config")
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// For a file that describes the project too, picks out what it says about tests.
+fn test_part(name: &str) -> Option<fn(&str) -> Vec<Value>> {
+    Some(match name {
+        "pyproject.toml" => |text| in_toml(text, &["/tool/pytest", "/tool/tox", "/project/entry-points/pytest11"]),
+        "Cargo.toml" => |text| {
+            let targets = ["/test", "/lib/test", "/lib/doctest", "/lib/harness", "/package/autotests"];
+            in_toml(text, &[&targets[..], &["/workspace/default-members", "/workspace/exclude"]].concat())
+        },
+        "package.json" => |text| {
+            let package: Value = serde_json::from_str(text).unwrap_or_default();
+            let scripts =
+                package["scripts"].as_object().into_iter().flatten().filter(|(name, _)| name.contains("test"));
+            let runners = ["jest", "mocha", "ava", "tap"].into_iter().filter_map(|name| package.get(name));
+            scripts.map(|(_, script)| script).chain(runners).cloned().collect()
+        },
+        "setup.cfg" => |text| blocks(text, |line| line.starts_with('['), |line| line.contains("pytest")),
+        "Makefile" | "makefile" | "GNUmakefile" => |text| {
+            let is_test_rule =
+                |line: &str| ["test", "check", ".IGNORE", "SHELL"].iter().any(|start| line.starts_with(start));
+            blocks(text, |line| !line.starts_with('\t'), is_test_rule)
+        },
+        _ => return None,
+    })
+}
+
+fn in_toml(text: &str, pointers: &[&str]) -> Vec<Value> {
+    let document: Value = toml::from_str(text).unwrap_or_default();
+    pointers.iter().filter_map(|pointer| document.pointer(pointer)).cloned().collect()
+}
+
+/// The lines of the blocks whose first line is `wanted`.
+fn blocks(text: &str, opens: fn(&str) -> bool, wanted: fn(&str) -> bool) -> Vec<Value> {
+    let mut is_inside = false;
+    let keep = |line: &&str| {
+        is_inside = if opens(line) { wanted(line) } else { is_inside };
+        is_inside
+    };
+    text.lines().filter(|line| !line.trim().is_empty()).filter(keep).map(Value::from).collect()
+}

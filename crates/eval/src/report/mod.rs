@@ -1,0 +1,153 @@
+//! What a run's attempts add up to.
+
+mod page;
+mod plot;
+mod tables;
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+pub use tables::Table;
+
+use crate::{Attempt, Mean, Paired, Rate, Status};
+
+/// The attempts and their statistics. As JSON, it is what `--json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// Every attempt that was planned.
+    pub results: Vec<Attempt>,
+    /// Each contestant's totals.
+    pub contestants: Vec<Standing>,
+    /// Every contestant against each one before it.
+    pub comparisons: Vec<Comparison>,
+    /// USD of known price, with judges and with attempts that were later made again.
+    pub spent: f64,
+    /// The results file.
+    pub file: String,
+}
+
+/// One contestant's totals.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    /// The contestant.
+    pub name: String,
+    /// Attempts that passed.
+    pub passed: usize,
+    /// Attempts that failed.
+    pub failed: usize,
+    /// Attempts whose set-up or provider was at fault.
+    pub broken: usize,
+    /// Attempts at tasks without a check.
+    pub unchecked: usize,
+    /// Attempts that are still to be made.
+    pub skipped: usize,
+    /// `None` if no attempt passed or failed.
+    pub pass_rate: Option<Rate>,
+    /// USD for an attempt that was neither broken nor skipped. `None` if the cost of any is unknown.
+    pub mean_cost: Option<f64>,
+    /// The contestant's time for such an attempt.
+    pub mean_seconds: Option<f64>,
+    /// The judges' overall score, over tasks.
+    pub judged: Option<Mean>,
+}
+
+/// A contestant less a baseline, on the tasks that both have a result for.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    /// Whose results are taken from.
+    pub contestant: String,
+    /// Whose are subtracted.
+    pub baseline: String,
+    /// In pass rate.
+    pub pass_rate: Option<Paired>,
+    /// In the judges' overall score.
+    pub judged: Option<Mean>,
+}
+
+type Measure = fn(&Attempt) -> Option<f64>;
+
+const PASSING: Measure = |attempt| match attempt.status {
+    Status::Passed => Some(1.0),
+    Status::Failed => Some(0.0),
+    _ => None,
+};
+const OVERALL: Measure = |attempt| Some(attempt.judging.as_ref()?.scores?.overall);
+
+/// A contestant's mean for each task that has one.
+fn by_task<'a>(results: &'a [Attempt], name: &str, measure: Measure) -> BTreeMap<&'a str, f64> {
+    let mut values = BTreeMap::<_, Vec<f64>>::new();
+    for attempt in results.iter().filter(|attempt| attempt.contestant == name) {
+        values.entry(attempt.id.as_str()).or_default().extend(measure(attempt));
+    }
+    values.into_iter().filter_map(|(id, values)| Some((id, Mean::of(&values)?.value))).collect()
+}
+
+fn in_order<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = HashSet::new();
+    names.filter(|name| seen.insert(*name)).collect()
+}
+
+impl Standing {
+    fn of(results: &[Attempt], name: &str) -> Self {
+        let own = || results.iter().filter(|attempt| attempt.contestant == name);
+        let count = |status| own().filter(|attempt| attempt.status == status).count();
+        let mean = |measure: Measure| {
+            let values: Option<Vec<_>> = own().filter(|attempt| attempt.status.is_final()).map(measure).collect();
+            Some(Mean::of(&values?)?.value)
+        };
+        let scores = |measure| by_task(results, name, measure).into_values().collect::<Vec<_>>();
+        Self {
+            name: name.to_owned(),
+            passed: count(Status::Passed),
+            failed: count(Status::Failed),
+            broken: count(Status::Broken),
+            unchecked: count(Status::Unchecked),
+            skipped: count(Status::Skipped),
+            pass_rate: Rate::of(&scores(PASSING)),
+            mean_cost: mean(|attempt| attempt.cost),
+            mean_seconds: mean(|attempt| Some(attempt.seconds)),
+            judged: Mean::of(&scores(OVERALL)),
+        }
+    }
+}
+
+impl Comparison {
+    fn of(results: &[Attempt], contestant: &str, baseline: &str) -> Self {
+        let differences = |measure| {
+            let [own, other] = [contestant, baseline].map(|name| by_task(results, name, measure));
+            own.iter().filter_map(|(id, score)| Some(score - other.get(id)?)).collect::<Vec<_>>()
+        };
+        let (pass_rate, judged) = (Paired::of(&differences(PASSING)), Mean::of(&differences(OVERALL)));
+        Self { contestant: contestant.to_owned(), baseline: baseline.to_owned(), pass_rate, judged }
+    }
+}
+
+impl Report {
+    /// Contestants and tasks keep the order in which they first appear.
+    pub fn new(results: Vec<Attempt>) -> Self {
+        let names = in_order(results.iter().map(|attempt| attempt.contestant.as_str()));
+        let contestants = names.iter().map(|name| Standing::of(&results, name)).collect();
+        let pairs = (0..names.len()).flat_map(|first| (first + 1..names.len()).map(move |later| (later, first)));
+        let comparisons = pairs.map(|(later, first)| Comparison::of(&results, names[later], names[first])).collect();
+        let spent = results.iter().map(Attempt::known_cost).sum();
+        Self { results, contestants, comparisons, spent, file: String::new() }
+    }
+
+    /// Whether running again could add nothing but the results of mended tasks.
+    pub fn is_finished(&self) -> bool {
+        let lacks_scores = |attempt: &Attempt| attempt.judging.as_ref().is_some_and(|judging| judging.scores.is_none());
+        !self.results.iter().any(|attempt| attempt.status == Status::Skipped || attempt.outage || lacks_scores(attempt))
+    }
+
+    /// A contestant's first attempts, as the lines of SWE-bench's predictions file.
+    pub fn predictions(&self, contestant: &str) -> Vec<Value> {
+        let is_wanted =
+            |attempt: &&Attempt| attempt.contestant == contestant && attempt.repeat == 1 && attempt.status.is_final();
+        let line = |attempt: &Attempt| json!({ "instance_id": attempt.id, "model_name_or_path": contestant, "model_patch": attempt.patch.as_deref().unwrap_or_default() });
+        self.results.iter().filter(is_wanted).map(line).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! The report as one HTML file. It has no script, and loads nothing.
+
+use std::{collections::HashMap, fmt::Write};
+
+use super::{
+    Report, Table, in_order,
+    plot::plot,
+    tables::{dollars, duration},
+};
+use crate::{Attempt, Status};
+
+const STYLE: &str = include_str!("page.css");
+/// The JSON report has the whole of a longer patch.
+const SHOWN_BYTES: usize = 20_000;
+
+/// Text that is safe between tags and in a quoted attribute.
+pub(super) fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+impl Report {
+    /// The whole page.
+    pub fn page(&self) -> String {
+        let mut tables = self.tables().into_iter().map(|table| section(&table));
+        let (rates, others) = (tables.next().unwrap_or_default(), tables.collect::<String>());
+        let (summary, plot, tasks) = (escape(&self.summary()), plot(&self.contestants), self.tasks());
+        format!(
+            r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>consort eval</title><style>{STYLE}</style></head>
+<body><main><h1>consort eval</h1><p>{summary}</p>
+{rates}
+{plot}
+{others}
+<section><h2>Tasks</h2>{tasks}</section>
+</main></body></html>
+"#
+        )
+    }
+
+    fn tasks(&self) -> String {
+        let mut attempts = HashMap::<&str, Vec<&Attempt>>::new();
+        self.results.iter().for_each(|attempt| attempts.entry(&attempt.id).or_default().push(attempt));
+        let task = |id: &str| {
+            let chip = |attempt: &&Attempt| format!("{} ", badge(attempt));
+            let chips: String = attempts[id].iter().map(chip).collect();
+            let details: String = attempts[id].iter().map(|attempt| details(attempt)).collect();
+            format!(
+                r#"<details class="task"><summary><b>{}</b> <span class="chips">{chips}</span></summary>{details}</details>"#,
+                escape(id)
+            )
+        };
+        in_order(self.results.iter().map(|attempt| attempt.id.as_str())).into_iter().map(task).collect()
+    }
+}
+
+fn section(Table { title, rows, note }: &Table) -> String {
+    let row = |(number, cells): (usize, &Vec<String>)| {
+        let cell = |(column, text): (usize, &String)| {
+            let tag = if number == 0 || column == 0 { "th" } else { "td" };
+            format!("<{tag}>{}</{tag}>", escape(text))
+        };
+        format!("<tr>{}</tr>", cells.iter().enumerate().map(cell).collect::<String>())
+    };
+    let rows: String = rows.iter().enumerate().map(row).collect();
+    format!(
+        r#"<section><h2>{title}</h2><div class="scroll" tabindex="0"><table>{rows}</table></div><p class="note">{note}</p></section>"#
+    )
+}
+
+/// The sign says what the colour says.
+fn badge(attempt: &Attempt) -> String {
+    let sign = match attempt.status {
+        Status::Passed => '✓',
+        Status::Failed => '✗',
+        Status::Broken => '!',
+        Status::Unchecked => '?',
+        Status::Skipped => '–',
+    };
+    format!(
+        r#"<span class="chip {0}" title="{0}">{sign} {1}</span>"#,
+        attempt.status.name(),
+        escape(&attempt.contestant)
+    )
+}
+
+fn details(attempt: &Attempt) -> String {
+    let mut facts = vec![attempt.status.name().to_owned(), duration(attempt.seconds)];
+    facts.push(attempt.cost.map_or_else(|| "cost unknown".to_owned(), dollars));
+    facts.extend(attempt.conversation_id.iter().map(|id| format!("conversation {id}")));
+    let mut html =
+        format!(r#"<article><h3>{} <span class="note">{}</span></h3>"#, badge(attempt), escape(&facts.join(" · ")));
+    let mut add = |title: &str, text: &str| {
+        let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+        let more = if shown.len() < text.len() { "\n… (--json has the rest)" } else { "" };
+        if !text.is_empty() {
+            let _ = write!(html, "<h4>{}</h4><pre>{}{more}</pre>", escape(title), escape(shown));
+        }
+    };
+    add("Reason", &attempt.reason);
+    add("Edits to tests, which were left out", &attempt.ignored.join("\n"));
+    add("Answer", &attempt.answer);
+    add("Change", attempt.patch.as_deref().unwrap_or_default());
+    add("Output", &attempt.output);
+    for verdict in attempt.judging.iter().flat_map(|judging| &judging.verdicts) {
+        let marks = verdict.scores.map_or_else(
+            || "No score.".to_owned(),
+            |it| format!("Overall {}, completion {}, quality {}.", it.overall, it.completion, it.quality),
+        );
+        add(&format!("Judge {}", verdict.judge), &format!("{marks}\n{}", verdict.reasons));
+    }
+    html + "</article>"
+}

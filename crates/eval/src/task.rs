@@ -1,0 +1,123 @@
+//! One piece of work, and what decides it.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+/// A request against one commit of a repository. It is written as one line of JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    /// Its name in results.
+    pub id: String,
+    /// A path or a URL.
+    pub repo: String,
+    /// Where the contestant starts.
+    pub commit: String,
+    /// All that the contestant is told.
+    pub prompt: String,
+    /// The command that must exit with 0. Only BuffBench and SWE-bench tasks may lack one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// Prepares each copy, before any change is made to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
+    /// Variables for `setup`, the contestant and `check`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Files and folders that count as the contestant's work, although they are named like tests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub editable: Vec<String>,
+    /// The hidden tests by path. `None` removes a file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tests: BTreeMap<String, Option<TestFile>>,
+    /// Hidden tests, as a patch.
+    #[serde(default, alias = "test_patch", skip_serializing_if = "Option::is_none")]
+    pub test_patch: Option<String>,
+    /// The true change, as a patch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    /// A commit that has the true change, for a task without `reference`.
+    #[serde(default, alias = "reference_commit", skip_serializing_if = "Option::is_none")]
+    pub reference_commit: Option<String>,
+    /// Files that judges read as they were at `commit`.
+    #[serde(default, alias = "judge_files", skip_serializing_if = "Vec::is_empty")]
+    pub judge_files: Vec<String>,
+    /// Commands whose output judges read. They decide nothing.
+    #[serde(default, alias = "judge_commands", skip_serializing_if = "Vec::is_empty")]
+    pub judge_commands: Vec<String>,
+}
+
+/// The content of a hidden test.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "each of `tests` must be a file's text, {\"base64\": ...} or null")]
+pub enum TestFile {
+    /// An ordinary file in UTF-8.
+    Text(String),
+    /// Any other.
+    Encoded {
+        /// Its bytes.
+        base64: String,
+        /// Whether it can be run.
+        #[serde(default)]
+        executable: bool,
+    },
+}
+
+impl TestFile {
+    pub(crate) fn new(bytes: Vec<u8>, executable: bool) -> Self {
+        match str::from_utf8(&bytes) {
+            Ok(text) if !executable => Self::Text(text.to_owned()),
+            _ => Self::Encoded { base64: BASE64_STANDARD.encode(bytes), executable },
+        }
+    }
+
+    /// Its bytes and git's mode for it.
+    pub(crate) fn content(&self) -> Result<(Vec<u8>, &'static str), String> {
+        match self {
+            Self::Text(text) => Ok((text.clone().into_bytes(), "100644")),
+            Self::Encoded { base64, executable } => {
+                let bytes = BASE64_STANDARD.decode(base64).map_err(|error| format!("bad base64: {error}"))?;
+                Ok((bytes, if *executable { "100755" } else { "100644" }))
+            }
+        }
+    }
+}
+
+impl Task {
+    pub(crate) fn has_hidden_tests(&self) -> bool {
+        !self.tests.is_empty() || self.test_patch.is_some()
+    }
+
+    /// Drops what is blank, and says what is wrong with the rest.
+    pub(crate) fn tidy(mut self) -> Result<Self, String> {
+        for (name, text) in [("id", &mut self.id), ("repo", &mut self.repo), ("commit", &mut self.commit)] {
+            *text = text.trim().to_owned();
+            if text.is_empty() || text.contains(char::is_control) {
+                return Err(format!("`{name}` must be one line of text"));
+            }
+        }
+        if self.prompt.trim().is_empty() {
+            return Err("`prompt` is empty".to_owned());
+        }
+        for text in [&mut self.check, &mut self.setup, &mut self.test_patch, &mut self.reference] {
+            text.take_if(|text| text.trim().is_empty());
+        }
+        for (path, file) in &self.tests {
+            let is_odd = |name: &str| matches!(name, "" | "." | "..") || name.eq_ignore_ascii_case(".git");
+            if path.split('/').any(is_odd) || path.contains(['\0', '\\']) {
+                return Err(format!("the test {path:?} must be a path from the repository's root, such as tests/a.py"));
+            }
+            file.iter()
+                .try_for_each(|file| file.content().map(drop))
+                .map_err(|why| format!("the test {path}: {why}"))?;
+        }
+        let is_bad =
+            |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        match self.env.iter().find(is_bad) {
+            Some((name, _)) => Err(format!("the variable {name:?} cannot be set")),
+            None => Ok(self),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The temporary folder of one run.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+const PREFIX: &str = "consort-eval-";
+/// Made once the folder is locked. A marked folder that is not locked was left by a kill.
+const MARK: &str = "in-use";
+
+/// A folder that is removed on drop.
+pub(crate) struct Folder(pub PathBuf);
+
+impl Folder {
+    pub fn new(parent: &Path, prefix: &str) -> io::Result<Self> {
+        let made =
+            tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+        made.keep().canonicalize().map(Self)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.0).is_err() {
+            // Some package managers make their folders read-only.
+            unlock(&self.0);
+            let _ = fs::remove_dir_all(&self.0);
+        }
+    }
+}
+
+fn unlock(folder: &Path) {
+    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+}
+
+/// Has a slot for each attempt that runs at one time, so that the others can be hidden from it by name.
+pub(crate) struct Workspace {
+    pub folder: Folder,
+    pub slots: Vec<PathBuf>,
+    _lock: File,
+}
+
+impl Workspace {
+    pub fn new(temporary: &Path, slots: usize) -> io::Result<Self> {
+        remove_abandoned(temporary);
+        let folder = Folder::new(temporary, PREFIX)?;
+        let lock = File::open(&folder.0)?;
+        lock.lock()?;
+        File::create(folder.0.join(MARK))?;
+        let slots: Vec<_> = (0..slots).map(|slot| folder.0.join(slot.to_string())).collect();
+        slots.iter().try_for_each(fs::create_dir)?;
+        Ok(Self { folder, slots, _lock: lock })
+    }
+}
+
+fn remove_abandoned(temporary: &Path) {
+    for entry in fs::read_dir(temporary).into_iter().flatten().flatten() {
+        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && entry.path().join(MARK).exists();
+        if is_ours && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            drop(Folder(entry.path()));
+        }
+    }
+}
