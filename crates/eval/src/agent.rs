@@ -42,6 +42,8 @@ pub(crate) enum Ending {
     Done,
     /// It stopped early, of its own doing or at a limit that every contestant has.
     Early(String),
+    /// A command exited with an error, as other agents do when their provider is down.
+    Error(String),
     /// It could not do its best for reasons outside it, which may pass.
     Outage(String),
     /// The run's money ran out before the attempt's own.
@@ -111,7 +113,8 @@ impl Trial<'_> {
             Some(0) => Ending::Done,
             // EX_TEMPFAIL, and the shell's two for a program that cannot be started.
             Some(75 | 126 | 127) => Ending::Outage(format!("the command {}", ran.ending())),
-            _ => Ending::Early(format!("the command {}", ran.ending())),
+            Some(_) => Ending::Error(format!("the command {}", ran.ending())),
+            None => Ending::Early(format!("the command {}", ran.ending())),
         };
         let cost = fs::read_to_string(cost).ok().and_then(|text| text.trim().parse::<f64>().ok());
         Ok(Work { ending, answer: ran.output, cost: cost.filter(|cost| (0.0..1e9).contains(cost)), ..Work::default() })

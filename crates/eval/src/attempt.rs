@@ -185,16 +185,14 @@ impl Terms<'_> {
         let (change, patch) = blocking(collect).await?;
         attempt.patch = patch.map(|patch| self.lab.redact(&patch));
         decide(attempt, &trial, &change).await?;
-        let has_crashed = |why: &str| matches!(kind, Kind::Command(_)) && change.is_empty() && why.contains("exited");
         match work.ending {
             Ending::Outage(why) if !attempt.passed => attempt.outage(why),
-            // Other agents exit in this way when their provider is down.
-            Ending::Early(why) if !attempt.passed && has_crashed(&why) => {
-                attempt.outage(format!("{why} and changed nothing"))
+            Ending::Error(why) if !attempt.passed && change.is_empty() => attempt.outage(format!("{why} and changed nothing")),
+            Ending::Early(why) | Ending::Error(why) | Ending::Outage(why) => {
+                attempt.reason += if attempt.reason.is_empty() { "" } else { "; " };
+                attempt.reason += &why;
             }
-            Ending::Early(why) | Ending::Outage(why) if attempt.reason.is_empty() => attempt.reason = why,
-            Ending::Early(why) => attempt.reason = format!("{}; {why}", attempt.reason),
-            _ => {}
+            Ending::Done | Ending::OutOfMoney | Ending::Interrupted => {}
         }
         Ok(())
     }

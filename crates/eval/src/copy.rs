@@ -18,7 +18,7 @@ use crate::{
 /// How many generations of earlier commits a copy has.
 const HISTORY: u32 = 100;
 /// What running a project leaves behind, whether or not it says so.
-const LITTER: &str = "__pycache__/\n*.pyc\n.pytest_cache/\nnode_modules/\n.DS_Store\n";
+const LITTER: &str = "__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.tox/\nsite-packages/\nnode_modules/\n.DS_Store\n";
 
 #[derive(Clone)]
 pub(crate) struct Store {

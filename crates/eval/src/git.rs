@@ -97,8 +97,10 @@ impl Repository {
             return Ok(Some(text));
         }
         // JSON cannot hold other encodings, but it can hold git's form for binary files.
-        let as_binary = self.git().env("GIT_CONFIG_PARAMETERS", "'core.bigFileThreshold=1'");
-        Ok(within_limit(as_binary)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        let attributes = tempfile::NamedTempFile::new()?;
+        std::fs::write(&attributes, "* -diff\n")?;
+        let as_binary = self.git().env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "core.attributesFile");
+        Ok(within_limit(as_binary.env("GIT_CONFIG_VALUE_0", attributes.path()))?.and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use consort::{Client, Error, Mode};
-use consort_exec::Shell;
+use consort_exec::{Shell, Unsupported};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Progress, git::Env, workspace::Workspace};
@@ -59,11 +59,13 @@ impl Lab {
         let variables = without_leads(client.command_env().iter().cloned());
         let temporary = variables.get(OsStr::new("TMPDIR")).map(PathBuf::from).filter(|folder| folder.is_absolute());
         let (temporary, env) = (temporary.unwrap_or_else(|| "/tmp".into()), Env::from_iter(variables));
+        // Before the workspace is made, since that removes the folders in which they run.
         shell(client, env.to_vec(), &temporary, &temporary).reap_orphans().await;
         let workspace = Workspace::new(&temporary, slots)
             .map_err(|error| Error::Failed(format!("cannot make a folder in {}: {error}", temporary.display())))?;
-        let unconfined = |reason: &String| progress.say(&format!("note: checks run unconfined, because {reason}"));
-        let confined = client.permissions() != Mode::Full && client.sandbox_support().inspect_err(unconfined).is_ok();
+        let probe = shell(client, env.to_vec(), &workspace.folder.0, &workspace.folder.0);
+        let warn = |problem: &Unsupported| progress.say(&format!("note: checks run unconfined, because {problem}"));
+        let confined = client.permissions() != Mode::Full && probe.sandbox_support().inspect_err(warn).is_ok();
         let (client, cancel) = (client.clone(), cancel.clone());
         Ok(Self { client, env, workspace, confined, check_timeout, cancel, hidden: Vec::new() })
     }

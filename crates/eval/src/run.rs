@@ -103,7 +103,7 @@ pub async fn run(
         }
         Ok::<_, Error>(())
     };
-    join_all((0..slots).map(|slot| work(slot))).await.into_iter().collect::<Result<(), _>>()?;
+    join_all((0..slots).map(&work)).await.into_iter().collect::<Result<(), _>>()?;
 
     let mut results = run.results.into_inner();
     let report = results.report();

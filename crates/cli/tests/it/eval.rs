@@ -77,7 +77,7 @@ fn an_agent_cannot_read_the_repository_the_tasks_or_the_web() {
     let script = move |request: &Request| match request.step() {
         0 => read(&[&later]),
         1 => shell(&format!(
-            "python3 -c \"print(open('{later}').read())\"; grep -rh 'LATER[_]' ~ {later}; git log --all -p; ls calc.py"
+            "python3 -c \"print(open('{later}').read())\"; grep -rh 'LATER[_]' ~; git log --all -p; ls calc.py"
         )),
         2 => Reply::tool("read_url", json!({ "url": "https://example.invalid/fix" })),
         _ => Reply::say("Done."),
@@ -298,7 +298,7 @@ fn mistakes_are_refused_before_anything_runs() {
     for (flags, problem) in cases {
         assert_has!(eval(&world, flags).exited(2).stderr, problem);
     }
-    assert_has!(Ran::from(world.bare(&["eval", "run", &file]).output().unwrap()).exited(2).stderr, "ANTHROPIC_API_KEY");
+    assert_has!(Ran::from(world.bare(&["eval", "run", &file]).output().unwrap()).exited(2).stderr, "no model is chosen");
     assert_has!(world.run(&["eval", "make", "-o", &file]).exited(2).stderr, "exists");
     assert_has!(world.run(&["eval", "make"]).exited(1).stderr, "No commit made a task");
     assert!(world.provider.requests().is_empty());

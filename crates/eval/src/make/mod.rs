@@ -22,7 +22,7 @@ use crate::{
     ask::Oracle,
     blocking,
     budget::Budget,
-    git::Entry,
+    git::{Entry, Env},
     lab::Lab,
     origin::{Origin, Origins, is_url},
     run::next,
@@ -94,9 +94,8 @@ pub async fn make(
     let writer =
         settings.describe_usd.map(|usd| Ok::<_, Error>((Oracle::new(client, None)?, Budget::new(usd)))).transpose()?;
     let mut lab = Lab::new(client, settings.jobs.get(), settings.check_timeout, cancel, progress).await?;
-    let (origins, cwd, own) =
-        (Origins::new(lab.env.clone(), Vec::new(), client.folders()), client.root().to_owned(), settings.clone());
-    let env = lab.env.clone();
+    let (env, cwd, own) = (lab.env.clone(), client.root().to_owned(), settings.clone());
+    let origins = Origins::new(env.clone(), vec![cwd.clone()], client.folders());
     let history = blocking(move || History::read(origins, &env, &cwd, &own))
         .await
         .map_err(|stop| Error::Invalid(stop.to_string()))?;
@@ -124,7 +123,7 @@ pub async fn make(
             progress.advance(format!("commits; tasks: {} of {}", found.borrow().len(), settings.limit));
         }
     };
-    join_all((0..settings.jobs.get()).map(|slot| work(slot))).await;
+    join_all((0..settings.jobs.get()).map(&work)).await;
     let tasks = found.into_inner().into_values().take(settings.limit.get()).collect();
     Ok(Made { tasks, ..maker.made.into_inner() })
 }
@@ -139,7 +138,7 @@ struct History {
 }
 
 impl History {
-    fn read(mut origins: Origins, env: &crate::git::Env, cwd: &Path, settings: &MakeSettings) -> Result<Self, Stop> {
+    fn read(mut origins: Origins, env: &Env, cwd: &Path, settings: &MakeSettings) -> Result<Self, Stop> {
         let mut repo = settings.repo.clone();
         if !is_url(&repo) {
             let folder = cwd.join(repo.trim_start_matches("file://"));

@@ -24,7 +24,7 @@ pub(super) fn percent(share: f64) -> String {
 }
 
 pub(super) fn dollars(usd: f64) -> String {
-    format!("${:.*}", if usd > 0.0 && usd < 0.1 { 4 } else { 2 }, usd + 0.0)
+    format!("${:.*}", if usd > 0.0 && usd < 0.095 { 4 } else { 2 }, usd + 0.0)
 }
 
 pub(super) fn duration(seconds: f64) -> String {

@@ -99,7 +99,7 @@ async fn prompts_say_what_is_wanted_and_never_how() {
         ("Return age + 100 for elders", "elder", "age + 100", "Something in this project is wrong or missing."),
         ("Use max instead of min", "floor", "max(age, 18)", "Something in this project is wrong or missing."),
         ("Call bit_length for sizes", "size", "age.bit_length()", "Something in this project is wrong or missing."),
-        ("Fix #7: Add is_set, see https://example.invalid/pull/7", "is_set", "bool(age)", "Add is_set, see."),
+        ("Fix #7: Add is_set https://example.invalid/pull/7", "is_set", "bool(age)", "Add is_set."),
     ];
     for (message, name, body, _) in cases {
         commit(
