@@ -6,9 +6,8 @@ use consort_testkit::{Browser, Flavor, Provider, Reply, Repo};
 use serde_json::json;
 
 const AGENTS: usize = 1000;
-/// The lead reads this many files before it spawns, and each child reads three more.
+/// The lead reads this many files before it spawns, and each child reads a longer one.
 const FILES: usize = 20;
-const FILE_LINES: usize = 100;
 const RUNS: usize = 5;
 const HEIR: &str = "export default { id: 'heir', includeMessageHistory: true, toolNames: ['read_files'] }";
 const LEAD: &str =
@@ -21,14 +20,15 @@ fn main() {
         match (request.user_texts().concat().contains("Look closer."), request.tool_results().len()) {
             (false, results) if results < FILES => read(results),
             (false, FILES) => Reply::tool("spawn_agents", json!({ "agents": heirs })),
-            (true, results) if results < FILES + 3 => read(results),
+            (true, FILES) => read(FILES),
             _ => Reply::say("Done."),
         }
     });
     let (repo, home) =
         (Repo::plain(&[(".agents/heir.ts", HEIR), (".agents/lead.ts", LEAD)]), tempfile::tempdir().unwrap());
-    for file in 0..FILES + 3 {
-        let lines = (0..FILE_LINES).map(|line| format!("Line {line} of file {file} is about this long.\n"));
+    for file in 0..=FILES {
+        let lines = (0..if file < FILES { 20 } else { 200 })
+            .map(|line| format!("Line {line} of file {file} is about this long.\n"));
         repo.write(&format!("{file}.txt"), lines.collect::<String>());
     }
     let consort = |args: &[&str]| {

@@ -2,7 +2,10 @@
 
 use consort_journal::ConversationInfo;
 use consort_policy::{Mode, Policy, Redactor};
-use consort_protocol::{Message, Part, TurnStatus, timeline::Timeline};
+use consort_protocol::{
+    Message, Part, TurnStatus,
+    timeline::{State, Timeline},
+};
 use serde_json::Value;
 
 use crate::{Client, Error, session::RESTRICTIONS};
@@ -24,6 +27,13 @@ impl Client {
         let stopped = [TurnStatus::Failed, TurnStatus::Limit, TurnStatus::Interrupted];
         contents.owned_at_ms.take_if(|_| stopped.iter().any(|status| status.name() == conversation.status));
         let mut timeline = consort_engine::read_timeline(contents, RESTRICTIONS).map_err(Error::Failed)?;
+        // A root that fails is left open, so that it can be carried on.
+        let root = timeline.runs.iter_mut().rfind(|run| run.parent.is_none());
+        if let Some(root) =
+            root.filter(|root| root.state == State::Interrupted && conversation.status == TurnStatus::Failed.name())
+        {
+            root.state = State::Failed;
+        }
         Censor(self.strictest_redactor(&conversation)?).timeline(&mut timeline);
         Ok(Timeline { id: conversation.id, ..timeline })
     }

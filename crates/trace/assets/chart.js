@@ -4,12 +4,13 @@ import { data, find, hasChildren, lengthOf, runsOf, spansOfLane, spawners, steps
 import { amount, duration, fill, make, money } from "./format.js";
 import { changes, matches, view } from "./view.js";
 
-/** @import {Span, Stretch} from "./data.js" */
+/** @import {Span, Step, Stretch} from "./data.js" */
 
-const TRACK_PX = 20;
+const BAR_PX = 18;
+const TRACK_PX = 22;
 /** An agent with more tracks than this gets thin ones below its first. */
 const MOST_FULL_TRACKS = 4;
-const LANE_PADDING_PX = 4;
+const LANE_PADDING_PX = 3;
 const THINNEST_BAR_PX = 2;
 const NARROWEST_CAPTION_PX = 34;
 const TICK_SPACING_PX = 90;
@@ -62,17 +63,32 @@ function sieve() {
 const captionOf = ({ kind, name, subject }) =>
   kind === "model" ? name.slice(name.lastIndexOf("/") + 1) : `${name} ${subject ?? ""}`;
 
-/** @param {number} index @param {number} height of the lane's tracks after the first */
-function drawSpan(index, height) {
+/** Where the bars of a track lie in their lane. @param {number} lane @param {number} track */
+function bandOf(lane, track) {
+  if (track === 0) return { top: LANE_PADDING_PX, height: BAR_PX };
+  const pitch = trackHeight(lane);
+  const height = pitch === TRACK_PX ? BAR_PX : Math.max(pitch - 2, 1);
+  return { top: LANE_PADDING_PX + TRACK_PX + (track - 1) * pitch, height };
+}
+
+/** @param {number} lane @param {Step} step */
+function underline(lane, step) {
+  const { top, height } = bandOf(lane, data.spans[step.span ?? -1]?.track ?? 0);
+  const line = make("div", "critical");
+  line.style.top = `${top + height + 1}px`;
+  return place(line, step);
+}
+
+/** @param {number} lane @param {number} index */
+function drawSpan(lane, index) {
   const span = data.spans[index];
   const bar = make("div", `bar ${spawners.has(index) ? "spawn" : span.kind} ${span.state}`);
-  const own = span.track === 0 ? TRACK_PX : height;
+  const { top, height } = bandOf(lane, span.track);
   bar.classList.toggle("chosen", index === view.span);
   bar.classList.toggle("found", view.query !== "" && (matches(span.name) || matches(span.subject)));
   bar.dataset.span = String(index);
-  bar.style.top = `${LANE_PADDING_PX + (span.track === 0 ? 0 : TRACK_PX + (span.track - 1) * height)}px`;
-  bar.style.height = `${own > 4 ? own - 2 : Math.max(own, 1)}px`;
-  return place(bar, span, own === TRACK_PX ? captionOf(span) : "");
+  Object.assign(bar.style, { top: `${top}px`, height: `${height}px` });
+  return place(bar, span, height === BAR_PX ? captionOf(span) : "");
 }
 
 /** @param {number} lane */
@@ -106,8 +122,8 @@ function drawLane(row) {
   const steps = stepsOfLane[lane].filter((step) => isNewStep(step));
   const plot = fill(make("div", "plot"), [
     ...runs.map((run) => place(make("div", "run"), run)),
-    ...spans.map((span) => drawSpan(span, trackHeight(lane))),
-    ...steps.map((step) => place(make("div", "critical"), step)),
+    ...spans.map((span) => drawSpan(lane, span)),
+    ...steps.map((step) => underline(lane, step)),
   ]);
   const element = make("div", lane === view.lane ? "row lane chosen" : "row lane", drawLabel(lane), plot);
   element.dataset.lane = String(lane);
@@ -142,8 +158,10 @@ function rule(classes, time, label) {
 function drawHead() {
   const gaps = data.gaps.slice(1).filter(({ at, length }) => length >= NOTABLE_GAP_MS && inSight({ start: at, end: at }));
   const times = ticks();
-  let taken = -Infinity;
-  const labelled = gaps.filter(({ at }) => xOf(at) - taken > TICK_SPACING_PX * 1.2 && (taken = xOf(at)) >= 0);
+  const labelled = gaps.slice(0, 0);
+  for (const gap of gaps) {
+    if (xOf(gap.at) - xOf(labelled.at(-1)?.at ?? -Infinity) > TICK_SPACING_PX * 1.2) labelled.push(gap);
+  }
   const isClear = (/** @type {number} */ time) => labelled.every(({ at }) => Math.abs(xOf(at) - xOf(time) - 24) > 76);
   fill(axis, [
     ...times.map(({ at, label }) => rule("tick", at, isClear(at) && xOf(at) < plotWidth - 40 ? label : "")),
@@ -161,8 +179,10 @@ function drawHead() {
   const isNewStep = sieve();
   const steps = data.path.flatMap((step, index) => {
     if (!isNewStep(step)) return [];
-    const kind = step.span === null ? "own" : data.spans[step.span].kind;
-    const bar = place(make("div", `bar ${kind}`), step, data.lanes[data.runs[step.run].lane].agent);
+    const span = data.spans[step.span ?? -1];
+    const { agent } = data.lanes[data.runs[step.run].lane];
+    const caption = span && span.kind !== "model" ? `${agent}: ${span.name}` : agent;
+    const bar = place(make("div", `bar ${span?.kind ?? "own"}`), step, caption);
     bar.dataset.step = String(index);
     return [bar];
   });

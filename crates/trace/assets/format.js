@@ -41,9 +41,14 @@ export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 59_950) return `${(ms / 1000).toFixed(ms < 9995 ? 2 : 1)} s`;
   const [seconds, minutes, hours] = [1000, 60_000, 3_600_000].map((unit) => Math.round(ms / unit));
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
-  if (minutes < 1440) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
-  return `${Math.floor(hours / 24)} d ${hours % 24} h`;
+  if (seconds < 3600) return inTwoUnits(seconds, 60, "min", "s");
+  return minutes < 1440 ? inTwoUnits(minutes, 60, "h", "min") : inTwoUnits(hours, 24, "d", "h");
+}
+
+/** @param {number} count of the small unit @param {number} ratio @param {string} large @param {string} small */
+function inTwoUnits(count, ratio, large, small) {
+  const whole = Math.floor(count / ratio);
+  return count % ratio === 0 || whole >= 20 ? `${Math.round(count / ratio)} ${large}` : `${whole} ${large} ${count % ratio} ${small}`;
 }
 
 /** @param {number} count */

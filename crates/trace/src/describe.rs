@@ -20,9 +20,10 @@ pub(crate) fn name(span: &Span) -> &str {
     }
 }
 
-/// A tool call's input in a few words.
+/// A tool call's input in a few words or, for a patch, its files.
 pub(crate) fn subject(timeline: &Timeline, span: &Span) -> String {
-    call_of(timeline, span).map(|call| one_line(&gist(&call.input))).unwrap_or_default()
+    let patched = value_of(timeline, span).and_then(|value| value.get("applied"));
+    patched.or(call_of(timeline, span).map(|call| &call.input)).map(|about| one_line(&gist(about))).unwrap_or_default()
 }
 
 pub(crate) fn one_line(text: &str) -> String {
@@ -33,9 +34,7 @@ pub(crate) fn one_line(text: &str) -> String {
 
 /// The change that a tool call made or proposed.
 pub(crate) fn diff<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a str> {
-    let result = timeline.messages.get(&span.result?).filter(|result| !result.is_error)?;
-    let Part::Json { value } = result.content.first()? else { return None };
-    let input = &call_of(timeline, span)?.input;
+    let (input, value) = (&call_of(timeline, span)?.input, value_of(timeline, span)?);
     // A patch's result only lists the files.
     let patch = [&input["patch"], &input["input"], &input["operation"]["diff"]];
     let patch = patch.into_iter().filter(|_| span.name == "apply_patch");
@@ -44,6 +43,12 @@ pub(crate) fn diff<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a str> {
         .chain(patch)
         .find_map(Value::as_str)
         .filter(|diff| !diff.is_empty())
+}
+
+/// The result of a call that succeeded.
+fn value_of<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a Value> {
+    let result = timeline.messages.get(&span.result?).filter(|result| !result.is_error)?;
+    if let Part::Json { value } = result.content.first()? { Some(value) } else { None }
 }
 
 fn call_of<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a ToolCall> {

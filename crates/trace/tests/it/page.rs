@@ -1,6 +1,6 @@
 //! The page in Chromium.
 
-use consort_protocol::{Usage, timeline::Kind};
+use consort_protocol::{Message, Part, Role, ToolCall, Usage, timeline::Kind};
 use consort_testkit::Browser;
 use serde_json::{Value, json};
 
@@ -112,12 +112,36 @@ fn turns_that_are_days_apart_share_the_width() {
 
     with_page(&sketch, |browser| {
         assert_eq!(extent(browser, r#"[data-span="1"]"#), json!([33, 67]));
-        assert_eq!(all(browser, ".idle"), json!(["2 h 0 min idle", "3 d 0 h idle"]));
+        assert_eq!(all(browser, ".idle"), json!(["2 h idle", "3 d idle"]));
         browser.click(r#"[data-span="1"]"#);
         assert_eq!(all(browser, "#detail .passage"), json!(["Reply of Later."]));
         browser.keep_screenshot("trace-turns");
         browser.click(r#"[data-turn="1"]"#);
         assert_eq!(extent(browser, r#"[data-span="1"]"#), json!([3, 97]));
+    });
+}
+
+#[test]
+fn a_patch_is_an_edit_of_its_files_unless_it_failed() {
+    let mut sketch = Sketch::default();
+    let main = sketch.turn("Patch.", 0..200);
+    let patch = "*** Begin Patch\n*** Update File: a.py\n@@\n-old\n+new\n*** Add File: b.py\n+more\n*** End Patch";
+    let call = ToolCall { tool_name: "apply_patch".into(), input: json!({ "patch": patch }), ..ToolCall::default() };
+    let value = json!({ "applied": [{ "file": "a.py" }, { "file": "b.py" }] });
+    for (time, is_error) in [(0..100, true), (100..200, false)] {
+        let (span, [reply, result]) =
+            (sketch.tool(main, "apply_patch", time), ["", ""].map(|text| sketch.say(main, text)));
+        let content = vec![Part::Json { value: value.clone() }];
+        sketch.0.messages.insert(result, Message { role: Role::Tool, content, is_error, ..Message::default() });
+        sketch.0.messages.get_mut(&reply).unwrap().content = vec![Part::ToolCall(call.clone())];
+        let span = &mut sketch.0.spans[span];
+        (span.reply, span.call, span.result) = (Some(reply), Some(0), Some(result));
+    }
+
+    with_page(&sketch, |browser| {
+        assert_eq!(all(browser, "#changes td"), json!(["a.py, b.py", "main", "+2 −1"]));
+        browser.click("#changes .link");
+        assert_eq!(all(browser, "#detail .added"), json!(["+new", "+more"]));
     });
 }
 

@@ -92,7 +92,7 @@ fn a_run_is_a_tree_of_lanes_with_its_transcripts_and_diffs_a_click_away() {
     assert_has!(browser.text("#detail .call.chosen"), "read_files", "class App:");
     assert_has!(browser.text("#detail"), "Use it in the app", "The check belongs before routing.");
     ["Escape", "ArrowRight", "ArrowRight", "Enter"].into_iter().for_each(|key| browser.press(key));
-    browser.resize(1280, 640);
+    browser.resize(1280, 560);
     browser.keep_screenshot("trace-detail");
     browser.set_dark(true);
     browser.keep_screenshot("trace-dark");

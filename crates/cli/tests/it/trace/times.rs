@@ -73,6 +73,7 @@ fn a_call_that_waits_for_a_free_request_is_queued_and_one_that_is_refused_has_fa
     assert!(queued.end - queued.start >= LEAST_MS && queued.thread == calls[2].thread, "{queued:?}");
     assert!(calls[1].end <= queued.end && queued.end == calls[2].start);
     assert_eq!((calls[3].thread.as_str(), &calls[3].args["state"]), ("main", &json!("failed")));
+    assert_eq!(states(&world, "turn"), ["Turns failed"]);
 }
 
 #[test]
