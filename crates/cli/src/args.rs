@@ -4,7 +4,7 @@ use std::{
 };
 
 use clap::{Parser, ValueEnum};
-use consort::{LimitSettings, Mode, Options, Rule, WorkerSettings};
+use consort::{LimitSettings, Mode, Options, Recording, Rule, WorkerSettings};
 use serde_json::Value;
 
 use crate::commands::{
@@ -97,6 +97,21 @@ pub struct RunArgs {
     /// With stream-json, standard input takes commands: steer, cancel, answer and approve
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub input_format: InputFormat,
+    #[command(flatten)]
+    pub recording: RecordingArgs,
+}
+
+#[derive(clap::Args)]
+pub struct RecordingArgs {
+    /// Save the model's replies, without keys or secrets
+    #[arg(long, value_name = "FILE", help_heading = "Record and replay")]
+    record: Option<PathBuf>,
+    /// Run on saved replies, with no model, and fail where the run leaves them. -p with no prompt runs every saved turn
+    #[arg(long, value_name = "FILE", help_heading = "Record and replay")]
+    replay: Option<PathBuf>,
+    /// Compare only which tools ran and whether they failed
+    #[arg(long, requires = "replay", help_heading = "Record and replay")]
+    loose: bool,
 }
 
 #[derive(Clone, clap::Args)]
@@ -182,6 +197,19 @@ impl RootArgs {
             Lead::Plan => "base-plan",
         });
         self.agent.clone().or(lead.map(str::to_owned))
+    }
+}
+
+impl RecordingArgs {
+    /// `options`, with the recording that these name.
+    pub fn add_to(&self, options: Options) -> Result<Options, consort::Error> {
+        let replay = self.replay.as_ref().map(Recording::replay).transpose()?;
+        let recording = match (replay.map(|replay| if self.loose { replay.loosely() } else { replay }), &self.record) {
+            (Some(replay), Some(path)) => Some(replay.recording_to(path)?),
+            (None, Some(path)) => Some(Recording::record(path)?),
+            (replay, None) => replay,
+        };
+        Ok(Options { recording, ..options })
     }
 }
 

@@ -16,5 +16,9 @@ pub async fn run(options: Options, args: RunArgs) -> Result<ExitCode, Failure> {
         None if args.continue_latest => Resume::Latest,
         None => Resume::No,
     };
-    Ok(consort_tui::run(Launch { options, prompt, images: args.image, agent, resume }).await?)
+    let options = args.recording.add_to(options)?;
+    let recording = options.recording.clone();
+    let status = consort_tui::run(Launch { options, prompt, images: args.image, agent, resume, show: None }).await?;
+    // The transcript has just said why.
+    Ok(if recording.is_some_and(|recording| recording.departure().is_some()) { ExitCode::FAILURE } else { status })
 }

@@ -43,7 +43,7 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
     let options = args.setup.options()?;
     let client = || Client::new(options.clone());
     match args.command {
-        None if args.run.print => headless::run(&client()?, args.run).await,
+        None if args.run.print => headless::run(&Client::new(args.run.recording.add_to(options)?)?, args.run).await,
         None => interactive::run(options, args.run).await,
         Some(Subcommand::Agents(args)) => commands::agents(&client()?, args),
         Some(Subcommand::Find(args)) => commands::find(&client()?, args),

@@ -15,11 +15,11 @@ use consort_policy::{Mode, Rule};
 use consort_protocol::{Finish, TurnStatus, Usage, did_you_mean};
 
 use crate::{
-    Error, Folders, Options, Session, agents,
+    Error, Folders, Options, Recording, Session, agents,
     config::{Config, PermissionSettings},
     custom::{self, Catalog, Places},
     errand::Errand,
-    keys,
+    keys, recording,
     session::{HintRequest, IndexRequest},
     stored,
     surroundings::GitStateRequest,
@@ -96,7 +96,7 @@ impl Client {
 
     /// A client with some options changed, which shares this one's journal.
     ///
-    /// Unless `cwd`, `env`, `model`, `trust`, `deny`, `mcp_servers` or `skills_dir` change, it reads no file again and
+    /// Unless `cwd`, `env`, `model`, `trust`, `deny`, `recording`, `mcp_servers` or `skills_dir` change, it reads no file again and
     /// shares the connections too, so it is cheap enough to make for every run.
     pub fn with(&self, change: impl FnOnce(&mut Options)) -> Result<Self, Error> {
         let (own, mut options) = (&self.0, self.0.options.clone());
@@ -159,7 +159,7 @@ impl Client {
         let of_settings = Config { permissions: catalog.permissions.clone(), ..Config::default() };
         let config = user.overlaid(of_settings).overlaid(declared);
 
-        let models = Arc::new(Models::new(consort_models::Settings {
+        let models = Models::new(consort_models::Settings {
             env: env.clone(),
             keys: keys::load(&folders)?,
             base_urls: config.providers.iter().map(|(id, provider)| (id.clone(), provider.base_url.clone())).collect(),
@@ -168,7 +168,11 @@ impl Client {
             cache_dir: Some(folders.cache.join("models")),
             idle_timeout: config.models.idle_timeout_seconds.map(|seconds| Duration::from_secs(seconds.get())),
             max_retries: config.models.max_retries,
-        }));
+        });
+        let models = Arc::new(match options.recording.as_ref().and_then(Recording::stand_ins) {
+            Some(stand_ins) => models.standing_in(stand_ins),
+            None => models,
+        });
         let secrets = [models.secrets(), consort_web::secrets(&env)].concat();
         let is_key = |(name, value): &(OsString, OsString)| {
             KEY_VARIABLES.iter().chain(consort_web::KEY_VARIABLES).any(|key| name == key)
@@ -177,7 +181,7 @@ impl Client {
         let child_env: Vec<_> = options.env.clone().into_iter().filter(|variable| !is_key(variable)).collect();
         let undo = consort_undo::Store::new(consort_undo::Settings {
             env: child_env.clone(),
-            exclude: folders.private(),
+            exclude: [folders.private(), recording::files_in(options, project.root())].concat(),
             ..consort_undo::Settings::new(folders.undo(), project.root())
         });
         let web = consort_web::Settings {

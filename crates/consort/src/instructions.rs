@@ -25,6 +25,16 @@ pub(crate) fn load(project: &Project, folders: &Folders, options: &Options, hidd
     let mut collector = Collector::new(project, folders, hidden);
     of_user(folders).for_each(|path| collector.add(&path, true));
     options.user_knowledge_files.iter().for_each(|file| collector.add_given(file));
+    with_projects(collector, options)
+}
+
+/// As [`load`], without the user's own files.
+pub(crate) fn of_project(project: &Project, folders: &Folders, options: &Options, hidden: Hidden) -> String {
+    with_projects(Collector { home: None, ..Collector::new(project, folders, hidden) }, options)
+}
+
+fn with_projects(mut collector: Collector, options: &Options) -> String {
+    let Collector { project, hidden, .. } = collector;
     if let Some(given) = &options.knowledge_files {
         given.iter().for_each(|file| collector.add_given(file));
         return collector.take();

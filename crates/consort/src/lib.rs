@@ -28,6 +28,7 @@ mod folders;
 mod instructions;
 mod keys;
 mod options;
+mod recording;
 mod sdk;
 mod session;
 mod stored;
@@ -53,6 +54,7 @@ pub use custom::{AgentInfo, AgentReport, McpLogin, McpScope, McpServer, SlashCom
 pub use error::Error;
 pub use folders::Folders;
 pub use options::Options;
+pub use recording::{RecordedTurn, Recording};
 pub use sdk::{
     Agent, CallResult, ClientBuilder, CustomTool, Failure, Outcome, Request, Run, RunState, Steps, ToolOverride,
 };

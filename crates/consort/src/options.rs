@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
 use consort_engine::{AgentSpec, Extension, Tool};
 use consort_policy::{Mode, Rule};
 
-use crate::{Buffers, Error, LimitSettings, ToolOverride, WorkerSettings};
+use crate::{Buffers, Error, LimitSettings, Recording, ToolOverride, WorkerSettings};
 
 /// What a [`Client`](crate::Client) is made from. Whatever is set here beats the configuration files.
 #[derive(Clone, Default)]
@@ -49,6 +49,8 @@ pub struct Options {
     pub user_knowledge_files: BTreeMap<String, String>,
     /// One more folder of skills, each in `NAME/SKILL.md`. A relative path starts at the project's root.
     pub skills_dir: Option<PathBuf>,
+    /// Saves the model's replies, or takes them from a file in place of any model.
+    pub recording: Option<Recording>,
 }
 
 impl Options {
@@ -65,5 +67,6 @@ impl Options {
         (&self.cwd, &self.env, &self.model, self.trust) == (&other.cwd, &other.env, &other.model, other.trust)
             && (&self.mcp_servers, &self.skills_dir, denied(self))
                 == (&other.mcp_servers, &other.skills_dir, denied(other))
+            && self.recording.as_ref().map(Recording::identity) == other.recording.as_ref().map(Recording::identity)
     }
 }

@@ -3,7 +3,7 @@
 mod editor;
 mod hints;
 mod restrictions;
-mod scratch;
+pub(crate) mod scratch;
 mod user_shell;
 
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub(crate) use hints::{HintRequest, IndexRequest};
 pub(crate) use restrictions::Restrictions;
 pub(crate) use restrictions::STREAM as RESTRICTIONS;
 
-use crate::{Client, Error, agents, client::Setup, custom, surroundings::Surroundings, trust::Consent};
+use crate::{Client, Error, agents, client::Setup, custom, recording, surroundings::Surroundings, trust::Consent};
 
 /// An open conversation. No other session, in any process, can open it meanwhile.
 pub struct Session {
@@ -65,6 +65,11 @@ impl Session {
         let custom::Attached { mut tools, mut extensions, .. } =
             custom::attach(client, log.id(), &bench, log.agents() > 0);
         tools.extend(setup.tools.iter().cloned());
+        if let Some(deck) = recording::Deck::new(client, &log) {
+            deck.cover_outside_tools(&mut tools, &bench);
+            // First, so that hooks too run in the recorded order.
+            extensions.insert(0, deck);
+        }
         let team = team(client, &log, &bench, tools.clone()).await?;
         let own: [Arc<dyn Extension>; 3] =
             [user_shell.clone(), Arc::new(hints::Hints::new(client, bench.clone())), team.clone()];
@@ -248,14 +253,16 @@ impl Setup {
 
     pub(crate) fn policy_settings(&self, conversation: &str) -> Result<consort_policy::Settings, Error> {
         let (folders, permissions) = (&self.folders, &self.config.permissions);
+        let (mode, recordings) =
+            (permissions.mode.unwrap_or_default(), recording::files_in(&self.options, self.project.root()));
         Ok(consort_policy::Settings {
-            mode: permissions.mode.unwrap_or_default(),
+            mode,
             root: self.project.root().to_owned(),
             home: folders.home.clone(),
             scratch: scratch::folders(folders, conversation),
-            private: folders.private(),
+            deny: [permissions.deny.clone(), recording::denials(mode, &recordings)].concat(),
+            private: [folders.private(), recordings].concat(),
             allow: [permissions.allow.clone(), Consent::load(folders)?.allow].concat(),
-            deny: permissions.deny.clone(),
         })
     }
 }

@@ -19,11 +19,12 @@ use consort_undo::Direction;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use crate::{Client, instructions, trust::Consent};
+use crate::{Client, Recording, instructions, trust::Consent};
 
 const BRIEFING_TREE_TOKENS: usize = 500;
 /// How long a first request waits for `git status`.
 const GIT_PATIENCE: Duration = Duration::from_millis(12);
+const GIT_PATIENCE_OF_REPLAY: Duration = Duration::from_secs(60);
 const UNDONE_FILES: usize = 30;
 const DIFF_BYTES: usize = 80_000;
 
@@ -104,7 +105,12 @@ impl Environment for Surroundings {
 
     async fn briefing(&self, agent: &AgentId, fresh: bool) -> Briefing {
         let git = self.facts.git().filter(|_| agent.is_root()).map(|git| {
-            let patience = if git.is_large() { Duration::ZERO } else { GIT_PATIENCE };
+            let patience = match self.facts.client.options().recording.as_ref().is_some_and(Recording::is_replay) {
+                // A recorded reply comes at once, and may name a commit that has another hash here.
+                true => GIT_PATIENCE_OF_REPLAY,
+                false if git.is_large() => Duration::ZERO,
+                false => GIT_PATIENCE,
+            };
             let (policy, (reply, state)) = (self.facts.bench.policy.clone(), oneshot::channel());
             let request = GitStateRequest { git, policy, with_commits: fresh, reply };
             self.facts.client.0.errands.git_state.request(request, GitStateRequest::serve);

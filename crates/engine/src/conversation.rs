@@ -263,7 +263,9 @@ pub struct Control {
 impl Control {
     /// Never waits. A command that cannot be carried out gives an [`Event::Error`].
     pub fn send(&self, command: Command) {
-        if let Some(Err(message)) = self.tree.upgrade().map(|tree| obey(&tree, command)) {
+        let Some(tree) = self.tree.upgrade() else { return };
+        tree.tape.get().inspect(|tape| tape.commanded(&command));
+        if let Err(message) = obey(&tree, command) {
             self.reject(message);
         }
     }
@@ -303,7 +305,7 @@ impl Control {
     }
 }
 
-fn obey(tree: &Tree, command: Command) -> Result<(), String> {
+pub(crate) fn obey(tree: &Tree, command: Command) -> Result<(), String> {
     match command {
         Command::Steer { agent_id, text } => tree.steer(&agent_id.unwrap_or_else(AgentId::root), &text),
         Command::Cancel { agent_id: Some(id) } if !id.is_root() => {

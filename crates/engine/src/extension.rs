@@ -5,7 +5,7 @@ use consort_policy::Policy;
 use consort_protocol::{AgentId, Event, Prompt};
 use serde_json::Value;
 
-use crate::{AgentSpec, Context, Environment, Tool, ToolError, ToolOutput, Toolbox};
+use crate::{AgentSpec, Context, Environment, Tape, Tool, ToolError, ToolOutput, Toolbox, TurnStart};
 
 /// Takes part in a conversation at fixed points. Hooks, MCP and file hints are extensions.
 ///
@@ -15,6 +15,11 @@ pub trait Extension: Send + Sync {
     /// More tools for one run of an agent. They are part of its cached prefix, so their order and specs must be stable.
     async fn tools(&self, _agent: &AgentSpec) -> Offer {
         Offer::default()
+    }
+
+    /// What records or replays a turn, if this extension does. An error keeps the turn from starting.
+    async fn tape(&self, _turn: &TurnStart<'_>) -> Result<Option<Arc<dyn Tape>>, String> {
+        Ok(None)
     }
 
     /// Sees the user's prompt before a turn. It may return context for the model, or refuse the prompt.

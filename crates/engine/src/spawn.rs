@@ -129,7 +129,11 @@ impl Context {
 
     /// An id that no agent of the conversation has.
     pub fn name_agent(&self, kind: &str) -> AgentId {
-        self.frame.tree.shared.name_agent(kind)
+        let fresh = self.frame.tree.shared.name_agent(kind);
+        match self.frame.tape() {
+            Some(tape) => tape.name(self, kind, fresh),
+            None => fresh,
+        }
     }
 
     /// The type and set-up of an earlier child of this agent.
@@ -204,7 +208,7 @@ impl Context {
         if !exempt {
             tree.admit()?;
         }
-        let handle = parent.child(id.unwrap_or_else(|| shared.name_agent(&spec.definition.id)));
+        let handle = parent.child(id.unwrap_or_else(|| self.name_agent(&spec.definition.id)));
         tree.join(&handle, &spec.definition.id);
         let earlier = match earlier {
             Some(run) => Some(Agent::wind_up(tree, &handle, run).await),

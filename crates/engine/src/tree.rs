@@ -11,7 +11,7 @@ use consort_protocol::{AgentId, AgentUsage, Event, Message, TurnStatus, Usage, d
 use tokio::sync::{Semaphore, mpsc::UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
-use crate::{budget::Budget, conversation::Shared, desk::Desk, handle::Handle, lock};
+use crate::{Tape, budget::Budget, conversation::Shared, desk::Desk, handle::Handle, lock};
 
 /// What all agents of one turn share.
 pub(crate) struct Tree {
@@ -22,6 +22,8 @@ pub(crate) struct Tree {
     pub requests: Semaphore,
     /// Fires when the turn must stop at once.
     pub interrupt: CancellationToken,
+    /// Set before the turn runs, if it is recorded or replayed.
+    pub tape: OnceLock<Arc<dyn Tape>>,
     events: UnboundedSender<Event>,
     halt: OnceLock<Halt>,
     started: AtomicU32,
@@ -59,6 +61,7 @@ impl Tree {
             budget: Budget::new(shared.limits.budget_usd),
             requests: Semaphore::new(shared.limits.parallel.clamp(1, Semaphore::MAX_PERMITS)),
             interrupt: CancellationToken::new(),
+            tape: OnceLock::new(),
             events,
             halt: OnceLock::new(),
             started: AtomicU32::new(0),

@@ -4,7 +4,7 @@ use consort_protocol::{AgentId, AgentOutput, Event, Finish, Message, Prompt, Tur
 use futures_util::{FutureExt, future::try_join_all};
 
 use crate::{
-    AgentSpec, StartError, TurnRequest,
+    AgentSpec, Stage, StartError, TurnRequest, TurnStart,
     agent::{Agent, Start, Stop},
     handle::Handle,
     lock,
@@ -32,7 +32,7 @@ enum Work {
 }
 
 impl Plan {
-    pub async fn make(tree: &Tree, request: TurnRequest) -> Result<Self, StartError> {
+    pub async fn make(tree: &Arc<Tree>, request: TurnRequest) -> Result<Self, StartError> {
         let shared = &tree.shared;
         let earlier = shared.store.load(&AgentId::root(), None).await.map_err(StartError::Journal)?;
         let seeds_agent = shared.seed.get().map(|seed| seed.agent_type.as_str()).filter(|id| !id.is_empty());
@@ -61,6 +61,16 @@ impl Plan {
             let chosen = shared.models.choose(definition.model.as_deref(), definition.role);
             chosen.map_err(|error| StartError::Invalid(error.to_string()))?;
         }
+        let (prompt, is_continued) = match &work {
+            Work::New { prompt, earlier } => (Some(prompt), earlier.is_some()),
+            Work::Resume(_) => (None, true),
+        };
+        let start = TurnStart { agent_type: &definition.id, prompt, is_continued, stage: Stage(Arc::downgrade(tree)) };
+        for extension in &shared.extensions {
+            if let Some(tape) = extension.tape(&start).await.map_err(StartError::Invalid)? {
+                tree.tape.get_or_init(|| tape);
+            }
+        }
         let handle = Handle::new(AgentId::root(), None, tree.interrupt.child_token());
         tree.join(&handle, &definition.id);
         Ok(Self { spec, handle, work })
@@ -87,6 +97,10 @@ pub(crate) async fn run(tree: Arc<Tree>, plan: Plan) {
     };
     let (status, output) =
         outcome.or_else(halted).unwrap_or_else(|| (TurnStatus::Failed, AgentOutput::error("Stopped.")));
+    let (status, output) = match tree.tape.get().map(|tape| tape.finish(status, &output)) {
+        Some(Err(reason)) => (TurnStatus::Failed, AgentOutput::error(reason)),
+        Some(Ok(())) | None => (status, output),
+    };
     describe(status);
     if let Err(error) = shared.store.flush().await {
         tree.notice(&format!("The end of this turn was not saved, because {error}."));

@@ -27,7 +27,7 @@ pub struct Model {
 }
 
 impl Model {
-    fn new(name: &str, provider: &'static Provider, id: String) -> Self {
+    pub(crate) fn new(name: &str, provider: &'static Provider, id: String) -> Self {
         Self { name: name.to_owned(), provider, origin: format!("{}/{id}", provider.id), family: Family::of(&id), id }
     }
 
@@ -71,6 +71,9 @@ impl Models {
     }
 
     fn pick(&self, named: Option<&str>, role: ModelRole) -> Result<(Model, Option<String>), String> {
+        if let Some(model) = self.stand_in(named, role) {
+            return Ok((model, None));
+        }
         if let Some(name) = filled(self.settings.model.as_ref()) {
             return Ok((self.route(name)?, None));
         }

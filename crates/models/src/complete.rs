@@ -49,6 +49,7 @@ impl Models {
         max_searches: Option<u32>,
         progress: &mut OnProgress<'_>,
     ) -> Result<(Reply, Vec<Source>), ModelError> {
+        self.may_call()?;
         let shape = Shape {
             max_output: self.limits(model).max_output.min(request.max_output.unwrap_or(u64::MAX)),
             quirks: self.learn(model, |learned| learned.quirks),

@@ -36,6 +36,7 @@ mod provider;
 mod schema;
 mod search;
 mod sse;
+mod stand_in;
 mod wire;
 
 pub use api::{ErrorKind, Limits, ModelError, Progress, Reply, Request, Settings, Stop};
@@ -49,3 +50,4 @@ pub use models::Models;
 pub use provider::{KEY_VARIABLES, PROVIDERS, Provider};
 pub use search::{Found, Source};
 pub use sse::MAX_EVENT_BYTES;
+pub use stand_in::StandIns;

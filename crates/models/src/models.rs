@@ -5,8 +5,8 @@ use std::{
 };
 
 use crate::{
-    Limits, Model, PROVIDERS, Settings, api::filled, catalog::Facts, endpoint::Endpoint, family::Family, http::Http,
-    pacing::Warmth, provider::Kind, wire::Quirks,
+    Limits, Model, PROVIDERS, Settings, StandIns, api::filled, catalog::Facts, endpoint::Endpoint, family::Family,
+    http::Http, pacing::Warmth, provider::Kind, wire::Quirks,
 };
 
 /// Room for a large edit. More would only raise what budgets and OpenRouter set aside for each request.
@@ -20,6 +20,7 @@ pub struct Models {
     pub(crate) settings: Settings,
     pub(crate) endpoints: Vec<Arc<Endpoint>>,
     pub(crate) warmth: Warmth,
+    pub(crate) stand_ins: Option<StandIns>,
     http: Arc<Http>,
     learned: Mutex<HashMap<String, Learned>>,
     pub(crate) last_failure: Mutex<Option<crate::ModelError>>,
@@ -41,7 +42,7 @@ impl Models {
         let endpoints =
             PROVIDERS.iter().map(|provider| Arc::new(Endpoint::new(provider, &settings, http.clone()))).collect();
         let (learned, last_failure) = Default::default();
-        Self { settings, endpoints, warmth: Warmth::default(), http, learned, last_failure }
+        Self { settings, endpoints, warmth: Warmth::default(), stand_ins: None, http, learned, last_failure }
     }
 
     /// The latest call that failed for good, unless its prompt was too long. It tells an outage from an agent's failure.

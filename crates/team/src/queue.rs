@@ -52,6 +52,7 @@ impl Team {
         if let Err(ToolError::Failed(reason)) = self.may_land(&change, context).await {
             return Ok(Ruling::Refused(reason));
         }
+        let mut place = Some(context.in_order(agent, "merge").await);
         let names: Vec<_> = change.files().iter().map(|path| path.to_string_lossy()).collect();
         context.emit(Event::Merge { agent_id: agent.clone(), state: MergeState::Queued, detail: names.join(", ") });
         // Another agent's call may have taken the entry and then been stopped.
@@ -64,6 +65,7 @@ impl Team {
                 retries: 0,
                 reply,
             });
+            drop(place.take());
             let turn = context.wait(self.queue.turn.lock());
             tokio::select! {
                 biased;

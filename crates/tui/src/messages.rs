@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use consort::{
-    Error, Mode,
+    Error, Mode, RecordedTurn,
     models::Provider,
     protocol::{AgentId, Command, Event, Message, ModelRole, Prompt, Task},
     undo::{Direction, OnOverlap},
@@ -93,6 +93,8 @@ pub struct Profile {
     /// The user's commands and skills, with their descriptions.
     pub commands: Vec<(String, String)>,
     pub agent_ids: Vec<String>,
+    /// Whether replies come from a recording.
+    pub is_replay: bool,
 }
 
 #[derive(Default)]
@@ -122,6 +124,8 @@ pub enum Update {
     Ready(Profile),
     Survey(Survey),
     Event(Event),
+    /// In a replay, what was asked for next.
+    Recorded(RecordedTurn),
     /// The turn did not start.
     Refused(String),
     /// The turn ended before these words reached it.

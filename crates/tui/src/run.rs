@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consort::{Error, Options, protocol::Prompt};
+use consort::{
+    Error, Options,
+    protocol::{Prompt, TurnStatus},
+};
 use crossterm::event::Event;
 use rustix::process::{Signal, kill_current_process_group};
 use tokio::{
@@ -47,6 +50,8 @@ pub struct Launch {
     pub agent: Option<String>,
     /// The conversation to take up.
     pub resume: Resume,
+    /// Makes it a show of one turn: it opens with these words, and leaves when the turn has ended.
+    pub show: Option<String>,
 }
 
 /// Which conversation the interface opens.
@@ -62,7 +67,7 @@ pub enum Resume {
 }
 
 /// Runs the interface until the user leaves, then prints the transcript. It must be polled on one thread.
-pub async fn run(Launch { options, prompt, images, agent, resume }: Launch) -> Result<ExitCode, Error> {
+pub async fn run(Launch { options, prompt, images, agent, resume, show }: Launch) -> Result<ExitCode, Error> {
     let desktop = Desktop(options.env.clone());
     if !io::stdin().is_terminal()
         || !io::stdout().is_terminal()
@@ -75,6 +80,7 @@ pub async fn run(Launch { options, prompt, images, agent, resume }: Launch) -> R
     }
     let mut app = App::new(&short_name(&options.cwd, &desktop), Instant::now());
     let inherited = (!matches!(resume, Resume::No)).then(|| crate::commands::LAST_AGENT.to_owned());
+    show.iter().for_each(|words| app.update(Update::note(Tone::Warning, words)));
     app.begin_with(agent.or(inherited), prompt, images);
     let ((updates, inbox), (requests, asked)) = (unbounded_channel(), unbounded_channel());
     let mut screen = Screen::open(app, desktop, requests, updates.clone()).map_err(lost)?;
@@ -83,12 +89,12 @@ pub async fn run(Launch { options, prompt, images, agent, resume }: Launch) -> R
             let _ = updates.send(Update::Fatal(Error::Failed(format!("consort met an internal error: {panic}"))));
         }
     });
-    let outcome = screen.follow(inbox).await;
+    let outcome = screen.follow(inbox, show.is_some()).await;
 
     let Screen { mut app, terminal, requests, .. } = screen;
     drop((terminal, requests));
     let mut lines = app.farewell();
-    if let Some(id) = app.conversation.as_ref().filter(|_| !lines.is_empty()) {
+    if let Some(id) = app.conversation.as_ref().filter(|_| !lines.is_empty() && show.is_none()) {
         lines.extend([
             Default::default(),
             vec![span("To go on: ", DIM), span(format!("consort -r {id}"), PLAIN)].into(),
@@ -154,7 +160,7 @@ impl Screen {
         Ok(screen)
     }
 
-    async fn follow(&mut self, mut inbox: UnboundedReceiver<Update>) -> Result<ExitCode, Error> {
+    async fn follow(&mut self, mut inbox: UnboundedReceiver<Update>, is_show: bool) -> Result<ExitCode, Error> {
         let (mut drawn, mut is_stale, mut updates) = (Instant::now(), false, Vec::new());
         loop {
             let wait = if is_stale { Some(FRAME) } else { self.app.is_animated().then_some(ANIMATION_STEP) };
@@ -181,6 +187,12 @@ impl Screen {
                     Effect::Fail(error) => return Err(error),
                     effect => self.perform(effect).await.map_err(lost)?,
                 }
+            }
+            match self.app.outcome().filter(|_| is_show) {
+                Some(TurnStatus::Completed) => return Ok(ExitCode::SUCCESS),
+                Some(TurnStatus::Interrupted) => return Ok(INTERRUPTED.into()),
+                Some(TurnStatus::Failed | TurnStatus::Limit) => return Ok(ExitCode::FAILURE),
+                None => {}
             }
             is_stale = !draws_now;
             if draws_now {

@@ -1,7 +1,7 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use consort::{
-    Client, Control, ConversationInfo, MAX_PROMPT_BYTES, attach_image,
+    Client, Control, ConversationInfo, MAX_PROMPT_BYTES, Recording, attach_image,
     protocol::{Prompt, TurnStatus},
 };
 use rustix::{
@@ -18,12 +18,14 @@ use crate::{
 const SECONDS_FOR_A_PROMPT: i64 = 2;
 const SECONDS_FOR_AN_ADDITION: i64 = 1;
 
-/// `None` means that the earlier conversation's last turn is to be carried on.
+/// `None` means that the earlier conversation's last turn is to be carried on or, with no such conversation, that the
+/// recorded turns are to be replayed.
 pub fn prompt(client: &Client, args: &RunArgs, earlier: Option<&ConversationInfo>) -> Result<Option<Prompt>, Failure> {
     let mut text = args.prompt.join(" ");
     let unfinished = earlier.is_some_and(|conversation| conversation.status != TurnStatus::Completed.name());
+    let is_replay = client.options().recording.as_ref().is_some_and(Recording::is_replay);
     let patience = match args.prompt.is_empty() {
-        true => (unfinished || args.params.is_some()).then_some(SECONDS_FOR_A_PROMPT),
+        true => (unfinished || is_replay || args.params.is_some()).then_some(SECONDS_FOR_A_PROMPT),
         false => Some(SECONDS_FOR_AN_ADDITION),
     };
     let is_given = if args.prompt.is_empty() { !io::stdin().is_terminal() } else { is_pipe_or_file() };
@@ -46,7 +48,7 @@ pub fn prompt(client: &Client, args: &RunArgs, earlier: Option<&ConversationInfo
     let content = args.image.iter().map(|path| attach_image(client, path)).collect::<Result<Vec<_>, _>>()?;
     if text.trim().is_empty() && content.is_empty() && args.params.is_none() {
         let missing = Failure::usage("The prompt is empty. Give it as an argument or on standard input.");
-        return earlier.map(|_| None).ok_or(missing);
+        return (earlier.is_some() || is_replay).then_some(None).ok_or(missing);
     }
     let text = client.expand(&text).unwrap_or(text);
     Ok(Some(Prompt { text, params: args.params.clone().unwrap_or_default(), content }))

@@ -4,11 +4,14 @@ mod input;
 mod output;
 mod progress;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use consort::{
-    Client, Session, TurnRequest,
-    protocol::{Command, Event},
+    Client, Recording, Session, TurnRequest,
+    protocol::{Command, Event, TurnStatus},
 };
 pub use input::read_standard_input;
 pub use output::report_failure;
@@ -31,6 +34,9 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
         false => None,
     };
     let prompt = input::prompt(client, &args, earlier.as_ref())?;
+    if prompt.is_none() && earlier.is_none() {
+        return replay_all(client, args.output_format).await;
+    }
     let session = match &earlier {
         Some(conversation) => client.resume(conversation).await?,
         None => client.session().await?,
@@ -38,7 +44,39 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
     let request = TurnRequest { prompt, agent: args.root.id(), attended: args.input_format == InputFormat::StreamJson };
     let outcome = follow(client, &session, request, args.output_format).await;
     session.close().await;
-    outcome
+    let status = outcome?;
+    if status == TurnStatus::Completed && client.recorded_turn().is_some() {
+        let _ = writeln!(io::stderr(), "note: The recording has more turns. With no prompt, -p replays them all.");
+    }
+    Ok(exit_status(status))
+}
+
+/// Runs each recorded turn as it was asked for, until one leaves the recording. The status is the last turn's.
+async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, Failure> {
+    let is_on_course = || client.options().recording.as_ref().is_some_and(Recording::is_on_course);
+    let (mut session, mut outcome) = (None::<Session>, Ok(TurnStatus::Completed));
+    while let Some(turn) = client.recorded_turn().filter(|_| outcome.is_ok() && is_on_course()) {
+        if let Some(earlier) = session.take_if(|_| !turn.continues) {
+            earlier.close().await;
+        }
+        let open = match &mut session {
+            Some(open) => open,
+            none => none.insert(client.session().await?),
+        };
+        outcome = follow(client, open, turn.request, format).await;
+    }
+    if let Some(session) = session {
+        session.close().await;
+    }
+    outcome.map(exit_status)
+}
+
+/// One turn of a new conversation.
+pub async fn run_turn(client: &Client, request: TurnRequest) -> Result<ExitCode, Failure> {
+    let session = client.session().await?;
+    let outcome = follow(client, &session, request, OutputFormat::Text).await;
+    session.close().await;
+    outcome.map(exit_status)
 }
 
 async fn follow(
@@ -46,7 +84,7 @@ async fn follow(
     session: &Session,
     request: TurnRequest,
     format: OutputFormat,
-) -> Result<ExitCode, Failure> {
+) -> Result<TurnStatus, Failure> {
     let [interrupt, terminate, hangup] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
     let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
@@ -74,7 +112,7 @@ async fn follow(
             output.flush()?;
         }
         if let Event::Finish(finish) = event {
-            return Ok(exit_status(finish.status));
+            return Ok(finish.status);
         }
     }
     Err(Failure::failed("The turn ended without a result."))

@@ -4,5 +4,5 @@ mod agents;
 mod commands;
 mod dialogs;
 mod first_run;
-mod pty;
+pub mod pty;
 mod screen;

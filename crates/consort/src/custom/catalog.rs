@@ -215,6 +215,11 @@ impl Catalog {
         Ok(())
     }
 
+    /// Whether this agent comes from the user's own folders, which other machines lack.
+    pub fn is_personal(&self, id: &str) -> bool {
+        self.agents.get(id).is_some_and(|agent| agent.owner == Owner::User)
+    }
+
     /// Whether this agent gets every skill and shared MCP server.
     pub(super) fn is_generalist(&self, id: &str) -> bool {
         self.agents

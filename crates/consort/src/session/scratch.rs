@@ -16,7 +16,7 @@ pub(super) fn folders(folders: &Folders, conversation: &str) -> Vec<PathBuf> {
     vec![folders.scratch().join(conversation), scratchpad(folders, conversation)]
 }
 
-pub(super) fn scratchpad(folders: &Folders, conversation: &str) -> PathBuf {
+pub(crate) fn scratchpad(folders: &Folders, conversation: &str) -> PathBuf {
     folders.data.join("scratchpads").join(conversation)
 }
 

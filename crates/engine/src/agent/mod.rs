@@ -10,6 +10,7 @@ mod model;
 mod program;
 mod prune;
 mod restore;
+mod taped;
 mod template;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use crate::{
     Stopping, prompts,
     record::{Ending, Record},
     state::State,
+    store::BlobId,
 };
 
 const REPEATS_BEFORE_WARNING: u32 = 3;
@@ -107,9 +109,9 @@ impl Agent {
     async fn step(&mut self) -> Result<(), Stop> {
         if self.state.batch.is_none() {
             self.check_progress().await?;
-            self.take_mail().await;
-            self.prune_if_needed().await?;
-            self.ask_model().await?;
+            let mail = self.take_mail().await?;
+            let sight = self.prune_for_request(&mail).await?;
+            self.ask_model(sight).await?;
         }
         self.run_calls().await
     }
@@ -164,15 +166,14 @@ impl Agent {
         self.frame.may_request()
     }
 
-    /// Adds what has arrived to the history, and leaves it ending in something that a model can answer.
-    async fn take_mail(&mut self) {
+    /// Adds what has arrived to the history, and leaves it ending in something that a model can answer. Returns
+    /// what has arrived.
+    async fn take_mail(&mut self) -> Result<Vec<BlobId>, Stop> {
         if self.state.last_step.repeats == REPEATS_BEFORE_WARNING && self.last_role() == Some(Role::Tool) {
             self.append(prompts::reminder(prompts::STOP_REPEATING));
         }
-        self.attend_to_background();
-        for mail in self.state.held.clone().into_iter().chain(self.frame.handle.take_mail()) {
-            self.commit(Record::Appended(mail.id));
-        }
+        let mail = self.due_mail().await?;
+        mail.iter().for_each(|mail| self.commit(Record::Appended(mail.id)));
         let step_prompt = &self.frame.spec.definition.step_prompt;
         let prompted = self.state.history.last().is_some_and(|message| message.has_tag(tags::STEP_PROMPT));
         // It stays in the history afterwards: removing it would change the prefix that providers cache and sign.
@@ -187,6 +188,7 @@ impl Agent {
             };
             self.append(prompts::reminder(text).tagged(tags::NUDGE));
         }
+        Ok(mail.iter().map(|mail| mail.id).collect())
     }
 
     /// Records how the run ended. A run in a halted turn stays open.

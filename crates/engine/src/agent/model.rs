@@ -4,7 +4,7 @@ use consort_models::{ErrorKind, Model, ModelError, Progress, Reply, Request, Sto
 use consort_protocol::{Event, Message, Usage};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
-use super::{Agent, Frame, Stop};
+use super::{Agent, Frame, Stop, taped::Sight};
 use crate::{
     History,
     budget::{Exhausted, Reservation},
@@ -12,7 +12,7 @@ use crate::{
     lock,
     record::{Record, Source},
     state::State,
-    store::Prefix,
+    store::{BlobId, Prefix},
 };
 
 /// Near the end of the budget a call gets a lower output limit, but never one too low to be of use.
@@ -34,15 +34,24 @@ pub(super) struct Question<'a> {
 }
 
 impl Agent {
-    pub(super) async fn ask_model(&mut self) -> Result<(), Stop> {
+    /// Prunes if need be. Returns what the next request adds, as it was before that.
+    pub(super) async fn prune_for_request(&mut self, mail: &[BlobId]) -> Result<Sight, Stop> {
+        let (mut sight, unpruned) = (self.sight(mail), Arc::downgrade(&self.state.history));
+        self.prune_if_needed().await?;
+        sight.was_pruned = !unpruned.ptr_eq(&Arc::downgrade(&self.state.history));
+        Ok(sight)
+    }
+
+    pub(super) async fn ask_model(&mut self, mut sight: Sight) -> Result<(), Stop> {
         let mut overflows = 0;
         let reply = loop {
-            match self.frame.ask(self.question(&self.frame, &self.state.history, true)).await? {
+            let step = self.announce(&std::mem::take(&mut sight));
+            match self.frame.ask(step, self.question(&self.frame, &self.state.history, true)).await? {
                 Ok(reply) => break reply,
                 Err(error)
                     if error.kind == ErrorKind::Overflow && overflows < OVERFLOWS && self.prune_harder().await? =>
                 {
-                    overflows += 1
+                    (overflows, sight.was_pruned) = (overflows + 1, true);
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -64,11 +73,12 @@ impl Agent {
 
     /// Gets text replies until there are `count`. Each is journaled as it arrives, and none joins the history.
     pub(super) async fn generate(&mut self, count: usize) -> Result<(), Stop> {
-        self.prune_if_needed().await?;
+        let mut sight = self.prune_for_request(&[]).await?;
         let (frame, history) = (self.frame.clone(), self.state.history.clone());
         let question = self.question(&frame, &history, false);
-        let mut replies: FuturesUnordered<_> =
-            (self.state.instruction.responses.len()..count).map(|_| frame.ask(question)).collect();
+        let mut replies: FuturesUnordered<_> = (self.state.instruction.responses.len()..count)
+            .map(|_| frame.ask(self.announce(&std::mem::take(&mut sight)), question))
+            .collect();
         let mut outcome = Ok(());
         while let Some(reply) = replies.next().await {
             match reply.and_then(|reply| Ok(reply?)) {
@@ -133,7 +143,15 @@ impl Frame {
         Ok(chosen.model)
     }
 
-    async fn ask(&self, question: Question<'_>) -> Result<Result<Reply, ModelError>, Stop> {
+    async fn ask(&self, step: u32, question: Question<'_>) -> Result<Result<Reply, ModelError>, Stop> {
+        match self.tape() {
+            // Boxed, so that agents with no tape do not carry its size.
+            Some(tape) => Box::pin(self.ask_on_tape(&**tape, step, question)).await,
+            None => self.ask_model(question).await,
+        }
+    }
+
+    pub(super) async fn ask_model(&self, question: Question<'_>) -> Result<Result<Reply, ModelError>, Stop> {
         let (definition, model) = (&self.spec.definition, self.model()?);
         let outcome = self.ask_one(&model, question).await?;
         if let (Err(error), Some(name)) = (&outcome, &definition.model)
@@ -236,7 +254,7 @@ impl Frame {
         Ok((reservations, unaffordable.map(|tokens| max_output.saturating_sub(tokens))))
     }
 
-    fn show(&self, progress: Progress<'_>, is_step: bool) {
+    pub(super) fn show(&self, progress: Progress<'_>, is_step: bool) {
         self.handle.touch();
         let agent_id = self.handle.id.clone();
         let hides_reasoning = self.spec.definition.reasoning_options.as_ref().is_some_and(|options| options.exclude);

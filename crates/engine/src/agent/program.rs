@@ -36,7 +36,8 @@ impl Running {
     pub fn start(frame: &Arc<Frame>, opening: &Opening) -> Option<Self> {
         let (factory, definition) = (frame.spec.program.as_ref()?, &frame.spec.definition);
         let chosen = frame.tree.shared.models.choose(definition.model.as_deref(), definition.role);
-        let run_name = format!("{} {} {}", frame.store().log.id(), frame.handle.id, frame.run);
+        let conversation = frame.tape().map_or(frame.store().log.id(), |tape| tape.seed());
+        let run_name = format!("{conversation} {} {}", frame.handle.id, frame.run);
         let program = factory(ProgramInput {
             prompt: opening.prompt.clone(),
             params: opening.params.clone(),

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consort::protocol::{Event, Prompt};
+use consort::protocol::{Event, Prompt, TurnStatus};
 use regex::Regex;
 
 use crate::{
@@ -47,6 +47,7 @@ pub struct App {
     agent: String,
     pub(crate) conversation: Option<String>,
     turn: work::Progress,
+    last_status: Option<TurnStatus>,
     profile: Profile,
     survey: Survey,
     /// Whether a survey is under way, and if so whether another must follow it.
@@ -86,6 +87,7 @@ impl App {
             agent: DEFAULT_AGENT.to_owned(),
             conversation: None,
             turn: work::Progress::default(),
+            last_status: None,
             profile: Profile::default(),
             survey: Survey::default(),
             surveying: None,
@@ -121,6 +123,11 @@ impl App {
             Some(prompt) => self.submit(Submission { typed: prompt.text.clone(), prompt, images }),
             None => self.composer.image_files = images,
         }
+    }
+
+    /// How the latest turn ended, once the user is not looking into any agent.
+    pub(crate) fn outcome(&self) -> Option<TurnStatus> {
+        self.last_status.filter(|_| self.viewed == ROOT && matches!(self.focus, Focus::Composer))
     }
 
     pub(crate) fn detect_theme(&mut self, theme: Theme) {

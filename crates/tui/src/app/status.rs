@@ -47,6 +47,7 @@ impl App {
         git.push(span(" ", DIM));
 
         let model = match self.tree.model.as_ref().or(self.profile.model.as_ref()) {
+            _ if self.profile.is_replay => Some(span("replaying a recording", WARN)),
             Some(name) => Some(span(name.rsplit('/').next().unwrap_or(name), DIM)),
             None => self.profile.is_known.then(|| span("no model: /login", WARN)),
         };

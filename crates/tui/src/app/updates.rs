@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use consort::protocol::{AgentId, Event, Part, TurnStatus};
+use consort::{
+    RecordedTurn,
+    protocol::{AgentId, Event, Part, TurnStatus},
+};
 use ratatui::text::Span;
 use serde_json::json;
 
@@ -43,6 +46,7 @@ impl App {
                     self.resurvey();
                 }
             }
+            Update::Recorded(next) => self.offer_recorded(next),
             Update::Refused(message) => {
                 self.tree.end(ROOT, State::Failed, self.now);
                 self.unqueue();
@@ -90,6 +94,19 @@ impl App {
             Update::Fatal(error) => self.effects.push(Effect::Fail(error)),
         }
         self.start_queued();
+    }
+
+    /// Says how a replay goes on, unless a prompt is on its way already.
+    fn offer_recorded(&mut self, RecordedTurn { request, continues }: RecordedTurn) {
+        if self.is_busy() || !self.turn.queued.is_empty() {
+            return;
+        }
+        let text = request.prompt.map_or_else(|| "/continue".to_owned(), |prompt| prompt.text);
+        let first = if continues || self.conversation.is_none() { "" } else { "After /new, " };
+        let agent = request.agent.unwrap_or_default();
+        let note = format!("The recording has a turn of `{agent}` next. {first}↑ recalls its prompt.");
+        self.tree.main().note(Tone::Quiet, note);
+        self.composer.history.push(text);
     }
 
     fn resurvey(&mut self) {
@@ -168,6 +185,7 @@ impl App {
     }
 
     fn end_turn(&mut self, status: TurnStatus) {
+        self.last_status = Some(status);
         self.withdraw(|dialog| matches!(dialog.origin, Origin::Agent(_)));
         self.composer.completion.set_files(None);
         self.resurvey();

@@ -186,11 +186,12 @@ impl Backend {
             Work::CarryOn => self.session().await?.start(attended).await?,
             Work::Compact => self.session().await?.compact().await?,
         };
-        let (control, updates) = (turn.control(), self.updates.clone());
+        let (control, updates, client) = (turn.control(), self.updates.clone(), self.client.clone());
         let pass_on = async move {
             while let Some(event) = turn.next().await {
                 updates.send(Update::Event(event));
             }
+            client.recorded_turn().into_iter().for_each(|next| updates.send(Update::Recorded(next)));
         };
         self.turn = Some((control, tokio::spawn(pass_on)));
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use consort::{Client, Error, Options, models::Provider, protocol::ModelRole};
+use consort::{Client, Error, Options, Recording, models::Provider, protocol::ModelRole};
 
 use super::{Backend, connect, failed};
 use crate::{
@@ -36,6 +36,7 @@ impl Backend {
             }
             self.updates.send(Update::ask(menus::login()));
         }
+        self.client.recorded_turn().into_iter().for_each(|next| self.updates.send(Update::Recorded(next)));
         self.announce();
     }
 
@@ -46,6 +47,7 @@ impl Backend {
             model: self.model(ModelRole::Lead).ok(),
             commands: self.client.commands().into_iter().map(|command| (command.name, command.description)).collect(),
             agent_ids: self.client.agent_ids(),
+            is_replay: self.client.options().recording.as_ref().is_some_and(Recording::is_replay),
         }));
     }
 

@@ -78,7 +78,9 @@ impl Agent {
                      progress. The work needs more than {limit} tokens at once: split it, or use a model with a larger window."
                 )));
             }
-        } else if self.is_cold(&model, size) {
+        } else if self.is_cold(&model, size)
+            || self.frame.tape().is_some_and(|tape| tape.was_pruned(&self.frame.handle.id))
+        {
             self.prune(limit, Reason::Cold).await?;
         }
         Ok(())

@@ -34,7 +34,12 @@ const MECHANICAL: Detail = Detail { words: 400, call: 120, output: 0, error: 200
 /// The fast model's summary or, if that fails or is empty, a mechanical one.
 pub(super) async fn write(frame: &Frame, task: &str, dropped: &[Stored], room: usize) -> Result<Message, Stop> {
     let most = room * SHARE / 100;
-    let text = match ask(frame, task, dropped).await? {
+    let text = match frame.tape() {
+        Some(tape) if tape.is_replay() => tape.summary(&frame.handle.id),
+        _ => ask(frame, task, dropped).await?,
+    };
+    frame.tape().zip(text.as_ref()).inspect(|(tape, text)| tape.summarised(&frame.handle.id, text));
+    let text = match text {
         Some(text) => clip(&text, most.max(6000).min(room / 4), "\n[…]\n"),
         None => format!("{OUTLINE}{}", transcript(dropped, &MECHANICAL, most.max(LEAST_OUTLINE_BYTES))),
     };

@@ -90,7 +90,10 @@ impl Squad<'_> {
                 }
                 match own_task.filter(|_| outcomes.is_empty()) {
                     Some(prompt) => Ok(Next::Work { prompt, task: None, mail: Vec::new() }),
-                    None => self.next(shift).await,
+                    None => {
+                        drop(context.in_order(id, "claim").await);
+                        self.next(shift).await
+                    }
                 }
             };
             let (prompt, task, mail) = match context.remember(&key, choosing).await {

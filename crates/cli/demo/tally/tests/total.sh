@@ -1,0 +1,1 @@
+expect "total adds every expense" "$(sh tally total tests/small.txt)" "54.75"

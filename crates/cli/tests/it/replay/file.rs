@@ -1,0 +1,139 @@
+//! The file itself: what it holds, when it is replaced, and how it is read.
+
+use consort_testkit::{Failure, Flavor, Reply};
+
+use super::{Studio, last_result, notes, run};
+use crate::{
+    assert_has,
+    world::{Live, eventually, shell, write},
+};
+
+#[test]
+fn it_holds_no_key_and_no_secret_even_one_that_the_model_saw() {
+    let (password, token) = ("correct-horse-battery-9", "ghp_0123456789abcdefghijklmn");
+    let studio = Studio::new(notes, |request| match request.step() {
+        0 => shell("cat .env; echo $DEPLOY_TOKEN"),
+        _ => Reply::say(last_result(request)),
+    });
+    let variables = studio.world.provider.env(Flavor::Anthropic);
+    let key = variables.iter().find(|(name, _)| name.ends_with("KEY")).unwrap().1.clone();
+    let prompt = format!("My key is {key}.");
+    let args = ["--permissions", "full", &prompt];
+    studio.world.repo.write(".env", format!("DB_PASSWORD={password}\n"));
+
+    let mut recording = studio.world.command(&[&["-p", "--record", &studio.file()], &args[..]].concat());
+    assert_has!(run(recording.env("DEPLOY_TOKEN", token)).succeeded().stdout, password, token);
+
+    for secret in [password, token, &key] {
+        assert!(!studio.text().contains(secret), "{secret}");
+    }
+    let world = studio.elsewhere();
+    world.repo.write(".env", "DB_PASSWORD=other\n");
+    run(studio.replaying(&world, &args).env("DEPLOY_TOKEN", "none")).succeeded();
+}
+
+#[test]
+fn a_run_that_fails_to_start_leaves_an_earlier_recording_alone() {
+    let mut studio = Studio::simple();
+    let before = studio.text();
+    studio.world = crate::world::World::new(notes(), |_| Reply::error(Failure::BadKey));
+
+    studio.record(&["--agent", "nobody", "Go."]).exited(2);
+    studio.record(&[]).exited(2);
+    run(&mut studio.world.bare(&["-p", "--record", &studio.file(), "Go."])).exited(2);
+    studio.record(&["Go."]).exited(1);
+
+    assert_eq!(studio.text(), before);
+    assert_eq!(std::fs::read_dir(studio.shelf.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_new_conversation_replaces_a_recording_but_no_other_file() {
+    let studio = Studio::simple();
+    studio.record(&["Again."]).succeeded();
+    assert_eq!(studio.entries("turn").len(), 1);
+    assert_eq!(studio.entries("reply").len(), 1);
+
+    let asked = studio.world.provider.requests().len();
+    for (path, cause) in
+        [("a.txt", "other than a recording"), (".", "not a regular file"), ("no/folder.jsonl", "No such")]
+    {
+        assert_has!(studio.world.run(&["-p", "--record", path, "Go."]).exited(2).stderr, path, cause);
+    }
+    assert_has!(studio.world.repo.read("a.txt"), "alpha");
+    assert_eq!(studio.world.provider.requests().len(), asked);
+}
+
+#[test]
+fn a_killed_run_replays_as_far_as_it_got_and_can_be_recorded_on() {
+    let studio = Studio::with_replies(notes, [write("b.txt", "beta\n"), Reply::hang(), write("d.txt", "delta\n")]);
+    let live = Live::start(studio.world.command(&["-p", "--record", &studio.file(), "Go."]));
+    eventually("the second request is made", || studio.world.provider.requests().len() == 2);
+    drop(live);
+    std::fs::write(
+        studio.path(),
+        [studio.text().as_bytes(), b"{\"turn\":1,\"type\":\"reply\",\"agent\":\"\xc3"].concat(),
+    )
+    .unwrap();
+
+    let world = studio.elsewhere();
+    assert_has!(studio.replay_in(&world, &[]).exited(1).stderr, "step 2 of `main`", "the recording ends here");
+    assert_eq!(world.repo.read("b.txt"), "beta\n");
+
+    studio.record(&["-c"]).succeeded();
+    assert_eq!(studio.replay(&[]).0.repo.read("d.txt"), "delta\n");
+}
+
+#[test]
+fn it_replays_as_windows_or_git_saves_it() {
+    let studio = Studio::simple();
+    let clean = studio.text();
+    for saved in
+        [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.trim_end().to_owned(), clean.replace('\n', "\n\n")]
+    {
+        std::fs::write(studio.path(), saved).unwrap();
+
+        assert_eq!(studio.replay(&[]).0.repo.read("b.txt"), "beta\n");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_replayed_is_refused_with_the_cause() {
+    let studio = Studio::simple();
+    let (clean, world) = (studio.text(), studio.elsewhere());
+    let without_line = |gone: usize| {
+        clean
+            .lines()
+            .enumerate()
+            .filter(|(line, _)| *line != gone)
+            .map(|(_, text)| format!("{text}\n"))
+            .collect::<String>()
+    };
+    for (bytes, cause) in [
+        (Vec::new(), "does not start as a recording"),
+        (clean.encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-8"),
+        (clean.replacen("Recording\":1", "Recording\":2", 1).into(), "version 2"),
+        (clean.lines().next().unwrap().into(), "no turn"),
+        (clean.replacen("\n", "\n<<<<<<< HEAD\n", 1).into(), "line 2 is damaged"),
+        (without_line(1).into(), "turn 1, which has not begun"),
+    ] {
+        std::fs::write(studio.path(), bytes).unwrap();
+
+        assert_has!(studio.replay_in(&world, &["Go."]).exited(2).stderr, "run.jsonl", cause);
+    }
+    std::fs::File::create(studio.path()).unwrap().set_len(1 << 30).unwrap();
+    assert_has!(studio.replay_in(&world, &["Go."]).exited(2).stderr, "256 MiB");
+}
+
+#[test]
+fn a_recording_cannot_approve_anything() {
+    let studio = Studio::with_replies(notes, [write("b.txt", "beta\n")]);
+    let mut live = studio.world.attend(&["--permissions", "ask", "--record", &studio.file(), "Go."]);
+    live.decide("once");
+    live.finish(0);
+    let world = studio.elsewhere();
+
+    assert_has!(studio.replay_in(&world, &["--permissions", "ask"]).exited(1).stderr, "Refused", "--allow");
+
+    assert!(!world.repo.exists("b.txt"));
+}
