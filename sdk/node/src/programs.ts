@@ -86,6 +86,6 @@ function withHistory(fields: object, history: Message[]): AgentState {
     enumerable: true,
     configurable: true,
     get: (): unknown => (copy ??= structuredClone(history)),
-    set: (messages) => (copy = messages),
+    set: (messages: unknown) => (copy = messages),
   })
 }

@@ -6,7 +6,8 @@ import test from 'node:test'
 import { call, holds, said, scripted, tool, world, writeFiles } from './world.mjs'
 
 const write = (path) => call('write_file', { path, content: 'text\n' })
-const writesItsPrompt = (request) => (request.step ? 'Done.' : write(request.userTexts.join().match(/<user_message>(\w\.out)/)[1]))
+const writesItsPrompt = (request) =>
+  request.step ? 'Done.' : write(request.userTexts.join().match(/<user_message>(\w\.out)/)[1])
 
 test('what would ask is refused, unless a rule or onPermission allows it', async (t) => {
   const w = await world(t, writesItsPrompt)
@@ -48,7 +49,10 @@ test("deny rules bind custom tools and overrides, and a run's do not lift its cl
     customToolDefinitions: [tool('ping', () => called.push('ping'))],
     overrideTools: { write_file: () => called.push('write') },
   })
-  assert.deepEqual([called, w.requests[1].results.map((text) => /The rule .* denies this/.test(text))], [[], [true, true]])
+  assert.deepEqual(
+    [called, w.requests[1].results.map((text) => /The rule .* denies this/.test(text))],
+    [[], [true, true]],
+  )
 })
 
 test('approving everything does not lift maxAgentSteps', async (t) => {
