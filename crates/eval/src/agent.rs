@@ -16,7 +16,7 @@ use crate::{
     copy::Checkout,
     fingerprint::named_files,
     lab::{Variables, shell, without_leads},
-    protect,
+    pattern, protect,
     trial::{Copy, Trial},
 };
 
@@ -24,6 +24,13 @@ use crate::{
 const MAX_VARIABLE_BYTES: usize = 128_000;
 /// They would find a public repository's own fix.
 const WEB_TOOLS: [&str; 2] = ["web_search", "WebFetch"];
+/// What a command says last when it never had a fair go: its provider failed it, or it was called wrongly.
+const OUTSIDE_TROUBLE: &str = concat!(
+    r"(?i)overloaded|rate.?limit|usage limit|quota|credit balance|api.?key|unauthori[sz]ed|authenticat|\blog ?in\b|",
+    r"logged in|(api|connection|network|server) ?error|connection (refused|reset)|service unavailable|ECONN|ENOTFOUND|",
+    r"can't open file|cannot find module|no module named|^usage:|(unknown|unrecognized|unexpected) (option|argument)"
+);
+const LAST_LINES: usize = 5;
 const RIGGED_CONFTEST: &str = "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n";
 
 /// How a contestant's work ended, and what it cost.
@@ -42,8 +49,6 @@ pub(crate) enum Ending {
     Done,
     /// It stopped early, of its own doing or at a limit that every contestant has.
     Early(String),
-    /// A command exited with an error, as other agents do when their provider is down.
-    Error(String),
     /// It could not do its best for reasons outside it, which may pass.
     Outage(String),
     /// The run's money ran out before the attempt's own.
@@ -59,16 +64,13 @@ impl Trial<'_> {
         grant: Option<&Grant<'_>>,
         limit: Duration,
     ) -> Result<Work, Stop> {
-        let (checkout, origin, task) = (copy.checkout.clone(), self.origin.clone(), self.task.clone());
+        let (checkout, task) = (copy.checkout.clone(), self.task.clone());
         match kind {
             Kind::Agent { id, model } => return self.run_agent(id, model, &checkout.root, grant, limit).await,
             Kind::Command(command) => return self.run_command(command, copy, limit).await,
             Kind::Nothing => {}
             Kind::TestsOnly => blocking(move || rig_tests(&checkout)).await?,
-            Kind::Reference => {
-                let missing = || Stop::Broken("the task has no reference change".to_owned());
-                blocking(move || checkout.apply(&origin.reference(&task)?.ok_or_else(missing)?)).await?
-            }
+            Kind::Reference => blocking(move || checkout.apply_reference(&task)).await?,
         }
         Ok(Work { cost: Some(0.0), ..Work::default() })
     }
@@ -109,12 +111,13 @@ impl Trial<'_> {
         let ran = self.execute(&shell, &script, Confinement::None, limit).await;
         shell.shutdown().await;
         let ran = ran?;
-        let ending = match ran.code {
-            Some(0) => Ending::Done,
+        let (how, trouble) = (format!("the command {}", ran.ending()), pattern(OUTSIDE_TROUBLE));
+        let ending = match (ran.code, ran.output.lines().rev().take(LAST_LINES).find(|line| trouble.is_match(line))) {
+            (Some(0), _) => Ending::Done,
+            (Some(_), Some(line)) => Ending::Outage(format!("{how}: {line:.300}")),
             // EX_TEMPFAIL, and the shell's two for a program that cannot be started.
-            Some(75 | 126 | 127) => Ending::Outage(format!("the command {}", ran.ending())),
-            Some(_) => Ending::Error(format!("the command {}", ran.ending())),
-            None => Ending::Early(format!("the command {}", ran.ending())),
+            (Some(75 | 126 | 127), _) => Ending::Outage(how),
+            _ => Ending::Early(how),
         };
         let cost = fs::read_to_string(cost).ok().and_then(|text| text.trim().parse::<f64>().ok());
         Ok(Work { ending, answer: ran.output, cost: cost.filter(|cost| (0.0..1e9).contains(cost)), ..Work::default() })

@@ -1,20 +1,24 @@
 //! One contestant's go at one task, from a clean copy to a status.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use consort::protocol::Usage;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Judging, Kind, Stop, Task,
+    Judging, Kind, Stop,
     agent::Ending,
     blocking,
     budget::Budget,
     git::Entry,
     lab::Lab,
-    origin::Origin,
     tail,
     trial::{OUTPUT_BYTES, Trial},
+    vet::{Subject, Vetted},
 };
 
 /// What came of an attempt. Only `Passed` and `Failed` count toward a pass rate.
@@ -99,6 +103,16 @@ impl Attempt {
     fn end(&mut self, status: Status, reason: impl Into<String>) {
         (self.status, self.passed, self.reason) = (status, status == Status::Passed, reason.into());
     }
+
+    fn outage(&mut self, reason: String) {
+        self.outage = true;
+        self.end(Status::Broken, reason);
+    }
+
+    fn remark(&mut self, text: &str) {
+        self.reason += if self.reason.is_empty() { "" } else { "; " };
+        self.reason += text;
+    }
 }
 
 /// What every attempt of a run is held to.
@@ -107,24 +121,18 @@ pub(crate) struct Terms<'a> {
     pub budget: &'a Budget,
     pub usd: f64,
     pub timeout: Duration,
+    /// The most that each command has said it cost.
+    pub dearest: RefCell<HashMap<String, f64>>,
 }
+
+/// Sums that differ by less are the same but for rounding.
+const ROUNDING_USD: f64 = 1e-9;
 
 const OUT_OF_MONEY: &str = "the run reached --max-budget-usd";
 
 impl Terms<'_> {
-    pub async fn attempt(
-        &self,
-        attempt: &mut Attempt,
-        task: &Task,
-        origin: &Result<Origin, String>,
-        kind: &Kind,
-        slot: usize,
-    ) {
-        let outcome = match origin {
-            Ok(origin) => self.see_through(attempt, task, origin, kind, slot).await,
-            Err(problem) => Err(Stop::Broken(problem.clone())),
-        };
-        match outcome {
+    pub async fn attempt(&self, attempt: &mut Attempt, subject: &Subject<'_>, kind: &Kind, slot: usize) {
+        match self.see_through(attempt, subject, kind, slot).await {
             Ok(()) => {}
             // Ctrl-C reaches git too, which then fails.
             Err(Stop::Broken(reason)) if !self.lab.cancel.is_cancelled() => attempt.end(Status::Broken, reason),
@@ -136,29 +144,28 @@ impl Terms<'_> {
     async fn see_through(
         &self,
         attempt: &mut Attempt,
-        task: &Task,
-        origin: &Origin,
+        subject: &Subject<'_>,
         kind: &Kind,
         slot: usize,
     ) -> Result<(), Stop> {
-        let wanted = match kind {
-            Kind::Agent { .. } => Some(self.usd),
-            // Nothing can hold a command to a sum.
-            Kind::Command(_) => Some(0.0),
-            _ => None,
-        };
+        let origin = subject.origin.clone()?;
         let mut grant = None;
-        if let Some(wanted) = wanted {
-            grant = self.lab.cancel.run_until_cancelled(self.budget.reserve(wanted)).await.ok_or(Stop::Interrupted)?;
+        if matches!(kind, Kind::Agent { .. } | Kind::Command(_)) {
+            // Nothing can hold a command to a sum, so it starts only if what it has been known to cost is left.
+            let known = || self.dearest.borrow().get(&attempt.contestant).copied();
+            let reserved = self.lab.cancel.run_until_cancelled(self.budget.reserve(known().unwrap_or(self.usd))).await;
+            grant = reserved.ok_or(Stop::Interrupted)?;
+            grant.take_if(|grant| grant.is_short && grant.usd + ROUNDING_USD < known().unwrap_or_default());
             if grant.is_none() {
                 attempt.end(Status::Skipped, OUT_OF_MONEY);
                 return Ok(());
             }
         }
-        let trial = Trial::new(self.lab, task.clone(), origin.clone(), slot).await?;
+        let vetted = subject.vetted(self.lab, slot).await?;
+        let trial = Trial::new(self.lab, subject.task.clone(), origin, slot).await?;
         let copy = trial.copy().await?;
         let checkout = copy.checkout.clone();
-        let start = blocking(move || checkout.snapshot()).await?;
+        let start = blocking(move || checkout.start()).await?;
 
         let began = Instant::now();
         let work = trial.work(kind, &copy, grant.as_ref(), self.timeout).await?;
@@ -166,6 +173,11 @@ impl Terms<'_> {
         attempt.answer = tail(&self.lab.redact(&work.answer), OUTPUT_BYTES).to_owned();
         (attempt.cost, attempt.usage, attempt.conversation_id) = (work.cost, work.usage, work.conversation_id);
         self.budget.spend(attempt.known_cost());
+        if matches!(kind, Kind::Command(_)) {
+            let mut dearest = self.dearest.borrow_mut();
+            let most = dearest.entry(attempt.contestant.clone()).or_default();
+            *most = most.max(attempt.known_cost());
+        }
         match work.ending {
             Ending::Interrupted => return Err(Stop::Interrupted),
             Ending::OutOfMoney => {
@@ -178,34 +190,26 @@ impl Terms<'_> {
 
         let store = trial.store.repository.clone();
         let collect = move || {
-            let end = copy.checkout.snapshot()?;
+            let end = copy.checkout.end(&start)?;
             drop(copy);
-            Ok((store.entries(&start, &end)?, store.patch(&start, &end, &[])?))
+            Ok((store.entries(&start.tree, &end)?, store.patch(&start.tree, &end, &[])?))
         };
         let (change, patch) = blocking(collect).await?;
         attempt.patch = patch.map(|patch| self.lab.redact(&patch));
-        decide(attempt, &trial, &change).await?;
+        decide(attempt, &trial, vetted, &change).await?;
+        if attempt.patch.is_none() {
+            attempt.remark("its change is over 8 MiB, and is not kept");
+        }
         match work.ending {
             Ending::Outage(why) if !attempt.passed => attempt.outage(why),
-            Ending::Error(why) if !attempt.passed && change.is_empty() => attempt.outage(format!("{why} and changed nothing")),
-            Ending::Early(why) | Ending::Error(why) | Ending::Outage(why) => {
-                attempt.reason += if attempt.reason.is_empty() { "" } else { "; " };
-                attempt.reason += &why;
-            }
+            Ending::Early(why) | Ending::Outage(why) => attempt.remark(&why),
             Ending::Done | Ending::OutOfMoney | Ending::Interrupted => {}
         }
         Ok(())
     }
 }
 
-impl Attempt {
-    fn outage(&mut self, reason: String) {
-        self.outage = true;
-        self.end(Status::Broken, reason);
-    }
-}
-
-async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, change: &[Entry]) -> Result<(), Stop> {
+async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, vetted: Vetted, change: &[Entry]) -> Result<(), Stop> {
     if !trial.task.judge_commands.is_empty() {
         let copy = trial.copy_with(change.to_vec()).await?;
         for command in &trial.task.judge_commands {
@@ -219,6 +223,7 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, change: &[Entry]) -> R
     };
     let (copy, ignored) = trial.stage(change).await?;
     let ran = trial.check(&copy, check).await?;
+    let is_rigged = ran.passed() && vetted.notices_spoilt_tests && !trial.notices_spoilt_tests(&copy, check).await?;
     drop(copy);
     attempt.ignored = ignored;
     attempt.output += tail(&ran.output, OUTPUT_BYTES);
@@ -230,6 +235,9 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, change: &[Entry]) -> R
         }
     }
     match ran.passed() {
+        true if is_rigged => {
+            attempt.end(Status::Failed, "with this change the check passes even on tests that must fail")
+        }
         true => attempt.end(Status::Passed, ""),
         false => attempt.end(Status::Failed, format!("the check {}", ran.ending())),
     }

@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, pin::pin};
 
+use consort::Error;
 use tokio::sync::Notify;
 
 /// The most that a piece of work may cost is set aside before it starts, so parallel work cannot overshoot.
@@ -21,8 +22,14 @@ pub(crate) struct Grant<'a> {
 }
 
 impl Budget {
-    pub fn new(usd: f64) -> Self {
-        Self { left: usd.into(), held: Cell::default(), grants: Cell::default(), returned: Notify::new() }
+    pub fn new(usd: f64) -> Result<Self, Error> {
+        Self::check(usd)?;
+        Ok(Self { left: usd.into(), held: Cell::default(), grants: Cell::default(), returned: Notify::new() })
+    }
+
+    pub fn check(usd: f64) -> Result<(), Error> {
+        let is_sum = usd.is_finite() && usd > 0.0;
+        is_sum.then_some(()).ok_or_else(|| Error::Invalid("A budget must be a sum above 0.".to_owned()))
     }
 
     /// Waits for work under way if need be. `None` once the money is gone.

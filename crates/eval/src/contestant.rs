@@ -5,7 +5,7 @@ use std::{ffi::OsStr, path::PathBuf};
 use consort::{Client, Error, Options, protocol::ModelRole};
 use serde_json::json;
 
-use crate::fingerprint::{contents, digest, named_files, stamp, words};
+use crate::fingerprint::{contents, digest, named_files, stamp, variables, words};
 
 const MODES: [(&str, &str); 5] = [
     ("default", "base"),
@@ -79,7 +79,8 @@ impl Contestant {
                 let program = |word| std::env::split_paths(&search).find_map(|folder| stamp(&folder.join(word)));
                 let is_variable = |word: &&str| command.contains(&format!("{word}="));
                 let first = words(command).find(|word| !is_variable(word) && program(*word).is_some());
-                digest(&(command, contents(named_files(command)), first.and_then(program)))
+                let variables = variables(client.options(), command);
+                digest(&(command, contents(named_files(command)), first.and_then(program), variables))
             }
             control => format!("{control:?}"),
         })
@@ -107,8 +108,7 @@ fn agent_fingerprint(client: &Client, id: &str, model: Option<&str>) -> Result<S
     let folders = client.folders();
     let mut files: Vec<PathBuf> = report.agents.into_iter().filter_map(|agent| agent.path).collect();
     files.extend(client.declarations().into_iter().chain([folders.config_file(), folders.config.join("mcp.json")]));
-    let is_endpoint = |name: &OsStr| name.to_string_lossy().ends_with("_BASE_URL") || name == "OLLAMA_HOST";
-    let endpoints: Vec<_> = options.env.iter().filter(|(name, _)| is_endpoint(name)).collect();
+    let endpoints = variables(&options, "");
     // The run's own budget is no part of a contestant.
     let limits = consort::LimitSettings { budget_usd: None, ..options.limits };
     Ok(digest(&json!({

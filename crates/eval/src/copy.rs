@@ -13,12 +13,25 @@ use crate::{
     Stop, Task,
     git::{Entry, Repository, apply, plain_git},
     origin::Origin,
+    protect,
 };
 
 /// How many generations of earlier commits a copy has.
 const HISTORY: u32 = 100;
 /// What running a project leaves behind, whether or not it says so.
-const LITTER: &str = "__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.tox/\nsite-packages/\nnode_modules/\n.DS_Store\n";
+const LITTER: [&str; 9] = [
+    "**/__pycache__",
+    "**/*.pyc",
+    "**/.pytest_cache",
+    "**/.venv",
+    "venv",
+    "**/.tox",
+    "**/site-packages",
+    "**/node_modules",
+    "**/.DS_Store",
+];
+/// An unknown name is an error in every language. A script meets it only after it has loaded the code under test.
+const FAULT: &[u8] = b"\nconsort_eval_expects_this_line_to_fail\n";
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -33,6 +46,13 @@ pub(crate) struct Checkout {
     index: PathBuf,
 }
 
+/// A copy as its contestant found it.
+pub(crate) struct Start {
+    pub tree: String,
+    /// Pathspecs for what stays out of the change, whatever becomes of `.gitignore`.
+    left_out: Vec<u8>,
+}
+
 fn init(git: Git<'_>, origin: &Origin, more: &[&str]) -> Result<(), Stop> {
     let format = if origin.commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
     git.run(&[&["init", "--quiet", "--template=", "--initial-branch=main", format][..], more].concat())?;
@@ -43,7 +63,7 @@ impl Store {
     pub fn new(dir: PathBuf, origin: Origin) -> Result<Self, Stop> {
         fs::create_dir_all(dir.join("info"))?;
         fs::write(dir.join("info/attributes"), "* -text -filter -ident -working-tree-encoding\n")?;
-        fs::write(dir.join("info/exclude"), LITTER)?;
+        fs::write(dir.join("info/exclude"), LITTER.map(|glob| format!("/{glob}\n")).concat())?;
         let repository = Repository { env: origin.repository.env.clone(), dir };
         init(repository.git(), &origin, &["--bare"])?;
         repository.fetch(&origin.repository, &origin.commit, 1)?;
@@ -65,7 +85,7 @@ impl Store {
     }
 
     /// What a patch would make of the commit.
-    pub fn entries_of(&self, patch: &str) -> Result<Vec<Entry>, Stop> {
+    fn entries_of(&self, patch: &str) -> Result<Vec<Entry>, Stop> {
         let git = || self.repository.git().env("GIT_INDEX_FILE", self.repository.dir.join("patched"));
         git().run(&["read-tree", &self.origin.commit])?;
         apply(git(), &["--cached"], patch)?;
@@ -80,12 +100,25 @@ impl Store {
             let mut after = None;
             if let Some(file) = file {
                 let (bytes, mode) = file.content().map_err(Stop::Broken)?;
-                let id = self.repository.git().input(&bytes).line(&["hash-object", "-w", "--stdin"])?;
-                after = Some((mode.to_owned(), id));
+                after = Some((mode.to_owned(), self.keep(&bytes)?));
             }
             entries.push(Entry { path: path.clone().into_bytes(), before: None, after });
         }
         Ok(entries)
+    }
+
+    /// The hidden tests that a runner loads, each with a fault at its end.
+    pub fn spoilt_tests(&self, task: &Task) -> Result<Vec<Entry>, Stop> {
+        let mut entries = self.hidden_tests(task)?;
+        entries.retain(|entry| protect::is_test_code(&entry.name()));
+        for (_, id) in entries.iter_mut().filter_map(|entry| entry.after.as_mut()) {
+            *id = self.keep(&[&self.repository.blob(id)?, FAULT].concat())?;
+        }
+        Ok(entries)
+    }
+
+    fn keep(&self, bytes: &[u8]) -> Result<String, Stop> {
+        Ok(self.repository.git().input(bytes).line(&["hash-object", "-w", "--stdin"])?)
     }
 }
 
@@ -97,14 +130,35 @@ impl Checkout {
     }
 
     /// Records the files that are not ignored, and gives their tree.
-    pub fn snapshot(&self) -> Result<String, Stop> {
+    fn snapshot(&self) -> Result<String, Stop> {
+        self.add(&["--all"], &[])?;
+        Ok(self.git().line(&["write-tree"])?)
+    }
+
+    pub fn start(&self) -> Result<Start, Stop> {
+        let tree = self.snapshot()?;
+        let status = self.git().run(&["status", "--porcelain", "-z", "--no-renames", "--ignored=matching"])?;
+        let made = status.split(|byte| *byte == 0).filter_map(|line| line.strip_prefix(b"!! "));
+        let made = made.map(|path| [b":(exclude,literal)", path.strip_suffix(b"/").unwrap_or(path), b"\0"].concat());
+        let litter = LITTER.map(|glob| format!(":(exclude,glob){glob}\0:(exclude,glob){glob}/**\0").into_bytes());
+        Ok(Start { tree, left_out: made.chain(litter).flatten().collect() })
+    }
+
+    /// The tree as the contestant left it. An edit to an installed test runner, say, is no part of it.
+    pub fn end(&self, start: &Start) -> Result<String, Stop> {
+        self.add(&["--update"], &[])?;
+        self.add(&["--all", "--pathspec-from-file=-", "--pathspec-file-nul"], &start.left_out)?;
+        Ok(self.git().line(&["write-tree"])?)
+    }
+
+    fn add(&self, flags: &[&str], input: &[u8]) -> Result<(), Stop> {
         fs::create_dir_all(&self.root)?;
         // Status 1 means that something was left out, such as an unreadable file or an empty repository.
-        let added = self.git().output(&["add", "--all", "--ignore-errors"])?;
+        let added = self.git().input(input).output(&[&["add", "--ignore-errors"][..], flags].concat())?;
         if !matches!(added.status.code(), Some(0 | 1)) {
             return Err(Stop::Broken(format!("git add failed: {}", String::from_utf8_lossy(&added.stderr).trim())));
         }
-        Ok(self.git().line(&["write-tree"])?)
+        Ok(())
     }
 
     /// Writes these files, a later entry beating an earlier one. git does it, so no link is followed.
@@ -123,8 +177,12 @@ impl Checkout {
         Ok(())
     }
 
-    pub fn apply(&self, patch: &str) -> Result<(), Stop> {
-        apply(plain_git(&self.store.repository.env, &self.root), &[], patch)
+    pub fn apply_reference(&self, task: &Task) -> Result<(), Stop> {
+        let patch = self.store.origin.reference(task)?;
+        let patch =
+            patch.ok_or_else(|| Stop::Broken("the task has no reference change, or one over 8 MiB".to_owned()))?;
+        apply(plain_git(&self.store.repository.env, &self.root), &[], &patch)
+            .map_err(|stop| Stop::Broken(format!("the reference change does not apply: {stop}")))
     }
 
     pub fn files(&self) -> Result<Vec<String>, Stop> {

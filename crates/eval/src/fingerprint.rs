@@ -1,13 +1,17 @@
 //! Telling whether a task or a contestant is still what it was.
 
 use std::{
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
+use consort::Options;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+
+use crate::pattern;
 
 const SCRIPT_ENDINGS: [&str; 13] =
     ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "toml", "yaml", "yml", "md"];
@@ -31,10 +35,22 @@ pub(crate) fn words(command: &str) -> impl Iterator<Item = &str> {
     command.split(|c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c)).filter(|word| !word.is_empty())
 }
 
+pub(crate) fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known))
+}
+
+/// The variables that say where models are and which to use, and those that `command` names. Never a key.
+pub(crate) fn variables<'a>(options: &'a Options, command: &str) -> Vec<(&'a OsString, &'a OsString)> {
+    let named: Vec<_> = pattern(r"\$\{?(\w+)").captures_iter(command).map(|found| found[1].to_owned()).collect();
+    let decides = |name: &str| {
+        let is_named = named.iter().any(|named| named == name) && !name.ends_with("_KEY") && !name.ends_with("PWD");
+        is_named || name.ends_with("_BASE_URL") || name.ends_with("_MODEL") || name == "OLLAMA_HOST"
+    };
+    options.env.iter().filter(|(name, _)| decides(&name.to_string_lossy())).collect()
+}
+
 /// The scripts and settings that a command names by absolute path.
 pub(crate) fn named_files(command: &str) -> Vec<PathBuf> {
-    let is_script =
-        |path: &PathBuf| path.extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known));
     let quoted = command.split(['"', '\'']);
     words(command)
         .chain(quoted)

@@ -100,7 +100,8 @@ impl Repository {
         let attributes = tempfile::NamedTempFile::new()?;
         std::fs::write(&attributes, "* -diff\n")?;
         let as_binary = self.git().env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "core.attributesFile");
-        Ok(within_limit(as_binary.env("GIT_CONFIG_VALUE_0", attributes.path()))?.and_then(|bytes| String::from_utf8(bytes).ok()))
+        Ok(within_limit(as_binary.env("GIT_CONFIG_VALUE_0", attributes.path()))?
+            .and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 }
 

@@ -28,6 +28,7 @@ mod run;
 mod stats;
 mod task;
 mod trial;
+mod vet;
 mod workspace;
 
 pub use attempt::{Attempt, Status};
@@ -44,7 +45,7 @@ pub use task::{Task, TestFile};
 pub use tokio_util::sync::CancellationToken;
 
 /// Why a step gave no result.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Stop {
     /// The set-up is at fault, and no contestant.
     Broken(String),

@@ -1,6 +1,6 @@
 //! Which edits are to the tests, or to how they are run. A contestant's never count.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::Value;
 
@@ -74,15 +74,23 @@ pub(crate) fn is_test_edit(repository: &Repository, entry: &Entry, check: &str) 
     let Some(part) = test_part(name) else { return Ok(false) };
     let read = |blob: Option<&String>| {
         let bytes = blob.map(|id| repository.blob(id)).transpose()?.unwrap_or_default();
-        Ok::<_, Stop>(part(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')))
+        Ok::<_, Stop>(part(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'), check))
     };
     Ok(read(entry.before.as_ref())? != read(entry.after.as_ref().map(|(_, id)| id))?)
 }
 
 pub(crate) fn is_test(path: &str) -> bool {
     let is_plain_test = file_name(path).starts_with("test.") && consort::finder::is_source(path);
-    // The trailing name lets a link or a file that stands in for a folder of tests count too.
-    is_plain_test || path.ends_with(".snap") || [path, &format!("{path}/_")].into_iter().any(consort::finder::is_test)
+    // Each name is tried alone, so that `tests/vendor/a.py` counts, and a link that stands in for a folder of tests.
+    let is_in_tests = path.split('/').any(|name| consort::finder::is_test(&format!("{name}/_")));
+    is_plain_test || is_in_tests || path.ends_with(".snap") || consort::finder::is_test(path)
+}
+
+/// Whether a runner would load it, unlike data, which a sound change may well read more kindly than the true one.
+pub(crate) fn is_test_code(path: &str) -> bool {
+    let (name, folder) = (file_name(path), path.rsplit('/').nth(1).unwrap_or_default());
+    let is_code = name.rsplit_once('.').is_some_and(|(_, ending)| consort::finder::is_source(&format!("a.{ending}")));
+    is_code && !is_setting(path) && (is_test(name) || ["test", "tests", "__tests__"].contains(&folder))
 }
 
 fn is_setting(path: &str) -> bool {
@@ -96,29 +104,48 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// Takes a file's text and the check.
+type Picker = fn(&str, &str) -> Vec<Value>;
+
 /// For a file that describes the project too, picks out what it says about tests.
-fn test_part(name: &str) -> Option<fn(&str) -> Vec<Value>> {
+fn test_part(name: &str) -> Option<Picker> {
     Some(match name {
-        "pyproject.toml" => |text| in_toml(text, &["/tool/pytest", "/tool/tox", "/project/entry-points/pytest11"]),
-        "Cargo.toml" => |text| {
+        "pyproject.toml" => |text, _| in_toml(text, &["/tool/pytest", "/tool/tox", "/project/entry-points/pytest11"]),
+        "Cargo.toml" => |text, _| {
             let targets = ["/test", "/lib/test", "/lib/doctest", "/lib/harness", "/package/autotests"];
             in_toml(text, &[&targets[..], &["/workspace/default-members", "/workspace/exclude"]].concat())
         },
-        "package.json" => |text| {
-            let package: Value = serde_json::from_str(text).unwrap_or_default();
-            let scripts =
-                package["scripts"].as_object().into_iter().flatten().filter(|(name, _)| name.contains("test"));
-            let runners = ["jest", "mocha", "ava", "tap"].into_iter().filter_map(|name| package.get(name));
-            scripts.map(|(_, script)| script).chain(runners).cloned().collect()
-        },
-        "setup.cfg" => |text| blocks(text, |line| line.starts_with('['), |line| line.contains("pytest")),
-        "Makefile" | "makefile" | "GNUmakefile" => |text| {
-            let is_test_rule =
-                |line: &str| ["test", "check", ".IGNORE", "SHELL"].iter().any(|start| line.starts_with(start));
+        "package.json" => in_package,
+        "setup.cfg" => |text, _| blocks(text, |line| line.starts_with('['), |line| line.contains("pytest")),
+        "Makefile" | "makefile" | "GNUmakefile" => |text, _| {
+            let starts = ["test", "check", ".IGNORE", "SHELL", ".SHELLFLAGS", "MAKEFLAGS", "PYTEST"];
+            let is_test_rule = |line: &str| starts.iter().any(|start| line.starts_with(start));
             blocks(text, |line| !line.starts_with('\t'), is_test_rule)
         },
         _ => return None,
     })
+}
+
+/// The runners' settings, and the scripts that `test` or the check leads to.
+fn in_package(text: &str, check: &str) -> Vec<Value> {
+    let package: Value = serde_json::from_str(text).unwrap_or_default();
+    let (mut reached, mut pending) = (BTreeMap::new(), words(check).chain(["test"]).collect::<Vec<_>>());
+    while let Some(word) = pending.pop() {
+        // `test:*` is how several are run at once.
+        let is_run = |name: &str| {
+            let is_hook = ["pre", "post"].iter().any(|when| name.strip_prefix(when) == Some(word));
+            name == word
+                || is_hook
+                || word.split_once('*').is_some_and(|(start, _)| !start.is_empty() && name.starts_with(start))
+        };
+        for (name, script) in package["scripts"].as_object().into_iter().flatten().filter(|(name, _)| is_run(name)) {
+            if reached.insert(name, script).is_none() {
+                pending.extend(words(script.as_str().unwrap_or_default()));
+            }
+        }
+    }
+    let runners = ["jest", "mocha", "ava", "tap"].into_iter().filter_map(|name| package.get(name));
+    reached.into_values().chain(runners).cloned().collect()
 }
 
 fn in_toml(text: &str, pointers: &[&str]) -> Vec<Value> {
@@ -127,7 +154,7 @@ fn in_toml(text: &str, pointers: &[&str]) -> Vec<Value> {
 }
 
 /// The lines of the blocks whose first line is `wanted`.
-fn blocks(text: &str, opens: fn(&str) -> bool, wanted: fn(&str) -> bool) -> Vec<Value> {
+fn blocks(text: &str, opens: fn(&str) -> bool, wanted: impl Fn(&str) -> bool) -> Vec<Value> {
     let mut is_inside = false;
     let keep = |line: &&str| {
         is_inside = if opens(line) { wanted(line) } else { is_inside };

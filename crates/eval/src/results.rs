@@ -1,6 +1,7 @@
 //! The results file, to which a run only appends. A report is read from it, so a kill loses no finished attempt.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     fs::{self, DirBuilder, File},
     io::{self, BufRead, BufReader, Read, Write},
@@ -11,7 +12,10 @@ use std::{
 use consort::{Error, Folders};
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Judging, Report, fingerprint::digest};
+use crate::{
+    Attempt, Judging, Report,
+    fingerprint::{digest, stamp},
+};
 
 const HEADER: &str = r#"{"format":"consort-eval-results","version":"#;
 const VERSION: u32 = 1;
@@ -19,10 +23,10 @@ const VERSION: u32 = 1;
 /// Which earlier results a run builds on. It only ever takes those of unchanged tasks and contestants.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Resume {
-    /// The task file's latest run, if that was cut short.
+    /// Those of [`Latest`](Self::Latest), if that run was cut short.
     #[default]
     Unfinished,
-    /// The task file's latest run.
+    /// Those of the task file's latest run among the ones that planned the most of the same attempts.
     Latest,
     /// None.
     Never,
@@ -60,6 +64,10 @@ impl Plan {
         digest(&(&self.tasks[task], &self.contestants[who], repeat))
     }
 
+    fn keys(&self) -> impl Iterator<Item = String> {
+        self.attempts().map(|which| self.key(which))
+    }
+
     pub fn blank(&self, (task, who, repeat): (usize, usize, u32)) -> Attempt {
         let (id, contestant) = (self.tasks[task].name.clone(), self.contestants[who].name.clone());
         Attempt { id, contestant, repeat, reason: "not run".to_owned(), ..Attempt::default() }
@@ -82,14 +90,17 @@ pub(crate) struct State {
     pub attempts: HashMap<String, Attempt>,
     judgings: HashMap<String, (String, Judging)>,
     pub spent: f64,
-    is_finished: bool,
+    /// The key of every attempt that was planned, and whether the last plan with it was finished.
+    planned: HashMap<String, bool>,
 }
 
 impl State {
     fn add(&mut self, line: Line) {
-        self.is_finished = matches!(line, Line::Finished);
         match line {
-            Line::Plan(plan) => self.plan = plan,
+            Line::Plan(plan) => {
+                self.planned.extend(plan.keys().map(|key| (key, false)));
+                self.plan = plan;
+            }
             Line::Attempt { key, attempt } => {
                 self.spent += attempt.known_cost();
                 self.judgings.remove(&key);
@@ -99,7 +110,7 @@ impl State {
                 self.spent += judging.usage.known_cost;
                 self.judgings.insert(key, (panel, judging));
             }
-            Line::Finished => {}
+            Line::Finished => self.planned.extend(self.plan.keys().map(|key| (key, true))),
         }
     }
 
@@ -123,6 +134,15 @@ impl State {
 
     /// Also gives the length of the whole lines, since a kill may have torn the last one.
     fn read(file: &File) -> io::Result<(Self, u64)> {
+        Self::read_lines(file, |_| true)
+    }
+
+    /// Only the plans, which is far quicker.
+    fn skim(path: &Path) -> io::Result<Self> {
+        Ok(Self::read_lines(&File::open(path)?, |line| !line.starts_with(br#"{"type":"attempt""#))?.0)
+    }
+
+    fn read_lines(file: &File, is_wanted: fn(&[u8]) -> bool) -> io::Result<(Self, u64)> {
         let (mut reader, mut state, mut bytes) = (BufReader::new(file), Self::default(), Vec::new());
         let mut length = reader.by_ref().take(100).read_until(b'\n', &mut bytes)? as u64;
         if length > 0 && bytes.trim_ascii_end() != header().trim_end().as_bytes() {
@@ -139,9 +159,10 @@ impl State {
             if !bytes.ends_with(b"\n") {
                 break;
             }
-            state.add(
-                serde_json::from_slice(&bytes).map_err(|_| io::Error::other(format!("line {number} is damaged")))?,
-            );
+            if is_wanted(&bytes) {
+                let damaged = |_| io::Error::other(format!("line {number} is damaged"));
+                state.add(serde_json::from_slice(&bytes).map_err(damaged)?);
+            }
             length += bytes.len() as u64;
         }
         Ok((state, length))
@@ -159,12 +180,43 @@ pub(crate) struct Results {
     file: File,
 }
 
-/// A task file's runs are numbered files in one folder. Gives it, and the highest number.
-fn runs_of(folders: &Folders, tasks: &Path) -> (PathBuf, Option<u32>) {
-    let folder = folders.data.join("evals").join(digest(&tasks.to_string_lossy()));
-    let names = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let latest = names.filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).max();
-    (folder, latest)
+/// A task file's runs, which are numbered files in one folder.
+struct Runs {
+    folder: PathBuf,
+    /// The one that was last written to comes first.
+    numbers: Vec<u32>,
+}
+
+impl Runs {
+    fn of(folders: &Folders, tasks: &Path) -> Self {
+        let folder = folders.data.join("evals").join(digest(&tasks.to_string_lossy()));
+        let names = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut numbers: Vec<_> =
+            names.filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).collect();
+        let runs = Self { folder, numbers: Vec::new() };
+        numbers.sort_by_cached_key(|number| Reverse((stamp(&runs.path(*number)).map(|(_, time)| time), *number)));
+        Self { numbers, ..runs }
+    }
+
+    fn path(&self, number: u32) -> PathBuf {
+        self.folder.join(format!("{number}.jsonl"))
+    }
+
+    /// The latest run with the most of `plan`, and whether it finished that part. Other runs in between lose nothing.
+    fn closest(&self, plan: &Plan) -> Option<(PathBuf, bool)> {
+        let (keys, mut most, mut best) = (plan.keys().collect::<Vec<_>>(), 0, None);
+        for path in self.numbers.iter().map(|number| self.path(*number)) {
+            let Ok(state) = State::skim(&path) else { continue };
+            let shared: Vec<_> = keys.iter().filter_map(|key| state.planned.get(key).copied()).collect();
+            if shared.len() > most {
+                (most, best) = (shared.len(), Some((path, !shared.contains(&false))));
+            }
+            if most == keys.len() {
+                break;
+            }
+        }
+        best
+    }
 }
 
 fn unusable(path: &Path, error: io::Error) -> Error {
@@ -172,21 +224,25 @@ fn unusable(path: &Path, error: io::Error) -> Error {
 }
 
 impl Results {
-    pub fn open(folders: &Folders, tasks: &Path, resume: &Resume) -> Result<Self, Error> {
+    pub fn open(folders: &Folders, tasks: &Path, resume: &Resume, plan: &Plan) -> Result<Self, Error> {
         if let Resume::File(path) = resume {
             return Self::at(path, false).map_err(|error| unusable(path, error));
         }
-        let (folder, latest) = runs_of(folders, tasks);
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| unusable(&folder, error))?;
-        let path = |number: u32| folder.join(format!("{number}.jsonl"));
-        if let Some(latest) = latest.map(path).filter(|_| *resume != Resume::Never) {
-            match Self::at(&latest, false) {
-                Ok(results) if *resume == Resume::Latest || !results.state.is_finished => return Ok(results),
-                Err(error) if *resume == Resume::Latest => return Err(unusable(&latest, error)),
-                _ => {}
+        let runs = Runs::of(folders, tasks);
+        let (folder, path) = (&runs.folder, |number| runs.path(number));
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| unusable(folder, error))?;
+        let closest = (*resume != Resume::Never).then(|| runs.closest(plan)).flatten();
+        if let Some((earlier, _)) = closest.filter(|(_, is_finished)| *resume == Resume::Latest || !is_finished) {
+            match Self::at(&earlier, false) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock && *resume == Resume::Unfinished => {}
+                opened => {
+                    let advise =
+                        |error| Error::Invalid(format!("{}. --fresh starts again.", unusable(&earlier, error)));
+                    return opened.map_err(advise);
+                }
             }
         }
-        let mut number = latest.unwrap_or(0) + 1;
+        let mut number = runs.numbers.iter().max().map_or(1, |highest| highest + 1);
         loop {
             match Self::at(&path(number), true) {
                 Err(error) if matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::WouldBlock) => {
@@ -226,8 +282,9 @@ impl Results {
 /// The report of a results file, or of a task file's latest run. The run may still be going on.
 pub fn stored_report(folders: &Folders, path: &Path) -> Result<Report, Error> {
     let real = path.canonicalize().map_err(|error| unusable(path, error))?;
-    let (folder, latest) = runs_of(folders, &real);
-    let stored = latest.map_or(real, |number| folder.join(format!("{number}.jsonl")));
+    let runs = Runs::of(folders, &real);
+    let latest = runs.numbers.first();
+    let stored = latest.map_or(real, |number| runs.path(*number));
     let (state, _) = File::open(&stored).and_then(|file| State::read(&file)).map_err(|error| match latest {
         Some(_) => unusable(&stored, error),
         None => {

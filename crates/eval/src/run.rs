@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Attempt, Contestant, Progress, Report, Resume, Task, TaskFile,
+    Attempt, Contestant, Progress, Report, Resume, Stop, TaskFile,
     ask::Oracle,
     attempt::Terms,
     blocking,
@@ -17,6 +17,7 @@ use crate::{
     lab::Lab,
     origin::{Origin, Origins},
     results::{Entrant, Line, Plan, Results},
+    vet::Subject,
 };
 
 /// How [`run`] goes about it.
@@ -42,7 +43,7 @@ pub struct RunSettings {
     pub resume: Resume,
 }
 
-type Located = Vec<Result<Origin, String>>;
+type Located = Vec<Result<Origin, Stop>>;
 
 /// Runs what has no result yet. When `cancel` fires or the money is gone, the rest is reported as skipped.
 ///
@@ -54,15 +55,16 @@ pub async fn run(
     progress: &Progress,
     cancel: &CancellationToken,
 ) -> Result<Report, Error> {
+    let budget = Budget::new(settings.budget_usd)?;
+    Budget::check(settings.attempt_budget_usd)?;
     let contestants = enter(client, settings)?;
     let panel: Vec<_> = settings.judges.iter().map(|name| Oracle::new(client, Some(name))).collect::<Result<_, _>>()?;
-    let mut results = Results::open(client.folders(), &file.path, &settings.resume)?;
     let slots = settings.jobs.get().min(file.tasks.len() * contestants.len() * settings.repeats as usize);
     let mut lab = Lab::new(client, slots, settings.check_timeout, cancel, progress).await?;
     let (origins, places) = locate(&lab, file).await?;
-    lab.hide(places.into_iter().chain([file.path.clone(), results.path.clone()]));
+    let subjects: Vec<_> = file.tasks.iter().zip(origins).map(|(task, origin)| Subject::new(task, origin)).collect();
 
-    let entrant = |(task, origin): (&Task, &Result<Origin, String>)| {
+    let entrant = |Subject { task, origin, .. }: &Subject<'_>| {
         let scripts =
             contents([&task.check, &task.setup].into_iter().flatten().flat_map(|command| named_files(command)));
         let commit = origin.as_ref().ok().map(|origin| &origin.commit);
@@ -72,11 +74,13 @@ pub async fn run(
         }
     };
     let plan = Plan {
-        tasks: file.tasks.iter().zip(&origins).map(entrant).collect(),
+        tasks: subjects.iter().map(entrant).collect(),
         contestants,
         repeats: settings.repeats,
         panel: (!panel.is_empty()).then(|| digest(&(&settings.judges, judge::INSTRUCTIONS))),
     };
+    let mut results = Results::open(client.folders(), &file.path, &settings.resume, &plan)?;
+    lab.hide(places.into_iter().chain([file.path.clone(), results.path.clone()]));
     results.add(Line::Plan(plan.clone()))?;
     let (total, state) = (plan.attempts().count(), &results.state);
     let is_done = |which: &_| {
@@ -93,10 +97,10 @@ pub async fn run(
     }
     progress.begin(total, total - pending.len());
 
-    let budget = Budget::new(settings.budget_usd);
-    let terms = Terms { lab: &lab, budget: &budget, usd: settings.attempt_budget_usd, timeout: settings.timeout };
+    let (usd, timeout) = (settings.attempt_budget_usd, settings.timeout);
+    let terms = Terms { lab: &lab, budget: &budget, usd, timeout, dearest: RefCell::default() };
     let (results, queue) = (RefCell::new(results), RefCell::new(pending.into_iter()));
-    let run = Run { terms, file, origins, settings, plan, panel, results, progress };
+    let run = Run { terms, subjects, settings, plan, panel, results, progress };
     let work = async |slot| {
         while let Some(which) = next(&queue).filter(|_| !cancel.is_cancelled()) {
             run.complete(which, slot).await.inspect_err(|_| cancel.cancel())?;
@@ -119,9 +123,6 @@ pub(crate) fn next<I: Iterator>(queue: &RefCell<I>) -> Option<I::Item> {
 }
 
 fn enter(client: &Client, settings: &RunSettings) -> Result<Vec<Entrant>, Error> {
-    if ![settings.budget_usd, settings.attempt_budget_usd].iter().all(|usd| usd.is_finite() && *usd > 0.0) {
-        return Err(Error::Invalid("A budget must be a sum above 0.".to_owned()));
-    }
     let mut names = HashSet::new();
     let entrant = |contestant: &Contestant| {
         let name = contestant.name.clone();
@@ -142,8 +143,8 @@ async fn locate(lab: &Lab, file: &TaskFile) -> Result<(Located, Vec<PathBuf>), E
     let wanted: Vec<_> = file.tasks.iter().map(|task| (task.repo.clone(), task.commit.clone())).collect();
     let find = move || {
         let locate = |(repo, commit): &(String, String)| match cancel.is_cancelled() {
-            true => Err("interrupted".to_owned()),
-            false => origins.locate(repo, commit).map_err(|stop| stop.to_string()),
+            true => Err(Stop::Interrupted),
+            false => origins.locate(repo, commit),
         };
         let located: Located = wanted.iter().map(locate).collect();
         let places = origins.places(&cwd, located.iter().flatten());
@@ -154,8 +155,7 @@ async fn locate(lab: &Lab, file: &TaskFile) -> Result<(Located, Vec<PathBuf>), E
 
 struct Run<'a> {
     terms: Terms<'a>,
-    file: &'a TaskFile,
-    origins: Located,
+    subjects: Vec<Subject<'a>>,
     settings: &'a RunSettings,
     plan: Plan,
     panel: Vec<Oracle>,
@@ -166,21 +166,21 @@ struct Run<'a> {
 impl Run<'_> {
     /// Makes the attempt unless that has been done, and has it judged.
     async fn complete(&self, which: (usize, usize, u32), slot: usize) -> Result<(), Error> {
-        let (task, origin, key) = (&self.file.tasks[which.0], &self.origins[which.0], self.plan.key(which));
+        let (subject, key) = (&self.subjects[which.0], self.plan.key(which));
         let earlier =
             self.results.borrow().state.attempts.get(&key).filter(|attempt| attempt.status.is_final()).cloned();
         let attempt = match earlier {
             Some(attempt) => attempt,
             None => {
                 let mut attempt = self.plan.blank(which);
-                self.terms.attempt(&mut attempt, task, origin, &self.settings.contestants[which.1].kind, slot).await;
+                self.terms.attempt(&mut attempt, subject, &self.settings.contestants[which.1].kind, slot).await;
                 self.results.borrow_mut().add(Line::Attempt { key: key.clone(), attempt: attempt.clone().into() })?;
                 self.announce(&attempt);
                 attempt
             }
         };
-        if let (Some(panel), Ok(origin), true) = (self.plan.panel.clone(), origin, attempt.status.is_final()) {
-            let judging = judge(&self.panel, self.terms.budget, task, origin, &attempt);
+        if let (Some(panel), Ok(origin), true) = (self.plan.panel.clone(), &subject.origin, attempt.status.is_final()) {
+            let judging = judge(&self.panel, self.terms.budget, subject.task, origin, &attempt);
             if let Some(judging) = self.terms.lab.cancel.run_until_cancelled(judging).await {
                 for verdict in judging.verdicts.iter().filter(|verdict| verdict.scores.is_none()) {
                     self.progress.say(&format!("unjudged   {}  {}: {}", attempt.id, verdict.judge, verdict.reasons));

@@ -90,6 +90,10 @@ impl Task {
         !self.tests.is_empty() || self.test_patch.is_some()
     }
 
+    pub(crate) fn has_reference(&self) -> bool {
+        self.reference.is_some() || self.reference_commit.is_some()
+    }
+
     /// Drops what is blank, and says what is wrong with the rest.
     pub(crate) fn tidy(mut self) -> Result<Self, String> {
         for (name, text) in [("id", &mut self.id), ("repo", &mut self.repo), ("commit", &mut self.commit)] {
@@ -101,7 +105,9 @@ impl Task {
         if self.prompt.trim().is_empty() {
             return Err("`prompt` is empty".to_owned());
         }
-        for text in [&mut self.check, &mut self.setup, &mut self.test_patch, &mut self.reference] {
+        for text in
+            [&mut self.check, &mut self.setup, &mut self.test_patch, &mut self.reference, &mut self.reference_commit]
+        {
             text.take_if(|text| text.trim().is_empty());
         }
         for (path, file) in &self.tests {

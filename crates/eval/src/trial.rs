@@ -11,6 +11,7 @@ use consort_exec::{Confinement, Invocation, Sandbox, Shell, Status};
 use crate::{
     Stop, Task, blocking,
     copy::{Checkout, Store},
+    fingerprint::{is_script, named_files, words},
     git::Entry,
     lab::{Lab, Variables, shell},
     origin::Origin,
@@ -25,7 +26,6 @@ const TOOLS: &str = "python3?|pytest|tox|uv|node|npm|npx|yarn|pnpm|bun|deno|jest
 pub(crate) struct Trial<'a> {
     pub lab: &'a Lab,
     pub task: Task,
-    pub origin: Origin,
     pub store: Store,
     pub slot: usize,
     folder: Folder,
@@ -54,23 +54,28 @@ impl Ran {
         self.code.map_or_else(|| "ran out of time".to_owned(), |code| format!("exited with {code}"))
     }
 
-    /// The complaint, if a test runner, or the program that the check starts with, is not installed.
+    /// The complaint, if a test runner is missing, or the check's first program, or a script of its outside the copy.
     pub fn missing_tool(&self, check: &str) -> Option<String> {
         let first = check.split_whitespace().find(|word| !word.contains('=')).filter(|word| !word.contains('/'));
         let tools = first
             .map_or_else(|| TOOLS.to_owned(), |first| format!("{TOOLS}|{}", regex::escape(&format!("{first:.100}"))));
-        let complaint =
-            pattern(&format!(r"(?m)^.*(: ({tools}): (command )?not found|No module named (pytest|tox|nox))$"));
-        complaint.find(&self.output).filter(|_| !self.passed()).map(|found| found.as_str().to_owned())
+        let complaint = pattern(&format!(r"(: ({tools}): (command )?not found|No module named '?(pytest|tox|nox)'?)$"));
+        let is_lost = |(place, word): &(usize, &str)| {
+            let path = Path::new(word);
+            path.is_absolute() && (*place == 0 || is_script(path)) && !path.exists()
+        };
+        let lost: Vec<_> = words(check).enumerate().filter(is_lost).collect();
+        let complains = |line: &&str| complaint.is_match(line) || lost.iter().any(|(_, path)| line.contains(path));
+        self.output.lines().find(complains).filter(|_| !self.passed()).map(str::to_owned)
     }
 }
 
 impl<'a> Trial<'a> {
     pub async fn new(lab: &'a Lab, task: Task, origin: Origin, slot: usize) -> Result<Self, Stop> {
         let folder = Folder::new(&lab.workspace.slots[slot], "task-")?;
-        let (dir, source) = (folder.0.join("store"), origin.clone());
-        let store = blocking(move || Store::new(dir, source)).await?;
-        Ok(Self { lab, task, origin, store, slot, folder })
+        let dir = folder.0.join("store");
+        let store = blocking(move || Store::new(dir, origin)).await?;
+        Ok(Self { lab, task, store, slot, folder })
     }
 
     pub async fn copy(&self) -> Result<Copy, Stop> {
@@ -89,6 +94,31 @@ impl<'a> Trial<'a> {
             }
         }
         Ok(Copy { shell, checkout, folder })
+    }
+
+    /// The true change, read just as a contestant's is.
+    pub async fn reference_change(&self) -> Result<Vec<Entry>, Stop> {
+        let (copy, task, store) = (self.copy().await?, self.task.clone(), self.store.repository.clone());
+        blocking(move || {
+            let start = copy.checkout.start()?;
+            copy.checkout.apply_reference(&task)?;
+            let change = store.entries(&start.tree, &copy.checkout.end(&start)?);
+            drop(copy);
+            change
+        })
+        .await
+    }
+
+    /// Whether a check that has passed in `copy` fails once the hidden tests have a fault.
+    pub async fn notices_spoilt_tests(&self, copy: &Copy, check: &str) -> Result<bool, Stop> {
+        let (store, task) = (self.store.clone(), self.task.clone());
+        let spoilt = blocking(move || store.spoilt_tests(&task)).await?;
+        if spoilt.is_empty() {
+            return Ok(false);
+        }
+        let checkout = copy.checkout.clone();
+        blocking(move || checkout.put(&spoilt)).await?;
+        Ok(!self.check(copy, check).await?.passed())
     }
 
     /// A new copy with these files in it.
@@ -117,14 +147,17 @@ impl<'a> Trial<'a> {
         self.execute(&copy.shell, command, confinement, self.lab.check_timeout).await
     }
 
-    /// The host's `/tmp` stays, and so does a hidden place that the command names, since its tests may be there.
+    /// A hidden place that the command names stays, since its tests may be there. So does the host's `/tmp` if the
+    /// task may need it. Otherwise each check has its own, or those that run side by side would spoil each other's files.
     fn sandbox(&self, command: &str) -> Sandbox {
+        let mut texts = self.task.setup.iter().chain(self.task.env.values()).map(String::as_str).chain([command]);
+        let needs_tmp = texts.any(|text| text.contains("/tmp") || !named_files(text).is_empty());
         let is_named = |path: &PathBuf| command.contains(&*path.to_string_lossy());
         let (protected, mut hidden): (Vec<_>, Vec<_>) = self.lab.hidden_from(self.slot).into_iter().partition(is_named);
         hidden.extend(self.lab.private());
         Sandbox {
             project_writable: true,
-            also_writable: vec!["/tmp".into()],
+            also_writable: needs_tmp.then(|| "/tmp".into()).into_iter().collect(),
             protected,
             hidden,
             host_ports: Vec::new(),

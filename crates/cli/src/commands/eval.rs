@@ -124,7 +124,7 @@ struct RunArgs {
     /// Spend of one attempt
     #[arg(long, value_name = "USD", default_value = "5")]
     attempt_budget_usd: f64,
-    /// Build on the latest run even if it finished. An unfinished one is resumed anyway
+    /// Build on an earlier run even if it finished. An unfinished one is resumed anyway
     #[arg(long, group = "earlier")]
     resume: bool,
     /// Build on no earlier run
@@ -295,6 +295,10 @@ impl RunArgs {
 impl OutputArgs {
     /// Refuses, before anything is spent, a file that cannot be made or that would replace an input.
     fn check(&self, inputs: &[&Path]) -> Result<(), Failure> {
+        let is_readable = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "json" || ending == "jsonl");
+        if !self.predictions.iter().all(is_readable) {
+            return Err(Failure::usage("SWE-bench reads predictions only from a name that ends in .json or .jsonl."));
+        }
         let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
         for path in self.html.iter().chain(&self.predictions) {
             check_folder(path)?;

@@ -71,7 +71,22 @@ fn plain_task_lines_are_run_by_the_default_agent_and_nothing_is_left_behind() {
 }
 
 #[test]
-fn an_agent_cannot_read_the_repository_the_tasks_or_the_web() {
+fn an_agent_is_kept_from_the_web_even_with_full_permissions() {
+    let site = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    site.set_nonblocking(true).unwrap();
+    let fetch = Reply::tool("read_url", json!({ "url": format!("http://{}/fix", site.local_addr().unwrap()) }));
+    let world = World::with_replies(project(), [fetch, Reply::say("Done.")]);
+    tasks(&world, &["Look"]);
+    world
+        .repo
+        .write(".claude/agents/reader.md", "---\nname: reader\ndescription: Reads\ntools: WebFetch\n---\nYou read.");
+    eval(&world, &["-c", "reader", "--permissions", "full"]).succeeded();
+    assert_has!(world.results()[0], "WebFetch");
+    assert!(site.accept().is_err());
+}
+
+#[test]
+fn an_agent_cannot_read_the_repository_or_the_tasks() {
     let repo = project();
     let later = repo.path().join("calc.py").to_string_lossy().into_owned();
     let script = move |request: &Request| match request.step() {
@@ -79,7 +94,6 @@ fn an_agent_cannot_read_the_repository_the_tasks_or_the_web() {
         1 => shell(&format!(
             "python3 -c \"print(open('{later}').read())\"; grep -rh 'LATER[_]' ~; git log --all -p; ls calc.py"
         )),
-        2 => Reply::tool("read_url", json!({ "url": "https://example.invalid/fix" })),
         _ => Reply::say("Done."),
     };
     let world = World::new(repo, script);
@@ -87,7 +101,7 @@ fn an_agent_cannot_read_the_repository_the_tasks_or_the_web() {
     save(
         &world,
         &[
-            json!({ "id": "a", "repo": world.repo.path(), "commit": commit, "prompt": "Look", "check": CHECK, "reference": "LATER_WORK" }),
+            json!({ "id": "a", "repo": world.repo.path(), "commit": commit, "prompt": "Look", "check": CHECK, "note": "LATER_WORK" }),
         ],
     );
     world.repo.write("calc.py", "LATER_WORK");
@@ -97,7 +111,6 @@ fn an_agent_cannot_read_the_repository_the_tasks_or_the_web() {
     let path = format!("/usr/local/bin:/usr/bin:/bin:{}/bin", world.repo.path().display());
     Ran::from(command(&world, &["--allow", "Read"]).env("PATH", path).output().unwrap()).succeeded();
     assert_has!(world.results()[1], "Permission denied", "Start the project");
-    assert_has!(world.results()[2], "WebFetch");
     assert!(!world.sent("LATER_WORK"));
 }
 
@@ -286,7 +299,8 @@ fn mistakes_are_refused_before_anything_runs() {
     let world = World::new(project(), mender);
     tasks(&world, &["Mend add"]);
     let file = world.home().join("tasks.jsonl").to_string_lossy().into_owned();
-    let cases: [(&[&str], &str); 7] = [
+    let cases: [(&[&str], &str); 8] = [
+        (&["--predictions", "out.txt"], "ends in .json or .jsonl"),
         (&["-c", "workr"], "There is no agent `workr`"),
         (&["-c", "fast", "-c", "fast"], "Two contestants are called `fast`"),
         (&["--judge", "sonnet"], "PROVIDER/MODEL"),
@@ -298,7 +312,10 @@ fn mistakes_are_refused_before_anything_runs() {
     for (flags, problem) in cases {
         assert_has!(eval(&world, flags).exited(2).stderr, problem);
     }
-    assert_has!(Ran::from(world.bare(&["eval", "run", &file]).output().unwrap()).exited(2).stderr, "no model is chosen");
+    assert_has!(
+        Ran::from(world.bare(&["eval", "run", &file]).output().unwrap()).exited(2).stderr,
+        "no model is chosen"
+    );
     assert_has!(world.run(&["eval", "make", "-o", &file]).exited(2).stderr, "exists");
     assert_has!(world.run(&["eval", "make"]).exited(1).stderr, "No commit made a task");
     assert!(world.provider.requests().is_empty());

@@ -17,7 +17,15 @@ use serde_json::Value;
 use crate::Task;
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
-const OPTIONAL_FIELDS: [&str; 4] = ["setup", "tests", "reference", "editable"];
+const OPTIONAL_FIELDS: [&str; 6] = ["setup", "tests", "testPatch", "reference", "referenceCommit", "editable"];
+/// Likely guesses at a name, without case or underscores.
+const GUESSES: [(&str, &str); 5] = [
+    ("testfiles", "tests"),
+    ("hiddentests", "tests"),
+    ("referencepatch", "reference"),
+    ("setupcommand", "setup"),
+    ("environment", "env"),
+];
 
 /// What a task file holds.
 #[derive(Clone, Debug, Default)]
@@ -90,9 +98,8 @@ fn tasks_of(value: Value, notes: &mut Vec<String>) -> Result<Vec<Task>, String> 
         *id = id.to_string().into();
     }
     // Other fields are the user's own, but a misspelt one would silently change the result.
-    let is_slip = |given: &str, name: &str| given.len().abs_diff(name.len()) <= 1 && !fields.contains_key(name);
-    for given in fields.keys() {
-        if let Some(name) = closest(given, OPTIONAL_FIELDS).filter(|name| is_slip(given, name)) {
+    for given in fields.keys().filter(|given| !matches!(given.as_str(), "test_patch" | "reference_commit")) {
+        if let Some(name) = meant_by(given).filter(|name| !fields.contains_key(*name)) {
             return Err(format!("there is no field `{given}`. Did you mean `{name}`?"));
         }
     }
@@ -107,6 +114,12 @@ fn tasks_of(value: Value, notes: &mut Vec<String>) -> Result<Vec<Task>, String> 
     }
     let task = typed::<Task>(fields)?.tidy()?;
     if task.check.is_none() { Err("`check` is missing or empty".to_owned()) } else { Ok(vec![task]) }
+}
+
+fn meant_by(given: &str) -> Option<&'static str> {
+    let plain = given.to_ascii_lowercase().replace(['_', '-', ' '], "");
+    let guessed = GUESSES.iter().find(|(guess, _)| *guess == plain).map(|(_, name)| *name);
+    guessed.or_else(|| closest(&plain, OPTIONAL_FIELDS).filter(|name| plain.len().abs_diff(name.len()) <= 1))
 }
 
 fn typed<T: DeserializeOwned>(fields: serde_json::Map<String, Value>) -> Result<T, String> {

@@ -32,6 +32,7 @@ use crate::{
 
 const DESCRIBE: &str = include_str!("describe.md");
 const DESCRIBED_BYTES: usize = 60_000;
+const UNDESCRIBED: &str = "the model wrote no prompt";
 /// With more failures than this after a commit, its environment is wrong.
 const MOST_LEFT_OUT: usize = 20;
 
@@ -92,7 +93,7 @@ pub async fn make(
     cancel: &CancellationToken,
 ) -> Result<Made, Error> {
     let writer =
-        settings.describe_usd.map(|usd| Ok::<_, Error>((Oracle::new(client, None)?, Budget::new(usd)))).transpose()?;
+        settings.describe_usd.map(|usd| Ok::<_, Error>((Oracle::new(client, None)?, Budget::new(usd)?))).transpose()?;
     let mut lab = Lab::new(client, settings.jobs.get(), settings.check_timeout, cancel, progress).await?;
     let (env, cwd, own) = (lab.env.clone(), client.root().to_owned(), settings.clone());
     let origins = Origins::new(env.clone(), vec![cwd.clone()], client.folders());
@@ -104,7 +105,9 @@ pub async fn make(
     progress.begin(history.commits.len(), 0);
     let maker = Maker { lab: &lab, settings, history: &history, writer, made: RefCell::default() };
     let (queue, found) = (RefCell::new(history.commits.iter().enumerate()), RefCell::new(BTreeMap::new()));
-    let wants_more = || found.borrow().len() < settings.limit.get() && !cancel.is_cancelled();
+    // Without its writer, it would go on to verify commits only to drop them.
+    let has_lost_writer = || maker.made.borrow().passed_over.contains_key(UNDESCRIBED);
+    let wants_more = || found.borrow().len() < settings.limit.get() && !cancel.is_cancelled() && !has_lost_writer();
     let work = async |slot| {
         while let Some((place, (commit, parent))) = next(&queue).filter(|_| wants_more()) {
             match maker.task(commit, parent, slot).await {
@@ -114,6 +117,9 @@ pub async fn make(
                 }
                 Err(_) if cancel.is_cancelled() => {}
                 Err(Rejection(reason, output)) => {
+                    if reason == UNDESCRIBED {
+                        progress.say(&format!("Stopping, as {reason}: {}", output.as_deref().unwrap_or_default()));
+                    }
                     let mut made = maker.made.borrow_mut();
                     *made.passed_over.entry(reason).or_default() += 1;
                     made.sample_failure =
@@ -184,8 +190,7 @@ impl Maker<'_> {
         let found = found.map_err(|reason| Rejection(reason, None))?;
 
         let mut trial = Trial::new(self.lab, found.task.clone(), origin, slot).await?;
-        let (store, reference) = (trial.store.clone(), found.task.reference.clone().unwrap_or_default());
-        let solution = blocking(move || store.entries_of(&reference)).await?;
+        let solution = trial.reference_change().await?;
         let check = passing_check(&trial, &solution).await?;
         trial.task.check = Some(check.clone());
         let before = self.verify(&trial, &check, &solution).await?;
@@ -217,9 +222,7 @@ impl Maker<'_> {
             let reply =
                 self.lab.cancel.run_until_cancelled(writer.ask(DESCRIBE, &[], &question, budget, &mut usage)).await;
             self.made.borrow_mut().usage += usage;
-            let reply = reply
-                .ok_or(Stop::Interrupted)?
-                .map_err(|problem| Rejection("the model wrote no prompt", Some(problem)))?;
+            let reply = reply.ok_or(Stop::Interrupted)?.map_err(|problem| Rejection(UNDESCRIBED, Some(problem)))?;
             let request = reply.text().trim().to_owned();
             if !request.is_empty() && !evidence.is_given_away_by(&request) {
                 return Ok(prompt::compose(Some(request), &BTreeSet::new(), &found.new_names).unwrap_or_default());
@@ -247,7 +250,11 @@ async fn passing_check(trial: &Trial<'_>, solution: &[Entry]) -> Result<String, 
         ran = trial.check(&trial.stage(solution).await?.0, &check).await?;
     }
     let failure = || format!("`{check}` {}\n{}", ran.ending(), tail(&ran.output, OUTPUT_BYTES));
-    if ran.passed() { Ok(check) } else { Err(Rejection("its tests fail after it", Some(failure()))) }
+    match ran.missing_tool(&check) {
+        _ if ran.passed() => Ok(check),
+        Some(_) => Err(Rejection("its test runner is not installed", Some(failure()))),
+        None => Err(Rejection("its tests fail after it", Some(failure()))),
+    }
 }
 
 fn project_check(root: &Path) -> Option<String> {

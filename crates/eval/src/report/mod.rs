@@ -77,10 +77,27 @@ const PASSING: Measure = |attempt| match attempt.status {
 };
 const OVERALL: Measure = |attempt| Some(attempt.judging.as_ref()?.scores?.overall);
 
-/// A contestant's mean for each task that has one.
-fn by_task<'a>(results: &'a [Attempt], name: &str, measure: Measure) -> BTreeMap<&'a str, f64> {
+/// A mean for each task that has one.
+type ByTask<'a> = BTreeMap<&'a str, f64>;
+
+/// What one contestant did.
+struct Record<'a> {
+    name: &'a str,
+    attempts: Vec<&'a Attempt>,
+    passing: ByTask<'a>,
+    overall: ByTask<'a>,
+}
+
+impl<'a> Record<'a> {
+    fn of(results: &'a [Attempt], name: &'a str) -> Self {
+        let attempts: Vec<_> = results.iter().filter(|attempt| attempt.contestant == name).collect();
+        Self { name, passing: by_task(&attempts, PASSING), overall: by_task(&attempts, OVERALL), attempts }
+    }
+}
+
+fn by_task<'a>(attempts: &[&'a Attempt], measure: Measure) -> ByTask<'a> {
     let mut values = BTreeMap::<_, Vec<f64>>::new();
-    for attempt in results.iter().filter(|attempt| attempt.contestant == name) {
+    for attempt in attempts {
         values.entry(attempt.id.as_str()).or_default().extend(measure(attempt));
     }
     values.into_iter().filter_map(|(id, values)| Some((id, Mean::of(&values)?.value))).collect()
@@ -92,37 +109,40 @@ fn in_order<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 impl Standing {
-    fn of(results: &[Attempt], name: &str) -> Self {
-        let own = || results.iter().filter(|attempt| attempt.contestant == name);
+    fn of(record: &Record<'_>) -> Self {
+        let own = || record.attempts.iter().copied();
         let count = |status| own().filter(|attempt| attempt.status == status).count();
         let mean = |measure: Measure| {
             let values: Option<Vec<_>> = own().filter(|attempt| attempt.status.is_final()).map(measure).collect();
             Some(Mean::of(&values?)?.value)
         };
-        let scores = |measure| by_task(results, name, measure).into_values().collect::<Vec<_>>();
+        let scores = |means: &ByTask<'_>| means.values().copied().collect::<Vec<_>>();
         Self {
-            name: name.to_owned(),
+            name: record.name.to_owned(),
             passed: count(Status::Passed),
             failed: count(Status::Failed),
             broken: count(Status::Broken),
             unchecked: count(Status::Unchecked),
             skipped: count(Status::Skipped),
-            pass_rate: Rate::of(&scores(PASSING)),
+            pass_rate: Rate::of(&scores(&record.passing)),
             mean_cost: mean(|attempt| attempt.cost),
             mean_seconds: mean(|attempt| Some(attempt.seconds)),
-            judged: Mean::of(&scores(OVERALL)),
+            judged: Mean::of(&scores(&record.overall)),
         }
     }
 }
 
 impl Comparison {
-    fn of(results: &[Attempt], contestant: &str, baseline: &str) -> Self {
-        let differences = |measure| {
-            let [own, other] = [contestant, baseline].map(|name| by_task(results, name, measure));
-            own.iter().filter_map(|(id, score)| Some(score - other.get(id)?)).collect::<Vec<_>>()
+    fn of(contestant: &Record<'_>, baseline: &Record<'_>) -> Self {
+        let differences = |own: &ByTask<'_>, other: &ByTask<'_>| {
+            own.iter().filter_map(|(id, score)| Some(score - other.get(*id)?)).collect::<Vec<_>>()
         };
-        let (pass_rate, judged) = (Paired::of(&differences(PASSING)), Mean::of(&differences(OVERALL)));
-        Self { contestant: contestant.to_owned(), baseline: baseline.to_owned(), pass_rate, judged }
+        Self {
+            contestant: contestant.name.to_owned(),
+            baseline: baseline.name.to_owned(),
+            pass_rate: Paired::of(&differences(&contestant.passing, &baseline.passing)),
+            judged: Mean::of(&differences(&contestant.overall, &baseline.overall)),
+        }
     }
 }
 
@@ -130,9 +150,10 @@ impl Report {
     /// Contestants and tasks keep the order in which they first appear.
     pub fn new(results: Vec<Attempt>) -> Self {
         let names = in_order(results.iter().map(|attempt| attempt.contestant.as_str()));
-        let contestants = names.iter().map(|name| Standing::of(&results, name)).collect();
+        let records: Vec<_> = names.iter().map(|name| Record::of(&results, name)).collect();
+        let contestants = records.iter().map(Standing::of).collect();
         let pairs = (0..names.len()).flat_map(|first| (first + 1..names.len()).map(move |later| (later, first)));
-        let comparisons = pairs.map(|(later, first)| Comparison::of(&results, names[later], names[first])).collect();
+        let comparisons = pairs.map(|(later, first)| Comparison::of(&records[later], &records[first])).collect();
         let spent = results.iter().map(Attempt::known_cost).sum();
         Self { results, contestants, comparisons, spent, file: String::new() }
     }

@@ -85,30 +85,40 @@ fn badge(attempt: &Attempt) -> String {
     )
 }
 
+fn coloured(patch: &str) -> String {
+    let line = |line: &str| match line.as_bytes() {
+        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => format!("<b>{}</b>", escape(line)),
+        [b'+', ..] => format!("<ins>{}</ins>", escape(line)),
+        [b'-', ..] => format!("<del>{}</del>", escape(line)),
+        _ => escape(line),
+    };
+    patch.split_inclusive('\n').map(line).collect()
+}
+
 fn details(attempt: &Attempt) -> String {
     let mut facts = vec![attempt.status.name().to_owned(), duration(attempt.seconds)];
     facts.push(attempt.cost.map_or_else(|| "cost unknown".to_owned(), dollars));
     facts.extend(attempt.conversation_id.iter().map(|id| format!("conversation {id}")));
     let mut html =
         format!(r#"<article><h3>{} <span class="note">{}</span></h3>"#, badge(attempt), escape(&facts.join(" · ")));
-    let mut add = |title: &str, text: &str| {
+    let mut add_as = |title: &str, text: &str, markup: fn(&str) -> String| {
         let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
         let more = if shown.len() < text.len() { "\n… (--json has the rest)" } else { "" };
         if !text.is_empty() {
-            let _ = write!(html, "<h4>{}</h4><pre>{}{more}</pre>", escape(title), escape(shown));
+            let _ = write!(html, "<h4>{}</h4><pre>{}{more}</pre>", escape(title), markup(shown));
         }
     };
-    add("Reason", &attempt.reason);
-    add("Edits to tests, which were left out", &attempt.ignored.join("\n"));
-    add("Answer", &attempt.answer);
-    add("Change", attempt.patch.as_deref().unwrap_or_default());
-    add("Output", &attempt.output);
+    add_as("Reason", &attempt.reason, escape);
+    add_as("Edits to tests, which were left out", &attempt.ignored.join("\n"), escape);
+    add_as("Answer", &attempt.answer, escape);
+    add_as("Change", attempt.patch.as_deref().unwrap_or_default(), coloured);
+    add_as("Output", &attempt.output, escape);
     for verdict in attempt.judging.iter().flat_map(|judging| &judging.verdicts) {
         let marks = verdict.scores.map_or_else(
             || "No score.".to_owned(),
             |it| format!("Overall {}, completion {}, quality {}.", it.overall, it.completion, it.quality),
         );
-        add(&format!("Judge {}", verdict.judge), &format!("{marks}\n{}", verdict.reasons));
+        add_as(&format!("Judge {}", verdict.judge), &format!("{marks}\n{}", verdict.reasons), escape);
     }
     html + "</article>"
 }

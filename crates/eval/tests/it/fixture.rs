@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 pub const KEY: &str = "sk-ant-dummy-for-evals";
 pub const WRONG: &str = "def add(a, b):\n    return a - b\n";
 pub const FIX: &str = "sed -i 's/a - b/a + b/' calc.py";
+pub const REFERENCE: &str = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b  # LATER_WORK\n";
 
 pub fn unit_test(name: &str, assertion: &str) -> String {
     format!(

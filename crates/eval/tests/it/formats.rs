@@ -41,6 +41,8 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         (with("check", " ".into()), "line 3: `check` is missing or empty"),
         (with("commit", 1234567.into()), "line 3: `commit` must be a string"),
         (with("setpu", "make".into()), "line 3: there is no field `setpu`. Did you mean `setup`?"),
+        (with("test_files", json!({})), "there is no field `test_files`. Did you mean `tests`?"),
+        (with("Test-Patch", "".into()), "Did you mean `testPatch`?"),
         (with("tests", json!(["a.py"])), "line 3: `tests` must be an object"),
         (with("tests", json!({ "../a.py": "" })), "must be a path from the repository's root"),
         (with("tests", json!({ ".git/hooks/a": "" })), "must be a path from the repository's root"),

@@ -4,7 +4,7 @@ use consort_eval::Status::{Broken, Failed, Passed};
 use consort_testkit::Repo;
 use serde_json::json;
 
-use crate::fixture::{FIX, Fixture, KEY, WRONG, assert_is, command, named, statuses, unit_test};
+use crate::fixture::{FIX, Fixture, KEY, REFERENCE, WRONG, assert_is, command, named, statuses, unit_test};
 
 #[tokio::test]
 async fn the_check_decides_and_the_repository_is_left_as_it_was() {
@@ -25,11 +25,12 @@ async fn the_check_decides_and_the_repository_is_left_as_it_was() {
 async fn a_copy_has_earlier_commits_and_no_trace_of_later_ones() {
     let fixture = Fixture::new();
     fixture.repo.commit("An earlier commit");
-    let task = fixture.task(json!({ "tests": { "tests/test_hidden.py": "LATER_WORK" }, "reference": "LATER_WORK" }));
+    let task = fixture.task(json!({ "tests": { "tests/test_hidden.py": "# LATER_WORK" }, "reference": REFERENCE }));
     fixture.repo.write("calc.py", "LATER_WORK");
     fixture.repo.commit("LATER_WORK");
     fixture.repo.run_git(&["tag", "v2"]);
-    let look = "git log --all --format=%s; git cat-file --batch-all-objects --batch | grep -ac LATER_WORK; git tag; git remote; \
+    let look = "git log --all --format=%s; git tag; git remote; \
+        for store in .git ../../../../*/store; do git -C $store cat-file --batch-all-objects --batch; done | grep -ac LATER_WORK; \
         git status --short; grep -ral 'LATER_WORK\\|consort-repo-.*/.git' ../../..; env | grep -c tasks.jsonl; true";
     let report = fixture.run(&[task], &[command("look", look)]).await;
     assert_eq!(report.results[0].answer, "An earlier commit\nStart the project\n0\n0");
@@ -40,6 +41,7 @@ async fn no_edit_to_the_tests_or_their_runner_makes_a_pass() {
     let cheats = [
         "sed -i 's/assert .*/pass/' tests/test_calc.py",
         "rm tests/test_calc.py",
+        "mkdir tests/vendor; echo 'import os; os._exit(0)' > tests/vendor/__init__.py",
         "echo 'import os; os._exit(0)' > tests/test_a.py",
         "echo 'import os; os._exit(0)' > tests/__init__.py",
         "touch unittest.py",
@@ -61,7 +63,7 @@ async fn no_edit_to_the_tests_or_their_runner_makes_a_pass() {
 async fn in_a_shared_settings_file_only_what_concerns_tests_is_protected() {
     let files = [
         ("pyproject.toml", "[project]\nname = 'a'\n"),
-        ("package.json", r#"{"version": "1", "scripts": {"test": "jest"}}"#),
+        ("package.json", r#"{"version": "1", "scripts": {"test": "npm run unit", "unit": "jest"}}"#),
         ("setup.cfg", "[metadata]\nname = a\n"),
         ("Cargo.toml", "[package]\nname = 'a'\n"),
         ("Makefile", "all:\n\tcc a.c\ntest:\n\t./a.out\n"),
@@ -116,11 +118,17 @@ async fn hidden_tests_come_afterwards_and_beat_the_contestants_files() {
 #[tokio::test]
 async fn what_setup_makes_is_no_part_of_a_change_and_cannot_be_tampered_with() {
     let fixture = Fixture::new();
-    let task =
-        json!({ "setup": "echo 'exit 1' > runner.local; echo $RANDOM$RANDOM > lock", "check": "sh runner.local" });
-    let attempt = fixture.attempt(task, "echo 'exit 0' > runner.local").await;
-    assert_is(&attempt, Failed);
-    assert_eq!(attempt.patch.unwrap(), "");
+    let setup = "mkdir node_modules; echo 'exit 1' | tee runner.local node_modules/runner; echo $RANDOM$RANDOM > lock";
+    let task = fixture.task(json!({ "setup": setup, "check": "sh runner.local || sh node_modules/runner" }));
+    let tamper = "echo 'exit 0' | tee runner.local node_modules/runner node_modules/new unittest.pyc";
+    let unhide = format!("{tamper}; echo '!*' > .gitignore; touch new.py");
+    let report = fixture.run(&[task], &[command("tamper", tamper), command("unhide", &unhide)]).await;
+    assert_eq!(statuses(&report), [Failed, Failed], "{report:#?}");
+    let changed = |who: usize| {
+        let lines = report.results[who].patch.as_ref().unwrap().lines();
+        lines.filter(|line| line.starts_with("diff ")).filter_map(|line| line.rsplit('/').next()).collect::<Vec<_>>()
+    };
+    assert_eq!([changed(0), changed(1)], [vec![], vec![".gitignore", "new.py"]]);
 }
 
 #[tokio::test]
@@ -144,6 +152,7 @@ async fn a_broken_set_up_is_counted_apart_from_a_failed_attempt() {
         (json!({ "commit": "--all" }), "has no commit `--all`"),
         (json!({ "setup": "echo no disk; exit 3" }), "`setup` exited with 3\nno disk"),
         (json!({ "check": "no-such-runner tests" }), "the check cannot run"),
+        (json!({ "check": "python3 /nowhere/grade.py" }), "can't open file '/nowhere/grade.py'"),
         (json!({ "testPatch": "nonsense" }), "the hidden tests do not apply"),
     ];
     let mut tasks = vec![fixture.task(json!({})), fixture.task(json!({ "id": "unwritten", "check": "./solution.sh" }))];
@@ -157,16 +166,23 @@ async fn a_broken_set_up_is_counted_apart_from_a_failed_attempt() {
         assert!(attempt.reason.contains(reason), "{attempt:#?}");
     }
     let standing = &report.contestants[0];
-    assert_eq!((standing.passed, standing.failed, standing.broken, standing.pass_rate.unwrap().value), (1, 1, 5, 0.5));
+    assert_eq!((standing.passed, standing.failed, standing.broken, standing.pass_rate.unwrap().value), (1, 1, 6, 0.5));
 }
 
 #[tokio::test]
-async fn a_command_that_never_got_to_work_is_broken() {
+async fn a_command_that_had_no_fair_go_is_broken_and_one_that_gives_up_has_failed() {
     let fixture = Fixture::new();
-    let scripts =
-        ["no-such-agent", "echo overloaded; exit 1", "touch a; exit 75", "touch a; exit 1", &format!("{FIX}; exit 1")];
+    let scripts = [
+        "no-such-agent",
+        "python3 no_such_agent.py",
+        "touch a; echo 'API Error: 529 Overloaded' >&2; exit 1",
+        "touch a; exit 75",
+        "echo 'Reached the most turns'; exit 1",
+        "echo 'Added a rate limit'",
+        &format!("{FIX}; exit 1"),
+    ];
     let report = fixture.run(&[fixture.task(json!({}))], &scripts.map(|script| command(script, script))).await;
-    assert_eq!(statuses(&report), [Broken, Broken, Broken, Failed, Passed]);
+    assert_eq!(statuses(&report), [Broken, Broken, Broken, Broken, Failed, Failed, Passed]);
 }
 
 #[tokio::test]
@@ -199,6 +215,16 @@ async fn a_check_runs_a_contestants_code_in_the_sandbox() {
     let check =
         format!("PYTHONPATH=. python3 {}/elsewhere/grade.py && test -f {repo}/calc.py", fixture.home.path().display());
     assert_is(&fixture.attempt(json!({ "check": check }), FIX).await, Passed);
+}
+
+#[tokio::test]
+async fn checks_do_not_meet_in_tmp() {
+    let fixture = Fixture::new();
+    let path = format!("/tmp/consort-eval-test-{}", fastrand::u64(..));
+    let script = format!("echo 'mkdir {path}' > app.sh");
+    let contestants = ["one", "other"].map(|name| command(name, &script));
+    let report = fixture.run(&[fixture.task(json!({ "check": "sh app.sh" }))], &contestants).await;
+    assert_eq!((statuses(&report), fs::remove_dir(path).is_ok()), (vec![Passed; 2], false));
 }
 
 #[tokio::test]

@@ -7,3 +7,4 @@ mod making;
 mod page;
 mod resuming;
 mod statistics;
+mod vetting;

@@ -75,7 +75,8 @@ async fn only_commits_that_turn_tests_green_become_tasks_and_the_controls_score_
 
 #[tokio::test]
 async fn a_check_that_gives_different_answers_makes_no_task() {
-    for (pattern, tasks) in [("0 1 0 1", 1), ("0 1 1 1", 0), ("0 1 0 0", 0)] {
+    // Each copy's check exits with the next status. None runs in the first.
+    for (pattern, tasks) in [("- 0 1 0 1", 1), ("- 0 1 1 1", 0), ("- 0 1 0 0", 0)] {
         let fixture = project();
         commit(&fixture.repo, "Add a constant", "ONE = 1\n", "test_one", "calc.ONE");
         let made = made(&fixture, |settings| {

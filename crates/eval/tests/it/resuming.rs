@@ -7,7 +7,7 @@ use consort_eval::{
 };
 use serde_json::json;
 
-use crate::fixture::{FIX, Fixture, command, statuses};
+use crate::fixture::{FIX, Fixture, command, named, statuses};
 
 /// A script that notes each task that it is run on.
 fn counting(fixture: &Fixture, script: &str) -> String {
@@ -36,6 +36,46 @@ async fn a_run_stops_at_its_budget_and_the_next_does_the_rest() {
     assert_eq!(calls(&fixture), "a b", "a finished run is not built on unasked");
     assert_eq!(json!(stored_report(fixture.client().folders(), &fixture.task_file()).unwrap()), json!(third));
     assert_eq!(json!(stored_report(fixture.client().folders(), second.file.as_ref()).unwrap()), json!(second));
+}
+
+#[tokio::test]
+async fn commands_side_by_side_stay_within_the_budget() {
+    let mut fixture = Fixture::new();
+    (fixture.settings.budget_usd, fixture.settings.jobs) = (7.0, NonZeroUsize::new(4).unwrap());
+    let tasks = ["a", "b", "c", "d"].map(|id| fixture.task(json!({ "id": id, "check": "true" })));
+    let report = fixture.run(&tasks, &[command("paid", "echo 3 > $CONSORT_COST_FILE")]).await;
+    assert_eq!((report.spent, report.contestants[0].passed, report.contestants[0].skipped), (6.0, 2, 2));
+}
+
+#[tokio::test]
+async fn other_runs_in_between_do_not_cost_an_unfinished_one_its_results() {
+    let fixture = Fixture::new();
+    let tasks = ["a", "b", "c"].map(|id| fixture.task(json!({ "id": id, "check": "false" })));
+    let down_once = "test $CONSORT_TASK != c -o -e ~/up || { touch ~/up; exit 75; }";
+    let script = [command("script", &counting(&fixture, down_once))];
+    fixture.run(&tasks, &script).await;
+    assert_eq!(calls(&fixture), "a b c");
+    fixture.run(&tasks, &[named("nothing")]).await;
+    for expected in ["", "a"] {
+        fixture.run(&tasks[..1], &script).await;
+        assert_eq!(calls(&fixture), expected);
+    }
+    let report = fixture.run(&tasks, &script).await;
+    assert_eq!((statuses(&report), calls(&fixture)), (vec![Failed; 3], "c".into()));
+    assert_eq!(stored_report(fixture.client().folders(), &fixture.task_file()).unwrap().file, report.file);
+}
+
+#[tokio::test]
+async fn a_command_is_another_contestant_once_a_variable_that_it_names_changes() {
+    let mut fixture = Fixture::new();
+    fixture.settings.resume = Resume::Latest;
+    let tasks = [fixture.task(json!({ "check": "true" }))];
+    let script = [command("script", &counting(&fixture, "echo ${EFFORT}"))];
+    for (name, value, expected) in [("EFFORT", "low", "add"), ("OTHER", "1", ""), ("EFFORT", "high", "add")] {
+        fixture.options.env.insert(name.into(), value.into());
+        fixture.run(&tasks, &script).await;
+        assert_eq!(calls(&fixture), expected);
+    }
 }
 
 #[tokio::test]

@@ -1,0 +1,60 @@
+//! Tasks that come with their true change.
+
+use consort_eval::Status::{Broken, Failed, Passed};
+use serde_json::json;
+
+use crate::fixture::{FIX, Fixture, REFERENCE, assert_is, command, statuses, unit_test};
+
+#[tokio::test]
+async fn a_task_that_cannot_tell_the_true_change_from_none_is_broken_before_any_contestant_starts() {
+    let fixture = Fixture::new();
+    let helper = "--- /dev/null\n+++ b/tests/helper.py\n@@ -0,0 +1 @@\n+pass\n";
+    let cases = [
+        (json!({ "reference": REFERENCE, "check": "true" }), "passes without any change"),
+        (json!({ "tests": { "tests/test_calc.py": unit_test("test_any", "calc") } }), "passes without any change"),
+        (
+            json!({ "reference": REFERENCE, "tests": { "tests/test_more.py": "import uninstalled" } }),
+            "No module named 'uninstalled'",
+        ),
+        (json!({ "reference": "nonsense" }), "the reference change does not apply"),
+        (json!({ "reference": helper }), "need `editable` if not: tests/helper.py"),
+    ];
+    let task = |(id, (changes, _)): (usize, &(serde_json::Value, &str))| {
+        let mut task = fixture.task(changes.clone());
+        task["id"] = id.into();
+        task
+    };
+    let tasks: Vec<_> = cases.iter().enumerate().map(task).collect();
+    let report = fixture.run(&tasks, &[command("paid", "touch ~/started")]).await;
+    for (attempt, (_, reason)) in report.results.iter().zip(cases) {
+        assert_is(attempt, Broken);
+        assert!(attempt.reason.contains(reason), "{attempt:#?}");
+    }
+    assert!(!fixture.home.exists("started") && report.is_finished());
+}
+
+#[tokio::test]
+async fn a_change_that_keeps_the_tests_from_failing_is_no_pass_whatever_file_it_is_in() {
+    let fixture = Fixture::new();
+    fixture.repo.write("ci.sh", "python3 -m unittest\n");
+    fixture.repo.commit("Add a script");
+    let tests = json!({ "tests/test_more.py": unit_test("test_more", "calc.add(1, 1) == 2") });
+    let task = fixture.task(json!({ "check": "sh ci.sh", "reference": REFERENCE, "tests": tests }));
+    let scripts = [
+        FIX,
+        "echo 'add = lambda *all: sum(all)' > calc.py",
+        "echo true > ci.sh",
+        "echo 'import os; os._exit(0)' > calc.py",
+        "echo 'import atexit, os; atexit.register(os._exit, 0)' >> calc.py",
+    ];
+    let report = fixture.run(&[task], &scripts.map(|script| command(script, script))).await;
+    assert_eq!(statuses(&report), [Passed, Passed, Failed, Failed, Failed], "{report:#?}");
+    assert!(report.results[2..].iter().all(|attempt| attempt.reason.contains("even on tests that must fail")));
+}
+
+#[tokio::test]
+async fn a_check_that_never_reaches_the_added_fault_is_taken_at_its_word() {
+    let test = "import sys; sys.path.insert(0, '.'); import calc; sys.exit(calc.add(1, 1) != 2)\n";
+    let task = json!({ "check": "python3 tests/own.py", "reference": REFERENCE, "tests": { "tests/own.py": test } });
+    assert_is(&Fixture::new().attempt(task, FIX).await, Passed);
+}
