@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fs::{self, DirBuilder, File},
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
@@ -38,6 +38,8 @@ pub enum Resume {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub tasks: Vec<Entrant>,
+    /// By the task's id.
+    pub prompts: BTreeMap<String, String>,
     pub contestants: Vec<Entrant>,
     pub repeats: u32,
     /// Stands for the judges, if there are any.
@@ -128,6 +130,7 @@ impl State {
         Report {
             file: path.to_string_lossy().into_owned(),
             spent: self.spent,
+            prompts: self.plan.prompts.clone(),
             ..Report::new(self.plan.attempts().map(result).collect())
         }
     }

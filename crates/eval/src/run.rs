@@ -75,6 +75,7 @@ pub async fn run(
     };
     let plan = Plan {
         tasks: subjects.iter().map(entrant).collect(),
+        prompts: file.tasks.iter().map(|task| (task.id.clone(), lab.redact(&task.prompt))).collect(),
         contestants,
         repeats: settings.repeats,
         panel: (!panel.is_empty()).then(|| digest(&(&settings.judges, judge::INSTRUCTIONS))),

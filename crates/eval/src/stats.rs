@@ -35,7 +35,7 @@ impl Rate {
 pub struct Paired {
     /// From -1 to 1.
     pub value: f64,
-    /// The lower end of its 95% Agresti-Min interval.
+    /// The lower end of its 95% Agresti-Min interval, which is widened to 0 where `p_value` is over 0.05.
     pub low: f64,
     /// The upper end.
     pub high: f64,
@@ -61,7 +61,10 @@ impl Paired {
         let [wins, losses] =
             [1.0, -1.0].map(|sign| differences.iter().filter(|difference| **difference * sign > 0.0).count());
         let (low, high) = ((centre - spread).clamp(-1.0, value), (centre + spread).clamp(value, 1.0));
-        Some(Self { value, low, high, tasks: differences.len(), wins, losses, p_value: sign_test(wins, losses) })
+        let p_value = sign_test(wins, losses);
+        // On ten tasks the formula alone would part equal contestants up to one time in nine.
+        let (low, high) = if p_value > 0.05 { (low.min(0.0), high.max(0.0)) } else { (low, high) };
+        Some(Self { value, low, high, tasks: differences.len(), wins, losses, p_value })
     }
 }
 

@@ -132,7 +132,7 @@ fn modes_models_custom_agents_and_commands_are_compared_and_reported_again() {
         "idler 0% 0% to 79% 0 1 0 $",
         "cheap 100% 21% to 100% 1 0 0 $",
         "1 0 0 unknown",
-        "sed − cheap +0.0"
+        "sed vs cheap +0.0"
     );
     assert!(world.provider.requests().iter().any(|request| request.body["model"] == "claude-haiku-4-5"));
 

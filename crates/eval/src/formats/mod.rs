@@ -88,6 +88,11 @@ fn parse(text: &str, file: &mut TaskFile) -> Result<(), String> {
 fn tasks_of(value: Value, notes: &mut Vec<String>) -> Result<Vec<Task>, String> {
     let Value::Object(mut fields) = value else { return Err("a task must be a JSON object".to_owned()) };
     fields.retain(|_, value| !value.is_null());
+    // A port, say, is often written without quotes, as in BuffBench's own files.
+    let variables = fields.get_mut("env").and_then(Value::as_object_mut).into_iter().flat_map(|env| env.values_mut());
+    variables
+        .filter(|value| value.is_number() || value.is_boolean())
+        .for_each(|value| *value = value.to_string().into());
     if fields.contains_key("evalCommits") {
         return buffbench::tasks(typed(fields)?, notes);
     }
@@ -103,12 +108,6 @@ fn tasks_of(value: Value, notes: &mut Vec<String>) -> Result<Vec<Task>, String> 
             return Err(format!("there is no field `{given}`. Did you mean `{name}`?"));
         }
     }
-    let is_text = |name: &&str| fields.get(*name).is_none_or(Value::is_string);
-    if let Some(name) =
-        ["id", "repo", "commit", "prompt", "check", "setup", "reference"].into_iter().find(|name| !is_text(name))
-    {
-        return Err(format!("`{name}` must be a string"));
-    }
     if fields.get("tests").is_some_and(|tests| !tests.is_object()) {
         return Err("`tests` must be an object from each path to its content".to_owned());
     }
@@ -123,5 +122,8 @@ fn meant_by(given: &str) -> Option<&'static str> {
 }
 
 fn typed<T: DeserializeOwned>(fields: serde_json::Map<String, Value>) -> Result<T, String> {
-    serde_json::from_value(fields.into()).map_err(|error| error.to_string())
+    serde_path_to_error::deserialize(Value::from(fields)).map_err(|error| match error.path().iter().next() {
+        Some(_) => format!("`{}`: {}", error.path(), error.inner()),
+        None => error.inner().to_string(),
+    })
 }

@@ -67,8 +67,10 @@ impl Evidence {
         let goal = pattern(r"(?i)\s(?:by \w+ing|using|via)\b.*").replace(&subject, "");
         let goal = goal.split_whitespace().collect::<Vec<_>>().join(" ");
         let goal = goal.trim_matches(|c: char| ",.:;- ".contains(c));
-        let is_method =
-            pattern(r"(?i)\binstead of\b|\brather than\b|\breplace\b.+\bwith\b|^(?:\w+: )?(?:use|switch to|swap)\b");
+        let is_method = pattern(concat!(
+            r"(?i)\binstead of\b|\brather than\b|\breplace\b.+\bwith\b|\b(?:refactor|rewr[io]te|re-?implement|rework)|",
+            r"^(?:\S+: )?(?:use|switch to|swap|restructure|simplify|reorder|inline)\b"
+        ));
         (goal.contains(' ') && !is_method.is_match(goal) && !self.is_given_away_by(goal)).then(|| format!("{goal}."))
     }
 

@@ -18,6 +18,8 @@ use crate::{Attempt, Mean, Paired, Rate, Status};
 pub struct Report {
     /// Every attempt that was planned.
     pub results: Vec<Attempt>,
+    /// Each task's prompt, by its id.
+    pub prompts: BTreeMap<String, String>,
     /// Each contestant's totals.
     pub contestants: Vec<Standing>,
     /// Every contestant against each one before it.
@@ -155,7 +157,7 @@ impl Report {
         let pairs = (0..names.len()).flat_map(|first| (first + 1..names.len()).map(move |later| (later, first)));
         let comparisons = pairs.map(|(later, first)| Comparison::of(&records[later], &records[first])).collect();
         let spent = results.iter().map(Attempt::known_cost).sum();
-        Self { results, contestants, comparisons, spent, file: String::new() }
+        Self { results, prompts: BTreeMap::new(), contestants, comparisons, spent, file: String::new() }
     }
 
     /// Whether running again could add nothing but the results of mended tasks.

@@ -1,6 +1,6 @@
 //! The report as one HTML file. It has no script, and loads nothing.
 
-use std::{collections::HashMap, fmt::Write};
+use std::collections::HashMap;
 
 use super::{
     Report, Table, in_order,
@@ -12,6 +12,7 @@ use crate::{Attempt, Status};
 const STYLE: &str = include_str!("page.css");
 /// The JSON report has the whole of a longer patch.
 const SHOWN_BYTES: usize = 20_000;
+const GIST_CHARACTERS: usize = 120;
 
 /// Text that is safe between tags and in a quoted attribute.
 pub(super) fn escape(text: &str) -> String {
@@ -46,9 +47,11 @@ impl Report {
             let chip = |attempt: &&Attempt| format!("{} ", badge(attempt));
             let chips: String = attempts[id].iter().map(chip).collect();
             let details: String = attempts[id].iter().map(|attempt| details(attempt)).collect();
+            let prompt = self.prompts.get(id).map_or("", |prompt| prompt.trim());
+            let gist = escape(&format!("{:.GIST_CHARACTERS$}", prompt.lines().next().unwrap_or_default()));
+            let (id, prompt) = (escape(id), part("Prompt", prompt, escape));
             format!(
-                r#"<details class="task"><summary><b>{}</b> <span class="chips">{chips}</span></summary>{details}</details>"#,
-                escape(id)
+                r#"<details class="task"><summary><b>{id}</b> {gist}<span class="chips">{chips}</span></summary>{prompt}{details}</details>"#
             )
         };
         in_order(self.results.iter().map(|attempt| attempt.id.as_str())).into_iter().map(task).collect()
@@ -95,30 +98,33 @@ fn coloured(patch: &str) -> String {
     patch.split_inclusive('\n').map(line).collect()
 }
 
+/// Nothing if there is no text.
+fn part(title: &str, text: &str, markup: fn(&str) -> String) -> String {
+    if text.is_empty() {
+        return String::new();
+    }
+    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    let more = if shown.len() < text.len() { "\n… (--json has the rest)" } else { "" };
+    format!("<h4>{}</h4><pre>{}{more}</pre>", escape(title), markup(shown))
+}
+
 fn details(attempt: &Attempt) -> String {
     let mut facts = vec![attempt.status.name().to_owned(), duration(attempt.seconds)];
     facts.push(attempt.cost.map_or_else(|| "cost unknown".to_owned(), dollars));
     facts.extend(attempt.conversation_id.iter().map(|id| format!("conversation {id}")));
     let mut html =
         format!(r#"<article><h3>{} <span class="note">{}</span></h3>"#, badge(attempt), escape(&facts.join(" · ")));
-    let mut add_as = |title: &str, text: &str, markup: fn(&str) -> String| {
-        let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
-        let more = if shown.len() < text.len() { "\n… (--json has the rest)" } else { "" };
-        if !text.is_empty() {
-            let _ = write!(html, "<h4>{}</h4><pre>{}{more}</pre>", escape(title), markup(shown));
-        }
-    };
-    add_as("Reason", &attempt.reason, escape);
-    add_as("Edits to tests, which were left out", &attempt.ignored.join("\n"), escape);
-    add_as("Answer", &attempt.answer, escape);
-    add_as("Change", attempt.patch.as_deref().unwrap_or_default(), coloured);
-    add_as("Output", &attempt.output, escape);
+    html += &part("Reason", &attempt.reason, escape);
+    html += &part("Edits to tests, which were left out", &attempt.ignored.join("\n"), escape);
+    html += &part("Answer", &attempt.answer, escape);
+    html += &part("Change", attempt.patch.as_deref().unwrap_or_default(), coloured);
+    html += &part("Output", &attempt.output, escape);
     for verdict in attempt.judging.iter().flat_map(|judging| &judging.verdicts) {
         let marks = verdict.scores.map_or_else(
             || "No score.".to_owned(),
             |it| format!("Overall {}, completion {}, quality {}.", it.overall, it.completion, it.quality),
         );
-        add_as(&format!("Judge {}", verdict.judge), &format!("{marks}\n{}", verdict.reasons), escape);
+        html += &part(&format!("Judge {}", verdict.judge), &format!("{marks}\n{}", verdict.reasons), escape);
     }
     html + "</article>"
 }

@@ -29,9 +29,10 @@ pub(super) fn plot(contestants: &[Standing]) -> String {
     let mut html = String::from("<section><h2>Pass rate against cost</h2>");
     let step = step(points.iter().map(|(.., cost)| *cost).fold(0.0, f64::max));
     let (mut svg, mut legend, mut labels) = (String::new(), String::new(), Vec::<(f64, f64, String)>::new());
+    let needed = format!("{step:.6}").trim_end_matches('0').rsplit('.').next().map_or(0, str::len);
+    let decimals = needed.max(2);
     for tick in 0..=4_u8 {
-        let (at, cost) = (tick * 25, format!("{:.6}", step * f64::from(tick)));
-        let cost = cost.trim_end_matches('0').trim_end_matches('.');
+        let (at, cost) = (tick * 25, format!("{:.decimals$}", step * f64::from(tick)));
         let _ = write!(
             svg,
             r#"<line class="grid" x1="0" x2="100%" y1="{at}%" y2="{at}%"/><text x="-14" y="{at}%" dy="4" text-anchor="end">{}%</text><text x="{at}%" y="100%" dy="24" text-anchor="middle">${cost}</text>"#,

@@ -35,8 +35,9 @@ pub(super) fn interval(rate: &Rate) -> String {
     format!("{} to {}", percent(rate.low), percent(rate.high))
 }
 
-fn with_error(mean: &Mean, value: String) -> [String; 3] {
-    [value, mean.standard_error.map_or_else(|| NONE.to_owned(), |error| format!("{error:.2}")), mean.count.to_string()]
+fn with_error(name: String, value: String, mean: &Mean) -> Vec<String> {
+    let error = mean.standard_error.map_or_else(|| NONE.to_owned(), |error| format!("{error:.2}"));
+    vec![name, value, error, mean.count.to_string()]
 }
 
 fn table(
@@ -51,14 +52,14 @@ fn table(
 
 impl Comparison {
     fn name(&self) -> String {
-        format!("{} − {}", self.contestant, self.baseline)
+        format!("{} vs {}", self.contestant, self.baseline)
     }
 }
 
 impl Report {
     /// The tables that have something to say: pass rates, their differences, and then the judges' scores.
     pub fn tables(&self) -> Vec<Table> {
-        [self.rates(), self.differences(), self.scores()].into_iter().flatten().collect()
+        [self.rates(), self.differences(), self.scores(), self.score_differences()].into_iter().flatten().collect()
     }
 
     /// One line on the whole run.
@@ -82,10 +83,11 @@ impl Report {
     }
 
     fn rates(&self) -> Option<Table> {
+        let is_partial = self.contestants.iter().any(|it| it.skipped > 0);
         let row = |standing: &Standing| {
             let or_none = |text: Option<String>| text.unwrap_or_else(|| NONE.to_owned());
             let unknown = standing.mean_seconds.map(|_| "unknown".to_owned());
-            vec![
+            let cells = [
                 standing.name.clone(),
                 or_none(standing.pass_rate.map(|rate| percent(rate.value))),
                 or_none(standing.pass_rate.as_ref().map(interval)),
@@ -94,9 +96,11 @@ impl Report {
                 standing.broken.to_string(),
                 or_none(standing.mean_cost.map(dollars).or(unknown)),
                 or_none(standing.mean_seconds.map(duration)),
-            ]
+            ];
+            cells.into_iter().chain(is_partial.then(|| standing.skipped.to_string())).collect()
         };
-        let columns = ["Contestant", "Pass rate", "95% interval", "Passed", "Failed", "Broken", "Cost", "Time"];
+        let mut columns = vec!["Contestant", "Pass rate", "95% interval", "Passed", "Failed", "Broken", "Cost", "Time"];
+        columns.extend(is_partial.then_some("Not run"));
         let note = "Broken attempts are no part of a rate. Cost and time are means for one attempt.";
         table("Pass rates", note, &columns, self.contestants.iter().map(row))
     }
@@ -122,15 +126,17 @@ impl Report {
     }
 
     fn scores(&self) -> Option<Table> {
-        let row = |name: String, cells: [String; 3]| [name].into_iter().chain(cells).collect();
-        let own = self.contestants.iter().filter_map(|it| {
-            it.judged.map(|mean| row(it.name.clone(), with_error(&mean, format!("{:.2}", mean.value))))
-        });
-        let pairs = self
-            .comparisons
-            .iter()
-            .filter_map(|it| it.judged.map(|mean| row(it.name(), with_error(&mean, format!("{:+.2}", mean.value)))));
+        let row =
+            |it: &Standing| it.judged.map(|mean| with_error(it.name.clone(), format!("{:.2}", mean.value), &mean));
+        let columns = ["Contestant", "Overall", "Standard error", "Tasks"];
         let note = "Models' opinions, from 0 to 10. They are not pass rates.";
-        table("Judges' scores", note, &["Contestant", "Overall", "Standard error", "Tasks"], own.chain(pairs))
+        table("Judges' scores", note, &columns, self.contestants.iter().filter_map(row))
+    }
+
+    fn score_differences(&self) -> Option<Table> {
+        let row = |it: &Comparison| it.judged.map(|mean| with_error(it.name(), format!("{:+.2}", mean.value), &mean));
+        let columns = ["Pair", "Difference", "Standard error", "Tasks"];
+        let note = "The first less the second, on the tasks that both have a score for.";
+        table("Differences in judges' scores", note, &columns, self.comparisons.iter().filter_map(row))
     }
 }

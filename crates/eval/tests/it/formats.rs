@@ -39,7 +39,7 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         (with("id", "a".into()), "line 3: the id `a` is already used by line 1"),
         (with("prompt", Value::Null), "line 3: missing field `prompt`"),
         (with("check", " ".into()), "line 3: `check` is missing or empty"),
-        (with("commit", 1234567.into()), "line 3: `commit` must be a string"),
+        (with("commit", 1234567.into()), "line 3: `commit`: invalid type: integer `1234567`, expected a string"),
         (with("setpu", "make".into()), "line 3: there is no field `setpu`. Did you mean `setup`?"),
         (with("test_files", json!({})), "there is no field `test_files`. Did you mean `tests`?"),
         (with("Test-Patch", "".into()), "Did you mean `testPatch`?"),
@@ -64,7 +64,7 @@ fn a_buffbench_file_gives_tasks_for_judges() {
             "fileDiffs": [{ "path": "b.ts", "oldPath": "a.ts", "status": "renamed", "diff": "===" }] })
     };
     let file = json!({ "repoUrl": "https://example.invalid/app", "generationDate": "2026-01-01", "initCommand": "bun install",
-        "binInstalls": [{ "name": "bun", "installScript": "false", "binPath": "bin/bun" }], "env": { "PORT": "1" },
+        "binInstalls": [{ "name": "bun", "installScript": "false", "binPath": "bin/bun" }], "env": { "PORT": 1 },
         "finalCheckCommands": ["bun test"], "evalCommits": [commit("s1"), commit("s2")] });
     let file = read(format!("{file:#}")).unwrap();
     let expected = Task {

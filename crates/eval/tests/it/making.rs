@@ -99,6 +99,7 @@ async fn prompts_say_what_is_wanted_and_never_how() {
         ("Count adults by comparing with >= (#12)\n\nThe fix is `age >= 18`.", "adult", "age >= 18", "Count adults."),
         ("Return age + 100 for elders", "elder", "age + 100", "Something in this project is wrong or missing."),
         ("Use max instead of min", "floor", "max(age, 18)", "Something in this project is wrong or missing."),
+        ("Refactor aging to a stack", "stack", "[age].pop()", "Something in this project is wrong or missing."),
         ("Call bit_length for sizes", "size", "age.bit_length()", "Something in this project is wrong or missing."),
         ("Fix #7: Add is_set https://example.invalid/pull/7", "is_set", "bool(age)", "Add is_set."),
     ];

@@ -58,6 +58,7 @@ fn the_page_shows_rates_a_plot_and_each_attempt_at_any_width() {
         json!([[125, 250], [875, 750], [0, 0]]),
         "the axis ends at $0.8"
     );
+    assert!(browser.text("svg").contains("$0.80"));
     assert!(browser.text("main").contains("Not plotted, because the cost is unknown: script."));
 
     let is_change_shown = "document.querySelector('pre').checkVisibility()";
@@ -92,10 +93,10 @@ fn text_from_tasks_and_agents_stays_text() {
         conversation_id: Some(own()),
         ..attempt(text, text, Failed, Some(1.0))
     };
-    let (mut browser, _folder) =
-        open(&Report::new(vec![judged(filled, text, 1.0, text), attempt(text, &format!("{text}2"), Passed, None)]));
+    let report = Report::new(vec![judged(filled, text, 1.0, text), attempt(text, &format!("{text}2"), Passed, None)]);
+    let (mut browser, _folder) = open(&Report { prompts: [(own(), own())].into(), ..report });
     assert_eq!(browser.eval("document.querySelectorAll('img, script').length"), 0);
-    let texts = browser.eval("[...document.querySelectorAll('pre')].slice(0, 5).concat(document.querySelector('summary b')).map(it => it.textContent)");
-    assert_eq!(texts, json!(vec![text; 6]));
+    let texts = browser.eval("[...document.querySelectorAll('pre')].slice(0, 6).concat(document.querySelector('summary b')).map(it => it.textContent)");
+    assert_eq!(texts, json!(vec![text; 7]));
     assert_eq!((browser.errors(), browser.requests()), (vec![], vec![]));
 }

@@ -46,6 +46,14 @@ fn paired_differences_match_known_answers() {
 }
 
 #[test]
+fn an_interval_never_claims_a_difference_that_the_exact_test_does_not() {
+    for (wins, losses) in (0..=12).flat_map(|wins| (0..=12 - wins).map(move |losses| (wins, losses))) {
+        let paired = Paired::of(&values(&[(1.0, wins), (-1.0, losses), (0.0, 12 - wins - losses)])).unwrap();
+        assert_eq!((paired.low..=paired.high).contains(&0.0), paired.p_value > 0.05, "{paired:?}");
+    }
+}
+
+#[test]
 fn intervals_cover_the_truth_about_19_times_in_20() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut covered = [0, 0];
