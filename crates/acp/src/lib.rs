@@ -16,10 +16,7 @@ mod view;
 
 pub use server::{Launch, serve};
 
-/// What these locks guard is whole after every statement, so a panic elsewhere does not spoil it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+use consort_common::lock;
 
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, consort::Error> + Send + 'static,

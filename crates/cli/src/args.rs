@@ -3,8 +3,11 @@ use std::{
     path::PathBuf,
 };
 
-use clap::{Parser, ValueEnum};
-use consort::{LimitSettings, Mode, Options, Recording, Rule, WorkerSettings};
+use clap::{
+    Parser, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use consort::{LimitSettings, Mode, Options, Recording, Rule, WorkerSettings, display::MODES};
 use serde_json::Value;
 
 use crate::commands::{
@@ -65,6 +68,8 @@ pub enum Subcommand {
     Login(LoginArgs),
     /// Check keys, models, the sandbox and the configuration
     Doctor,
+    /// Print the script that completes consort's arguments in a shell
+    Completions { shell: clap_complete::Shell },
     /// Serve one teammate's pane. The lead starts this
     #[command(hide = true)]
     Teammate { socket: PathBuf },
@@ -117,8 +122,8 @@ pub struct RecordingArgs {
 #[derive(Clone, clap::Args)]
 pub struct RootArgs {
     /// Which built-in lead runs the request
-    #[arg(long, conflicts_with = "agent")]
-    pub mode: Option<Lead>,
+    #[arg(long, conflicts_with = "agent", value_parser = MODES.map(|(name, ..)| name))]
+    pub mode: Option<String>,
     /// The root agent
     #[arg(long, value_name = "ID")]
     pub agent: Option<String>,
@@ -130,8 +135,8 @@ pub struct SetupArgs {
     /// One model for every agent
     #[arg(short, long, value_name = "PROVIDER/MODEL", global = true)]
     model: Option<String>,
-    /// What agents may do unasked: read-only, ask, auto or full [default: auto]
-    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
+    /// What agents may do unasked [default: auto]
+    #[arg(long, value_name = "MODE", value_parser = permission_mode(), help_heading = "Permissions")]
     permissions: Option<Mode>,
     /// Allow without asking, such as 'Bash(git log *)'
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
@@ -165,15 +170,6 @@ pub struct SetupArgs {
     teammates: Option<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Lead {
-    Default,
-    Fast,
-    Max,
-    Plan,
-    Coordinator,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum OutputFormat {
     Text,
@@ -189,14 +185,8 @@ pub enum InputFormat {
 
 impl RootArgs {
     pub fn id(&self) -> Option<String> {
-        let lead = self.mode.map(|lead| match lead {
-            Lead::Default => "base",
-            Lead::Fast => "base-fast",
-            Lead::Max => "base-max",
-            Lead::Coordinator => "coordinator",
-            Lead::Plan => "base-plan",
-        });
-        self.agent.clone().or(lead.map(str::to_owned))
+        let lead = MODES.iter().find(|(name, ..)| self.mode.as_deref() == Some(*name));
+        self.agent.clone().or(lead.map(|(_, agent, _)| (*agent).to_owned()))
     }
 }
 
@@ -229,6 +219,13 @@ impl SetupArgs {
     }
 }
 
+fn permission_mode() -> impl TypedValueParser<Value = Mode> {
+    PossibleValuesParser::new(Mode::ALL.map(Mode::name)).try_map(|name| name.parse::<Mode>())
+}
+
 fn json_object(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map(Value::Object).map_err(|error| format!("it must be a JSON object: {error}"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -61,6 +61,7 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
         Some(Subcommand::Eval(args)) => commands::eval(options, args).await,
         Some(Subcommand::Trace(args)) => commands::trace(options, args).await,
         Some(Subcommand::Demo(args)) => commands::demo(options, args).await,
+        Some(Subcommand::Completions { shell }) => commands::completions(shell),
         Some(Subcommand::Doctor) => commands::doctor(&client()?).await,
     }
 }

@@ -16,9 +16,9 @@ use consort_protocol::{Finish, TurnStatus, Usage, did_you_mean};
 
 use crate::{
     Error, Folders, Options, Recording, Session, agents,
+    chore::Chore,
     config::{Config, PermissionSettings},
     custom::{self, Catalog, Places},
-    errand::Errand,
     keys, recording,
     session::{HintRequest, IndexRequest},
     stored,
@@ -47,7 +47,7 @@ pub(crate) struct Setup {
     pub web: consort_web::Settings,
     /// The keys of providers and search services, for the redactor.
     pub secrets: Vec<String>,
-    pub errands: Arc<Errands>,
+    pub chores: Arc<Chores>,
     held_back: Vec<PathBuf>,
     warnings: Vec<String>,
     journal: Arc<OnceLock<Journal>>,
@@ -63,10 +63,10 @@ struct OnDisk {
 
 /// Background work on the project that the conversations share.
 #[derive(Default)]
-pub(crate) struct Errands {
-    pub git_state: Errand<GitStateRequest>,
-    pub hints: Errand<HintRequest>,
-    pub index: Errand<IndexRequest>,
+pub(crate) struct Chores {
+    pub git_state: Chore<GitStateRequest>,
+    pub hints: Chore<HintRequest>,
+    pub index: Chore<IndexRequest>,
 }
 
 impl Setup {
@@ -206,7 +206,7 @@ impl Client {
             web,
             secrets,
             held_back,
-            errands: Arc::default(),
+            chores: Arc::default(),
             warnings: Vec::new(),
             journal: Arc::default(),
             on_disk: Arc::new(OnDisk { config, roster, warnings }),

@@ -18,11 +18,11 @@
 mod agents;
 mod attachment;
 mod buffers;
+mod chore;
 mod client;
 mod config;
 mod custom;
 pub mod display;
-mod errand;
 mod error;
 mod folders;
 mod instructions;
@@ -78,5 +78,5 @@ pub use consort_exec::raise_open_file_limit;
 
 /// Has the guide's samples compiled.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/embedding.md")]
+#[doc = include_str!("../guide.md")]
 struct Guide;

@@ -113,7 +113,7 @@ impl Environment for Surroundings {
             };
             let (policy, (reply, state)) = (self.facts.bench.policy.clone(), oneshot::channel());
             let request = GitStateRequest { git, policy, with_commits: fresh, reply };
-            self.facts.client.0.errands.git_state.request(request, GitStateRequest::serve);
+            self.facts.client.0.chores.git_state.request(request, GitStateRequest::serve);
             (state, tokio::time::Instant::now() + patience)
         });
         let mut now = match fresh {

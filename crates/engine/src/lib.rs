@@ -37,6 +37,7 @@ mod tree;
 mod turn;
 mod watchdog;
 
+pub use consort_common::lock;
 pub use context::Context;
 pub use conversation::{Control, Conversation, Parts, StartError, Turn, TurnRequest};
 pub use environment::{Briefing, Environment};
@@ -52,8 +53,3 @@ pub use tape::{Asking, News, Stage, Tape, TurnStart};
 pub use timeline::read_timeline;
 pub use tool::{Effects, Facts, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool};
 pub use toolbox::Toolbox;
-
-/// Locks a mutex whose data stays sound even if a holder panicked.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

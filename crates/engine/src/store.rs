@@ -1,9 +1,9 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, Weak},
-    time::{SystemTime, UNIX_EPOCH},
 };
 
+use consort_common::now_ms;
 use consort_journal::Log;
 use consort_protocol::{AgentId, Message, ToolSpec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -167,8 +167,4 @@ pub(crate) fn decode<T: DeserializeOwned>(body: &str) -> Result<T, String> {
 pub(crate) fn digest(text: &str) -> String {
     use sha2::{Digest, Sha256};
     format!("{:.16x}", Sha256::digest(text))
-}
-
-pub(crate) fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use consort_common::now_ms;
 use consort_protocol::Usage;
 use futures_util::FutureExt;
 
@@ -9,7 +10,6 @@ use crate::{
     Context,
     agent::Frame,
     record::{CallRef, Timed, Timing},
-    store::now_ms,
 };
 
 /// Times one model call. It is journaled when dropped, so that a call which is cut short is timed too.

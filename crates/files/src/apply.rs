@@ -6,9 +6,9 @@ use std::{
     io::{self, Write},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
-    sync::PoisonError,
 };
 
+use consort_common::lock;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::{
@@ -56,7 +56,7 @@ impl Project {
             create_folders(folder, created).map_err(|cause| Error::io("write", &file.name, &cause))?;
             file.in_buffer = self.write_buffer(&file.path, &file.before, file.new)?;
         }
-        let _turn = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&self.writing);
         let disks = files.iter().map(|file| self.load_saved(&file.path)).collect::<Result<Vec<_>>>()?;
         let mut writes = Vec::new();
         for (Checked { name, path, before, new, like, in_buffer, .. }, disk) in files.iter().zip(&disks) {

@@ -7,8 +7,10 @@ use std::{
     collections::HashMap,
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
+
+use consort_common::lock;
 
 use crate::{Error, ErrorKind, Fingerprint, Project, Result, edit, text::without_bom};
 
@@ -123,11 +125,11 @@ impl Project {
 
 impl Overlay {
     fn note_saved(&self, path: &Path, text: &str) {
-        self.saved.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into(), Fingerprint::of(text.as_bytes()));
+        lock(&self.saved).insert(path.into(), Fingerprint::of(text.as_bytes()));
     }
 
     fn was_saved(&self, path: &Path, text: &str) -> bool {
-        self.saved.lock().unwrap_or_else(PoisonError::into_inner).get(path) == Some(&Fingerprint::of(text.as_bytes()))
+        lock(&self.saved).get(path) == Some(&Fingerprint::of(text.as_bytes()))
     }
 }
 

@@ -32,11 +32,6 @@ impl Draft {
         &self.changes
     }
 
-    /// As [`changes`](Self::changes).
-    pub fn into_changes(self) -> Vec<Change> {
-        self.changes
-    }
-
     fn patch_file(&mut self, project: &Project, patch: &FilePatch) -> Result<()> {
         let path = project.resolve(&patch.path)?;
         match &patch.action {

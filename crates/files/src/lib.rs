@@ -17,7 +17,7 @@
 //!
 //! let mut draft = Draft::default();
 //! draft.replace(&project, &path, &[Replacement::new("one\ntwo", "one\n2")])?;
-//! project.apply(&draft.into_changes())?;
+//! project.apply(draft.changes())?;
 //! assert_eq!(std::fs::read(path)?, b"one\r\n2\r\n");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -1,15 +1,15 @@
 use std::{
     fs, io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
+use consort_common::paths::{self, MAX_LINKS, is_absent};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{Error, ErrorKind, Hidden, Result, buffers::Overlay, walk::Walker};
 
 const MAX_PATH_BYTES: usize = 4096;
-const MAX_LINKS: usize = 40;
 /// Entries looked at for a "did you mean".
 const SUGGESTION_EFFORT: usize = 5000;
 
@@ -104,37 +104,14 @@ impl Project {
     }
 }
 
-pub(crate) fn is_absent(cause: &io::Error) -> bool {
-    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-}
-
 /// Like `fs::canonicalize`, but the path, or a link's target, need not exist.
 pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
-    let mut real = PathBuf::new();
-    follow(&mut real, path, &mut 0)?;
-    Ok(real)
-}
-
-fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => _ = real.pop(),
-            Component::RootDir | Component::Prefix(_) => real.push(component),
-            Component::Normal(name) => {
-                real.push(name);
-                respell(real);
-                let Ok(target) = fs::read_link(&real) else { continue };
-                *links += 1;
-                if *links > MAX_LINKS {
-                    return Err(io::Error::other("its symbolic links form a loop"));
-                }
-                real.pop();
-                follow(real, &target, links)?;
-            }
-        }
-    }
-    Ok(())
+    let mut links = 0;
+    let real = paths::resolve(path, |step| {
+        respell(step);
+        fs::read_link(step).ok().inspect(|_| links += 1)
+    });
+    if links > MAX_LINKS { Err(io::Error::other("its symbolic links form a loop")) } else { Ok(real) }
 }
 
 /// An accented letter has two encodings that look alike, and names made on macOS often use the one nobody types.

@@ -6,11 +6,11 @@ use std::{
 };
 
 use bstr::ByteSlice;
+use consort_common::paths::is_absent;
 use imagesize::ImageType;
 
 use crate::{
     Error, ErrorKind, Hidden, Project, Result,
-    project::is_absent,
     text::{Text, clip, count_newlines},
 };
 

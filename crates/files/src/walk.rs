@@ -9,13 +9,14 @@ use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     thread,
 };
 
 use bstr::ByteSlice;
+use consort_common::lock;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::{Project, read::load, text::without_bom};
@@ -175,7 +176,7 @@ pub fn scan<F, T: Send, V: FnMut(F, &mut Vec<T>) -> ControlFlow<()>>(
         let mut done = Vec::new();
         while !stop.load(Ordering::Relaxed) {
             let (number, batch): (usize, Vec<_>) = {
-                let mut queue = queue.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut queue = lock(&queue);
                 queue.0 += 1;
                 (queue.0, queue.1.by_ref().take(FILES_PER_BATCH).collect())
             };

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use consort_common::paths::private_file;
 use rusqlite::{OptionalExtension, Row, params};
 
 use crate::{
@@ -108,7 +109,7 @@ impl Journal {
     fn own(&self, id: &str) -> Result<File, Error> {
         let path = self.lock_path(id);
         let failed = |cause: std::io::Error| Error::Open { path: path.clone(), cause: cause.to_string() };
-        let file = schema::private_file(&path).map_err(failed)?;
+        let file = private_file(&path).map_err(failed)?;
         match file.try_lock() {
             Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => Err(Error::Owned(id.to_owned())),

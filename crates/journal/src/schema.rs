@@ -1,11 +1,12 @@
 use std::{
-    fs::{DirBuilder, File, OpenOptions},
+    fs::{DirBuilder, OpenOptions},
     io,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
     time::Duration,
 };
 
+use consort_common::paths::private_file;
 use rusqlite::{Connection, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
 
@@ -52,8 +53,4 @@ fn configure(connection: &Connection) -> rusqlite::Result<usize> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;")?;
     connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|version| version as usize)
-}
-
-pub(crate) fn private_file(path: &Path) -> io::Result<File> {
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }

@@ -1,7 +1,6 @@
 use std::{
     sync::{Arc, OnceLock, mpsc},
     thread,
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use rusqlite::{Connection, TransactionBehavior};
@@ -86,6 +85,7 @@ fn commit(connection: &mut Connection, statements: Vec<Statement>) -> rusqlite::
     transaction.commit()
 }
 
+/// SQLite has no unsigned numbers.
 pub(crate) fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    consort_common::now_ms().cast_signed()
 }

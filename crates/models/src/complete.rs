@@ -74,7 +74,7 @@ impl Models {
         .await
         .inspect_err(|error| {
             if error.kind != crate::ErrorKind::Overflow {
-                *crate::models::lock(&self.last_failure) = Some(error.clone());
+                *consort_common::lock(&self.last_failure) = Some(error.clone());
             }
         })
     }

@@ -97,7 +97,8 @@ fn tls(with_roots: bool) -> Result<ClientConfig, rustls::Error> {
     Ok(config)
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+/// Whether a URL names this machine.
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),

@@ -44,7 +44,7 @@ pub use check::{ModelCheck, ProviderCheck};
 pub use choose::{ChooseError, Chosen, Model};
 pub use draft::MAX_ARGUMENT_DEPTH;
 pub use exchange::{MAX_REPLY_BYTES, MAX_STREAM_BYTES};
-pub use http::{Http, describe as describe_http_error};
+pub use http::{Http, describe as describe_http_error, is_loopback};
 pub use login::{BrowserLogin, LoginError, PastedLogin};
 pub use models::Models;
 pub use provider::{KEY_VARIABLES, PROVIDERS, Provider};

@@ -1,8 +1,10 @@
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
+
+use consort_common::lock;
 
 use crate::{
     Limits, Model, PROVIDERS, Settings, StandIns, api::filled, catalog::Facts, endpoint::Endpoint, family::Family,
@@ -102,9 +104,4 @@ impl Models {
     pub(crate) fn learn<T>(&self, model: &Model, change: impl FnOnce(&mut Learned) -> T) -> T {
         change(lock(&self.learned).entry(model.origin.clone()).or_default())
     }
-}
-
-/// None of these locks guards state that a panic could leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

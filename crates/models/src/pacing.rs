@@ -7,12 +7,13 @@ use std::{
     time::Duration,
 };
 
+use consort_common::lock;
 use tokio::{
     sync::{Mutex as Gate, OwnedMutexGuard},
     time::{Instant, timeout},
 };
 
-use crate::{Model, Request, models::lock};
+use crate::{Model, Request};
 
 /// The shortest life of any provider's cache entry.
 const CACHE_LIFE: Duration = Duration::from_secs(180);

@@ -33,15 +33,8 @@ pub(crate) const FIELDS: [&str; 22] = [
     "maxSteps",
 ];
 
-/// Checks a definition's fields. There is no definition only if a remark is an error.
-///
-/// `handleSteps` is not part of the result: give its source to [`Scripts::program_from_source`](crate::Scripts).
-pub fn definition_from_json(value: Value) -> (Option<AgentDefinition>, Vec<Remark>) {
-    let has_steps = value["handleSteps"].is_string();
-    check(value, has_steps)
-}
-
-/// As [`definition_from_json`], for a caller that knows whether the agent has a program.
+/// Checks a definition's fields. There is no definition only if a remark is an error. `has_steps` says whether the
+/// agent has a program, which is no part of the result.
 pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Remark>) {
     let mut fields = Fields { map: if let Value::Object(map) = value { map } else { Map::new() }, remarks: Vec::new() };
     let Some(id) = fields.id() else {

@@ -5,9 +5,10 @@ use std::{
     collections::{BTreeMap, HashMap},
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
+use consort_common::lock;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -94,7 +95,7 @@ impl Disk {
     }
 
     pub fn ask(&self, query: &Query) -> Answer {
-        self.answer(&mut self.known.lock().unwrap_or_else(PoisonError::into_inner), query)
+        self.answer(&mut lock(&self.known), query)
     }
 
     fn answer(&self, known: &mut Known, query: &Query) -> Answer {

@@ -5,7 +5,6 @@ use std::{
     path::Path,
     rc::Rc,
     sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use consort_protocol::AgentDefinition;
@@ -91,7 +90,7 @@ impl Reader {
         match request {
             "now" => {
                 self.read_clock.set(true);
-                return Ok(json!(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64));
+                return Ok(json!(consort_common::now_ms()));
             }
             "write" | "remove" => return Err(NO_WRITES.into()),
             "lacks" => self.lacks_package.set(true),

@@ -24,7 +24,7 @@ mod run;
 mod settings;
 mod vm;
 
-pub use definition::{check as check_definition, definition_from_json};
+pub use definition::check as check_definition;
 pub use discover::script_files;
 pub use history::{Lent, likeness};
 pub use instruction::instruction;

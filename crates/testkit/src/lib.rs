@@ -29,6 +29,7 @@ mod failure;
 mod flavor;
 mod generate;
 mod login;
+mod manual;
 mod model;
 mod prompt;
 mod provider;
@@ -49,8 +50,17 @@ pub use browser::Browser;
 pub use failure::Failure;
 pub use flavor::Flavor;
 pub use login::Authorization;
+pub use manual::Page;
 pub use provider::Provider;
 pub use reply::Reply;
 pub use repo::Repo;
 pub use request::{Call, Image, Message, Request, Tool, ToolResult, Turn, Usage};
 pub use violation::{Rule, Violation};
+
+/// The path of an MCP server for `python3` to run. Its arguments choose a transport and faults.
+pub const MCP_SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mcp_server.py");
+
+/// A path from the top of consort's own repository, for tests of its documents, examples and Node.js package.
+pub fn in_checkout(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in `crates`").join(path)
+}

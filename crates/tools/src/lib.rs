@@ -17,6 +17,7 @@ mod workbench;
 use std::sync::Arc;
 
 pub use agents::describe as describe_report;
+use consort_common::text::count;
 use consort_engine::{Tool, Toolbox};
 use machine::OnMachine;
 pub use machine::{Caller, PortableTool};
@@ -63,9 +64,4 @@ pub fn toolbox(bench: &Arc<Workbench>) -> Toolbox {
     let mut toolbox = Toolbox::default();
     machine_tools(bench).into_iter().map(|tool| tool as _).chain(tools).for_each(|tool| toolbox.add(tool));
     toolbox
-}
-
-/// `1 file`, `2 files`.
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

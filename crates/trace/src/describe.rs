@@ -27,9 +27,7 @@ pub(crate) fn subject(timeline: &Timeline, span: &Span) -> String {
 }
 
 pub(crate) fn one_line(text: &str) -> String {
-    let mut characters = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
-    let line: String = characters.by_ref().take(LONGEST_LINE).collect();
-    line + if characters.next().is_some() { "…" } else { "" }
+    consort_common::text::one_line(text, LONGEST_LINE)
 }
 
 /// The change that a tool call made or proposed.

@@ -2,10 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{BuildHasher, RandomState};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use consort_common::paths::private_file;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, ToSql};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
@@ -89,7 +90,7 @@ fn connect(dir: &Path) -> Result<Connection> {
     let path = dir.join(FILE_NAME);
     // Only when new: closing any handle of the file would drop SQLite's locks in this process.
     if !path.exists() {
-        private_file(&path)?;
+        private_file(&path).at(&path)?;
     }
     let sql = Connection::open(&path)?;
     sql.busy_timeout(Duration::from_secs(120))?;
@@ -113,12 +114,8 @@ fn owner_file(dir: &Path, owner: i64) -> PathBuf {
     dir.join(format!("owners/{owner:x}"))
 }
 
-fn private_file(path: &Path) -> Result<File> {
-    File::options().append(true).create(true).mode(0o600).open(path).at(path)
-}
-
 /// Waits for an exclusive lock, which lasts until the file is closed.
 pub(crate) fn lock(path: &Path) -> Result<File> {
-    let file = private_file(path)?;
+    let file = private_file(path).at(path)?;
     file.lock().at(path).map(|()| file)
 }

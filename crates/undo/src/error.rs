@@ -50,8 +50,3 @@ impl<T> At<T> for io::Result<T> {
         self.map_err(|source| Error::Io { path: path.to_owned(), source })
     }
 }
-
-/// Whether the error means that nothing is at the path.
-pub(crate) fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-}

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use crate::Settings;
 use crate::db::Db;
@@ -19,15 +19,9 @@ pub(crate) fn top_of(root: &Path) -> Option<&Path> {
 /// `None` where there is no repository or no git; everything is then copied.
 fn start(settings: &Settings, args: &[&str]) -> Option<Child> {
     top_of(&settings.root)?;
-    let kept = ["PATH", "HOME", "XDG_CONFIG_HOME"].into_iter().filter_map(|name| Some((name, settings.var(name)?)));
-    // With a bare name, the standard library would copy this whole process to search `PATH`.
-    let program = which::which_in_global("git", settings.var("PATH")).ok().and_then(|mut found| found.next());
-    Command::new(program.unwrap_or_else(|| "git".into()))
-        .env_clear()
-        .envs(kept)
-        // A partial clone would otherwise fetch what it lacks, by means that the repository names.
-        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", ""), ("GIT_OPTIONAL_LOCKS", "0")])
-        .args(["--no-replace-objects", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"])
+    consort_common::git::command(&settings.env)
+        .env("GIT_OPTIONAL_LOCKS", "0")
+        .arg("--no-replace-objects")
         .args(args)
         .current_dir(&settings.root)
         .stdin(Stdio::piped())

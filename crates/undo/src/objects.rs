@@ -5,11 +5,12 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use consort_common::paths::is_absent;
 use rustix::fs::OFlags;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::db::Db;
-use crate::error::{At, Error, Result, is_absent};
+use crate::error::{At, Error, Result};
 use crate::state::{Id, State, mode_of};
 
 pub(crate) const MAX_INLINE: u64 = 128 << 10;

@@ -170,5 +170,5 @@ pub(crate) fn preview(db: &Db, path: &Path, now: &State, target: &State) -> Resu
 
 /// Keeps a file's name or content from acting as terminal commands.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}")
+    consort_common::text::inert(text).replace('\n', "␊")
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::db::{self, Db};
@@ -97,7 +97,7 @@ impl Shared {
 
     fn connect(&self) -> Result<MutexGuard<'_, Option<Db>>> {
         self.waiting.fetch_add(1, Relaxed);
-        let mut db = self.db.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut db = consort_common::lock(&self.db);
         self.waiting.fetch_sub(1, Relaxed);
         if db.is_none() {
             *db = Some(Db::open(&self.settings().dir)?);
@@ -112,7 +112,7 @@ impl Shared {
     }
 
     pub fn exclusive(&self) -> Result<Exclusive<'_>> {
-        let scanner = self.scanner.lock().unwrap_or_else(PoisonError::into_inner);
+        let scanner = consort_common::lock(&self.scanner);
         drop(self.connect()?);
         let dir = &self.settings().dir;
         let lock = db::lock(&dir.join("scan.lock"))?;

@@ -11,8 +11,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use consort_common::paths::is_absent;
+
 use crate::catalog::Entry;
-use crate::error::{At, Result, is_absent};
+use crate::error::{At, Result};
 use crate::git::Committed;
 use crate::ignored::{self, Cover, MAX_TOTAL_ENTRIES};
 use crate::objects::{Content, MAX_INLINE, open_plain};

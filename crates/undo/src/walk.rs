@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use consort_common::lock;
 
 use crate::catalog::Entry;
 use crate::error::{Error, Result};
@@ -138,7 +140,7 @@ impl Walk<'_, '_> {
 }
 
 fn work(survey: &Survey, queue: &Mutex<Receiver<Job>>, batches: &SyncSender<Batch>) {
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+    let next = || lock(queue).recv();
     while let Ok((visit, known)) = next() {
         let (mut findings, mut weight) = (Vec::new(), 0);
         let outcome = survey.visit(&visit, known, &mut |finding| {

@@ -2,9 +2,10 @@
 
 use std::{
     collections::HashSet,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
+use consort_common::lock;
 use consort_engine::{Context, Facts};
 use reqwest::Url;
 
@@ -37,7 +38,7 @@ impl Vouched {
     }
 
     fn notes(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -9,21 +9,13 @@ use std::process::{Child, Command, Output, Stdio};
 
 use crate::error::{Error, Result};
 
-/// Other `GIT_` variables redirect git to another repository, index or program.
-const KEPT_VARIABLES: [&str; 5] =
-    ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES"];
-const VARIABLES: [(&str, &str); 7] = [
+const VARIABLES: [(&str, &str); 5] = [
     ("LC_ALL", "C"),
-    // A partial clone would fetch missing objects through a configured transport.
-    ("GIT_NO_LAZY_FETCH", "1"),
-    ("GIT_ALLOW_PROTOCOL", ""),
     ("GIT_AUTHOR_NAME", "consort"),
     ("GIT_AUTHOR_EMAIL", "consort@localhost"),
     ("GIT_COMMITTER_NAME", "consort"),
     ("GIT_COMMITTER_EMAIL", "consort@localhost"),
 ];
-const SETTINGS: [&str; 4] =
-    ["core.fsmonitor=", "core.hooksPath=/dev/null", "core.quotePath=false", "core.packedRefsTimeout=20000"];
 
 /// One call of git, with hooks, transports and redirecting variables switched off.
 pub struct Git<'a> {
@@ -35,13 +27,9 @@ pub struct Git<'a> {
 impl<'a> Git<'a> {
     /// `env` is the whole environment.
     pub fn new(env: &[(OsString, OsString)], cwd: &Path) -> Self {
-        let is_kept = |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || KEPT_VARIABLES.iter().any(|n| name == *n);
-        // With a bare name, the standard library would copy this whole process to search `PATH`.
-        let path = env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value);
-        let program = which::which_in_global("git", path).ok().and_then(|mut found| found.next());
-        let mut command = Command::new(program.unwrap_or_else(|| "git".into()));
-        command.env_clear().envs(env.iter().filter(|(name, _)| is_kept(name)).cloned()).envs(VARIABLES);
-        command.current_dir(cwd).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let mut command = consort_common::git::command(env);
+        command.envs(env.iter().filter(|(name, _)| name == "GIT_CEILING_DIRECTORIES").cloned()).envs(VARIABLES);
+        command.current_dir(cwd).args(["-c", "core.packedRefsTimeout=20000"]);
         Self { command, lock: None, input: &[] }
     }
 

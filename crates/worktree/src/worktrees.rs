@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
+
+use consort_common::lock;
 
 use crate::change::{self, Change};
 use crate::disk::{self, name_of};
@@ -61,7 +63,7 @@ impl Worktrees {
     /// A landing that was interrupted is finished first.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let asked = Instant::now();
-        let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scans = lock(&self.scans);
         // Callers that waited together share one scan.
         if let Some((_, snapshot)) = scans.last.as_ref().filter(|(began, _)| *began > asked) {
             return Ok(snapshot.clone());

@@ -2,12 +2,12 @@
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
-    path::Path,
     process::{Command, Stdio},
     time::Instant,
 };
 
 use consort::{Client, Options, TurnRequest};
+use consort_testkit::in_checkout;
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ use crate::{
 const MODEL: &str = "openai-compatible/bench";
 /// The first argument with which this benchmark starts itself as a program that embeds the library.
 const AS_RUST_PROGRAM: &str = "--as-rust-program";
-const NODE_PACKAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../sdk/node");
+const NODE_PACKAGE: &str = "sdk/node";
 const NODE_PROGRAM: &str = "
     const [path, model, agent, prompt] = process.argv.slice(1)
     const client = new (require(path).ConsortClient)({ model, trust: true, cwd: process.cwd() })
@@ -58,11 +58,11 @@ impl Interface {
                 until_exit(rig.command(program).args([AS_RUST_PROGRAM, rig.agent]).args(continuing))
             }
             // A Node.js program continues from a value that it kept, so it has no latest conversation.
-            Self::Node if rig.continues || !Path::new(NODE_PACKAGE).join("dist").exists() => return None,
+            Self::Node if rig.continues || !in_checkout(NODE_PACKAGE).join("dist").exists() => return None,
             Self::Node => until_exit(rig.command("node".into()).args([
                 "-e",
                 NODE_PROGRAM,
-                NODE_PACKAGE,
+                &in_checkout(NODE_PACKAGE).to_string_lossy(),
                 MODEL,
                 rig.agent,
                 PROMPT,

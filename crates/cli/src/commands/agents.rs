@@ -4,7 +4,7 @@ use std::{fmt::Write, process::ExitCode};
 
 use consort::{AgentInfo, Client, Options, Problem, Severity};
 
-use super::{keeping_trust, print, shown};
+use super::{keeping_trust, print, print_exactly, shown};
 use crate::{
     failure::Failure,
     text::{one_line, table},
@@ -22,7 +22,7 @@ pub struct AgentsArgs {
 pub fn agents(client: &Client, args: AgentsArgs) -> Result<ExitCode, Failure> {
     let report = client.agents();
     if args.json {
-        return print(&serde_json::to_string_pretty(&report).map_err(Failure::failed)?);
+        return print_exactly(&serde_json::to_string_pretty(&report).map_err(Failure::failed)?);
     }
     let row = |agent: &AgentInfo| {
         let place = agent.path.as_ref().map_or_else(|| "built in".to_owned(), |path| shown(client, path));

@@ -10,7 +10,7 @@ use consort::{
     finder::{Hit, Progress},
 };
 
-use super::print;
+use super::{print, print_exactly};
 use crate::{failure::Failure, headless::read_standard_input};
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub fn find(client: &Client, args: FindArgs) -> Result<ExitCode, Failure> {
         format!("{} {}", hit.path, symbols.collect::<String>()).trim_end().to_owned()
     };
     match hits? {
-        hits if args.json => print(&serde_json::to_string(&hits).map_err(Failure::failed)?),
+        hits if args.json => print_exactly(&serde_json::to_string(&hits).map_err(Failure::failed)?),
         hits if hits.is_empty() => Err(Failure::failed("No file matches any of those words.")),
         hits => print(&hits.iter().map(line).collect::<Vec<_>>().join("\n")),
     }

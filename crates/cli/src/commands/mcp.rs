@@ -8,7 +8,7 @@ use std::{
 use consort::{Client, McpScope, McpServer, Options};
 use serde_json::{Map, Value, json};
 
-use super::{keeping_trust, print, shown};
+use super::{keeping_trust, print, print_exactly, shown};
 use crate::{
     failure::Failure,
     text::{inert, one_line, table},
@@ -99,7 +99,7 @@ async fn list(client: &Client, json: bool) -> Result<ExitCode, Failure> {
         ]
     };
     match json {
-        true => print(&serde_json::to_string_pretty(&servers).map_err(Failure::failed)?),
+        true => print_exactly(&serde_json::to_string_pretty(&servers).map_err(Failure::failed)?),
         false if servers.is_empty() => print("No MCP server is set up. `consort mcp add` adds one."),
         false => print(&table(&servers.iter().map(row).collect::<Vec<_>>(), usize::MAX)),
     }

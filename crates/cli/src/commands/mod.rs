@@ -3,6 +3,7 @@
 mod account;
 mod acp;
 mod agents;
+mod completions;
 mod demo;
 mod doctor;
 mod eval;
@@ -16,6 +17,7 @@ mod trace;
 pub use account::{LoginArgs, login};
 pub use acp::{AcpArgs, acp};
 pub use agents::{AgentsArgs, agents, init};
+pub use completions::completions;
 pub use demo::{DemoArgs, demo};
 pub use doctor::doctor;
 pub use eval::{EvalArgs, eval};
@@ -63,7 +65,12 @@ fn keeping_trust<T>(
 
 /// Prints a command's whole result, and ends it well.
 fn print(text: &str) -> Result<std::process::ExitCode, Failure> {
+    print_exactly(&crate::text::inert(text))
+}
+
+/// As [`print`], for JSON and whatever else a program reads.
+fn print_exactly(text: &str) -> Result<std::process::ExitCode, Failure> {
     use std::io::Write;
-    writeln!(std::io::stdout(), "{}", crate::text::inert(text.trim_end()))?;
+    writeln!(std::io::stdout(), "{}", text.trim_end())?;
     Ok(std::process::ExitCode::SUCCESS)
 }

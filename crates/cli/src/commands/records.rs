@@ -6,7 +6,7 @@ use consort::{Client, ConversationInfo, Grouping, protocol::Usage};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
-use super::print;
+use super::{print, print_exactly};
 use crate::{
     failure::Failure,
     text::{one_line, table},
@@ -35,7 +35,7 @@ pub async fn history(client: &Client, args: HistoryArgs) -> Result<ExitCode, Fai
             let (project, updated_at) = (known.project.to_string_lossy(), updated(known).to_string());
             json!({ "id": known.id, "project": project, "title": known.title, "status": known.status, "updatedAt": updated_at })
         };
-        return print(&Value::from_iter(conversations.iter().map(object)).to_string());
+        return print_exactly(&Value::from_iter(conversations.iter().map(object)).to_string());
     }
     let zone = TimeZone::system();
     let row = |known: &ConversationInfo| {
@@ -78,7 +78,7 @@ pub async fn usage(client: &Client, args: UsageArgs) -> Result<ExitCode, Failure
     rows.push(row("total", &total));
     object["total"] = json!({ "usage": total, "cost": total.cost() });
     match total.requests {
-        _ if args.json => print(&object.to_string()),
+        _ if args.json => print_exactly(&object.to_string()),
         0 => print(&format!("No model calls in the last {} days.", args.days)),
         _ => print(&table(&rows, 1)),
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use consort::{Client, protocol::Task};
 
-use super::print;
+use super::{print, print_exactly};
 use crate::{
     failure::Failure,
     text::{one_line, table},
@@ -28,7 +28,7 @@ pub async fn tasks(client: &Client, args: TasksArgs) -> Result<ExitCode, Failure
         ]
     };
     match client.tasks().await? {
-        tasks if args.json => print(&serde_json::to_string_pretty(&tasks).map_err(Failure::failed)?),
+        tasks if args.json => print_exactly(&serde_json::to_string_pretty(&tasks).map_err(Failure::failed)?),
         tasks if tasks.is_empty() => print("The latest conversation has no tasks."),
         tasks => print(&table(&tasks.iter().map(row).collect::<Vec<_>>(), usize::MAX)),
     }

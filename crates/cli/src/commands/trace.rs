@@ -52,7 +52,6 @@ pub async fn trace(options: Options, TraceArgs { id, output, format }: TraceArgs
     let path = output.display();
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .map_err(|error| Failure::failed(format!("cannot write {path}: {error}")))?;
-    let (agents, seconds) = (trace.agents(), trace.active_ms() as f64 / 1000.0);
-    let plural = if agents == 1 { "" } else { "s" };
-    print(&format!("Wrote {path}: conversation {id}, {agents} agent{plural}, {seconds:.1} s, {}.", trace.usage()))
+    let (agents, seconds) = (crate::text::count(trace.agents(), "agent"), trace.active_ms() as f64 / 1000.0);
+    print(&format!("Wrote {path}: conversation {id}, {agents}, {seconds:.1} s, {}.", trace.usage()))
 }

@@ -47,7 +47,7 @@ impl Output {
         if finish.status != TurnStatus::Completed {
             return Ok(());
         }
-        writeln!(self.stdout, "{}", if io::stdout().is_terminal() { inert(&text) } else { text }.trim_end())
+        writeln!(self.stdout, "{}", if io::stdout().is_terminal() { inert(&text) } else { text.into() }.trim_end())
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod acp;
 mod commands;
+mod completions;
 mod configuration;
 mod context;
 mod continuing;
 mod coordinator;
 mod custom;
 mod definitions;
+mod docs;
 mod embedded;
 mod eval;
 mod files;
@@ -15,6 +17,7 @@ mod formats;
 mod headless;
 mod invariants;
 mod kill;
+mod layers;
 mod limits;
 mod login;
 mod node;

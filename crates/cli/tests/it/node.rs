@@ -25,7 +25,7 @@ pub fn node() -> PathBuf {
 pub fn package() -> PathBuf {
     static INSTALLED: OnceLock<PathBuf> = OnceLock::new();
     let install = || {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../sdk/node").canonicalize().unwrap();
+        let folder = consort_testkit::in_checkout("sdk/node").canonicalize().unwrap();
         let _alone = locked(&folder);
         let (wanted, stamp) = (fs::read(folder.join("package-lock.json")).unwrap(), folder.join("node_modules/.lock"));
         if fs::read(&stamp).ok().as_ref() != Some(&wanted) {

@@ -75,3 +75,14 @@ pub(crate) fn built_in() -> Roster {
     }
     roster
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_prompt_file_that_an_agent_names_is_pulled_in() {
+        for spec in super::built_in().iter() {
+            let prompts = [&spec.definition.system_prompt, &spec.definition.instructions_prompt];
+            assert!(!prompts.iter().any(|prompt| prompt.contains(".md}")), "{}", spec.definition.id);
+        }
+    }
+}

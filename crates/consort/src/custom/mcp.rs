@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use consort_common::text::count;
 use consort_mcp::{Hub, Login, Server, Status};
 use consort_protocol::did_you_mean;
 use futures_util::FutureExt;
@@ -174,7 +175,7 @@ impl Client {
 
 fn state(status: &Status) -> String {
     match &status.tools {
-        Ok(tools) => format!("ready, {} tool{}", tools.len(), if tools.len() == 1 { "" } else { "s" }),
+        Ok(tools) => format!("ready, {}", count(tools.len(), "tool")),
         Err(failure) => format!("failed: {failure}"),
     }
 }

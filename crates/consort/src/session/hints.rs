@@ -15,7 +15,7 @@ use consort_protocol::{Event, Prompt};
 use consort_tools::Workbench;
 use tokio::sync::oneshot;
 
-use crate::{Client, Error, client::Errands};
+use crate::{Client, Error, client::Chores};
 
 const PATIENCE: Duration = Duration::from_millis(30);
 const FILES: usize = 6;
@@ -24,7 +24,7 @@ const CLOSE: &str = "\n</context>";
 
 pub(super) struct Hints {
     bench: Arc<Workbench>,
-    errands: Arc<Errands>,
+    chores: Arc<Chores>,
     /// Whether this turn has yet to refresh the index.
     due: AtomicBool,
     closed: Arc<AtomicBool>,
@@ -64,7 +64,7 @@ impl IndexRequest {
 
 impl Hints {
     pub fn new(client: &Client, bench: Arc<Workbench>) -> Self {
-        Self { bench, errands: client.0.errands.clone(), due: AtomicBool::default(), closed: Arc::default() }
+        Self { bench, chores: client.0.chores.clone(), due: AtomicBool::default(), closed: Arc::default() }
     }
 }
 
@@ -72,7 +72,7 @@ impl Hints {
 impl Extension for Hints {
     async fn before_prompt(&self, prompt: &Prompt) -> Result<Option<String>, String> {
         let (bench, text, (reply, found)) = (self.bench.clone(), prompt.text.clone(), oneshot::channel());
-        self.errands.hints.request(HintRequest { bench, text, reply }, HintRequest::serve);
+        self.chores.hints.request(HintRequest { bench, text, reply }, HintRequest::serve);
         let hits = tokio::time::timeout(PATIENCE, found).await.ok().and_then(Result::ok).unwrap_or_default();
 
         self.due.store(true, Ordering::Relaxed);
@@ -85,7 +85,7 @@ impl Extension for Hints {
         let is_answer = matches!(event, Event::Text { .. } | Event::ReasoningDelta { .. } | Event::Usage { .. });
         if is_answer && self.due.swap(false, Ordering::Relaxed) {
             let (bench, closed) = (self.bench.clone(), self.closed.clone());
-            self.errands.index.request(IndexRequest { bench, closed }, IndexRequest::serve);
+            self.chores.index.request(IndexRequest { bench, closed }, IndexRequest::serve);
         }
     }
 

@@ -1,9 +1,9 @@
 //! Commands that the user runs between turns.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use async_trait::async_trait;
-use consort_engine::Extension;
+use consort_engine::{Extension, lock};
 use consort_exec::{Confinement, Invocation};
 use consort_protocol::Prompt;
 use consort_tools::{Workbench, describe_outcome};
@@ -28,7 +28,7 @@ impl UserShell {
         let text =
             describe_outcome(&outcome.map_err(|error| Error::Failed(format!("The command did not run: {error}")))?)
                 .text;
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) += &format!("The user ran `{command}`:\n{text}\n");
+        *lock(&self.0) += &format!("The user ran `{command}`:\n{text}\n");
         Ok(text)
     }
 }
@@ -36,7 +36,7 @@ impl UserShell {
 #[async_trait]
 impl Extension for UserShell {
     async fn before_prompt(&self, _: &Prompt) -> Result<Option<String>, String> {
-        let ran = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let ran = std::mem::take(&mut *lock(&self.0));
         Ok((!ran.is_empty()).then(|| format!("<context>\n{ran}</context>")))
     }
 }

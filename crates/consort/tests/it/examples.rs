@@ -23,7 +23,7 @@ fn the_first_example_answers_in_ten_lines_and_opens_the_guide() {
 
     assert_eq!(run(&world, "hello", &[]), "It brews tea.\n");
     assert!(source.lines().count() <= 10);
-    assert_has(include_str!("../../../../docs/embedding.md"), source.split_once("\n\n").unwrap().1);
+    assert_has(include_str!("../../guide.md"), source.split_once("\n\n").unwrap().1);
 }
 
 #[test]

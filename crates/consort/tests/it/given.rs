@@ -57,7 +57,7 @@ async fn a_named_folder_of_skills_is_offered() {
 #[tokio::test]
 async fn a_given_server_needs_no_trust_and_its_values_stay_as_given() {
     let world = World::new(&[], [Reply::say("Hi.")]);
-    let server = concat!(env!("CARGO_MANIFEST_DIR"), "/../mcp/tests/it/server.py");
+    let server = consort_testkit::MCP_SERVER;
     let config = json!({ "command": "python3", "args": [server, "unused=${NOT_SET}"], "env": { "PRICE": "$FIVE" } });
 
     world.builder().mcp_server("tea", config).build().unwrap().prompt("Go.").await.unwrap();

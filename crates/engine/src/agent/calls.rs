@@ -4,6 +4,7 @@ use std::{
     time::Duration,
 };
 
+use consort_common::now_ms;
 use consort_policy::Access;
 use consort_protocol::{Event, Message, Part, Role, ToolCall};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -15,7 +16,6 @@ use crate::{
     Context, Effects, Flow, Lane, Prepared, ToolError, ToolOutput, ToolResult, prompts,
     record::{CallRef, Outcome, Record, Source, Timed},
     state::{Batch, Trail},
-    store::now_ms,
 };
 
 /// How long a stopped call may take to give up by itself.

@@ -3,12 +3,13 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
+use consort_common::now_ms;
 use consort_policy::{Access, Verdict};
 use consort_protocol::{Event, HostRequest, ProgramHost};
 use serde_json::Value;
 
 use super::Frame;
-use crate::{lock, store::now_ms};
+use crate::lock;
 
 pub(super) type Answer = Result<Value, String>;
 

@@ -16,7 +16,7 @@ const GIST_CHARACTERS: usize = 120;
 
 /// Text that is safe between tags and in a quoted attribute.
 pub(super) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    consort_common::text::escape_markup(text).replace('"', "&quot;")
 }
 
 impl Report {

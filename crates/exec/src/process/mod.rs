@@ -14,9 +14,10 @@ pub(crate) mod vfork;
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub(crate) use consort_common::lock;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, WaitOptions};
 
@@ -148,9 +149,4 @@ pub(crate) trait Group {
     /// Signals the group and gives its id, if its leader is still there.
     fn signal(&self, signal: Signal) -> Option<Pid>;
     fn is_reaped(&self) -> bool;
-}
-
-/// Locks past a panic: processes must still be ended then.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

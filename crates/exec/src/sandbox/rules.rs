@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::git::Repository;
 use super::{credentials, toolchains};
@@ -110,23 +110,8 @@ impl Rules {
 
 /// The real path, even if its end does not exist yet. Adds the links that it followed to `links`.
 pub(super) fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
-    fn walk(real: &mut PathBuf, path: &Path, links: &mut Vec<PathBuf>, links_left: &mut u32) {
-        for component in path.components().filter(|component| *component != Component::CurDir) {
-            if component == Component::ParentDir {
-                real.pop();
-                continue;
-            }
-            real.push(component);
-            let target = fs::read_link(&real).ok().filter(|target| *target != *PLACEHOLDER_TARGET && *links_left > 0);
-            if let Some(target) = target {
-                *links_left -= 1;
-                links.push(real.clone());
-                real.pop();
-                walk(real, &target, links, links_left);
-            }
-        }
-    }
-    let mut real = PathBuf::new();
-    walk(&mut real, path, links, &mut 40);
-    real
+    consort_common::paths::resolve(path, |step| {
+        let target = fs::read_link(&step).ok().filter(|target| *target != *PLACEHOLDER_TARGET);
+        target.inspect(|_| links.push(step.clone()))
+    })
 }

@@ -7,12 +7,13 @@ use std::{
     os::unix::fs::MetadataExt,
     path::Path,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
     time::{Duration, SystemTime},
 };
 
+use consort_common::lock;
 use consort_files::{Cancelled, Git, Hidden, Project, read_start, scan};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -81,10 +82,6 @@ struct Batch {
     replaced: Vec<Option<Slot>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn stamp(metadata: &Metadata, now: SystemTime) -> u64 {
     // Whole seconds betray a file system with a coarse clock.
     let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
@@ -150,11 +147,11 @@ impl Refresh<'_> {
 
         let (manifest, mut batch) = (Mutex::new(manifest), Batch::default());
         refreshed.changed = self.read(&jobs, &manifest, &mut batch)?;
-        let folded = folded(&locked(&manifest), &batch.replaced);
+        let folded = folded(&lock(&manifest), &batch.replaced);
         let replaced: rustc_hash::FxHashSet<_> = batch.replaced.iter().flatten().copied().collect();
         jobs.extend(current);
         jobs.retain(|job| {
-            let is_live = |(part, place): Slot| locked(&manifest).parts[part].stamps[place] != DEAD;
+            let is_live = |(part, place): Slot| lock(&manifest).parts[part].stamps[place] != DEAD;
             job.old.is_some_and(|slot| folded.contains(&slot.0) && is_live(slot) && !replaced.contains(&slot))
         });
         jobs.iter_mut().for_each(|job| job.known_digest = None);
@@ -202,20 +199,20 @@ impl Refresh<'_> {
             let bytes = read_start(&self.project.root().join(&job.path), read_limit(role)).unwrap_or_default();
             let digest = xxh3_64(&bytes);
             if let Some((part, place)) = job.old.filter(|_| job.known_digest == Some(digest)) {
-                locked(manifest).parts[part].stamps[place] = job.stamp;
+                lock(manifest).parts[part].stamps[place] = job.stamp;
                 return Ok(());
             }
             changed.fetch_add(1, Ordering::Relaxed);
             let mut terms = FxHashMap::with_capacity_and_hasher(bytes.len().min(1 << 16) / 16, Default::default());
             let document = Document::analyse(&job.path, role, &bytes, digest, &mut terms);
-            let mut open = locked(&batch);
+            let mut open = lock(&batch);
             open.builder.add(&job.path, job.stamp, document, &terms);
             open.replaced.push(job.old);
             if !open.builder.is_full() {
                 return Ok(());
             }
             // Taken before the batch is released, so that at most two batches are in memory.
-            let mut manifest = locked(manifest);
+            let mut manifest = lock(manifest);
             let full = mem::take(&mut **open);
             drop(open);
             self.write(full, &mut manifest)?;

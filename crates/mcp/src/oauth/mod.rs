@@ -5,6 +5,7 @@ mod tokens;
 
 use std::{sync::Arc, time::Duration};
 
+use consort_models::is_loopback;
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, ClientCredentialsConfig, OAuthClientConfig,
@@ -14,11 +15,7 @@ use rmcp::transport::auth::{
 pub use login::Login;
 pub(crate) use tokens::Tokens;
 
-use crate::{
-    Failure,
-    config::Remote,
-    transport::{Http, is_loopback},
-};
+use crate::{Failure, config::Remote, transport::Http};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;

@@ -4,6 +4,6 @@ mod http;
 mod legacy;
 mod process;
 
-pub(crate) use http::{Http, is_loopback};
+pub(crate) use http::Http;
 pub(crate) use legacy::LegacySse;
 pub(crate) use process::{Process, Stderr};

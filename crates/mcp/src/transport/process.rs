@@ -120,7 +120,8 @@ impl Stderr {
     /// `cause`, followed by what was kept.
     pub fn appended_to(&self, cause: String) -> String {
         let kept = lock(&self.0);
-        let text = String::from_utf8_lossy(&kept).replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
+        let text = String::from_utf8_lossy(&kept);
+        let text = consort_common::text::inert(&text);
         // A word that was cut may be the end of a key, which could no longer be recognised and hidden.
         let whole = text.split_once(char::is_whitespace).filter(|_| kept.len() == STDERR_KEPT);
         match whole.map_or(&*text, |(_, rest)| rest).trim() {

@@ -1,4 +1,4 @@
-//! Tests against `server.py`, which needs only `python3`.
+//! Tests against the testkit's MCP server, which needs only `python3`.
 
 mod agent;
 mod calls;

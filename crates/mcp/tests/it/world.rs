@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/server.py");
+const SCRIPT: &str = consort_testkit::MCP_SERVER;
 const PATIENCE: Duration = Duration::from_secs(60);
 pub const KEY: &str = "key-0123456789";
 pub const PIXEL: &str =

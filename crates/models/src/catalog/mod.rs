@@ -14,11 +14,12 @@ use std::{
     time::Duration,
 };
 
+use consort_common::lock;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::price::Price;
-use crate::{Provider, endpoint::Endpoint, failure::Failure, history::digest, models::lock, provider::Kind};
+use crate::{Provider, endpoint::Endpoint, failure::Failure, history::digest, provider::Kind};
 
 const REFRESH_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 

@@ -11,8 +11,10 @@ mod survey;
 mod sweep;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
+
+use consort_common::lock;
 
 use crate::{Access, Confinement, Host, Mode, Redactor, Request, Rule, SandboxPaths, Verdict};
 use files::Files;
@@ -91,10 +93,6 @@ impl Objection {
     fn read_only() -> Objection {
         Objection::Refuse("This agent is read-only, so it may not change anything.".to_owned())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Policy {

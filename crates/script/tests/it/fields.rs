@@ -1,5 +1,5 @@
 use consort_protocol::{AgentDefinition, Effort, OutputMode, ReasoningOptions};
-use consort_script::{Severity, definition_from_json};
+use consort_script::{Remark, Severity, check_definition};
 use serde_json::json;
 
 #[test]
@@ -64,4 +64,9 @@ fn what_has_no_id_is_an_error() {
         let (definition, remarks) = definition_from_json(given);
         assert_eq!((definition, remarks[0].severity), (None, Severity::Error));
     }
+}
+
+fn definition_from_json(value: serde_json::Value) -> (Option<consort_protocol::AgentDefinition>, Vec<Remark>) {
+    let has_steps = value["handleSteps"].is_string();
+    check_definition(value, has_steps)
 }

@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 
 use consort_engine::{Assignment, Context, Report, Setup, Target, ToolError};
 use consort_protocol::{AgentStatus, Phase, TaskStatus};
+pub(crate) use outcome::Outcome;
 use outcome::Verdict;
-pub(crate) use outcome::{Outcome, escape};
 use serde::{Deserialize, Serialize};
 
 use crate::{Team, crew::Shift, sites::TESTING};

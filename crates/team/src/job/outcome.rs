@@ -1,5 +1,6 @@
 //! How a job ended, in words for the coordinator.
 
+use consort_common::text::escape_markup;
 use consort_engine::Report;
 use consort_protocol::{AgentId, AgentStatus, Phase};
 use consort_tools::describe_report;
@@ -75,13 +76,9 @@ impl Outcome {
             AgentStatus::Cancelled | AgentStatus::Suspended => "stopped",
         };
         let summary = format!("{}: {}", description.split_whitespace().collect::<Vec<_>>().join(" "), self.summary);
-        let [id, summary, result] = [id.as_str(), &summary, &self.text].map(escape);
+        let [id, summary, result] = [id.as_str(), &summary, &self.text].map(escape_markup);
         format!(
             "<task-notification>\n<task-id>{id}</task-id>\n<status>{status}</status>\n<summary>{summary}</summary>\n<result>{result}</result>\n</task-notification>"
         )
     }
-}
-
-pub(crate) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use consort_common::text::inert;
 use consort_protocol::{Event, Part};
 
 use super::wire::Hello;
@@ -75,8 +76,4 @@ impl Screen {
         let mut stdout = io::stdout().lock();
         let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     }
-}
-
-fn inert(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
 }

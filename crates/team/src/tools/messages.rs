@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use consort_common::text::escape_markup;
 use consort_engine::{Context, Lane, Setup, ToolError, ToolOutput, ToolResult, TypedTool};
 use consort_protocol::{AgentId, TaskStatus, ToolCall, did_you_mean};
 use consort_tools::lenient;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use super::{board::spell_out, task};
 use crate::{
     Team,
-    job::{Charter, Job, Outcome, escape},
+    job::{Charter, Job, Outcome},
 };
 
 pub(super) struct SendMessage(pub Arc<Team>);
@@ -39,7 +40,7 @@ impl TypedTool for SendMessage {
 
     async fn run(&self, MessageInput { to, message }: MessageInput, context: Context) -> ToolResult {
         let (team, me) = (&*self.0, context.agent_id());
-        let letter = format!("<message from=\"{me}\">{}</message>", escape(&message));
+        let letter = format!("<message from=\"{me}\">{}</message>", escape_markup(&message));
         let sending = async {
             let everyone = team.members().into_iter().filter(|id| id != me);
             let wanted: Vec<_> = if to == "*" { everyone.collect() } else { vec![team.identify(&to, &context)] };

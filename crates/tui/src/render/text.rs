@@ -14,26 +14,10 @@ use crate::theme::{DIM, FAINT};
 
 const TAB: &str = "    ";
 
-/// Control characters could drive the terminal, and direction marks could disguise a command.
-fn is_active(c: char) -> bool {
-    (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text with a visible stand-in for each character that a terminal would obey. Line breaks stay.
+/// Text with a visible stand-in for each character that a terminal would obey, and spaces for tabs.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
-        match c {
-            '\t' => safe.push_str(TAB),
-            _ if !is_active(c) => safe.push(c),
-            '\0'..' ' => safe.extend(char::from_u32(0x2400 + u32::from(c))),
-            _ => safe.push('\u{fffd}'),
-        }
-    }
-    safe.into()
+    let text = consort_common::text::inert(text);
+    if text.contains('\t') { text.replace('\t', TAB).into() } else { text }
 }
 
 /// One line of a command's output as it was meant to end up: without colour codes, or what `\r` wrote over.

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use consort::protocol::Usage;
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+pub use consort_common::text::count;
 
 pub fn tokens(count: u64) -> String {
     match count {

@@ -9,7 +9,7 @@ use crate::{
     world::{Gate, World, agent_of, eventually, is_running, one_file, read, replace, shell, task_of, workers, write},
 };
 
-const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../mcp/tests/it/server.py");
+const SERVER: &str = consort_testkit::MCP_SERVER;
 
 fn connect(world: &World) -> Editor {
     Editor::connect(world.command(&["acp"]), json!({}))

@@ -14,9 +14,7 @@ use crate::{
 fn installed(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> World {
     let world = World::new(Repo::git(&[("greeting.txt", "helo greeting\n")]), script);
     world.run(&["init"]).succeeded();
-    for file in
-        fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/workflows/.agents")).unwrap().flatten()
-    {
+    for file in fs::read_dir(consort_testkit::in_checkout("examples/workflows/.agents")).unwrap().flatten() {
         fs::copy(file.path(), world.repo.path().join(".agents").join(file.file_name())).unwrap();
     }
     assert_eq!(world.run(&["agents", "--json"]).json()["problems"], json!([]));

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// It lists its seven tools three to a page, and writes what happens to `log`.
-const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../mcp/tests/it/server.py");
+const SERVER: &str = consort_testkit::MCP_SERVER;
 
 fn server(options: &[&str]) -> Value {
     json!({ "command": "python3", "args": ([&[SERVER], options].concat()) })

@@ -9,6 +9,7 @@ mod thin;
 
 use std::{collections::HashSet, time::Duration};
 
+use consort_common::now_ms;
 use consort_models::Model;
 use consort_protocol::{Event, Role};
 
@@ -18,7 +19,7 @@ use crate::{
     history::{BYTES_PER_TOKEN, bytes_of},
     prompts,
     record::Record,
-    store::{BlobId, Prefix, Stored, digest, encode, now_ms},
+    store::{BlobId, Prefix, Stored, digest, encode},
 };
 
 /// Shares of the limit, in percent: pruning starts at the first, and aims for the second.

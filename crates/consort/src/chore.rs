@@ -6,18 +6,18 @@ use consort_engine::lock;
 
 /// One kind of work. At most one thread does it, and takes all waiting requests at once, so one look at the project
 /// answers them all. That look always begins after the requests were made.
-pub(crate) struct Errand<R> {
+pub(crate) struct Chore<R> {
     /// `None` while no thread runs.
     waiting: Arc<Mutex<Option<Vec<R>>>>,
 }
 
-impl<R> Default for Errand<R> {
+impl<R> Default for Chore<R> {
     fn default() -> Self {
         Self { waiting: Arc::default() }
     }
 }
 
-impl<R: Send + 'static> Errand<R> {
+impl<R: Send + 'static> Chore<R> {
     /// Every caller must give the same `serve`.
     pub fn request(&self, request: R, serve: fn(Vec<R>)) {
         let mut waiting = lock(&self.waiting);
