@@ -35,6 +35,8 @@ jobs:
 
   release:
     needs: archive
+    # One platform's failure leaves the others' archives in the draft.
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     permissions:
       contents: write
