@@ -62,7 +62,10 @@ impl Repository {
         // The user's settings say which repositories of other owners may be read.
         let git = Git::new(&self.env, &self.dir).env("GIT_DIR", &self.dir).env("GIT_ALLOW_PROTOCOL", "file");
         git.env("GIT_CONFIG_PARAMETERS", "'protocol.version=2'")
-            .run(&[&quiet[..], &[&depth, "--", &source, commit]].concat())?;
+            .run(&[&quiet[..], &[&depth, "--", &source, commit]].concat())
+            .map_err(|error| {
+                Stop::Broken(format!("cannot copy {commit:.10}; is {source} a partial clone?\n{error}"))
+            })?;
         Ok(())
     }
 

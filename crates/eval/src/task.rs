@@ -110,6 +110,14 @@ impl Task {
         {
             text.take_if(|text| text.trim().is_empty());
         }
+        for (name, command) in [("check", &mut self.check), ("setup", &mut self.setup)] {
+            let Some(command) = command else { continue };
+            // The shell would take either for part of a word, and every contestant would fail.
+            *command = command.replace("\r\n", "\n");
+            if command.contains('\u{a0}') {
+                return Err(format!("`{name}` has a no-break space (U+00A0); type a plain one"));
+            }
+        }
         for (path, file) in &self.tests {
             let is_odd = |name: &str| matches!(name, "" | "." | "..") || name.eq_ignore_ascii_case(".git");
             if path.split('/').any(is_odd) || path.contains(['\0', '\\']) {

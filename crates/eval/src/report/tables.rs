@@ -5,6 +5,8 @@ use crate::{Mean, Rate};
 
 const NONE: &str = "–";
 
+type Count = fn(&Standing) -> usize;
+
 /// One part of a report.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
@@ -64,7 +66,7 @@ impl Report {
 
     /// One line on the whole run.
     pub fn summary(&self) -> String {
-        let total = |count: fn(&Standing) -> usize| self.contestants.iter().map(count).sum::<usize>();
+        let total = |count: Count| self.contestants.iter().map(count).sum::<usize>();
         let counts = [
             (total(|it| it.passed), "passed"),
             (total(|it| it.failed), "failed"),
@@ -83,7 +85,8 @@ impl Report {
     }
 
     fn rates(&self) -> Option<Table> {
-        let is_partial = self.contestants.iter().any(|it| it.skipped > 0);
+        let mut rare = vec![("No check", (|it| it.unchecked) as Count), ("Not run", |it| it.skipped)];
+        rare.retain(|(_, count)| self.contestants.iter().any(|it| count(it) > 0));
         let row = |standing: &Standing| {
             let or_none = |text: Option<String>| text.unwrap_or_else(|| NONE.to_owned());
             let unknown = standing.mean_seconds.map(|_| "unknown".to_owned());
@@ -97,10 +100,10 @@ impl Report {
                 or_none(standing.mean_cost.map(dollars).or(unknown)),
                 or_none(standing.mean_seconds.map(duration)),
             ];
-            cells.into_iter().chain(is_partial.then(|| standing.skipped.to_string())).collect()
+            cells.into_iter().chain(rare.iter().map(|(_, count)| count(standing).to_string())).collect()
         };
         let mut columns = vec!["Contestant", "Pass rate", "95% interval", "Passed", "Failed", "Broken", "Cost", "Time"];
-        columns.extend(is_partial.then_some("Not run"));
+        columns.extend(rare.iter().map(|(name, _)| *name));
         let note = "Broken attempts are no part of a rate. Cost and time are means for one attempt.";
         table("Pass rates", note, &columns, self.contestants.iter().map(row))
     }

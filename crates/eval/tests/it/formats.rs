@@ -9,7 +9,7 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<TaskFile, String> {
 }
 
 fn line(id: Value) -> Value {
-    json!({ "id": id, "repo": ".", "commit": "HEAD", "prompt": "Naïve\n", "check": "true" })
+    json!({ "id": id, "repo": ".", "commit": "HEAD", "prompt": "Naïve\n", "check": "true\ntrue" })
 }
 
 #[test]
@@ -18,6 +18,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let clean = read(format!("{a}\n{b}\n")).unwrap().tasks;
     let mut loose = line(2.into());
     (loose["setup"], loose["comment"], loose["commit"]) = (Value::Null, "mine".into(), " HEAD ".into());
+    loose["check"] = "true\r\ntrue".into();
     for text in [
         format!("\u{feff}{a}\r\n\r\n  {b}"),
         format!("{a:#}\n{b:#}"),
@@ -40,6 +41,7 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         (with("prompt", Value::Null), "line 3: missing field `prompt`"),
         (with("check", " ".into()), "line 3: `check` is missing or empty"),
         (with("commit", 1234567.into()), "line 3: `commit`: invalid type: integer `1234567`, expected a string"),
+        (with("check", "make\u{a0}test".into()), "line 3: `check` has a no-break space"),
         (with("setpu", "make".into()), "line 3: there is no field `setpu`. Did you mean `setup`?"),
         (with("test_files", json!({})), "there is no field `test_files`. Did you mean `tests`?"),
         (with("Test-Patch", "".into()), "Did you mean `testPatch`?"),

@@ -29,6 +29,7 @@ async fn a_run_stops_at_its_budget_and_the_next_does_the_rest() {
     let first = fixture.run(&tasks, &paid).await;
     assert_eq!((statuses(&first), first.spent, calls(&fixture)), (vec![Passed, Passed, Skipped], 1.0, "a b".into()));
     assert_eq!(first.contestants[0].pass_rate.unwrap().tasks, 2);
+    assert_eq!(first.tables()[0].rows.iter().filter_map(|row| row.last()).collect::<Vec<_>>(), ["Not run", "1"]);
 
     let second = fixture.run(&tasks, &paid).await;
     assert_eq!((statuses(&second), second.spent, calls(&fixture)), (vec![Passed; 3], 1.5, "c".into()));
