@@ -55,12 +55,12 @@ test('a state needs nothing of the machine that made it', async (t) => {
 test('histories can be made, added to and replaced, leaving the original as it was', async (t) => {
   const w = await world(t)
   const empty = await generateInitialRunState({ cwd: w.cwd, fs, knowledgeFiles: { 'AGENTS.md': 'Prefer oak.' } })
-  const first = await w.run({ previousRun: withAdditionalMessage({ runState: empty, message: user('I am Ada.') }) })
-  assert.ok(w.sent('I am Ada.') && w.sent('Prefer oak.'))
+  const first = await w.run({ previousRun: withAdditionalMessage({ runState: empty, message: user('I like tea.') }) })
+  assert.ok(w.sent('I like tea.') && w.sent('Prefer oak.'))
   assert.deepEqual(empty.sessionState.mainAgentState.messageHistory, [])
 
-  await w.run({ previousRun: withMessageHistory({ runState: first, messages: [user('I am Grace.')] }) })
-  assert.ok(holds(w.requests[1], 'I am Grace.') && !holds(w.requests[1], 'I am Ada.'))
+  await w.run({ previousRun: withMessageHistory({ runState: first, messages: [user('I like jam.')] }) })
+  assert.ok(holds(w.requests[1], 'I like jam.') && !holds(w.requests[1], 'I like tea.'))
   await assert.rejects(generateInitialRunState({ fs: {} }), /`fs` is not supported/)
 })
 

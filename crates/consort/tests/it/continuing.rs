@@ -112,11 +112,11 @@ async fn a_history_written_by_hand_is_enough_even_with_a_stray_result() {
     let stray =
         json!({ "role": "tool", "toolCallId": "x", "toolName": "glob", "content": [{ "type": "json", "value": 1 }] });
     let history =
-        json!([{ "role": "user", "content": "I am Ada." }, { "role": "assistant", "content": "Hello." }, stray]);
+        json!([{ "role": "user", "content": "I like tea." }, { "role": "assistant", "content": "Hello." }, stray]);
 
     go_on(&world, &serde_json::from_value(json!({ "messageHistory": history })).unwrap(), "Who am I?").await;
 
-    assert!(world.last_request().contains("I am Ada."));
+    assert!(world.last_request().contains("I like tea."));
 }
 
 #[tokio::test]

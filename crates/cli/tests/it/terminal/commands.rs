@@ -71,9 +71,9 @@ fn pictures_are_attached_by_command_by_dropping_and_from_the_clipboard() {
 fn commands_become_prompts_and_a_misspelt_one_is_given_back() {
     let world = World::with_replies(Repo::git(&[(".agents/commands/greet.md", "Say hello to $ARGUMENTS.")]), []);
     let mut pty = world.open(&["--trust"]);
-    pty.enters("/greet Ada").ends_with("Done.");
-    assert_eq!(task_of(&world.last_request()), "Say hello to Ada.");
-    pty.enters("/gret Ada").shows("Did you mean `greet`?").shows("│ ❯ /gret Ada").types("\x03");
+    pty.enters("/greet you").ends_with("Done.");
+    assert_eq!(task_of(&world.last_request()), "Say hello to you.");
+    pty.enters("/gret you").shows("Did you mean `greet`?").shows("│ ❯ /gret you").types("\x03");
     for (typed, sent) in
         [("/init", "write its AGENTS.md"), ("/review", "code-reviewer"), ("/etc/hosts is odd", "is odd")]
     {
