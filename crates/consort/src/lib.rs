@@ -18,6 +18,7 @@
 mod agents;
 mod attachment;
 mod buffers;
+mod censor;
 mod chore;
 mod client;
 mod config;

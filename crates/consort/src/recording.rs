@@ -28,6 +28,7 @@ use consort_engine::{TurnRequest, lock};
 use consort_models::StandIns;
 use consort_policy::{Mode, Rule};
 pub(crate) use deck::Deck;
+pub(crate) use player::ORIGIN;
 
 use crate::{Client, Error, Options};
 

@@ -1,25 +1,20 @@
 //! A conversation's timeline, without its secrets.
 
 use consort_journal::ConversationInfo;
-use consort_policy::{Mode, Policy, Redactor};
 use consort_protocol::{
     Message, Part, TurnStatus,
-    timeline::{State, Timeline},
+    timeline::{Kind, State, Timeline},
 };
 use serde_json::Value;
 
-use crate::{Client, Error, session::RESTRICTIONS};
-
-/// How the keys of well-known services start. The run may have had one that this process was not given.
-const KEY_STARTS: [&str; 6] = ["sk-", "AIza", "gsk_", "xai-", "ghp_", "github_pat_"];
-const SHORTEST_KEY: usize = 32;
+use crate::{Client, Error, censor::Censor, recording, session::RESTRICTIONS};
 
 impl Client {
     /// What happened when in the conversation with this id, of any project, or with none in this project's latest. It
     /// may still be running.
     ///
-    /// Keys and the values in the project's secret files are redacted, whatever a model was allowed to see. Pictures,
-    /// attached files and providers' seals are emptied, because they cannot be searched for secrets.
+    /// Keys, secret variables and the values in the project's secret files are redacted, whatever a model was allowed
+    /// to see. Pictures, attached files and providers' seals are emptied, because they cannot be searched.
     pub async fn timeline(&self, id: Option<&str>) -> Result<Timeline, Error> {
         let conversation = self.conversation_to_trace(id).await?;
         let mut contents = self.journal()?.read(&conversation).await?;
@@ -34,7 +29,13 @@ impl Client {
         {
             root.state = State::Failed;
         }
-        Censor(self.strictest_redactor(&conversation)?).timeline(&mut timeline);
+        for span in timeline.spans.iter_mut().filter(|span| span.kind == Kind::Model) {
+            let reply = span.reply.and_then(|reply| timeline.messages.get(&reply));
+            if reply.is_some_and(|reply| reply.origin.as_deref() == Some(recording::ORIGIN)) {
+                "recorded reply".clone_into(&mut span.name);
+            }
+        }
+        Redaction(Censor::new(self, &conversation.id, &conversation.project)?.pen()).timeline(&mut timeline);
         Ok(Timeline { id: conversation.id, ..timeline })
     }
 
@@ -49,24 +50,11 @@ impl Client {
             None => self.conversation(Some(id)).await,
         }
     }
-
-    /// Consent lets a model see a secret. It does not cover a file that may be passed around.
-    fn strictest_redactor(&self, conversation: &ConversationInfo) -> Result<Redactor, Error> {
-        let policy = Policy::new(consort_policy::Settings {
-            mode: Mode::Ask,
-            root: conversation.project.clone(),
-            allow: Vec::new(),
-            ..self.0.policy_settings(&conversation.id)?
-        });
-        // This walks the project, which the redactor does not.
-        policy.hides(&conversation.project);
-        Ok(policy.redactor(&self.0.secrets))
-    }
 }
 
-struct Censor(Redactor);
+struct Redaction<Pen>(Pen);
 
-impl Censor {
+impl<Pen: Fn(&str) -> String> Redaction<Pen> {
     fn timeline(&self, timeline: &mut Timeline) {
         let Timeline { runs, spans, messages, system_prompts, unplaced, id: _, pauses: _, estimated: _ } = timeline;
         let of_runs = runs.iter_mut().flat_map(|run| {
@@ -122,24 +110,6 @@ impl Censor {
     }
 
     fn text(&self, text: &mut String) {
-        let is_boundary = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
-        let redacted = self.0.redact(text);
-        let mut clean = String::with_capacity(redacted.len());
-        for piece in redacted.split_inclusive(is_boundary) {
-            // A diff puts a minus sign before it.
-            let word = piece.trim_end_matches(is_boundary).trim_start_matches('-');
-            if looks_like_a_key(word) {
-                clean += &piece.replace(word, "[redacted key]");
-            } else {
-                clean += piece;
-            }
-        }
-        *text = clean;
+        *text = self.0(text);
     }
-}
-
-fn looks_like_a_key(word: &str) -> bool {
-    word.len() >= SHORTEST_KEY
-        && KEY_STARTS.iter().any(|start| word.starts_with(start))
-        && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
 }

@@ -96,11 +96,12 @@ fn mistakes_are_named_and_leave_the_file_alone() {
 #[test]
 fn secrets_stay_out_even_if_the_model_was_allowed_to_see_them() {
     const NESTED: &str = "hunter2-of-the-api";
+    const VARIABLE: &str = "opensesame77";
     const QUOTED: &str = r#"pa"ss\word-91"#;
     let (key, unset_key) = (Flavor::Anthropic.key(), format!("sk-ant-{}", "Zx9".repeat(12)));
     let repo =
         Repo::plain(&[(".env", &format!("DB_PASSWORD='{QUOTED}'\n")), ("api/.env", &format!("TOKEN={NESTED}\n"))]);
-    let all = format!("{key} {NESTED} {QUOTED} {unset_key} kept");
+    let all = format!("{key} {NESTED} {QUOTED} {unset_key} {VARIABLE} kept");
     let replies = [
         read(&[".env", "api/.env"]),
         shell(&format!("echo '{all}'")).reasoning(all.clone()).text(all.clone()),
@@ -120,11 +121,12 @@ fn secrets_stay_out_even_if_the_model_was_allowed_to_see_them() {
     for format in ["html", "chrome"] {
         let mut command = world.command(&["trace", finish["conversationId"].as_str().unwrap(), "-o", "-"]);
         // From another folder, it is still the conversation's project whose secrets count.
-        let output = command.args(["--format", format]).current_dir(elsewhere.path()).output();
+        let output =
+            command.args(["--format", format]).env("DEPLOY_TOKEN", VARIABLE).current_dir(elsewhere.path()).output();
         let text = String::from_utf8(output.unwrap().stdout).unwrap();
 
-        assert_has!(text, "[redacted provider key] [redacted TOKEN] [redacted DB_PASSWORD] [redacted key] kept");
-        for secret in [&key[..10], "hunter2", "word-91", "Zx9Zx9"] {
+        assert_has!(text, "[redacted provider key] [redacted TOKEN] [redacted DB_PASSWORD] [redacted key]", "] kept");
+        for secret in [&key[..10], "hunter2", "word-91", "Zx9Zx9", VARIABLE] {
             assert!(!text.contains(secret), "{secret} is in the {format}");
         }
     }

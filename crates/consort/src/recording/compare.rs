@@ -13,6 +13,9 @@ const MOST_LINES_PAIRED: usize = 200;
 
 static REDACTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[redacted [^\]]*\]").expect("the pattern is valid"));
 
+static TIME_OF_TEST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r" \([0-9.]+ ?ms\)$").expect("the pattern is valid"));
+
 /// How much may differ.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Slack {
@@ -63,13 +66,17 @@ fn hides_secret_of(redacted: &str, plain: &str) -> bool {
     inside.and_then(|inside| middle.iter().try_fold(inside, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
 }
 
-/// Drops what a build prints only when its cache is cold, and sorts the lines of tests that run in parallel.
+/// Drops what a build prints only when its cache is cold and what a test prints only when it is slow, and sorts the
+/// lines of tests that run in parallel.
 fn steady(lines: &mut Vec<&str>) {
     const PROGRESS: [&str; 7] =
         ["Compiling ", "Checking ", "Downloading ", "Downloaded ", "Updating ", "Locking ", "Blocking waiting"];
     let is_progress =
         |line: &str| line.starts_with("  ") && PROGRESS.iter().any(|word| line.trim_start().starts_with(word));
     lines.retain(|line| !is_progress(line));
+    for line in lines.iter_mut() {
+        *line = TIME_OF_TEST.find(line).map_or(line, |time| &line[..time.start()]);
+    }
     let is_test = |line: &str| line.starts_with("test ") && line.contains(" ... ");
     lines.chunk_by_mut(|one, next| is_test(one) && is_test(next)).for_each(<[&str]>::sort_unstable);
 }

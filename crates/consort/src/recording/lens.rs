@@ -3,14 +3,13 @@
 use std::{borrow::Cow, path::Path, sync::Arc};
 
 use consort_engine::News;
-use consort_policy::{Mode, Policy};
 use consort_protocol::{AgentDefinition, Message, Part, Role, ToolSpec, tags};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::entry::{Kind, Seen, Traits};
-use crate::{Client, Error, instructions, session::scratch};
+use crate::{Client, Error, censor::Censor, instructions, session::scratch};
 
 /// How consort's own remarks on the machine and the moment begin.
 const AMBIENT: [&str; 4] = ["Project: ", "Git, as this turn began", "A local search suggests", "The user has undone"];
@@ -19,7 +18,11 @@ const DERIVED: [&str; 5] =
     [tags::INSTRUCTIONS_PROMPT, tags::STEP_PROMPT, tags::SUBAGENT_SPAWN, tags::NUDGE, tags::OUTPUT_REMINDER];
 /// The fields of a definition that no request of the agent depends on, or that are compared in another form.
 const NOT_TRAITS: [&str; 5] = ["displayName", "spawnerPrompt", "inputSchema", "mcpServers", "spawnableAgents"];
-const SECRET_NAMES: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "_KEY", "CREDENTIAL"];
+/// The fields that hold a recording's own words and ids, which no rewriting may touch.
+const STRUCTURAL: [&str; 10] =
+    ["type", "kind", "status", "stop", "agent", "agentId", "call", "tool", "toolCallId", "toolName"];
+/// The fields whose whole shape is a model's, a tool's or the user's.
+const FREE_FORM: [&str; 3] = ["input", "value", "params"];
 
 /// The paths and ids that are known to differ from run to run, each with what stands for it.
 pub(super) struct Places(Vec<(String, &'static str)>);
@@ -72,9 +75,7 @@ impl Places {
 pub(super) struct Lens {
     pub places: Places,
     client: Client,
-    /// A policy with no consent in it: a secret that the user let a model see still stays out of a file to be shared.
-    guard: Policy,
-    secrets: Vec<String>,
+    censor: Censor,
     instructions: String,
     /// The names of the recordings in the project, which a listing shows in one run and not in another.
     own_files: Vec<String>,
@@ -84,17 +85,9 @@ impl Lens {
     /// It walks the project, and so blocks.
     pub fn new(client: Client, conversation: &str) -> Result<Self, Error> {
         let setup = &client.0;
-        let settings = setup.policy_settings(conversation)?;
-        let guard = Policy::new(consort_policy::Settings { mode: Mode::Auto, allow: Vec::new(), ..settings });
-        guard.sandbox_paths();
-        let variables = setup.options.env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-        let secret = |(name, value): &(&str, &str)| {
-            SECRET_NAMES.iter().any(|part| name.contains(part)) && value.len() >= 8 && !value.starts_with('/')
-        };
-        let secrets =
-            variables.filter(secret).map(|(_, value)| value.to_owned()).chain(setup.secrets.clone()).collect();
-        let instructions =
-            instructions::of_project(&setup.project, &setup.folders, &setup.options, &|path| guard.hides_by_path(path));
+        let censor = Censor::new(&client, conversation, client.root())?;
+        let hides = &|path: &Path| censor.policy.hides_by_path(path);
+        let instructions = instructions::of_project(&setup.project, &setup.folders, &setup.options, hides);
         // Their headings may hold paths above the project.
         let instructions = instructions.lines().filter(|line| !line.starts_with("<instructions file="));
         let name = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
@@ -103,15 +96,19 @@ impl Lens {
             instructions: instructions.collect::<Vec<_>>().join("\n"),
             own_files: super::files_in(&setup.options, client.root()).iter().filter_map(|path| name(path)).collect(),
             client,
-            guard,
-            secrets,
+            censor,
         })
     }
 
     /// `value` as a recording has it.
     pub fn clean<T: Serialize + DeserializeOwned>(&self, value: &T) -> T {
-        let redactor = self.guard.redactor(&self.secrets);
-        rewrite(value, &|text| self.places.blank(&redactor.redact(text)))
+        rewrite(value, &self.pen())
+    }
+
+    /// Puts texts into a recording's words.
+    pub fn pen(&self) -> impl Fn(&str) -> String {
+        let redact = self.censor.pen();
+        move |text| self.places.blank(&redact(text))
     }
 
     pub fn seen(&self, news: &[News]) -> Vec<Seen> {
@@ -195,25 +192,35 @@ pub(super) fn digest(text: &str) -> String {
     format!("{:.12x}", Sha256::digest(text))
 }
 
-/// `value` with a change to every string in it. If that would spoil its shape, the shape's own words are spared.
+/// `value` with a change to every text in it.
 pub(super) fn rewrite<T: Serialize + DeserializeOwned>(value: &T, change: &dyn Fn(&str) -> String) -> T {
-    fn visit(value: &mut Value, change: &dyn Fn(&str) -> String, spared: &[&str]) {
-        match value {
-            Value::String(text) => *text = change(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| visit(item, change, spared)),
-            Value::Object(fields) => {
-                let others = fields.iter_mut().filter(|(name, _)| !spared.contains(&name.as_str()));
-                others.for_each(|(_, field)| visit(field, change, spared));
+    let mut tree = json!(value);
+    visit(&mut tree, change, false);
+    serde_json::from_value(tree).expect("the names of fields and variants are spared")
+}
+
+/// As [`rewrite`], for JSON of any shape.
+pub(super) fn rewrite_json(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
+    let mut tree = value.clone();
+    visit(&mut tree, change, true);
+    tree
+}
+
+fn visit(value: &mut Value, change: &dyn Fn(&str) -> String, is_free_form: bool) {
+    match value {
+        Value::String(text) => *text = change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| visit(item, change, is_free_form)),
+        Value::Object(fields) if is_free_form => {
+            for (name, mut field) in std::mem::take(fields) {
+                visit(&mut field, change, true);
+                fields.insert(change(&name), field);
             }
-            Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
+        Value::Object(fields) => {
+            for (name, field) in fields.iter_mut().filter(|(name, _)| !STRUCTURAL.contains(&name.as_str())) {
+                visit(field, change, FREE_FORM.contains(&name.as_str()));
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
-    let attempt = |spared: &[&str]| {
-        let mut tree = json!(value);
-        visit(&mut tree, change, spared);
-        serde_json::from_value(tree)
-    };
-    attempt(&[])
-        .or_else(|_| attempt(&["type", "kind", "status", "stop"]))
-        .expect("only those fields hold names of variants")
 }

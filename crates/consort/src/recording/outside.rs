@@ -7,7 +7,7 @@ use consort_protocol::{ToolCall, ToolSpec};
 use consort_tools::Workbench;
 use serde_json::Value;
 
-use super::{Deck, entry::Entry, lens::rewrite, player::Player};
+use super::{Deck, entry::Entry, lens::rewrite_json, player::Player};
 
 const OUTSIDE: [&str; 4] = ["web_search", "read_url", "read_docs", "ask_user"];
 
@@ -47,7 +47,10 @@ impl Tool for Covered {
         let covered = async move |context: Context| {
             let (agent, call) = (context.agent_id().clone(), context.call_id().to_owned());
             let result = match &take.player {
-                Some(player) => self.recorded(player, &take.lens.clean(&input), &context).await,
+                Some(player) => {
+                    let live = rewrite_json(&input, &take.lens.pen());
+                    self.recorded(player, &live, &context).await
+                }
                 None => run(context).await,
             };
             let (value, text, failed) = match &result {
@@ -73,6 +76,6 @@ impl Covered {
         };
         player.check_input(agent, *line, tool, input, live);
         let localise = &|text: &str| player.localise(agent, text);
-        Ok(ToolOutput { is_error: *failed, ..ToolOutput::new(rewrite(value, localise), localise(text)) })
+        Ok(ToolOutput { is_error: *failed, ..ToolOutput::new(rewrite_json(value, localise), localise(text)) })
     }
 }

@@ -26,7 +26,7 @@ use super::{
 };
 
 /// Marks replayed messages, so that a later model is sent no seal for them.
-const ORIGIN: &str = "recording";
+pub(crate) const ORIGIN: &str = "recording";
 const THINKING_TIME: Duration = Duration::from_millis(900);
 const TIME_FOR_A_WORD: Duration = Duration::from_millis(35);
 const TIME_FOR_A_CALL: Duration = Duration::from_millis(350);

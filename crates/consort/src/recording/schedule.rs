@@ -4,14 +4,14 @@
 //! deadlock. One that has strayed can. When all is quiet for long, the earliest waiter therefore goes ahead.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
-    sync::{Mutex, MutexGuard},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
 use consort_engine::{Stage, lock};
 use consort_protocol::AgentId;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::{entry::Mark, file::Turn};
 
@@ -33,7 +33,7 @@ struct State {
     open: BTreeSet<usize>,
     /// The same entries as `ahead`, by the agent in whose run they happen.
     of_runner: HashMap<AgentId, BTreeSet<usize>>,
-    waiters: BTreeSet<usize>,
+    waiters: BTreeMap<usize, Arc<Notify>>,
     merging: HashSet<AgentId>,
     active: Instant,
     is_over: bool,
@@ -57,6 +57,13 @@ impl Schedule {
         lock(&self.state)
     }
 
+    /// Only the waiters whose turn has come are woken, since there may be a thousand.
+    fn announce(&self, state: &State) {
+        let first = state.open.first().filter(|_| !state.is_over).copied().unwrap_or(usize::MAX);
+        state.waiters.range(..=first).for_each(|(_, bell)| bell.notify_one());
+        self.moved.send_replace(());
+    }
+
     /// The next entry with this mark that has not happened again.
     pub fn next(&self, mark: &Mark) -> Option<usize> {
         self.state().ahead.get(mark)?.front().copied()
@@ -68,7 +75,7 @@ impl Schedule {
         let Some(place) = state.ahead.get_mut(mark).and_then(VecDeque::pop_front) else { return };
         state.open.remove(&place);
         mark.runner().and_then(|agent| state.of_runner.get_mut(agent)).map(|own| own.remove(&place));
-        self.moved.send_replace(());
+        self.announce(&state);
     }
 
     /// Gives up what an agent should have done before `place` and has not, and returns it.
@@ -78,26 +85,26 @@ impl Schedule {
         let later = own.split_off(&place);
         let skipped = std::mem::replace(own, later);
         skipped.iter().for_each(|place| _ = state.open.remove(place));
-        self.moved.send_replace(());
+        self.announce(state);
         skipped
     }
 
     /// Waits until all that came before the next entry with this mark has happened, or the turn is over.
     pub async fn wait_for(&self, mark: &Mark) {
         let Some(place) = self.next(mark) else { return };
-        let (_listed, mut moved) = (Waiter::new(self, place), self.moved.subscribe());
+        let waiter = Waiter::new(self, place);
         loop {
             let is_stalled = self.has_stalled(1);
             {
                 let mut state = self.state();
-                if is_stalled && state.waiters.first() == Some(&place) {
+                if is_stalled && state.waiters.keys().next() == Some(&place) {
                     (state.open, state.active) = (state.open.split_off(&place), Instant::now());
                 }
                 if state.is_over || state.open.first().is_none_or(|first| *first >= place) {
                     return;
                 }
             }
-            let _ = tokio::time::timeout(TICK, moved.changed()).await;
+            let _ = tokio::time::timeout(TICK, waiter.bell.notified()).await;
         }
     }
 
@@ -136,23 +143,28 @@ impl Schedule {
     }
 
     pub fn end(&self) {
-        self.state().is_over = true;
-        self.moved.send_replace(());
+        let mut state = self.state();
+        state.is_over = true;
+        self.announce(&state);
     }
 }
 
 /// Lists a waiter until it is dropped, as it is when its agent is stopped.
-struct Waiter<'a>(&'a Schedule, usize);
+struct Waiter<'a> {
+    schedule: &'a Schedule,
+    place: usize,
+    bell: Arc<Notify>,
+}
 
 impl<'a> Waiter<'a> {
     fn new(schedule: &'a Schedule, place: usize) -> Self {
-        schedule.state().waiters.insert(place);
-        Self(schedule, place)
+        let bell = schedule.state().waiters.entry(place).or_default().clone();
+        Self { schedule, place, bell }
     }
 }
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        self.0.state().waiters.remove(&self.1);
+        self.schedule.state().waiters.remove(&self.place);
     }
 }

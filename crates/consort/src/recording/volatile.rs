@@ -16,10 +16,12 @@ static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
           | \b(?i: job | pid )[\ :=]+\d+\b
           | \b(?: localhost | 127\.0\.0\.1 ):[3-6]\d{4}\b
         )
+        | \(\d+\)\ panicked\b
         | \b0x[0-9a-f]{8,16}\b
         | \b\d{4}-\d\d-\d\d (?: [T\ ]\d\d:\d\d (?::\d\d(?:[.,]\d+)?)? (?: Z | \ ?[+-]\d\d:?\d\d )? )?
         | \b(?: (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),?\ )? (?:\d\d?\ )? (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)
-            \ +\d{1,4} (?: \ +\d\d:\d\d (?::\d\d)? )? (?: \ [A-Z]{3,4} )? (?: \ +\d{4} )? (?: \ [+-]\d{4} )? \b
+            \ +\d{1,4} (?: \ +\d\d:\d\d (?::\d\d)? (?: \ [AP]M )? (?: \ [A-Z]{3,5} | \ [+-]\d\d(?:\d\d)? )? )?
+            (?: \ +\d{4} )? (?: \ [+-]\d{4} )? \b
         | \b\d\d:\d\d:\d\d (?:[.,]\d+)? \b
         | \b(?:\d+m\ ?)? \d+(?:\.\d+)? \ ? (?: ns | (?u:µs) | us | ms | s | secs? | (?:milli)?seconds? )\b
         | \b\d+\ (?:minute|hour|day|week|month|year)s?\ ago\b
@@ -126,6 +128,9 @@ mod tests {
             ("✔ adds (0.71ms)", "✔ adds (1.2s)"),
             ("Date:   Fri Jan 1 08:25:30 2027 +0000", "Date:   Tue Nov 16 23:01:02 2027 +0100"),
             ("Fri Jan  1 08:25:30 UTC 2027", "Sat Dec 11 01:00:00 CEST 2028"),
+            ("Sat Jan  2 05:07:28 UTC 2027", "Sat Jan  2 19:07:29 +14 2027"),
+            ("Sat 02 Jan 2027 05:07:28 AM UTC", "Sun 03 Jan 2027 07:07:29 PM +0530"),
+            ("thread 'adds' (23941) panicked at a.rs:4:7:", "thread 'adds' (7) panicked at a.rs:4:7:"),
             ("-rw-r--r-- 1 a a 6 Jan  1 08:25 a.txt", "-rw-r--r-- 1 a a 6 Oct 12 17:00 a.txt"),
             ("at 2027-01-01T08:25:30.120Z, 1798791930", "at 2028-03-09T10:00:00+02:00, 1836208800"),
             ("1234567 Start", "7654321 Start"),

@@ -6,3 +6,4 @@ mod values;
 
 pub use names::{holds_secrets, in_credential_folder, is_secret_name, is_template};
 pub use redactor::Redactor;
+pub use values::secret_pieces;

@@ -60,7 +60,7 @@ fn a_child_that_strays_is_named_and_stops_the_whole_turn() {
     let world = studio.elsewhere();
     world.repo.write("c.txt", "delta\n");
 
-    assert_has!(studio.replay_in(&world, &[]).exited(1).stderr, "step 2 of `worker-3`", "delta", "1 for `main`");
+    assert_has!(studio.replay_in(&world, &[]).exited(1).stderr, "step 2 of `worker-2`", "delta", "1 for `main`");
 }
 
 const AGENT: &str = "export default {

@@ -56,6 +56,30 @@ fn paths_hashes_dates_and_durations_may_differ_and_replies_get_the_new_ones() {
 }
 
 #[test]
+fn what_consort_says_of_the_machine_is_known_as_context() {
+    let studio = Studio::with_replies(notes, [write("b.txt", "beta\n")]);
+    studio.world.run(&["find", "alpha"]).succeeded();
+    studio.record(&["Find alpha in a.txt."]).succeeded();
+    studio.world.run(&["undo"]).succeeded();
+    studio.record(&["-c", "Again."]).succeeded();
+
+    let requests = studio.entries("request");
+    for seen in requests.iter().flat_map(|request| request["sees"].as_array().unwrap()) {
+        assert_eq!(seen["kind"] == "context", seen["text"].as_str().unwrap().starts_with("<context>"), "{seen}");
+    }
+    assert_eq!(requests.len(), 3);
+}
+
+#[test]
+fn a_test_runner_may_print_a_time_only_when_it_is_slow() {
+    let studio = Studio::with_replies(notes, [shell("echo \"  ✓ adds$TOOK\"")]);
+    studio.record(&["Go."]).succeeded();
+
+    run(studio.replaying(&studio.elsewhere(), &[]).env("TOOK", " (12 ms)")).succeeded();
+    run(studio.replaying(&studio.elsewhere(), &[]).env("TOOK", " (skipped)")).exited(1);
+}
+
+#[test]
 fn long_output_may_be_cut_at_another_place() {
     let studio = Studio::with_replies(notes, [shell("for n in $(seq 9000); do echo \"$n took $TOOK\"; done")]);
     run(studio.world.command(&["-p", "--record", &studio.file(), "Go."]).env("TOOK", "1s")).succeeded();

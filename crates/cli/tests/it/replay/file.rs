@@ -1,35 +1,52 @@
 //! The file itself: what it holds, when it is replaced, and how it is read.
 
-use consort_testkit::{Failure, Flavor, Reply};
+use consort_testkit::{Failure, Flavor, Reply, Repo};
 
 use super::{Studio, last_result, notes, run};
 use crate::{
     assert_has,
-    world::{Live, eventually, shell, write},
+    world::{Live, agent_of, eventually, shell, write},
 };
 
 #[test]
 fn it_holds_no_key_and_no_secret_even_one_that_the_model_saw() {
-    let (password, token) = ("correct-horse-battery-9", "ghp_0123456789abcdefghijklmn");
-    let studio = Studio::new(notes, |request| match request.step() {
-        0 => shell("cat .env; echo $DEPLOY_TOKEN"),
+    let (password, token) = ("correct-horse-battery-9", "0123456789abcdefghijklmn");
+    let unset_key = format!("sk-ant-{}", "Zx9".repeat(12));
+    let studio = Studio::new(notes, move |request| match request.step() {
+        0 => Reply::tool("no_such_tool", serde_json::json!({ token: { "type": password } })),
+        1 => shell("cat .env; echo $DEPLOY_TOKEN"),
         _ => Reply::say(last_result(request)),
     });
     let variables = studio.world.provider.env(Flavor::Anthropic);
     let key = variables.iter().find(|(name, _)| name.ends_with("KEY")).unwrap().1.clone();
-    let prompt = format!("My key is {key}.");
+    let prompt = format!("My key is {key}, and was {unset_key}.");
     let args = ["--permissions", "full", &prompt];
     studio.world.repo.write(".env", format!("DB_PASSWORD={password}\n"));
 
     let mut recording = studio.world.command(&[&["-p", "--record", &studio.file()], &args[..]].concat());
     assert_has!(run(recording.env("DEPLOY_TOKEN", token)).succeeded().stdout, password, token);
 
-    for secret in [password, token, &key] {
+    for secret in [password, token, &key, &unset_key] {
         assert!(!studio.text().contains(secret), "{secret}");
     }
     let world = studio.elsewhere();
     world.repo.write(".env", "DB_PASSWORD=other\n");
     run(studio.replaying(&world, &args).env("DEPLOY_TOKEN", "none")).succeeded();
+}
+
+#[test]
+fn a_secret_that_is_also_an_id_spoils_nothing() {
+    let project = || Repo::plain(&[(".env", "DB_PASSWORD=worker\nAPI_SECRET=write_file\n")]);
+    let studio = Studio::new(project, |request| match (agent_of(request), request.step()) {
+        ("lead", 0) => {
+            Reply::tool("Task", serde_json::json!({ "description": "A", "prompt": "A", "isolation": "none" }))
+        }
+        ("worker", 0) => write("b.txt", "beta\n"),
+        _ => Reply::say("Done."),
+    });
+    studio.record(&["--mode", "coordinator", "Go."]).succeeded();
+
+    assert_eq!(studio.replay(&[]).0.repo.read("b.txt"), "beta\n");
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn the_same_worker_meets_the_conflict() {
 fn background_results_and_messages_arrive_at_their_recorded_steps() {
     let studio = Studio::new(notes, |request| match (agent_of(request), request.step(), name_of(request)) {
         ("lead", 0, _) => tasks(&["a", "b"], json!({ "run_in_background": true })),
-        ("lead", 1, _) => Reply::tool("SendMessage", json!({ "to": "worker-2", "message": "Also make told." })),
+        ("lead", 1, _) => Reply::tool("SendMessage", json!({ "to": "worker-1", "message": "Also make told." })),
         ("lead", ..) => Reply::say(format!("{} reports", request.user_texts().concat().matches("<task-id>").count())),
         (_, 0, name) => dawdle(&name, &format!("touch {name}.new")),
         _ if request.contains("make told") && request.tool_results().len() == 1 => shell("touch told"),
@@ -153,7 +153,7 @@ fn a_worker_that_was_stopped_while_it_waited_for_the_model_is_stopped_again() {
         ("lead", 0) => tasks(&["a"], json!({ "run_in_background": true })),
         ("lead", 1) => {
             has_asked.wait();
-            Reply::tool("TaskStop", json!({ "task_id": "worker-2" }))
+            Reply::tool("TaskStop", json!({ "task_id": "worker-1" }))
         }
         ("lead", _) => Reply::say("Done."),
         _ => {
@@ -162,7 +162,7 @@ fn a_worker_that_was_stopped_while_it_waited_for_the_model_is_stopped_again() {
         }
     });
 
-    assert_has!(studio.swap_speeds(&COORDINATE).2.stderr, "[worker-2] cancelled");
+    assert_has!(studio.swap_speeds(&COORDINATE).2.stderr, "[worker-1] cancelled");
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn what_the_user_steered_answered_stopped_and_interrupted_happens_again() {
         json!({ "type": "answer", "requestId": question["requestId"], "answers": [{ "selectedOption": "Blue" }] }),
     );
     eventually("the worker asks", || !studio.world.requests_of("worker").is_empty());
-    live.send(json!({ "type": "cancel", "agentId": "worker-2" }));
+    live.send(json!({ "type": "cancel", "agentId": "worker-1" }));
     eventually("the lead asks again", || studio.world.requests_of("lead").len() == 4);
     live.send(json!({ "type": "cancel" }));
     live.finish(130);
