@@ -12,6 +12,26 @@ use crate::{
 /// are model-written. Never regenerate it.
 const JOURNAL_1: &str = include_str!("formats/journal-1.sql");
 
+/// A turn with a question, a steer and an isolated worker; one that failed; that one carried on; and a summary. The
+/// replies in it are model-written. Never regenerate it.
+const RECORDING_1: &str = include_str!("formats/recording-1.jsonl");
+const KEEPER: &str = "export default { id: 'keeper', toolNames: ['ask_user', 'Task', 'run_terminal_command'] }";
+
+#[test]
+fn a_recording_of_format_1_is_replayed_to_its_end() {
+    let world = World::with_replies(Repo::git(&[(".agents/keeper.ts", KEEPER)]), []);
+    let path = world.home().join("run.jsonl");
+    std::fs::write(&path, RECORDING_1).unwrap();
+
+    // Loosely, because a release may reword its tools.
+    let ran = world.run(&["-p", "--trust", "--loose", "--replay", path.to_str().unwrap()]).succeeded();
+
+    assert_has!(ran.stdout, "It is blue.\nCopied.\n");
+    assert_has!(ran.stderr, "change merged", "credit");
+    assert_eq!([world.repo.read("colour.txt"), world.repo.read("copy.txt")], ["Blue\n"; 2]);
+    assert_eq!(world.provider.requests().len(), 0);
+}
+
 #[test]
 fn a_journal_of_format_1_is_listed_and_its_interrupted_tree_is_carried_on() {
     let world = World::new(Repo::plain(&[("a.txt", "old\n")]), |request| match agent_of(request) {
