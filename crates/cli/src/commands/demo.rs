@@ -12,6 +12,7 @@ use std::{
 use consort::{Client, Options, Recording, TurnRequest, WorkerSettings};
 use consort_tui::Launch;
 
+use super::trace::{TraceArgs, trace};
 use crate::{failure::Failure, headless};
 
 macro_rules! files {
@@ -57,7 +58,7 @@ pub struct DemoArgs {
     /// Run headless and at full speed, even in a terminal
     #[arg(short, long)]
     print: bool,
-    /// Keep the sample project, to look at what changed
+    /// Keep the sample project, and write the run's trace beside it
     #[arg(long)]
     keep: bool,
     /// For maintainers: save the run as a new recording. With -m, that model gives the replies
@@ -93,7 +94,7 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
         model,
         ..Options::default()
     };
-    let prompt = Some(REQUEST.into());
+    let (prompt, of_trace) = (Some(REQUEST.into()), options.clone());
     let status = if is_watched {
         consort_tui::run(Launch { options, prompt, show: Some(OPENING.to_owned()), ..Launch::default() }).await?
     } else {
@@ -106,6 +107,9 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
     if args.keep {
         folder.disable_cleanup(true);
         writeln!(io::stdout(), "\nThe sample project is in {}", project.display())?;
+        if status == ExitCode::SUCCESS {
+            trace(of_trace, TraceArgs::of_latest(folder.path().join("trace.html"))).await?;
+        }
     }
     if is_replay {
         writeln!(io::stdout(), "{CLOSING}")?;

@@ -26,6 +26,12 @@ pub struct TraceArgs {
     format: Option<Format>,
 }
 
+impl TraceArgs {
+    pub fn of_latest(output: PathBuf) -> Self {
+        Self { id: None, output, format: None }
+    }
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// One page with the timeline, a summary, transcripts and diffs

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use consort_testkit::{Reply, Repo};
+use consort_testkit::{Browser, Reply, Repo};
 use tempfile::TempDir;
 
 use super::run;
@@ -55,6 +55,14 @@ fn it_needs_only_git_and_a_shell_and_its_work_is_real() {
     assert_has!(sh(&["tally", "report", "expenses.txt"]), "42.75");
     assert_has!(sh(&["tally", "export", "expenses.txt"]), "4.08,food,\"coffee at \"\"The Mill\"\"\"");
     assert_has!(sh(&["test.sh"]), " 0 failed");
+
+    let mut browser = Browser::start();
+    browser.open(&Path::new(project).with_file_name("trace.html"));
+    assert_has!(browser.text("#changes"), "lib/money.sh", "commands/report.sh", "commands/export.sh");
+    assert_has!(browser.text("#lanes"), "file-picker-2", "worker-7");
+    browser.click(".lane .label");
+    assert_has!(browser.text("#detail"), "recorded reply");
+    assert_eq!((browser.errors(), browser.requests()), (vec![], vec![]));
 }
 
 #[test]
