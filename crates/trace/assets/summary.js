@@ -1,6 +1,6 @@
 // The heading, the totals, and the tables of where time and money went.
 
-import { data, dateAt, find, laneOf } from "./data.js";
+import { data, dateAt, find, laneOf, lengthOf } from "./data.js";
 import { openDetail } from "./detail.js";
 import { amount, button, counted, duration, fill, listed, make, money, percent, tally } from "./format.js";
 import { chooseSpan, chooseStep } from "./view.js";
@@ -18,17 +18,18 @@ const figure = (name, value, remark) =>
 function drawFigures() {
   const { total, models } = data.summary;
   const idle = data.gaps.slice(1).reduce((sum, gap) => sum + gap.length, 0);
-  const modelTime = data.spans.reduce((sum, span) => sum + (span.kind === "model" ? span.end - span.start : 0), 0);
+  const calls = data.spans.filter((span) => span.kind === "model");
+  const modelTime = calls.reduce((sum, span) => sum + lengthOf(span), 0);
   const failed = new Set(data.runs.filter((run) => run.state === "failed").map((run) => run.lane)).size;
   const tools = data.spans.filter((span) => span.kind === "tool").length;
   const unpriced = total.unpricedRequests > 0 && `${counted(total.unpricedRequests, "call")} with no price`;
   fill(find("#figures"), [
     figure("Active time", duration(data.length), listed(counted(data.turns.length, "turn"), idle >= 1000 && `${duration(idle)} idle`)),
-    figure("Cost", money(total), unpriced || counted(models.length, "model")),
+    figure("Cost", money(total), unpriced || (models.length > 0 ? counted(models.length, "model") : "nothing billed")),
     figure("Tokens in", amount(total.inputTokens), `${amount(total.outputTokens)} out`),
-    figure("Cache hits", percent(total.cacheReadTokens, total.inputTokens), `${amount(total.cacheReadTokens)} read · ${amount(total.cacheWriteTokens)} written`),
-    figure("Model calls", amount(total.requests), `${duration(modelTime)} in all`),
-    figure("Agents", amount(data.lanes.length), listed(counted(tools, "tool call"), failed > 0 && `${failed} failed`)),
+    figure("Cache hits", total.inputTokens > 0 ? percent(total.cacheReadTokens, total.inputTokens) : "–", `${amount(total.cacheReadTokens)} read · ${amount(total.cacheWriteTokens)} written`),
+    figure("Model calls", amount(Math.max(total.requests, calls.length)), `${duration(modelTime)} in all`),
+    figure("Agents", amount(data.lanes.length), listed(failed > 0 && `${failed} failed`, counted(tools, "tool call"))),
   ]);
 }
 
@@ -127,5 +128,5 @@ export function drawSummary() {
   drawFigures();
   const { agents, models } = data.summary;
   const spent = section("money", "Where the money went", spenderTable("Agent", agents), spenderTable("Model", models));
-  fill(find("#summary"), [timeSection(), spent, ...changesSection()]);
+  fill(find("#summary"), [timeSection(), ...(models.length > 0 ? [spent] : []), ...changesSection()]);
 }

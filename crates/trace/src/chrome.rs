@@ -40,12 +40,11 @@ impl Trace {
         events.extend(slices);
         for (index, run) in self.timeline.runs.iter().enumerate() {
             let Some(span) = run.spawned_by else { continue };
-            // An arrow's ends bind to the slices that enclose its start and that next begin after its end.
             let from = self.timeline.spans[span].time.start.min(run.time.start);
-            for (phase, thread, at) in [("s", thread_of_span(span), from), ("f", thread_of_run(index), run.time.start)]
-            {
-                events.push(event(phase, thread, "spawn", at, json!({ "cat": "spawn", "id": index })));
-            }
+            events.push(event("s", thread_of_span(span), "spawn", from, json!({ "cat": "spawn", "id": index })));
+            // Without `bp`, the end binds to the next slice, and one that starts at the same time may not count.
+            let end = json!({ "cat": "spawn", "id": index, "bp": "e" });
+            events.push(event("f", thread_of_run(index), "spawn", run.time.start, end));
         }
         events.extend(self.counters());
         let lines: Vec<_> = events.iter().map(Value::to_string).collect();
@@ -95,8 +94,9 @@ impl Trace {
         let mut total = Usage::default();
         for span in calls {
             total += span.usage;
-            let tokens =
-                json!({ "in": total.input_tokens, "cached": total.cache_read_tokens, "out": total.output_tokens });
+            // Viewers stack a counter's series, so these must not overlap.
+            let (cached, out) = (total.cache_read_tokens, total.output_tokens);
+            let tokens = json!({ "uncached": total.input_tokens.saturating_sub(cached), "cached": cached, "out": out });
             let cost = (total.known_cost > 0.0).then(|| ("known cost", json!({ "USD": total.known_cost })));
             let counts = [("tokens", tokens)].into_iter().chain(cost);
             events.extend(counts.map(|(name, args)| event("C", TURNS, name, span.time.end, json!({ "args": args }))));

@@ -80,10 +80,15 @@ impl<'a> Texts<'a> {
     }
 }
 
+/// A request without the tags that mark it for the model.
+fn unwrapped(text: &str) -> &str {
+    text.strip_prefix("<user_message>").and_then(|rest| rest.strip_suffix("</user_message>")).unwrap_or(text)
+}
+
 impl<'a> Shown<'a> {
     fn new(message: &'a Message) -> Self {
         let parts = message.content.iter().filter_map(|part| match part {
-            Part::Text { text, .. } => Some(Piece::Text(text.into())),
+            Part::Text { text, .. } => Some(Piece::Text(unwrapped(text).into())),
             Part::Reasoning { text, .. } => (!text.is_empty()).then_some(Piece::Thought(text)),
             Part::ToolCall(call) => Some(Piece::Call { name: &call.tool_name, input: &call.input }),
             Part::Json { value } => message.rendered.is_none().then(|| Piece::Text(format!("{value:#}").into())),

@@ -31,6 +31,8 @@ fn calls_are_slices_in_microseconds_on_their_agents_threads() {
     let arrow_ends = |phase| events(&sketch, phase).iter().map(|end| end["tid"].clone()).collect::<Vec<_>>();
     assert_eq!(arrow_ends("s"), [thread("main"), thread("main")]);
     assert_eq!(arrow_ends("f"), [thread("quick"), thread("slow")]);
+    assert!(events(&sketch, "f").iter().all(|end| end["bp"] == "e"));
+    assert_eq!(events(&sketch, "C")[0]["args"], json!({ "uncached": 400, "cached": 600, "out": 50 }));
     assert_eq!(events(&sketch, "C").last().unwrap()["args"], json!({ "USD": 0.04 }));
 }
 
