@@ -44,7 +44,8 @@ const OPENING: &str = "This is a demo. The model's replies are a model-written r
                        nothing is spent. The tools, the merges and the tests are real, on a sample project in a \
                        temporary folder.";
 const CLOSING: &str = "
-The model's replies in this demo were a model-written recording. The tools, merges and tests ran on this machine.
+The model's replies in this demo were a model-written recording.
+The tools, merges and tests ran on this machine.
 
 To connect a model, do one of these:
   consort login                  sign in to OpenRouter, or paste a provider's key
