@@ -4,54 +4,45 @@ use consort::{
     Client, Control, ConversationInfo, MAX_PROMPT_BYTES, Recording, attach_image,
     protocol::{Prompt, TurnStatus},
 };
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    fs::{FileType, fstat},
-};
+use rustix::fs::{FileType, fstat};
 
+use super::pipe::{self, Late};
 use crate::{
     args::{InputFormat, RunArgs},
     failure::Failure,
 };
 
-/// Scripts often leave standard input open and silent, which must not hold up a turn that can do without it.
-const SECONDS_FOR_A_PROMPT: i64 = 2;
-const SECONDS_FOR_AN_ADDITION: i64 = 1;
-
-/// `None` means that the earlier conversation's last turn is to be carried on or, with no such conversation, that the
-/// recorded turns are to be replayed.
-pub fn prompt(client: &Client, args: &RunArgs, earlier: Option<&ConversationInfo>) -> Result<Option<Prompt>, Failure> {
-    let mut text = args.prompt.join(" ");
+/// No prompt means that the earlier conversation's last turn is to be carried on or, with no such conversation, that
+/// the recorded turns are to be replayed.
+pub fn prompt(
+    client: &Client,
+    args: &RunArgs,
+    earlier: Option<&ConversationInfo>,
+) -> Result<(Option<Prompt>, Option<Late>), Failure> {
+    let (mut text, mut late) = (args.prompt.join(" "), None);
     let unfinished = earlier.is_some_and(|conversation| conversation.status != TurnStatus::Completed.name());
     let is_replay = client.options().recording.as_ref().is_some_and(Recording::is_replay);
-    let patience = match args.prompt.is_empty() {
-        true => (unfinished || is_replay || args.params.is_some()).then_some(SECONDS_FOR_A_PROMPT),
-        false => Some(SECONDS_FOR_AN_ADDITION),
-    };
-    let is_given = if args.prompt.is_empty() { !io::stdin().is_terminal() } else { is_pipe_or_file() };
-    if is_given && args.input_format == InputFormat::Text {
-        let is_silent = |tv_sec: &i64| {
-            poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec { tv_sec: *tv_sec, tv_nsec: 0 }))
-                == Ok(0)
-        };
-        match patience.filter(is_silent) {
-            Some(seconds) => eprintln!("consort: standard input gave nothing within {seconds} s, so it is ignored."),
-            None => {
-                text = [text, read_standard_input()?]
-                    .into_iter()
-                    .filter(|part| !part.is_empty())
-                    .collect::<Vec<_>>()
-                    .join("\n\n")
-            }
+    let needs_no_prompt = unfinished || is_replay || args.params.is_some();
+    let has_input = match args.prompt.is_empty() {
+        _ if args.input_format != InputFormat::Text => false,
+        true => !io::stdin().is_terminal() && (!needs_no_prompt || pipe::gives_a_prompt()),
+        false if is_pipe_or_file() => {
+            late = pipe::await_addition();
+            late.is_none()
         }
+        false => false,
+    };
+    if has_input {
+        let parts = [text, read_standard_input()?];
+        text = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     }
     let content = args.image.iter().map(|path| attach_image(client, path)).collect::<Result<Vec<_>, _>>()?;
     if text.trim().is_empty() && content.is_empty() && args.params.is_none() {
         let missing = Failure::usage("The prompt is empty. Give it as an argument or on standard input.");
-        return (earlier.is_some() || is_replay).then_some(None).ok_or(missing);
+        return (earlier.is_some() || is_replay).then_some((None, None)).ok_or(missing);
     }
     let text = client.expand(&text).unwrap_or(text);
-    Ok(Some(Prompt { text, params: args.params.clone().unwrap_or_default(), content }))
+    Ok((Some(Prompt { text, params: args.params.clone().unwrap_or_default(), content }), late))
 }
 
 /// What a shell's `|` and `<` give. Node.js gives its children a socket, whether or not it has anything to say.

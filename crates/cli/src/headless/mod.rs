@@ -2,6 +2,7 @@
 
 mod input;
 mod output;
+mod pipe;
 mod progress;
 
 use std::{
@@ -33,7 +34,7 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
         true => Some(client.conversation(args.resume.as_deref()).await?),
         false => None,
     };
-    let prompt = input::prompt(client, &args, earlier.as_ref())?;
+    let (prompt, late) = input::prompt(client, &args, earlier.as_ref())?;
     if prompt.is_none() && earlier.is_none() {
         return replay_all(client, args.output_format).await;
     }
@@ -42,7 +43,7 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
         None => client.session().await?,
     };
     let request = TurnRequest { prompt, agent: args.root.id(), attended: args.input_format == InputFormat::StreamJson };
-    let outcome = follow(client, &session, request, args.output_format).await;
+    let outcome = follow(client, &session, request, late, args.output_format).await;
     session.close().await;
     let status = outcome?;
     if status == TurnStatus::Completed && client.recorded_turn().is_some() {
@@ -63,7 +64,7 @@ async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, F
             Some(open) => open,
             none => none.insert(client.session().await?),
         };
-        outcome = follow(client, open, turn.request, format).await;
+        outcome = follow(client, open, turn.request, None, format).await;
     }
     if let Some(session) = session {
         session.close().await;
@@ -74,7 +75,7 @@ async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, F
 /// One turn of a new conversation.
 pub async fn run_turn(client: &Client, request: TurnRequest) -> Result<ExitCode, Failure> {
     let session = client.session().await?;
-    let outcome = follow(client, &session, request, OutputFormat::Text).await;
+    let outcome = follow(client, &session, request, None, OutputFormat::Text).await;
     session.close().await;
     outcome.map(exit_status)
 }
@@ -83,6 +84,7 @@ async fn follow(
     client: &Client,
     session: &Session,
     request: TurnRequest,
+    late: Option<pipe::Late>,
     format: OutputFormat,
 ) -> Result<TurnStatus, Failure> {
     let [interrupt, terminate, hangup] =
@@ -94,6 +96,7 @@ async fn follow(
     if attended {
         input::forward_commands(turn.control());
     }
+    late.into_iter().for_each(|late| late.forward(turn.control()));
     // A task of its own, so that a signal is obeyed even while standard output is blocked.
     tokio::spawn(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     assert_has,
-    world::{Gate, Live, World, one_file, read, task_of, workers},
+    world::{Gate, Live, Ran, World, one_file, read, shell, task_of, workers},
 };
 
 fn delegating() -> World {
@@ -112,6 +112,19 @@ fn open_and_silent_input_delays_no_prompt_given_as_an_argument() {
     let world = World::with_replies(one_file(), []);
 
     assert_eq!(Live::start(world.command(&["-p", "Go."])).finish(0)["status"], "completed");
+}
+
+#[test]
+fn what_a_slow_command_pipes_in_still_reaches_the_model() {
+    let world = World::new(one_file(), |request| match request.contains("the late diff") {
+        true => Reply::say("Reviewed."),
+        false => shell("touch begun; sleep 0.2"),
+    });
+    let pipeline = r#"(until [ -e begun ]; do sleep 0.05; done; echo the late diff) | "$@""#;
+
+    let output = world.command_under(&["sh", "-c", pipeline, "sh"], &["-p", "Review this."]).output().unwrap();
+
+    assert_eq!(Ran::from(output).succeeded().stdout, "Reviewed.\n");
 }
 
 #[test]
