@@ -25,6 +25,7 @@ pub(crate) struct Restrictions {
     permissions: Option<Mode>,
     deny: Vec<Rule>,
     check: Option<String>,
+    teammates: Option<String>,
 }
 
 impl Restrictions {
@@ -46,12 +47,13 @@ impl Restrictions {
             permissions: options.permissions.filter(|mode| *mode < Mode::Full),
             deny: options.deny.clone(),
             check: options.workers.check.clone(),
+            teammates: options.workers.teammates.clone(),
         }
     }
 
-    /// Without the check, since a state that comes from elsewhere must not name a command to run.
+    /// Without the check and the launcher, since a state that comes from elsewhere must not name a command to run.
     pub fn portable(self) -> Self {
-        Self { check: None, ..self }
+        Self { check: None, teammates: None, ..self }
     }
 
     /// `client`, with whatever it leaves open taken from here.
@@ -75,6 +77,7 @@ impl Restrictions {
         options.model = options.model.or(self.model.filter(|model| self.is_local || is_reachable(model)));
         options.permissions = options.permissions.or(self.permissions.filter(|mode| *mode < client.permissions()));
         options.workers.check = options.workers.check.or(self.check);
+        options.workers.teammates = options.workers.teammates.or(self.teammates);
         let denied: Vec<_> = options.deny.iter().map(Rule::to_string).collect();
         let lifted: Vec<_> = options.allow.iter().map(Rule::to_string).collect();
         options.deny.extend(

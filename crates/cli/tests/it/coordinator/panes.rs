@@ -105,6 +105,22 @@ fn panes_and_their_commands_end_when_the_lead_is_killed() {
 }
 
 #[test]
+fn a_resumed_team_gets_its_panes_back_unasked() {
+    let (tmux, seconds) = (Tmux::new(), unique_seconds());
+    let world = busy_team(&seconds);
+    drop(start(&world, &tmux, &seconds));
+    tmux.await_no_panes();
+
+    let mut command = world.command(&["-p", "-c"]);
+    command.env("TMUX_TMPDIR", tmux.0.path());
+    let mut live = Live::start(command);
+    live.close_input();
+
+    eventually("the command runs again", || is_running(&seconds) && world.sent("outcome unknown"));
+    tmux.pane_of("one@t");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_launcher_that_cannot_run_is_named_and_claims_no_task() {
     let team = json!({ "team_name": "t", "task": "Edit.", "agents": [{ "name": "one" }] });
