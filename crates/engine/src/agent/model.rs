@@ -45,15 +45,10 @@ impl Agent {
     pub(super) async fn ask_model(&mut self, mut sight: Sight) -> Result<(), Stop> {
         let mut overflows = 0;
         let reply = loop {
-            let step = self.announce(&std::mem::take(&mut sight));
+            let step = self.announce(&sight);
             match self.frame.ask(step, self.question(&self.frame, &self.state.history, true)).await? {
                 Ok(reply) => break reply,
-                Err(error)
-                    if error.kind == ErrorKind::Overflow && overflows < OVERFLOWS && self.prune_harder().await? =>
-                {
-                    (overflows, sight.was_pruned) = (overflows + 1, true);
-                }
-                Err(error) => return Err(error.into()),
+                Err(error) => sight = self.make_room(error, &mut overflows).await?,
             }
         };
         if reply.seals_rejected {
@@ -73,20 +68,37 @@ impl Agent {
 
     /// Gets text replies until there are `count`. Each is journaled as it arrives, and none joins the history.
     pub(super) async fn generate(&mut self, count: usize) -> Result<(), Stop> {
-        let mut sight = self.prune_for_request(&[]).await?;
+        let (mut sight, mut overflows) = (self.prune_for_request(&[]).await?, 0);
+        while let Err(error) = self.generate_missing(count, sight).await? {
+            sight = self.make_room(error, &mut overflows).await?;
+        }
+        Ok(())
+    }
+
+    async fn generate_missing(&mut self, count: usize, mut sight: Sight) -> Result<Result<(), ModelError>, Stop> {
         let (frame, history) = (self.frame.clone(), self.state.history.clone());
         let question = self.question(&frame, &history, false);
         let mut replies: FuturesUnordered<_> = (self.state.instruction.responses.len()..count)
             .map(|_| frame.ask(self.announce(&std::mem::take(&mut sight)), question))
             .collect();
-        let mut outcome = Ok(());
+        let mut outcome = Ok(Ok(()));
         while let Some(reply) = replies.next().await {
-            match reply.and_then(|reply| Ok(reply?)) {
-                Ok(reply) => self.commit(Record::Generated(reply.message.text())),
+            match reply {
+                Ok(Ok(reply)) => self.commit(Record::Generated(reply.message.text())),
+                Ok(Err(error)) => outcome = outcome.map(|_| Err(error)),
                 Err(stop) => outcome = Err(stop),
             }
         }
         outcome
+    }
+
+    /// Prunes harder if that may cure `error`, so that the request can be made again. Otherwise the error stands.
+    async fn make_room(&mut self, error: ModelError, overflows: &mut u32) -> Result<Sight, Stop> {
+        *overflows += 1;
+        if error.kind != ErrorKind::Overflow || *overflows > OVERFLOWS || !self.prune_harder().await? {
+            return Err(error.into());
+        }
+        Ok(Sight::after_pruning())
     }
 
     fn question<'a>(&self, frame: &'a Frame, history: &'a History, is_step: bool) -> Question<'a> {

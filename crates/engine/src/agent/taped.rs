@@ -24,6 +24,12 @@ pub(super) struct Sight {
     pub was_pruned: bool,
 }
 
+impl Sight {
+    pub fn after_pruning() -> Self {
+        Self { was_pruned: true, ..Self::default() }
+    }
+}
+
 impl Agent {
     /// The mail for the next request. In a replay, that is what the recorded request held: early mail is kept back,
     /// and late mail is awaited.

@@ -95,6 +95,25 @@ fn an_overflow_error_prunes_and_asks_again() {
 }
 
 #[test]
+fn an_overflow_in_generate_n_prunes_and_asks_for_the_missing_replies() {
+    let world = scripted(|step, _| match step {
+        ..6 => look(step),
+        6 => Reply::error(Failure::Overflow),
+        _ => Reply::say("Idea."),
+    });
+    let program = "for (let n = 0; n < 6; n++) yield 'STEP'
+        const { nResponses } = yield { type: 'GENERATE_N', n: 2 }
+        yield { toolName: 'set_output', input: { nResponses } }";
+    world.define("ideas", &format!("outputMode: 'structured_output', *handleSteps() {{ {program} }}"));
+
+    let output = world.run(&["-p", "--trust", "--agent", "ideas", "Read."]).succeeded().json();
+
+    assert_eq!(output, json!({ "nResponses": ["Idea.", "Idea."] }));
+    let sizes: Vec<_> = world.steps_of("lead").iter().map(|request| request.usage().prompt()).collect();
+    assert!(sizes.len() == 9 && sizes[8] < sizes[6] * 3 / 4, "{sizes:?}");
+}
+
+#[test]
 fn a_small_window_is_learned_from_the_server_or_from_one_refusal() {
     for (flavor, refusals) in [(Flavor::Ollama, 0), (Flavor::Compatible, 0), (Flavor::Anthropic, 1)] {
         let mut world = scripted(steps(20, ramble)).on(flavor);
