@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use consort_protocol::{AgentDefinition, AgentId, AgentOutput, AgentStatus, Event, Prompt};
+use consort_protocol::{AgentDefinition, AgentId, AgentOutput, AgentStatus, Event, Message, OutputMode, Prompt};
 use futures_util::future::{BoxFuture, join_all};
 use serde_json::{Map, Value, json};
 
@@ -64,6 +64,8 @@ pub struct Report {
     pub status: AgentStatus,
     /// What it gives back.
     pub output: AgentOutput,
+    /// The messages of its run, if its mode is [`OutputMode::Transcript`].
+    pub transcript: Option<Vec<Arc<Message>>>,
     /// The last thing that it said, for when it has no output.
     pub last_words: String,
     /// What its last calls said, if they failed. It may have reported success all the same.
@@ -260,6 +262,7 @@ fn see_through(mut child: Agent, only_child: bool, parent_prefix: Option<u32>) -
             name: definition.name().to_owned(),
             status: status_of(Some(state.ending.as_ref()?)),
             output: state.output(definition.output_mode),
+            transcript: (definition.output_mode == OutputMode::Transcript).then(|| state.transcript()),
             last_words: state.last_words(),
             last_failure: state.last_failure(),
             changed: state.changed.into_iter().collect(),

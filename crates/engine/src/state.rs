@@ -274,11 +274,17 @@ impl State {
             OutputMode::AllMessages => {
                 AgentOutput::AllMessages { value: self.history.messages().iter().skip(1).cloned().collect() }
             }
-            OutputMode::LastMessage if self.own_replies().next().is_none() => {
-                AgentOutput::error("The agent ended without a reply.")
+            _ if self.own_replies().next().is_none() => AgentOutput::error("The agent ended without a reply."),
+            OutputMode::LastMessage | OutputMode::Transcript => {
+                AgentOutput::LastMessage { value: self.history.closing_messages() }
             }
-            OutputMode::LastMessage => AgentOutput::LastMessage { value: self.history.closing_messages() },
         }
+    }
+
+    /// The messages of this run, from its first reply on.
+    pub fn transcript(&self) -> Vec<Arc<Message>> {
+        let own = self.history.since(&self.opening.history).iter();
+        own.skip_while(|message| message.role != Role::Assistant).cloned().collect()
     }
 
     /// The last thing that the agent said in this run.

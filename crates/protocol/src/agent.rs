@@ -130,6 +130,8 @@ pub enum OutputMode {
     AllMessages,
     /// The value that it set as its output.
     StructuredOutput,
+    /// Its closing messages for a model, and all messages of its run for a script, as `{output: {messages}}`.
+    Transcript,
 }
 
 /// A tool as a model is told of it.

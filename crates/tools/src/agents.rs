@@ -223,11 +223,14 @@ fn verdict(status: AgentStatus) -> &'static str {
 }
 
 fn value_of(report: &Report) -> Value {
-    match &report.output {
-        AgentOutput::Error { status_code, .. } => {
+    match (&report.output, &report.transcript) {
+        (AgentOutput::Error { status_code, .. }, _) => {
             json!(AgentOutput::Error { message: describe(report), status_code: *status_code })
         }
-        output => json!(output),
+        (_, Some(messages)) => {
+            json!(AgentOutput::StructuredOutput { value: json!({ "output": { "messages": messages } }) })
+        }
+        (output, None) => json!(output),
     }
 }
 

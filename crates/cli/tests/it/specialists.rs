@@ -12,6 +12,7 @@ use crate::{
 fn spawned(agents: Value) -> (World, Vec<Value>) {
     let world = World::new(one_file(), move |request| match (agent_of(request), request.step()) {
         ("lead", 0) => Reply::tool("spawn_agents", json!({ "agents": agents })),
+        ("editor", _) if request.last_results().is_empty() => write("b.txt", "b\n"),
         ("file-picker", _) => Reply::say(format!("a.txt: {}", task_of(request))),
         _ => Reply::say("<think>Hm.</think>Done."),
     });
@@ -32,6 +33,16 @@ fn structured_outputs_have_codebuffs_shapes() {
     assert_eq!(values[0], json!({ "results": ["a.txt: one", "a.txt: two"] }));
     assert_eq!(values[1], json!({ "message": "Done." }));
     assert_eq!(values[2]["results"][0]["files"], json!(["a.txt"]));
+}
+
+#[test]
+fn an_editor_gives_a_script_its_messages_and_a_model_only_its_report() {
+    let (world, values) = spawned(json!([{ "agent_type": "editor", "prompt": "Write b." }]));
+
+    let messages = values[0]["output"]["messages"].as_array().unwrap();
+    assert_eq!(messages.iter().map(|message| &message["role"]).collect::<Vec<_>>(), ["assistant", "tool", "assistant"]);
+    assert_eq!(messages[0]["content"][0]["input"]["path"], "b.txt");
+    assert!(world.results()[0].ends_with("Done.\nChanged: b.txt") && !world.results()[0].contains("write_file"));
 }
 
 #[test]
