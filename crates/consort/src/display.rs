@@ -6,7 +6,9 @@ mod reverting;
 
 use std::sync::Arc;
 
-pub use calls::{Replacement, SHELL_TOOL, describe, has_row, patch_text, replacements, result_value, summarise, verb};
+pub use calls::{
+    Replacement, SHELL_TOOL, assignment, describe, has_row, patch_text, replacements, result_value, summarise, verb,
+};
 pub use choices::{DEFAULT_AGENT, ERRANDS, Errand, MODES, PERMISSIONS, PLAN_AGENT, TRUST_WARNING};
 use consort_protocol::{Message, tags};
 pub use reverting::{Reverted, revert};

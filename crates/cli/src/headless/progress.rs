@@ -4,7 +4,10 @@ use std::{
     io::{self, Write},
 };
 
-use consort::protocol::{AgentId, AgentStatus, Event, Finish, Part, TurnStatus, Usage};
+use consort::{
+    display,
+    protocol::{AgentId, AgentStatus, Event, Finish, Part, TurnStatus, Usage},
+};
 
 use crate::text::{inert, one_line, table};
 
@@ -37,7 +40,13 @@ impl Progress {
             Event::ToolResult { agent_id, tool_name, output, is_error: true, .. } => {
                 self.line(agent_id, &format!("{tool_name} failed: {}", cause(output)));
             }
-            Event::SubagentStart { agent_id, prompt, .. } => self.line(agent_id, &format!("started. {prompt}")),
+            Event::SubagentStart { agent_id, prompt, params, .. } => {
+                let task = display::assignment(prompt, params);
+                self.line(
+                    agent_id,
+                    &format!("started. {}", task.trim_start().split("\n\n").next().unwrap_or_default()),
+                );
+            }
             Event::SubagentFinish { agent_id, status, usage, .. } => {
                 self.show_words(agent_id);
                 let verb = match status {
@@ -48,6 +57,8 @@ impl Progress {
                 };
                 let spent = if usage.requests == 0 {
                     "no model call".to_owned()
+                } else if self.total.known_cost == 0.0 {
+                    usage.to_string()
                 } else {
                     format!("{usage}; all agents: {}", self.total.cost_text())
                 };

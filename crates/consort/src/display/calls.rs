@@ -75,11 +75,22 @@ pub fn describe(value: &Value) -> String {
 
 /// A call's input in a line, since stored calls have no summary.
 pub fn summarise(input: &Value) -> String {
-    let names = ["command", "path", "paths", "pattern", "query", "url", "question", "questions"];
+    const OF_TOOLS: [&str; 8] = ["command", "path", "paths", "pattern", "query", "url", "question", "questions"];
+    const OF_AGENTS: [&str; 4] = ["searchQueries", "patterns", "prompts", "directories"];
+    let mut names = OF_TOOLS.into_iter().chain(OF_AGENTS);
     match input {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(summarise).collect::<Vec<_>>().join(", "),
-        _ => names.into_iter().find_map(|name| input.get(name)).map(summarise).unwrap_or_default(),
+        _ => names.find_map(|name| input.get(name)).map(summarise).unwrap_or_default(),
+    }
+}
+
+/// What a child agent was asked: its prompt, else its params.
+pub fn assignment(prompt: &str, params: &Value) -> String {
+    match summarise(params) {
+        _ if !prompt.is_empty() || params.is_null() => prompt.to_owned(),
+        summary if summary.is_empty() => params.to_string(),
+        summary => summary,
     }
 }
 

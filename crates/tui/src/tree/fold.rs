@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use consort::protocol::{AgentId, AgentStatus, Event, Finish, TurnStatus, Usage};
+use consort::{
+    display,
+    protocol::{AgentId, AgentStatus, Event, Finish, TurnStatus},
+};
 
 use super::{Agent, ROOT, State, Tree};
 use crate::{
@@ -40,13 +43,15 @@ impl Tree {
             Event::ToolProgress { agent_id, tool_call_id, text } => self.on(&agent_id, |agent| {
                 agent.transcript.call(&tool_call_id).into_iter().for_each(|tool| tool.append(&text));
             }),
-            Event::ToolResult { agent_id, tool_call_id, output, is_error, .. } => {
-                self.on(&agent_id, |agent| agent.transcript.finish_call(&tool_call_id, &output, is_error));
+            Event::ToolResult { agent_id, tool_call_id, tool_name, output, is_error, .. } => {
+                self.on(&agent_id, |agent| {
+                    agent.edits.add(&tool_name, display::result_value(&output));
+                    agent.transcript.finish_call(&tool_call_id, &output, is_error);
+                })
             }
             Event::SubagentStart { agent_type, .. } if agent_type == PRUNER => {}
             Event::SubagentStart { agent_id, parent_agent_id, prompt, params, .. } => {
-                let task = if prompt.is_empty() && !params.is_null() { params.to_string() } else { prompt };
-                self.begin_child(&agent_id, &parent_agent_id, task, now);
+                self.begin_child(&agent_id, &parent_agent_id, display::assignment(&prompt, &params), now);
             }
             Event::SubagentFinish { agent_id, status, usage, .. } => {
                 let state = match status {
@@ -130,7 +135,7 @@ impl Tree {
     fn begin(&mut self, place: usize, now: Instant) {
         let agent = &mut self.agents[place];
         (agent.state, agent.began, agent.turn) = (State::Running, now, self.turn);
-        (agent.usage, agent.remark) = (Usage::default(), None);
+        (agent.usage, agent.remark, agent.edits) = Default::default();
     }
 
     fn begin_child(&mut self, id: &AgentId, parent: &AgentId, task: String, now: Instant) {

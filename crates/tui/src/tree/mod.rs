@@ -1,6 +1,7 @@
 //! The conversation's agents, folded from the engine's events.
 
 mod board;
+mod edits;
 mod fold;
 mod pane;
 
@@ -77,6 +78,7 @@ pub struct Agent {
     took: Duration,
     usage: Usage,
     task: String,
+    edits: edits::Edits,
     /// What it waits on, when that is neither a tool nor a reply.
     remark: Option<String>,
 }
@@ -98,6 +100,7 @@ impl Agent {
             took: Duration::ZERO,
             usage: Usage::default(),
             task: String::new(),
+            edits: edits::Edits::default(),
             remark: None,
         }
     }
@@ -112,10 +115,8 @@ impl Agent {
             state => format!("{} ", state.name()),
         };
         let mark = span(if self.state == State::Done { "◆ " } else { "◇ " }, self.ink);
-        Content::Child {
-            heading: vec![mark, self.name(), span(format!(" {state}"), self.state.style())],
-            task: self.task.clone(),
-        }
+        let heading = vec![mark, self.name(), span(format!(" {state}"), self.state.style())];
+        Content::Child { heading: [heading, self.edits.tally()].concat(), task: self.task.clone() }
     }
 }
 

@@ -141,6 +141,10 @@ fn figures(agent: &Agent, width: usize, now: Instant) -> Spans {
     let time = units::time(if agent.state.is_live() { now.saturating_duration_since(agent.began) } else { agent.took });
     let (tokens, cost) = match agent.usage.requests {
         0 => Default::default(),
+        // The status line says so once.
+        _ if agent.usage.cost().is_none() && agent.usage.known_cost == 0.0 => {
+            (units::all_tokens(&agent.usage), String::new())
+        }
         _ => (units::all_tokens(&agent.usage), units::cost(&agent.usage)),
     };
     vec![span(if width < 60 { time } else { format!("{time} {tokens:>6} {cost:>7}") }, DIM)]

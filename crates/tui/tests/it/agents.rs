@@ -24,6 +24,32 @@ fn team() -> View {
 }
 
 #[test]
+fn a_childs_row_says_what_it_was_given_and_how_much_it_edited() {
+    let mut view = View::running();
+    let params = json!({ "searchQueries": [{ "pattern": "hideHelp", "flags": "-i" }, { "pattern": "warn" }] });
+    let start = json!({ "agentType": "", "displayName": "", "onlyChild": false, "parentAgentId": "main", "prompt": "", "params": params });
+    view.event("subagent_start", "code-searcher-1", start).spawns("main", "editor-2", "Add it");
+    let edit = |file: &str| json!({ "file": file, "unifiedDiff": "@@ -1 +1,2 @@\n-old\n+new\n+more\n" });
+    let edits = [
+        ("str_replace", edit("a")),
+        ("propose_str_replace", edit("c")),
+        ("apply_patch", json!({ "applied": [edit("a"), edit("b")] })),
+    ];
+    for (tool, value) in edits {
+        let output = json!([{ "type": "json", "value": value }]);
+        view.event(
+            "tool_result",
+            "editor-2",
+            json!({ "toolCallId": "", "toolName": tool, "output": output, "isError": false }),
+        );
+    }
+
+    view.ends("editor-2", "completed")
+        .shows("◇ code-searcher-1 hideHelp, warn")
+        .shows("◆ editor-2 +6 −3 in 2 files · Add it");
+}
+
+#[test]
 fn every_agent_has_a_live_row_and_a_failed_one_stays_visible() {
     let mut view = team();
     view.size.1 = 28;

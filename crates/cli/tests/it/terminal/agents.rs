@@ -116,7 +116,7 @@ fn a_coordinators_phase_board_and_merge_queue_are_shown_as_it_works() {
     pty.shows("VERIFICATION")
         .shows("1/1 merged")
         .shows("✓ Renew a.txt")
-        .shows("worker-1 Edit it.")
+        .shows("worker-1 +1 −1 in 1 file · Edit it.")
         .hides("isolated copy");
     assert_eq!(world.repo.read("a.txt"), "new\n");
 }
