@@ -1,11 +1,13 @@
-//! The two ends of a text of any length.
+//! The two ends of a text of any length, and the failures between them.
 
 use super::MAX_OUTPUT_BYTES;
+use super::failures::{Failures, SHOWN_BYTES};
 
 #[derive(Default)]
 pub(super) struct Excerpt {
     head: String,
     tail: String,
+    failures: Failures,
     len: usize,
 }
 
@@ -19,6 +21,7 @@ impl Excerpt {
         if self.head.len() == self.len {
             self.head.push_str(first(text, MAX_OUTPUT_BYTES - self.len));
         }
+        self.failures.push(self.len, text);
         self.len += text.len();
         self.tail.push_str(text);
         if self.tail.len() > 2 * MAX_OUTPUT_BYTES {
@@ -33,7 +36,15 @@ impl Excerpt {
         }
         let head = first(&self.head, room * 2 / 5);
         let tail = last(&self.tail, room - head.len());
-        format!("{head}\n[... {} bytes left out ...]\n{tail}", self.len - head.len() - tail.len())
+        let gap = |tail: &str| head.len()..self.len - tail.len();
+        let (failures, tail) = match self.failures.within(gap(tail)).is_empty() {
+            true => (String::new(), tail),
+            false => {
+                let tail = last(tail, tail.len().saturating_sub(SHOWN_BYTES));
+                (format!("[Among them:]\n{}\n[The end:]\n", self.failures.within(gap(tail))), tail)
+            }
+        };
+        format!("{head}\n[... {} bytes left out ...]\n{failures}{tail}", gap(tail).len())
     }
 }
 

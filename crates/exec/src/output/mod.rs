@@ -1,6 +1,7 @@
 //! Turns what a command writes into bounded plain text.
 
 mod excerpt;
+mod failures;
 mod plain;
 mod spill;
 

@@ -36,6 +36,21 @@ async fn long_output_is_cut_between_characters_and_spilled_whole() {
 }
 
 #[tokio::test]
+async fn a_failure_in_the_middle_of_long_output_is_shown() {
+    let (fixture, passes) = (Fixture::new(), "ok 1 - passes\n".repeat(3000));
+    for failure in ["  not ok 7 - adds\n  at add.js:5\n", "--- FAIL: TestAdd\n add.go:5\n", "a.c:5:1: error: no\n  ^\n"]
+    {
+        write(&fixture.path("text"), &format!("not ok 0 - first\n{passes}{failure}{passes}# fail 2\n"));
+
+        let shown = fixture.run("cat text").await.stdout;
+
+        assert!(shown.contains(failure) && shown.ends_with("# fail 2\n"), "{failure}");
+        assert_eq!(shown.matches("not ok 0").count(), 1);
+        assert!(shown.len() < MAX_OUTPUT_BYTES + 100);
+    }
+}
+
+#[tokio::test]
 async fn a_flood_on_one_stream_keeps_its_ends_the_other_stream_and_a_capped_file() {
     let fixture = Fixture::new();
     let outcome = fixture.run("echo result; { echo first; yes | head -c 100000000; echo last; } >&2").await;

@@ -1,0 +1,56 @@
+//! The reports of failures in a long output. Test runners print them among what passed, which is where it is cut.
+
+use std::ops::Range;
+
+use super::excerpt::first;
+
+/// How much of them is shown.
+pub(super) const SHOWN_BYTES: usize = 3000;
+/// Some turn out to lie in the head, which is shown anyway.
+const KEPT_BYTES: usize = 4 * SHOWN_BYTES;
+const REPORT_BYTES: usize = 1000;
+const STARTS: [&str; 10] =
+    ["not ok ", "--- FAIL", "FAIL", "✖ ", "● ", "E   ", "error", "ERROR", "Traceback ", "panic: "];
+
+#[derive(Default)]
+pub(super) struct Failures {
+    /// Each with where it starts in the output.
+    reports: Vec<(usize, String)>,
+    kept: usize,
+    /// Whether the next line belongs to the last report.
+    is_open: bool,
+}
+
+impl Failures {
+    /// Reads the lines that start `at` bytes into the output.
+    pub fn push(&mut self, mut at: usize, text: &str) {
+        for line in text.split_inclusive('\n') {
+            if self.kept >= KEPT_BYTES {
+                return;
+            }
+            if !self.is_open && begins_a_report(line) {
+                self.reports.push((at, String::new()));
+                self.is_open = true;
+            }
+            if let Some((_, report)) = self.reports.last_mut().filter(|_| self.is_open) {
+                let part = first(line, REPORT_BYTES - report.len());
+                report.push_str(part);
+                self.kept += part.len();
+                self.is_open = part.len() == line.len() && report.len() < REPORT_BYTES;
+            }
+            at += line.len();
+        }
+    }
+
+    /// The first of those that start within `gap`.
+    pub fn within(&self, gap: Range<usize>) -> String {
+        let reports = self.reports.iter().filter(|(at, _)| gap.contains(at));
+        let whole_lines = reports.map(|(_, report)| report.rsplit_once('\n').map_or(&**report, |(lines, _)| lines));
+        first(&whole_lines.collect::<Vec<_>>().join("\n[...]\n"), SHOWN_BYTES).to_owned()
+    }
+}
+
+fn begins_a_report(line: &str) -> bool {
+    let line = line.trim_start();
+    STARTS.iter().any(|start| line.starts_with(start)) || line.contains(": error") || line.contains(" panicked at ")
+}
