@@ -24,6 +24,7 @@ mod prompts;
 mod record;
 mod roster;
 mod schema;
+mod slips;
 mod snapshot;
 mod spawn;
 mod state;

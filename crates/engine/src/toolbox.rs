@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use consort_protocol::{ToolCall, did_you_mean};
+use serde_json::Value;
 
-use crate::{AgentSpec, Context, Prepared, Tool};
+use crate::{AgentSpec, Context, Prepared, Tool, slips};
 
 /// The tools that a conversation knows.
 #[derive(Clone, Default)]
@@ -47,16 +48,22 @@ impl Toolbox {
         self.tools.iter()
     }
 
-    /// Finds the tool for a call and has it read the input. Returns the tool's name too.
-    pub(crate) fn prepare(&self, call: &ToolCall, caller: &Context) -> Result<(String, Prepared), String> {
+    /// Finds the tool for a call and has it read the input. Returns the tool's name too, and the input as it was
+    /// meant, which is what hooks and the user must see.
+    pub(crate) fn prepare(&self, call: &ToolCall, caller: &Context) -> Result<(String, Value, Prepared), String> {
         if let Some(defect) = &call.defect {
             return Err(defect.clone());
         }
-        let prepare = |tool: &Arc<dyn Tool>, input| Ok((tool.name().to_owned(), tool.clone().prepare(input, caller)?));
+        let prepare = |tool: &Arc<dyn Tool>, input: Value| {
+            tool.clone().prepare(&input, caller).map(|prepared| (tool.name().to_owned(), input, prepared))
+        };
         if let Some(tool) = self.get(&call.tool_name) {
-            return prepare(tool, &call.input);
+            return prepare(tool, call.input.clone()).or_else(|error| match caller.is_model_call() {
+                true => prepare(tool, slips::mend(&tool.spec().input_schema, &call.input)).map_err(|_| error),
+                false => Err(error),
+            });
         }
-        if let Some((tool, input)) = &self.iter().find_map(|tool| Some((tool, tool.adopt(call, caller)?))) {
+        if let Some((tool, input)) = self.iter().find_map(|tool| Some((tool, tool.adopt(call, caller)?))) {
             return prepare(tool, input);
         }
         let (name, names) = (&call.tool_name, self.names().collect::<Vec<_>>());

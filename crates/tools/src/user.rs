@@ -1,7 +1,7 @@
 //! Tools that speak to the user.
 
 use consort_engine::{Context, Flow, Lane, ToolOutput, ToolResult, TypedTool};
-use consort_protocol::{Answer, Event, Followup, Question, Todo};
+use consort_protocol::{Answer, Event, Followup, Message, Question, Todo};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::json;
@@ -82,7 +82,7 @@ pub(crate) struct TodosInput {
 impl TypedTool for WriteTodos {
     type Input = TodosInput;
     const NAME: &'static str = "write_todos";
-    const DESCRIPTION: &'static str = "Show the user your whole plan, for work of several steps. Send it beside other calls, never as a step of its own.";
+    const DESCRIPTION: &'static str = "Show the user your whole plan, for work of several steps. Send it beside other calls, never as a step of its own. Your final answer needs no update.";
 
     fn lane(&self, _: &TodosInput, _: &Context) -> Lane {
         Lane::Consult
@@ -93,7 +93,10 @@ impl TypedTool for WriteTodos {
         let open: String =
             todos.iter().filter(|todo| !todo.completed).map(|todo| format!("\n- {}", todo.task)).collect();
         context.emit(Event::Todos { agent_id: context.agent_id().clone(), todos });
-        let mut output = ToolOutput::message(text);
+        // Beside a final answer, it must not cost a step that could only repeat that answer.
+        let is_final = |reply: &Message| reply.calls().any(|call| call.tool_name == SuggestFollowups::NAME);
+        let is_final = context.history().last().is_some_and(|reply| is_final(reply));
+        let mut output = ToolOutput::message(text).with_flow(if is_final { Flow::Quiet } else { Flow::Continue });
         output
             .effects
             .facts

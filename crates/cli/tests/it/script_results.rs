@@ -97,7 +97,8 @@ fn edits_give_their_file_and_diff() {
     for (patch, file, action) in
         [(updated, "new.txt", "update"), (created, "c.txt", "add"), (deleted, "src/a.txt", "delete")]
     {
-        assert_shape(&patch, json!({ "applied": [{ "file": file, "action": action }] }), &["message"]);
+        assert!(patch["message"].is_string() && patch["applied"].as_array().unwrap().len() == 1, "{patch}");
+        assert_shape(&patch["applied"][0], json!({ "file": file, "action": action }), &["unifiedDiff"]);
     }
     assert_eq!([world.repo.read("new.txt"), world.repo.read("c.txt")], ["three\n", "made\n"]);
     assert!(!world.repo.exists("src/a.txt"));

@@ -110,7 +110,10 @@ impl Agent {
             parent_agent_id: self.state.opening.parent.clone(),
             tool_call_id: call.tool_call_id.clone(),
             tool_name: call.tool_name.clone(),
-            input: call.input.clone(),
+            input: match &attempt.0 {
+                Ok((tool, meant, _)) if *tool == call.tool_name => meant.clone(),
+                _ => call.input.clone(),
+            },
             include_tool_call: batch.source != Source::Hidden,
             summary,
         });
@@ -204,7 +207,7 @@ impl Attempt {
             Source::Model => frame.tools.prepare(call, context),
             Source::Program | Source::Hidden => frame.site.toolbox.with(&frame.offered).prepare(call, context),
         };
-        Self(prepared.map(|(tool, prepared)| (tool, call.input.clone(), prepared)))
+        Self(prepared)
     }
 
     pub fn run(self, context: Context) -> BoxFuture<'static, ToolResult> {

@@ -44,7 +44,7 @@ pub(super) fn not_found(matcher: &Matcher, edit: &Edit) -> Error {
     let Some(first) = nearest(matcher.body, &edit.old) else {
         return Error::invalid(message + " Nothing in the file is close to it. Read the file again.");
     };
-    message += " Copy it exactly, indentation too, from the nearest lines:";
+    message += " Copy it exactly, with its indentation and without line numbers, from the nearest lines:";
     let lines = matcher.body.lines().zip(1..).skip(first).take((edit.old.len() + 2).min(MAX_SHOWN_LINES));
     for (line, number) in lines {
         message += &format!("\n{number}:{}", clip(line, 0, SHOWN_LINE_BYTES));

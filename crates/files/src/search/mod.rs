@@ -85,6 +85,15 @@ impl Search {
         &self.paths
     }
 
+    /// If the pattern is no regular expression, as `open(` is not, the search for it as text. `|` still means "or".
+    pub fn as_plain_text(&self) -> Option<Self> {
+        let mut plain = self.matcher().is_err().then(|| self.clone()).filter(|_| !self.flags.fixed)?;
+        let parts = self.flags.patterns.iter().flat_map(|pattern| pattern.split('|'));
+        plain.flags.patterns = parts.filter(|part| !part.is_empty()).map(String::from).collect();
+        plain.flags.fixed = true;
+        Some(plain)
+    }
+
     fn matcher(&self) -> Result<RegexMatcher> {
         let flags = &self.flags;
         let mut builder = RegexMatcherBuilder::new();

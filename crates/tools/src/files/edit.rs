@@ -4,7 +4,7 @@ use std::{
 };
 
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult, lock};
-use consort_files::{Change, Draft, FilePatch, Fingerprint, PatchAction, Project, Replacement, parse_patch};
+use consort_files::{Change, Draft, ErrorKind, FilePatch, Fingerprint, PatchAction, Project, Replacement, parse_patch};
 use consort_finder::new_syntax_error;
 use consort_policy::{Access, Redactor};
 use schemars::JsonSchema;
@@ -232,7 +232,12 @@ async fn commit(
         let mut writers = lock(&scope.bench.editing);
         let mut draft = Draft::default();
         let several = paths.len() > 1;
-        edit(scope.project, &mut draft).map_err(|error| if several { format!("No file was changed. {}", error.message) } else { error.message })?;
+        edit(scope.project, &mut draft).map_err(|error| {
+            let is_missing = |path: &&PathBuf| error.message.starts_with(&format!("{}: ", scope.project.display(path))) && !path.exists();
+            let missing = paths.iter().find(is_missing).filter(|_| error.kind == ErrorKind::NotFound);
+            let reason = missing.map_or_else(|| error.message.clone(), |path| scope.project.missing(path, scope.hidden).message);
+            if several { format!("No file was changed. {reason}") } else { reason }
+        })?;
         for change in draft.changes() {
             if !paths.contains(&change.path) {
                 return Err(format!("{} was moved while this call waited. Try again.", change.path.display()));

@@ -60,8 +60,16 @@ impl MachineTool for CodeSearch {
         for path in search.paths() {
             context.permit(&Access::Read(path.clone())).await?;
         }
-        let found =
-            self.0.blocking(&context, move |scope| scope.project.search(&search, scope.hidden, scope.cancelled));
+        let for_model = context.is_model_call();
+        let found = self.0.blocking(&context, move |scope| {
+            let run = |search: &Search| scope.project.search(search, scope.hidden, scope.cancelled);
+            run(&search).or_else(|error| {
+                let plain = search.as_plain_text().filter(|_| for_model).and_then(|plain| run(&plain).ok());
+                let mut found = plain.filter(|found| found.hits > 0).ok_or(error)?;
+                found.text.insert_str(0, "[The pattern is no regular expression, so it was taken as plain text.]\n");
+                Ok(found)
+            })
+        });
         let found = found.await?.map_err(failure)?;
         let message = format!("Found {} in {}.", count(found.hits, "line"), count(found.files, "file"));
         let stdout = if found.hits == 0 { "" } else { &found.text };
