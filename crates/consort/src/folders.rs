@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::Error;
 
+const TREES: &str = "trees";
+
 /// Where consort keeps its own files: all in `CONSORT_HOME` if that is set, else in the XDG folders. Paths are real,
 /// and need not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +69,15 @@ impl Folders {
 
     pub(crate) fn undo(&self) -> PathBuf {
         self.project_data().join("undo")
+    }
+
+    pub(crate) fn trees(&self) -> PathBuf {
+        self.project_data().join(TREES)
+    }
+
+    pub(crate) fn trees_of_all_projects(&self) -> impl Iterator<Item = PathBuf> {
+        let projects = std::fs::read_dir(self.data.join("projects")).into_iter().flatten().flatten();
+        projects.map(|project| project.path().join(TREES))
     }
 
     pub(crate) fn project_cache(&self) -> PathBuf {

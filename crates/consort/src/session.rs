@@ -204,7 +204,7 @@ async fn team(
         log: log.clone(),
         shell: setup.shell_settings(log.id()),
         policy: setup.policy_settings(log.id())?,
-        trees: setup.folders.project_data().join("trees"),
+        trees: setup.folders.trees(),
         scratchpad: scratch::scratchpad(&setup.folders, log.id()),
         check: setup.config.workers.check.clone(),
         launcher: launcher.unwrap_or_default(),

@@ -19,9 +19,11 @@ use consort_undo::Direction;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use crate::{Client, Recording, instructions, trust::Consent};
+use crate::{Client, Recording, agents, instructions, trust::Consent};
 
 const BRIEFING_TREE_TOKENS: usize = 500;
+/// Keeps the fixed prompt of fast mode under 5,000 bytes.
+const SHORT_TREE_TOKENS: usize = 190;
 /// How long a first request waits for `git status`.
 const GIT_PATIENCE: Duration = Duration::from_millis(12);
 const GIT_PATIENCE_OF_REPLAY: Duration = Duration::from_secs(60);
@@ -30,6 +32,7 @@ const DIFF_BYTES: usize = 80_000;
 
 const INSTRUCTIONS: &str = "CODEBUFF_KNOWLEDGE_FILES_CONTENTS";
 const TREE: &str = "CONSORT_BRIEFING_TREE";
+const SHORT_TREE: &str = "CONSORT_SHORT_BRIEFING_TREE";
 
 pub(crate) struct Surroundings {
     facts: Facts,
@@ -103,7 +106,8 @@ impl Environment for Surroundings {
         !matches!(name, INSTRUCTIONS | "CODEBUFF_PROJECT_ROOT" | "CODEBUFF_USER_CWD" | "CODEBUFF_SYSTEM_INFO_PROMPT")
     }
 
-    async fn briefing(&self, agent: &AgentId, fresh: bool) -> Briefing {
+    async fn briefing(&self, agent: &AgentId, agent_type: &str, fresh: bool) -> Briefing {
+        let is_short = agent_type == agents::FAST;
         let git = self.facts.git().filter(|_| agent.is_root()).map(|git| {
             let patience = match self.facts.client.options().recording.as_ref().is_some_and(Recording::is_replay) {
                 // A recorded reply comes at once, and may name a commit that has another hash here.
@@ -112,17 +116,18 @@ impl Environment for Surroundings {
                 false => GIT_PATIENCE,
             };
             let (policy, (reply, state)) = (self.facts.bench.policy.clone(), oneshot::channel());
-            let request = GitStateRequest { git, policy, with_commits: fresh, reply };
+            let request = GitStateRequest { git, policy, with_commits: fresh && !is_short, reply };
             self.facts.client.0.chores.git_state.request(request, GitStateRequest::serve);
             (state, tokio::time::Instant::now() + patience)
         });
         let mut now = match fresh {
             true => format!(
-                "Project: {}\n{}. Today is {}.\n{}",
+                "Project: {}\n{}. Today is {}.\n{}{}",
                 self.root().display(),
                 system(),
                 today(),
-                self.once_a_turn(TREE)
+                self.facts.python().unwrap_or_default(),
+                self.once_a_turn(if is_short { SHORT_TREE } else { TREE })
             ),
             false if agent.is_root() => {
                 let facts = self.facts.clone();
@@ -173,9 +178,8 @@ impl Facts {
                     self.hides(path)
                 })
             }
-            TREE => self
-                .given_tree(BRIEFING_TREE_TOKENS)
-                .unwrap_or_else(|| files(self.bench.project.tree(&[], BRIEFING_TREE_TOKENS, &|path| self.hides(path)))),
+            TREE => self.plain_tree(BRIEFING_TREE_TOKENS),
+            SHORT_TREE => self.plain_tree(SHORT_TREE_TOKENS),
             "CODEBUFF_FILE_TREE_PROMPT_SMALL" => self.tree(2_500),
             "CODEBUFF_FILE_TREE_PROMPT" => self.tree(10_000),
             "CODEBUFF_FILE_TREE_PROMPT_LARGE" => self.tree(190_000),
@@ -194,6 +198,18 @@ impl Facts {
     /// Without a walk of the project, which a first request cannot wait for.
     fn hides(&self, path: &Path) -> bool {
         self.bench.policy.hides_by_path(path)
+    }
+
+    /// The tree leaves an ignored environment out, and a model would find it only by failing to run the tests.
+    fn python(&self) -> Option<String> {
+        let is_active = self.client.0.child_env.iter().any(|(name, _)| name == "VIRTUAL_ENV");
+        // A worker's copy gets its own later, under the same name.
+        let name = consort_team::python_environment(self.client.root()).filter(|_| !is_active)?;
+        Some(format!("The project's Python is {name}/bin/python.\n"))
+    }
+
+    fn plain_tree(&self, tokens: usize) -> String {
+        self.given_tree(tokens).unwrap_or_else(|| files(self.bench.project.tree(&[], tokens, &|path| self.hides(path))))
     }
 
     fn tree(&self, tokens: usize) -> String {

@@ -21,7 +21,7 @@ pub trait Environment: Host + Send + Sync {
     fn is_volatile(&self, name: &str) -> bool;
 
     /// What a briefed agent is told before its prompt. `fresh` means that its history is empty.
-    async fn briefing(&self, agent: &AgentId, fresh: bool) -> Briefing;
+    async fn briefing(&self, agent: &AgentId, agent_type: &str, fresh: bool) -> Briefing;
 
     /// Ends the processes that these agents started.
     async fn end_processes(&self, agents: Vec<AgentId>);

@@ -17,6 +17,8 @@ const LEAST_ENTRIES: usize = 2000;
 /// A folder's further files wait until deeper folders have had their turn.
 const EARLY_FILES: usize = 8;
 const EARLY_TOP_FILES: usize = 30;
+/// How much deeper than it is a folder such as `.github` counts.
+const DOTTED_DEPTH: usize = 2;
 
 /// A file tree, indented one space a level. `src/ (+12)` has 12 entries that are not shown, and `src/ (…)` was too
 /// costly to count.
@@ -35,6 +37,8 @@ pub struct Tree {
 struct Node {
     label: String,
     depth: usize,
+    /// Its depth as it counts for its turn.
+    remoteness: usize,
     /// Entries not yet shown, the next one last.
     waiting: Vec<Entry>,
     counted: bool,
@@ -60,7 +64,7 @@ impl Node {
     fn turn(&self, index: usize) -> Option<Reverse<(bool, usize, usize, usize)>> {
         let early = if self.depth == 0 { EARLY_TOP_FILES } else { EARLY_FILES };
         let late = !self.waiting.last()?.kind.is_dir() && self.shown_files >= early;
-        Some(Reverse((late, self.depth, self.shown.len(), index)))
+        Some(Reverse((late, self.remoteness, self.shown.len(), index)))
     }
 }
 
@@ -74,7 +78,8 @@ impl Reader<'_> {
     fn node(&mut self, name: &str, folder: Option<(&Path, &Rules)>, depth: usize) -> Node {
         let label = name.replace(char::is_control, "?") + if folder.is_some() { "/" } else { "" };
         let (waiting, rules, shown) = Default::default();
-        let mut node = Node { label, depth, waiting, counted: folder.is_none(), rules, shown, shown_files: 0 };
+        let mut node =
+            Node { label, depth, remoteness: 0, waiting, counted: folder.is_none(), rules, shown, shown_files: 0 };
         if let Some((path, rules)) = folder
             && self.effort_left > 0
             && let Ok(folder) = self.walker.list(path, rules, self.effort_per_folder)
@@ -111,8 +116,12 @@ impl Project {
             let before = parent.cost();
             let Some(entry) = parent.waiting.pop() else { continue };
             let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
-            let child =
+            let mut child =
                 reader.node(&name, entry.kind.is_dir().then_some((&entry.path, &parent.rules)), parent.depth + 1);
+            // A folder that is alone in its parent, as a package is in `src`, stands for that parent.
+            let is_alone = parent.waiting.is_empty() && parent.shown.is_empty();
+            child.remoteness =
+                parent.remoteness + usize::from(!is_alone) + if name.starts_with('.') { DOTTED_DEPTH } else { 0 };
             spent = spent - before + parent.cost() + child.cost();
             if spent > max_tokens.saturating_mul(BYTES_PER_TOKEN) {
                 parent.waiting.push(entry);

@@ -169,14 +169,19 @@ impl Check {
     /// `before` is needed only if `after` failed.
     pub fn compare(&self, before: Option<&Run>, after: &Run) -> Judgement {
         let (command, output) = (&self.command, &after.output);
+        let names = |names: &mut dyn Iterator<Item = &String>| names.take(20).cloned().collect::<Vec<_>>().join(", ");
         let earlier = match before.filter(|before| !before.passed) {
             _ if after.passed => return Judgement::Good(format!("`{command}` passes.")),
             None => {
-                return Judgement::Bad(format!("`{command}` fails with this change, and passes without it:\n{output}"));
+                // The end of a long output need not name them.
+                let failing = after.failures.as_ref().map(|all| format!("\nFailing: {}.", names(&mut all.iter())));
+                let failing = failing.unwrap_or_default();
+                return Judgement::Bad(format!(
+                    "`{command}` fails with this change, and passes without it:\n{output}{failing}"
+                ));
             }
             Some(before) => &before.failures,
         };
-        let names = |names: &mut dyn Iterator<Item = &String>| names.take(20).cloned().collect::<Vec<_>>().join(", ");
         match (earlier, &after.failures) {
             (Some(old), Some(new)) if new.is_subset(old) => Judgement::Good(format!(
                 "`{command}` has no new failure. These failed before too: {}.",

@@ -21,6 +21,7 @@ mod work;
 
 pub use board::read_tasks;
 use consort_engine::lock;
+pub use consort_worktree::{drop_idle_pool, python_environment};
 pub use pane::{Launcher, serve_pane};
 pub use team::{MakeSite, Settings, Team};
 

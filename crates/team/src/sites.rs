@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 
 use crate::{Team, blocking, lock};
 
+/// How many folders are made ready before writers start, and how many outlive the conversation.
 const POOLED_TREES: usize = 3;
 const TREE: &str = "tree:";
 /// The user's project, where a read-only agent may write to ignored folders, as builds and tests do.
@@ -160,6 +161,10 @@ impl Team {
         let sites = std::mem::take(&mut *lock(&self.sites.open));
         futures_util::future::join_all(sites.values().map(|(_, bench)| bench.close())).await;
         self.panes.close_all().await;
+        if let Some(trees) = self.sites.trees.get().cloned().flatten() {
+            // What is missed now goes when the next conversation ends.
+            let _ = blocking(move || trees.clean_up(POOLED_TREES)).await;
+        }
     }
 }
 

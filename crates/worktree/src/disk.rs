@@ -94,6 +94,11 @@ pub(crate) fn lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
+/// Takes one of the locks that cover all of a project's trees.
+pub(crate) fn lock_in(dir: &Path, name: &str) -> Result<File> {
+    lock(&dir.join("locks").join(name).with_added_extension("repo"))
+}
+
 /// Removes the folders between `top` and its entry `path` that are empty.
 pub(crate) fn prune_parents(top: &Path, path: &Path) {
     let mut parents = path.ancestors().skip(1).filter(|parent| *parent != Path::new(""));

@@ -110,7 +110,7 @@ impl Repo {
     }
 
     pub fn lock(&self, name: &str) -> Result<File> {
-        disk::lock(&self.dir.join("locks").join(name).with_added_extension("repo"))
+        disk::lock_in(&self.dir, name)
     }
 
     pub fn is_hidden(&self, path: &Path) -> bool {

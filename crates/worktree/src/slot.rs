@@ -20,6 +20,8 @@ const BASE: &str = "base";
 const CLEAN: &str = "clean";
 /// Records that end with their owner.
 const STATE: &str = "state";
+/// The last commit of work on top of the base.
+pub(crate) const COMMITTED: &str = "committed";
 
 /// A name, locked against our other threads and processes.
 pub(crate) struct Name<'a> {
@@ -89,6 +91,7 @@ impl Slot<'_> {
         let repo = self.tracker.repo;
         repo.set_ref(&repo.pin(self.name), Some(&base.commit), &self.tracker.lock)?;
         self.tracker.set_head(&base.commit)?;
+        disk::remove(&self.record(COMMITTED))?;
         disk::write(&self.record(BASE), base.encode())
     }
 
@@ -152,16 +155,5 @@ impl Slot<'_> {
         let free = repo.dir.join("free").join(disk::name_of(&self.dir));
         disk::make_parent(&free)?;
         fs::rename(link(repo, self.name), &free).at(&free)
-    }
-
-    pub fn destroy(&self) -> Result<()> {
-        let repo = self.tracker.repo;
-        disk::remove(&self.dir.join(CLEAN))?;
-        self.end_state()?;
-        repo.set_ref(&repo.pin(self.name), None, &self.tracker.lock)?;
-        disk::remove(&self.tracker.folder)?;
-        // The link goes first, or it could come to mean a new slot of the same number.
-        disk::remove(&link(repo, self.name))?;
-        disk::remove(&self.dir)
     }
 }

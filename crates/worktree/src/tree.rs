@@ -12,7 +12,7 @@ use crate::error::{At, Error, Result};
 use crate::lines::{CLOSING, OPENING};
 use crate::merge::{self, Conflict};
 use crate::repo::Repo;
-use crate::slot::{Name, Slot};
+use crate::slot::{COMMITTED, Name, Slot};
 use crate::snapshot::{Snapshot, UserFiles};
 use crate::tracker::{Status, is_ignore_file};
 
@@ -144,6 +144,18 @@ impl Tree {
         slot.free()
     }
 
+    /// Frees the slot if the user has deleted the ref of its work, and it holds nothing besides that work.
+    pub(crate) fn release_if_dropped(&self, slot: &Slot) -> Result<()> {
+        let committed = disk::read_text(&slot.record(COMMITTED))?.as_deref().and_then(Snapshot::decode);
+        let Some((committed, base)) = committed.zip(slot.base()?) else { return Ok(()) };
+        let is_dropped = self.top.exists() && Change::find(&self.repo, &self.name)?.is_none();
+        if is_dropped && !slot.record(UPDATING).exists() && capture(slot, &base)? == committed.tree {
+            slot.set_base(&committed)?;
+            self.release(slot)?;
+        }
+        Ok(())
+    }
+
     fn locked<T>(&self, action: impl FnOnce(&Slot, &Snapshot) -> Result<T>) -> Result<T> {
         let released = || Error::Released(self.name.clone());
         let slot = Name::lock(&self.repo, &self.name)?.slot()?;
@@ -176,8 +188,10 @@ impl Tree {
 
     fn record(&self, slot: &Slot, base: &Snapshot, tree: String, message: &str) -> Result<Option<Change>> {
         let last = Change::find(&self.repo, &self.name)?;
-        let set_ref = |commit| self.repo.set_ref(&change::reference(&self.name), commit, &slot.tracker.lock);
+        let set_ref =
+            |commit: Option<&str>| self.repo.set_ref(&change::reference(&self.name), commit, &slot.tracker.lock);
         if tree == base.tree {
+            disk::remove(&slot.record(COMMITTED))?;
             return last.map_or(Ok(()), |_| set_ref(None)).map(|()| None);
         }
         if let Some(last) = last.filter(|last| last.result.tree == tree && last.base == base.commit) {
@@ -185,7 +199,9 @@ impl Tree {
         }
         let commit = self.repo.commit(&tree, Some(&base.commit), message)?;
         set_ref(Some(&commit))?;
-        Change::new(&self.repo, &self.name, base.commit.clone(), Snapshot { commit: commit.clone(), tree }).map(Some)
+        let result = Snapshot { commit, tree };
+        disk::write(&slot.record(COMMITTED), result.encode())?;
+        Change::new(&self.repo, &self.name, base.commit.clone(), result).map(Some)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -14,8 +15,9 @@ use crate::disk::{self, name_of};
 use crate::error::{At, Error, Result};
 use crate::landing::{self, FileChange, Landing, Progress};
 use crate::merge::{self, Conflict};
+use crate::pool;
 use crate::repo::{Repo, Settings};
-use crate::slot::Name;
+use crate::slot::{Name, Slot};
 use crate::snapshot::{self, RuleTimes, Snapshot, UserFiles};
 use crate::tree::{self, Kept, Tree};
 
@@ -36,6 +38,7 @@ pub enum Merge {
 pub struct Worktrees {
     repo: Arc<Repo>,
     scans: Arc<Mutex<Scans>>,
+    is_done: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -51,7 +54,7 @@ impl Worktrees {
     /// A landing that was interrupted is finished, so that its changes no longer count as unmerged.
     pub fn open(settings: Settings) -> Result<Option<Self>> {
         let Some(repo) = Repo::find(settings)? else { return Ok(None) };
-        let trees = Self { repo: Arc::new(repo), scans: Arc::default() };
+        let trees = Self { repo: Arc::new(repo), scans: Arc::default(), is_done: Arc::default() };
         if trees.repo.dir.join(LANDING).exists() {
             trees.user_files()?;
         }
@@ -133,12 +136,12 @@ impl Worktrees {
 
     /// Fills the pool to `count` folders, dependencies included, so that as many trees cost only what changes until then.
     pub fn prepare(&self, count: usize) -> Result<()> {
-        let _lock = self.repo.lock("spare")?;
+        let _lock = self.repo.lock(pool::LOCK)?;
         let free = disk::children(&self.repo.dir.join("free")).len();
-        for _ in free..count {
+        for _ in (free..count).take_while(|_| !self.is_done.load(Ordering::Relaxed)) {
             let base = self.snapshot()?;
-            self.start_own("pool.spare", &base, false, None)?.commands()?;
-            Name::lock(&self.repo, "pool.spare")?.claim(false)?.free()?;
+            self.start_own(pool::SPARE, &base, false, None)?.commands()?;
+            Name::lock(&self.repo, pool::SPARE)?.claim(false)?.free()?;
         }
         Ok(())
     }
@@ -149,20 +152,11 @@ impl Worktrees {
     pub fn check_tree(&self, snapshot: &Snapshot) -> Result<Tree> {
         let mut number = 0;
         loop {
-            let name = format!("check.{number}");
-            if let Some(lease) = self.lease(&name)? {
+            let name = format!("{}{number}", pool::CHECK);
+            if let Some(lease) = pool::lease(&self.repo.dir, &name)? {
                 return self.start_own(&name, snapshot, true, Some(lease));
             }
             number += 1;
-        }
-    }
-
-    fn lease(&self, name: &str) -> Result<Option<File>> {
-        let path = self.repo.dir.join("locks/leases").join(name);
-        let lease = disk::open_lock(&path)?;
-        match lease.try_lock() {
-            Err(std::fs::TryLockError::WouldBlock) => Ok(None),
-            locked => locked.map(|()| Some(lease)).map_err(io::Error::from).at(&path),
         }
     }
 
@@ -262,25 +256,29 @@ impl Worktrees {
         Ok(user)
     }
 
-    /// Frees the space of pooled folders, idle check trees and the last snapshot. Named trees and unmerged work stay.
-    pub fn clean_up(&self) -> Result<()> {
+    /// For when the caller is done: leaves `folders` in the pool and one check tree, and pins nothing that is idle.
+    ///
+    /// Workers' trees stay, but for those whose work the user has dropped. [`prepare`](Self::prepare) does no more.
+    pub fn clean_up(&self, folders: usize) -> Result<()> {
         let repo = &*self.repo;
-        let _lock = repo.lock("spare")?;
-        let spare = Name::lock(repo, "pool.spare")?;
-        while spare.slot()?.is_some() || !disk::children(&repo.dir.join("free")).is_empty() {
-            spare.claim(true)?.destroy()?;
-        }
-        for link in disk::children(&repo.dir.join("names")) {
-            if name_of(&link).starts_with("check.")
-                && let Some(_lease) = self.lease(name_of(&link))?
-                && let Some(slot) = Name::lock(repo, name_of(&link))?.slot()?
-            {
-                slot.destroy()?;
+        self.is_done.store(true, Ordering::Relaxed);
+        drop(self.user_files()?);
+        for link in disk::children(&repo.dir.join("names")).iter().filter(|link| checked(name_of(link)).is_ok()) {
+            if let Some(slot) = Name::lock(repo, name_of(link))?.slot()? {
+                Tree::new(&self.repo, &slot, None).release_if_dropped(&slot)?;
             }
         }
-        crate::dependencies::drop_shared_copies(repo)?;
-        let user = self.user_files()?;
-        repo.set_ref(&repo.pin(snapshot::PIN), None, &user.0.lock)
+
+        let _lock = repo.lock(pool::LOCK)?;
+        Name::lock(repo, pool::SPARE)?.slot()?.iter().try_for_each(Slot::free)?;
+        for name in pool::check_names(&repo.dir) {
+            if let Some(_lease) = pool::lease(&repo.dir, &name)? {
+                repo.set_ref(&repo.pin(&name), None, &Name::lock(repo, &name)?.lock)?;
+            }
+        }
+        repo.set_ref(&repo.pin(snapshot::PIN), None, &self.user_files()?.0.lock)?;
+        pool::shrink(&repo.dir, folders, 1)?;
+        pool::mark_used(&repo.dir)
     }
 }
 

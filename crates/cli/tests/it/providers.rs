@@ -66,10 +66,17 @@ fn pictures_reach_the_model_from_the_prompt_and_from_read_files() {
 #[test]
 fn the_fixed_prompt_is_small() {
     for flavor in Flavor::PROTOCOLS {
-        let world = World::with_replies(Repo::plain(&[]), []).on(flavor);
+        let repo = Repo::git(&[(".gitignore", ".venv\n")]);
+        (0..99).for_each(|number| repo.write(&format!("src/part_{}/module_{number}.py", number % 9), ""));
+        repo.commit("Add the modules of all nine parts, under a subject of the usual length");
+        repo.write(".venv/pyvenv.cfg", "");
+        let world = World::with_replies(repo, []).on(flavor);
         for (mode, most) in [("default", 14_000), ("fast", 5_000)] {
             world.run(&["-p", "--mode", mode, "Hi."]).succeeded();
-            let bytes = world.last_request().body.to_string().len();
+            let request = world.last_request();
+            assert!(request.contains("module_0.py") && request.contains(".venv/bin/python"));
+            // Git's state may be too late for the first request.
+            let bytes = request.body.to_string().len() + if request.contains("Git, as") { 0 } else { 100 };
             println!("{flavor:?}, {mode}: {bytes} bytes");
             assert!(bytes <= most);
         }

@@ -7,6 +7,7 @@ use consort_protocol::AgentDefinition;
 use serde::Deserialize;
 
 pub(crate) const DEFAULT: &str = "base";
+pub(crate) const FAST: &str = "base-fast";
 pub(crate) const COORDINATOR: &str = "coordinator";
 
 macro_rules! prompts {

@@ -8,7 +8,7 @@ use std::{
 
 use crate::Folders;
 
-/// How long a conversation's temporary files outlive its last use.
+/// How long a conversation's temporary files, and a project's pool of trees, outlive their last use.
 const TEMPORARY_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Its temporary files, and the scratchpad that its workers share.
@@ -20,11 +20,15 @@ pub(crate) fn scratchpad(folders: &Folders, conversation: &str) -> PathBuf {
     folders.data.join("scratchpads").join(conversation)
 }
 
-/// If this conversation has temporary files, marks them as used and removes those of long-idle ones.
+/// If this conversation has temporary files, marks them as used and removes what has long been idle.
 pub(super) async fn tidy(folders: &Folders, conversation: &str) {
-    let all = folders.scratch();
+    let (all, folders) = (folders.scratch(), folders.clone());
     if fs::File::open(all.join(conversation)).and_then(|own| own.set_modified(SystemTime::now())).is_ok() {
-        let _ = tokio::task::spawn_blocking(move || remove_stale(&all)).await;
+        let tidying = move || {
+            remove_stale(&all);
+            folders.trees_of_all_projects().for_each(|dir| _ = consort_team::drop_idle_pool(&dir, TEMPORARY_LIFE));
+        };
+        let _ = tokio::task::spawn_blocking(tidying).await;
     }
 }
 

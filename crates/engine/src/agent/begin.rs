@@ -60,7 +60,11 @@ impl Agent {
             let wanted = start.spec.briefed && !start.silent;
             // A history from elsewhere may tell of another folder, or of none.
             let fresh = history.len() == 0 || start.earlier.is_none() && start.parent.is_none();
-            if wanted { site.environment.briefing(&handle.id, fresh).await } else { Briefing::default() }
+            if wanted {
+                site.environment.briefing(&handle.id, &definition.id, fresh).await
+            } else {
+                Briefing::default()
+            }
         };
         let (briefing, offered) = tokio::join!(briefing, Frame::offered_tools(tree, &handle, &start.spec));
         let pruned = bound_to.is_some_and(|id| store.prefix(id).pruned);

@@ -64,6 +64,15 @@ fn a_tree_folds_what_is_deepest_first() {
 }
 
 #[test]
+fn a_small_tree_shows_a_nested_package_before_the_inside_of_a_dotted_folder() {
+    let sample = empty_files(".github/a.yml .github/b.yml .github/c.yml src/main/java/App.java tests/one tests/two");
+
+    let tree = sample.project.tree(&[], 26, SECRETS).unwrap().text;
+
+    assert_eq!(tree, "./\n .github/ (+3)\n src/\n  main/\n   java/\n    App.java\n tests/\n  one\n  two\n");
+}
+
+#[test]
 fn a_trees_cost_follows_its_budget() {
     let sample = Sample::new(&[]);
     for number in 0..4000 {

@@ -2,6 +2,7 @@
 
 use consort_engine::{Report, ToolError};
 use consort_protocol::AgentStatus;
+use consort_worktree::python_environment;
 
 use super::{Job, Verdict};
 use crate::{
@@ -12,7 +13,13 @@ use crate::{
 impl Job<'_> {
     pub(super) async fn check_in_place(&self) -> Result<Option<Run>, ToolError> {
         match self.team.check(self.context).await {
-            Ok(Some(check)) => {
+            Ok(Some(mut check)) => {
+                // As in a worker's copy, the project's own Python goes first.
+                let settings = &self.team.settings;
+                let is_active = settings.shell.env.iter().any(|(name, _)| name == "VIRTUAL_ENV");
+                if let Some(name) = python_environment(settings.bench.project.root()).filter(|_| !is_active) {
+                    check.command.insert_str(0, &format!("PATH=\"$PWD/{name}/bin:$PATH\"; "));
+                }
                 let turn = self.team.settings.bench.turn();
                 let watch = blocking(move || turn.map(|turn| turn.before_command()).transpose()).await.ok();
                 let run = check.run(&self.team.settings.bench, self.context).await;

@@ -76,7 +76,7 @@ impl Job<'_> {
             true => context.remember(&format!("{key}/before"), self.check_in_place()).await?,
             false => None,
         };
-        let (mut round, mut edited) = (0, BTreeSet::new());
+        let (mut round, mut edited, mut said) = (0, BTreeSet::new(), String::new());
         loop {
             let (key, may_return) = (format!("{key}/{round}"), round < RETURNS);
             let report = self.run_worker(&key, prompt).await?;
@@ -89,8 +89,14 @@ impl Job<'_> {
                 }
             };
             match context.remember(&format!("{key}/verdict"), settling).await? {
-                Verdict::Returned(next) => (prompt, round) = (next, round + 1),
-                verdict => return Ok(self.outcome(Report { changed: Vec::from_iter(edited), ..report }, verdict)),
+                Verdict::Returned(next) => {
+                    // Its later reports tell only of the mending.
+                    said += &format!("{}\n\nIts change was sent back to it. Then it said:\n", report.output.text());
+                    (prompt, round) = (next, round + 1);
+                }
+                verdict => {
+                    return Ok(self.outcome(&said, Report { changed: Vec::from_iter(edited), ..report }, verdict));
+                }
             }
         }
     }

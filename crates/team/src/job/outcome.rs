@@ -39,9 +39,9 @@ pub(super) enum Verdict {
 }
 
 impl Job<'_> {
-    pub(super) fn outcome(&self, report: Report, verdict: Verdict) -> Outcome {
+    pub(super) fn outcome(&self, said_before: &str, report: Report, verdict: Verdict) -> Outcome {
         let in_place = report.changed.clone();
-        let said = describe_report(&report);
+        let said = format!("{said_before}{}", describe_report(&report));
         let (good, summary, addition, changed) = match verdict {
             Verdict::NothingToMerge if self.charter.phase == Phase::Implementation => {
                 (true, "changed nothing", "It changed no file.".to_owned(), in_place)

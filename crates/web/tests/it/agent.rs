@@ -41,7 +41,7 @@ impl Environment for NoProject {
         false
     }
 
-    async fn briefing(&self, _: &AgentId, _: bool) -> Briefing {
+    async fn briefing(&self, _: &AgentId, _: &str, _: bool) -> Briefing {
         Briefing::default()
     }
 

@@ -46,9 +46,9 @@ impl Commands {
         };
         let upwards: Vec<PathBuf> = repo.prefix.ancestors().map(|folder| top.join(folder)).collect();
 
-        let mut usual = upwards.iter().flat_map(|folder| [".venv", "venv", "env"].map(|name| folder.join(name)));
+        let usual = || upwards.iter().find_map(|folder| Some(folder.join(python::python_environment(folder)?)));
         let active = current(&env, "VIRTUAL_ENV").map(PathBuf::from);
-        match active.or_else(|| usual.find(|path| python::is_environment(path))) {
+        match active.or_else(usual) {
             Some(environment) if environment.starts_with(top) => {
                 prepend(&mut env, "PATH", vec![environment.join("bin")]);
                 env.insert("VIRTUAL_ENV".into(), environment.into());

@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 
 pub use commands::Commands;
 use copy::{Copier, Style};
+pub use python::python_environment;
 
 use crate::disk::{self, name_of};
 use crate::error::Result;
-use crate::repo::Repo;
 use crate::tracker::Tracker;
 
 const PACKAGE_FOLDERS: [&str; 8] =
@@ -109,7 +109,7 @@ fn size_within(path: &Path, limit: u64) -> Option<u64> {
     children.iter().try_fold(own, |used, child| Some(used + size_within(child, limit - used)?))
 }
 
-pub(crate) fn drop_shared_copies(repo: &Repo) -> Result<()> {
-    let _lock = repo.lock(copy::SHARED)?;
-    disk::remove(&repo.dir.join(copy::SHARED))
+pub(crate) fn drop_shared_copies(dir: &Path) -> Result<()> {
+    let _lock = disk::lock_in(dir, copy::SHARED)?;
+    disk::remove(&dir.join(copy::SHARED))
 }

@@ -13,6 +13,11 @@ pub(super) fn is_environment(path: &Path) -> bool {
     path.join("pyvenv.cfg").is_file()
 }
 
+/// The name of the virtual environment in `folder`, if it has a usual one.
+pub fn python_environment(folder: &Path) -> Option<&'static str> {
+    [".venv", "venv", "env"].into_iter().find(|name| is_environment(&folder.join(name)))
+}
+
 /// Whether the file is one by which an editable install finds its sources.
 pub(super) fn locates_sources(path: &Path) -> bool {
     let name = name_of(path);

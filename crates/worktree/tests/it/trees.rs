@@ -1,6 +1,7 @@
 use std::path::Path;
+use std::time::Duration;
 
-use consort_worktree::Error;
+use consort_worktree::{Error, drop_idle_pool};
 
 use crate::project::{Project, land, listing, read, sh, work, write};
 
@@ -16,7 +17,7 @@ fn unmerged_work_is_kept_and_named_and_cleanup_removes_only_our_own() {
     drop(trees.check_tree(&trees.snapshot().unwrap()).unwrap());
 
     let change = trees.release("w").unwrap().change.unwrap();
-    trees.clean_up().unwrap();
+    trees.clean_up(0).unwrap();
     assert!(!tree.root().exists() && matches!(tree.commit("m"), Err(Error::Released(_))));
     assert!(matches!(trees.create("w"), Err(Error::NameTaken(_))));
     assert_eq!(Vec::from_iter(trees.names().unwrap()), ["busy", "w"]);
@@ -105,8 +106,63 @@ fn after_landing_a_worker_can_take_its_edit_back() {
     land(&trees, &tree.commit("m").unwrap().unwrap());
     assert_eq!(read(&project.root, "a"), "1\n");
     assert!(trees.release("w").unwrap().change.is_none());
-    trees.clean_up().unwrap();
+    trees.clean_up(0).unwrap();
     assert_eq!(project.sh("git for-each-ref 'refs/consort*/**'"), "");
+}
+
+#[test]
+fn the_pool_is_cut_back_when_done_and_emptied_when_idle_but_for_trees_in_use() {
+    let project = Project::new(&[("a", "1\n")]);
+    let (trees, slots) = (project.open(), || std::fs::read_dir(project.dir().join("slots")).unwrap().count());
+    let (unmerged, now) = (work(&trees, "w", &[("a", "2\n")]), trees.snapshot().unwrap());
+    let [first, second, busy] = [(); 3].map(|()| trees.check_tree(&now).unwrap());
+    trees.prepare(4).unwrap();
+    drop((first, second));
+
+    trees.clean_up(2).unwrap();
+    assert_eq!(slots(), 5);
+    assert_eq!(project.sh("git for-each-ref --format='%(refname:lstrip=3)' refs/consort-pins"), "check.2\nw\n");
+
+    drop_idle_pool(&project.dir(), Duration::from_secs(3600)).unwrap();
+    assert_eq!(slots(), 5);
+    drop_idle_pool(&project.dir(), Duration::ZERO).unwrap();
+    assert_eq!((slots(), read(busy.root(), "a")), (2, "1\n".into()));
+    land(&project.open(), &unmerged);
+    assert_eq!(read(project.open().create("next").unwrap().root(), "a"), "2\n");
+}
+
+#[test]
+fn what_is_left_unpinned_survives_git_gc() {
+    let project = Project::new(&[("a", "1\n")]);
+    let trees = project.open();
+    write(&project.root, &[("draft", "one")]);
+    drop(trees.check_tree(&trees.snapshot().unwrap()).unwrap());
+    trees.prepare(1).unwrap();
+    trees.clean_up(1).unwrap();
+    project.sh("git gc -q --prune=now; printf two > draft");
+
+    let trees = project.open();
+
+    let (check, tree) = (trees.check_tree(&trees.snapshot().unwrap()).unwrap(), trees.create("w").unwrap());
+    assert_eq!([read(check.root(), "draft"), read(tree.root(), "draft")], ["two", "two"]);
+}
+
+#[test]
+fn a_tree_goes_once_the_user_has_dropped_all_that_it_holds() {
+    let project = Project::new(&[("a", "1\n")]);
+    let trees = project.open();
+    for name in ["dropped", "kept", "went-on"] {
+        work(&trees, name, &[("a", name)]);
+    }
+    write(trees.get("went-on").unwrap().unwrap().root(), &[("later", "draft")]);
+    project.sh("git update-ref -d refs/consort/dropped; git update-ref -d refs/consort/went-on");
+
+    trees.clean_up(0).unwrap();
+
+    let refs = project.sh("git for-each-ref --format='%(refname:lstrip=-1)' refs/consort refs/consort-pins | sort");
+    assert_eq!(refs, "kept\nkept\nwent-on\n");
+    assert!(trees.get("dropped").unwrap().is_none());
+    assert_eq!(read(trees.get("went-on").unwrap().unwrap().root(), "later"), "draft");
 }
 
 #[test]

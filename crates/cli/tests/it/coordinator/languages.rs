@@ -4,7 +4,7 @@ use std::process::Command;
 
 use consort_testkit::Repo;
 
-use super::{COORDINATE, implement, scripted};
+use super::{COORDINATE, coordinate, implement, scripted};
 use crate::{assert_has, world::Ran};
 
 /// The tests pass only once `file` says 42, which it does only in the worker's tree.
@@ -29,6 +29,18 @@ fn python_with_an_editable_install_in_a_virtual_environment() {
         echo $PWD/src > $(echo .venv/lib/*/site-packages)/calc.pth";
     assert!(repo.sh(install).status.success());
     assert_tested_in_the_tree(repo, "src/calc.py", ".venv/bin/python -m unittest discover -s tests", "Ran 1 test");
+}
+
+#[test]
+fn outside_git_the_check_runs_in_the_projects_virtual_environment_too() {
+    let test = "import unittest, only_here\nclass T(unittest.TestCase):\n  def test_it(self): pass\n";
+    let repo = Repo::plain(&[("test_it.py", test)]);
+    let install = "PATH=/usr/local/bin:/usr/bin:/bin; python3 -m venv --without-pip .venv && \
+        touch $(echo .venv/lib/*/site-packages)/only_here.py";
+    assert!(repo.sh(install).status.success());
+    let world = scripted(repo, [implement(&["RUN touch new.py"])]);
+
+    assert_has!(coordinate(&world, &[]).stdout, "`python3 -m unittest discover` passes.");
 }
 
 #[test]

@@ -101,6 +101,14 @@ fn a_change_that_keeps_failing_is_kept_with_a_command_that_applies_it() {
 }
 
 #[test]
+fn the_coordinator_reads_what_a_worker_said_before_its_change_came_back() {
+    let prompt = "RUN echo bad > a.txt; echo Left the docs out\nMEND echo good > a.txt; echo Mended";
+    let world = scripted(one_file_in_git(), [implement(&[prompt])]);
+
+    assert_has!(coordinate(&world, &["--check", NO_BAD]).stdout, "Left the docs out", "Mended", "Merged: a.txt");
+}
+
+#[test]
 fn a_refused_worker_that_is_woken_mends_its_change_and_completes_its_task() {
     let world = world(one_file_in_git(), |request| match request.step() {
         0 => Reply::tool("TaskCreate", json!({ "subject": "Edit" })),

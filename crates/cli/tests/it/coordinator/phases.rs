@@ -69,6 +69,7 @@ fn goes_through_and_survives_kills(in_panes: bool, choose: impl Fn(u32) -> Vec<u
     let ran = run(&whole, tmux.as_ref(), &["-p", "Go."], None).succeeded();
 
     assert_done(&whole, &ran);
+    assert_eq!(whole.repo.run_git(&["for-each-ref", "refs/consort-pins"]), "");
     assert_eq!(fields(&ran.events(), "phase", "phase"), ["research", "synthesis", "implementation", "verification"]);
     assert_eq!(fields(&ran.events(), "merge", "state").iter().filter(|state| *state == "returned").count(), 2);
     assert_eq!(fields(&ran.events(), "notice", "message").concat().contains("tmux attach"), in_panes);
