@@ -112,7 +112,7 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
             trace(of_trace, TraceArgs::of_latest(folder.path().join("trace.html"))).await?;
         }
     }
-    if is_replay {
+    if is_replay && status != ExitCode::FAILURE {
         writeln!(io::stdout(), "{CLOSING}")?;
     }
     Ok(status)
