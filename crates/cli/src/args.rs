@@ -224,7 +224,8 @@ fn permission_mode() -> impl TypedValueParser<Value = Mode> {
 }
 
 fn json_object(text: &str) -> Result<Value, String> {
-    serde_json::from_str(text).map(Value::Object).map_err(|error| format!("it must be a JSON object: {error}"))
+    let text = consort_common::decode::lossy(text.as_bytes());
+    serde_json::from_str(&text).map(Value::Object).map_err(|error| format!("it must be a JSON object: {error}"))
 }
 
 #[cfg(test)]

@@ -150,13 +150,10 @@ fn read(path: Arc<str>) -> Answer {
         _ => fs::read(&*path),
     };
     match bytes {
-        Ok(bytes) if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") => {
-            Answer::Refused("is UTF-16; save it as UTF-8".into())
-        }
-        Ok(bytes) => {
-            let content = String::from_utf8_lossy(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes)).into_owned();
-            Answer::Text(Arc::new(Text { path, content, digest: digest(&bytes) }))
-        }
+        Ok(bytes) => match consort_common::decode::strict(&bytes) {
+            Ok(content) => Answer::Text(Arc::new(Text { path, content: content.into(), digest: digest(&bytes) })),
+            Err(cause) => Answer::Refused(format!("cannot be read: {cause}")),
+        },
         Err(error) => Answer::Refused(format!("cannot be read: {error}")),
     }
 }

@@ -4,6 +4,7 @@ use consort::{
     Client, Control, ConversationInfo, MAX_PROMPT_BYTES, Recording, attach_image,
     protocol::{Prompt, TurnStatus},
 };
+use consort_common::decode;
 use rustix::fs::{FileType, fstat};
 
 use super::pipe::{self, Late};
@@ -58,17 +59,9 @@ pub fn read_standard_input() -> Result<String, Failure> {
     if bytes.len() > MAX_PROMPT_BYTES {
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
-    let text = String::from_utf8(bytes).map_err(|_| {
-        Failure::usage(
-            "Standard input is not UTF-8: it is binary, UTF-16 or another encoding. Give the prompt as UTF-8 text.",
-        )
-    })?;
-    if text.contains('\0') {
-        return Err(Failure::usage(
-            "Standard input holds NUL bytes, so it is binary or UTF-16. Give the prompt as UTF-8 text.",
-        ));
-    }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().to_owned())
+    let text =
+        decode::strict(&bytes).map_err(|cause| Failure::usage(format!("Cannot read standard input: {cause}.")))?;
+    Ok(text.replace("\r\n", "\n").trim_end().to_owned())
 }
 
 /// Sends each line of standard input to the turn. When the input ends, nobody is there to answer any more.
@@ -76,7 +69,7 @@ pub fn forward_commands(control: Control) {
     std::thread::spawn(move || {
         let (mut stdin, mut line) = (io::stdin().lock(), Vec::new());
         while stdin.by_ref().take(2 * MAX_PROMPT_BYTES as u64).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
-            match serde_json::from_slice(&line) {
+            match serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)) {
                 Ok(command) => control.send(command),
                 Err(_) if line.trim_ascii().is_empty() => {}
                 Err(error) => control.reject(format!("A line of standard input is not a command: {error}")),

@@ -87,7 +87,7 @@ fn bad_usage_is_status_2_and_names_its_cause() {
         assert_has!(world.run(args).exited(2).stderr, cause);
     }
     assert_has!(world.run_with_input(&["-p"], vec![b'a'; (8 << 20) + 1]).exited(2).stderr, "8 MiB");
-    assert_has!(world.run_with_input(&["-p"], b"\xff\xfeH\0i\0").exited(2).stderr, "UTF-16");
+    assert_has!(world.run_with_input(&["-p"], b"H\0i\0").exited(2).stderr, "UTF-16");
     assert_eq!(world.provider.requests().len(), 0);
 }
 
