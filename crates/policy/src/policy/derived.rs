@@ -1,5 +1,6 @@
 //! Policies made from another: with "always ask" rules, and for a worker's own tree.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,6 +23,13 @@ impl Policy {
     #[must_use]
     pub fn trusting_unseen(self, trusts_unseen: bool) -> Policy {
         Policy { trusts_unseen, ..self }
+    }
+
+    /// Has the secrets among these environment variables redacted, as `env` or a failing test would print them.
+    #[must_use]
+    pub fn with_variables(self, variables: &[(OsString, OsString)]) -> Policy {
+        let text = |(name, value): &(OsString, OsString)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned()));
+        Policy { variables: variables.iter().filter_map(text).collect(), ..self }
     }
 
     /// The policy of a worker whose tree is at the real path `root`, which may lie in a private folder.
@@ -53,7 +61,8 @@ impl Policy {
     fn moved(&self, root: PathBuf) -> Policy {
         let deny = self.denied.iter().cloned().collect();
         let policy = Policy::new(Settings { root, deny, ..self.settings.clone() });
-        Policy { granted: self.granted.clone(), trusts_unseen: self.trusts_unseen, ..policy }.with_ask(self.ask_rules())
+        let (granted, variables) = (self.granted.clone(), self.variables.clone());
+        Policy { granted, variables, trusts_unseen: self.trusts_unseen, ..policy }.with_ask(self.ask_rules())
     }
 
     fn ask_rules(&self) -> Vec<Rule> {

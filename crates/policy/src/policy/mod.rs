@@ -16,6 +16,7 @@ use std::time::SystemTime;
 
 use consort_common::lock;
 
+use crate::secrets::GIT_CONFIG;
 use crate::{Access, Confinement, Host, Mode, Redactor, Request, Rule, SandboxPaths, Verdict};
 use files::Files;
 use rules::Rules;
@@ -54,6 +55,8 @@ pub struct Policy {
     /// In a worktree, the policy of the project that it was made from.
     original: Option<Arc<Policy>>,
     trusts_unseen: bool,
+    /// The environment that commands get.
+    variables: Arc<[(String, String)]>,
     surveyor: Arc<Surveyor>,
     redactor: Mutex<Option<(RedactorInputs, Redactor)>>,
 }
@@ -109,6 +112,7 @@ impl Policy {
             asking: None,
             original: None,
             trusts_unseen: false,
+            variables: Arc::default(),
             surveyor: Arc::default(),
             redactor: Mutex::default(),
         }
@@ -189,7 +193,8 @@ impl Policy {
         self.asking.iter().for_each(|asking| asking.refresh());
     }
 
-    /// Hides the provider `keys` and the values of secret files that lack consent.
+    /// Hides the provider `keys`, the values of secret files that lack consent and, unless the mode is `full`, those
+    /// of secret variables and git's remotes.
     ///
     /// Never walks the project: it uses the root folder and the latest walk.
     pub fn redactor(&self, keys: &[String]) -> Redactor {
@@ -200,7 +205,9 @@ impl Policy {
         let inputs = RedactorInputs { keys: keys.to_vec(), files: stamped.collect() };
         let mut cached = lock(&self.redactor);
         cached.take_if(|(old, _)| *old != inputs);
-        cached.get_or_insert_with(|| (inputs, Redactor::new(keys, &known.secrets, &known.templates))).1.clone()
+        let variables = if self.mode() == Mode::Full { &[] } else { &*self.variables };
+        let make = || (inputs, Redactor::new(keys, variables, &known.secrets, &known.templates));
+        cached.get_or_insert_with(make).1.clone()
     }
 
     fn known_secrets(&self) -> Survey {
@@ -209,6 +216,9 @@ impl Policy {
         let mut known = if files.guards_reads() { self.surveyor.known(files) } else { Survey::default() };
         known.secrets.append(&mut known.built);
         known.secrets.retain(|path| files.hides(path, &known.links));
+        if self.mode() != Mode::Full {
+            known.secrets.push(self.surveyor.above(files).last().unwrap_or(&self.settings.root).join(GIT_CONFIG));
+        }
         known
     }
 

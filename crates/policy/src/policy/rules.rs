@@ -1,5 +1,7 @@
 use std::sync::OnceLock;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::Settings;
 use crate::rule::{Kind, PathMatcher, Rule};
 
@@ -23,7 +25,15 @@ pub struct PathRule {
 }
 
 impl Rules {
-    pub fn new(list: Vec<Rule>, deny: bool) -> Rules {
+    pub fn new(mut list: Vec<Rule>, deny: bool) -> Rules {
+        // `é` is one character or two, by where the name was typed, and a deny rule means both.
+        let accented = list.iter().filter(|_| deny).map(Rule::to_string).filter(|text| !text.is_ascii());
+        let forms: Vec<String> = accented.flat_map(|text| [text.nfc().collect(), text.nfd().collect()]).collect();
+        for rule in forms.iter().filter_map(|text| text.parse().ok()) {
+            if !list.contains(&rule) {
+                list.push(rule);
+            }
+        }
         Rules { list, deny, paths: OnceLock::new() }
     }
 

@@ -62,7 +62,8 @@ impl Surveyor {
         lock(&self.latest).clone()
     }
 
-    fn above(&self, files: Files) -> &[PathBuf] {
+    /// The folders above the project, up to the top of its repository.
+    pub fn above(&self, files: Files) -> &[PathBuf] {
         self.above.get_or_init(|| sweep::folders_above(files.settings))
     }
 

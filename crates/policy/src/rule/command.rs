@@ -212,6 +212,9 @@ fn split_words(text: &str) -> Result<Vec<String>, String> {
                 words.extend(word.take());
                 continue;
             }
+            '–' | '—' | '“' | '‘' if word.is_none() => {
+                return Err(format!("`{c}` is a typographic character. Type a plain `-` or quote."));
+            }
             '&' | '|' | ';' | '<' | '>' => {
                 return Err(format!(
                     "a rule matches one command, so `{c}` cannot match. Write a rule for each command."

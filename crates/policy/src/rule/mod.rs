@@ -5,6 +5,7 @@ mod domain;
 mod path;
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use consort_protocol::{closest, did_you_mean};
@@ -14,10 +15,20 @@ pub use command::{CommandPattern, Match};
 pub use domain::DomainPattern;
 pub use path::{PathMatcher, PathPattern};
 
+use crate::shell::Script;
+use crate::{Access, Settings};
+
 const KINDS: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Port", "WebFetch"];
 const MAX_RULE_BYTES: usize = 4096;
+const UNCLOSED: &str = "it must end with `)`.";
+const SEVERAL: &str = "it holds several rules. Give each one by itself.";
+/// Text pasted from a web page or a chat may hold these, unseen.
+const INVISIBLE: [char; 4] = ['\u{feff}', '\u{200b}', '\u{2060}', '\u{ad}'];
 /// Claude Code's names for consort's tools.
-const TOOL_ALIASES: [(&str, &[&str]); 7] = [
+const TOOL_ALIASES: [(&str, &[&str]); 10] = [
+    ("LS", &["list_directory"]),
+    ("TodoWrite", &["write_todos"]),
+    ("AskUserQuestion", &["ask_user"]),
     ("Grep", &["code_search"]),
     ("Glob", &["glob"]),
     ("WebFetch", &["read_url"]),
@@ -55,7 +66,50 @@ pub struct RuleError {
     problem: String,
 }
 
+impl RuleError {
+    /// Whether it is a slip in the typing, rather than a form that another agent may know.
+    pub fn is_slip(&self) -> bool {
+        [UNCLOSED, SEVERAL].contains(&self.problem.as_str())
+    }
+}
+
 impl Rule {
+    /// The name in a rule that is only a tool's name, unless it is one of Claude Code's that stand for consort's.
+    pub fn own_tool_name(&self) -> Option<&str> {
+        let Kind::Tool(name) = &self.kind else { return None };
+        aliased(name).is_empty().then_some(name)
+    }
+
+    /// This rule for a project so many folders below the one that it was written for, if that differs.
+    pub fn for_subfolder(&self, levels: usize) -> Option<Rule> {
+        let (kind, pattern) = match &self.kind {
+            Kind::Read(pattern) => ("Read", pattern),
+            Kind::Edit(pattern) => ("Edit", pattern),
+            _ => return None,
+        };
+        let rest = pattern.below_root().filter(|_| levels > 0)?;
+        format!("{kind}({}{rest})", "../".repeat(levels)).parse().ok()
+    }
+
+    /// False only if it is certain that this rule does not match a command, a read or a write.
+    pub fn may_match(&self, access: &Access, root: &Path, home: Option<&Path>) -> bool {
+        match (&self.kind, access) {
+            (Kind::Bash(pattern), Access::Command { command, .. }) => !Script::parse(command).is_ok_and(|script| {
+                script.unclear.is_none() && script.all_parts().iter().all(|part| pattern.denies(part) == Match::No)
+            }),
+            (Kind::Read(pattern), Access::Read(path)) | (Kind::Edit(pattern), Access::Write(path)) => {
+                let settings = Settings { root: root.into(), home: home.map(Into::into), ..Settings::default() };
+                let matcher = pattern.place(&settings, true);
+                let path = crate::paths::tidy(path);
+                matcher.covers(&path) || matcher.floating && !path.starts_with(root)
+            }
+            (Kind::Tool(_), Access::Tool(name)) => self.names_tool(name),
+            (Kind::Domain(_), Access::Tool(name)) => name == "read_url",
+            (Kind::Read(_), Access::Tool(name)) => ["code_search", "glob"].contains(&name.as_str()),
+            _ => false,
+        }
+    }
+
     /// Whether this is the name of `tool`, or of the MCP server that offers it.
     pub fn names_tool(&self, tool: &str) -> bool {
         let Kind::Tool(name) = &self.kind else { return false };
@@ -65,7 +119,7 @@ impl Rule {
         name == tool
             || name.strip_suffix('*').is_some_and(|prefix| tool.starts_with(prefix))
             || is_server()
-            || TOOL_ALIASES.iter().any(|(alias, tools)| *alias == name && tools.contains(&tool))
+            || aliased(name).contains(&tool)
     }
 
     pub(crate) fn covers_port(&self, port: u16) -> bool {
@@ -81,14 +135,21 @@ impl Rule {
     }
 }
 
+fn aliased(name: &str) -> &'static [&'static str] {
+    TOOL_ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(&[], |(_, tools)| tools)
+}
+
 fn parse(text: &str) -> Result<Kind, String> {
     if text.len() > MAX_RULE_BYTES {
         return Err(format!("it is longer than {MAX_RULE_BYTES} bytes."));
     }
     let (name, inside) = match text.split_once('(') {
-        Some((name, rest)) => (name.trim_end(), Some(rest.strip_suffix(')').ok_or("it must end with `)`.")?.trim())),
+        Some((name, rest)) => (name.trim_end(), Some(rest.strip_suffix(')').ok_or(UNCLOSED)?.trim())),
         None => (text, None),
     };
+    if inside.is_some_and(starts_another_rule) {
+        return Err(SEVERAL.to_owned());
+    }
     if inside == Some("") {
         return Err(format!("the parentheses are empty. `{name}` alone matches every use."));
     }
@@ -104,9 +165,7 @@ fn parse(text: &str) -> Result<Kind, String> {
             Some(Ok(port @ 1..)) => Ok(Kind::Port(Some(port))),
             Some(_) => Err("a port is a number from 1 to 65535.".to_owned()),
         },
-        _ if pattern.is_none() && TOOL_ALIASES.iter().any(|(alias, _)| *alias == name) => {
-            Ok(Kind::Tool(name.to_owned()))
-        }
+        _ if pattern.is_none() && !aliased(name).is_empty() => Ok(Kind::Tool(name.to_owned())),
         _ if inside.is_some() => {
             Err(format!("only Bash, Read, Edit, Write, Port and WebFetch take a pattern.{}", did_you_mean(name, KINDS)))
         }
@@ -114,9 +173,18 @@ fn parse(text: &str) -> Result<Kind, String> {
     }
 }
 
+/// As in `Bash(rm *), Read(.env)`, which would otherwise be one rule that matches nothing.
+fn starts_another_rule(inside: &str) -> bool {
+    inside.split(')').skip(1).filter_map(|rest| rest.split_once('(')).any(|(between, _)| {
+        let name = between.trim_start_matches([',', ';', '"', '\'', ' ', '\t', '\r', '\n']);
+        KINDS.iter().chain(TOOL_ALIASES.iter().map(|(alias, _)| alias)).any(|known| *known == name)
+    })
+}
+
 fn tool(name: &str) -> Result<Kind, String> {
     let stem = name.strip_suffix('*').unwrap_or(name);
-    if stem.is_empty() || !stem.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+    if stem.is_empty() || stem.starts_with('.') || !stem.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    {
         return Err("write a tool's name, `Bash(command)`, `Read(path)`, `Edit(path)` or `Port(number)`.".to_owned());
     }
     // Tools may have any name, so only a near miss of a kind of rule counts as a slip.
@@ -139,7 +207,8 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, RuleError> {
         // A rule pasted from a web page may hold no-break spaces, with which it would match nothing.
-        let text = &text.trim().replace('\u{a0}', " ");
+        let text = text.replace(INVISIBLE, "").replace(['\u{a0}', '\u{202f}'], " ");
+        let text = text.trim();
         let kind = parse(text).map_err(|problem| RuleError { rule: excerpt(text), problem })?;
         Ok(Rule { text: text.to_owned(), kind })
     }

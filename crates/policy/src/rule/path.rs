@@ -58,8 +58,28 @@ fn unescape(component: &str) -> Option<String> {
     Some(name)
 }
 
+/// A path with Windows' separators, quotes or `$HOME`, in the one spelling that patterns use.
+fn respelled(typed: &str) -> String {
+    let quotes = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+    let bare = quotes.iter().find_map(|(open, close)| typed.strip_prefix(*open)?.strip_suffix(*close)).unwrap_or(typed);
+    let in_home = ["$HOME", "${HOME}", "%USERPROFILE%"].iter().find_map(|home| bare.strip_prefix(home));
+    let in_home = in_home.filter(|rest| rest.starts_with(['/', '\\']));
+    let (mut text, mut chars) =
+        (String::from(if in_home.is_some() { "~" } else { "" }), in_home.unwrap_or(bare).chars());
+    while let Some(c) = chars.next() {
+        // `\*` is a literal star only in a path that has other separators.
+        let escapes = |next: &char| "?[]{}()\\!~# ".contains(*next) || *next == '*' && bare.contains('/');
+        match chars.clone().next().filter(escapes) {
+            Some(_) if c == '\\' => text.extend([c].into_iter().chain(chars.next())),
+            _ => text.push(if c == '\\' { '/' } else { c }),
+        }
+    }
+    text
+}
+
 impl PathPattern {
     pub fn parse(text: &str) -> Result<Self, String> {
+        let text = &*respelled(text);
         if text.starts_with('!') {
             return Err("`!` cannot make exceptions. Deny rules win over allow rules.".to_owned());
         }
@@ -86,6 +106,11 @@ impl PathPattern {
         let glob = (!wild.is_empty()).then(|| glob(&wild, cfg!(target_os = "macos"))).transpose();
         let glob = glob.map_err(|error| format!("{}.", error.kind()))?;
         Ok(PathPattern { anchor, literal: names.iter().collect(), glob, text: rest.to_owned() })
+    }
+
+    /// The pattern's text, if it starts at the project's root.
+    pub fn below_root(&self) -> Option<&str> {
+        matches!(self.anchor, Anchor::Slash | Anchor::Project).then_some(&self.text)
     }
 
     /// Deny rules take every reading of the pattern; allow rules take the narrow one.

@@ -64,5 +64,5 @@ pub fn in_credential_folder(path: &Path, home: Option<&Path>) -> bool {
 pub fn read_text(path: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     path.is_file().then(|| File::open(path))?.ok()?.take(MAX_SECRET_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(consort_common::decode::lossy(&bytes).into_owned())
 }

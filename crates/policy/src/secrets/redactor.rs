@@ -7,8 +7,9 @@ use std::sync::Arc;
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
+use super::GIT_CONFIG;
 use super::names::read_text;
-use super::values::{key_lines, pairs, secret_pieces};
+use super::values::{key_lines, login_secret, pairs, secret_pieces, variable_pieces};
 use crate::paths::file_name;
 
 /// Shorter values count only as whole words, because they may be part of some identifier by chance.
@@ -24,8 +25,13 @@ struct Secrets {
 }
 
 impl Redactor {
-    /// Hides `keys`, and the values in `files` that no template holds.
-    pub(crate) fn new(keys: &[String], files: &[PathBuf], templates: &[PathBuf]) -> Redactor {
+    /// Hides `keys`, and the secrets in `variables` and `files` that no template holds.
+    pub(crate) fn new(
+        keys: &[String],
+        variables: &[(String, String)],
+        files: &[PathBuf],
+        templates: &[PathBuf],
+    ) -> Redactor {
         let shared: Vec<_> =
             templates.iter().filter_map(|path| read_text(path)).flat_map(|text| pairs(&text)).collect();
         let pieces = shared.iter().flat_map(|(name, value)| secret_pieces(name, value));
@@ -40,6 +46,11 @@ impl Redactor {
         let is_stand_in = |key: &str| key.len() < 4 || key.len() < 8 && key.chars().all(char::is_alphabetic);
         for key in keys.iter().map(|key| key.trim()).filter(|key| !is_stand_in(key)) {
             secrets.entry(key.to_owned()).or_insert_with(|| "provider key".to_owned());
+        }
+        for (name, value) in variables {
+            for piece in variable_pieces(name, value).into_iter().filter(|piece| !public.contains(piece)) {
+                secrets.entry(piece.to_owned()).or_insert_with(|| name.clone());
+            }
         }
         Redactor((!secrets.is_empty()).then(|| {
             let values = AhoCorasick::new(secrets.keys()).expect("secret files are read up to a limit");
@@ -100,6 +111,12 @@ fn entries(path: &Path) -> Vec<(String, String)> {
     if name == ".pgpass" {
         let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
         return passwords.map(|password| ("password".to_owned(), password.to_owned())).collect();
+    }
+    if path.ends_with(GIT_CONFIG) {
+        let headers = text.lines().filter(|line| line.trim_start().to_ascii_lowercase().starts_with("extraheader"));
+        let tokens = headers.filter_map(|line| line.split_whitespace().next_back());
+        let secrets = text.lines().filter_map(login_secret).chain(tokens);
+        return secrets.map(|secret| ("git credential".to_owned(), secret.to_owned())).collect();
     }
     let is_key = text.trim_start().starts_with("-----BEGIN");
     let unnamed = key_lines(&text).filter(|line| is_key || !line.contains(['=', ' ']));

@@ -10,11 +10,14 @@ const DESCRIPTIVE: &str = "URL URI HOST HOSTNAME DOMAIN ENDPOINT PORT PATH DIR F
 const ORDINARY: &str = "development production staging testing default enabled disabled required optional localhost \
     undefined password secret changeme example postgres postgresql mariadb mongodb minioadmin rabbitmq bearer \
     127.0.0.1 0.0.0.0 123456 12345678";
+/// How the names of secret variables end. Narrower than [`SENSITIVE`], as most of an environment is no secret.
+const SECRET_ENDINGS: &str =
+    "_KEY APIKEY TOKEN SECRET PASSWORD PASSWD PASSPHRASE _PASS _PWD _PAT _AUTH CREDENTIALS _DSN";
 const SHORTEST_SECRET: usize = 6;
 
 /// The `name = value` pairs of a dotenv, ini or netrc file. Where loaders disagree on a value, each reading is given.
 pub fn pairs(text: &str) -> Vec<(String, String)> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut pairs = Vec::new();
     let mut rest = text.as_str();
     while !rest.is_empty() {
@@ -94,6 +97,26 @@ pub fn secret_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let is_secret = looks_random(value)
         || !listed(DESCRIPTIVE, &last_word) && (is_sensitive(name) || value.len() >= 16 && !is_phrase && !is_path);
     if is_secret && could_be_secret(value) { vec![value] } else { Vec::new() }
+}
+
+/// The pieces of an environment variable's value that must not be shown.
+pub fn variable_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+    let upper = name.to_ascii_uppercase();
+    let is_named_secret =
+        SECRET_ENDINGS.split(' ').any(|ending| upper.ends_with(ending)) || upper.contains("SECRET_KEY");
+    match is_named_secret && !value.starts_with(['/', '~', '.']) {
+        true if value.contains(['\n', ':']) => secret_pieces(name, value),
+        true => Vec::from_iter(could_be_secret(value).then_some(value)),
+        false => Vec::from_iter(login_secret(value)),
+    }
+}
+
+/// The password or token before the `@` of a URL.
+pub fn login_secret(text: &str) -> Option<&str> {
+    let (login, _) = text.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
+    let secret = login.split_once(':').map(|(_, password)| password).filter(|_| !looks_random(login));
+    let token = || login.rsplit(':').find(|piece| looks_random(piece));
+    secret.or_else(token).filter(|secret| could_be_secret(secret))
 }
 
 fn is_sensitive(name: &str) -> bool {

@@ -100,7 +100,15 @@ impl Part {
 
     /// The arguments whose content it is known to destroy.
     pub fn destroyed_files(&self) -> Vec<&Word> {
-        if listed("rm unlink shred truncate", &self.likely_program()) { self.operands().collect() } else { Vec::new() }
+        let destroys = |part: &Part| listed("rm unlink shred truncate", &part.likely_program());
+        let has = |words: &str| self.args().iter().any(|arg| listed(words, &arg.text));
+        if self.likely_program() == "find" && (has("-delete") || self.inner.iter().any(destroys)) {
+            // A search of the whole project by name is how people clear `*.pyc` away.
+            let is_narrowed = |start: &Word| listed(". ./", &start.text) && has("-name -iname -path -regex -empty");
+            let starts = self.args().iter().take_while(|arg| !arg.is_option() && !listed("( !", &arg.text));
+            return starts.filter(|start| !is_narrowed(start)).collect();
+        }
+        if destroys(self) { self.operands().collect() } else { Vec::new() }
     }
 
     /// The arguments that may be files, each with whether the program is known to change it.

@@ -227,6 +227,8 @@ fn removing_what_undo_cannot_keep_asks() {
     let run = |command: &str| project.run(&policy, command);
     check("ask", &["rm -rf ml/data", "rm -rf ml", "rm ml/data/*", "cd ml && rm -r data", "rm -rf .", "rm a.db"], run);
     check("allow", &["rm -rf small dist", "rm ml/a.py", "rm link", "rm -f ml/data/none", "ls ml/data"], run);
+    check("ask", &["find ml/data -name '*.csv' -delete", "find . -delete", "find ml -type f -exec rm {} +"], run);
+    check("allow", &["find . -name '*.pyc' -delete", "find small -delete", "find ml/data -type f"], run);
     let asked = request(run("rm -rf ml"));
     assert_eq!(asked.reason, "`rm -rf ml` removes what is too large for undo to keep: ml/data.");
     policy.allow(&asked.rules);

@@ -88,3 +88,52 @@ fn a_changed_file_is_read_again_and_json_is_covered_throughout() {
     policy.redactor(&[]).redact_json(&mut value);
     assert_eq!(value, json!({"a": [1, {"[redacted TOKEN]": "is [redacted TOKEN]"}]}));
 }
+
+#[test]
+fn secrets_that_powershell_saved_as_utf16_are_known() {
+    let project = Project::new(&[]);
+    for (name, text) in [(".env", "TOKEN=s3cr3t-v4lue\r\n"), (".npmrc", "//registry.example/:_authToken=x\r\n")] {
+        let bytes: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        std::fs::write(project.path(name), bytes).unwrap();
+    }
+    let policy = project.policy(Mode::Auto, &[], &[]);
+    assert_eq!(policy.redactor(&[]).redact("s3cr3t-v4lue"), "[redacted TOKEN]");
+    assert!(policy.hides(&project.path(".npmrc")));
+}
+
+#[test]
+fn secret_variables_are_hidden_and_the_rest_of_the_environment_is_not() {
+    let secret = [
+        ("GITHUB_TOKEN", "ghp_dummy0dummy0dummy0", "[redacted GITHUB_TOKEN]"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy/Secret+Key0", "[redacted AWS_SECRET_ACCESS_KEY]"),
+        ("PGPASSWORD", "correct horse", "[redacted PGPASSWORD]"),
+        ("DATABASE_URL", "postgres://app:hunter22@db/app", "postgres://app:[redacted DATABASE_URL]@db/app"),
+    ];
+    let plain = [
+        ("PWD", "/home/me/app"),
+        ("SSH_AUTH_SOCK", "/tmp/ssh-Ab3dEf6hIj9kLm2n/agent.1"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/home/me/key.json"),
+        ("GITHUB_SHA", "0123456789abcdef0123456789abcdef01234567"),
+        ("GIT_AUTHOR_NAME", "Some Body"),
+        ("POSTGRES_PASSWORD", "postgres"),
+        ("CI_JOB_URL", "https://ci.example/0123456789abcdef0123/a@b"),
+    ];
+    let cases: Vec<_> = secret.into_iter().chain(plain.map(|(name, value)| (name, value, value))).collect();
+    let variables: Vec<_> = cases.iter().map(|(name, value, _)| (name.into(), value.into())).collect();
+    let project = Project::new(&[]);
+    let [auto, full] =
+        [Mode::Auto, Mode::Full].map(|mode| project.policy(mode, &[], &[]).with_variables(&variables).redactor(&[]));
+    for (_, value, shown) in cases {
+        assert_eq!([auto.redact(value), full.redact(value)], [shown, value]);
+    }
+}
+
+#[test]
+fn tokens_in_gits_configuration_are_hidden_and_its_other_values_are_not() {
+    let config = "[remote \"a\"]\n\turl = https://me:hunter22@git.example/me/app\n\
+        [remote \"b\"]\n\turl = https://dummy0dummy0dummy0:x-oauth-basic@git.example/app\n\
+        [http]\n\textraheader = AUTHORIZATION: basic ZHVtbXk6ZHVtbXk=\n[branch \"x\"]\n\tmerge = refs/heads/fix-1234-parser\n";
+    let hidden = ["hunter22", "dummy0dummy0dummy0", "ZHVtbXk6ZHVtbXk="].iter();
+    let expected = hidden.fold(config.to_owned(), |text, secret| text.replace(secret, "[redacted git credential]"));
+    assert_eq!(redacted(&[(".git/config", config)], config), expected);
+}

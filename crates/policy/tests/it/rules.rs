@@ -15,6 +15,10 @@ fn mistakes_in_rules_and_modes_are_explained() {
         ("Read(a[)", "unclosed"),
         ("git push", "Bash(command)"),
         ("", "tool's name"),
+        (".env", "Read(path)"),
+        ("Bash(rm *),Read(.env)", "several rules"),
+        ("Read(.env) Edit(.env)", "several rules"),
+        ("Bash(git push —force)", "plain `-`"),
     ];
     for (text, expected) in cases {
         let error = text.parse::<Rule>().unwrap_err().to_string();
@@ -67,11 +71,34 @@ fn path_patterns_are_anchored_as_in_gitignore() {
 }
 
 #[test]
+fn a_deny_rule_holds_however_its_path_is_typed() {
+    let project = Project::new(&[]);
+    let cases = [
+        (r"Read(vault\keys\**)", "vault/keys/a"),
+        (r"Read(.\vault\*.txt)", "vault/a.txt"),
+        (r"Read(./vault\a.txt)", "vault/a.txt"),
+        (r"Read(%USERPROFILE%\notes)", "~/notes/a"),
+        ("Read($HOME/notes/**)", "~/notes/a"),
+        ("Read(\"my vault/**\")", "my vault/a"),
+        ("Read(“a.txt”)", "a.txt"),
+        ("\u{feff}Read(a\u{200b}.txt)", "a.txt"),
+        ("Read(se\u{301}crets/**)", "s\u{e9}crets/a"),
+        ("Read(*\u{e9}.txt)", "cafe\u{301}.txt"),
+        ("Read(app/(auth)/(in)/**)", "app/(auth)/(in)/a"),
+        (r"Read(./a\*b)", "a*b"),
+    ];
+    for (rule, name) in cases {
+        let policy = project.policy(Mode::Auto, &[], &[rule]);
+        assert_eq!([name, "a/b"].map(|name| outcome(&project.read(&policy, name))), ["deny", "allow"], "{rule}");
+    }
+}
+
+#[test]
 fn tools_are_allowed_unless_denied_by_name() {
     let project = Project::new(&[]);
-    let policy = project.policy(Mode::Auto, &[], &["write_file", "mcp__db", "mcp__fs__*", "WebSearch"]);
+    let policy = project.policy(Mode::Auto, &[], &["write_file", "mcp__db", "mcp__fs__*", "WebSearch", "webfetch"]);
     let judge = |name: &str| policy.judge(&Access::Tool(name.to_owned()), false, &project);
-    check("deny", &["write_file", "mcp__db__query", "mcp__fs__read", "web_search"], judge);
+    check("deny", &["write_file", "mcp__db__query", "mcp__fs__read", "web_search", "read_url"], judge);
     check("allow", &["read_files", "mcp__db2__query"], judge);
 }
 
