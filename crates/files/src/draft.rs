@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::{Change, Error, ErrorKind, FilePatch, PatchAction, Project, Replacement, Result, edit};
+use crate::{Change, Error, ErrorKind, FilePatch, PatchAction, Project, Replacement, Result, edit, text};
 
 /// Edits held in memory, each building on those before. A failed edit leaves the draft as it was.
 #[derive(Debug, Clone, Default)]
@@ -75,7 +75,13 @@ impl Draft {
         path: &Path,
         step: impl FnOnce(Option<&[u8]>) -> Result<Option<Vec<u8>>>,
     ) -> Result<&Change> {
-        let run = |old: &Option<Vec<u8>>| step(old.as_deref()).map_err(|error| error.within(project.display(path)));
+        let run = |old: &Option<Vec<u8>>| {
+            let new = step(old.as_deref()).and_then(|new| match (old, &new) {
+                (Some(before), Some(after)) => text::check_not_mixed(before, after).map(|()| new),
+                _ => Ok(new),
+            });
+            new.map_err(|error| error.within(project.display(path)))
+        };
         let index = self.changes.iter().position(|change| change.path == path).unwrap_or(self.changes.len());
         if let Some(change) = self.changes.get_mut(index) {
             change.new = run(&change.new)?;

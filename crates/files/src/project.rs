@@ -1,7 +1,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use consort_common::paths::{self, MAX_LINKS, is_absent};
@@ -19,6 +19,7 @@ pub struct Project {
     root: PathBuf,
     /// Held from checking old bytes to writing new ones, so that parallel edits cannot overwrite each other.
     pub(crate) writing: Arc<Mutex<()>>,
+    drafting: Arc<Mutex<()>>,
     pub(crate) overlay: Option<Arc<Overlay>>,
 }
 
@@ -30,7 +31,12 @@ impl Project {
         if !root.is_dir() {
             return Err(Error::invalid(format!("`{name}` is not a folder.")));
         }
-        Ok(Self { root, writing: Arc::default(), overlay: None })
+        Ok(Self { root, writing: Arc::default(), drafting: Arc::default(), overlay: None })
+    }
+
+    /// Held from reading a file to writing it, so that the edits of parallel conversations build on each other.
+    pub fn turn_to_edit(&self) -> MutexGuard<'_, ()> {
+        consort_common::lock(&self.drafting)
     }
 
     /// The real path of the folder.

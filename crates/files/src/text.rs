@@ -67,6 +67,28 @@ impl Encoding {
     }
 }
 
+/// Refuses to write UTF-8 characters into a file of another encoding, where they would read as other characters.
+pub(crate) fn check_not_mixed(old: &[u8], new: &[u8]) -> Result<()> {
+    if old.is_utf8() {
+        return Ok(());
+    }
+    // How many characters beyond ASCII are UTF-8, and how many are not.
+    let census = |bytes: &[u8]| {
+        <[u8]>::utf8_chunks(&text_of(bytes).unwrap_or_default()).fold((0, 0), |(valid, stray), chunk| {
+            let wide = chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+            (valid + wide, stray + usize::from(!chunk.invalid().is_empty()))
+        })
+    };
+    let ((valid, stray), (valid_now, stray_now)) = (census(old), census(new));
+    if stray > valid && stray_now > 0 && valid_now > valid {
+        return Err(Error::invalid(
+            "The file is not UTF-8, so the new text's characters beyond ASCII would be garbled in it. Write them as \
+             escapes, or convert the file with iconv, edit it and convert it back.",
+        ));
+    }
+    Ok(())
+}
+
 pub(crate) fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{FEFF}').unwrap_or(text)
 }

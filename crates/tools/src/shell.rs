@@ -301,7 +301,9 @@ fn pin_failure(command: &str, output: &ToolOutput, context: &Call) -> Vec<(Strin
     let mut failing: Vec<&str> = known.filter(|known| *known != command).collect();
     let note = output.is_error.then(|| {
         failing.push(command);
-        let tail = &output.text[output.text.ceil_char_boundary(output.text.len().saturating_sub(FAILURE_BYTES))..];
+        // Before the cut, which could leave part of a secret.
+        let text = context.redactor().redact(&output.text);
+        let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(FAILURE_BYTES))..];
         format!("`{command}` failed when it was last run:\n{tail}")
     });
     let forgotten: Vec<_> =

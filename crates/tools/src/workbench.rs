@@ -31,8 +31,7 @@ pub struct Workbench {
     cargo: OnceLock<Option<CargoWorkspace>>,
     /// `None` in a worker's tree, whose changes are recorded when they reach the user's files.
     checkpoints: Option<Arc<Checkpoints>>,
-    /// Held from reading a file to writing it, so that parallel agents' edits build on each other. It tells
-    /// who last wrote each file.
+    /// Who last wrote each file.
     pub(crate) editing: Mutex<HashMap<PathBuf, AgentId>>,
 }
 
@@ -173,6 +172,12 @@ impl Workbench {
         }
     }
 
+    /// Whether listings and searches skip a path: the policy withholds it, or it is only the sandbox's placeholder.
+    pub(crate) fn hides(&self, path: &Path) -> bool {
+        let is_dotted = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        self.policy.hides(path) || is_dotted && consort_exec::is_placeholder(path)
+    }
+
     pub(crate) fn is_scratch(&self, path: &Path) -> bool {
         !path.starts_with(self.project.root()) && self.scratch.iter().any(|folder| path.starts_with(folder))
     }
@@ -209,7 +214,7 @@ impl Workbench {
     ) -> Result<T, ToolError> {
         let (bench, stop) = (self.clone(), context.stop().clone());
         let task = tokio::task::spawn_blocking(move || {
-            let (hidden, cancelled) = (&|path: &Path| bench.policy.hides(path), &|| stop.is_cancelled());
+            let (hidden, cancelled) = (&|path: &Path| bench.hides(path), &|| stop.is_cancelled());
             work(Scope { bench: &bench, project: &bench.project, hidden, cancelled })
         });
         task.await.map_err(|_| ToolError::Failed("The tool met an internal error.".to_owned()))

@@ -55,6 +55,37 @@ fn an_overwrite_is_refused_once_the_user_has_changed_the_file_since_it_was_read(
 }
 
 #[test]
+fn no_tool_writes_utf8_characters_into_a_file_of_another_encoding() {
+    let patch = "*** Begin Patch\n*** Update File: a.txt\n@@\n-old\n+thé\n*** End Patch";
+    let replies = [
+        read(&["a.txt"]),
+        Reply::tool("str_replace", replace("a.txt", "old", "thé")),
+        Reply::tool("apply_patch", json!({ "patch": patch })),
+        write("a.txt", "caf\u{fffd}\nthé\n"),
+        Reply::tool("str_replace", replace("a.txt", "old", "tea")),
+    ];
+    let world = World::with_replies(one_file(), replies);
+    world.repo.write("a.txt", b"caf\xe9\nold\n");
+
+    world.ask("Edit.");
+
+    world.results()[1..4].iter().for_each(|result| assert_has!(result, "The file is not UTF-8"));
+    assert_eq!(world.repo.read_bytes("a.txt"), b"caf\xe9\ntea\n");
+}
+
+#[test]
+fn listings_leave_out_the_placeholders_of_a_running_command() {
+    let job = Reply::tool("run_terminal_command", json!({ "command": "sleep 600", "process_type": "BACKGROUND" }));
+    let world = World::with_replies(one_file(), [job, Reply::tool("list_directory", json!({})), shell("ls -A")]);
+
+    world.ask("List.");
+
+    let results = world.results();
+    assert!(results[1].contains("a.txt") && !results[1].contains(".claude"), "{}", results[1]);
+    assert_has!(results[2], ".claude");
+}
+
+#[test]
 fn a_long_file_is_read_in_windows_and_one_past_the_limit_is_refused() {
     let window = Reply::tool("read_files", json!({ "paths": [{ "path": "long.txt", "offset": 2500, "limit": 2 }] }));
     let world = World::with_replies(one_file(), [read(&["long.txt"]), window, read(&["huge.txt"])]);

@@ -168,7 +168,9 @@ impl Agent {
             is_error,
             ..Message::default()
         });
-        let Effects { append, history, facts } = effects;
+        let Effects { append, history, mut facts } = effects;
+        // Notes are journaled too, and restated to the model after pruning.
+        facts.knowledge.values_mut().for_each(|note| redactor.redact_json(note));
         let append = append.map(|message| frame.store().put(message));
         let outcome = Outcome {
             result: result.id,

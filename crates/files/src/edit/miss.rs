@@ -35,6 +35,9 @@ pub(super) fn ambiguous(body: &[u8], matches: &[Match], advice: &str) -> Error {
 
 pub(super) fn not_found(matcher: &Matcher, edit: &Edit) -> Error {
     let mut message = String::from("The old text was not found.");
+    if matcher.body.contains(&b'\r') && !matcher.body.contains(&b'\n') {
+        message += " The file's lines end in CR alone, so replace text within one line.";
+    }
     let result = Edit { old: edit.new.iter().map(|(line, _)| *line).collect(), ..Edit::default() };
     let adds_text = result.old.iter().any(|line| line.trim().len() >= LEAST_TELLING_BYTES && !edit.old.contains(line));
     if adds_text && let Some(found) = matcher.find(&result, Level::Typography, 0, false).next() {

@@ -229,6 +229,7 @@ async fn commit(
     let caller = context.clone();
     let written = bench.blocking(context, move |scope| {
         let seen = |path: &Path| caller.knowledge(&seen_key(path)).and_then(Value::as_u64).map(Fingerprint);
+        let _turn = scope.project.turn_to_edit();
         let mut writers = lock(&scope.bench.editing);
         let mut draft = Draft::default();
         let several = paths.len() > 1;
@@ -312,7 +313,7 @@ fn describe(
 /// A model that copies a file as it was shown would write a marker over the secret that it stood for.
 fn check_secrets_survive(change: &Change, redactor: &Redactor) -> Result<(), String> {
     let [old, new] =
-        [&change.old, &change.new].map(|bytes| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()));
+        [&change.old, &change.new].map(|bytes| consort_common::decode::lossy(bytes.as_deref().unwrap_or_default()));
     let markers = |text: &str| text.matches("[redacted ").count();
     if markers(&new) > markers(&old) && redactor.redact(&old) != old {
         return Err(

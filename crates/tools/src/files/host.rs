@@ -1,6 +1,5 @@
 //! The few file operations that a step program has without a tool call.
 
-use consort_engine::lock;
 use consort_files::Draft;
 use consort_policy::Access;
 use consort_protocol::HostRequest;
@@ -35,21 +34,21 @@ impl Workbench {
                 bytes => String::from_utf8(bytes).map(Value::from).map_err(|_| format!("{typed} is not UTF-8 text.")),
             },
             HostRequest::List(typed) => {
-                let listing = project.list_directory(&allowed(&typed, Access::Read)?, &|path| self.policy.hides(path));
+                let listing = project.list_directory(&allowed(&typed, Access::Read)?, &|path| self.hides(path));
                 let listing = listing.map_err(|error| error.message)?;
                 let mut names = [listing.directories, listing.files].concat();
                 names.sort();
                 Ok(names.into())
             }
             HostRequest::Write(typed, text) => {
-                let (path, _editing) = (allowed(&typed, Access::Write)?, lock(&self.editing));
+                let (path, _editing) = (allowed(&typed, Access::Write)?, project.turn_to_edit());
                 let mut draft = Draft::default();
                 draft.rewrite(project, &path, &text).map_err(|error| error.message)?;
                 write(self, draft.changes()).map(|()| Value::Null)
             }
             HostRequest::Remove(mut typed) => {
                 permit(&Access::Write(self.locate(&mut typed)?))?;
-                let _editing = lock(&self.editing);
+                let _editing = project.turn_to_edit();
                 let (mut draft, action) = (Draft::default(), consort_files::PatchAction::Delete);
                 draft
                     .patch(project, &[consort_files::FilePatch { path: typed, action }])

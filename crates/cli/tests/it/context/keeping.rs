@@ -35,6 +35,23 @@ fn an_old_paste_too_long_to_keep_is_cut_and_short_requests_around_it_stay() {
 }
 
 #[test]
+fn a_failure_that_outlasts_pruning_takes_no_secret_to_the_model_or_the_journal() {
+    let world = scripted(|step, _| match step {
+        0 => shell("touch ran; echo s3cr3t-$((6 * 7))-v4lue; exit 1"),
+        ..14 => ramble(step),
+        _ => Reply::say("Done."),
+    });
+    world.repo.write(".env", "TOKEN=s3cr3t-42-v4lue\n");
+
+    world.run_cramped(&["Go."]).succeeded();
+
+    assert_holds(&world.last_request(), &["failed when it was last run:\n[redacted TOKEN]"]);
+    let sql = "SELECT count(*) FROM (SELECT body FROM records UNION ALL SELECT body FROM blobs) WHERE instr(body, ?)";
+    let stored: u32 = world.journal().query_row(sql, ["s3cr3t-42"], |row| row.get(0)).unwrap();
+    assert_eq!((stored, world.sent("s3cr3t-42")), (0, false));
+}
+
+#[test]
 fn instructions_todos_changes_failures_and_reviews_survive_a_summary() {
     let world = scripted(|step, request| match (agent_of(request), step) {
         ("code-reviewer", _) => Reply::say("Finding: the lock is never released."),
