@@ -2,7 +2,10 @@ use std::sync::Mutex;
 
 use tokio::sync::Notify;
 
-use crate::lock;
+use crate::{lock, store::Store};
+
+/// Holds what a turn had spent each time that it met its budget, in a run numbered as the turn is.
+const STREAM: &str = "#budget";
 
 /// The money of one turn. A call's worst cost is set aside before it is made, so parallel calls cannot overshoot.
 pub(crate) struct Budget {
@@ -58,6 +61,14 @@ impl Budget {
         }
     }
 
+    /// Takes up the account of an interrupted turn. Carrying on from a stop at the budget allows that much again.
+    pub async fn carry_on(&self, store: &Store, turn: u32) -> Result<(), consort_journal::Error> {
+        self.spend(store.log.cost_since(consort_protocol::AgentId::root().as_str(), turn).await?);
+        let stops = store.log.run(STREAM, Some(turn)).await?;
+        self.raise(stops.and_then(|run| run.records.last()?.parse().ok()).unwrap_or(0.0));
+        Ok(())
+    }
+
     pub fn spend(&self, cost: f64) {
         lock(&self.account).spent += cost;
     }
@@ -68,6 +79,13 @@ impl Budget {
 
     pub fn raise(&self, by: f64) {
         lock(&self.account).limit += by;
+    }
+}
+
+impl Exhausted {
+    /// Notes it for [`Budget::carry_on`].
+    pub fn remember(&self, store: &Store, turn: u32) {
+        store.log.append(STREAM, turn, self.spent.to_string());
     }
 }
 

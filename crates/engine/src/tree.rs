@@ -18,6 +18,8 @@ pub(crate) struct Tree {
     pub shared: Arc<Shared>,
     pub desk: Desk,
     pub budget: Budget,
+    /// The number of the root's run with which the turn began.
+    pub turn: AtomicU32,
     /// Held for a model request only, never while an agent waits, so that parents cannot starve their children.
     pub requests: Semaphore,
     /// Fires when the turn must stop at once.
@@ -59,6 +61,7 @@ impl Tree {
         Self {
             desk: Desk::new(events.clone()),
             budget: Budget::new(shared.limits.budget_usd),
+            turn: AtomicU32::new(0),
             requests: Semaphore::new(shared.limits.parallel.clamp(1, Semaphore::MAX_PERMITS)),
             interrupt: CancellationToken::new(),
             tape: OnceLock::new(),

@@ -47,7 +47,11 @@ impl Plan {
                 }
                 Work::New { prompt, earlier }
             }
-            (None, Some(run)) if run.opening.agent_type == definition.id => Work::Resume(run),
+            (None, Some(run)) if run.opening.agent_type == definition.id => {
+                let carried = tree.budget.carry_on(&shared.store, run.opening.turn).await;
+                carried.map_err(|error| StartError::Journal(error.to_string()))?;
+                Work::Resume(run)
+            }
             (None, Some(run)) => {
                 let (was, now) = (&run.opening.agent_type, &definition.id);
                 return Err(StartError::Invalid(format!(
@@ -177,6 +181,7 @@ async fn open(tree: &Arc<Tree>, plan: Plan) -> Result<Agent, String> {
         shared.home.policy.refresh();
     };
     let begin_turn = async |turn: u32, prompt: &str| {
+        tree.turn.store(turn, std::sync::atomic::Ordering::Relaxed);
         let title: String =
             prompt.split_whitespace().flat_map(|word| word.chars().chain([' '])).take(TITLE_CHARS).collect();
         let title = title.trim_end().to_owned() + if title.chars().count() == TITLE_CHARS { "…" } else { "" };

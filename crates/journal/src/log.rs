@@ -12,7 +12,7 @@ use crate::{
 
 /// The sole right to write one conversation.
 pub struct Log {
-    writer: Writer,
+    pub(crate) writer: Writer,
     pub(crate) key: i64,
     id: String,
     fault: Fault,

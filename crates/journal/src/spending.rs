@@ -52,6 +52,14 @@ impl Log {
         let key = self.key;
         self.write(move |connection| charge.insert(connection, key));
     }
+
+    /// The known cost in USD of the conversation's calls since one run of an agent began.
+    pub async fn cost_since(&self, agent: &str, run: u32) -> Result<f64, Error> {
+        let (key, agent) = (self.key, agent.to_owned());
+        let sql = "SELECT total(cost) FROM charges WHERE conversation = ?1
+                   AND at_ms > (SELECT min(at_ms) FROM records WHERE conversation = ?1 AND agent = ?2 AND run = ?3)";
+        self.writer.ask(move |connection| connection.query_row(sql, params![key, agent, run], |row| row.get(0))).await
+    }
 }
 
 impl Journal {

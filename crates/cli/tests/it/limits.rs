@@ -1,5 +1,7 @@
 //! Limits over a whole tree, and what it spends.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use consort_testkit::{Flavor, Reply, Request, Usage};
 use serde_json::{Value, json};
 
@@ -52,6 +54,49 @@ fn parallel_children_never_pass_the_budget_and_the_run_goes_on_later() {
 
     assert_eq!(world.run(&["-p", "-c", "--max-budget-usd", "20"]).succeeded().stdout, "Done.\n");
     assert_eq!((world.requests_of("worker").len(), world.results()[0].matches("Worked.").count()), (8, 8));
+}
+
+/// Takes `steps` steps that cost about 0.1 USD each, and fails once at `failing_step`.
+fn dear_steps(steps: usize, failing_step: usize) -> World {
+    let failed = AtomicBool::new(false);
+    World::new(one_file(), move |request| match request.step() {
+        step if step == failing_step && !failed.swap(true, Ordering::Relaxed) => Reply::raw(400, "no"),
+        step if step < steps => shell(&format!("echo {step}")).usage(Usage { output: 4000, ..request.usage() }),
+        _ => Reply::say("Done."),
+    })
+}
+
+fn all_spent(world: &World) -> f64 {
+    world.run(&["usage", "--json"]).succeeded().json()["total"]["cost"].as_f64().unwrap()
+}
+
+#[test]
+fn an_interrupted_turn_keeps_its_budget_and_what_it_has_spent() {
+    let world = dear_steps(60, 4);
+    world.run(&["-p", "--max-budget-usd", "1", "Go."]).exited(1);
+    assert!(all_spent(&world) > 0.3);
+
+    assert_has!(world.run(&["-p", "-c"]).exited(3).stderr, "budget of $1 ");
+    let spent = all_spent(&world);
+    assert!((0.7..=1.05).contains(&spent), "{spent}");
+
+    // Going on from a stop at the budget allows that much again.
+    world.run(&["-p", "-c"]).exited(3);
+    let more = all_spent(&world) - spent;
+    assert!((0.7..=1.05).contains(&more), "{more}");
+}
+
+#[test]
+fn each_turn_has_the_whole_budget_that_its_conversation_was_given() {
+    let world = World::new(one_file(), |request| shell("true").usage(Usage { output: 4000, ..request.usage() }));
+    world.run(&["-p", "--max-budget-usd", "1", "--max-steps", "4", "One."]).exited(3);
+    let first = all_spent(&world);
+
+    world.run(&["-p", "-c", "--max-steps", "1", "Two."]).exited(3);
+    world.run(&["-p", "-c"]).exited(3);
+
+    let second = all_spent(&world) - first;
+    assert!(first > 0.3 && (0.7..=1.05).contains(&second), "{first} {second}");
 }
 
 fn five_commands(request: &Request) -> Reply {

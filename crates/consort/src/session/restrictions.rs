@@ -23,6 +23,7 @@ pub(crate) struct Restrictions {
     trusted: bool,
     /// Taken up again only if it is stricter than the mode that would apply.
     permissions: Option<Mode>,
+    budget_usd: Option<f64>,
     deny: Vec<Rule>,
     check: Option<String>,
     teammates: Option<String>,
@@ -45,6 +46,7 @@ impl Restrictions {
                 .map(|provider| provider.base_variable.to_owned())
                 .filter(|name| is_set(client, name)),
             permissions: options.permissions.filter(|mode| *mode < Mode::Full),
+            budget_usd: options.limits.budget_usd,
             deny: options.deny.clone(),
             check: options.workers.check.clone(),
             teammates: options.workers.teammates.clone(),
@@ -52,8 +54,9 @@ impl Restrictions {
     }
 
     /// Without the check and the launcher, since a state that comes from elsewhere must not name a command to run.
+    /// Without the budget, which the embedding program gives each run.
     pub fn portable(self) -> Self {
-        Self { check: None, teammates: None, ..self }
+        Self { check: None, teammates: None, budget_usd: None, ..self }
     }
 
     /// `client`, with whatever it leaves open taken from here.
@@ -71,6 +74,8 @@ impl Restrictions {
             "The interrupted turn ran with the project trusted, and may rely on its agents and hooks. Pass --trust, or run `consort trust`.".to_owned(),
         ));
         }
+        let is_kept = |usd: &f64| unfinished || *usd < client.0.config.limits.resolve().budget_usd;
+        options.limits.budget_usd = options.limits.budget_usd.or(self.budget_usd.filter(is_kept));
         let is_reachable = |model: &String| {
             client.models().choose(Some(model), ModelRole::Lead).is_ok_and(|chosen| chosen.notice.is_none())
         };
@@ -87,7 +92,7 @@ impl Restrictions {
         );
         let same = (&options.model, options.permissions, &options.workers, options.deny.len())
             == (&given.model, given.permissions, &given.workers, given.deny.len());
-        if same { Ok(client.clone()) } else { client.with(|own| *own = options) }
+        if same && options.limits == given.limits { Ok(client.clone()) } else { client.with(|own| *own = options) }
     }
 }
 

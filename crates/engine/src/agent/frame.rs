@@ -116,10 +116,11 @@ impl Frame {
     }
 
     pub async fn ask_for_more_money(&self, exhausted: Exhausted) -> Result<(), Stop> {
+        exhausted.remember(self.store(), self.tree.turn.load(std::sync::atomic::Ordering::Relaxed));
         let (Exhausted { limit, spent }, budget) = (exhausted, &self.tree.budget);
-        let more = self.tree.shared.limits.budget_usd;
+        let (more, rounded) = (self.tree.shared.limits.budget_usd, (limit * 1e6).round() / 1e6);
         let reason = format!(
-            "This turn has spent ${spent:.4}, and another call could pass its budget of ${limit} (--max-budget-usd)."
+            "This turn has spent ${spent:.4}, and another call could pass its budget of ${rounded} (--max-budget-usd)."
         );
         self.ask_to_pass_limit(
             format!("Spend up to ${more} more"),
