@@ -31,7 +31,6 @@ async fn cargo_tests_a_crate_with_a_registry_dependency() {
 }
 
 #[tokio::test]
-#[ignore = "needs npm"]
 async fn npm_tests_a_package() {
     let files = [
         ("package.json", r#"{"scripts": {"test": "node --test"}, "dependencies": {"dep": "file:dep"}}"#),
