@@ -19,7 +19,7 @@ use crate::{
     chore::Chore,
     config::{Config, PermissionSettings},
     custom::{self, Catalog, Places},
-    keys, recording,
+    instructions, keys, recording,
     session::{HintRequest, IndexRequest},
     stored,
     surroundings::GitStateRequest,
@@ -134,6 +134,10 @@ impl Client {
         let (user_file, project_file) = (folders.config_file(), project.root().join(".consort/config.toml"));
         let (user, user_source) = read_config(user_file.clone(), true)?;
         let (mut declared, project_source) = read_config(project_file.clone(), project_file != user_file)?;
+        for (levels, folder) in instructions::chain(project.root()).into_iter().rev().enumerate().skip(1) {
+            let file = folder.join(".consort/config.toml");
+            declared.permissions.inherit(&read_config(file.clone(), file != user_file)?.0.permissions, levels);
+        }
         let deny = [&options.deny[..], &user.permissions.deny, &declared.permissions.deny].concat();
         let mut found = Places { root: project.root(), folders: &folders, env: &env }.search(deny);
         found.0.add_hooks(&user, &user_source);
@@ -220,6 +224,7 @@ impl Client {
 
     /// Starts a conversation.
     pub async fn session(&self) -> Result<Session, Error> {
+        self.0.catalog.check_guards()?;
         Session::open(self, Arc::new(self.journal()?.create(self.root()).await?), false).await
     }
 

@@ -56,7 +56,7 @@ pub(crate) struct ModelSettings {
     pub max_retries: Option<u32>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AgentSettings {
     pub model: Option<String>,
@@ -128,7 +128,9 @@ impl Config {
         let mut new = toml_edit::Value::from(value);
         item.as_value().iter().for_each(|old| *new.decor_mut() = old.decor().clone());
         *item = new.into();
-        Self::parse(&document.to_string(), path).map(|_| document.to_string())
+        let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let changed = document.to_string().replace("\r\n", "\n").replace('\n', ending);
+        Self::parse(&changed, path).map(|_| changed)
     }
 
     /// `self` with whatever `upper` sets. Rules add up.
@@ -141,7 +143,10 @@ impl Config {
             idle_timeout_seconds: models.idle_timeout_seconds.or(own.idle_timeout_seconds),
             max_retries: models.max_retries.or(own.max_retries),
         };
-        self.agents.extend(upper.agents);
+        for (id, upper) in upper.agents {
+            let own = self.agents.entry(id).or_default();
+            (own.model, own.budget_usd) = (upper.model.or(own.model.take()), upper.budget_usd.or(own.budget_usd));
+        }
         self.providers.extend(upper.providers);
         self.permissions.mode = upper.permissions.mode.or(self.permissions.mode);
         self.permissions.allow.extend(upper.permissions.allow);
@@ -181,6 +186,15 @@ impl Config {
             && self.permissions.allow.is_empty();
         let permissions = PermissionSettings { mode, allow: Vec::new(), ..self.permissions.clone() };
         (Self { permissions, limits: lower, ..Self::default() }, !all_kept)
+    }
+}
+
+impl PermissionSettings {
+    /// Takes the rules that tighten from the configuration of a folder so many levels above the project.
+    pub fn inherit(&mut self, above: &Self, levels: usize) {
+        for (own, rules) in [(&mut self.deny, &above.deny), (&mut self.ask, &above.ask)] {
+            own.extend(rules.iter().cloned().chain(rules.iter().filter_map(|rule| rule.for_subfolder(levels))));
+        }
     }
 }
 

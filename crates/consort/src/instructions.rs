@@ -6,8 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consort_conventions::{Reader, RuleFile, imports};
-use consort_files::{Hidden, Project, read_start, text_of};
+use consort_common::decode;
+use consort_conventions::{Problem, Reader, RuleFile, imports};
+use consort_files::{Hidden, Project, read_start};
 
 use crate::{Folders, Options};
 
@@ -21,20 +22,20 @@ const IN_A_FOLDER: [&[&str]; 4] =
     [&["agents.override.md", "agents.md"], &["claude.md"], &["knowledge.md"], &["claude.local.md"]];
 
 /// The text of every instruction file that applies to the project's root, the nearest last. Twins load once.
-pub(crate) fn load(project: &Project, folders: &Folders, options: &Options, hidden: Hidden) -> String {
+pub(crate) fn load(project: &Project, folders: &Folders, options: &Options, hidden: Hidden) -> (String, Vec<Problem>) {
     let mut collector = Collector::new(project, folders, hidden);
     of_user(folders).for_each(|path| collector.add(&path, true));
     options.user_knowledge_files.iter().for_each(|file| collector.add_given(file));
-    with_projects(collector, options)
+    (with_projects(&mut collector, options), collector.problems)
 }
 
 /// As [`load`], without the user's own files.
 pub(crate) fn of_project(project: &Project, folders: &Folders, options: &Options, hidden: Hidden) -> String {
-    with_projects(Collector { home: None, ..Collector::new(project, folders, hidden) }, options)
+    with_projects(&mut Collector { home: None, ..Collector::new(project, folders, hidden) }, options)
 }
 
-fn with_projects(mut collector: Collector, options: &Options) -> String {
-    let Collector { project, hidden, .. } = collector;
+fn with_projects(collector: &mut Collector, options: &Options) -> String {
+    let Collector { project, hidden, .. } = *collector;
     if let Some(given) = &options.knowledge_files {
         given.iter().for_each(|file| collector.add_given(file));
         return collector.take();
@@ -69,11 +70,14 @@ pub(crate) struct Collector<'a> {
     hidden: Hidden<'a>,
     contents: HashSet<String>,
     text: String,
+    /// Why files were left out, or may be garbled.
+    pub problems: Vec<Problem>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(project: &'a Project, folders: &'a Folders, hidden: Hidden<'a>) -> Self {
-        Self { project, home: folders.home.as_deref(), hidden, contents: HashSet::new(), text: String::new() }
+        let (contents, text, problems) = Default::default();
+        Self { project, home: folders.home.as_deref(), hidden, contents, text, problems }
     }
 
     /// The user's own files may lie anywhere.
@@ -96,13 +100,15 @@ impl<'a> Collector<'a> {
     }
 
     /// The files of `.claude/rules`, each with the folder at which its `paths` start.
-    pub fn rules(&self) -> Vec<(PathBuf, RuleFile)> {
-        let root = self.project.root();
-        let of_user = self.home.into_iter().flat_map(|home| Reader::new(home, &|_| true).rules());
-        let mut rules: Vec<_> = of_user.map(|rule| (root.to_owned(), rule)).collect();
-        for base in chain(root).into_iter().filter(|base| Some(*base) != self.home) {
-            let found = Reader::new(base, &|real| self.is_projects(real)).rules();
-            rules.extend(found.into_iter().map(|rule| (base.to_owned(), rule)));
+    pub fn rules(&mut self) -> Vec<(PathBuf, RuleFile)> {
+        let (root, home, mut rules) = (self.project.root(), self.home, Vec::new());
+        for base in home.into_iter().chain(chain(root).into_iter().filter(|base| Some(*base) != home)) {
+            let is_users = Some(base) == home;
+            let may_read = |real: &Path| is_users || self.is_projects(real);
+            let mut reader = Reader::new(base, &may_read);
+            rules.extend(reader.rules().into_iter().map(|rule| (if is_users { root } else { base }.to_owned(), rule)));
+            let problems = reader.problems;
+            self.problems.extend(problems);
         }
         rules
     }
@@ -111,23 +117,45 @@ impl<'a> Collector<'a> {
         is_content_of(chain(self.project.root())[0], real) && !(self.hidden)(real)
     }
 
-    fn follow(&mut self, path: &Path, is_users: bool, depth: usize) {
-        let may_read =
-            |real: &PathBuf| if is_users { depth == 0 || !(self.hidden)(real) } else { self.is_projects(real) };
-        let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()).filter(may_read) else { return };
-        let bytes = read_start(&real, FILE_BYTES as u64 + 1).unwrap_or_default();
-        let Some(text) = text_of(&bytes).map(|text| String::from_utf8_lossy(&text).replace("\r\n", "\n")) else {
-            return;
+    /// The start of a file, or `None` if there is no such file. Most words after an `@` name none.
+    fn read(&self, path: &Path, is_users: bool, depth: usize) -> Result<Option<Vec<u8>>, String> {
+        let real = match path.canonicalize() {
+            Ok(real) if real.is_file() => real,
+            Err(error) if depth == 0 && path.is_symlink() => return Err(format!("its link leads nowhere: {error}")),
+            _ => return Ok(None),
         };
-        let note = (bytes.len() > FILE_BYTES).then(|| "[The file goes on. Read it for the rest.]".to_owned());
+        if !(if is_users { depth == 0 || !(self.hidden)(&real) } else { self.is_projects(&real) }) {
+            return Err("it is secret, denied, or outside the repository".to_owned());
+        }
+        read_start(&real, FILE_BYTES as u64 + 1).map(Some).map_err(|error| error.to_string())
+    }
+
+    fn follow(&mut self, path: &Path, is_users: bool, depth: usize) {
+        let left_out = |cause| Problem::error(path, None, format!("these instructions are left out: {cause}"));
+        let bytes = match self.read(path, is_users, depth) {
+            Ok(Some(bytes)) => bytes,
+            Ok(None) => return,
+            Err(cause) => return self.problems.push(left_out(cause)),
+        };
+        let (text, is_cut) = (decode::lossy(&bytes).replace("\r\n", "\n"), bytes.len() > FILE_BYTES);
+        // The cut may fall inside a character.
+        let text = text.strip_suffix(char::REPLACEMENT_CHARACTER).filter(|_| is_cut).unwrap_or(&text);
+        match decode::strict(&bytes) {
+            Err(cause) if text.contains('\0') => return self.problems.push(left_out(cause)),
+            Err(cause) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                self.problems.push(Problem::warning(path, None, format!("some characters are garbled: {cause}")));
+            }
+            _ => {}
+        }
+        let note = is_cut.then(|| "[The file goes on. Read it for the rest.]".to_owned());
         if !self.push(path, text.trim(), note) || depth == IMPORT_DEPTH {
             return;
         }
-        for import in imports(&text) {
+        for import in imports(text).into_iter().map(|import| import.replace('\\', "/")) {
             let in_home = import.strip_prefix("~/").zip(self.home).map(|(rest, home)| home.join(rest));
             if self.text.len() < TOTAL_BYTES {
                 self.follow(
-                    &in_home.unwrap_or_else(|| path.parent().unwrap_or(path).join(import)),
+                    &in_home.unwrap_or_else(|| path.parent().unwrap_or(path).join(&import)),
                     is_users,
                     depth + 1,
                 );

@@ -62,6 +62,7 @@ impl Session {
         user_shell: Arc<user_shell::UserShell>,
     ) -> Result<Self, Error> {
         let (setup, bench) = (&client.0, Arc::new(bench));
+        setup.catalog.check_guards()?;
         let custom::Attached { mut tools, mut extensions, .. } =
             custom::attach(client, log.id(), &bench, log.agents() > 0);
         tools.extend(setup.tools.iter().cloned());
@@ -247,6 +248,7 @@ impl Setup {
         Ok(Arc::new(
             Policy::new(self.policy_settings(conversation)?)
                 .with_ask(self.config.permissions.ask.clone())
+                .with_variables(&self.child_env)
                 .trusting_unseen(self.options.trust),
         ))
     }

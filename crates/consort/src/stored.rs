@@ -18,7 +18,8 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Error> {
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T, Error> {
-    toml::from_str(text)
+    // The parser would keep each CR in a string of several lines, where it breaks a hook's command.
+    toml::from_str(&text.replace("\r\n", "\n"))
         .map_err(|error| Error::Invalid(format!("{}: {}", path.display(), error.to_string().trim_end())))
 }
 

@@ -174,9 +174,11 @@ impl Facts {
     fn placeholder(&self, name: &str) -> Option<String> {
         Some(match name {
             INSTRUCTIONS => {
-                instructions::load(&self.bench.project, self.client.folders(), self.client.options(), &|path| {
-                    self.hides(path)
-                })
+                let (client, hidden) = (&self.client, &|path: &std::path::Path| self.hides(path));
+                let (text, problems) =
+                    instructions::load(&self.bench.project, client.folders(), client.options(), hidden);
+                lock(&client.0.catalog.instruction_problems).extend(problems);
+                text
             }
             TREE => self.plain_tree(BRIEFING_TREE_TOKENS),
             SHORT_TREE => self.plain_tree(SHORT_TREE_TOKENS),

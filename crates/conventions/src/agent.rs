@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 use crate::{
     Hook, Problem, Reader, Source,
     front_matter::{self, Fields},
-    hooks, tool_names,
+    hooks,
+    spelling::{is_slip_for, same_word},
+    tool_names,
 };
 
 /// A later folder's agent beats an earlier one's.
@@ -88,6 +90,11 @@ impl Reader<'_> {
             ));
             return None;
         }
+        if let Some((word, cause)) = lost_restriction(fields) {
+            let message = format!("left out, as it could hold more than was meant: {cause}");
+            self.problems.push(Problem::error(&source.path, source.line_of(&word), message));
+            return None;
+        }
         let mut warn = |key: &str, message: String| {
             self.problems.push(Problem::warning(&source.path, source.line_of(key), message))
         };
@@ -117,8 +124,8 @@ impl Reader<'_> {
                 mcp_servers: own_servers(fields),
                 spawner_prompt: fields.text("description").unwrap_or_default(),
                 system_prompt,
-                read_only: fields.text("permissionmode").is_some_and(|mode| mode == "plan")
-                    || fields.text("sandboxmode").is_some_and(|mode| mode == "read-only"),
+                read_only: fields.text("permissionmode").is_some_and(|mode| same_word(&mode, "plan"))
+                    || fields.text("sandboxmode").is_some_and(|mode| same_word(&mode, "read-only")),
                 max_steps,
                 ..AgentDefinition::default()
             },
@@ -147,8 +154,9 @@ impl Agent {
                     .collect::<Vec<_>>(),
             )
         };
-        let listed =
-            names("tools").filter(|names| !names.iter().any(|name| name == "*" || name.eq_ignore_ascii_case("all")));
+        let listed = names("tools")
+            .or_else(|| names("allowedtools"))
+            .filter(|names| !names.iter().any(|name| name == "*" || name.eq_ignore_ascii_case("all")));
         self.takes_any_tool = listed.is_none();
         let definition = &mut self.definition;
         for entry in listed.unwrap_or_else(|| tool_names::USUAL.iter().map(|&name| name.to_owned()).collect()) {
@@ -178,10 +186,30 @@ impl Agent {
     }
 }
 
+/// A limit on the agent that a slip would lift: the word at fault, and the cause.
+fn lost_restriction(fields: &Fields) -> Option<(String, String)> {
+    let misspelt = |word: &str, known: &[&str]| {
+        let meant = known.iter().find(|known| is_slip_for(word, known))?;
+        Some((word.to_owned(), format!("`{word}` is unknown; did you mean `{meant}`?")))
+    };
+    let keys = ["tools", "allowedTools", "disallowedTools", "permissionMode", "sandbox_mode"];
+    let barred = fields.list("disallowedtools").unwrap_or_default();
+    let unreadable = [
+        ("disallowedTools", fields.get("disallowedtools").is_some_and(Value::is_object)),
+        ("permission", fields.get("permission").and_then(Value::as_str).is_some_and(|text| text.contains("deny"))),
+        ("permissions", fields.get("permissions").and_then(Value::as_str).is_some_and(|text| text.contains("deny"))),
+    ];
+    let unreadable = unreadable.into_iter().find(|(_, is_so)| *is_so);
+    (fields.0.keys().find_map(|key| misspelt(key, &keys)))
+        .or_else(|| barred.iter().find_map(|name| misspelt(name, &["Bash", "Edit", "Write", "Read", "WebFetch"])))
+        .or_else(|| misspelt(&fields.text("permissionmode")?, &["plan"]))
+        .or_else(|| unreadable.map(|(key, _)| (key.to_owned(), format!("`{key}` does not have the expected shape"))))
+}
+
 /// opencode's `tools: {bash: false}`, `permission: {edit: deny}` and `permissions: [{action, resource, effect}]`.
 fn switched_off(fields: &Fields) -> Vec<String> {
     let entries = |key| fields.get(key).and_then(Value::as_object).into_iter().flatten();
-    let tools = entries("tools").filter(|(_, on)| **on == false).map(|(name, _)| name.as_str());
+    let tools = entries("tools").filter(|(_, on)| front_matter::flag(on) == Some(false)).map(|(name, _)| name.as_str());
     let denied = entries("permission").filter(|(_, effect)| **effect == "deny" || effect["*"] == "deny");
     let rules = fields.get("permissions").and_then(Value::as_array).into_iter().flatten();
     let ruled_out = rules.filter(|rule| rule["effect"] == "deny").filter_map(|rule| rule["action"].as_str());

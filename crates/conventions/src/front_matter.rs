@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Problem, Source};
+use crate::{Problem, Source, spelling::same_word};
+
+/// How far down front matter is looked for that should have come first, as below a title or a comment.
+const STRAY_LINES: usize = 5;
 
 /// Fields as people write them: a key in any of its spellings, and an empty value as good as none.
 #[derive(Default)]
@@ -15,6 +18,12 @@ pub(crate) fn split(source: &Source) -> Result<(Option<Fields>, &str), Problem> 
     let Some((_, rest)) = text.split_once('\n').filter(|(first, _)| is_fence(first)) else {
         if text.starts_with("---\r") {
             return Err(Problem::error(&source.path, Some(1), "its lines end in CR alone; save it with LF or CRLF"));
+        }
+        let lines: Vec<_> = text.lines().take(STRAY_LINES + 1).take_while(|line| !line.starts_with("```")).collect();
+        let is_dashes = |line: &str| !line.trim().is_empty() && line.trim().chars().all(|c| "-–—".contains(c));
+        let is_field = |line: &str| ["name:", "description:"].iter().any(|key| line.starts_with(key));
+        if lines.windows(2).any(|pair| is_dashes(pair[0]) && is_field(pair[1])) {
+            return Err(Problem::error(&source.path, Some(1), "front matter must come first, between two lines `---`"));
         }
         return Ok((None, text.trim_end()));
     };
@@ -57,12 +66,8 @@ fn parse(yaml: &str) -> Fields {
 }
 
 impl Fields {
-    /// `key` is lower case, without `-` and `_`.
     pub fn get(&self, key: &str) -> Option<&Value> {
-        let spells = |name: &str| {
-            name.bytes().filter(|byte| !b"-_".contains(byte)).map(|byte| byte.to_ascii_lowercase()).eq(key.bytes())
-        };
-        let value = self.0.iter().find(|(name, _)| spells(name))?.1;
+        let value = self.0.iter().find(|(name, _)| same_word(name, key))?.1;
         (!value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty())).then_some(value)
     }
 
@@ -71,14 +76,14 @@ impl Fields {
     }
 
     pub fn flag(&self, key: &str) -> Option<bool> {
-        self.text(key)?.to_ascii_lowercase().parse().ok()
+        flag(self.get(key)?)
     }
 
     /// A YAML list, or text with commas between its items. Commas inside brackets divide nothing.
     pub fn list(&self, key: &str) -> Option<Vec<String>> {
         Some(match self.get(key)? {
             Value::Array(items) => items.iter().filter(|item| !item.is_null()).map(text).collect(),
-            other => items(&text(other), |c| c == ',' || c == '\n'),
+            other => items(&text(other), |c| matches!(c, ',' | ';' | '\n')),
         })
     }
 }
@@ -94,8 +99,16 @@ pub(crate) fn items(text: &str, is_divider: impl Fn(char) -> bool) -> Vec<String
         depth == 0 && is_divider(c)
     };
     let text = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
-    let bare = text.split(divides).map(|item| item.trim().trim_matches(['"', '\'']));
+    let bare = text.split(divides).map(|item| item.trim().trim_matches(['"', '\'', '“', '”', '‘', '’']));
     bare.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+pub(crate) fn flag(value: &Value) -> Option<bool> {
+    match text(value).to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
 }
 
 fn text(value: &Value) -> String {

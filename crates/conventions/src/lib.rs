@@ -15,6 +15,7 @@ mod programs;
 mod reader;
 mod rules;
 mod settings;
+mod spelling;
 mod template;
 mod tool_names;
 

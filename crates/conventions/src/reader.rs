@@ -11,6 +11,7 @@ use serde::Serialize;
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 8;
+const BROKEN_LINK: &str = "its link leads nowhere";
 
 /// A file as it was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,6 +33,9 @@ pub struct Problem {
     pub severity: Severity,
     /// The cause, and a hint where there is one.
     pub message: String,
+    /// The file may forbid something that is not in force, so no agent should run.
+    #[serde(skip)]
+    pub stops_agents: bool,
 }
 
 /// What a [`Problem`] costs.
@@ -47,7 +51,7 @@ pub enum Severity {
 impl Problem {
     /// A problem of [`Severity::Error`].
     pub fn error(path: &Path, line: Option<usize>, message: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), line, severity: Severity::Error, message: message.into() }
+        Self { path: path.to_owned(), line, severity: Severity::Error, message: message.into(), stops_agents: false }
     }
 
     /// A problem of [`Severity::Warning`].
@@ -81,16 +85,16 @@ impl Source {
 /// The text of a regular file of at most 1 MiB, or `None` if there is no such path. An error is the bare cause.
 pub fn read_text(path: &Path) -> Result<Option<String>, String> {
     match path.metadata() {
+        Err(error) if path.is_symlink() => Err(format!("{BROKEN_LINK}: {error}")),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(error.to_string()),
         Ok(found) if !found.is_file() && is_placeholder(path) => Ok(None),
         Ok(found) if !found.is_file() => Err("it is not a regular file".to_owned()),
         Ok(found) if found.len() > MAX_BYTES => Err("it is over the limit of 1 MiB".to_owned()),
-        Ok(_) => match fs::read_to_string(path) {
-            Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(error.to_string()),
-            Ok(text) if !text.contains('\0') => Ok(Some(text)),
-            _ => Err("it is not UTF-8; save it as UTF-8".to_owned()),
-        },
+        Ok(_) => {
+            let bytes = fs::read(path).map_err(|error| error.to_string())?;
+            consort_common::decode::strict(&bytes).map(|text| Some(text.into_owned()))
+        }
     }
 }
 
@@ -112,7 +116,8 @@ impl<'a> Reader<'a> {
     pub fn file(&mut self, relative: impl AsRef<Path>) -> Option<Source> {
         let path = self.base.join(relative);
         // Most of the files that are asked for do not exist, and this is the cheaper way to learn so.
-        let real = path.exists().then(|| path.canonicalize().ok())??;
+        path.symlink_metadata().ok()?;
+        let real = self.resolve(&path)?;
         self.read(path, &real)
     }
 
@@ -125,6 +130,11 @@ impl<'a> Reader<'a> {
             for entry in self.entries(&folder) {
                 if !entry.is_folder && wanted(&entry.path) {
                     sources.extend(self.read(entry.path, &entry.real));
+                } else if !entry.is_folder
+                    && entry.path.extension() == Some("txt".as_ref())
+                    && wanted(&entry.path.with_extension(""))
+                {
+                    self.problems.push(Problem::error(&entry.path, None, "not read; take `.txt` off its name"));
                 } else if entry.is_folder
                     && deep
                     && depth < MAX_DEPTH
@@ -146,6 +156,21 @@ impl<'a> Reader<'a> {
         folders
     }
 
+    /// The file in a folder that has this name in any case.
+    pub(crate) fn file_in(&mut self, folder: &Path, name: &str) -> Option<Source> {
+        if self.base.join(folder).join(name).exists() {
+            return self.file(folder.join(name));
+        }
+        let entries = self.entries(&self.base.join(folder));
+        let named = |name: &str| {
+            entries.iter().find(|entry| entry.path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+        };
+        if let Some(entry) = named(&format!("{name}.txt")) {
+            self.problems.push(Problem::error(&entry.path, None, "not read; take `.txt` off its name"));
+        }
+        named(name).and_then(|entry| self.read(entry.path.clone(), &entry.real))
+    }
+
     pub(crate) fn base(&self) -> &Path {
         self.base
     }
@@ -163,10 +188,15 @@ impl<'a> Reader<'a> {
         let visible = listing.flatten().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
         let resolve = |entry: fs::DirEntry| {
             let (path, kind) = (entry.path(), entry.file_type().ok()?);
-            let real = if kind.is_symlink() { path.canonicalize().ok()? } else { real_folder.join(entry.file_name()) };
+            let real = if kind.is_symlink() { self.resolve(&path)? } else { real_folder.join(entry.file_name()) };
             Some(Entry { is_folder: kind.is_dir() || kind.is_symlink() && real.is_dir(), path, real })
         };
         visible.filter_map(resolve).collect()
+    }
+
+    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+        let broken = |error| Problem::error(path, None, format!("cannot read it: {BROKEN_LINK}: {error}"));
+        path.canonicalize().map_err(|error| self.problems.push(broken(error))).ok()
     }
 
     fn enters(&mut self, folder: &Entry) -> bool {
@@ -186,7 +216,7 @@ impl<'a> Reader<'a> {
         let text = self.permits(&path, real).then(|| read_text(real))?;
         let text =
             text.map_err(|cause| self.problems.push(Problem::error(&path, None, format!("cannot read it: {cause}"))));
-        Some(Source { text: text.ok()??.trim_start_matches('\u{feff}').replace("\r\n", "\n"), path })
+        Some(Source { text: text.ok()??.replace("\r\n", "\n"), path })
     }
 }
 

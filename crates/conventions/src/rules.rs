@@ -38,6 +38,7 @@ impl Reader<'_> {
             };
             let mut paths = Vec::new();
             for pattern in fields.unwrap_or_default().list("paths").unwrap_or_default() {
+                let pattern = if pattern.contains('/') { pattern } else { pattern.replace('\\', "/") };
                 let anchored = pattern.trim_start_matches("./").trim_start_matches('/');
                 let whole = if anchored.ends_with('/') { format!("{anchored}**") } else { anchored.to_owned() };
                 match GlobBuilder::new(&whole).literal_separator(pattern.contains('/')).build() {

@@ -50,7 +50,7 @@ impl Reader<'_> {
     pub fn skills_in(&mut self, folder: &str) -> Vec<Template> {
         let mut skills = Vec::new();
         for folder in self.folders(folder) {
-            let source = self.file(folder.join("SKILL.md")).or_else(|| self.file(folder.join("skill.md")));
+            let source = self.file_in(&folder, "SKILL.md");
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             skills.extend(source.and_then(|source| self.template(&source, name.into_owned())));
         }

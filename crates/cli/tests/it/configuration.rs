@@ -66,7 +66,7 @@ fn a_bad_configuration_is_refused_with_its_file_and_cause() {
         (b"[permissions]\nmode = 'yolo'", "read-only"),
         (b"[permissions]\ndeny = ['Bash(rm']", "Bash(rm"),
         (b"[providers.antropic]\nbase_url = ''", "Did you mean `anthropic`?"),
-        (b"\xff\xfe[\0", "UTF-8"),
+        (b"[limits]\n# caf\xe9", "line 2 is not UTF-8"),
     ];
     for (text, cause) in cases {
         world.configure(text);

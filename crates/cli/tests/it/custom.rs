@@ -5,6 +5,7 @@ mod examples;
 mod hooks;
 mod mcp;
 mod prompts;
+mod saved;
 mod scripts;
 mod trust;
 

@@ -17,6 +17,7 @@ use super::{
     found::{ScriptFiles, programs_of_server},
 };
 use crate::{
+    Error,
     config::PermissionSettings,
     trust::{Declarations, Fingerprints, Trusted},
 };
@@ -70,6 +71,8 @@ pub(crate) struct Catalog {
     pub(super) held: Held,
     /// The hub that was last used, while its conversation is open.
     pub(super) hub: Mutex<Weak<Hub>>,
+    /// What was wrong with instruction files, which are read at each turn, until the user is told.
+    pub instruction_problems: Mutex<Vec<Problem>>,
     /// The rules of Claude Code's settings.
     pub permissions: PermissionSettings,
     pub declarations: Declarations,
@@ -230,6 +233,12 @@ impl Catalog {
     /// All that `consort trust` covers: the declarations, and what the scripts among them import.
     pub fn to_trust(&self, root: &Path) -> (&Declarations, Declarations) {
         (&self.declarations, self.imported.clone().unwrap_or_else(|| imported_by(&self.held.scripts.load(), root)))
+    }
+
+    /// No agent runs while a file that may forbid something cannot be understood.
+    pub fn check_guards(&self) -> Result<(), Error> {
+        let broken = self.problems.iter().find(|problem| problem.stops_agents);
+        broken.map_or(Ok(()), |problem| Err(Error::Invalid(format!("{problem} No agent runs until that is mended."))))
     }
 
     /// What the user should hear at every start. `held_back` are the files that wait for trust.

@@ -65,7 +65,12 @@ impl Places<'_> {
         let (mut user, mut project) = (Found::default(), Found::default());
 
         home.iter().for_each(|home| user.read_settings(home));
-        chain.iter().for_each(|folder| project.read_settings(folder));
+        for folder in &chain {
+            let known = project.settings.len();
+            project.read_settings(folder);
+            let levels = self.root.iter().count() - folder.iter().count();
+            project.settings[known..].iter_mut().for_each(|settings| settings.hand_down(levels));
+        }
         user.read_servers(&self.folders.config, &["mcp.json"]);
         deny.extend(user.settings.iter().chain(&project.settings).flat_map(|settings| settings.deny.clone()));
         let policy = Arc::new(self.policy(deny));

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    path::Path,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
@@ -45,6 +46,8 @@ struct Occasion<'a> {
     agent: Option<&'a str>,
     /// What a matcher is tried on. With none, every hook runs.
     subjects: Vec<&'a str>,
+    /// The call, with the folder that its agent works in and consort's name for the tool.
+    call: Option<(&'a Call, &'a Path, &'a str)>,
     fields: Value,
 }
 
@@ -78,12 +81,13 @@ impl Hooks {
     }
 
     fn due(&self, occasion: &Occasion<'_>) -> Vec<&(Owner, Hook)> {
-        let mut commands = HashSet::new();
+        let (mut commands, home) = (HashSet::new(), self.0.client.folders().home.as_deref());
         let applies = |(_, hook): &&(Owner, Hook)| {
             let is_own_end = hook.agent.is_some() && (hook.event, occasion.event) == (Event::Stop, Event::SubagentStop);
             (hook.event == occasion.event || is_own_end)
                 && hook.agent.as_deref().is_none_or(|id| Some(id) == occasion.agent)
                 && (occasion.subjects.is_empty() || occasion.subjects.iter().any(|subject| hook.matches(subject)))
+                && occasion.call.is_none_or(|(call, root, tool)| hook.concerns(call, tool, root, home))
         };
         self.0
             .client
@@ -152,7 +156,7 @@ impl Hooks {
 
     /// For events whose hooks cannot stop anything: their objections go to the user.
     async fn announce(&self, event: Event, subject: &str, fields: Value) -> Vec<String> {
-        let responses = self.fire(Occasion { event, agent: None, subjects: vec![subject], fields }).await;
+        let responses = self.fire(Occasion { event, agent: None, subjects: vec![subject], call: None, fields }).await;
         let objections = responses.iter().filter_map(|(_, response)| response.block.as_ref());
         lock(&self.0.notices).extend(objections.map(|reason| format!("A {} hook says: {reason}", event.name())));
         responses.into_iter().filter_map(|(_, response)| response.context).collect()
@@ -180,7 +184,8 @@ fn of_call<'a>(event: Event, tool: &'a str, call: &'a Call, context: &'a Context
     if !context.agent_id().is_root() {
         (fields["agent_id"], fields["agent_type"]) = (context.agent_id().as_str().into(), agent.into());
     }
-    Occasion { event, agent: Some(agent), subjects: [call.names(), vec![tool]].concat(), fields }
+    let subjects = [call.names(), vec![tool]].concat();
+    Occasion { event, agent: Some(agent), subjects, call: Some((call, root_of(context), tool)), fields }
 }
 
 async fn confirm(call: &Call, reason: &str, context: &Context) -> Result<(), ToolError> {
@@ -213,7 +218,8 @@ impl Extension for Hooks {
             context = self.announce(Event::SessionStart, source, json!({ "source": source })).await;
         }
         let fields = json!({ "prompt": prompt.text });
-        let occasion = Occasion { event: Event::UserPromptSubmit, agent: None, subjects: Vec::new(), fields };
+        let occasion =
+            Occasion { event: Event::UserPromptSubmit, agent: None, subjects: Vec::new(), call: None, fields };
         for (_, response) in self.fire(occasion).await {
             if let Some(reason) = response.halt.or(response.block) {
                 return Err(format!("A UserPromptSubmit hook refused the prompt: {reason}"));
@@ -272,7 +278,8 @@ impl Extension for Hooks {
             (event, subjects) = (Event::SubagentStop, vec![stopping.agent_type]);
             (fields["agent_id"], fields["agent_type"]) = (stopping.agent.as_str().into(), stopping.agent_type.into());
         }
-        let responses = self.fire(Occasion { event, agent: Some(stopping.agent_type), subjects, fields }).await;
+        let responses =
+            self.fire(Occasion { event, agent: Some(stopping.agent_type), subjects, call: None, fields }).await;
         let halted = responses.iter().any(|(_, response)| response.halt.is_some());
         let reasons: Vec<_> = responses.into_iter().filter_map(|(_, response)| response.block).collect();
         if halted || reasons.is_empty() {

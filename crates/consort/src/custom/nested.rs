@@ -78,6 +78,7 @@ impl Extension for NestedInstructions {
                     tell(&rule.path, collector.take());
                 }
             }
+            lock(&self.client.0.catalog.instruction_problems).append(&mut collector.problems);
         }
     }
 }

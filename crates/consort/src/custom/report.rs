@@ -3,7 +3,10 @@
 use std::{
     collections::HashSet,
     path::PathBuf,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use async_trait::async_trait;
@@ -178,17 +181,35 @@ fn doubts(definition: &AgentDefinition, tools: &[String], roster: &Roster) -> Ve
         .collect()
 }
 
-/// Tells the user what is doubtful about an agent when it first runs, and the lead which agents the user asks for.
+/// Tells the user what is doubtful about rules, instruction files and an agent that first runs. Tells the lead which
+/// agents the user asks for.
 pub(super) struct Advice {
     client: Client,
     bench: Arc<Workbench>,
     tools: OnceLock<Vec<String>>,
     checked: Mutex<HashSet<String>>,
+    told: Mutex<HashSet<String>>,
+    calls_for_notices: AtomicUsize,
 }
 
 impl Advice {
     pub fn new(client: &Client, bench: &Arc<Workbench>) -> Self {
-        Self { client: client.clone(), bench: bench.clone(), tools: OnceLock::new(), checked: Mutex::default() }
+        let (tools, checked, told, calls_for_notices) = Default::default();
+        Self { client: client.clone(), bench: bench.clone(), tools, checked, told, calls_for_notices }
+    }
+
+    /// A bare word is taken for a tool's name, so `deny = ["curl"]` would otherwise do nothing, unnoticed.
+    fn idle_rules(&self) -> Vec<String> {
+        let permissions = &self.client.0.config.permissions;
+        let tools = || self.tools.get_or_init(|| tool_names(&self.client, &self.bench));
+        let idle = permissions.deny.iter().chain(&permissions.ask).filter_map(|rule| {
+            let name = rule.own_tool_name().filter(|name| !name.starts_with("mcp__"))?;
+            let hint = || did_you_mean(name, tools().iter().map(String::as_str));
+            let advice = "Commands are `Bash(name *)`, files `Read(path)`, and MCP tools `mcp__server__tool`.";
+            let is_idle = !tools().iter().any(|tool| rule.names_tool(tool));
+            is_idle.then(|| format!("The rule `{rule}` stops nothing, as no tool has that name.{} {advice}", hint()))
+        });
+        idle.collect()
     }
 }
 
@@ -203,6 +224,18 @@ impl Extension for Advice {
         let doubts = doubts(&own.spec.definition, tools, &setup.roster).into_iter();
         let notices = doubts.map(|(_, message)| format!("{}: {message}", setup.project.display(&own.path)));
         Offer { notices: notices.collect(), ..Offer::default() }
+    }
+
+    fn take_notices(&self) -> Vec<String> {
+        let problems = std::mem::take(&mut *lock(&self.client.0.catalog.instruction_problems));
+        let shown = |problem: Problem| Problem { path: self.client.0.project.display(&problem.path).into(), ..problem };
+        let mut notices: Vec<_> = problems.into_iter().map(|problem| shown(problem).to_string()).collect();
+        // The first call comes before the first request, which must not wait for tools to be made.
+        if self.calls_for_notices.fetch_add(1, Ordering::Relaxed) == 1 {
+            notices.extend(self.idle_rules());
+        }
+        notices.retain(|notice| lock(&self.told).insert(notice.clone()));
+        notices
     }
 
     async fn before_prompt(&self, prompt: &Prompt) -> Result<Option<String>, String> {

@@ -90,7 +90,7 @@ impl Launcher<'_> {
         };
         let mut stdout = Vec::new();
         answer.take(MAX_ANSWER_BYTES).read_to_end(&mut stdout)?;
-        Ok((outcome.status, String::from_utf8_lossy(&stdout).into_owned(), outcome.stderr))
+        Ok((outcome.status, consort_common::decode::lossy(&stdout).into_owned(), outcome.stderr))
     }
 }
 
@@ -101,7 +101,10 @@ impl Response {
         };
         let Ok(answer @ Value::Object(_)) = serde_json::from_str(stdout) else {
             let is_context = matches!(event, Event::SessionStart | Event::UserPromptSubmit);
-            return Self { context: text(stdout).filter(|_| is_context), ..Self::default() };
+            let notice = (!is_context
+                && ["\"permissionDecision\"", "\"decision\""].iter().any(|key| stdout.contains(key)))
+            .then(|| format!("A {} hook decided nothing, as its output is not one JSON object.", event.name()));
+            return Self { context: text(stdout).filter(|_| is_context), notice, ..Self::default() };
         };
         let field = |value: &Value| value.as_str().and_then(text);
         let specific = &answer["hookSpecificOutput"];
@@ -109,7 +112,9 @@ impl Response {
             let given = [&specific["permissionDecisionReason"], &answer["reason"], &answer["stopReason"]];
             given.into_iter().find_map(field).unwrap_or_else(|| "It gave no reason.".to_owned())
         };
-        let decided = |word: &str| specific["permissionDecision"] == word || answer["decision"] == word;
+        let decisions = [&specific["permissionDecision"], &answer["permissionDecision"], &answer["decision"]];
+        let decided =
+            |word: &str| decisions.iter().filter_map(|it| it.as_str()).any(|it| it.eq_ignore_ascii_case(word));
         Self {
             block: (decided("deny") || decided("block")).then(reason),
             ask: decided("ask").then(reason),

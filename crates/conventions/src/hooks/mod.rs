@@ -3,15 +3,19 @@
 mod call;
 mod launch;
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 pub use call::Call;
+use consort_policy::{Access, Rule};
 use consort_protocol::did_you_mean;
 pub use launch::{Launcher, Response};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{Problem, Source};
+use crate::{
+    Problem, Source,
+    spelling::{is_slip_for, same_word},
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -57,6 +61,8 @@ pub struct Hook {
     /// Nothing waits for it, so it decides nothing.
     pub detached: bool,
     matcher: Matcher,
+    /// Its `if`.
+    condition: Option<Rule>,
     timeout: Duration,
 }
 
@@ -77,6 +83,21 @@ impl Hook {
         }
     }
 
+    /// Whether its `if` may hold for a call of consort's `tool` by an agent that works in `root`.
+    pub fn concerns(&self, call: &Call, tool: &str, root: &Path, home: Option<&Path>) -> bool {
+        let Some(condition) = &self.condition else { return true };
+        let access = match (call.tool_name.as_str(), call.path(), call.tool_input["command"].as_str()) {
+            ("Bash", _, Some(command)) => {
+                Access::Command { command: command.to_owned(), cwd: root.to_owned(), unsandboxed: false }
+            }
+            ("Edit" | "Write", Some(path), _) => Access::Write(path.to_owned()),
+            (_, Some(path), _) => Access::Read(path.to_owned()),
+            _ => Access::Tool(tool.to_owned()),
+        };
+        [tool, &call.tool_name].iter().any(|name| condition.names_tool(name))
+            || condition.may_match(&access, root, home)
+    }
+
     /// consort's own tools and those of MCP servers cannot be listed here, but have `_` in their names.
     fn misses_every_tool(&self, matcher: &str) -> bool {
         matches!(self.event, Event::PreToolUse | Event::PostToolUse)
@@ -93,8 +114,8 @@ impl Hook {
         let matcher = match group["matcher"].as_str().map(str::trim) {
             None if !group["matcher"].is_null() => return Err("its `matcher` is not a string".to_owned()),
             None | Some("" | "*") => Matcher::Any,
-            Some(names) if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
-                Matcher::Names(names.split(['|', ',']).map(|name| name.trim().to_owned()).collect())
+            Some(names) if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|,; ".contains(c)) => {
+                Matcher::Names(names.split(['|', ',', ';', ' ']).map(|name| name.trim().to_owned()).collect())
             }
             Some(pattern) => Matcher::Pattern(Regex::new(pattern).map_err(|error| format!("its `matcher`: {error}"))?),
         };
@@ -107,6 +128,7 @@ impl Hook {
             agent: None,
             detached: handler["async"] == true,
             matcher,
+            condition: handler["if"].as_str().and_then(|rule| rule.parse().ok()),
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
         })
     }
@@ -119,26 +141,32 @@ pub fn parse(hooks: &Value, source: &Source, problems: &mut Vec<Problem>) -> Vec
     }
     let mut found = Vec::new();
     for (name, groups) in hooks.as_object().into_iter().flatten() {
-        let warn = |message| Problem::warning(&source.path, source.line_of(name), message);
-        let Some(&(_, event)) = EVENTS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
+        // What only another agent has is worth no word at every start, but a slip is.
+        let doubt = |is_slip: bool, message: String| {
+            (if is_slip { Problem::error } else { Problem::warning })(&source.path, source.line_of(name), message)
+        };
+        let Some(&(_, event)) = EVENTS.iter().find(|(known, _)| same_word(name, known)) else {
             let hint = did_you_mean(name, EVENTS.map(|(known, _)| known));
-            problems.push(warn(format!("consort has no hook event `{name}`.{hint}")));
+            let is_slip = EVENTS.iter().any(|(known, _)| is_slip_for(name, known));
+            problems.push(doubt(is_slip, format!("consort has no hook event `{name}`.{hint}")));
             continue;
         };
         for group in each(groups) {
             // A group with one hook may be that hook.
             for handler in each(group.get("hooks").unwrap_or(group)) {
-                if handler["if"].is_string() {
-                    problems.push(warn(format!("`if` is ignored, so a {name} hook runs whenever its `matcher` fits")));
+                if let Some(Err(error)) = handler["if"].as_str().filter(|rule| !rule.is_empty()).map(str::parse::<Rule>)
+                {
+                    problems.push(doubt(true, format!("a {name} hook runs whatever its `if` says: {error}")));
                 }
                 match Hook::new(event, group, handler) {
                     Ok(hook) => {
-                        if hook.misses_every_tool(group["matcher"].as_str().unwrap_or_default()) {
-                            problems.push(warn(format!(
-                                "the matcher {} fits none of {}",
-                                group["matcher"],
-                                call::NAMES.join(", ")
-                            )));
+                        let matcher = group["matcher"].as_str().unwrap_or_default();
+                        if hook.misses_every_tool(matcher) {
+                            let word = matcher.split(['(', '.']).next().unwrap_or_default().trim();
+                            let is_slip = !word.is_ascii()
+                                || call::NAMES.iter().any(|known| word == *known || is_slip_for(word, known));
+                            let message = format!("the matcher {matcher:?} fits none of {}", call::NAMES.join(", "));
+                            problems.push(doubt(is_slip, message));
                         }
                         found.push(hook);
                     }

@@ -54,6 +54,10 @@ fn barred_tools_are_gone_in_each_dialect() {
     for fields in [
         "tools: []",
         "disallowedTools: Write, Edit",
+        "disallowedTools: Write; Edit",
+        "disallowedTools: “Write”, “Edit”",
+        "allowed-tools: Read",
+        "tools:\n  write: 'false'\n  edit: no",
         "tools:\n  write: false\n  edit: false",
         "permission:\n  edit: deny",
         "permissions:\n  - action: edit\n    resource: '*'\n    effect: deny",
@@ -61,6 +65,24 @@ fn barred_tools_are_gone_in_each_dialect() {
         assert!(!can_edit(claude(fields)), "{fields}");
     }
     assert_eq!(claude("tools: Task(worker, thinker), Bash").definition.spawnable_agents, ["worker", "thinker"]);
+}
+
+#[test]
+fn a_slip_never_gives_an_agent_more_than_was_meant() {
+    assert!(claude("permissionMode: Plan").definition.read_only);
+    let cases = [
+        ("tool: Read", "did you mean `tools`?"),
+        ("disallowedTool: Bash", "did you mean `disallowedTools`?"),
+        ("disallowedTools: Wirte", "did you mean `Write`?"),
+        ("permissionMode: plan.", "did you mean `plan`?"),
+        ("permission:\n  edit: deny\n   bash: deny", "`permission` does not have the expected shape"),
+    ];
+    for (fields, cause) in cases {
+        let text = format!("---\ndescription: d\n{fields}\n---\nBody");
+        let (agents, problems) = read(&[(".claude/agents/a.md", &text)], |reader| reader.agents());
+        assert_eq!((agents.len(), problems[0].line, problems[0].severity), (0, Some(3), Severity::Error), "{fields}");
+        assert!(problems[0].message.ends_with(cause), "{}", problems[0]);
+    }
 }
 
 #[test]

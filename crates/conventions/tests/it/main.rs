@@ -2,6 +2,7 @@
 
 mod agents;
 mod hooks;
+mod settings;
 mod templates;
 
 use std::fs;
