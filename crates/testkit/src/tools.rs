@@ -24,8 +24,17 @@ pub(crate) fn declare(prompt: &mut Prompt, spec: &Value, schema: &Value) -> Chec
             schema["type"]
         );
     }
+    if prompt.model.is(Family::Claude) || prompt.model.is(Family::Gpt) {
+        subschemas(schema).into_iter().try_for_each(|schema| check_keywords(prompt, name, schema))?;
+    }
     let strict = spec["strict"] == true;
     if prompt.model.is(Family::Claude) {
+        let is_plain = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        require!(
+            properties(schema).all(|(key, _)| (1..=64).contains(&key.len()) && is_plain(key)),
+            Schema,
+            "tools.{name}.input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{{1,64}}$'"
+        );
         require!(
             ["anyOf", "oneOf", "allOf"].iter().all(|key| schema.get(key).is_none()),
             Schema,
@@ -44,6 +53,27 @@ pub(crate) fn declare(prompt: &mut Prompt, spec: &Value, schema: &Value) -> Chec
     }
     let description = spec["description"].as_str().unwrap_or_default().to_owned();
     prompt.tool(Tool { name: name.to_owned(), description, schema: schema.clone() });
+    Ok(())
+}
+
+/// The ways in which MCP servers are known to break the dialect, and what OpenAI refuses besides.
+fn check_keywords(prompt: &Prompt, name: &str, schema: &Value) -> Checked {
+    let holds = |keyword: &str, is_right: fn(&Value) -> bool| schema.get(keyword).is_none_or(is_right);
+    require!(
+        (schema.is_object() || schema.is_boolean() || schema.is_null())
+            && holds("required", Value::is_array)
+            && ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]
+                .iter()
+                .all(|bound| holds(bound, Value::is_number)),
+        Schema,
+        "tools.{name}: JSON schema is invalid. It must match JSON Schema draft 2020-12"
+    );
+    let pattern = schema["pattern"].as_str().unwrap_or_default();
+    require!(
+        !prompt.model.is(Family::Gpt) || ["(?=", "(?!", "(?<=", "(?<!"].iter().all(|look| !pattern.contains(look)),
+        Schema,
+        "Invalid JSON schema: regex lookaround is not supported."
+    );
     Ok(())
 }
 

@@ -107,7 +107,10 @@ pub(crate) fn encode(model: &Model, request: &Request<'_>, facts: &Facts, shape:
     let tools = offered.iter().filter(|tool| seen.insert(&tool.name)).map(|tool| Tool {
         name: names.on_wire(&tool.name),
         description: &tool.description,
-        schema: schema::portable(&tool.input_schema),
+        schema: match model.family {
+            Family::Claude(_) => schema::with_plain_names(schema::portable(&tool.input_schema)),
+            _ => schema::portable(&tool.input_schema),
+        },
     });
     let rules = Rules { flatten: offered.is_empty(), ..rules(model, request, facts, shape) };
     let prompt = Prompt {

@@ -8,6 +8,7 @@ mod histories;
 mod local;
 mod outside;
 mod replies;
+mod schemas;
 mod search;
 mod support;
 mod transport;
