@@ -70,7 +70,7 @@ impl Exchange<'_> {
 }
 
 /// How the ids of this model's calls begin.
-pub(crate) fn call_id_prefix(prompt: &Prompt) -> String {
+fn call_id_prefix(prompt: &Prompt) -> String {
     let kind = if prompt.model.is(Family::Claude) { "toolu" } else { "call" };
     format!("{kind}_{:04x}", prompt.signer().issuer as u16)
 }

@@ -8,7 +8,6 @@ use super::{arguments, blocks, check_cap, gemini, image_from_url, list, messages
 use crate::model::Family;
 use crate::prompt::Prompt;
 use crate::signature::digest;
-use crate::stream::call_id_prefix;
 use crate::violation::{Checked, refuse, require};
 use crate::{Flavor, ToolResult, tools};
 
@@ -143,11 +142,9 @@ fn read_assistant(prompt: &mut Prompt, message: &Value, at: usize, in_current_tu
     if !silent || (calls.is_empty() && details.is_empty()) {
         read_parts(prompt, message, Prompt::assistant)?;
     }
-    // What OpenRouter does for a foreign call is undocumented, so only the model's own calls need a signature.
     if let Some(first) = calls.first()
         && in_current_turn
         && prompt.flavor == Flavor::OpenRouter
-        && string(first, "id")?.starts_with(&call_id_prefix(prompt))
         && details.iter().all(|detail| detail["type"] != "reasoning.encrypted")
     {
         gemini::missing_signature(prompt, string(&first["function"], "name")?)?;

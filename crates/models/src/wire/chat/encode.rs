@@ -49,7 +49,7 @@ struct Message<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_details: Option<&'a Value>,
+    reasoning_details: Option<Cow<'a, Value>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<ToolCall<'a>>,
 }
@@ -234,7 +234,7 @@ fn assistant<'a>(said: &'a [Said<'a>], prompt: &Prompt<'_>) -> Message<'a> {
         match said {
             Said::Text { text, .. } => texts.push(text.as_ref()),
             Said::Reasoning { seal, .. } if seal["details"].is_array() => {
-                message.reasoning_details = seal.get("details")
+                message.reasoning_details = seal.get("details").map(Cow::Borrowed)
             }
             // Plain thinking goes back in the field that it came in.
             Said::Reasoning { text, seal } if seal["field"] == "reasoning" => message.reasoning = Some(text),
@@ -252,12 +252,17 @@ fn assistant<'a>(said: &'a [Said<'a>], prompt: &Prompt<'_>) -> Message<'a> {
     if kind == Kind::DeepSeek || (family == Family::DeepSeek && kind != Kind::Groq && !has_thinking) {
         message.reasoning_content.get_or_insert("");
     }
-    let wants_signature =
-        kind == Kind::Compatible && matches!(family, Family::Gemini(_)) && !family.is_gemini_before((3, 0));
-    if let Some(first) = message.tool_calls.first_mut().filter(|_| wants_signature) {
-        first
-            .extra_content
-            .get_or_insert_with(|| Cow::Owned(json!({"google": {"thought_signature": FOREIGN_SIGNATURE}})));
+    let wants_signature = matches!(family, Family::Gemini(_)) && !family.is_gemini_before((3, 0));
+    match (kind, message.tool_calls.first_mut().filter(|_| wants_signature)) {
+        (Kind::Compatible, Some(ToolCall { extra_content: unsigned @ None, .. })) => {
+            *unsigned = Some(Cow::Owned(json!({"google": {"thought_signature": FOREIGN_SIGNATURE}})));
+        }
+        (Kind::OpenRouter, Some(ToolCall { id, .. })) if message.reasoning_details.is_none() => {
+            let detail = json!({"type": "reasoning.encrypted", "format": "google-gemini-v1", "index": 0, "id": id,
+                "data": FOREIGN_SIGNATURE});
+            message.reasoning_details = Some(Cow::Owned(json!([detail])));
+        }
+        _ => {}
     }
     message
 }
