@@ -209,7 +209,8 @@ impl Call<'_> {
         if self.sent.media && failure.mentions(&["image", "multimodal", "vision", "pdf", "content must be a string"]) {
             progress(Progress::Notice(&format!("{name} refused an attachment, so it gets a note in place of each.")));
             // One broken picture says nothing about the next conversation's.
-            let never = failure.mentions(&["support", "multimodal", "vision", "unknown variant", "must be a string"]);
+            let never = failure.mentions(&["support", "multimodal", "vision", "unknown variant", "must be a string"])
+                && !failure.mentions(&["valid image", "invalid_image", "formats", "image_format", "media_type", "pdf"]);
             return once(if never { text_only } else { without_media });
         }
         (failure.mentions(&["must alternate", "after role 'tool'"]) && once(alternate))
@@ -224,6 +225,11 @@ impl Call<'_> {
         let named = |phrases: &[&str]| phrases.iter().find_map(|phrase| failure.number_after(phrase));
         match failure.cause {
             Cause::OutOfMoney => return named(&["can only afford"]).map(|affordable| affordable / 10 * 9),
+            // The cap counts towards a minute's allowance. What is left of that depends on the prompt.
+            Cause::Refused if failure.mentions(&["request too large for"]) => {
+                let excess = named(&[", requested"])?.checked_sub(named(&["): limit"])?)?;
+                return self.shape.max_output.checked_sub(excess).map(|room| room / 10 * 9);
+            }
             Cause::Overflow => {
                 let window = named(&["maximum context length is", "\"n_ctx\":"]).filter(|&window| window > 0)?;
                 self.models.learn(self.model, |learned| learned.window = Some(window));

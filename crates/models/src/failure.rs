@@ -10,8 +10,14 @@ use crate::http;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-const OUT_OF_MONEY: &[&str] =
-    &["insufficient_quota", "credit balance is too low", "api usage limits", "spend limit", "billing_error"];
+const OUT_OF_MONEY: &[&str] = &[
+    "insufficient_quota",
+    "credit balance is too low",
+    "api usage limits",
+    "spend limit",
+    "spend_limit_reached",
+    "billing_error",
+];
 const BAD_KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error"];
 const RATE_LIMIT: &[&str] = &["rate limit", "rate_limit", "too many requests", "resource_exhausted", "overloaded"];
 const OVERFLOW: &[&str] = &[
@@ -21,7 +27,10 @@ const OVERFLOW: &[&str] = &[
     "request_too_large",
     "exceeds the context window",
     "context_length_exceeded",
-    "maximum context length is",
+    "maximum context length",
+    "maximum prompt length is",
+    "maximum allowed input length",
+    "exceeded model token limit",
     "input token count",
     "reduce the length of the messages",
     "exceeds the available context size",
@@ -40,7 +49,22 @@ const BAD_SEAL: &[&str] = &[
 ];
 const NO_SUCH_MODEL: &[&str] =
     &["model_not_found", "not a valid model", "model not exist", "model not found", "unknown model", "decommissioned"];
-const REQUEST_ERROR_TYPES: &[&str] = &["invalid_request", "invalid_prompt", "permission_error", "not_found_error"];
+/// What another attempt cannot mend, for errors that come without a status.
+const REQUEST_ERROR_TYPES: &[&str] =
+    &["invalid_request", "invalid_prompt", "permission_error", "not_found_error", "_policy", "data_residency", "image"];
+/// A 403 or 404 with these is about the content, the region or the account's settings, not the key or the address.
+const NOT_PERMITTED: &[&str] = &[
+    "flagged",
+    "moderation",
+    "guardrail",
+    "data policy",
+    "region_restricted",
+    "privacy_restricted",
+    "constraint_filtered",
+    "unsupported_country",
+    "no endpoints found that",
+    "no endpoints found matching",
+];
 
 /// One attempt that went wrong.
 #[derive(Debug)]
@@ -162,18 +186,18 @@ fn classify(status: Option<u16>, signs: &str) -> Cause {
         _ if says(OUT_OF_MONEY) || daily_quota => Cause::OutOfMoney,
         Some(401) => Cause::Auth,
         _ if says(BAD_KEY) => Cause::Auth,
-        Some(429 | 503 | 529) => Cause::Busy,
-        // Groq: this one request is larger than a whole minute's allowance.
+        // This one request is larger than a whole minute's allowance, so waiting cannot help.
         Some(413) if says(RATE_LIMIT) => Cause::Refused,
+        _ if says(&["request too large for"]) => Cause::Refused,
+        Some(429 | 503 | 529) => Cause::Busy,
         _ if says(RATE_LIMIT) => Cause::Busy,
         Some(413) => Cause::Overflow,
         _ if says(OVERFLOW) => Cause::Overflow,
         _ if says(NO_SUCH_MODEL) => Cause::NoSuchModel,
-        // OpenRouter's 403 is for input that moderation flagged.
-        Some(403) if !says(&["flagged", "moderation"]) => Cause::Auth,
+        Some(403 | 404) if says(NOT_PERMITTED) => Cause::Refused,
+        Some(403) => Cause::Auth,
         Some(408 | 409 | 500 | 502..) => Cause::Passing,
         _ if says(BAD_SEAL) => Cause::BadSeal,
-        Some(404) if says(&["no endpoints found that", "no endpoints found matching"]) => Cause::Refused,
         Some(404) if says(&["model", "no endpoints found"]) => Cause::NoSuchModel,
         Some(404 | 405 | 501) => Cause::WrongAddress,
         None if !says(REQUEST_ERROR_TYPES) => Cause::Passing,
@@ -223,6 +247,14 @@ mod tests {
             (Some(404), json!("Not Found"), WrongAddress),
             (Some(402), json!({"metadata": {"reason": "in_flight_budget_exhausted"}}), Busy),
             (Some(429), json!("Rate limit exceeded: free-models-per-day"), OutOfMoney),
+            (Some(429), json!({"details": {"error_code": "enforced_spend_limit_reached"}}), OutOfMoney),
+            (Some(429), json!("Request too large for gpt on tokens per min (TPM): Limit 3, Requested 9"), Refused),
+            (Some(400), json!("This model's maximum prompt length is 9"), Overflow),
+            (Some(403), json!({"code": "unsupported_country_region_territory"}), Refused),
+            (Some(403), json!({"type": "permission_error"}), Auth),
+            (Some(404), json!("No endpoints available matching your guardrail restrictions"), Refused),
+            (None, json!({"code": "bio_policy"}), Refused),
+            (None, json!({"code": "image_parse_error"}), Refused),
             (Some(408), json!("slow"), Passing),
             (Some(422), json!("no"), Refused),
             (None, json!({"type": "overloaded_error"}), Busy),

@@ -176,6 +176,38 @@ async fn an_output_cap_that_is_too_high_is_lowered_once() {
 }
 
 #[tokio::test]
+async fn a_cap_over_a_minutes_allowance_shrinks_to_fit_and_a_prompt_over_it_is_not_retried() {
+    for (flavor, status, cap) in
+        [(Flavor::Groq, 413, "max_completion_tokens"), (Flavor::OpenAi, 429, "max_output_tokens")]
+    {
+        for (prompt, fits) in [(3000, true), (9000, false)] {
+            let provider = Provider::start(move |request| match prompt + request.body[cap].as_u64().unwrap() {
+                ..=8000 => Reply::say("Hi."),
+                requested => refusal(
+                    status,
+                    &format!(
+                        "Request too large for model m on tokens per minute (TPM): Limit 8000, Requested {requested}."
+                    ),
+                ),
+            });
+            let (outcome, _) = Client::of(&provider, flavor).hello().await;
+            assert_eq!((outcome.is_ok(), provider.requests().len()), (fits, 1 + usize::from(fits)), "{outcome:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn one_broken_picture_does_not_blind_the_model() {
+    let words = "The data does not represent a valid image. Try again with one of the supported image formats.";
+    let provider = Provider::replies([refusal(400, words), Reply::say("Hi."), Reply::say("Hi.")]);
+    let client = Client::of(&provider, Flavor::OpenAi);
+    for _ in 0..2 {
+        client.reply(&history([picture()])).await;
+    }
+    assert_eq!(provider.requests().iter().map(|request| request.images().len()).collect::<Vec<_>>(), [1, 0, 1]);
+}
+
+#[tokio::test]
 async fn what_a_server_cannot_take_is_left_out_from_then_on() {
     type Offends = fn(&consort_testkit::Request) -> bool;
     let cases: [(u16, &str, Offends); 4] = [

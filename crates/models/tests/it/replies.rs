@@ -115,6 +115,27 @@ async fn call_deltas_are_told_apart_however_a_server_numbers_them() {
 }
 
 #[tokio::test]
+async fn a_reply_that_the_provider_stopped_is_not_taken_for_a_whole_one() {
+    let groq = json!({"choices": [{"delta": {"content": "Half"}}], "x_groq": {"error": "over_capacity"}});
+    let server = RawServer::always(in_pieces((events(&[groq]) + "data: [DONE]\n\n").as_bytes(), 99));
+    assert!(server.client("groq/x").hello().await.0.unwrap_err().message.contains("over_capacity"));
+    for reason in ["ESCALATION", "PUP_LIMITED_DISABLED"] {
+        let stream = events(&[json!({"candidates": [{"finishReason": reason}]})]);
+        let server = RawServer::always(in_pieces(stream.as_bytes(), 99));
+        assert_eq!(server.client("google/x").hello().await.0.unwrap().stop, Stop::Refusal);
+    }
+}
+
+#[tokio::test]
+async fn the_parts_of_a_reasoning_summary_are_paragraphs() {
+    let part = json!({"type": "response.reasoning_summary_part.added"});
+    let delta = |text: &str| json!({"type": "response.reasoning_summary_text.delta", "delta": text});
+    let stream = events(&[part.clone(), delta("One."), part, delta("Two."), json!({"type": "response.completed"})]);
+    let (_, seen) = RawServer::always(in_pieces(stream.as_bytes(), 99)).client("openai/x").hello().await;
+    assert_eq!(seen.reasoning, "One.\n\nTwo.");
+}
+
+#[tokio::test]
 async fn a_providers_own_tools_are_never_run() {
     let stream = events(&[
         json!({"type": "content_block_start", "index": 0, "content_block": {"type": "server_tool_use", "id": "s", "name": "web"}}),

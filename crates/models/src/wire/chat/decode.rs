@@ -42,8 +42,8 @@ impl Decode for Decoder {
         }
         let choice = &chunk["choices"][0];
         self.delta(&choice["delta"], draft);
-        if let Some(failed) = [&chunk, choice].into_iter().find(|it| !it["error"].is_null() || it["object"] == "error")
-        {
+        let has_failed = |holder: &&Value| !holder["error"].is_null() || holder["object"] == "error";
+        if let Some(failed) = [&chunk, choice, &chunk["x_groq"]].into_iter().find(has_failed) {
             return Err(Failure::from_error(None, failed));
         }
         draft.stop = match text(&choice["finish_reason"]) {

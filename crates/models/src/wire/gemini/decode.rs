@@ -103,7 +103,7 @@ fn stop(reason: &str) -> Result<Option<Stop>, Failure> {
         "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "OTHER" => {
             return Err(Failure::new(Cause::BadSample, format!("the reply ended with {reason}")));
         }
-        "BLOCKLIST" | "SPII" | "LANGUAGE" => Stop::Refusal,
+        "BLOCKLIST" | "SPII" | "LANGUAGE" | "ESCALATION" | "PUP_LIMITED_DISABLED" | "MODEL_ARMOR" => Stop::Refusal,
         _ if ["SAFETY", "RECITATION", "PROHIBITED_CONTENT"].iter().any(|filter| reason.ends_with(filter)) => {
             Stop::Refusal
         }

@@ -38,6 +38,7 @@ impl Decode for Decoder {
                 let at = *self.reasoning.get_or_insert_with(|| draft.open(PieceKind::Reasoning));
                 draft.append(at, delta);
             }
+            "reasoning_summary_part.added" => self.reasoning.into_iter().for_each(|at| draft.append(at, "\n\n")),
             "function_call_arguments.delta" => draft.size += delta.len(),
             "output_item.added" if item["type"] == "function_call" => {
                 draft.size += data.len();
