@@ -55,6 +55,11 @@ def handle(message, send):
         elif name == "stall":
             for token, note in [("another call's", "not yours"), (params["_meta"]["progressToken"], "brewing")]:
                 say(method="notifications/progress", params={"progressToken": token, "progress": 1, "message": note})
+        elif name == "form" and params.get("requestState") == "asked" and "nagging" not in options:
+            say(id=id, result=text(params["inputResponses"]["form"]))
+        elif name == "form" and "stateless" in options:
+            form = {"method": "elicitation/create", "params": {"message": "Tea?", "requestedSchema": arguments}}
+            say(id=id, result={"resultType": "input_required", "inputRequests": {"form": form}, "requestState": "asked"})
         elif name == "form":
             asked["form"] = id
             say(id="form", method="elicitation/create", params={"message": "Tea?", "requestedSchema": arguments})

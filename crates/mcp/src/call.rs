@@ -5,14 +5,17 @@ use std::{sync::Arc, time::Duration};
 use consort_engine::{Context, ToolOutput};
 use consort_protocol::{Answer, Question};
 use rmcp::{
-    RoleClient, ServiceError,
-    model::{CallToolRequest, CallToolRequestParams, ClientRequest, ProgressNotificationParam, ServerResult},
+    ErrorData, RoleClient, ServiceError,
+    model::{
+        CallToolRequest, CallToolRequestParams, ClientRequest, InputRequest, InputResponses, ProgressNotificationParam,
+        ServerResult,
+    },
     service::{PeerRequestOptions, RequestHandle},
 };
 use serde_json::{Map, Value, json};
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep_until, timeout, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +32,10 @@ const CANCEL_WAIT: Duration = Duration::from_millis(300);
 /// How long to wait to learn why a connection closed. Over HTTP, one call's stream can close while the session lives.
 const END_WAIT: Duration = Duration::from_secs(3);
 const MAX_PROGRESS_BYTES: usize = 500;
+/// How often one call is sent to a server that keeps asking for more.
+const MAX_ROUNDS: usize = 10;
+/// The pause before a round in which the server asked for nothing but time.
+const ROUND_PAUSE: Duration = Duration::from_millis(250);
 
 /// Whoever makes a call. An agent's [`Context`] is one.
 pub trait Caller: Sync {
@@ -98,12 +105,45 @@ impl Link {
         outcome
     }
 
+    /// From protocol 2026-07-28, a server asks its questions in a result, and the call is sent again with the answers.
     async fn exchange(
+        &self,
+        life: &Life,
+        mut request: CallToolRequestParams,
+        caller: &impl Caller,
+    ) -> Result<ToolOutput, Failure> {
+        for _ in 0..MAX_ROUNDS {
+            let asked = match self.round(life, request.clone(), caller).await? {
+                Ok(ServerResult::InputRequiredResult(asked)) => asked,
+                Ok(ServerResult::CreateTaskResult(_)) => {
+                    return Ok(ToolOutput::error("This tool runs as a task, which consort does not support."));
+                }
+                Ok(result) => return Ok(output::of(json!(result))),
+                Err(error) => return Ok(ToolOutput::error(output::clip(&error.message, output::MAX_TEXT_BYTES))),
+            };
+            let mut answers = InputResponses::new();
+            for (key, question) in asked.input_requests.into_iter().flatten() {
+                let InputRequest::Elicitation(form) = question else {
+                    return Ok(ToolOutput::error("This tool needs sampling or roots, which consort does not offer."));
+                };
+                answers.insert(key, elicit::answer(&self.name, &json!(form.params), caller).await);
+            }
+            if answers.is_empty() {
+                sleep(ROUND_PAUSE).await;
+            }
+            request.input_responses = Some(answers).filter(|answers| !answers.is_empty());
+            request.request_state = asked.request_state;
+        }
+        Ok(ToolOutput::error(format!("The server still had no result after {MAX_ROUNDS} rounds of input.")))
+    }
+
+    /// Sends the call once, and returns the server's result or error.
+    async fn round(
         &self,
         life: &Life,
         request: CallToolRequestParams,
         caller: &impl Caller,
-    ) -> Result<ToolOutput, Failure> {
+    ) -> Result<Result<ServerResult, ErrorData>, Failure> {
         let cancelled = || Failure::broken("the call was cancelled");
         let (peer, listener) = caller.stop().run_until_cancelled(life.started()).await.ok_or_else(cancelled)??;
         let mut signals = listener.subscribe();
@@ -124,14 +164,9 @@ impl Link {
             }
             Err(error) => Err(error),
         };
-        let output = match answer {
-            Ok(ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_)) => {
-                ToolOutput::error("This tool answers in several rounds, which consort does not support.")
-            }
-            Ok(result) => output::of(json!(result)),
-            Err(ServiceError::McpError(error)) => {
-                ToolOutput::error(output::clip(&error.message, output::MAX_TEXT_BYTES))
-            }
+        let answer = match answer {
+            Ok(result) => Ok(result),
+            Err(ServiceError::McpError(error)) => Err(error),
             Err(ServiceError::TransportClosed) => {
                 let warn = |cause| format!("the call has no result, and may have had effects: {cause}");
                 let cause = timeout(END_WAIT, life.ended()).await;
@@ -140,7 +175,7 @@ impl Link {
             Err(error) => return Err(Failure::of(&error)),
         };
         life.note_answer();
-        Ok(output)
+        Ok(answer)
     }
 
     /// Waits for the answer, relaying progress and questions. `None` means that the server fell silent.

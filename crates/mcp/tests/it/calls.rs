@@ -85,7 +85,7 @@ async fn a_silent_call_times_out_and_the_server_lives_on() {
 
 #[tokio::test]
 async fn a_form_is_sent_only_with_the_users_consent_and_valid_answers() {
-    let (world, server) = (World::new(), server("s", &[]));
+    let (world, servers) = (World::new(), [server("s", &[]), server("s", &["stateless="])]);
     let fields = json!({ "cups": { "type": "integer" }, "kind": { "type": "string", "default": "green" }, "milk": { "type": "boolean" } });
     let form = json!({ "type": "object", "properties": fields, "required": ["cups"] });
     let accepted = json!({ "action": "accept", "content": { "cups": 2, "kind": "green", "milk": false } });
@@ -95,8 +95,17 @@ async fn a_form_is_sent_only_with_the_users_consent_and_valid_answers() {
         (Some(vec!["Decline", "2"]), json!({ "action": "decline" })),
         (None, json!({ "action": "cancel" })),
     ] {
-        let output =
-            world.call_as(&Person { answers, ..Person::default() }, &server, "form", form.clone()).await.unwrap();
-        assert_eq!(serde_json::from_str::<Value>(&output.text).unwrap(), expected);
+        for server in &servers {
+            let person = Person { answers: answers.clone(), ..Person::default() };
+            let output = world.call_as(&person, server, "form", form.clone()).await.unwrap();
+            assert_eq!(serde_json::from_str::<Value>(&output.text).unwrap(), expected);
+        }
     }
+}
+
+#[tokio::test]
+async fn a_server_that_never_stops_asking_is_given_up_on() {
+    let (world, form) = (World::new(), json!({ "type": "object", "properties": {} }));
+    let output = world.call(&server("s", &["stateless=", "nagging="]), "form", form).await.unwrap();
+    assert_eq!((output.is_error, world.logged("call").len()), (true, 10));
 }
