@@ -148,7 +148,9 @@ impl PathPattern {
             text.extend((GLOB_CHARS.contains(&c) || "\\!~".contains(c)).then_some('\\'));
             text.push(c);
         }
-        (text + ")").parse().ok()
+        // Reading a rule tidies its blanks, after which it would name another file.
+        let survives = !text.ends_with(char::is_whitespace) && !text.contains('\u{a0}');
+        (text + ")").parse().ok().filter(|_| survives)
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Script {
     pub unclear: Option<&'static str>,
     /// It has syntax, such as functions or arithmetic, whose effect no command pattern describes.
     pub intricate: bool,
+    /// It has syntax that a plain `sh` takes for something else.
+    bash_only: bool,
     past_limit: bool,
 }
 

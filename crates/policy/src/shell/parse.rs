@@ -37,12 +37,15 @@ pub fn commands(source: &str, script: &mut Script, depth: usize) -> Vec<Part> {
             continue;
         }
         let odd_start = !source[..tree.root_node().start_byte()].trim_matches([' ', '\t', '\n']).is_empty();
-        if tree.root_node().has_error() || !mends.is_empty() || odd_start || source.contains(|c| c <= '\u{3}') {
+        let odd_end = source.trim_end_matches([' ', '\t', '\n', '\\']).ends_with(char::is_whitespace);
+        let odd = odd_start || odd_end || source.contains(|c| c <= '\u{3}');
+        if tree.root_node().has_error() || !mends.is_empty() || odd {
             script.doubt(MISREAD);
         }
         script.redirects.append(&mut found.redirects);
         script.unclear = script.unclear.or(found.unclear);
         script.intricate |= found.intricate;
+        script.bash_only |= found.bash_only;
         script.past_limit |= found.past_limit;
         found.parts.iter_mut().for_each(|part| wrappers::open(part, script, depth));
         return found.parts;
@@ -65,9 +68,17 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.children(&mut node.walk()).collect()
 }
 
+fn without_escapes(text: &str) -> String {
+    text.replace("\\\\", "_").replace("\\\n", "").replace("\\`", "_").replace("\\$", "_")
+}
+
 fn hides_substitution(text: &str) -> bool {
-    let live = text.replace("\\\\", "").replace("\\\n", "").replace("\\`", "").replace("\\$", "");
-    live.contains('`') || live.contains("$(")
+    let live = without_escapes(text);
+    live.contains('`') || live.contains("$(") || live.contains("$[")
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 struct Reader<'a> {
@@ -262,6 +273,12 @@ impl<'a> Reader<'a> {
     }
 
     fn redirect(&mut self, node: Node, words: &mut Vec<Word>) {
+        if node.kind().ends_with("_redirect") {
+            // `{name}>file` assigns to the variable, and evaluates its subscript as code.
+            let operator = node.start_byte() + self.text(node).find(['<', '>']).unwrap_or(0);
+            let name = self.slice(0..operator).trim_end_matches("\\\n").strip_suffix('}').unwrap_or_default();
+            self.require(!name.trim_end_matches("\\\n").ends_with(|c| is_in_name(c) || c == ']'));
+        }
         match node.kind() {
             "heredoc_redirect" => return self.deeper(|reader| reader.heredoc(node, words)),
             "file_redirect" | "herestring_redirect" => {}
@@ -270,8 +287,12 @@ impl<'a> Reader<'a> {
         let children = self.spaced(node, true);
         let operator = children.iter().find(|child| !child.is_named()).map_or("", |child| child.kind());
         let operands = children.iter().filter(|child| child.is_named() && child.kind() != "file_descriptor");
+        self.found.bash_only |= operator.starts_with('&');
         for (index, operand) in operands.enumerate() {
             let target = self.word(*operand);
+            // Bash expands the file name after `>&` a second time.
+            let stays = || target.text.chars().all(|c| is_in_name(c) || "./-".contains(c));
+            self.require(operator != ">&" || index > 0 || stays());
             let copies = operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
             let is_file = operator != "<<<" && !copies && operand.kind() != "process_substitution";
             if index > 0 || operator.ends_with('-') {
@@ -328,11 +349,19 @@ impl<'a> Reader<'a> {
     fn heredoc_body(&mut self, node: Node) {
         let mut at = node.start_byte();
         for child in children(node).into_iter().filter(|child| child.kind() != "heredoc_content") {
-            self.require(!hides_substitution(self.slice(at..child.start_byte())));
+            self.heredoc_text(at..child.start_byte());
             self.word(child);
             at = child.end_byte();
         }
-        self.require(!hides_substitution(self.slice(at..node.end_byte())));
+        self.heredoc_text(at..node.end_byte());
+    }
+
+    /// Checks what the grammar takes for plain text. It misses expansions in indented lines.
+    fn heredoc_text(&mut self, range: Range<usize>) {
+        let text = self.slice(range);
+        self.require(!hides_substitution(text));
+        let is_variable = |rest: &str| rest.trim_start_matches(is_in_name).starts_with('}');
+        self.found.intricate |= !without_escapes(text).split("${").skip(1).all(is_variable);
     }
 
     fn word(&mut self, node: Node) -> Word {
@@ -352,6 +381,8 @@ impl<'a> Reader<'a> {
         let between = |open: usize| text.get(open..text.len().saturating_sub(1)).unwrap_or_default();
         match node.kind() {
             "command_name" | "concatenation" | "variable_assignment" => {
+                // To Bash, `1a=b` is a program.
+                self.require(node.kind() != "variable_assignment" || !text.starts_with(|c: char| c.is_ascii_digit()));
                 let mut at = node.start_byte();
                 for child in self.spaced(node, false) {
                     self.require(child.start_byte() == at);
@@ -361,6 +392,7 @@ impl<'a> Reader<'a> {
             }
             "raw_string" => word.text.push_str(between(1)),
             "ansi_c_string" => {
+                self.found.bash_only = true;
                 let decoded = between(2).replace("\\n", "\n").replace("\\t", "\t");
                 self.require(!between(2).replace("\\\\", "").replace("\\'", "").contains('\''));
                 if decoded.contains('\\') { word.text.push(UNKNOWN) } else { word.text.push_str(&decoded) }
@@ -378,7 +410,7 @@ impl<'a> Reader<'a> {
             }
             "simple_expansion" | "expansion" => {
                 let name = text.trim_start().trim_start_matches(['$', '{']).trim_end_matches('}');
-                if name.len() > 1 && !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                if name.len() > 1 && !name.chars().all(is_in_name) {
                     self.require(node.kind() == "expansion");
                     self.intricate(node);
                 }

@@ -102,10 +102,17 @@ fn source(words: &[Word], script: &mut Script, depth: usize) -> Vec<Part> {
     parse::commands(&text.replace(UNKNOWN, "${_}").replace(GLOB, "*"), script, depth)
 }
 
-fn wrapped(words: Vec<Word>, script: &mut Script, depth: usize) -> Part {
+fn wrapped(wrapper: &str, words: Vec<Word>, script: &mut Script, depth: usize) -> Part {
     let mut part = Part { words, ..Part::default() };
     let assignments = part.words.iter().take_while(|word| word.text.contains('=')).count();
     part.assignments = part.words.drain(..assignments).collect();
+    // To most wrappers, `A=b/c` names the program. `time` is one of those wherever it is not Bash's keyword.
+    let may_be_program = |word: &Word| match wrapper {
+        "env" | "sudo" => false,
+        "time" => !word.text.starts_with(char::is_alphabetic) || word.text.contains(['/', UNKNOWN]),
+        _ => true,
+    };
+    script.intricate |= part.assignments.iter().any(may_be_program);
     open(&mut part, script, depth);
     part
 }
@@ -137,7 +144,11 @@ fn shell(part: &mut Part, script: &mut Script, depth: usize) {
     }
     match args.get(at) {
         Some(_) if inline => {
+            let outside = std::mem::take(&mut script.bash_only);
             part.inner = source(&args[at..=at], script, depth);
+            if std::mem::replace(&mut script.bash_only, outside) && listed("sh dash ash", &part.likely_program()) {
+                script.doubt("it gives `&>` or `$'…'` to a shell that may not be Bash");
+            }
             // Other shells have syntax that means nothing to Bash.
             part.transparent = plain && listed("sh bash dash", &part.likely_program());
         }
@@ -154,7 +165,7 @@ fn find(part: &mut Part, script: &mut Script, depth: usize) {
         rest = &rest[at + 1..];
         let ends = |at: &usize| rest[*at].text == ";" || rest[*at].text == "+" && *at > 0 && rest[at - 1].text == "{}";
         let end = (0..rest.len()).find(ends).unwrap_or(rest.len());
-        inner.push(wrapped(with_unknown(&rest[..end], "{}"), script, depth));
+        inner.push(wrapped("find", with_unknown(&rest[..end], "{}"), script, depth));
         rest = &rest[end..];
     }
     part.inner = inner;
@@ -201,13 +212,14 @@ impl Wrapper {
             ("xargs", _) => [command, &[Word::new(UNKNOWN)]].concat(),
             _ => command.to_vec(),
         };
-        let inner = wrapped(words, script, depth);
+        let inner = wrapped(self.name, words, script, depth);
         part.inner_at = Some(at + inner.assignments.len());
         part.inner = vec![inner];
     }
 
     fn knows_flags(&self, option: &str) -> bool {
         let short = |letter: char| letter.is_ascii_digit() || listed(self.flags, &format!("-{letter}"));
-        listed(self.flags, option) || listed("--help --version", option) || option.chars().skip(1).all(short)
+        let is_cluster = option != "-" && option.chars().skip(1).all(short);
+        listed(self.flags, option) || listed("--help --version", option) || is_cluster
     }
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod derived;
 mod files;
+mod hidden;
 mod outside;
 mod project;
 mod properties;
