@@ -26,6 +26,8 @@ mod exchange;
 mod explain;
 mod failure;
 mod family;
+#[cfg(feature = "fuzzing")]
+mod fuzzing;
 mod history;
 mod http;
 mod local;
