@@ -149,7 +149,8 @@ impl PathPattern {
             text.push(c);
         }
         // Reading a rule tidies its blanks, after which it would name another file.
-        let survives = !text.ends_with(char::is_whitespace) && !text.contains('\u{a0}');
+        let pattern = &text[kind.len() + 1..];
+        let survives = pattern.trim() == pattern && !pattern.contains('\u{a0}');
         (text + ")").parse().ok().filter(|_| survives)
     }
 }

@@ -50,6 +50,6 @@ fn a_disguised_command_is_neither_allowed_nor_read_only() {
 fn no_rule_is_suggested_that_would_name_another_file() {
     let project = Project::new(&[]);
     let policy = project.policy(Mode::Ask, &[], &[]);
-    let suggested = ["a b", "a ", "a\n", "a\u{a0}b"].map(|name| request(project.edit(&policy, name)).rules.len());
+    let suggested = ["a b", "a ", " a/b", "a\u{a0}b"].map(|name| request(project.edit(&policy, name)).rules.len());
     assert_eq!(suggested, [1, 0, 0, 0]);
 }
