@@ -1,6 +1,9 @@
 //! Everyday test commands run in the sandbox and leave the home folder as it was.
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+use consort_exec::{Invocation, Status};
 
 use crate::fixture::{Fixture, write};
 
@@ -10,8 +13,10 @@ async fn check(fixture: Fixture, files: &[(&str, &str)], install: &str, test: &s
     fixture.on_host(install).await;
     let list_home = "find ~ -path ~/consort -prune -o -printf '%p %s\\n'";
     let before = fixture.on_host(list_home).await;
-    let output = fixture.ok(test).await;
-    assert!(output.contains(expected), "{output}");
+    // With an empty cache Go builds its standard library, which takes minutes on a busy machine.
+    let patient = Invocation { timeout: Some(Duration::from_secs(900)), ..fixture.invocation(test) };
+    let outcome = fixture.invoke(patient).await;
+    assert!(outcome.status == Status::Exited(0) && outcome.stdout.contains(expected), "{outcome:?}");
     assert_eq!(fixture.on_host(list_home).await, before);
 }
 
