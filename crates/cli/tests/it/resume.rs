@@ -26,7 +26,7 @@ fn halfway(args: &[&str]) -> (World, Live, String) {
     let mut live = world.attend(&[args, &["Go."]].concat());
     live.expect(json!({ "type": "subagent_finish", "agentId": "worker-1" }));
     eventually("the command starts", || is_running(&seconds));
-    let ended = "SELECT count(*) FROM records WHERE body LIKE '{\"ended\"%'";
+    let ended = "SELECT count(*) FROM records WHERE agent = 'worker-1' AND body LIKE '{\"ended\"%'";
     eventually("the end is stored", || world.journal().query_row(ended, [], |row| row.get(0)) == Ok(1));
     (world, live, seconds)
 }
