@@ -21,7 +21,7 @@ fn every_crate_has_a_layer_and_depends_only_on_lower_ones() {
     let layers = documented_layers();
     let folders = fs::read_dir(in_checkout("crates")).unwrap();
     let mut crates: Vec<_> = folders.map(|folder| folder.unwrap().file_name().into_string().unwrap()).collect();
-    crates.retain(|name| name != "testkit" && name != "fuzz" && !name.starts_with('.'));
+    crates.retain(|name| name != "testkit" && !name.starts_with('.'));
     crates.sort();
     assert_eq!(Vec::from_iter(layers.keys().cloned()), crates);
 
