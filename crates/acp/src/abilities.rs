@@ -43,6 +43,7 @@ impl Abilities {
                 "promptCapabilities": { "image": true, "embeddedContext": true },
                 "mcpCapabilities": { "http": true, "sse": true },
                 "sessionCapabilities": { "list": {}, "resume": {}, "close": {} },
+                "_meta": { "consort": { "sdk": true } },
             },
             "authMethods": auth::methods(self),
         })

@@ -134,6 +134,9 @@ pub async fn list(mut options: Options, params: Value) -> Result<Value, Fault> {
     let skipped = cursor.map_or(Ok(0), |cursor| cursor.parse::<u32>());
     let skipped = skipped.map_err(|_| Fault::invalid("`cursor` must be the `nextCursor` of an earlier page."))?;
     options.cwd = cwd.clone().map_or(Ok(options.cwd), absolute)?;
+    if cwd.as_ref().is_some_and(|folder| !folder.is_dir()) {
+        return Ok(json!({ "sessions": [] }));
+    }
     let (client, end) = (blocking(|| Client::new(options)).await?, skipped.saturating_add(PAGE));
     let found = client.history(cwd.is_none(), end.saturating_add(1)).await?;
     let entry = |conversation: &ConversationInfo| {

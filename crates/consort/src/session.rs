@@ -139,6 +139,11 @@ impl Session {
         self.conversation.history(agent).await.map_err(Error::Failed)
     }
 
+    /// Every message that has joined an agent's history, as it was before any pruning.
+    pub async fn transcript(&self, agent: &AgentId) -> Result<Vec<Arc<Message>>, Error> {
+        self.conversation.transcript(agent).await.map_err(Error::Failed)
+    }
+
     /// Every child that the conversation has had, with its type and its parent.
     pub async fn agents(&self) -> Result<Vec<(AgentId, String, Option<AgentId>)>, Error> {
         let agents = self.conversation.agents().await.map_err(Error::Failed)?;

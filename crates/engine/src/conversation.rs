@@ -1,3 +1,5 @@
+mod transcript;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Poll, ready};

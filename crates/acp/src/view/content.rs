@@ -30,7 +30,9 @@ pub fn diff(path: String, old: Option<&str>, new: &str) -> Value {
     json!({ "type": "diff", "path": path, "oldText": old, "newText": new })
 }
 
+/// The protocol counts lines from 1, in 32 bits, and a model may ask for any.
 pub fn location(editor: &Editor, path: &str, line: Option<u64>) -> Value {
+    let line = line.map(|line| line.clamp(1, u32::MAX.into()));
     json!({ "path": editor.locate(path), "line": line })
 }
 

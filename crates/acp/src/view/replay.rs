@@ -12,7 +12,8 @@ use super::{REQUEST, View};
 
 impl View {
     pub async fn replay(&mut self, session: &Session) -> Result<(), Error> {
-        let (root, history, mut shown) = (AgentId::root(), session.history().await?, HashSet::new());
+        let (root, mut shown) = (AgentId::root(), HashSet::new());
+        let history = session.transcript(&root).await?;
         for message in &history {
             self.replay_message(session, &root, message, &mut shown).await?;
         }
@@ -45,6 +46,7 @@ impl View {
                     }
                 }
             }
+            // A conversation that an SDK began from a pruned state has no more than that.
             Role::User if agent.is_root() && message.has_tag(tags::SUMMARY) => {
                 self.say("> Earlier messages were pruned from the context.")
             }
@@ -91,7 +93,7 @@ impl View {
         failure: Option<&str>,
         shown: &mut HashSet<AgentId>,
     ) -> Result<(), Error> {
-        let history = session.history_of(&child).await?;
+        let history = session.transcript(&child).await?;
         let own = display::own_messages(&history);
         let task = own.iter().find(|message| message.has_tag(tags::USER_PROMPT));
         self.rows.begin_child(child.clone(), &task.map(|task| display::typed_text(task)).unwrap_or_default());

@@ -56,6 +56,27 @@ fn a_loaded_conversation_looks_as_it_did_and_goes_on() {
 }
 
 #[test]
+fn a_pruned_conversation_is_loaded_whole() {
+    let world = World::new(one_file(), |request| match (task_of(request).as_str(), request.step()) {
+        ("Edit.", 0) if !request.contains("omega") => Reply::tool("str_replace", replace("a.txt", "alpha", "omega")),
+        (task, _) => Reply::say(format!("Did {task}")),
+    });
+    let mut first = Editor::open(&world, &[]);
+    for words in ["Edit.", "Rest.", "/compact", "Go on."] {
+        first.prompt(words);
+    }
+    assert!(world.last_request().tool_results().is_empty());
+    let (session, edit) = (first.session.clone(), first.rows().remove(0));
+
+    first.reopen("session/load", &session);
+
+    assert_eq!(first.chunks("user_message_chunk"), "Edit.Rest.Go on.");
+    assert_eq!(first.said(), "Did Edit.Did Rest.Did Go on.");
+    assert_eq!(first.outline(), ["completed edit: Edit a.txt"]);
+    assert_eq!(first.rows()[0]["content"], edit["content"]);
+}
+
+#[test]
 fn a_killed_turn_is_loaded_with_no_call_left_running_and_keeps_its_restrictions() {
     let world = World::with_replies(one_file(), [shell("touch b.txt")]);
     let mut first = Editor::open(&world, &["--permissions", "ask", "--mode", "fast"]);
@@ -97,6 +118,7 @@ fn conversations_are_listed_by_folder_and_a_terminals_can_be_resumed() {
     assert_eq!([titles(&here), titles(&all)], [json!(["From a terminal."]), json!(["Elsewhere.", "From a terminal."])]);
     assert_eq!((&all["sessions"][0]["cwd"], &all["nextCursor"]), (&json!(elsewhere.path()), &json!(null)));
     assert_eq!(titles(&editor.call("session/list", json!({ "cursor": "1" }))), titles(&here));
+    assert_eq!(titles(&editor.call("session/list", json!({ "cwd": editor.cwd.join("gone") }))), json!([]));
     let foreign = json!({ "cwd": editor.cwd, "sessionId": all["sessions"][0]["sessionId"] });
     assert_has!(editor.fail("session/resume", foreign, -32002), "belongs to");
 

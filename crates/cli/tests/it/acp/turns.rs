@@ -46,6 +46,18 @@ fn words_thoughts_plans_and_spend_are_streamed() {
 }
 
 #[test]
+fn a_locations_line_is_one_that_the_protocol_allows() {
+    let paths = [0, u64::MAX].map(|offset| json!({ "path": "a.txt", "offset": offset }));
+    let world = World::with_replies(one_file(), [Reply::tool("read_files", json!({ "paths": paths }))]);
+    let mut editor = Editor::open(&world, &[]);
+
+    editor.prompt("Go.");
+
+    let places = &editor.rows()[0]["locations"];
+    assert_eq!(json!([places[0]["line"], places[1]["line"]]), json!([1, u32::MAX]));
+}
+
+#[test]
 fn calls_have_kinds_locations_and_diffs() {
     let numbers: String = (1..=30).map(|line| format!("line {line}\n")).collect();
     let patch = "*** Begin Patch\n*** Delete File: old.txt\n*** Add File: c.txt\n+see\n*** End Patch";

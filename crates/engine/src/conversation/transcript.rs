@@ -1,0 +1,48 @@
+//! All that an agent was told and has said, whatever has since left its history.
+
+use std::{collections::HashSet, sync::Arc};
+
+use consort_protocol::{AgentId, Message};
+
+use super::Conversation;
+use crate::{
+    history::HistoryRef,
+    record::{Record, Source},
+    store::BlobId,
+};
+
+impl Conversation {
+    /// Every message that has joined an agent's history, as it first was. What pruning or a script put in the place of
+    /// some is left out.
+    pub async fn transcript(&self, agent: &AgentId) -> Result<Vec<Arc<Message>>, String> {
+        let store = &self.shared.store;
+        let (mut messages, mut met) = (Vec::new(), HashSet::<BlobId>::new());
+        for number in 1.. {
+            let Some(run) = store.load(agent, Some(number)).await? else { break };
+            let mut add = |id: BlobId, is_original: bool| {
+                if met.insert(id) && is_original {
+                    messages.push(store.message(id).message);
+                }
+            };
+            run.opening.history.ids().for_each(|id| add(id, true));
+            let mut is_shown = true;
+            for record in &run.records {
+                match record {
+                    Record::Appended(id) => add(*id, true),
+                    Record::Opened { reply, source, .. } => {
+                        is_shown = *source != Source::Hidden;
+                        add(*reply, is_shown);
+                    }
+                    Record::Finished { outcome, .. } => {
+                        add(outcome.result, is_shown);
+                        outcome.append.iter().for_each(|id| add(*id, true));
+                        outcome.history.iter().flat_map(HistoryRef::ids).for_each(|id| add(id, false));
+                    }
+                    Record::Pruned { history, .. } => history.ids().for_each(|id| add(id, false)),
+                    _ => {}
+                }
+            }
+        }
+        Ok(messages)
+    }
+}
