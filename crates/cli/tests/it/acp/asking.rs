@@ -37,6 +37,25 @@ fn an_edit_is_shown_before_it_is_made_and_only_a_yes_makes_it() {
 }
 
 #[test]
+fn a_file_that_cannot_be_shown_is_not_passed_off_as_new() {
+    let names = ["latin.txt", "large.txt", "new.txt"];
+    let writes = names.map(|name| write(name, "beta\n"));
+    let world = World::with_replies(one_file(), [read(&names[..2])].into_iter().chain(writes));
+    world.repo.write(names[0], b"caf\xe9\n");
+    world.repo.write(names[1], "1234567\n".repeat(1 << 20));
+    let mut editor = Editor::open(&world, ASK);
+    let prompt = editor.begin_prompt("Go.");
+
+    let shown = names.map(|_| editor.pick("Reject")["toolCall"]["content"][1]["oldText"].take());
+
+    editor.ends(prompt, "end_turn");
+    assert_eq!(
+        json!(shown),
+        json!(["[5 bytes that cannot be shown]\n", "[8388608 bytes that cannot be shown]\n", null])
+    );
+}
+
+#[test]
 fn always_saves_a_rule_that_later_sessions_have() {
     let world = World::new(
         one_file(),
