@@ -1,5 +1,5 @@
 // Drives `consort acp` with the protocol's own client library. The arguments are the command to run, and
-// crates/cli/tests/it/acp.rs scripts the model.
+// crates/cli/tests/it/acp/official.rs scripts the model.
 import assert from 'node:assert/strict'
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'

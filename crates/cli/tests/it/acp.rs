@@ -4,6 +4,7 @@ mod asking;
 mod buffers;
 mod connection;
 mod editor;
+mod official;
 mod prompts;
 mod sessions;
 mod turns;
