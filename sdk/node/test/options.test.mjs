@@ -41,6 +41,7 @@ test("apiKey belongs to the model's provider, else to OpenRouter", async (t) => 
   const w = await world(t)
   const { Anthropic, OpenAi, Gemini, OpenRouter } = w.flavors
   const client = w.client({ env: w.keyless })
+  const grok = { id: 'own', model: 'x-ai/grok-4-fast' }
   const cases = [
     [{ apiKey: Anthropic.key, model: Anthropic.model }, 'Anthropic'],
     [{ apiKey: OpenAi.key, model: OpenAi.model }, 'OpenAi'],
@@ -49,6 +50,9 @@ test("apiKey belongs to the model's provider, else to OpenRouter", async (t) => 
     [{ apiKey: OpenRouter.key, agent: { id: 'own', model: 'anthropic/claude-opus-5.6' } }, 'OpenRouter'],
     [{ env: { CODEBUFF_API_KEY: OpenRouter.key } }, 'OpenRouter'],
     [{ env: { CODEBUFF_API_KEY: 'cb-stale', ...Anthropic.env }, model: Anthropic.model }, 'Anthropic'],
+    [{ apiKey: 'cb-stale', env: { CODEBUFF_API_KEY: 'cb-stale', ...OpenRouter.env } }, 'OpenRouter'],
+    [{ apiKey: 'cb-stale', env: { CODEBUFF_API_KEY: 'cb-stale', ...OpenAi.env }, agent: grok }, 'OpenAi'],
+    [{ apiKey: Gemini.key, env: { CODEBUFF_API_KEY: Gemini.key, ...OpenAi.env }, model: Gemini.model }, 'Gemini'],
   ]
   for (const [options, flavor] of cases) {
     await client.run({ prompt: 'Go.', ...options })

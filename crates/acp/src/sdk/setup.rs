@@ -109,11 +109,13 @@ fn with_key(clients: &Clients, mut options: Options, key: Option<String>) -> Res
         options.model.as_deref().and_then(|model| Provider::find(&model.trim().split_once('/')?.0.to_lowercase()));
     let variable = named.or(Provider::find("openrouter")).map(|provider| provider.key_variable).unwrap_or_default();
     let fallback = options.env.remove(std::ffi::OsStr::new(CODEBUFF_KEY));
-    let key = key.filter(|key| !key.trim().is_empty());
+    // Codebuff's own examples pass that variable as `apiKey`.
+    let key = key.filter(|key| !key.trim().is_empty() && fallback.as_deref() != Some(key.as_ref()));
     options.env.extend(key.map(|key| (variable.into(), key.into())));
     let entry = clients.make(options)?;
     // It may still hold a key of Codebuff's own, which must not displace one that works.
-    let client = match fallback.filter(|_| entry.models().secrets().is_empty()) {
+    let needs_key = || entry.models().secrets().is_empty() || entry.models().choose(None, ModelRole::Lead).is_err();
+    let client = match fallback.filter(|_| needs_key()) {
         Some(key) => entry.with(|options| drop(options.env.insert(variable.into(), key)))?,
         None => Client::clone(&entry),
     };
