@@ -1,4 +1,4 @@
-// Uses the types as programs written for `@codebuff/sdk` do. With that import, it passes the same type check.
+// Uses the types as programs written for `@codebuff/sdk` do.
 
 import { z } from 'zod/v4'
 
