@@ -6,6 +6,7 @@
 
 mod abilities;
 mod auth;
+mod clients;
 mod editor;
 mod opening;
 mod rpc;

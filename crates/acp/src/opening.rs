@@ -80,7 +80,8 @@ pub async fn open(server: &Server, how: Opening, params: Value) -> Result<Arc<Th
     if abilities.reads_buffers || abilities.writes_buffers {
         options.buffers = Some(editor.clone());
     }
-    let client = blocking(|| Client::new(options)).await?;
+    let clients = server.clients.clone();
+    let client = blocking(move || clients.make(options)).await?;
     let mut lead = server.launch.agent.clone();
     let session = match session_id {
         _ if how == Opening::New => {
@@ -99,7 +100,7 @@ pub async fn open(server: &Server, how: Opening, params: Value) -> Result<Arc<Th
         }
     }
     editor.bind(session.id());
-    Ok(Thread::new(editor, session, lead, how, server.ending.child_token()))
+    Ok(Thread::new(editor, client, session, lead, how, server.ending.child_token()))
 }
 
 /// Any other agent may have a model of its own or need none, and may wait for trust, so its first turn judges it.

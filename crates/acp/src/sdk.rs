@@ -29,6 +29,7 @@ use self::{
     wire::{RunCommand, RunRequest},
 };
 use crate::{
+    clients::Clients,
     lock,
     rpc::{Fault, Peer},
 };
@@ -39,13 +40,13 @@ pub(crate) struct Sdk {
     peer: Peer,
     /// The server's flags, which each request's options are laid over.
     base: Options,
-    clients: Arc<setup::Clients>,
+    clients: Arc<Clients>,
     runs: Mutex<HashMap<u64, mpsc::UnboundedSender<Command>>>,
 }
 
 impl Sdk {
-    pub fn new(peer: Peer, base: Options) -> Self {
-        Self { peer, base, clients: Arc::default(), runs: Mutex::default() }
+    pub fn new(peer: Peer, base: Options, clients: Arc<Clients>) -> Self {
+        Self { peer, base, clients, runs: Mutex::default() }
     }
 
     /// A run is known as soon as this returns, so a command right behind it is not lost.

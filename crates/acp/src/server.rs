@@ -15,7 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     abilities::Abilities,
-    auth, lock,
+    auth,
+    clients::Clients,
+    lock,
     opening::{self, Opening},
     rpc::{self, Call, Fault, Peer, Responder},
     sdk::Sdk,
@@ -46,9 +48,19 @@ pub async fn serve(
     let (work, mut all_work) = mpsc::channel(1);
     let peer = Peer::new(output, move || _ = broken.send(()));
     let (abilities, threads, cancellable, ending) = Default::default();
-    let sdk = Sdk::new(peer.clone(), launch.options.clone());
-    let server =
-        Arc::new(Server { peer, launch, sdk, abilities, threads, cancellable, ending, work: work.downgrade() });
+    let clients = Arc::new(Clients::default());
+    let sdk = Sdk::new(peer.clone(), launch.options.clone(), clients.clone());
+    let server = Arc::new(Server {
+        peer,
+        launch,
+        clients,
+        sdk,
+        abilities,
+        threads,
+        cancellable,
+        ending,
+        work: work.downgrade(),
+    });
 
     // Calls are dispatched where they are read, which keeps their order and saves a hop.
     let (reader, runtime) = (server.clone(), tokio::runtime::Handle::current());
@@ -76,6 +88,7 @@ pub async fn serve(
 pub(crate) struct Server {
     pub peer: Peer,
     pub launch: Launch,
+    pub clients: Arc<Clients>,
     sdk: Sdk,
     abilities: OnceLock<Abilities>,
     threads: Mutex<HashMap<String, Arc<Thread>>>,

@@ -18,7 +18,7 @@ use super::{
     steering::Steering,
     wire::{self, AgentFacts, CostMode, Outcome, Prefix, RunRequest, SnapshotUpdate},
 };
-use crate::rpc::Fault;
+use crate::{clients::Clients, rpc::Fault};
 
 pub const CANCEL: Command = Command::Cancel { agent_id: None };
 /// A snapshot holds the whole history, so one for each step would cost the square of a run's length.
@@ -26,7 +26,7 @@ const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(1);
 
 /// A fault means that the options or the configuration were refused. Anything later is an outcome.
 pub async fn run(
-    clients: Arc<setup::Clients>,
+    clients: Arc<Clients>,
     caller: Arc<Caller>,
     mut base: Options,
     mut request: RunRequest,

@@ -1,9 +1,6 @@
 //! Makes the client that a request describes.
 
-use std::{
-    mem::take,
-    sync::{Arc, Mutex},
-};
+use std::{mem::take, sync::Arc};
 
 use consort::{Client, Options, models::Provider, protocol::ModelRole};
 
@@ -12,28 +9,9 @@ use super::{
     files, program,
     wire::{CallerAgent, CheckRequest, Place, RunRequest},
 };
-use crate::{lock, rpc::Fault};
+use crate::{clients::Clients, rpc::Fault};
 
 const CODEBUFF_KEY: &str = "CODEBUFF_API_KEY";
-
-/// The clients of the runs under way, and the latest. Each run reads the configuration afresh, but runs in one folder
-/// must share a lock on writes, and one journal serves them all.
-#[derive(Default)]
-pub struct Clients(Mutex<Vec<Arc<Client>>>);
-
-impl Clients {
-    fn make(&self, options: Options) -> Result<Arc<Client>, consort::Error> {
-        let mut known = lock(&self.0);
-        let root = options.cwd.canonicalize().unwrap_or_default();
-        let client = Arc::new(match known.iter().find(|client| client.root() == root).or(known.last()) {
-            Some(earlier) => earlier.renewed(options)?,
-            None => Client::new(options)?,
-        });
-        known.retain(|client| Arc::strong_count(client) > 1);
-        known.push(client.clone());
-        Ok(client)
-    }
-}
 
 /// A run's client.
 pub struct Prepared {

@@ -30,6 +30,8 @@ pub struct Thread {
     /// `None` once it is closed.
     open: tokio::sync::Mutex<Option<Open>>,
     closing: CancellationToken,
+    /// Keeps its entry in [`Clients`](crate::clients::Clients).
+    _entry: Arc<Client>,
 }
 
 struct Queue {
@@ -59,6 +61,7 @@ struct Ticket {
 impl Thread {
     pub fn new(
         editor: Arc<Editor>,
+        entry: Arc<Client>,
         session: Session,
         lead: Option<String>,
         how: Opening,
@@ -68,7 +71,7 @@ impl Thread {
         let queue = Mutex::new(Queue { latest: None, prompting: Weak::new(), stop: closing.child_token() });
         let view = View::new(editor.clone(), how == Opening::New);
         let open = Some(Open { session, view, is_introduced: false, has_title: false }).into();
-        Arc::new(Self { editor, settings, queue, open, closing })
+        Arc::new(Self { editor, settings, queue, open, closing, _entry: entry })
     }
 
     pub fn id(&self) -> &str {

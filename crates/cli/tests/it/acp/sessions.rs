@@ -159,6 +159,30 @@ fn sessions_in_two_projects_run_at_once_and_stop_apart() {
 }
 
 #[test]
+fn sessions_in_one_project_build_on_each_others_edits() {
+    const SESSIONS: usize = 12;
+    let lines: Vec<_> = (0..SESSIONS).map(|number| format!("line {number};")).collect();
+    let together = std::sync::Barrier::new(SESSIONS);
+    let world = World::new(Repo::plain(&[("a.txt", &lines.join("\n"))]), move |request| match request.step() {
+        0 => {
+            together.wait();
+            Reply::tool("str_replace", replace("a.txt", &task_of(request), "done"))
+        }
+        _ => Reply::say("Done."),
+    });
+    let mut editor = connect(&world);
+
+    let begin = |line: &String| {
+        editor.new_session();
+        editor.begin_prompt(line)
+    };
+    let prompts: Vec<_> = lines.iter().map(begin).collect();
+
+    prompts.into_iter().for_each(|prompt| editor.ends(prompt, "end_turn"));
+    assert_eq!(world.repo.read("a.txt"), ["done"; SESSIONS].join("\n"));
+}
+
+#[test]
 fn the_mode_chooses_the_lead_and_plan_mode_changes_nothing() {
     let world = World::new(one_file(), |request| {
         if request.last_results().is_empty() { write("b.txt", "beta\n") } else { Reply::say("Done.") }
