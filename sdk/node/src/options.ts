@@ -6,7 +6,10 @@ import { invalid } from './error'
 import type { Place } from './protocol'
 import type { ConsortClientOptions, RunOptions } from './types'
 
-type Kind = 'string' | 'number' | 'boolean' | 'function' | 'array' | 'object' | 'string or object'
+type Kind = 'string' | 'number' | 'boolean' | 'function' | 'array' | 'object' | 'string or object' | 'AbortSignal'
+
+/** Objects that no option takes as a record: JSON would turn each into an empty one. */
+const OPAQUE = [Map, Set, Promise]
 
 export const CLIENT_OPTIONS: Record<keyof ConsortClientOptions, Kind> = {
   apiKey: 'string',
@@ -40,7 +43,7 @@ export const RUN_OPTIONS: Record<keyof (RunOptions & ConsortClientOptions), Kind
   content: 'array',
   previousRun: 'object',
   extraToolResults: 'array',
-  signal: 'object',
+  signal: 'AbortSignal',
   costMode: 'string',
   drainSteeringMessages: 'function',
   onStateSnapshot: 'function',
@@ -70,6 +73,12 @@ export function checked<Options extends object>(options: Options, known: Record<
 }
 
 function kindOf(value: unknown): string {
+  const opaque = OPAQUE.find((kind) => value instanceof kind)
+  if (opaque) return opaque.name
+  // By its shape, since it may come from a polyfill.
+  if (typeof (value as Partial<AbortSignal> | null)?.aborted === 'boolean' && 'addEventListener' in Object(value)) {
+    return 'AbortSignal'
+  }
   return Array.isArray(value) ? 'array' : value === null ? 'null' : typeof value
 }
 

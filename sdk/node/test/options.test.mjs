@@ -25,7 +25,10 @@ test('an option that is unsupported or malformed is an error that names it', asy
     { maxAgentSteps: NaN },
     { costMode: 'cheap' },
     { projectFiles: { 'a.txt': 1 } },
+    { knowledgeFiles: new Map([['knowledge.md', 'Be brief.']]) },
+    { signal: new AbortController() },
     { content: [{ type: 'sound' }] },
+    { content: [{ type: 'image', image: 'photo.png', mediaType: 'image/png' }] },
     { agentDefinitions: [{}] },
     { overrideTools: { glob: 1 } },
   ]
@@ -33,6 +36,10 @@ test('an option that is unsupported or malformed is an error that names it', asy
     await assert.rejects(w.run(options), { code: 'invalid', message: new RegExp(`\`${Object.keys(options)[0]}`) })
   }
   await assert.rejects(w.run({ cwd: join(w.cwd, 'absent') }), /absent/)
+  await assert.rejects(
+    w.run({ customToolDefinitions: [{ name: 'write_file', handler() {} }] }),
+    /`write_file`.*built-in/,
+  )
   assert.deepEqual(w.requests, [])
   assert.equal(said(await w.run({ fsSource: undefined, cwd: undefined, maxAgentSteps: Infinity })), 'Done.')
 })

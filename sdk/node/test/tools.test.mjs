@@ -101,13 +101,14 @@ test('pictures reach the model, from the prompt and from a tool', async (t) => {
   await w.run({
     content: [
       { type: 'image', image: PNG, mediaType: 'image/png' },
+      { type: 'image', image: `data:image/png;base64,${PNG}`, mediaType: 'image/png' },
       { type: 'text', text: 'See above.' },
     ],
     customToolDefinitions: [tool('camera', () => [{ type: 'media', data: PNG, mediaType: 'image/png' }])],
   })
   assert.deepEqual(
     w.requests.map((request) => request.images),
-    [1, 2],
+    [2, 3],
   )
   assert.ok(w.sent('See above.'))
 })

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use consort::{
     Client, Control, Error, Event, Extension, Options, Session, Turn, TurnRequest, TurnStatus,
-    protocol::{AgentId, AgentOutput, Command, Prompt, Usage},
+    protocol::{AgentId, AgentOutput, Command, Part, Prompt, Usage},
 };
 use tokio::{
     sync::{SetOnce, mpsc::UnboundedReceiver},
@@ -50,12 +50,26 @@ pub async fn run(
         Some(state) => client.continue_from(state).await?,
         None => client.session().await?,
     };
+    request.content = match request.content.into_iter().map(|part| vetted(&session, part)).collect() {
+        Ok(content) => content,
+        Err(error) => {
+            session.close().await;
+            return Err(Fault::invalid(format!("Invalid `content`: {error}")));
+        }
+    };
     let ending = (TurnStatus::Interrupted, AgentOutput::error("Interrupted."));
     let mut run = Run { caller, session, warnings, ending, usage: Usage::default() };
     run.take_turn(request, &mut commands, &control).await;
     let outcome = run.outcome().await;
     run.session.close().await;
     outcome
+}
+
+/// A picture that providers refuse would stay in the history, and fail every run that continues this one.
+fn vetted(session: &Session, part: Part) -> Result<Part, Error> {
+    let Part::Image { image, .. } = &part else { return Ok(part) };
+    let in_url = image.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
+    session.attach_bytes("the picture", None, in_url.map_or(image, |(_, data)| data))
 }
 
 struct Run {

@@ -76,6 +76,10 @@ impl CustomTool {
         if name.is_empty() || name.len() > NAME_BYTES || !is_plain {
             return Err(invalid(&format!("a name is 1 to {NAME_BYTES} letters, digits, `_` and `-`")));
         }
+        // It would take that tool's calls without their permission checks.
+        if OVERRIDABLE.contains(&name) {
+            return Err(invalid("a built-in tool has that name. Choose another, or override the tool"));
+        }
         let checker = Arc::new(Checker::new(&input_schema).map_err(|problem| invalid(&problem))?);
         let fields =
             input_schema.as_object_mut().filter(|fields| fields.get("type").is_none_or(|kind| kind == "object"));
