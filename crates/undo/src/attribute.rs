@@ -46,8 +46,22 @@ pub(crate) fn suspect(db: &Db) -> Result<Option<Suspect>> {
     Ok(all.into_iter().next())
 }
 
+/// The covered files that changed or left their paths in one turn. A snapshot that overlaps a rename can see the old
+/// name go, and only the next one see the new name.
+#[derive(Default)]
+pub(crate) struct Departed {
+    turn_began: i64,
+    inodes: HashSet<i64>,
+}
+
 /// Turns differences into steps, leaving out the part of each that announced edits explain.
-pub(crate) fn charge(settings: &Settings, db: &Db, suspect: &Suspect, mut differences: Vec<Difference>) -> Result<()> {
+pub(crate) fn charge(
+    settings: &Settings,
+    db: &Db,
+    suspect: &Suspect,
+    departed: &mut Departed,
+    mut differences: Vec<Difference>,
+) -> Result<()> {
     let mut edits = db.steps_since(db.get("scanned_seq")?, Kind::Edit)?;
     // A command may have changed an edited file before the edit and changed it back after.
     let differing: HashSet<_> = differences.iter().map(|difference| difference.path.clone()).collect();
@@ -58,7 +72,10 @@ pub(crate) fn charge(settings: &Settings, db: &Db, suspect: &Suspect, mut differ
             differences.push(Difference { new: entry.clone(), ..Difference::gone(path.to_owned(), entry) });
         }
     }
-    let departed: HashSet<i64> = differences.iter().map(|difference| difference.old.inode).collect();
+    if departed.turn_began != suspect.turn_began {
+        *departed = Departed { turn_began: suspect.turn_began, inodes: HashSet::new() };
+    }
+    departed.inodes.extend(differences.iter().map(|difference| difference.old.inode));
     let removed = differences.iter().filter(|d| d.path.ends_with(".git") && d.new.state == State::Absent);
     let removed_repositories: HashSet<_> = removed.map(|difference| difference.path.clone()).collect();
     let mut found = Vec::new();
@@ -85,7 +102,7 @@ pub(crate) fn charge(settings: &Settings, db: &Db, suspect: &Suspect, mut differ
             states = vec![edit.before, edit.after];
         }
         let moved_in =
-            born.is_some_and(|born| born < suspect.turn_began - CLOCK_TICK) && !departed.contains(&new.inode);
+            born.is_some_and(|born| born < suspect.turn_began - CLOCK_TICK) && !departed.inodes.contains(&new.inode);
         gap(None, &states, new.state, if moved_in { Doubt::MovedIn } else { suspect.doubt });
     }
     if found.is_empty() {

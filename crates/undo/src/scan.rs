@@ -31,6 +31,7 @@ pub(crate) struct Scanner {
     git_stamp: i64,
     coverage: i64,
     refusal: Option<String>,
+    departed: attribute::Departed,
 }
 
 impl Scanner {
@@ -95,7 +96,7 @@ impl Scanner {
         self.coverage = db.add("coverage", coverage_changed.into())?;
         db.set("commit", commit.unwrap_or("none"))?;
         if let Some((suspect, differences)) = suspect.zip(differences) {
-            attribute::charge(settings, &db, &suspect, differences)?;
+            attribute::charge(settings, &db, &suspect, &mut self.departed, differences)?;
         }
         attribute::settle(&db)?;
         prune::keep_to_cap(&db, settings.max_bytes)?;

@@ -143,6 +143,18 @@ fn old_files_renamed_within_the_project_go_back_unasked() {
 }
 
 #[test]
+fn a_rename_whose_halves_fall_in_two_snapshots_goes_back_unasked() {
+    both_sizes(FILES, |project| {
+        project.age();
+        let (before, turn) = (project.tree(), project.turn("1"));
+        project.run(&turn, "mv a ../between");
+        project.run(&turn, "mv ../between renamed");
+        project.undo();
+        assert_eq!(project.tree(), before);
+    });
+}
+
+#[test]
 fn more_events_than_the_kernel_queues_lose_nothing() {
     let project = Project::new(FILES).with(|settings| settings.large_project_files = 0);
     project.round_trip("i=0; while [ $i -lt 9000 ]; do echo >> a; echo >> large; i=$((i+1)); done; rm src/deep/c");
