@@ -25,7 +25,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The commit, by which [`Worktrees::find_snapshot`](crate::Worktrees::find_snapshot) finds it again.
+    /// The commit.
     pub fn id(&self) -> &str {
         &self.commit
     }

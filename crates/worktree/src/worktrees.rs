@@ -78,15 +78,6 @@ impl Worktrees {
         Ok(snapshot)
     }
 
-    /// The snapshot with this [`id`](Snapshot::id), unless git has pruned it.
-    pub fn find_snapshot(&self, id: &str) -> Result<Option<Snapshot>> {
-        if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Ok(None);
-        }
-        let [commit, tree] = self.repo.resolve([&format!("{id}^{{commit}}"), &format!("{id}^{{tree}}")])?;
-        Ok(commit.zip(tree).map(|(commit, tree)| Snapshot { commit, tree }))
-    }
-
     /// A new tree with the user's current files. The name must be unique in the repository.
     pub fn create(&self, name: &str) -> Result<Tree> {
         self.create_from(checked(name)?, &self.snapshot()?)

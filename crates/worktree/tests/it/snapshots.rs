@@ -31,7 +31,6 @@ fn snapshots_follow_edits_and_ignore_rules() {
     assert_eq!(files(), ".gitignore a out");
     project.sh("rm a; mkdir a; touch a/b");
     assert_eq!(files(), ".gitignore a/b out");
-    assert_eq!(trees.find_snapshot(first.id()).unwrap(), Some(first));
 }
 
 #[test]
