@@ -24,8 +24,8 @@ const FRAGMENTS: &[&str] = &[
     "<<E", "<<'E'", "<<-E", "<<E\n", "\nE", "\nE\n", "<<<", "{x}", "{1..2}", "if ", "; then ", "; else ", "; fi",
     "for x in ", "; do ", "; done", "case ", " in ", ";;", " esac", "eval ", "time ", "command ", "builtin ", "exec ",
     "trap ", " EXIT", "export ", "echo ", "printf ", "test ", "set ", "exit ", "true ", "head ", "env ", "nice ",
-    "xargs ", "timeout 1 ", "bash -c ", "sh -c ", "bash ", "-c ", "-v ", "-n ", "-x ", "-e ", "-I ", "-o ", "CI=",
-    "TERM=", "RANDOM=", "{x[", "]}", "x='x[$(zap)]'; ", "%n",
+    "xargs ", "timeout 1 ", "bash -c ", "sh -c ", "sh -ec ", "-c ", "-v ", "-n ", "-x ", "-e ", "-I ", "-o ",
+    "CI=", "TERM=", "RANDOM=", "{x[", "]}", "x='x[$(zap)]'; ", "%n",
 ];
 const PROGRAMS: [&str; 7] = ["bash", "sh", "env", "nice", "xargs", "timeout", "head"];
 /// Whatever is run but `ok` leaves a mark on descriptor 9, which the command cannot name.
