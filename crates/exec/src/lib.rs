@@ -46,6 +46,6 @@ pub use cargo::CargoWorkspace;
 pub use invocation::{Confinement, Invocation, MAX_COMMAND_BYTES, Sandbox, Settings};
 pub use outcome::{Denial, JobId, Outcome, Status, Stream, UnknownJob, Unsupported};
 pub use output::{MAX_OUTPUT_BYTES, MAX_SPILL_BYTES};
-pub use process::raise_open_file_limit;
+pub use process::{lower_thread_priority, raise_open_file_limit};
 pub use sandbox::is_placeholder;
 pub use shell::Shell;

@@ -18,15 +18,18 @@ use tokio::sync::oneshot;
 use crate::{Client, Error, client::Chores};
 
 const PATIENCE: Duration = Duration::from_millis(30);
+/// By now the first request is out, and the machine is idle until the model answers.
+const LULL: Duration = Duration::from_millis(100);
 const FILES: usize = 6;
 const OPEN: &str = "<context>\nA local search suggests these files (name:line), which you have not read:\n";
 const CLOSE: &str = "\n</context>";
 
+#[derive(Clone)]
 pub(super) struct Hints {
     bench: Arc<Workbench>,
     chores: Arc<Chores>,
     /// Whether this turn has yet to refresh the index.
-    due: AtomicBool,
+    due: Arc<AtomicBool>,
     closed: Arc<AtomicBool>,
 }
 
@@ -57,14 +60,29 @@ impl IndexRequest {
     fn serve(requests: Vec<Self>) {
         let open = || requests.iter().find(|request| !request.closed.load(Ordering::Relaxed));
         if let Some(Self { bench, .. }) = open() {
-            let _ = bench.finder.refresh(&|path| bench.policy.hides(path), &|| open().is_none(), &|_| {});
+            let hidden = &|path: &std::path::Path| bench.policy.hides(path);
+            // This has the policy walk the project, which tools wait for. They seldom wait for the index.
+            hidden(bench.project.root());
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    consort_exec::lower_thread_priority();
+                    let _ = bench.finder.refresh(hidden, &|| open().is_none(), &|_| {});
+                });
+            });
         }
     }
 }
 
 impl Hints {
     pub fn new(client: &Client, bench: Arc<Workbench>) -> Self {
-        Self { bench, chores: client.0.chores.clone(), due: AtomicBool::default(), closed: Arc::default() }
+        Self { bench, chores: client.0.chores.clone(), due: Arc::default(), closed: Arc::default() }
+    }
+
+    fn refresh_if_due(&self) {
+        if self.due.swap(false, Ordering::Relaxed) {
+            let (bench, closed) = (self.bench.clone(), self.closed.clone());
+            self.chores.index.request(IndexRequest { bench, closed }, IndexRequest::serve);
+        }
     }
 }
 
@@ -76,16 +94,19 @@ impl Extension for Hints {
         let hits = tokio::time::timeout(PATIENCE, found).await.ok().and_then(Result::ok).unwrap_or_default();
 
         self.due.store(true, Ordering::Relaxed);
+        let later = self.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(LULL).await;
+            later.refresh_if_due();
+        });
         let listed = hints(&hits, MAX_HINT_BYTES - OPEN.len() - CLOSE.len());
         Ok((!hits.is_empty()).then(|| format!("{OPEN}{}{CLOSE}", listed.trim_end())))
     }
 
     /// Anything from a model shows that the turn's first request is out.
     fn observe(&self, event: &Event) {
-        let is_answer = matches!(event, Event::Text { .. } | Event::ReasoningDelta { .. } | Event::Usage { .. });
-        if is_answer && self.due.swap(false, Ordering::Relaxed) {
-            let (bench, closed) = (self.bench.clone(), self.closed.clone());
-            self.chores.index.request(IndexRequest { bench, closed }, IndexRequest::serve);
+        if matches!(event, Event::Text { .. } | Event::ReasoningDelta { .. } | Event::Usage { .. }) {
+            self.refresh_if_due();
         }
     }
 

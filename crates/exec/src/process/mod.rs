@@ -48,6 +48,14 @@ pub fn raise_open_file_limit() -> io::Result<()> {
     Ok(())
 }
 
+/// Makes this thread, and those that it starts, give way to the others. It cannot be undone.
+pub fn lower_thread_priority() {
+    // Elsewhere a niceness belongs to the whole process.
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(5);
+    }
+}
+
 /// Names one command of one shell: a random tag above a serial number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Mark(pub u64);
