@@ -127,7 +127,7 @@ impl Call<'_> {
         let worth_caching = self.max_searches.is_none() && facts.price.as_ref().is_some_and(|price| !price.is_free());
         let warming = if worth_caching { Some(models.warmth.enter(model, request).await) } else { None };
 
-        let mut outgoing = wire::encode(model, request, &facts, &self.shape);
+        let mut outgoing = wire::encode(model, request, &facts, &self.shape, &models.schemas);
         if let Some(most) = self.max_searches {
             outgoing = outgoing.with_search(model, most);
         }

@@ -36,6 +36,7 @@ mod models;
 mod pacing;
 mod provider;
 mod schema;
+mod schema_cache;
 mod search;
 mod sse;
 mod stand_in;

@@ -22,6 +22,7 @@ pub struct Models {
     pub(crate) settings: Settings,
     pub(crate) endpoints: Vec<Arc<Endpoint>>,
     pub(crate) warmth: Warmth,
+    pub(crate) schemas: crate::schema_cache::SchemaCache,
     pub(crate) stand_ins: Option<StandIns>,
     http: Arc<Http>,
     learned: Mutex<HashMap<String, Learned>>,
@@ -43,8 +44,8 @@ impl Models {
         let http = Arc::new(Http::new(&settings));
         let endpoints =
             PROVIDERS.iter().map(|provider| Arc::new(Endpoint::new(provider, &settings, http.clone()))).collect();
-        let (learned, last_failure) = Default::default();
-        Self { settings, endpoints, warmth: Warmth::default(), stand_ins: None, http, learned, last_failure }
+        let (learned, last_failure, schemas) = Default::default();
+        Self { settings, endpoints, warmth: Warmth::default(), stand_ins: None, http, learned, last_failure, schemas }
     }
 
     /// The latest call that failed for good, unless its prompt was too long. It tells an outage from an agent's failure.

@@ -7,10 +7,10 @@ mod responses;
 mod search;
 mod thinking;
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 pub(crate) use self::search::{Findings, can_search};
 use self::thinking::Thinking;
@@ -22,7 +22,7 @@ use crate::{
     family::Family,
     history::{self, IdRule, Rules, ToolNames, Turn},
     provider::Kind,
-    schema,
+    schema_cache::SchemaCache,
 };
 
 /// What a server has turned out not to take.
@@ -95,10 +95,16 @@ struct Prompt<'a> {
 struct Tool<'a> {
     name: Cow<'a, str>,
     description: &'a str,
-    schema: Value,
+    schema: Arc<RawValue>,
 }
 
-pub(crate) fn encode(model: &Model, request: &Request<'_>, facts: &Facts, shape: &Shape) -> Outgoing {
+pub(crate) fn encode(
+    model: &Model,
+    request: &Request<'_>,
+    facts: &Facts,
+    shape: &Shape,
+    schemas: &SchemaCache,
+) -> Outgoing {
     let kind = model.kind();
     // Ollama ignores `tool_choice`, so the only way to forbid calls is to offer no tools.
     let offered = if kind == Kind::Ollama && !request.allow_calls { &[] } else { request.tools };
@@ -107,10 +113,7 @@ pub(crate) fn encode(model: &Model, request: &Request<'_>, facts: &Facts, shape:
     let tools = offered.iter().filter(|tool| seen.insert(&tool.name)).map(|tool| Tool {
         name: names.on_wire(&tool.name),
         description: &tool.description,
-        schema: match model.family {
-            Family::Claude(_) => schema::with_plain_names(schema::portable(&tool.input_schema)),
-            _ => schema::portable(&tool.input_schema),
-        },
+        schema: schemas.on_wire(&tool.input_schema, model.family),
     });
     let rules = Rules { flatten: offered.is_empty(), ..rules(model, request, facts, shape) };
     let prompt = Prompt {
