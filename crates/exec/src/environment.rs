@@ -62,10 +62,12 @@ impl Program {
 
         // A `bash` that the project supplies must not stand in for the real one.
         let trusted = search_path(&variables).filter(|dir| !dir.starts_with(&settings.project));
-        let arguments = match find_program("bash", trusted) {
+        let arguments: Vec<OsString> = match find_program("bash", trusted) {
             Some(bash) => vec![bash.into(), "--noprofile".into(), "--norc".into()],
             None => vec!["/bin/sh".into()],
         };
+        // Without it, bash asks the user database at every start.
+        variables.entry("SHELL".into()).or_insert_with(|| arguments[0].clone());
         Self { arguments, variables, cwd: settings.project.clone() }
     }
 
