@@ -10,7 +10,7 @@ mod text;
 use std::process::ExitCode;
 
 use args::{Args, Subcommand};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use consort::Client;
 use failure::Failure;
 
@@ -40,6 +40,7 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
+    refuse_misplaced_subcommand(&args)?;
     let options = args.setup.options()?;
     let client = || Client::new(options.clone());
     match args.command {
@@ -63,5 +64,16 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
         Some(Subcommand::Demo(args)) => commands::demo(options, args).await,
         Some(Subcommand::Completions { shell }) => commands::completions(shell),
         Some(Subcommand::Doctor) => commands::doctor(&client()?).await,
+    }
+}
+
+/// After a flag, a subcommand's name is read as a prompt, and `consort --trust undo` would set an agent to work.
+fn refuse_misplaced_subcommand(args: &Args) -> Result<(), Failure> {
+    let is_meant = || args.run.print || std::env::args_os().any(|word| word == "--");
+    match args.run.prompt.first() {
+        Some(name) if !is_meant() && Args::command().find_subcommand(name).is_some() => Err(Failure::usage(format!(
+            "`{name}` is a command, and goes first: `consort {name} …`. To send it as a prompt, put `--` before it."
+        ))),
+        _ => Ok(()),
     }
 }

@@ -179,3 +179,14 @@ fn a_prompt_may_be_the_name_of_a_subcommand() {
 
     assert_eq!(task_of(&world.last_request()), "undo");
 }
+
+#[test]
+fn a_subcommand_after_a_flag_is_not_sent_to_a_model() {
+    let world = World::with_replies(one_file(), [Reply::say("Nothing to undo.")]);
+
+    assert_has!(world.run(&["--trust", "undo"]).exited(2).stderr, "`undo` is a command, and goes first");
+    assert!(!world.sent("undo"));
+
+    world.run(&["--trust", "-p", "undo"]).succeeded();
+    assert!(world.sent("undo"));
+}
