@@ -176,3 +176,15 @@ fn cargo_builds_in_a_member_of_a_workspace() {
     assert_has!(world.results()[0], "1 passed", "Exit code 0");
     assert!(world.repo.read("Cargo.lock").contains("name = \"x\"") && !world.repo.exists("stray"));
 }
+
+#[test]
+fn a_read_only_command_cannot_write_the_cache_of_later_builds() {
+    let cache_under = |mode| {
+        let world = World::with_replies(one_file(), [shell("echo $GOCACHE")]);
+        world.run(&["-p", "--permissions", mode, "Go."]).succeeded();
+        world.results().concat()
+    };
+
+    assert_has!(cache_under("auto"), "/toolchains/go-build");
+    assert_has!(cache_under("read-only"), "/toolchains-read-only/go-build");
+}

@@ -32,7 +32,8 @@ const NO_RETRIES: &[(&str, &str)] = &[
 
 /// A command that cannot write to the project must not reach it through a later build's cache either.
 pub(super) fn stand_in_root(settings: &Settings, sandbox: &Sandbox) -> PathBuf {
-    let can_write = sandbox.project_writable || !sandbox.also_writable.is_empty();
+    let is_of_project = |path: &PathBuf| path.starts_with(&settings.project) || settings.project.starts_with(path);
+    let can_write = sandbox.project_writable || sandbox.also_writable.iter().any(is_of_project);
     settings.cache.join(if can_write { "toolchains" } else { "toolchains-read-only" })
 }
 
