@@ -108,7 +108,8 @@ impl Finder {
         Ok(shown.take(query.limit).map(|file| Explanation { signals: file.signals.named(), path: file.path }).collect())
     }
 
-    fn git(&self) -> Option<Git> {
+    /// The repository that holds the project.
+    pub fn git(&self) -> Option<Git> {
         Git::open(&self.settings.project, self.settings.git_environment.iter().cloned())
     }
 

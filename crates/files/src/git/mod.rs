@@ -115,6 +115,11 @@ impl Git {
         Some(changed.iter().map(|entry| self.project.display(&entry.path)).collect())
     }
 
+    /// Whether git neither tracks `path` nor would add it. The file need not exist.
+    pub fn ignores(&self, path: &Path) -> bool {
+        Runner::of_history(self).run([OsStr::new("check-ignore"), "--quiet".as_ref(), path.as_ref()]).is_some()
+    }
+
     /// The real paths of the project's ignored folders that hold no tracked file.
     pub fn ignored_folders(&self) -> Option<Vec<PathBuf>> {
         let listing =

@@ -40,6 +40,11 @@ impl Policy {
         Policy { original: Some(Arc::new(self.twin())), ..self.moved(root) }
     }
 
+    /// Whether this came from [`for_worktree`](Self::for_worktree).
+    pub fn is_for_worktree(&self) -> bool {
+        self.original.is_some()
+    }
+
     /// Whether approving `access` once should also [`allow`](Self::allow) the request's rules.
     pub fn asks_once(&self, access: &Access) -> bool {
         match access {

@@ -261,7 +261,21 @@ async fn commit(
     Ok(written.await??)
 }
 
+/// Only what git sees leaves a worker's tree, so an edit to an ignored file would be lost with it.
+fn check_edits_can_land(bench: &Workbench, changes: &[Change]) -> Result<(), String> {
+    let Some(git) = bench.policy.is_for_worktree().then(|| bench.finder.git()).flatten() else { return Ok(()) };
+    match changes.iter().find(|change| !bench.is_scratch(&change.path) && git.ignores(&change.path)) {
+        Some(change) => Err(format!(
+            "Nothing was changed: git ignores {}, so an edit to it in your copy would never reach the user. \
+             Describe the change in your report. For a throw-away file, use $TMPDIR.",
+            bench.project.display(&change.path)
+        )),
+        None => Ok(()),
+    }
+}
+
 pub(super) fn write(bench: &Workbench, changes: &[Change]) -> Result<(), String> {
+    check_edits_can_land(bench, changes)?;
     let needs_undo = |change: &&Change| change.old != change.new && !bench.is_scratch(&change.path);
     for (turn, change) in
         bench.turn().iter().flat_map(|turn| changes.iter().filter(needs_undo).map(move |change| (turn, change)))

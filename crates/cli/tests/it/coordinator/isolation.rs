@@ -154,3 +154,19 @@ fn a_later_run_never_gives_a_new_worker_an_old_ones_id() {
     let fresh: Vec<_> = world.requests_of("worker").into_iter().filter(|it| it.contains("Fresh.")).collect();
     assert_eq!(fresh.iter().map(|request| request.step()).collect::<Vec<_>>(), [0; 4]);
 }
+
+#[test]
+fn an_edit_that_could_not_land_is_refused() {
+    let repo = Repo::git(&[("tracked.local", "old\n")]);
+    repo.write(".gitignore", "*.local\n");
+    let world = World::new(repo, |request| match (is_worker(request), request.step()) {
+        (false, 0) => implement(&["Configure."]),
+        (true, 0) => write("ignored.local", "new\n")
+            .call("write_file", json!({ "path": "tracked.local", "instructions": "", "content": "new\n" })),
+        _ => repeat_results(request),
+    });
+
+    assert_has!(coordinate(&world, &[]).stdout, "git ignores ignored.local");
+
+    assert_eq!(world.repo.read("tracked.local"), "new\n");
+}
