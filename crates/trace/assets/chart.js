@@ -6,6 +6,7 @@ import { changes, matches, view } from "./view.js";
 
 /** @import {Span, Step, Stretch} from "./data.js" */
 
+const BRIEF_PX = 4;
 const BAR_PX = 18;
 const TRACK_PX = 22;
 /** An agent with more tracks than this gets thin ones below its first. */
@@ -84,6 +85,8 @@ function drawSpan(lane, index) {
   const span = data.spans[index];
   const bar = make("div", `bar ${spawners.has(index) ? "spawn" : span.kind} ${span.state}`);
   const { top, height } = bandOf(lane, span.track);
+  // A quick call is drawn wider than it lasted, and the model call after it would cover it.
+  bar.classList.toggle("brief", span.kind === "tool" && xOf(span.end) - xOf(span.start) < BRIEF_PX);
   bar.classList.toggle("chosen", index === view.span);
   bar.classList.toggle("found", view.query !== "" && (matches(span.name) || matches(span.subject)));
   bar.dataset.span = String(index);
@@ -113,11 +116,12 @@ function drawLabel(lane) {
 /** @param {number} row */
 function drawLane(row) {
   const lane = view.rows[row];
-  const [isNewRun, isNewSpan, isNewStep] = [sieve(), sieve(), sieve()];
+  const [isNewRun, isNewSpan, isNewCall, isNewStep] = [sieve(), sieve(), sieve(), sieve()];
   const runs = runsOf(lane).filter((run) => isNewRun(run));
   const spans = spansOfLane[lane].filter((index) => {
-    const { track, within } = data.spans[index];
-    return isNewSpan(data.spans[index], within === undefined ? track : -1 - track) || index === view.span;
+    const span = data.spans[index];
+    const isNew = span.kind === "tool" ? isNewCall : isNewSpan;
+    return isNew(span, span.within === undefined ? span.track : -1 - span.track) || index === view.span;
   });
   const steps = stepsOfLane[lane].filter((step) => isNewStep(step));
   const plot = fill(make("div", "plot"), [
