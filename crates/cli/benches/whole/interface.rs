@@ -12,7 +12,7 @@ use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use serde_json::{Value, json};
 
 use crate::{
-    model::{ANSWER, PROMPT},
+    model::PROMPT,
     rig::{Measured, Rig, binary, watch},
 };
 
@@ -42,46 +42,49 @@ impl Interface {
         ["headless", "terminal", "acp", "rust", "node"][self as usize]
     }
 
-    pub fn run(self, rig: &Rig) -> Option<(Measured, Instant)> {
+    pub fn run(self, rig: &Rig, answer: &str) -> Option<(Measured, Instant)> {
         let consort = |first: &[&str]| {
             let mut command = rig.command(binary());
-            command.args(first).args(["-m", MODEL, "--trust", "--agent", rig.agent]);
+            command.args(first).args(["-m", MODEL, "--trust", "--permissions", "auto", "--agent", rig.agent]);
             command
         };
         let continuing = rig.continues.then_some("-c");
         Some(match self {
-            Self::Headless => until_exit(consort(&["-p", PROMPT]).args(continuing)),
-            Self::Terminal => in_terminal(consort(&[PROMPT]).args(continuing)),
+            Self::Headless => until_exit(answer, consort(&["-p", PROMPT]).args(continuing)),
+            Self::Terminal => in_terminal(answer, consort(&[PROMPT]).args(continuing)),
             Self::Acp => as_editor(&mut consort(&["acp"]), rig),
             Self::Rust => {
                 let program = std::env::current_exe().unwrap();
-                until_exit(rig.command(program).args([AS_RUST_PROGRAM, rig.agent]).args(continuing))
+                until_exit(answer, rig.command(program).args([AS_RUST_PROGRAM, rig.agent]).args(continuing))
             }
             // A Node.js program continues from a value that it kept, so it has no latest conversation.
             Self::Node if rig.continues || !in_checkout(NODE_PACKAGE).join("dist").exists() => return None,
-            Self::Node => until_exit(rig.command("node".into()).args([
-                "-e",
-                NODE_PROGRAM,
-                &in_checkout(NODE_PACKAGE).to_string_lossy(),
-                MODEL,
-                rig.agent,
-                PROMPT,
-            ])),
+            Self::Node => until_exit(
+                answer,
+                rig.command("node".into()).args([
+                    "-e",
+                    NODE_PROGRAM,
+                    &in_checkout(NODE_PACKAGE).to_string_lossy(),
+                    MODEL,
+                    rig.agent,
+                    PROMPT,
+                ]),
+            ),
         })
     }
 }
 
-fn until_exit(command: &mut Command) -> (Measured, Instant) {
+fn until_exit(answer: &str, command: &mut Command) -> (Measured, Instant) {
     let started = Instant::now();
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     watch(child.id(), started, || {
         let output = child.wait_with_output().unwrap();
-        assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(ANSWER), "{output:?}");
+        assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(answer), "{output:?}");
     })
 }
 
 /// Ends when the answer is on the screen.
-fn in_terminal(command: &Command) -> (Measured, Instant) {
+fn in_terminal(answer: &str, command: &Command) -> (Measured, Instant) {
     let size = PtySize { rows: 40, cols: 120, ..PtySize::default() };
     let pair = native_pty_system().openpty(size).unwrap();
     let mut builder = CommandBuilder::new(command.get_program());
@@ -99,7 +102,7 @@ fn in_terminal(command: &Command) -> (Measured, Instant) {
     let pid = child.process_id().unwrap();
     let measured = watch(pid, started, || {
         let mut piece = [0; 1 << 16];
-        while !screen.screen().contents().contains(ANSWER) {
+        while !screen.screen().contents().contains(answer) {
             let length = output.read(&mut piece).unwrap();
             assert!(length > 0, "it ended with:\n{}", screen.screen().contents());
             screen.process(&piece[..length]);

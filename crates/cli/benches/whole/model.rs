@@ -12,8 +12,6 @@ use std::{
 use bstr::ByteSlice;
 use serde_json::{Value, json};
 
-/// The lead's last words, by which a run is known to have reached its end.
-pub const ANSWER: &str = "Everything-is-done";
 /// The prompt of every lead.
 pub const PROMPT: &str = "Begin";
 
@@ -45,6 +43,8 @@ pub type Script = Arc<dyn Fn(&Request) -> Calls + Send + Sync>;
 pub struct Log {
     pub script: Option<Script>,
     pub latency: Duration,
+    /// The lead's last words, by which a run is known to have reached its end.
+    pub answer: String,
     pub first_request: Option<Instant>,
     /// From a reply to the same agent's next request.
     pub gaps: Vec<Duration>,
@@ -83,12 +83,11 @@ fn serve(mut stream: &TcpStream, log: &Mutex<Log>) -> std::io::Result<()> {
         reader.read_exact(&mut body)?;
         let (status, events) = match first.starts_with("POST /v1/chat/completions") {
             true => (200, reply(&body, log)),
-            false => (404, String::new()),
+            false => (404, "{}".to_owned()),
         };
         let length = events.len();
-        let head =
-            format!("HTTP/1.1 {status} -\r\ncontent-type: text/event-stream\r\ncontent-length: {length}\r\n\r\n");
-        stream.write_all((head + &events).as_bytes())?;
+        let head = format!("HTTP/1.1 {status} -\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked");
+        stream.write_all(format!("{head}\r\n\r\n{length:x}\r\n{events}\r\n0\r\n\r\n").as_bytes())?;
     }
 }
 
@@ -96,13 +95,13 @@ fn reply(body: &[u8], log: &Mutex<Log>) -> String {
     let arrived = Instant::now();
     let task = body.rsplit_once_str("<user_message>").and_then(|(_, rest)| rest.split_once_str("</user_message>"));
     let task = task.map_or("", |(task, _)| task.to_str().unwrap());
-    let (script, latency, step) = {
+    let (script, latency, answer, step) = {
         let log = &mut *log.lock().unwrap();
         log.first_request.get_or_insert(arrived);
         let (steps, answered) = log.agents.entry(task.to_owned()).or_default();
         log.gaps.extend(answered.map(|answered| arrived - answered));
         *steps += 1;
-        (log.script.clone().unwrap(), log.latency, *steps - 1)
+        (log.script.clone().unwrap(), log.latency, log.answer.clone(), *steps - 1)
     };
     let request = Request { task, step, body };
     let calls = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| script(&request))).unwrap_or_else(|_| {
@@ -114,7 +113,7 @@ fn reply(body: &[u8], log: &Mutex<Log>) -> String {
         json!({ "index": index, "id": format!("c{:x}", fastrand::u64(..)), "type": "function", "function": function })
     };
     let (delta, reason) = match calls.is_empty() {
-        true => (json!({ "content": if request.is_lead() { ANSWER } else { "Done." } }), "stop"),
+        true => (json!({ "content": if request.is_lead() { &answer } else { "Done." } }), "stop"),
         false => (json!({ "tool_calls": calls.iter().enumerate().map(call).collect::<Vec<_>>() }), "tool_calls"),
     };
     let usage = json!({ "prompt_tokens": body.len() / 4, "completion_tokens": 10 });

@@ -18,6 +18,7 @@ use crate::{
 
 /// They are raised so that no job stops early.
 const LIMITS: &str = "[limits]\nsteps = 100000\nagents = 100000\nparallel = 512\n";
+const FILES: [(&str, &str); 2] = [("README.md", "A sample.\n"), (".gitignore", "*.log\n/build/\n")];
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 
 pub struct Rig {
@@ -45,7 +46,7 @@ impl Rig {
     pub fn new() -> Self {
         let home = TempDir::new().unwrap();
         std::fs::write(home.path().join("config.toml"), LIMITS).unwrap();
-        let (repo, script) = (Repo::git(&[("README.md", "A sample.\n")]), Arc::new(|_: &Request| Vec::new()));
+        let (repo, script) = (Repo::git(&FILES), Arc::new(|_: &Request| Vec::new()));
         let (model, latency) = (Model::start(), Duration::ZERO);
         Self { repo, agent: "base", continues: false, latency, script, reset: None, home, model }
     }
@@ -61,9 +62,11 @@ impl Rig {
     /// `None` if this machine lacks the interface.
     pub fn run(&self, interface: Interface) -> Option<Measured> {
         self.reset.iter().for_each(|command| assert!(self.repo.sh(command).status.success()));
+        // A resumed conversation shows the answers of earlier runs.
+        let answer = format!("Everything-is-done-{:08x}", fastrand::u32(..));
         *self.model.log.lock().unwrap() =
-            Log { script: Some(self.script.clone()), latency: self.latency, ..Log::default() };
-        let mut measured = interface.run(self)?;
+            Log { script: Some(self.script.clone()), latency: self.latency, answer: answer.clone(), ..Log::default() };
+        let mut measured = interface.run(self, &answer)?;
         let mut log = self.model.log.lock().unwrap();
         assert!(!log.has_failed, "a tool gave a wrong result");
         log.gaps.sort();
@@ -111,8 +114,13 @@ pub fn watch(pid: u32, started: Instant, attend: impl FnOnce()) -> (Measured, In
     (Measured { whole, first_request: None, median_gap: None, peak_kb: sampler.join().unwrap() }, started)
 }
 
+/// For Node.js, that of the server which it starts.
 fn peak_kb(pid: u32) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    if status.starts_with("Name:\tnode\n") {
+        let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+        return peak_kb(children.split_whitespace().next()?.parse().ok()?);
+    }
     status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }
 

@@ -38,7 +38,7 @@ fn an_old_paste_too_long_to_keep_is_cut_and_short_requests_around_it_stay() {
 fn a_failure_that_outlasts_pruning_takes_no_secret_to_the_model_or_the_journal() {
     let world = scripted(|step, _| match step {
         0 => shell("touch ran; echo s3cr3t-$((6 * 7))-v4lue; exit 1"),
-        ..14 => ramble(step),
+        1..14 => ramble(step),
         _ => Reply::say("Done."),
     });
     world.repo.write(".env", "TOKEN=s3cr3t-42-v4lue\n");
