@@ -17,6 +17,8 @@ pub struct Job {
     /// The run with the median time is shown.
     pub runs: usize,
     pub prepare: fn(&mut Rig, usize),
+    /// Whether a run changes what the next would find, so that each interface needs it prepared afresh.
+    pub is_used_up: bool,
     /// Subcommands to time on what the job left. `~` is the home folder.
     pub then: &'static [&'static [&'static str]],
 }
@@ -24,7 +26,7 @@ pub struct Job {
 const TRACE: &[&str] = &["trace", "--output", "~/trace.html"];
 
 const fn job(name: &'static str, unit: &'static str, sizes: [usize; 2], prepare: fn(&mut Rig, usize)) -> Job {
-    Job { name, unit, sizes, runs: 1, prepare, then: &[] }
+    Job { name, unit, sizes, runs: 1, prepare, is_used_up: false, then: &[] }
 }
 
 pub const ALL: [Job; 12] = [
@@ -32,7 +34,7 @@ pub const ALL: [Job; 12] = [
     Job { then: &[&["undo"], &["find", "scale seven"]], ..job("repository", "files", [5_000, 50_000], repository) },
     job("steps", "steps", [200, 2_000], steps),
     Job { then: &[TRACE], ..job("fan-out", "agents", [64, 512], fan_out) },
-    Job { then: &[TRACE], ..job("resume", "messages", [1_000, 10_000], long_conversation) },
+    Job { then: &[TRACE], is_used_up: true, ..job("resume", "messages", [1_000, 10_000], long_conversation) },
     Job { then: &[&["history"], &["usage"]], ..job("past", "conversations", [100, 1_000], past_conversations) },
     Job { then: &[&["undo"]], ..job("edit", "MB", [2, 20], large_edit) },
     job("output", "MB", [100, 1_000], large_output),

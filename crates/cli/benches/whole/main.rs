@@ -22,15 +22,18 @@ fn main() {
         for size in job.sizes {
             let size_word = size.to_string();
             let wanted: Vec<_> = INTERFACES.iter().filter(|by| is_wanted(&[job.name, &size_word, by.name()])).collect();
-            if wanted.is_empty() {
-                continue;
-            }
-            let mut rig = Rig::new();
-            (job.prepare)(&mut rig, size);
+            let mut prepared = None;
             let show = |interface: &str, measured: Measured| {
                 println!("| {} | {size} {} | {interface} | {measured} |", job.name, job.unit);
             };
             for &interface in wanted {
+                prepared.take_if(|_| job.is_used_up);
+                let rig = prepared.get_or_insert_with(|| {
+                    let mut rig = Rig::new();
+                    (job.prepare)(&mut rig, size);
+                    rig.settle();
+                    rig
+                });
                 let mut runs: Vec<_> = (0..job.runs).filter_map(|_| rig.run(interface)).collect();
                 runs.sort_by_key(|run| run.whole);
                 if let Some(&median) = runs.get(runs.len() / 2) {

@@ -59,6 +59,12 @@ impl Rig {
         self.reset = Some(command);
     }
 
+    /// Files that were just made are still being written out, and git reads them all again until its index is newer.
+    pub fn settle(&self) {
+        std::thread::sleep(Duration::from_secs(1));
+        assert!(self.repo.sh("git status --short && sync").status.success());
+    }
+
     /// `None` if this machine lacks the interface.
     pub fn run(&self, interface: Interface) -> Option<Measured> {
         self.reset.iter().for_each(|command| assert!(self.repo.sh(command).status.success()));
