@@ -215,3 +215,21 @@ fn a_first_request_does_not_wait_for_a_slow_git() {
     assert_eq!(output.stdout, b"Seen.\n");
     assert!(!world.provider.requests()[0].contains("Latest commits"));
 }
+
+#[test]
+fn the_git_status_of_a_large_repository_ends_with_the_run() {
+    let (repo, seconds) = (Repo::git(&[("a.txt", "a\n")]), unique_seconds());
+    repo.write(".git/index", vec![0; 2 << 20]);
+    repo.write(".git/bin/git", format!("#!/bin/sh\ncase \"$*\" in *' status '*) exec sleep {seconds} ;; esac\n"));
+    assert!(repo.sh("chmod +x .git/bin/git").status.success());
+    let word = seconds.clone();
+    let world = World::new(repo, move |_| {
+        eventually("git status starts", || is_running(&word));
+        Reply::say("Seen.")
+    });
+
+    let path = format!("{}/.git/bin:/usr/local/bin:/usr/bin:/bin", world.repo.path().display());
+    assert_eq!(world.command(&["-p", "Look."]).env("PATH", path).output().unwrap().stdout, b"Seen.\n");
+
+    eventually("git status ends", || !is_running(&seconds));
+}

@@ -4,7 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     io::Read,
     os::unix::ffi::OsStrExt,
-    process::Stdio,
+    process::{Command, Stdio},
 };
 
 use bstr::ByteSlice;
@@ -17,12 +17,14 @@ pub(super) struct Runner<'a> {
     git: &'a Git,
     /// The settings that name filters.
     filters: Vec<OsString>,
+    /// Whether commands may take so long that they must not outlive this process.
+    is_slow: bool,
 }
 
 impl<'a> Runner<'a> {
     /// For commands that read no file of the working tree.
     pub fn of_history(git: &'a Git) -> Self {
-        Self { git, filters: Vec::new() }
+        Self { git, filters: Vec::new(), is_slow: false }
     }
 
     pub fn new(git: &'a Git) -> Option<Self> {
@@ -34,6 +36,7 @@ impl<'a> Runner<'a> {
         }
         let filters = keys.split_str("\0").filter(|key| key.starts_with(b"filter."));
         runner.filters = filters.map(|key| OsStr::from_bytes(key).into()).collect();
+        runner.is_slow = git.is_large();
         Some(runner)
     }
 
@@ -47,6 +50,9 @@ impl<'a> Runner<'a> {
             command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), "");
         }
         command.current_dir(self.git.project.root()).arg("--no-pager").args(arguments);
+        if self.is_slow {
+            end_with_this_thread(&mut command);
+        }
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
         let mut output = Vec::new();
         let read = child.stdout.take().map(|pipe| pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut output));
@@ -58,3 +64,17 @@ impl<'a> Runner<'a> {
         read?.ok().filter(|_| succeeded || cut).map(|_| output)
     }
 }
+
+/// It makes the standard library copy this process to start the command, so quick commands go without.
+#[cfg(target_os = "linux")]
+fn end_with_this_thread(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+
+    use rustix::process::{Signal, set_parent_process_death_signal};
+
+    // SAFETY: the closure makes one system call, and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn end_with_this_thread(_command: &mut Command) {}
