@@ -1,5 +1,6 @@
 use std::sync::Mutex;
 
+use consort_protocol::AgentId;
 use tokio::sync::Notify;
 
 use crate::{lock, store::Store};
@@ -7,7 +8,13 @@ use crate::{lock, store::Store};
 /// Holds what a turn had spent each time that it met its budget, in a run numbered as the turn is.
 const STREAM: &str = "#budget";
 
-/// The money of one turn. A call's worst cost is set aside before it is made, so parallel calls cannot overshoot.
+/// Holds the cost of each call that an agent's own budget has paid, in a run numbered as the agent's is.
+fn stream_of(owner: &AgentId) -> String {
+    format!("{STREAM}:{owner}")
+}
+
+/// The money of one turn or one agent. A call's worst cost is set aside before it is made, so parallel calls cannot
+/// overshoot.
 pub(crate) struct Budget {
     account: Mutex<Account>,
     settled: Notify,
@@ -63,10 +70,23 @@ impl Budget {
 
     /// Takes up the account of an interrupted turn. Carrying on from a stop at the budget allows that much again.
     pub async fn carry_on(&self, store: &Store, turn: u32) -> Result<(), consort_journal::Error> {
-        self.spend(store.log.cost_since(consort_protocol::AgentId::root().as_str(), turn).await?);
+        self.spend(store.log.cost_since(AgentId::root().as_str(), turn).await?);
         let stops = store.log.run(STREAM, Some(turn)).await?;
         self.raise(stops.and_then(|run| run.records.last()?.parse().ok()).unwrap_or(0.0));
         Ok(())
+    }
+
+    /// Takes up the account of an agent's interrupted run.
+    pub async fn carry_on_as(&self, store: &Store, owner: &AgentId, run: u32) -> Result<(), consort_journal::Error> {
+        let costs = store.log.run(&stream_of(owner), Some(run)).await?.into_iter().flat_map(|run| run.records);
+        self.spend(costs.filter_map(|cost| cost.parse::<f64>().ok()).sum());
+        Ok(())
+    }
+
+    /// Spends, and notes it for [`Budget::carry_on_as`].
+    pub fn spend_as(&self, store: &Store, owner: &AgentId, run: u32, cost: f64) {
+        self.spend(cost);
+        store.log.append(&stream_of(owner), run, cost.to_string());
     }
 
     pub fn spend(&self, cost: f64) {

@@ -76,8 +76,8 @@ impl Handle {
     }
 
     /// The budgets that bind this agent besides the turn's, the innermost first, each with whose it is.
-    pub fn budgets(&self) -> impl Iterator<Item = (&AgentId, &Budget)> {
-        std::iter::once(self).chain(self.ancestors()).filter_map(|handle| Some((&handle.id, handle.budget.get()?)))
+    pub fn budgets(&self) -> impl Iterator<Item = (&Self, &Budget)> {
+        std::iter::once(self).chain(self.ancestors()).filter_map(|handle| Some((handle, handle.budget.get()?)))
     }
 
     pub fn cancel(&self, reason: String) {

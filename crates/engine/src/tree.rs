@@ -183,7 +183,10 @@ impl Tree {
     /// Counts a model call, and tells the front end the new totals.
     pub fn charge(&self, handle: &Handle, agent_type: &str, model: &str, usage: Usage) {
         self.budget.spend(usage.known_cost);
-        handle.budgets().for_each(|(_, budget)| budget.spend(usage.known_cost));
+        for (owner, budget) in handle.budgets() {
+            let run = owner.run.get().copied().unwrap_or_default();
+            budget.spend_as(&self.shared.store, &owner.id, run, usage.known_cost);
+        }
         let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         let id = &handle.id;
         lock(&handle.unbooked).push(Charge {

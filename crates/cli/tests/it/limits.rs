@@ -87,6 +87,24 @@ fn an_interrupted_turn_keeps_its_budget_and_what_it_has_spent() {
 }
 
 #[test]
+fn an_interrupted_agent_keeps_what_it_has_spent_of_its_own_budget() {
+    let world = World::new(one_file(), |request| match (agent_of(request), request.step()) {
+        ("lead", 0) => workers(&["Spend."]),
+        ("lead", _) => Reply::say("Done."),
+        (_, step) => shell(&format!("echo {step}")).usage(Usage { output: 4000, ..request.usage() }),
+    });
+    world.configure("[agents.worker]\nbudget_usd = 1\n");
+    world.run(&["-p", "--max-budget-usd", "0.7", "Go."]).exited(3);
+    assert!(all_spent(&world) > 0.4);
+
+    world.run(&["-p", "-c", "--max-budget-usd", "20"]).succeeded();
+
+    assert_has!(world.results()[0], "worker-1: failed", "its budget of $1.");
+    let spent = all_spent(&world);
+    assert!((0.7..=1.15).contains(&spent), "{spent}");
+}
+
+#[test]
 fn each_turn_has_the_whole_budget_that_its_conversation_was_given() {
     let world = World::new(one_file(), |request| shell("true").usage(Usage { output: 4000, ..request.usage() }));
     world.run(&["-p", "--max-budget-usd", "1", "--max-steps", "4", "One."]).exited(3);

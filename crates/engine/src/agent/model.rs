@@ -245,6 +245,7 @@ impl Frame {
         let least = worst - per_token * max_output.saturating_sub(LEAST_OUTPUT_TOKENS) as f64;
         let (mut reservations, mut amount) = (Vec::new(), worst);
         for (owner, budget) in self.handle.budgets() {
+            let owner = &owner.id;
             let spent = |Exhausted { limit, spent }| {
                 Stop::Failed(format!(
                     "Stopped, because `{owner}` has spent ${spent:.4}, and another call could pass its budget of ${limit}."

@@ -38,6 +38,12 @@ impl Agent {
         let offered = if goes_on { Frame::offered_tools(tree, &handle, &spec).await } else { Vec::new() };
         let state = State::begin(run.number, run.opening, store);
         let mut agent = Self::new(Frame::new(tree, handle, spec, site, offered, &state), state);
+        let handle = &agent.frame.handle;
+        if let Some(budget) = handle.budget.get().filter(|_| goes_on)
+            && let Err(error) = budget.carry_on_as(store, &handle.id, run.number).await
+        {
+            tree.journal_failed(&error.to_string());
+        }
         let mut program = goes_on.then(|| Running::start(&agent.frame, &agent.state.opening)).flatten();
         for record in run.records {
             if let (Record::Yielded { digest, answers }, Some(program)) = (&record, &mut program) {
