@@ -179,6 +179,15 @@ impl Session {
         self.bench.close().await;
         scratch::tidy(self.client.folders(), self.id()).await;
     }
+
+    /// As [`close`](Self::close), and then waits for work in the background, such as indexing. Call it before you
+    /// delete the project or consort's folders.
+    pub async fn close_and_wait(self) {
+        let ahead = self.bench.ahead.clone();
+        self.close().await;
+        ahead.close();
+        ahead.wait().await;
+    }
 }
 
 /// Binds the tools to a workbench.

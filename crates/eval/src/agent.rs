@@ -154,7 +154,7 @@ impl Trial<'_> {
             Ok(turn) => self.follow(turn, limit).await,
             Err(error) => Err(error.into()),
         };
-        session.close().await;
+        session.close_and_wait().await;
         let failure = client.models().last_failure();
         blocking(move || forget(&client)).await?;
         let (finish, is_stalled) = followed?;

@@ -54,7 +54,7 @@ impl Team {
     /// Implementation follows research, so trees are made ready meanwhile.
     pub(crate) async fn expect_writers(&self) {
         if let Ok(Some(trees)) = self.trees().await {
-            self.sites.pool_filled.get_or_init(|| drop(std::thread::spawn(move || trees.prepare(POOLED_TREES))));
+            self.sites.pool_filled.get_or_init(|| self.settings.bench.work_ahead(move || trees.prepare(POOLED_TREES)));
         }
     }
 
@@ -91,7 +91,7 @@ impl Team {
         } else {
             // Dependencies are brought in while the worker reads.
             let bench = bench.clone();
-            std::thread::spawn(move || bench.runner().map(drop));
+            self.settings.bench.work_ahead(move || bench.runner().map(drop));
         }
         Ok((site, bench))
     }

@@ -11,6 +11,7 @@ use consort_finder::Finder;
 use consort_policy::{Access, Policy};
 use consort_protocol::AgentId;
 use consort_undo::{Store, Turn, Watch};
+use tokio_util::task::TaskTracker;
 
 use crate::machine::Call;
 
@@ -24,6 +25,8 @@ pub struct Workbench {
     pub policy: Arc<Policy>,
     /// Ranks the files.
     pub finder: Arc<Finder>,
+    /// Counts the conversation's work ahead of need, which a process does not wait for before it exits.
+    pub ahead: TaskTracker,
     /// Folders that every agent may write to, and whose files are nobody's work.
     scratch: Vec<PathBuf>,
     /// Runs this site's commands, if the conversation's shell does not.
@@ -87,6 +90,7 @@ impl Workbench {
             finder,
             scratch,
             own_shell: None,
+            ahead: TaskTracker::new(),
             cargo: OnceLock::new(),
             checkpoints,
             editing: Mutex::default(),
@@ -104,6 +108,7 @@ impl Workbench {
             finder,
             scratch,
             own_shell: None,
+            ahead: self.ahead.clone(),
             cargo: OnceLock::new(),
             checkpoints: self.checkpoints.clone(),
             editing: Mutex::default(),
@@ -182,11 +187,20 @@ impl Workbench {
         !path.starts_with(self.project.root()) && self.scratch.iter().any(|folder| path.starts_with(folder))
     }
 
+    /// Does `work` on a plain thread, because exit waits for the runtime's blocking tasks.
+    pub fn work_ahead<T>(&self, work: impl FnOnce() -> T + Send + 'static) {
+        let counted = self.ahead.token();
+        std::thread::spawn(move || {
+            work();
+            drop(counted);
+        });
+    }
+
     /// Tests usually follow an edit, so the first snapshot is taken while the model thinks.
     pub(crate) fn expect_commands(&self) {
         if let Some(own) = &self.checkpoints {
             let undo = own.undo.clone();
-            own.warmed.call_once(|| drop(std::thread::spawn(move || undo.warm())));
+            own.warmed.call_once(|| self.work_ahead(move || undo.warm()));
         }
     }
 

@@ -102,7 +102,7 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
         if is_replay {
             let _ = writeln!(io::stderr(), "{OPENING}\n\n> {REQUEST}\n");
         }
-        headless::run_turn(&Client::new(options)?, TurnRequest { prompt, ..TurnRequest::default() }).await?
+        headless::run_once(&Client::new(options)?, TurnRequest { prompt, ..TurnRequest::default() }).await?
     };
 
     if args.keep {

@@ -15,6 +15,7 @@ use consort::{
     protocol::{Command, Event, TurnStatus},
 };
 pub use input::read_standard_input;
+use output::Output;
 pub use output::report_failure;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -43,7 +44,7 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
         None => client.session().await?,
     };
     let request = TurnRequest { prompt, agent: args.root.id(), attended: args.input_format == InputFormat::StreamJson };
-    let outcome = follow(client, &session, request, late, args.output_format).await;
+    let outcome = follow(client, &session, request, late, Output::new(args.output_format)).await;
     session.close().await;
     let status = outcome?;
     if status == TurnStatus::Completed && client.recorded_turn().is_some() {
@@ -64,7 +65,7 @@ async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, F
             Some(open) => open,
             none => none.insert(client.session().await?),
         };
-        outcome = follow(client, open, turn.request, None, format).await;
+        outcome = follow(client, open, turn.request, None, Output::new(format)).await;
     }
     if let Some(session) = session {
         session.close().await;
@@ -72,11 +73,11 @@ async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, F
     outcome.map(exit_status)
 }
 
-/// One turn of a new conversation.
-pub async fn run_turn(client: &Client, request: TurnRequest) -> Result<ExitCode, Failure> {
+/// The only turn of a conversation that is then thrown away.
+pub async fn run_once(client: &Client, request: TurnRequest) -> Result<ExitCode, Failure> {
     let session = client.session().await?;
-    let outcome = follow(client, &session, request, None, OutputFormat::Text).await;
-    session.close().await;
+    let outcome = follow(client, &session, request, None, Output::temporary()).await;
+    session.close_and_wait().await;
     outcome.map(exit_status)
 }
 
@@ -85,7 +86,7 @@ async fn follow(
     session: &Session,
     request: TurnRequest,
     late: Option<pipe::Late>,
-    format: OutputFormat,
+    mut output: Output,
 ) -> Result<TurnStatus, Failure> {
     let [interrupt, terminate, hangup] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
@@ -102,7 +103,6 @@ async fn follow(
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
         control.send(Command::Cancel { agent_id: None });
     });
-    let mut output = output::Output::new(format);
     while let Some(event) = turn.next().await {
         output.show(&event)?;
         if let Event::Start { .. } = event {

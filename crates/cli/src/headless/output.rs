@@ -18,6 +18,13 @@ impl Output {
         Self { format, stdout: BufWriter::new(io::stdout()), progress: Progress::default() }
     }
 
+    /// For a conversation that is thrown away afterwards.
+    pub fn temporary() -> Self {
+        let mut output = Self::new(OutputFormat::Text);
+        output.progress.is_temporary = true;
+        output
+    }
+
     pub fn show(&mut self, event: &Event) -> io::Result<()> {
         if self.format == OutputFormat::StreamJson {
             serde_json::to_writer(&mut self.stdout, event)?;

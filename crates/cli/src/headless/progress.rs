@@ -20,6 +20,8 @@ pub struct Progress {
     /// What each agent has said since its last call. The root's last words are the answer, and go to standard output.
     said: HashMap<AgentId, String>,
     total: Usage,
+    /// Whether the conversation is thrown away afterwards, so that nobody could go on with it.
+    pub is_temporary: bool,
 }
 
 impl Progress {
@@ -158,7 +160,7 @@ impl Progress {
         if matches!(finish.status, TurnStatus::Limit | TurnStatus::Interrupted) {
             let _ = writeln!(self.lines, "{}", inert(&finish.output.text()));
         }
-        if finish.status != TurnStatus::Completed && !finish.conversation_id.is_empty() {
+        if finish.status != TurnStatus::Completed && !finish.conversation_id.is_empty() && !self.is_temporary {
             let _ = writeln!(self.lines, "To go on: consort -p -r {}", finish.conversation_id);
         }
     }

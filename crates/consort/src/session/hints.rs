@@ -14,6 +14,7 @@ use consort_finder::{Hit, MAX_HINT_BYTES, Progress, Query, hints};
 use consort_protocol::{Event, Prompt};
 use consort_tools::Workbench;
 use tokio::sync::oneshot;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::{Client, Error, client::Chores};
 
@@ -53,6 +54,7 @@ impl HintRequest {
 pub(crate) struct IndexRequest {
     bench: Arc<Workbench>,
     closed: Arc<AtomicBool>,
+    _counted: TaskTrackerToken,
 }
 
 impl IndexRequest {
@@ -79,9 +81,11 @@ impl Hints {
     }
 
     fn refresh_if_due(&self) {
+        // Taken first, so that a conversation that closes meanwhile still sees it.
+        let counted = self.bench.ahead.token();
         if self.due.swap(false, Ordering::Relaxed) {
             let (bench, closed) = (self.bench.clone(), self.closed.clone());
-            self.chores.index.request(IndexRequest { bench, closed }, IndexRequest::serve);
+            self.chores.index.request(IndexRequest { bench, closed, _counted: counted }, IndexRequest::serve);
         }
     }
 }

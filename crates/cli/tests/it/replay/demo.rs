@@ -1,6 +1,6 @@
 //! `consort demo`, for a user with nothing set up or with much.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use consort_testkit::{Browser, Reply, Repo};
 use tempfile::TempDir;
@@ -98,6 +98,22 @@ fn in_a_terminal_it_shows_the_interface_and_then_how_to_connect_a_model() {
     pty.shows("model-written").shows("replaying a recording").shows("worker-").shows("merged");
 
     assert_has!(pty.exits(0), "expenses.txt", "model-written recording", "consort login");
+    assert!(is_untouched(&machine));
+}
+
+#[test]
+fn interrupted_it_offers_no_way_on_and_leaves_nothing_behind() {
+    let machine = bare_machine();
+    let git = machine.path().join("bin/git");
+    let real = fs::read_link(&git).unwrap();
+    fs::remove_file(&git).unwrap();
+    let interrupt = "case \"$*\" in *commit-tree*) kill -INT $PPID;; esac";
+    fs::write(&git, format!("#!/bin/sh\n{interrupt}\nexec {} \"$@\"\n", real.display())).unwrap();
+    fs::set_permissions(&git, fs::Permissions::from_mode(0o755)).unwrap();
+
+    let ran = run(&mut on(&machine, Command::new(binary()))).exited(130);
+
+    assert!(!ran.stderr.contains("To go on"), "{}", ran.stderr);
     assert!(is_untouched(&machine));
 }
 
