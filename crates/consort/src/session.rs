@@ -6,7 +6,7 @@ mod restrictions;
 pub(crate) mod scratch;
 mod user_shell;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use consort_engine::{Conversation, Extension, LastRun, Limits, Parts, Site, Snapshot, Tool, Turn, TurnRequest};
 use consort_exec::Shell;
@@ -16,6 +16,7 @@ use consort_policy::Policy;
 use consort_protocol::{AgentId, Message, Task};
 use consort_team::Team;
 use consort_tools::Workbench;
+use consort_undo::Direction;
 pub(crate) use hints::{HintRequest, IndexRequest};
 pub(crate) use restrictions::Restrictions;
 pub(crate) use restrictions::STREAM as RESTRICTIONS;
@@ -165,6 +166,19 @@ impl Session {
         let described = self.home.environment.placeholder("CONSORT_CHANGES").await.unwrap_or_default();
         let diff = described.split_once("<diff>\n").and_then(|(_, rest)| rest.strip_suffix("</diff>"));
         diff.unwrap_or_default().to_owned()
+    }
+
+    /// The files that an undo or redo would change, and whose [buffers](crate::Buffers) hold unsaved work. Saving one
+    /// afterwards would bring the change back.
+    pub async fn unsaved_in_the_way(&self, direction: Direction) -> Vec<PathBuf> {
+        let (project, client) = (self.bench.project.clone(), self.client.clone());
+        let find = move || {
+            // The undo itself reports a failure.
+            let plan = client.undo().plan(direction).ok()??;
+            let paths = plan.files.into_iter().map(|file| file.path).chain(plan.overlaps.into_iter().map(|it| it.path));
+            Some(paths.filter(|path| project.has_unsaved_work(&project.root().join(path))).collect())
+        };
+        tokio::task::spawn_blocking(find).await.ok().flatten().unwrap_or_default()
     }
 
     /// Runs the user's own command, unconfined. The output is returned, and joins the next prompt. Dropping the future

@@ -82,6 +82,12 @@ impl Project {
         if before.bytes() != change.old.as_deref() {
             return Err(Error::conflict(&name));
         }
+        if before.has_diverged {
+            return Err(Error::invalid(format!(
+                "`{name}` has unsaved work in the editor, and has changed on disk too, so an edit would lose one of \
+                 the two. Ask the user to save or reload it."
+            )));
+        }
         let existing = before.disk.as_ref().map(|_| fs::metadata(&path)).transpose().map_err(failed)?;
         let denied = || rustix::fs::access(&path, rustix::fs::Access::WRITE_OK).is_err();
         if existing.as_ref().is_some_and(|metadata| metadata.permissions().readonly() || denied()) {

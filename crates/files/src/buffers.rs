@@ -28,6 +28,15 @@ pub(crate) struct Overlay {
     /// The latest text of each buffer that has reached the disk. A buffer that still holds it has no unsaved work, and
     /// merely lags if the disk has moved on.
     saved: Mutex<HashMap<PathBuf, Fingerprint>>,
+    /// The files that had unsaved work when they were last looked at.
+    unsaved: Mutex<HashMap<PathBuf, Sighting>>,
+}
+
+#[derive(Clone, Copy)]
+struct Sighting {
+    buffer: Fingerprint,
+    disk: Option<Fingerprint>,
+    has_diverged: bool,
 }
 
 impl fmt::Debug for Overlay {
@@ -42,6 +51,8 @@ pub(crate) struct View {
     pub buffer: Option<String>,
     /// The buffer with the disk's line endings and byte order mark, if it has unsaved work.
     unsaved: Option<Vec<u8>>,
+    /// Whether the disk has changed beneath unsaved work, so that saving either would lose the other.
+    pub has_diverged: bool,
 }
 
 impl View {
@@ -59,7 +70,7 @@ impl Project {
     #[must_use]
     pub fn with_buffers(&self, buffers: Box<dyn Buffers>) -> Self {
         let mut project = self.clone();
-        project.overlay = Some(Arc::new(Overlay { buffers, saved: Mutex::default() }));
+        project.overlay = Some(Arc::new(Overlay { buffers, saved: Mutex::default(), unsaved: Mutex::default() }));
         project
     }
 
@@ -69,7 +80,7 @@ impl Project {
     }
 
     pub(crate) fn view(&self, path: &Path) -> Result<View> {
-        let mut view = View { disk: self.load_saved(path)?, buffer: None, unsaved: None };
+        let mut view = View { disk: self.load_saved(path)?, buffer: None, unsaved: None, has_diverged: false };
         let on_disk = view.disk.as_deref().map(utf8);
         let Some(overlay) = self.overlay.as_ref().filter(|_| on_disk != Some(None)) else { return Ok(view) };
         view.buffer = overlay.buffers.read(path).map_err(|cause| self.editor_failure("read", path, &cause))?;
@@ -87,7 +98,13 @@ impl Project {
                 Some(woven.filter(faithful).unwrap_or_else(|| buffer.into()))
             }
         };
+        view.has_diverged = overlay.note_sighting(path, &view);
         Ok(view)
+    }
+
+    /// Whether a file's buffer holds work that the disk lacks. It may block.
+    pub fn has_unsaved_work(&self, path: &Path) -> bool {
+        self.has_buffers() && self.view(path).is_ok_and(|view| view.disk.is_some() && view.unsaved.is_some())
     }
 
     /// Hands a file's new content to its buffer, in the form in which that gave the old. Returns whether it did.
@@ -126,6 +143,18 @@ impl Project {
 impl Overlay {
     fn note_saved(&self, path: &Path, text: &str) {
         lock(&self.saved).insert(path.into(), Fingerprint::of(text.as_bytes()));
+    }
+
+    /// Says whether the two places have diverged. Where both have changed, the user has saved and typed on.
+    fn note_sighting(&self, path: &Path, view: &View) -> bool {
+        let mut unsaved = lock(&self.unsaved);
+        let earlier = unsaved.remove(path);
+        let Some(buffer) = view.buffer.as_ref().filter(|_| view.unsaved.is_some()) else { return false };
+        let (buffer, disk) = (Fingerprint::of(buffer.as_bytes()), view.disk.as_deref().map(Fingerprint::of));
+        let has_diverged = earlier
+            .is_some_and(|earlier| if earlier.disk == disk { earlier.has_diverged } else { earlier.buffer == buffer });
+        unsaved.insert(path.into(), Sighting { buffer, disk, has_diverged });
+        has_diverged
     }
 
     fn was_saved(&self, path: &Path, text: &str) -> bool {

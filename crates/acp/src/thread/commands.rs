@@ -144,6 +144,11 @@ impl Thread {
     }
 
     async fn revert(&self, open: &mut Open, direction: Direction, stop: &CancellationToken) -> Result<String, Fault> {
+        let unsaved = open.session.unsaved_in_the_way(direction).await;
+        if !unsaved.is_empty() {
+            let names = unsaved.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join("\n");
+            return Ok(format!("No file was changed. Save these first, and try again:\n{}", fenced("", &names)));
+        }
         let mut on_overlap = OnOverlap::Refuse;
         loop {
             let client = open.session.client().clone();

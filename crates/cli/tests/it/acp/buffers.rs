@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::editor::Editor;
 use crate::{
     assert_has,
-    world::{World, one_file, read, replace, write},
+    world::{World, one_file, read, replace, shell, write},
 };
 
 fn files(writes: bool) -> Value {
@@ -31,6 +31,44 @@ fn reads_and_edits_start_from_the_buffer_and_undo_returns_to_it() {
     assert_eq!([&editor.buffers[&editor.cwd.join("new/b.txt")], &world.repo.read("new/b.txt")], ["fresh\n"; 2]);
     editor.prompt("/undo");
     assert_eq!(world.repo.read("a.txt"), "alpha\nunsaved\n");
+}
+
+#[test]
+fn an_edit_loses_neither_unsaved_work_nor_what_a_command_wrote_beneath_it() {
+    let replies = [read(&["a.txt"]), shell("echo command >> a.txt"), edit(), Reply::say("Save it."), edit()];
+    let world = World::with_replies(one_file(), replies);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    let path = editor.cwd.join("a.txt");
+    editor.buffers.insert(path.clone(), "alpha\nunsaved\n".into());
+
+    editor.prompt("Go.");
+
+    assert_has!(world.results()[2], "save or reload");
+    assert_eq!([&editor.buffers[&path], &world.repo.read("a.txt")], ["alpha\nunsaved\n", "alpha\ncommand\n"]);
+
+    world.repo.write("a.txt", "alpha\nunsaved\ncommand\n");
+    editor.buffers.insert(path, "alpha\nunsaved\ncommand\nmore\n".into());
+    editor.prompt("Saved.");
+    assert_eq!(world.repo.read("a.txt"), "beta\nunsaved\ncommand\nmore\n");
+}
+
+#[test]
+fn undo_waits_until_later_typing_is_saved_and_then_keeps_it() {
+    let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n1\n2\n")]), [edit()]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    let path = editor.cwd.join("a.txt");
+    editor.buffers.insert(path.clone(), "alpha\n1\n2\n".into());
+    editor.prompt("Go.");
+    editor.buffers.insert(path, "beta\n1\n2\ntyped\n".into());
+
+    editor.prompt("/undo");
+
+    assert_has!(json!(editor.seen).to_string(), "Save these first");
+    assert_eq!(world.repo.read("a.txt"), "beta\n1\n2\n");
+
+    world.repo.write("a.txt", "beta\n1\n2\ntyped\n");
+    editor.prompt("/undo");
+    assert_eq!(world.repo.read("a.txt"), "alpha\n1\n2\ntyped\n");
 }
 
 #[test]
