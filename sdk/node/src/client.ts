@@ -9,6 +9,8 @@ export class ConsortClient {
   /** The defaults of its runs. */
   options: ConsortClientOptions
   private connection?: Connection
+  /** Reaches the runs that have no connection yet. */
+  private closing = new AbortController()
 
   constructor(options: ConsortClientOptions = {}) {
     this.options = checked(options, CLIENT_OPTIONS)
@@ -25,7 +27,7 @@ export class ConsortClient {
       env: { ...env, ...own.env },
       // A run may add to the client's restrictions, and must not lift them by doing so.
       deny: [...deny, ...(own.deny ?? [])],
-    }).carryOut(() => this.connect())
+    }).carryOut(() => this.connect(), this.closing.signal)
   }
 
   /** Whether the binary starts, and has a key or a local server for its lead model. No provider is contacted. */
@@ -37,6 +39,8 @@ export class ConsortClient {
 
   /** Interrupts its runs, and waits until the process has gone. Calling it is optional, and the client stays usable. */
   async close(): Promise<void> {
+    this.closing.abort()
+    this.closing = new AbortController()
     await this.connection?.close()
   }
 

@@ -1,3 +1,5 @@
+import { inspect } from 'node:util'
+
 import type { RunState } from './types'
 
 /** Why a call to consort was rejected. */
@@ -20,5 +22,7 @@ export function invalid(message: string): ConsortError {
 }
 
 export function messageOf(thrown: unknown): string {
-  return thrown instanceof Error ? thrown.message : String(thrown)
+  if (typeof thrown === 'string') return thrown
+  const message = (thrown as Partial<Error> | null | undefined)?.message
+  return typeof message === 'string' ? message : inspect(thrown)
 }

@@ -19,10 +19,13 @@ interface Program {
   prefix?: Prefix
   /** What the generator was called with. It follows the run, while each yield gives a snapshot. */
   live: AgentState
+  /** Whether it is between two yields, where it may wait for ever. */
+  isBusy?: boolean
 }
 
 export class Programs {
   private readonly running = new Map<number, Program>()
+  private readonly unwinding: Promise<unknown>[] = []
 
   constructor(
     private readonly agents: AgentDefinition[],
@@ -38,12 +41,14 @@ export class Programs {
     Object.defineProperties(program.live, Object.getOwnPropertyDescriptors(agentState))
     program.generator ??= this.start(request, program.live)
 
+    program.isBusy = true
     const { done, value } = await program.generator.next({
       agentState,
       toolResult: request.toolResult as ToolResultPart[],
       stepsComplete: request.stepsComplete,
       nResponses: request.nResponses,
     })
+    program.isBusy = false
     if (done) return { done, value: null }
     if (isGenerator(value)) throw new TypeError('A generator was yielded. Write `yield*` to run it.')
     if (value instanceof Promise) throw new TypeError('A promise was yielded. Use `async function*` and `await` it.')
@@ -52,14 +57,17 @@ export class Programs {
 
   /** Runs the `finally` blocks of a generator that was stopped early. */
   end(programId: number): void {
-    const generator = this.running.get(programId)?.generator
+    const program = this.running.get(programId)
     this.running.delete(programId)
-    const unwind = async () => generator?.return()
-    unwind().catch((error) => this.logger.error(error, '`handleSteps` threw as it was stopped.'))
+    const unwind = async () => program?.generator?.return()
+    const unwound = unwind().catch((error) => this.logger.error(error, '`handleSteps` threw as it was stopped.'))
+    if (!program?.isBusy) this.unwinding.push(unwound)
   }
 
-  endAll(): void {
+  /** Waits for the `finally` blocks of those that were stopped at a yield. */
+  async endAll(): Promise<void> {
     for (const programId of this.running.keys()) this.end(programId)
+    await Promise.all(this.unwinding)
   }
 
   private start({ start }: StepRequest, agentState: AgentState): StepGenerator | AsyncStepGenerator {

@@ -428,6 +428,10 @@ export interface CallerTool {
    * Whether the built-in leads and workers go without it.
    */
   listedOnly: boolean
+  /**
+   * Whether the caller checks the input, so that the schema is only for the model.
+   */
+  checksInput: boolean
 }
 /**
  * A request to run a tool.

@@ -27,6 +27,8 @@ export class Run {
   private command: (command: wire.Command) => void = () => {}
   /** The first thing that one of the caller's handlers threw. */
   private thrown?: { error: unknown }
+  /** The latest `error` event's. A generator that throws leaves an ordinary output, which does not say why. */
+  private failure = 'The agent failed.'
 
   constructor(private readonly settings: Settings) {
     const { agent, agentDefinitions = [], previousRun } = settings
@@ -40,11 +42,11 @@ export class Run {
     this.delivery = new Delivery(settings, (error) => this.abandon(error))
   }
 
-  async carryOut(connect: () => Connection): Promise<RunState> {
+  async carryOut(connect: () => Connection, closing: AbortSignal): Promise<RunState> {
     const { settings } = this
     const { signal } = settings
     const request = await this.request()
-    if (signal?.aborted) {
+    if (signal?.aborted || closing.aborted) {
       const earlier = settings.previousRun?.sessionState
       const output = { type: 'error', message: 'Interrupted.' } as const
       return { ...(earlier && { sessionState: earlier }), output, status: 'interrupted' }
@@ -59,19 +61,22 @@ export class Run {
     let outcome
     try {
       outcome = await connection.request('_consort/run', { runId, ...request })
+    } catch (error) {
+      throw this.thrown ? this.thrown.error : error
     } finally {
       signal?.removeEventListener('abort', cancel)
       connection.listeners.delete(runId)
       this.asking?.abort()
-      this.programs.endAll()
+      await this.programs.endAll()
       await this.delivery.drained()
     }
 
     if (this.thrown) throw this.thrown.error
     const state = stateOf(outcome, settings, this.agents)
-    if (!settings.handleEvent && outcome.status === 'failed' && outcome.output.type === 'error') {
-      const advice = 'With `handleEvent`, a failed run resolves with an `error` output instead.'
-      throw new ConsortError('failed', `${outcome.output.message}\n${advice}`, state)
+    if (!settings.handleEvent && outcome.status === 'failed') {
+      const cause = outcome.output.type === 'error' ? outcome.output.message : this.failure
+      const advice = 'With `handleEvent`, a failed run resolves with status `failed` instead.'
+      throw new ConsortError('failed', `${cause}\n${advice}`, state)
     }
     return state
   }
@@ -121,6 +126,7 @@ export class Run {
       },
       updates: {
         '_consort/event': ({ event }) => {
+          if (event.type === 'error') this.failure = event.message
           this.delivery.event(event)
           this.attend(event).catch((error) => this.abandon(error))
         },

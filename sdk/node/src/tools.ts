@@ -47,6 +47,8 @@ export class Tools {
       exampleInputs: tool.exampleInputs ?? [],
       endsAgentStep: tool.endsAgentStep ?? true,
       listedOnly: tool.listedOnly,
+      // A JSON Schema cannot say all that Zod accepts, such as a pattern's flags or a coerced number.
+      checksInput: isSchema(tool.inputSchema),
     }))
     return Promise.all(described)
   }
@@ -113,8 +115,13 @@ async function parsed(input: unknown, schema: Schema | JsonSchema): Promise<unkn
   throw new Error(`Invalid input, so nothing was done: ${problems.join('; ')}`)
 }
 
+/** Ordinary data may have a `type` too, as a list of files does. */
+function isPart(part: Record<string, unknown> | null | undefined): boolean {
+  if (part?.type === 'json') return 'value' in part || Object.keys(part).length === 1
+  return part?.type === 'media' && 'data' in part && 'mediaType' in part
+}
+
 function partsOf(result: unknown): ToolResultPart[] {
-  const isPart = (part: Partial<ToolResultPart> | null) => part?.type === 'json' || part?.type === 'media'
   const areParts = Array.isArray(result) && result.length > 0 && result.every(isPart)
   const parts = areParts ? (result as ToolResultPart[]) : [{ type: 'json' as const, value: result }]
   return parts.map((part) => (part.type === 'json' ? { type: 'json', value: (part.value as unknown) ?? null } : part))

@@ -150,3 +150,34 @@ test('an interrupted generator is unwound, and never replayed by a later run', a
   assert.deepEqual(log, ['begin one', 'end one', 'begin two', 'end two'])
   assert.ok(holds(w.requests[1], 'one'))
 })
+
+test('without handleEvent, a throw in the root rejects the run', async (t) => {
+  const w = await world(t)
+  const agent = {
+    id: 'broken',
+    *handleSteps() {
+      yield 'STEP'
+      throw new Error('boom')
+    },
+  }
+  await assert.rejects(w.client().run({ agent, prompt: 'Go.' }), { code: 'failed', message: /boom/ })
+})
+
+test('a stopped run waits for the finally block of an async generator', async (t) => {
+  const stop = new AbortController()
+  const w = await world(t, () => new Promise(() => stop.abort()))
+  let isTidy = false
+  const agent = {
+    id: 'tidy',
+    async *handleSteps() {
+      try {
+        yield 'STEP_ALL'
+      } finally {
+        await new Promise((resolve) => setTimeout(resolve, 300))
+        isTidy = true
+      }
+    },
+  }
+  const { status } = await w.run({ agent, signal: stop.signal })
+  assert.deepEqual([status, isTidy], ['interrupted', true])
+})

@@ -120,3 +120,12 @@ test('fileFilter may block whole folders of files, but not thousands of scattere
   await assert.rejects(w.run({ agent, fileFilter: scattered }), /`fileFilter` blocks 2002 .* limit is 2000/)
   await assert.rejects(w.run({ agent, fileFilter: async () => ({ status: 'allow' }) }), /`fileFilter` must return/)
 })
+
+test('a run rejects with what fileFilter throws as it starts', async (t) => {
+  const w = await world(t, [], { 'a.txt': '' })
+  const mine = new RangeError('mine')
+  const fileFilter = () => {
+    throw mine
+  }
+  await assert.rejects(w.run({ fileFilter }), (error) => error === mine)
+})

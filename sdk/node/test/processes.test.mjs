@@ -130,3 +130,11 @@ test('a Ctrl+C that the caller handles leaves its run alone', async (t) => {
   await once(child, 'close')
   assert.equal(printed, 'heard\ncompleted\n')
 })
+
+test('close interrupts a run that has not reached the binary yet', async (t) => {
+  const w = await world(t)
+  const client = w.client()
+  const running = client.run({ prompt: 'Go.' })
+  await client.close()
+  assert.deepEqual([(await running).status, w.requests], ['interrupted', []])
+})

@@ -214,3 +214,29 @@ test('an override of ask_user answers its questions', async (t) => {
   await w.run({ overrideTools: { ask_user } })
   assert.match(w.requests[1].results[0], /teal/)
 })
+
+test('Zod alone decides what fits a Zod schema', async (t) => {
+  const w = await world(t, [call('forecast', { city: ' OSLO ', days: '5' })])
+  const inputs = []
+  const city = z.string().trim().max(4).regex(/^oslo$/i)
+  const customToolDefinitions = [forecast(inputs, z.object({ city, days: z.coerce.number() }))]
+  await w.run({ agent: forecaster, customToolDefinitions })
+  assert.deepEqual(inputs, [{ city: 'OSLO', days: 5 }])
+})
+
+test('data that has a `type` stays data, and whatever is thrown is put into words', async (t) => {
+  const listings = [[{ type: 'json', name: 'a.json' }], [{ type: 'media', url: 'b.png' }]]
+  const thrown = [{ code: 5, message: 'No such order' }, Object.assign(Object.create(null), { code: 6 })]
+  const tools = [
+    ...listings.map((listing, n) => tool(`list${n}`, () => listing)),
+    ...thrown.map((value, n) => tool(`fail${n}`, () => Promise.reject(value))),
+  ]
+  const w = await world(t, [{ calls: tools.map(({ name }) => [name, {}]) }])
+  await w.run({ customToolDefinitions: tools })
+  const { results } = w.requests[1]
+  assert.deepEqual(
+    results.slice(0, 2).map((text) => JSON.parse(text)),
+    listings,
+  )
+  assert.match(results.slice(2).join('\n'), /No such order.*code: 6/s)
+})

@@ -62,6 +62,7 @@ impl Caller {
         let tool = CustomTool::from_schema(&given.name, &given.description, given.input_schema, handler)?;
         let tool = given.example_inputs.into_iter().fold(tool, CustomTool::example);
         let tool = if given.ends_agent_step { tool } else { tool.concurrent() };
+        let tool = if given.checks_input { tool.unchecked() } else { tool };
         Ok(if given.listed_only { tool.listed_only() } else { tool })
     }
 

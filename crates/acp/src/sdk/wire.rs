@@ -153,6 +153,8 @@ pub struct CallerTool {
     pub ends_agent_step: bool,
     /// Whether the built-in leads and workers go without it.
     pub listed_only: bool,
+    /// Whether the caller checks the input, so that the schema is only for the model.
+    pub checks_input: bool,
 }
 
 /// How a run ended or, in a snapshot, how it would if it were interrupted now.

@@ -37,7 +37,7 @@ const NAME_BYTES: usize = 64;
 #[derive(Clone)]
 pub struct CustomTool {
     spec: ToolSpec,
-    checker: Arc<Checker>,
+    checker: Option<Arc<Checker>>,
     handler: Handler,
     lane: Lane,
     listed_only: bool,
@@ -80,7 +80,7 @@ impl CustomTool {
         if OVERRIDABLE.contains(&name) {
             return Err(invalid("a built-in tool has that name. Choose another, or override the tool"));
         }
-        let checker = Arc::new(Checker::new(&input_schema).map_err(|problem| invalid(&problem))?);
+        let checker = Some(Arc::new(Checker::new(&input_schema).map_err(|problem| invalid(&problem))?));
         let fields =
             input_schema.as_object_mut().filter(|fields| fields.get("type").is_none_or(|kind| kind == "object"));
         let fields = fields.ok_or_else(|| invalid("its input must be an object with named fields"))?;
@@ -103,6 +103,12 @@ impl CustomTool {
         Self { lane: Lane::Look, ..self }
     }
 
+    /// Leaves the check of its input to the handler, for one that accepts more than its schema can say.
+    #[must_use]
+    pub fn unchecked(self) -> Self {
+        Self { checker: None, ..self }
+    }
+
     /// Keeps it from every agent that does not list it.
     #[must_use]
     pub fn listed_only(self) -> Self {
@@ -120,7 +126,8 @@ impl Tool for CustomTool {
     }
 
     fn prepare(self: Arc<Self>, input: &Value, _: &Context) -> Result<Prepared, String> {
-        self.checker.check(input).map_err(|problems| format!("Invalid input, so nothing was done: {problems}."))?;
+        let checked = self.checker.iter().try_for_each(|checker| checker.check(input));
+        checked.map_err(|problems| format!("Invalid input, so nothing was done: {problems}."))?;
         let (lane, input) = (self.lane, input.clone());
         let run = async move |context: Context| -> ToolResult {
             context.begin_effect().await?;
