@@ -2,7 +2,8 @@
 
 use crate::shell::listed;
 
-const SENSITIVE: [&str; 10] = ["KEY", "SECRET", "TOKEN", "PASS", "PWD", "CREDENTIAL", "AUTH", "SALT", "PRIVATE", "DSN"];
+const SENSITIVE: [&str; 12] =
+    ["KEY", "SECRET", "TOKEN", "PASS", "PWD", "CREDENTIAL", "AUTH", "SALT", "PRIVATE", "DSN", "PHRASE", "MNEMONIC"];
 /// Last words of names that describe a secret or a service rather than hold one, as in `TOKEN_EXPIRY`.
 const DESCRIPTIVE: &str = "URL URI HOST HOSTNAME DOMAIN ENDPOINT PORT PATH DIR FILE NAME USER USERNAME EMAIL ENV MODE \
     MODEL REGION BUCKET VERSION TYPE ALGORITHM PROVIDER HEADER PREFIX ISSUER AUDIENCE EXPIRY EXPIRATION IN TTL TIMEOUT \
@@ -12,7 +13,7 @@ const ORDINARY: &str = "development production staging testing default enabled d
     127.0.0.1 0.0.0.0 123456 12345678";
 /// How the names of secret variables end. Narrower than [`SENSITIVE`], as most of an environment is no secret.
 const SECRET_ENDINGS: &str =
-    "_KEY APIKEY TOKEN SECRET PASSWORD PASSWD PASSPHRASE _PASS _PWD _PAT _AUTH CREDENTIALS _DSN";
+    "_KEY APIKEY TOKEN SECRET PASSWORD PASSWD PASSPHRASE _PHRASE MNEMONIC _PASS _PWD _PAT _AUTH CREDENTIALS _DSN";
 const SHORTEST_SECRET: usize = 6;
 
 /// The `name = value` pairs of a dotenv, ini or netrc file. Where loaders disagree on a value, each reading is given.
@@ -73,6 +74,12 @@ fn looks_random(text: &str) -> bool {
     })
 }
 
+/// As wallets write them: 12 or more words of 3 to 8 small letters.
+fn is_recovery_phrase(value: &str) -> bool {
+    let is_listed = |word: &str| (3..=8).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    value.split(' ').count() >= 12 && value.split(' ').all(is_listed)
+}
+
 fn could_be_secret(value: &str) -> bool {
     let is_reference = value.starts_with("${") || value.starts_with("$(");
     value.len() >= SHORTEST_SECRET && !is_reference && !listed(ORDINARY, &value.to_ascii_lowercase())
@@ -95,6 +102,7 @@ pub fn secret_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let is_path = ["./", "../", "~/", "/"].iter().any(|start| value.starts_with(start));
     let is_phrase = value.contains(' ') || !value.contains(|c: char| c.is_ascii_digit());
     let is_secret = looks_random(value)
+        || is_recovery_phrase(value)
         || !listed(DESCRIPTIVE, &last_word) && (is_sensitive(name) || value.len() >= 16 && !is_phrase && !is_path);
     if is_secret && could_be_secret(value) { vec![value] } else { Vec::new() }
 }

@@ -58,6 +58,14 @@ fn ordinary_values_and_those_in_the_example_stay() {
 }
 
 #[test]
+fn a_recovery_phrase_is_secret_under_any_name() {
+    let words = "abandon ability able about above absent absorb abstract absurd abuse access accident";
+    let env = format!("WALLET=\"{words}\"\nSEED_PHRASE=correct horse battery\nGREETING=hello to you all");
+    let shown = redacted(&[(".env", &env)], &format!("{words}, correct horse battery, hello to you all"));
+    assert_eq!(shown, "[redacted WALLET], [redacted SEED_PHRASE], hello to you all");
+}
+
+#[test]
 fn overlapping_values_leave_no_remainder() {
     let env = "A_KEY=aaaa-1111-bbbb\nB_KEY=1111-bbbb-2222";
     assert_eq!(redacted(&[(".env", env)], "<aaaa-1111-bbbb-2222>"), "<[redacted A_KEY]>");
