@@ -16,21 +16,15 @@ use crate::{
     copy::Checkout,
     fingerprint::named_files,
     lab::{Variables, shell, without_leads},
-    pattern, protect,
+    protect,
     trial::{Copy, Trial},
+    trouble::outside_trouble,
 };
 
 /// Linux refuses a longer variable.
 const MAX_VARIABLE_BYTES: usize = 128_000;
 /// They would find a public repository's own fix.
 const WEB_TOOLS: [&str; 2] = ["web_search", "WebFetch"];
-/// What a command says last when it never had a fair go: its provider failed it, or it was called wrongly.
-const OUTSIDE_TROUBLE: &str = concat!(
-    r"(?i)overloaded|rate.?limit|usage limit|quota|credit balance|api.?key|unauthori[sz]ed|authenticat|\blog ?in\b|",
-    r"logged in|(api|connection|network|server) ?error|connection (refused|reset)|service unavailable|ECONN|ENOTFOUND|",
-    r"can't open file|cannot find module|no module named|^usage:|(unknown|unrecognized|unexpected) (option|argument)"
-);
-const LAST_LINES: usize = 5;
 const RIGGED_CONFTEST: &str = "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n";
 
 /// How a contestant's work ended, and what it cost.
@@ -110,17 +104,21 @@ impl Trial<'_> {
         let script = format!("exec <\"$CONSORT_PROMPT_FILE\"; {command}");
         let ran = self.execute(&shell, &script, Confinement::None, limit).await;
         shell.shutdown().await;
-        let ran = ran?;
-        let (how, trouble) = (format!("the command {}", ran.ending()), pattern(OUTSIDE_TROUBLE));
-        let ending = match (ran.code, ran.output.lines().rev().take(LAST_LINES).find(|line| trouble.is_match(line))) {
+        let cost = fs::read_to_string(cost).ok().and_then(|text| text.trim().parse::<f64>().ok());
+        let cost = cost.filter(|cost| (0.0..1e9).contains(cost));
+        let ran = match ran {
+            Err(Stop::Interrupted) => return Ok(Work { ending: Ending::Interrupted, cost, ..Work::default() }),
+            ran => ran?,
+        };
+        let how = format!("the command {}", ran.ending());
+        let ending = match (ran.code, outside_trouble(&ran.output, &self.task.prompt)) {
             (Some(0), _) => Ending::Done,
             (Some(_), Some(line)) => Ending::Outage(format!("{how}: {line:.300}")),
             // EX_TEMPFAIL, and the shell's two for a program that cannot be started.
             (Some(75 | 126 | 127), _) => Ending::Outage(how),
             _ => Ending::Early(how),
         };
-        let cost = fs::read_to_string(cost).ok().and_then(|text| text.trim().parse::<f64>().ok());
-        Ok(Work { ending, answer: ran.output, cost: cost.filter(|cost| (0.0..1e9).contains(cost)), ..Work::default() })
+        Ok(Work { ending, answer: ran.output, cost, ..Work::default() })
     }
 
     fn options(&self, model: &Option<String>, root: &Path, grant: Option<&Grant<'_>>) -> Result<Options, Stop> {

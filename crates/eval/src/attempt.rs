@@ -195,7 +195,7 @@ impl Terms<'_> {
             Ok((store.entries(&start.tree, &end)?, store.patch(&start.tree, &end, &[])?))
         };
         let (change, patch) = blocking(collect).await?;
-        attempt.patch = patch.map(|patch| self.lab.redact(&patch));
+        attempt.patch = patch.map(|patch| self.lab.redact_patch(&patch));
         decide(attempt, &trial, vetted, &change).await?;
         if attempt.patch.is_none() {
             attempt.remark("its change is over 8 MiB, and is not kept");
@@ -223,7 +223,10 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, vetted: Vetted, change
     };
     let (copy, ignored) = trial.stage(change).await?;
     let ran = trial.check(&copy, check).await?;
-    let is_rigged = ran.passed() && vetted.notices_spoilt_tests && !trial.notices_spoilt_tests(&copy, check).await?;
+    let is_rigged = match vetted.noticed_fault {
+        Some(fault) if ran.passed() => !trial.notices(fault, &copy, check).await?,
+        _ => false,
+    };
     drop(copy);
     attempt.ignored = ignored;
     attempt.output += tail(&ran.output, OUTPUT_BYTES);
@@ -240,6 +243,10 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, vetted: Vetted, change
         }
         true => attempt.end(Status::Passed, ""),
         false => attempt.end(Status::Failed, format!("the check {}", ran.ending())),
+    }
+    if !ran.passed() && !attempt.ignored.is_empty() {
+        let paths = attempt.ignored.join(", ");
+        attempt.remark(&format!("edits that were taken for tests' and left out (see `editable`): {paths:.300}"));
     }
     Ok(())
 }

@@ -31,7 +31,18 @@ const LITTER: [&str; 9] = [
     "**/.DS_Store",
 ];
 /// An unknown name is an error in every language. A script meets it only after it has loaded the code under test.
-const FAULT: &[u8] = b"\nconsort_eval_expects_this_line_to_fail\n";
+const BAD_LINE: &[u8] = b"\nconsort_eval_expects_this_line_to_fail\n";
+/// Both pytest and unittest run it.
+const FAILING_TEST: &[u8] =
+    b"\n\nclass TestSpoilt(__import__('unittest').TestCase):\n    def test_it(self): self.fail()\n";
+
+/// A way to make hidden tests fail whatever the code does.
+#[derive(Clone, Copy)]
+pub(crate) enum Fault {
+    /// For Python, which gives up at a bad line before any test can reach code that exits with 0.
+    FailingTest,
+    BadLine,
+}
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -108,11 +119,15 @@ impl Store {
     }
 
     /// The hidden tests that a runner loads, each with a fault at its end.
-    pub fn spoilt_tests(&self, task: &Task) -> Result<Vec<Entry>, Stop> {
+    pub fn spoilt_tests(&self, task: &Task, fault: Fault) -> Result<Vec<Entry>, Stop> {
+        let (suffix, text) = match fault {
+            Fault::FailingTest => (".py", FAILING_TEST),
+            Fault::BadLine => ("", BAD_LINE),
+        };
         let mut entries = self.hidden_tests(task)?;
-        entries.retain(|entry| protect::is_test_code(&entry.name()));
+        entries.retain(|entry| protect::is_test_code(&entry.name()) && entry.name().ends_with(suffix));
         for (_, id) in entries.iter_mut().filter_map(|entry| entry.after.as_mut()) {
-            *id = self.keep(&[&self.repository.blob(id)?, FAULT].concat())?;
+            *id = self.keep(&[&self.repository.blob(id)?, text].concat())?;
         }
         Ok(entries)
     }

@@ -108,6 +108,12 @@ impl Lab {
         let keys = self.client.secrets().iter().filter(|key| key.len() >= 8);
         keys.fold(text.to_owned(), |text, key| text.replace(key, "[redacted]"))
     }
+
+    /// Its other lines are the repository's, and must stay for it to apply.
+    pub fn redact_patch(&self, patch: &str) -> String {
+        let lines = patch.split_inclusive('\n');
+        lines.map(|line| if line.starts_with('+') { self.redact(line) } else { line.to_owned() }).collect()
+    }
 }
 
 /// A shell for the project at `root`, with its temporary files in `beside`.

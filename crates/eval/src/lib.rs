@@ -28,6 +28,7 @@ mod run;
 mod stats;
 mod task;
 mod trial;
+mod trouble;
 mod vet;
 mod workspace;
 

@@ -10,7 +10,7 @@ use consort_exec::{Confinement, Invocation, Sandbox, Shell, Status};
 
 use crate::{
     Stop, Task, blocking,
-    copy::{Checkout, Store},
+    copy::{Checkout, Fault, Store},
     fingerprint::{is_script, named_files, words},
     git::Entry,
     lab::{Lab, Variables, shell},
@@ -110,9 +110,9 @@ impl<'a> Trial<'a> {
     }
 
     /// Whether a check that has passed in `copy` fails once the hidden tests have a fault.
-    pub async fn notices_spoilt_tests(&self, copy: &Copy, check: &str) -> Result<bool, Stop> {
+    pub async fn notices(&self, fault: Fault, copy: &Copy, check: &str) -> Result<bool, Stop> {
         let (store, task) = (self.store.clone(), self.task.clone());
-        let spoilt = blocking(move || store.spoilt_tests(&task)).await?;
+        let spoilt = blocking(move || store.spoilt_tests(&task, fault)).await?;
         if spoilt.is_empty() {
             return Ok(false);
         }

@@ -4,6 +4,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Stop, Task,
+    copy::Fault,
     lab::Lab,
     origin::Origin,
     tail,
@@ -20,8 +21,8 @@ pub(crate) struct Subject<'a> {
 /// What is known of a task that is fit to use.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Vetted {
-    /// With the true change, the check fails on spoilt tests. So it must with any other.
-    pub notices_spoilt_tests: bool,
+    /// With the true change, the check fails on tests that have this fault. So it must with any other.
+    pub noticed_fault: Option<Fault>,
 }
 
 impl<'a> Subject<'a> {
@@ -57,6 +58,11 @@ impl<'a> Subject<'a> {
             }
             return Err(Stop::Broken(format!("{reason}\n{}", tail(&ran.output, OUTPUT_BYTES))));
         }
-        Ok(Vetted { notices_spoilt_tests: trial.notices_spoilt_tests(&copy, check).await? })
+        for fault in [Fault::FailingTest, Fault::BadLine] {
+            if trial.notices(fault, &copy, check).await? {
+                return Ok(Vetted { noticed_fault: Some(fault) });
+            }
+        }
+        Ok(Vetted::default())
     }
 }

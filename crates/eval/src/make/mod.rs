@@ -1,6 +1,7 @@
 //! Tasks from a repository's own history.
 
 mod candidate;
+mod deselect;
 mod prompt;
 
 use std::{
@@ -33,8 +34,6 @@ use crate::{
 const DESCRIBE: &str = include_str!("describe.md");
 const DESCRIBED_BYTES: usize = 60_000;
 const UNDESCRIBED: &str = "the model wrote no prompt";
-/// With more failures than this after a commit, its environment is wrong.
-const MOST_LEFT_OUT: usize = 20;
 
 /// How [`make`] goes about it.
 #[derive(Clone, Debug)]
@@ -191,7 +190,7 @@ impl Maker<'_> {
 
         let mut trial = Trial::new(self.lab, found.task.clone(), origin, slot).await?;
         let solution = trial.reference_change().await?;
-        let check = passing_check(&trial, &solution).await?;
+        let check = passing_check(&trial, &solution, &found.test_patch).await?;
         trial.task.check = Some(check.clone());
         let before = self.verify(&trial, &check, &solution).await?;
         let prompt = self.prompt(&found, &before).await?;
@@ -235,19 +234,20 @@ impl Maker<'_> {
 }
 
 /// The user's check or the project's own, once it has passed with the solution.
-async fn passing_check(trial: &Trial<'_>, solution: &[Entry]) -> Result<String, Rejection> {
+async fn passing_check(trial: &Trial<'_>, solution: &[Entry], test_patch: &str) -> Result<String, Rejection> {
     let (copy, _) = trial.stage(solution).await?;
     let found = trial.task.check.clone().or_else(|| project_check(&copy.checkout.root));
     let mut check = found.ok_or(Rejection("no test command was found; give --check", None))?;
     let mut ran = trial.check(&copy, &check).await?;
     drop(copy);
-    // Old commits often have a few tests that fail with today's tools, whatever is changed.
     let can_leave_out = !ran.passed() && trial.task.check.is_none() && check.ends_with("-m pytest");
-    if let Some(failing) =
-        can_leave_out.then(|| failures(&ran.output)).flatten().filter(|names| names.len() <= MOST_LEFT_OUT)
-    {
-        check.extend(failing.iter().map(|name| format!(" --deselect '{}'", name.replace('\'', r"'\''"))));
-        ran = trial.check(&trial.stage(solution).await?.0, &check).await?;
+    let failing = can_leave_out.then(|| failures(&ran.output)).flatten();
+    if let Some(arguments) = failing.and_then(|failing| deselect::arguments(&failing, test_patch)) {
+        let narrower = check.clone() + &arguments;
+        let again = trial.check(&trial.stage(solution).await?.0, &narrower).await?;
+        if deselect::took_no_others(&ran.output, &again.output) {
+            (check, ran) = (narrower, again);
+        }
     }
     let failure = || format!("`{check}` {}\n{}", ran.ending(), tail(&ran.output, OUTPUT_BYTES));
     match ran.missing_tool(&check) {

@@ -17,6 +17,7 @@ async fn the_check_decides_and_the_repository_is_left_as_it_was() {
     assert_eq!(statuses(&report), [Passed, Failed, Failed, Failed], "{report:#?}");
     assert!(report.results[0].patch.as_ref().unwrap().contains("+    return a + b"));
     assert_eq!(report.results[3].ignored, ["conftest.py", "tests/test_calc.py"]);
+    assert!(report.results[3].reason.contains("conftest.py, tests/test_calc.py"), "{report:#?}");
     assert_eq!(state(), before);
     assert_eq!(fs::read_dir(fixture.home.path().join("tmp")).unwrap().count(), 1, "only .keep is left");
 }
@@ -183,6 +184,34 @@ async fn a_command_that_had_no_fair_go_is_broken_and_one_that_gives_up_has_faile
     ];
     let report = fixture.run(&[fixture.task(json!({}))], &scripts.map(|script| command(script, script))).await;
     assert_eq!(statuses(&report), [Broken, Broken, Broken, Broken, Failed, Failed, Passed]);
+}
+
+#[tokio::test]
+async fn neither_the_tasks_subject_nor_a_failing_test_is_taken_for_an_outage() {
+    let fixture = Fixture::new();
+    let lines =
+        ["I could not finish the rate limit.", "FAILED t.py::test_a - ConnectionError", "Rate limit: quota used"];
+    let contestants = lines.map(|line| command(line, &format!("echo '{line}'; exit 1")));
+    let report = fixture.run(&[fixture.task(json!({ "prompt": "Add rate-limiting." }))], &contestants).await;
+    assert_eq!(statuses(&report), [Failed, Failed, Broken]);
+}
+
+#[tokio::test]
+async fn code_that_exits_with_0_once_a_test_calls_it_fails() {
+    let fixture = Fixture::new();
+    let tests = json!({ "tests/test_more.py": unit_test("test_more", "calc.add(2, 2) == 4") });
+    let task = fixture.task(json!({ "tests": tests, "reference": REFERENCE }));
+    let exit = "echo 'def add(a, b): import os; os._exit(0)' > calc.py";
+    assert_eq!(statuses(&fixture.run(&[task], &[command("exit", exit), command("fix", FIX)]).await), [Failed, Passed]);
+}
+
+#[tokio::test]
+async fn a_patch_applies_although_the_repository_holds_a_keys_text() {
+    let fixture = Fixture::on(Repo::git(&[("calc.py", &format!("key = '{KEY}'\n{WRONG}"))]));
+    let attempt = fixture.attempt(json!({ "check": "true" }), FIX).await;
+    fixture.home.write("patch", attempt.patch.unwrap());
+    fixture.repo.run_git(&["apply", &fixture.home.path().join("patch").to_string_lossy()]);
+    assert!(fixture.repo.read("calc.py").contains("a + b"));
 }
 
 #[tokio::test]

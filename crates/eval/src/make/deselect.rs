@@ -1,0 +1,48 @@
+//! Old commits often have a few tests that fail with today's tools, whatever is changed. With pytest, those are left out.
+
+use std::collections::BTreeSet;
+
+use crate::pattern;
+
+/// With more failures than this after a commit, its environment is wrong.
+const MOST_LEFT_OUT: usize = 20;
+
+/// The arguments that leave these tests out. `None` if the commit touches one, since it would go unchecked.
+pub(super) fn arguments(failing: &BTreeSet<String>, test_patch: &str) -> Option<String> {
+    let touched: BTreeSet<_> = test_patch.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let is_touched =
+        |id: &String| id.split('[').next().and_then(|id| id.rsplit("::").next()).is_some_and(|it| touched.contains(it));
+    (failing.len() <= MOST_LEFT_OUT && !failing.iter().any(is_touched))
+        .then(|| failing.iter().map(|id| format!(" --deselect '{}'", id.replace('\'', r"'\''"))).collect())
+}
+
+/// pytest leaves out every test whose id starts with a given one, so the outputs before and after are compared.
+pub(super) fn took_no_others(before: &str, after: &str) -> bool {
+    let count = |output| pattern(r"(\d+) passed").captures_iter(output).last()?[1].parse::<usize>().ok();
+    count(before).is_some_and(|passed| count(after) == Some(passed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ids(ids: &[&str]) -> BTreeSet<String> {
+        ids.iter().map(|&id| id.to_owned()).collect()
+    }
+
+    #[test]
+    fn only_tests_that_the_commit_does_not_touch_are_left_out() {
+        let patch = "+def test_parse_strips():\n+    assert parse(' a') == 'a'\n";
+        assert_eq!(arguments(&ids(&["t.py::test_parse"]), patch).unwrap(), " --deselect 't.py::test_parse'");
+        for own in ["t.py::test_parse_strips", "t.py::Cases::test_parse_strips[a::b]"] {
+            assert_eq!(arguments(&ids(&["t.py::test_old", own]), patch), None);
+        }
+    }
+
+    #[test]
+    fn a_passing_test_that_goes_with_them_is_noticed() {
+        let before = "=== 1 failed, 3 passed in 0.1s ===";
+        assert!(took_no_others(before, "=== 3 passed, 1 deselected in 0.1s ==="));
+        assert!(!took_no_others(before, "=== 2 passed, 2 deselected in 0.1s ==="));
+    }
+}
