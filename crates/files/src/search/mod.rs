@@ -5,7 +5,7 @@ mod sink;
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufReader, Read},
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
@@ -26,6 +26,7 @@ use crate::{
     walk::{Walker, scan},
 };
 
+const READ_BYTES: usize = 64 << 10;
 const MAX_HITS: usize = 250;
 const MAX_OUTPUT_BYTES: usize = 20_000;
 /// Kept free for the closing notes.
@@ -177,12 +178,24 @@ fn any_line_ending(pattern: &str, literal: bool) -> String {
     result
 }
 
-/// Lets a cancellation interrupt the reading of one huge file.
-struct Interruptible<'a>(File, Cancelled<'a>);
+/// Lets a cancellation interrupt the reading of one huge file. The file is let go at its end.
+struct Interruptible<'a>(Option<File>, Cancelled<'a>);
+
+impl<'a> Interruptible<'a> {
+    /// The searcher peeks at a file's start and asks twice for its end, which would double a small file's reads.
+    fn open(path: &Path, cancelled: Cancelled<'a>) -> io::Result<BufReader<Self>> {
+        Ok(BufReader::with_capacity(READ_BYTES, Self(Some(File::open(path)?), cancelled)))
+    }
+}
 
 impl Read for Interruptible<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1() { Err(io::Error::other("cancelled")) } else { self.0.read(buffer) }
+        if self.1() {
+            return Err(io::Error::other("cancelled"));
+        }
+        let count = self.0.as_mut().map_or(Ok(0), |file| file.read(buffer))?;
+        self.0.take_if(|_| count == 0 && !buffer.is_empty());
+        Ok(count)
     }
 }
 
@@ -210,7 +223,7 @@ impl Project {
             let (mut searcher, matcher) = (search.searcher(), matcher.clone());
             move |path: PathBuf, findings: &mut Vec<Finding>| {
                 let mut sink = FileSink::new(search, &matcher);
-                let file = File::open(&path).map(|file| Interruptible(file, cancelled));
+                let file = Interruptible::open(&path, cancelled);
                 if file.and_then(|file| searcher.search_reader(&matcher, file, &mut sink)).is_err() {
                     findings.push(Finding::Unreadable(path));
                 } else if (sink.hits > 0 || !sink.lines.is_empty()) != (search.flags.report == Report::FilesWithout) {

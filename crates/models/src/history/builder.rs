@@ -1,8 +1,4 @@
-use std::{
-    borrow::Cow,
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+use std::{borrow::Cow, collections::VecDeque, sync::Arc};
 
 use consort_protocol::{Message, Part, Role, ToolCall};
 use serde_json::{Map, Value};
@@ -97,16 +93,16 @@ impl<'a> Builder<'a, '_> {
 
     /// Adds the messages from `start` up to the next assistant message, results first. Returns where they end.
     fn user_side(&mut self, start: usize, open: Vec<Open<'a>>) -> usize {
-        let mut waiting: HashMap<&str, VecDeque<usize>> = HashMap::new();
-        open.iter().enumerate().for_each(|(slot, (id, _))| waiting.entry(id).or_default().push_back(slot));
+        // Results nearly always come in the order of their calls, so the one sought is at the front.
+        let mut waiting: VecDeque<_> = open.iter().map(|(id, _)| *id).enumerate().collect();
         let mut outcomes: Vec<_> = open.into_iter().map(|(_, outcome)| outcome).collect();
         let (mut overflow, mut later) = (Vec::new(), Vec::new());
         let (mut end, mut results_end) = (start, start);
         for message in self.messages[start..].iter().take_while(|message| message.role != Role::Assistant) {
             end += 1;
             let answers = message.tool_call_id.as_deref().filter(|_| message.role == Role::Tool);
-            match answers.and_then(|id| waiting.get_mut(id)?.pop_front()) {
-                Some(slot) => {
+            match answers.and_then(|id| waiting.remove(waiting.iter().position(|(_, open)| *open == id)?)) {
+                Some((slot, _)) => {
                     self.answer(&mut outcomes[slot], message, &mut overflow);
                     results_end = end;
                 }

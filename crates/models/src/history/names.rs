@@ -1,9 +1,7 @@
-use std::{
-    borrow::Cow,
-    collections::{HashMap, HashSet},
-};
+use std::{borrow::Cow, collections::HashMap};
 
 use consort_protocol::ToolSpec;
+use rustc_hash::FxHashSet;
 use sha2::{Digest, Sha256};
 
 const LONGEST_NAME: usize = 64;
@@ -85,12 +83,12 @@ pub(crate) enum IdRule {
 /// Gives each call of a history a legal id of its own. An id depends only on what came before it.
 pub(super) struct CallIds<'a> {
     rule: IdRule,
-    used: HashSet<Cow<'a, str>>,
+    used: FxHashSet<Cow<'a, str>>,
 }
 
 impl<'a> CallIds<'a> {
     pub fn new(rule: IdRule) -> Self {
-        Self { rule, used: HashSet::new() }
+        Self { rule, used: FxHashSet::default() }
     }
 
     pub fn assign(&mut self, given: &'a str, own: bool) -> Cow<'a, str> {
