@@ -1,12 +1,16 @@
 use std::{
     sync::{Arc, OnceLock, mpsc},
-    thread,
+    thread::{self, Thread},
+    time::{Duration, Instant},
 };
 
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use crate::Error;
+
+/// How long writes that nobody waits for are held, so that those of one step share a commit.
+const LINGER: Duration = Duration::from_millis(1);
 
 /// The first failure among one log's writes.
 pub(crate) type Fault = Arc<OnceLock<Error>>;
@@ -21,13 +25,18 @@ enum Job {
 
 /// The queue of the one thread that uses the database.
 #[derive(Clone)]
-pub(crate) struct Writer(mpsc::Sender<Job>);
+pub(crate) struct Writer {
+    jobs: mpsc::Sender<Job>,
+    thread: Thread,
+}
 
 impl Writer {
     pub(crate) fn start(connection: Connection) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel();
         let thread = thread::Builder::new().name("journal".to_owned()).spawn(move || serve(connection, &queue));
-        thread.map(|_| Self(jobs)).map_err(|error| Error::Storage(error.to_string()))
+        thread
+            .map(|handle| Self { jobs, thread: handle.thread().clone() })
+            .map_err(|error| Error::Storage(error.to_string()))
     }
 
     pub(crate) fn write(
@@ -36,12 +45,13 @@ impl Writer {
         write: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
     ) {
         // A dead thread is reported by the next `ask`.
-        let _ = self.0.send(Job::Write(fault.clone(), Box::new(write)));
+        let _ = self.jobs.send(Job::Write(fault.clone(), Box::new(write)));
     }
 
     /// Runs `job` after all earlier writes, and does not wait for it.
     pub(crate) fn then(&self, job: impl FnOnce(&Connection) + Send + 'static) {
-        let _ = self.0.send(Job::Then(Box::new(job)));
+        let _ = self.jobs.send(Job::Then(Box::new(job)));
+        self.thread.unpark();
     }
 
     /// Runs `query` after all earlier writes.
@@ -58,7 +68,7 @@ impl Writer {
 fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>) {
     while let Ok(first) = queue.recv() {
         let (mut faults, mut statements, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
-        for job in std::iter::once(first).chain(queue.try_iter()) {
+        for job in batch(first, queue) {
             match job {
                 Job::Write(fault, _) if fault.get().is_some() => {}
                 Job::Write(fault, statement) => {
@@ -73,6 +83,17 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>) {
             faults.iter().for_each(|fault| drop(fault.set(error.clone())));
         }
         waiting.into_iter().for_each(|job| job(&connection));
+    }
+}
+
+fn batch(first: Job, queue: &mpsc::Receiver<Job>) -> Vec<Job> {
+    let (mut jobs, began) = (vec![first], Instant::now());
+    loop {
+        jobs.extend(queue.try_iter());
+        match LINGER.checked_sub(began.elapsed()) {
+            Some(left) if jobs.iter().all(|job| matches!(job, Job::Write(..))) => thread::park_timeout(left),
+            _ => return jobs,
+        }
     }
 }
 
