@@ -1,6 +1,9 @@
 //! The reports of failures in a long output. Test runners print them among what passed, which is where it is cut.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::excerpt::first;
 
@@ -11,6 +14,14 @@ const KEPT_BYTES: usize = 4 * SHOWN_BYTES;
 const REPORT_BYTES: usize = 1000;
 const STARTS: [&str; 10] =
     ["not ok ", "--- FAIL", "FAIL", "✖ ", "● ", "E   ", "error", "ERROR", "Traceback ", "panic: "];
+const INSIDE: [&str; 2] = [": error", " panicked at "];
+
+/// Most output has none of these, and is much quicker to search whole than to split into lines.
+static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    // The vectorised search needs a leftmost kind.
+    let signs = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(STARTS.iter().chain(&INSIDE));
+    signs.expect("a dozen short patterns fit")
+});
 
 #[derive(Default)]
 pub(super) struct Failures {
@@ -24,6 +35,9 @@ pub(super) struct Failures {
 impl Failures {
     /// Reads the lines that start `at` bytes into the output.
     pub fn push(&mut self, mut at: usize, text: &str) {
+        if !self.is_open && !SIGNS.is_match(text) {
+            return;
+        }
         for line in text.split_inclusive('\n') {
             if self.kept >= KEPT_BYTES {
                 return;
@@ -52,5 +66,5 @@ impl Failures {
 
 fn begins_a_report(line: &str) -> bool {
     let line = line.trim_start();
-    STARTS.iter().any(|start| line.starts_with(start)) || line.contains(": error") || line.contains(" panicked at ")
+    STARTS.iter().any(|start| line.starts_with(start)) || INSIDE.iter().any(|sign| line.contains(sign))
 }
