@@ -24,6 +24,9 @@ pub trait Tape: Send + Sync {
     /// The front end has sent a command.
     fn commanded(&self, command: &Command);
 
+    /// See [`Context::await_order`].
+    async fn await_order(&self, agent: &AgentId, what: &str);
+
     /// See [`Context::in_order`].
     async fn in_order(&self, agent: &AgentId, what: &str) -> OwnedMutexGuard<()>;
 
@@ -124,6 +127,14 @@ impl Context {
     /// The id of this call, as events give it.
     pub fn call_id(&self) -> &str {
         &self.call_id
+    }
+
+    /// In a replay, waits until the agent's next such [point](Self::in_order) is due, and does not pass it. It is for a
+    /// race that is known to be won only afterwards.
+    pub async fn await_order(&self, agent: &AgentId, what: &str) {
+        if let Some(tape) = self.frame.tree.tape.get() {
+            self.wait(tape.await_order(agent, what)).await;
+        }
     }
 
     /// Marks a point at which agents race, such as joining a queue. In a replay they pass it in the recorded order,

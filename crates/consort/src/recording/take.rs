@@ -159,6 +159,10 @@ impl Tape for Take {
         }
     }
 
+    async fn await_order(&self, agent: &AgentId, what: &str) {
+        self.wait_for(&Entry::Order { agent: agent.clone(), at: what.to_owned() }).await;
+    }
+
     async fn in_order(&self, agent: &AgentId, what: &str) -> OwnedMutexGuard<()> {
         let entry = Entry::Order { agent: agent.clone(), at: what.to_owned() };
         self.wait_for(&entry).await;

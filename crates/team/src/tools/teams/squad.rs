@@ -17,6 +17,7 @@ use crate::{
 };
 
 const TEAMMATE: &str = "teammate";
+const CLAIM: &str = "claim";
 /// A teammate keeps these whatever its allow-list says.
 const TEAM_TOOLS: [&str; 5] = ["SendMessage", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"];
 
@@ -90,10 +91,7 @@ impl Squad<'_> {
                 }
                 match own_task.filter(|_| outcomes.is_empty()) {
                     Some(prompt) => Ok(Next::Work { prompt, task: None, mail: Vec::new() }),
-                    None => {
-                        drop(context.in_order(id, "claim").await);
-                        self.next(shift).await
-                    }
+                    None => self.next(shift).await,
                 }
             };
             let (prompt, task, mail) = match context.remember(&key, choosing).await {
@@ -133,6 +131,8 @@ impl Squad<'_> {
         let (team, context) = (self.team, self.context);
         let mut pulse = team.board.pulse.subscribe();
         self.rest();
+        // Idle teammates race for each task that comes free, so a replay keeps the order in which waits ended.
+        context.await_order(&shift.id, CLAIM).await;
         let next = loop {
             pulse.mark_unchanged();
             if shift.dismissed.is_cancelled() || context.is_cancelled() {
@@ -156,6 +156,7 @@ impl Squad<'_> {
             context.wait(pulse.changed()).await;
         };
         self.busy.fetch_add(1, Ordering::SeqCst);
+        drop(context.in_order(&shift.id, CLAIM).await);
         next
     }
 
