@@ -33,6 +33,8 @@ pub(crate) struct Member {
     pub has_run: bool,
     /// Fires when it is told to stop.
     pub dismissed: CancellationToken,
+    /// Set before that.
+    pub why_dismissed: Option<String>,
 }
 
 /// Keeps a member listed as at work.
@@ -93,7 +95,10 @@ impl Team {
             return Err(format!("`{id}` is already at work."));
         }
         let dismissed = CancellationToken::new();
-        crew.at_work.insert(id.clone(), Member { phase, is_teammate, has_run: false, dismissed: dismissed.clone() });
+        crew.at_work.insert(
+            id.clone(),
+            Member { phase, is_teammate, has_run: false, dismissed: dismissed.clone(), why_dismissed: None },
+        );
         drop(crew);
         self.enter(phase, context);
         Ok(Shift { team: self, id: id.clone(), dismissed })
@@ -121,8 +126,11 @@ impl Team {
 
     /// Stops a member, whether it is running, idle or waiting to be merged.
     pub(crate) fn dismiss(&self, id: &AgentId, reason: &str, context: &Context) -> bool {
-        let Some(member) = self.member(id) else { return false };
+        let mut crew = lock(&self.crew);
+        let Some(member) = crew.at_work.get_mut(id) else { return false };
+        member.why_dismissed = Some(reason.to_owned());
         member.dismissed.cancel();
+        drop(crew);
         let _ = context.cancel(id, reason);
         self.board.pulse.send_replace(());
         true

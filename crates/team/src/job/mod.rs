@@ -160,7 +160,10 @@ impl Job<'_> {
         // A worker that is being restored cannot be reached until it runs.
         let obeying = async {
             self.shift.dismissed.cancelled().await;
-            self.team.until(context, || context.cancel(id, "It was stopped.").is_ok()).await;
+            let reason = self.team.member(id).and_then(|member| member.why_dismissed);
+            self.team
+                .until(context, || context.cancel(id, reason.as_deref().unwrap_or("It was stopped.")).is_ok())
+                .await;
             std::future::pending().await
         };
         tokio::select! {
