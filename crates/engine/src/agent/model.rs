@@ -227,6 +227,8 @@ impl Frame {
             self.handle.doing("waiting for the model");
             let (usage, outcome) = call(max_output).await;
             watch.answered(usage);
+            // Before its slot is free, or the next call could seem to begin before this one's end.
+            drop(watch);
             if usage.requests > 0 {
                 self.tree.charge(&self.handle, &self.spec.definition.id, model.name(), usage);
             }
