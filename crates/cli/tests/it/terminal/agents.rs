@@ -86,7 +86,7 @@ fn a_killed_conversation_comes_back_with_its_childrens_transcripts() {
 
     let mut pty = world.open(&["-c"]);
     assert_snapshot!(pty.picture(&["It has 3 routes.", "on main"]));
-    pty.types(BROWSE).types(DOWN).shows("There are three routes.").types(ESC);
+    pty.types(BROWSE).types(DOWN).shows("There are three routes.").types(ESC).shows("It has 3 routes.");
     pty.enters("/new")
         .hides("It has 3")
         .enters("/history")
