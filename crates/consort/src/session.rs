@@ -171,6 +171,9 @@ impl Session {
     /// The files that an undo or redo would change, and whose [buffers](crate::Buffers) hold unsaved work. Saving one
     /// afterwards would bring the change back.
     pub async fn unsaved_in_the_way(&self, direction: Direction) -> Vec<PathBuf> {
+        if !self.bench.project.has_buffers() {
+            return Vec::new();
+        }
         let (project, client) = (self.bench.project.clone(), self.client.clone());
         let find = move || {
             // The undo itself reports a failure.

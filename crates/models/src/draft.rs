@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use consort_protocol::{Message, Part, Role, ToolCall, Usage};
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value};
 
 use crate::{Model, Progress, Request, Stop, api::OnProgress, history::ToolNames, wire::Findings};
@@ -106,11 +107,14 @@ impl Piece {
 pub(crate) fn message(pieces: Vec<Piece>, stop: Stop, model: &Model, request: &Request<'_>) -> Message {
     let last_call = pieces.iter().rposition(Piece::is_call);
     let names = ToolNames::new(request.tools);
-    let is_used = |id: &str| request.messages.iter().flat_map(|it| it.calls()).any(|call| call.tool_call_id == id);
+    let mut used: FxHashSet<&str> = FxHashSet::default();
+    if last_call.is_some() {
+        used.extend(request.messages.iter().flat_map(|message| message.calls()).map(|call| call.tool_call_id.as_str()));
+    }
     let mut new_ids = HashSet::new();
     let part = |(at, Piece { kind, text, seal }): (usize, Piece)| match kind {
         PieceKind::Call { mut id, name } => {
-            while id.is_empty() || is_used(&id) || !new_ids.insert(id.clone()) {
+            while id.is_empty() || used.contains(id.as_str()) || !new_ids.insert(id.clone()) {
                 id = "call_".chars().chain(std::iter::repeat_with(fastrand::alphanumeric).take(20)).collect();
             }
             // Some servers close the JSON of a call that was cut off, so even valid arguments prove nothing.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::prompt::names_in;
 use crate::pattern;
 
 /// With more failures than this after a commit, its environment is wrong.
@@ -9,7 +10,7 @@ const MOST_LEFT_OUT: usize = 20;
 
 /// The arguments that leave these tests out. `None` if the commit touches one, since it would go unchecked.
 pub(super) fn arguments(failing: &BTreeSet<String>, test_patch: &str) -> Option<String> {
-    let touched: BTreeSet<_> = test_patch.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let touched = names_in(test_patch);
     let is_touched =
         |id: &String| id.split('[').next().and_then(|id| id.rsplit("::").next()).is_some_and(|it| touched.contains(it));
     (failing.len() <= MOST_LEFT_OUT && !failing.iter().any(is_touched))

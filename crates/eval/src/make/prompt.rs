@@ -26,6 +26,10 @@ fn lines(patch: &str, signs: &[char]) -> String {
     body.filter_map(|line| line.strip_prefix(signs)).collect::<Vec<_>>().join("\n")
 }
 
+pub(super) fn names_in(code: &str) -> BTreeSet<&str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').collect()
+}
+
 fn squeezed(text: &str) -> String {
     text.split_whitespace().collect()
 }
@@ -54,7 +58,7 @@ impl Evidence {
     pub fn shared_names(&self) -> BTreeSet<String> {
         let keywords = "def|class|fn|func|function|struct|enum|trait|interface|type|const";
         let definition = pattern(&format!(r"(?m)\b(?:{keywords}) +(?:\([^)]*\) *)?([A-Za-z]\w+)|^([A-Za-z]\w+) *="));
-        let used: BTreeSet<_> = self.tests.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let used = names_in(&self.tests);
         let names = definition.captures_iter(&self.added).filter_map(|found| found.get(1).or(found.get(2)));
         names.map(|name| name.as_str()).filter(|name| used.contains(name)).map(str::to_owned).collect()
     }

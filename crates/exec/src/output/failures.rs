@@ -35,7 +35,7 @@ pub(super) struct Failures {
 impl Failures {
     /// Reads the lines that start `at` bytes into the output.
     pub fn push(&mut self, mut at: usize, text: &str) {
-        if !self.is_open && !SIGNS.is_match(text) {
+        if self.kept >= KEPT_BYTES || !self.is_open && !SIGNS.is_match(text) {
             return;
         }
         for line in text.split_inclusive('\n') {
