@@ -10,6 +10,7 @@ use std::{
 };
 
 use consort::{Error, Folders};
+use consort_common::claim::lock_patiently;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -259,7 +260,9 @@ impl Results {
     fn at(path: &Path, is_new: bool) -> io::Result<Self> {
         let mut file =
             File::options().read(true).append(true).create(true).create_new(is_new).mode(0o600).open(path)?;
-        file.try_lock().map_err(|_| io::Error::new(io::ErrorKind::WouldBlock, "another run is writing to it"))?;
+        if !lock_patiently(&file)? {
+            return Err(io::Error::new(io::ErrorKind::WouldBlock, "another run is writing to it"));
+        }
         let (state, length) = State::read(&file)?;
         file.set_len(length)?;
         if length == 0 {

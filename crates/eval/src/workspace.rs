@@ -1,14 +1,16 @@
 //! The temporary folder of one run.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
+use consort_common::claim::Claim;
+
 const PREFIX: &str = "consort-eval-";
-/// Made once the folder is locked. A marked folder that is not locked was left by a kill.
+/// Gets its name once it is claimed, so a folder with an unclaimed mark was left by a kill.
 const MARK: &str = "in-use";
 
 /// A folder that is removed on drop.
@@ -42,28 +44,27 @@ fn unlock(folder: &Path) {
 pub(crate) struct Workspace {
     pub folder: Folder,
     pub slots: Vec<PathBuf>,
-    _lock: File,
+    _claim: Option<Claim>,
 }
 
 impl Workspace {
     pub fn new(temporary: &Path, slots: usize) -> io::Result<Self> {
         remove_abandoned(temporary);
         let folder = Folder::new(temporary, PREFIX)?;
-        let lock = File::open(&folder.0)?;
-        lock.lock()?;
-        File::create(folder.0.join(MARK))?;
+        let draft = folder.0.join("new");
+        let claim = Claim::take(&draft)?;
+        fs::rename(draft, folder.0.join(MARK))?;
         let slots: Vec<_> = (0..slots).map(|slot| folder.0.join(slot.to_string())).collect();
         slots.iter().try_for_each(fs::create_dir)?;
-        Ok(Self { folder, slots, _lock: lock })
+        Ok(Self { folder, slots, _claim: claim })
     }
 }
 
 fn remove_abandoned(temporary: &Path) {
     for entry in fs::read_dir(temporary).into_iter().flatten().flatten() {
         let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.file_type().is_ok_and(|kind| kind.is_dir())
-            && entry.path().join(MARK).exists();
-        if is_ours && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            && entry.file_type().is_ok_and(|kind| kind.is_dir());
+        if is_ours && Claim::take_over(&entry.path().join(MARK)).is_some() {
             drop(Folder(entry.path()));
         }
     }

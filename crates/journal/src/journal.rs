@@ -1,11 +1,10 @@
 use std::{
     ffi::OsString,
-    fs::{File, TryLockError},
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
 };
 
-use consort_common::paths::private_file;
+use consort_common::claim::Claim;
 use rusqlite::{OptionalExtension, Row, params};
 
 use crate::{
@@ -97,24 +96,18 @@ impl Journal {
 
     /// Whether a live process owns the conversation.
     pub fn is_owned(&self, conversation: &ConversationInfo) -> bool {
-        File::open(self.lock_path(&conversation.id))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        Claim::is_taken(&self.lock_path(&conversation.id))
     }
 
     fn lock_path(&self, id: &str) -> PathBuf {
         self.dir.join("owners").join(id)
     }
 
-    /// The kernel drops the lock when its process dies, so a crash never leaves a conversation stuck.
-    fn own(&self, id: &str) -> Result<File, Error> {
+    /// The claim ends when its process dies, so a crash never leaves a conversation stuck.
+    fn own(&self, id: &str) -> Result<Claim, Error> {
         let path = self.lock_path(id);
         let failed = |cause: std::io::Error| Error::Open { path: path.clone(), cause: cause.to_string() };
-        let file = private_file(&path).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(Error::Owned(id.to_owned())),
-            Err(TryLockError::Error(cause)) => Err(failed(cause)),
-        }
+        Claim::take(&path).map_err(failed)?.ok_or_else(|| Error::Owned(id.to_owned()))
     }
 }
 

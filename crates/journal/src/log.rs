@@ -1,8 +1,6 @@
-use std::{
-    fs::File,
-    sync::atomic::{AtomicU32, Ordering},
-};
+use std::sync::atomic::{AtomicU32, Ordering};
 
+use consort_common::claim::Claim;
 use rusqlite::{Connection, params};
 
 use crate::{
@@ -16,7 +14,7 @@ pub struct Log {
     pub(crate) key: i64,
     id: String,
     fault: Fault,
-    owner: Option<File>,
+    owner: Option<Claim>,
     next_blob: AtomicU32,
     next_record: AtomicU32,
     agents: AtomicU32,
@@ -32,7 +30,7 @@ pub struct Run {
 }
 
 impl Log {
-    pub(crate) fn new(writer: Writer, key: i64, id: String, owner: File) -> Self {
+    pub(crate) fn new(writer: Writer, key: i64, id: String, owner: Claim) -> Self {
         let (next_blob, next_record, agents) = Default::default();
         Self { writer, key, id, fault: Fault::default(), owner: Some(owner), next_blob, next_record, agents }
     }
@@ -161,8 +159,7 @@ impl Drop for Log {
     /// The next owner must see every write, so the lock goes only after them.
     fn drop(&mut self) {
         let owner = self.owner.take();
-        // Unlocked outright, because a child process that is being started holds a copy of the handle.
-        self.writer.then(move |_| drop(owner.map(|file| file.unlock())));
+        self.writer.then(move |_| drop(owner));
     }
 }
 

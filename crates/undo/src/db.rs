@@ -2,10 +2,12 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use consort_common::claim::Claim;
 use consort_common::paths::private_file;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, ToSql};
@@ -23,8 +25,7 @@ pub(crate) struct Db {
     pub dir: PathBuf,
     /// Names this store handle to other processes.
     pub owner: i64,
-    /// Locked for as long as this process lives; the system releases it on any kind of death.
-    _alive: File,
+    _alive: Claim,
 }
 
 impl Db {
@@ -35,12 +36,14 @@ impl Db {
         fs::set_permissions(dir, Permissions::from_mode(0o700)).at(dir)?;
         let sql = connect(dir)?;
         let owner = RandomState::new().hash_one(std::process::id()).cast_signed();
-        Ok(Self { sql, dir: dir.to_owned(), owner, _alive: lock(&owner_file(dir, owner))? })
+        let path = owner_file(dir, owner);
+        let alive = Claim::take(&path).and_then(|claim| claim.ok_or(io::ErrorKind::AlreadyExists.into())).at(&path)?;
+        Ok(Self { sql, dir: dir.to_owned(), owner, _alive: alive })
     }
 
     pub fn is_alive(&self, owner: i64) -> bool {
         let path = owner_file(&self.dir, owner);
-        let alive = owner == self.owner || File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());
+        let alive = owner == self.owner || Claim::is_taken(&path);
         if !alive {
             let _ = fs::remove_file(path);
         }

@@ -82,14 +82,10 @@ pub(crate) fn is_behind_link(top: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|parent| parent != Path::new("") && top.join(parent).is_symlink())
 }
 
-pub(crate) fn open_lock(path: &Path) -> Result<File> {
-    make_parent(path)?;
-    File::options().read(true).append(true).create(true).open(path).at(path)
-}
-
 /// Excludes other threads and processes until the file is closed.
 pub(crate) fn lock(path: &Path) -> Result<File> {
-    let file = open_lock(path)?;
+    make_parent(path)?;
+    let file = File::options().read(true).append(true).create(true).open(path).at(path)?;
     file.lock().at(path)?;
     Ok(file)
 }

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use consort_common::claim::Claim;
+
 use crate::dependencies;
 use crate::disk::{self, name_of};
 use crate::error::{At, Result};
@@ -64,11 +66,8 @@ pub(crate) fn check_names(dir: &Path) -> Vec<String> {
 }
 
 /// The right to a check tree, unless someone has it.
-pub(crate) fn lease(dir: &Path, name: &str) -> Result<Option<File>> {
+pub(crate) fn lease(dir: &Path, name: &str) -> Result<Option<Claim>> {
     let path = dir.join("locks/leases").join(name);
-    let lease = disk::open_lock(&path)?;
-    match lease.try_lock() {
-        Err(fs::TryLockError::WouldBlock) => Ok(None),
-        locked => locked.map(|()| Some(lease)).map_err(std::io::Error::from).at(&path),
-    }
+    disk::make_parent(&path)?;
+    Claim::take(&path).at(&path)
 }

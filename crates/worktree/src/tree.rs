@@ -1,9 +1,11 @@
 //! One worker's copy of the project.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use consort_common::claim::Claim;
 
 use crate::change::{self, Change};
 use crate::dependencies::{self, Commands};
@@ -32,7 +34,7 @@ pub struct Tree {
     top: PathBuf,
     root: PathBuf,
     /// Keeps other checks out of a check tree.
-    _lease: Option<Arc<File>>,
+    _lease: Option<Arc<Claim>>,
 }
 
 /// What outlives a released tree.
@@ -46,7 +48,7 @@ pub struct Kept {
 }
 
 impl Tree {
-    pub(crate) fn new(repo: &Arc<Repo>, slot: &Slot, lease: Option<File>) -> Self {
+    pub(crate) fn new(repo: &Arc<Repo>, slot: &Slot, lease: Option<Claim>) -> Self {
         let top = slot.tracker.folder.clone();
         let root = top.join(&repo.prefix).components().collect();
         Self { repo: repo.clone(), name: slot.name.into(), top, root, _lease: lease.map(Arc::new) }

@@ -1,13 +1,13 @@
 //! The entry point: a project's snapshots, trees, merges and landings.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use consort_common::claim::Claim;
 use consort_common::lock;
 
 use crate::change::{self, Change};
@@ -151,7 +151,7 @@ impl Worktrees {
         }
     }
 
-    fn start_own(&self, name: &str, base: &Snapshot, reuse: bool, lease: Option<File>) -> Result<Tree> {
+    fn start_own(&self, name: &str, base: &Snapshot, reuse: bool, lease: Option<Claim>) -> Result<Tree> {
         let slot = Name::lock(&self.repo, name)?.claim(reuse)?;
         // Python trusts bytecode if its source has the same size and was written in the same second.
         slot.start(base, |path: &Path| name_of(path) != "__pycache__")?;

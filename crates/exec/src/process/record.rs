@@ -1,8 +1,10 @@
 //! The file that says a shell may have processes. It is named after the shell's tag and locked while the shell lives.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use consort_common::claim::Claim;
 
 use crate::invocation::{failed_to, make_private_dir};
 
@@ -11,7 +13,7 @@ const PREFIX: &str = "commands-";
 pub(crate) struct Record {
     pub tag: u64,
     path: PathBuf,
-    _lock: File,
+    _claim: Claim,
 }
 
 impl Record {
@@ -20,9 +22,9 @@ impl Record {
         let path = state.join(format!("{PREFIX}{tag:x}"));
         // It gets its name only once it is locked, so nobody takes it for abandoned.
         let draft = path.with_extension("new");
-        let file = File::create(&draft).map_err(failed_to("create", &draft))?;
-        file.lock().and_then(|()| fs::rename(&draft, &path)).map_err(failed_to("lock", &path))?;
-        Ok(Self { tag, path, _lock: file })
+        let claim = Claim::take(&draft).map_err(failed_to("create", &draft))?.ok_or(io::ErrorKind::AlreadyExists)?;
+        fs::rename(&draft, &path).map_err(failed_to("lock", &path))?;
+        Ok(Self { tag, path, _claim: claim })
     }
 
     pub fn remove(self) {
@@ -34,9 +36,7 @@ impl Record {
 pub(crate) fn abandoned_records(state: &Path) -> Vec<Record> {
     let claim = |entry: fs::DirEntry| {
         let tag = u64::from_str_radix(entry.file_name().to_str()?.strip_prefix(PREFIX)?, 16).ok()?;
-        let file = File::options().write(true).open(entry.path()).ok()?;
-        file.try_lock().ok()?;
-        Some(Record { tag, path: entry.path(), _lock: file })
+        Some(Record { tag, path: entry.path(), _claim: Claim::take_over(&entry.path())? })
     };
     fs::read_dir(state).into_iter().flatten().flatten().filter_map(claim).collect()
 }

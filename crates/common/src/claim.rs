@@ -1,0 +1,144 @@
+//! A lock that says "a live process is using this", and that ends with that process.
+//!
+//! A child shares its parent's locks until it execs, so a plain lock can outlast both its `File` and its process.
+//! A claim is therefore unlocked on drop, and its file names the owner: a lock with no live owner is waited out.
+
+use std::{
+    fs::{File, TryLockError},
+    io,
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    io::Errno,
+    process::{Pid, test_kill_process},
+};
+
+/// A lock that lasts longer has an owner that we cannot see, such as one in another container.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Excludes other claims on the same file, in this process too, until it is dropped.
+#[derive(Debug)]
+pub struct Claim(File);
+
+impl Claim {
+    /// Makes the file if it is missing. `None` if a live process has the claim.
+    pub fn take(path: &Path) -> io::Result<Option<Self>> {
+        Self::on(File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?)
+    }
+
+    /// Takes the claim only if the file is there and nobody has it.
+    pub fn take_over(path: &Path) -> Option<Self> {
+        Self::on(File::options().read(true).write(true).open(path).ok()?).ok()?
+    }
+
+    /// Whether a live process has the claim. Asking does not keep anyone from taking it.
+    pub fn is_taken(path: &Path) -> bool {
+        let Ok(file) = File::open(path) else { return false };
+        let is_free = lock_unless(|| file.try_lock_shared(), || has_live_owner(&file));
+        let _ = file.unlock();
+        matches!(is_free, Ok(false))
+    }
+
+    fn on(file: File) -> io::Result<Option<Self>> {
+        if !lock_unless(|| file.try_lock(), || has_live_owner(&file))? {
+            return Ok(None);
+        }
+        // The lock alone excludes, so a full disk costs others only their patience.
+        let _ = file.write_all_at(&std::process::id().to_le_bytes(), 0);
+        Ok(Some(Self(file)))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = self.0.set_len(0);
+        let _ = self.0.unlock();
+    }
+}
+
+/// Locks a file that holds data, and so cannot name its owner. `false` if it stays locked.
+pub fn lock_patiently(file: &File) -> io::Result<bool> {
+    lock_unless(|| file.try_lock(), || false)
+}
+
+fn lock_unless(try_lock: impl Fn() -> Result<(), TryLockError>, is_in_use: impl Fn() -> bool) -> io::Result<bool> {
+    let start = Instant::now();
+    loop {
+        match try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::Error(cause)) => return Err(cause),
+            Err(TryLockError::WouldBlock) if is_in_use() || start.elapsed() > PATIENCE => return Ok(false),
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(1)),
+        }
+    }
+}
+
+fn has_live_owner(file: &File) -> bool {
+    let mut bytes = [0; 4];
+    let owner = file.read_exact_at(&mut bytes, 0).ok().and_then(|()| Pid::from_raw(i32::from_le_bytes(bytes).max(0)));
+    owner.is_some_and(|owner| test_kill_process(owner) != Err(Errno::SRCH))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs::File, path::Path, process::Command, thread, time::Duration};
+
+    use super::{Claim, lock_patiently};
+
+    /// What a killed owner leaves: its id, and a lock that its child holds for a moment more.
+    fn leave_to_a_child(path: &Path) -> File {
+        let mut owner = Command::new("true").spawn().unwrap();
+        owner.wait().unwrap();
+        std::fs::write(path, owner.id().to_le_bytes()).unwrap();
+        let shared = File::open(path).unwrap();
+        shared.lock().unwrap();
+        shared
+    }
+
+    fn while_the_child_starts<T>(path: &Path, ask: impl FnOnce() -> T) -> T {
+        let shared = leave_to_a_child(path);
+        thread::spawn(move || {
+            thread::sleep(Duration::from_millis(20));
+            drop(shared);
+        });
+        ask()
+    }
+
+    #[test]
+    fn a_claim_excludes_until_it_is_dropped_even_if_a_child_shares_its_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("owner");
+        assert!(!Claim::is_taken(&path) && Claim::take_over(&path).is_none());
+
+        let claim = Claim::take(&path).unwrap().unwrap();
+        let _in_a_child = claim.0.try_clone().unwrap();
+        assert!(Claim::is_taken(&path) && Claim::take(&path).unwrap().is_none() && Claim::take_over(&path).is_none());
+
+        drop(claim);
+        assert!(!Claim::is_taken(&path) && Claim::take_over(&path).is_some());
+    }
+
+    #[test]
+    fn a_dead_owners_lock_is_waited_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("owner");
+
+        assert!(!while_the_child_starts(&path, || Claim::is_taken(&path)));
+        assert!(while_the_child_starts(&path, || Claim::take(&path).unwrap().is_some()));
+        assert!(while_the_child_starts(&path, || Claim::take_over(&path).is_some()));
+        assert!(while_the_child_starts(&path, || lock_patiently(&File::open(&path).unwrap()).unwrap()));
+    }
+
+    #[test]
+    fn a_lock_that_stays_is_obeyed_though_its_owner_cannot_be_seen() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("owner");
+        let _elsewhere = leave_to_a_child(&path);
+
+        assert!(Claim::take(&path).unwrap().is_none());
+    }
+}
