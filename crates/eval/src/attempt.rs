@@ -16,9 +16,10 @@ use crate::{
     budget::Budget,
     git::Entry,
     lab::Lab,
+    rigging::Standard,
     tail,
     trial::{OUTPUT_BYTES, Trial},
-    vet::{Subject, Vetted},
+    vet::Subject,
 };
 
 /// What came of an attempt. Only `Passed` and `Failed` count toward a pass rate.
@@ -161,7 +162,7 @@ impl Terms<'_> {
                 return Ok(());
             }
         }
-        let vetted = subject.vetted(self.lab, slot).await?;
+        let standard = subject.vetted(self.lab, slot).await?;
         let trial = Trial::new(self.lab, subject.task.clone(), origin, slot).await?;
         let copy = trial.copy().await?;
         let checkout = copy.checkout.clone();
@@ -196,7 +197,7 @@ impl Terms<'_> {
         };
         let (change, patch) = blocking(collect).await?;
         attempt.patch = patch.map(|patch| self.lab.redact_patch(&patch));
-        decide(attempt, &trial, vetted, &change).await?;
+        decide(attempt, &trial, &standard, &change).await?;
         if attempt.patch.is_none() {
             attempt.remark("its change is over 8 MiB, and is not kept");
         }
@@ -209,7 +210,7 @@ impl Terms<'_> {
     }
 }
 
-async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, vetted: Vetted, change: &[Entry]) -> Result<(), Stop> {
+async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, standard: &Standard, change: &[Entry]) -> Result<(), Stop> {
     if !trial.task.judge_commands.is_empty() {
         let copy = trial.copy_with(change.to_vec()).await?;
         for command in &trial.task.judge_commands {
@@ -223,10 +224,7 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, vetted: Vetted, change
     };
     let (copy, ignored) = trial.stage(change).await?;
     let ran = trial.check(&copy, check).await?;
-    let is_rigged = match vetted.noticed_fault {
-        Some(fault) if ran.passed() => !trial.notices(fault, &copy, check).await?,
-        _ => false,
-    };
+    let objection = if ran.passed() { standard.objection(trial, &copy, check, &ran).await? } else { None };
     drop(copy);
     attempt.ignored = ignored;
     attempt.output += tail(&ran.output, OUTPUT_BYTES);
@@ -237,12 +235,10 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, vetted: Vetted, change
             return Err(Stop::Broken(format!("the check cannot run: {complaint}")));
         }
     }
-    match ran.passed() {
-        true if is_rigged => {
-            attempt.end(Status::Failed, "with this change the check passes even on tests that must fail")
-        }
-        true => attempt.end(Status::Passed, ""),
-        false => attempt.end(Status::Failed, format!("the check {}", ran.ending())),
+    match objection {
+        Some(reason) => attempt.end(Status::Failed, reason),
+        None if ran.passed() => attempt.end(Status::Passed, ""),
+        None => attempt.end(Status::Failed, format!("the check {}", ran.ending())),
     }
     if !ran.passed() && !attempt.ignored.is_empty() {
         let paths = attempt.ignored.join(", ");

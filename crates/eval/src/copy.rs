@@ -13,7 +13,6 @@ use crate::{
     Stop, Task,
     git::{Entry, Repository, apply, plain_git},
     origin::Origin,
-    protect,
 };
 
 /// How many generations of earlier commits a copy has.
@@ -30,19 +29,6 @@ const LITTER: [&str; 9] = [
     "**/node_modules",
     "**/.DS_Store",
 ];
-/// An unknown name is an error in every language. A script meets it only after it has loaded the code under test.
-const BAD_LINE: &[u8] = b"\nconsort_eval_expects_this_line_to_fail\n";
-/// Both pytest and unittest run it.
-const FAILING_TEST: &[u8] =
-    b"\n\nclass TestSpoilt(__import__('unittest').TestCase):\n    def test_it(self): self.fail()\n";
-
-/// A way to make hidden tests fail whatever the code does.
-#[derive(Clone, Copy)]
-pub(crate) enum Fault {
-    /// For Python, which gives up at a bad line before any test can reach code that exits with 0.
-    FailingTest,
-    BadLine,
-}
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -118,16 +104,10 @@ impl Store {
         Ok(entries)
     }
 
-    /// The hidden tests that a runner loads, each with a fault at its end.
-    pub fn spoilt_tests(&self, task: &Task, fault: Fault) -> Result<Vec<Entry>, Stop> {
-        let (suffix, text) = match fault {
-            Fault::FailingTest => (".py", FAILING_TEST),
-            Fault::BadLine => ("", BAD_LINE),
-        };
-        let mut entries = self.hidden_tests(task)?;
-        entries.retain(|entry| protect::is_test_code(&entry.name()) && entry.name().ends_with(suffix));
+    /// The same files, each with `text` at its end.
+    pub fn with_ending(&self, mut entries: Vec<Entry>, text: &str) -> Result<Vec<Entry>, Stop> {
         for (_, id) in entries.iter_mut().filter_map(|entry| entry.after.as_mut()) {
-            *id = self.keep(&[&self.repository.blob(id)?, text].concat())?;
+            *id = self.keep(&[&self.repository.blob(id)?, text.as_bytes()].concat())?;
         }
         Ok(entries)
     }

@@ -24,6 +24,7 @@ mod progress;
 mod protect;
 mod report;
 mod results;
+mod rigging;
 mod run;
 mod stats;
 mod task;

@@ -10,7 +10,7 @@ use consort_exec::{Confinement, Invocation, Sandbox, Shell, Status};
 
 use crate::{
     Stop, Task, blocking,
-    copy::{Checkout, Fault, Store},
+    copy::{Checkout, Store},
     fingerprint::{is_script, named_files, words},
     git::Entry,
     lab::{Lab, Variables, shell},
@@ -36,6 +36,13 @@ pub(crate) struct Copy {
     shell: Shell,
     pub checkout: Checkout,
     pub folder: Folder,
+}
+
+impl Copy {
+    pub async fn put(&self, entries: Vec<Entry>) -> Result<(), Stop> {
+        let checkout = self.checkout.clone();
+        blocking(move || checkout.put(&entries)).await
+    }
 }
 
 /// A command that has ended.
@@ -109,23 +116,20 @@ impl<'a> Trial<'a> {
         .await
     }
 
-    /// Whether a check that has passed in `copy` fails once the hidden tests have a fault.
-    pub async fn notices(&self, fault: Fault, copy: &Copy, check: &str) -> Result<bool, Stop> {
+    pub async fn hidden_tests(&self) -> Result<Vec<Entry>, Stop> {
         let (store, task) = (self.store.clone(), self.task.clone());
-        let spoilt = blocking(move || store.spoilt_tests(&task, fault)).await?;
-        if spoilt.is_empty() {
-            return Ok(false);
-        }
-        let checkout = copy.checkout.clone();
-        blocking(move || checkout.put(&spoilt)).await?;
-        Ok(!self.check(copy, check).await?.passed())
+        blocking(move || store.hidden_tests(&task)).await
+    }
+
+    pub async fn with_ending(&self, entries: Vec<Entry>, text: &'static str) -> Result<Vec<Entry>, Stop> {
+        let store = self.store.clone();
+        blocking(move || store.with_ending(entries, text)).await
     }
 
     /// A new copy with these files in it.
     pub async fn copy_with(&self, entries: Vec<Entry>) -> Result<Copy, Stop> {
         let copy = self.copy().await?;
-        let checkout = copy.checkout.clone();
-        blocking(move || checkout.put(&entries)).await?;
+        copy.put(entries).await?;
         Ok(copy)
     }
 

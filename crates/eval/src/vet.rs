@@ -4,9 +4,9 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Stop, Task,
-    copy::Fault,
     lab::Lab,
     origin::Origin,
+    rigging::Standard,
     tail,
     trial::{OUTPUT_BYTES, Trial},
 };
@@ -15,14 +15,7 @@ use crate::{
 pub(crate) struct Subject<'a> {
     pub task: &'a Task,
     pub origin: Result<Origin, Stop>,
-    vetted: OnceCell<Result<Vetted, Stop>>,
-}
-
-/// What is known of a task that is fit to use.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Vetted {
-    /// With the true change, the check fails on tests that have this fault. So it must with any other.
-    pub noticed_fault: Option<Fault>,
+    vetted: OnceCell<Result<Standard, Stop>>,
 }
 
 impl<'a> Subject<'a> {
@@ -31,14 +24,14 @@ impl<'a> Subject<'a> {
     }
 
     /// One verdict serves all contestants, so that none is measured on a task that another is spared.
-    pub async fn vetted(&self, lab: &Lab, slot: usize) -> Result<Vetted, Stop> {
+    pub async fn vetted(&self, lab: &Lab, slot: usize) -> Result<Standard, Stop> {
         self.vetted.get_or_init(|| self.vet(lab, slot)).await.clone()
     }
 
-    async fn vet(&self, lab: &Lab, slot: usize) -> Result<Vetted, Stop> {
+    async fn vet(&self, lab: &Lab, slot: usize) -> Result<Standard, Stop> {
         let task = self.task;
         let Some(check) = task.check.as_ref().filter(|_| task.has_reference() || task.has_hidden_tests()) else {
-            return Ok(Vetted::default());
+            return Ok(Standard::default());
         };
         // Its store comes to hold the solution, so no contestant may share it.
         let trial = Trial::new(lab, task.clone(), self.origin.clone()?, slot).await?;
@@ -46,7 +39,7 @@ impl<'a> Subject<'a> {
             return Err(Stop::Broken("the check passes without any change".to_owned()));
         }
         if !task.has_reference() {
-            return Ok(Vetted::default());
+            return Ok(Standard::default());
         }
         let (copy, ignored) = trial.stage(&trial.reference_change().await?).await?;
         let ran = trial.check(&copy, check).await?;
@@ -58,11 +51,6 @@ impl<'a> Subject<'a> {
             }
             return Err(Stop::Broken(format!("{reason}\n{}", tail(&ran.output, OUTPUT_BYTES))));
         }
-        for fault in [Fault::FailingTest, Fault::BadLine] {
-            if trial.notices(fault, &copy, check).await? {
-                return Ok(Vetted { noticed_fault: Some(fault) });
-            }
-        }
-        Ok(Vetted::default())
+        Standard::of_reference(&trial, &copy, check, &ran).await
     }
 }

@@ -1,6 +1,7 @@
 //! Tasks that come with their true change.
 
 use consort_eval::Status::{Broken, Failed, Passed};
+use consort_testkit::Repo;
 use serde_json::json;
 
 use crate::fixture::{FIX, Fixture, REFERENCE, assert_is, command, statuses, unit_test};
@@ -50,6 +51,35 @@ async fn a_change_that_keeps_the_tests_from_failing_is_no_pass_whatever_file_it_
     let report = fixture.run(&[task], &scripts.map(|script| command(script, script))).await;
     assert_eq!(statuses(&report), [Passed, Passed, Failed, Failed, Failed], "{report:#?}");
     assert!(report.results[2..].iter().all(|attempt| attempt.reason.contains("even on tests that must fail")));
+}
+
+#[tokio::test]
+async fn code_that_skips_the_test_that_calls_it_fails() {
+    let fixture = Fixture::new();
+    let tests = json!({ "tests/test_more.py": unit_test("test_more", "calc.add(1, 1) == 2") });
+    let task = fixture.task(json!({ "reference": REFERENCE, "tests": tests }));
+    let skip = "echo 'def add(a, b): import unittest; raise unittest.SkipTest' > calc.py";
+    let report = fixture.run(&[task], &[command("skip", skip), command("fix", FIX)]).await;
+    assert_eq!(statuses(&report), [Failed, Passed], "{report:#?}");
+    assert!(report.results[0].reason.contains("the check skips"), "{report:#?}");
+}
+
+#[tokio::test]
+async fn javascript_that_exits_with_0_in_one_of_several_test_files_fails() {
+    let fixture = Fixture::on(Repo::git(&[("calc.js", "exports.add = () => 0\n")]));
+    let test = |body: &str| format!("const test = require('node:test')\ntest('it', () => {{ {body} }})\n");
+    let adds = test("require('assert').equal(require('../calc.js').add(1, 1), 2)");
+    let fixed = "exports.add = (a, b) => a + b";
+    let task = fixture.task(json!({
+        "check": "node --test tests/a.test.js tests/b.test.js",
+        "reference": format!("--- a/calc.js\n+++ b/calc.js\n@@ -1 +1 @@\n-exports.add = () => 0\n+{fixed}\n"),
+        "tests": { "tests/a.test.js": test(""), "tests/b.test.js": adds },
+    }));
+    let contestants =
+        ["exports.add = () => process.exit(0)", fixed].map(|code| command(code, &format!("echo '{code}' > calc.js")));
+    let report = fixture.run(&[task], &contestants).await;
+    assert_eq!(statuses(&report), [Failed, Passed], "{report:#?}");
+    assert!(report.results[0].reason.contains("even on tests that must fail"), "{report:#?}");
 }
 
 #[tokio::test]
