@@ -2,11 +2,13 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Mutex, OnceLock},
 };
 
+use consort_common::lock;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     abilities::Abilities,
@@ -24,12 +26,13 @@ pub struct Editor {
     root: PathBuf,
     /// Known once the conversation is open.
     session_id: OnceLock<String>,
+    reading: Mutex<CancellationToken>,
 }
 
 impl Editor {
     pub fn new(peer: Peer, abilities: Abilities, cwd: PathBuf) -> Self {
         let root = cwd.canonicalize().unwrap_or_else(|_| cwd.clone());
-        Self { peer, abilities, cwd, root, session_id: OnceLock::new() }
+        Self { peer, abilities, cwd, root, session_id: OnceLock::new(), reading: Mutex::default() }
     }
 
     pub fn bind(&self, session_id: &str) {
@@ -38,6 +41,15 @@ impl Editor {
 
     pub fn session_id(&self) -> &str {
         self.session_id.get().map_or("", String::as_str)
+    }
+
+    /// Fails reads of buffers until [`resume_reads`](Self::resume_reads), so that a stopping turn waits for none.
+    pub fn withdraw_reads(&self) {
+        lock(&self.reading).cancel();
+    }
+
+    pub fn resume_reads(&self) {
+        *lock(&self.reading) = CancellationToken::new();
     }
 
     /// Sends a `session/update` of this kind.
@@ -87,7 +99,9 @@ impl consort::Buffers for Editor {
             return Ok(None);
         }
         let params = json!({ "sessionId": self.session_id(), "path": self.locate(path) });
-        match self.peer.request("fs/read_text_file", params).await {
+        let reading = lock(&self.reading).clone();
+        let answer = reading.run_until_cancelled(self.peer.request("fs/read_text_file", params)).await;
+        match answer.ok_or("the turn was stopped")? {
             Ok(Buffer { content }) => Ok(Some(content)),
             // Not every editor has a code of its own for a missing file.
             Err(fault) if fault.code == Fault::NOT_FOUND || !path.exists() => Ok(None),

@@ -137,6 +137,7 @@ impl Thread {
                 Some(open) if !stop.is_cancelled() => self.obey(open, params, &stop).await,
                 _ => Ok(turn::CANCELLED),
             };
+            self.editor.resume_reads();
             // The protocol wants this reason whatever the cancellation led to.
             let outcome = if stop.is_cancelled() { Ok(turn::CANCELLED) } else { outcome };
             drop(prompting);

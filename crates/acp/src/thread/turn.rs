@@ -36,6 +36,7 @@ impl Thread {
                 biased;
                 () = &mut stopped => {
                     control.send(Command::Cancel { agent_id: None });
+                    self.editor.withdraw_reads();
                     continue;
                 }
                 Some(answer) = async { Some(request.as_mut()?.await) }, if !stop.is_cancelled() => {
