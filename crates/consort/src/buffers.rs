@@ -10,6 +10,7 @@ use std::{
 use async_trait::async_trait;
 use consort_engine::lock;
 use consort_files::Project;
+use consort_undo::Store;
 use tokio::runtime::Handle;
 
 use crate::{Error, client::Setup};
@@ -35,6 +36,7 @@ pub trait Buffers: Send + Sync {
 struct Bridge {
     editor: Option<Arc<dyn Buffers>>,
     runtime: Handle,
+    undo: Arc<Store>,
     /// Those of `project_files` that no edit has touched.
     given: Mutex<HashMap<PathBuf, String>>,
 }
@@ -48,7 +50,8 @@ impl Setup {
         }
         let given = files.iter().map(|(name, text)| Ok((self.given_path(name)?, text.clone())));
         let given = Mutex::new(given.collect::<Result<_, Error>>()?);
-        Ok(self.project.with_buffers(Box::new(Bridge { editor, runtime: Handle::current(), given })))
+        let bridge = Bridge { editor, runtime: Handle::current(), undo: self.undo.clone(), given };
+        Ok(self.project.with_buffers(Box::new(bridge)))
     }
 
     pub(crate) fn given_path(&self, name: &str) -> Result<PathBuf, Error> {
@@ -89,5 +92,9 @@ impl consort_files::Buffers for Bridge {
         }
         lock(&self.given).remove(path);
         Ok(())
+    }
+
+    fn content_before(&self, path: &Path, content: &[u8]) -> Option<Vec<u8>> {
+        self.undo.content_before(path, content).ok()?
     }
 }

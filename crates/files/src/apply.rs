@@ -82,7 +82,7 @@ impl Project {
         if before.bytes() != change.old.as_deref() {
             return Err(Error::conflict(&name));
         }
-        if before.has_diverged {
+        if self.has_diverged(&path, &before) {
             return Err(Error::invalid(format!(
                 "`{name}` has unsaved work in the editor, and has changed on disk too, so an edit would lose one of \
                  the two. Ask the user to save or reload it."

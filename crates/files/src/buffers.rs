@@ -11,8 +11,9 @@ use std::{
 };
 
 use consort_common::lock;
+use similar::DiffTag;
 
-use crate::{Error, ErrorKind, Fingerprint, Project, Result, edit, text::without_bom};
+use crate::{Error, ErrorKind, Fingerprint, Project, Result, change::diff_lines, edit, text::without_bom};
 
 /// Holds the text of files in place of the disk. Paths are real, and each method may block.
 pub trait Buffers: Send + Sync {
@@ -21,6 +22,9 @@ pub trait Buffers: Send + Sync {
 
     /// Sets a file's whole text; `None` says that it is being deleted. It may save the file, and format it too.
     fn write(&self, path: &Path, text: Option<&str>) -> Result<(), String>;
+
+    /// What the file on disk held before consort's tools or commands gave it `content`, if they did.
+    fn content_before(&self, path: &Path, content: &[u8]) -> Option<Vec<u8>>;
 }
 
 pub(crate) struct Overlay {
@@ -51,8 +55,8 @@ pub(crate) struct View {
     pub buffer: Option<String>,
     /// The buffer with the disk's line endings and byte order mark, if it has unsaved work.
     unsaved: Option<Vec<u8>>,
-    /// Whether the disk has changed beneath unsaved work, so that saving either would lose the other.
-    pub has_diverged: bool,
+    /// Whether the disk was seen to change beneath unsaved work.
+    has_diverged: bool,
 }
 
 impl View {
@@ -107,6 +111,20 @@ impl Project {
         self.has_buffers() && self.view(path).is_ok_and(|view| view.disk.is_some() && view.unsaved.is_some())
     }
 
+    /// Whether the disk has changed beneath unsaved work, so that saving either would lose the other.
+    ///
+    /// That may have happened before the buffer was first seen. It then resembles the disk's earlier text no less.
+    pub(crate) fn has_diverged(&self, path: &Path, view: &View) -> bool {
+        let predates_disk = || {
+            let (overlay, buffer) = (self.overlay.as_ref()?, utf8(view.unsaved.as_deref()?)?);
+            let disk = utf8(view.disk.as_deref()?).filter(|disk| !overlay.was_saved(path, disk))?;
+            let earlier = overlay.buffers.content_before(path, disk.as_bytes())?;
+            let earlier = utf8(&earlier).filter(|earlier| !same_text(earlier, disk))?;
+            Some(lines_apart(earlier, buffer) <= lines_apart(disk, buffer))
+        };
+        view.has_diverged || predates_disk() == Some(true)
+    }
+
     /// Hands a file's new content to its buffer, in the form in which that gave the old. Returns whether it did.
     pub(crate) fn write_buffer(&self, path: &Path, before: &View, new: Option<&[u8]>) -> Result<bool> {
         let (Some(overlay), true) = (&self.overlay, before.buffer.is_some() || before.disk.is_none()) else {
@@ -142,7 +160,7 @@ impl Project {
 
 impl Overlay {
     fn note_saved(&self, path: &Path, text: &str) {
-        lock(&self.saved).insert(path.into(), Fingerprint::of(text.as_bytes()));
+        lock(&self.saved).insert(path.into(), Fingerprint::of(plain(text).as_bytes()));
     }
 
     /// Says whether the two places have diverged. Where both have changed, the user has saved and typed on.
@@ -158,13 +176,19 @@ impl Overlay {
     }
 
     fn was_saved(&self, path: &Path, text: &str) -> bool {
-        lock(&self.saved).get(path) == Some(&Fingerprint::of(text.as_bytes()))
+        lock(&self.saved).get(path) == Some(&Fingerprint::of(plain(text).as_bytes()))
     }
 }
 
 /// Whether two files differ at most in line endings and a byte order mark.
 pub(crate) fn same_content(one: &[u8], other: &[u8]) -> bool {
     utf8(one).zip(utf8(other)).is_some_and(|(one, other)| same_text(one, other))
+}
+
+fn lines_apart(one: &str, other: &str) -> usize {
+    let [one, other]: [Vec<_>; 2] = [one, other].map(|text| without_bom(text).lines().collect());
+    let changes = diff_lines(&one, &other).into_iter().filter(|change| change.tag() != DiffTag::Equal);
+    changes.map(|change| change.old_range().len() + change.new_range().len()).sum()
 }
 
 fn same_text(one: &str, other: &str) -> bool {

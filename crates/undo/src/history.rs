@@ -109,6 +109,12 @@ impl Db {
         self.rows(sql, (turn, first as u8, last as u8), read_step).map(by_path)
     }
 
+    /// The steps of one file in all turns, latest first.
+    pub fn steps_of(&self, path: &Path) -> Result<Vec<Step>> {
+        let sql = "SELECT * FROM steps WHERE path = ? ORDER BY seq DESC";
+        self.rows(sql, [bytes_of(path)], |row| read_step(row).map(|(.., step)| step))
+    }
+
     pub fn steps_since(&self, seq: i64, kind: Kind) -> Result<Steps> {
         self.rows("SELECT * FROM steps WHERE seq > ? AND kind = ? ORDER BY seq", (seq, kind as u8), read_step)
             .map(by_path)

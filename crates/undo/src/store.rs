@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::db::{self, Db};
 use crate::error::Result;
 use crate::scan::Scanner;
-use crate::state::real_path;
+use crate::state::{Id, real_path};
 use crate::{Direction, OnOverlap, Plan, Report, Settings, Turn, apply, plan, prune};
 
 /// One project's checkpoints. Clones share a handle, and any number of handles and processes may share the folder.
@@ -50,6 +51,17 @@ impl Store {
     /// Carries out a plan. On an error the files are as they were, unless it is [`crate::Error::Interrupted`].
     pub fn apply(&self, plan: Plan, on_overlap: OnOverlap) -> Result<Report> {
         apply::apply(&self.0, plan, on_overlap)
+    }
+
+    /// What the file at a real path held before a tool, a command or undo last gave it `content`, if one did.
+    pub fn content_before(&self, path: &Path, content: &[u8]) -> Result<Option<Vec<u8>>> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        self.0.catch_up()?;
+        let (db, id) = (self.0.begin()?, Some(Id::of(content)));
+        let step = db.steps_of(path)?.into_iter().find(|step| step.after.id() == id && step.before.id() != id);
+        step.and_then(|step| step.before.id()).map(|before| db.load(before, path)).transpose()
     }
 
     /// The bytes in use, as counted against [`Settings::max_bytes`].

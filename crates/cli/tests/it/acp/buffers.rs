@@ -53,6 +53,58 @@ fn an_edit_loses_neither_unsaved_work_nor_what_a_command_wrote_beneath_it() {
 }
 
 #[test]
+fn a_commands_change_is_kept_though_no_agent_had_seen_the_buffer() {
+    let stale = ["alpha\n1\n2\nunsaved\n", "alpha\n1\n2\n", "alpha\nmine\n2\n"];
+    let built_on_it = "alpha\none\n2\nunsaved\n";
+    for buffer in stale.into_iter().chain([built_on_it]) {
+        let replies = [shell("sed -i s/1/one/ a.txt"), Reply::say("Ran."), edit()];
+        let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n1\n2\n")]), replies);
+        let mut editor = Editor::offering(&world, &[], files(true));
+        let path = editor.cwd.join("a.txt");
+        editor.prompt("Run it.");
+        editor.buffers.insert(path.clone(), buffer.into());
+
+        editor.prompt("Edit it.");
+
+        let expected = if buffer == built_on_it { ["beta\none\n2\nunsaved\n"; 2] } else { [buffer, "alpha\none\n2\n"] };
+        assert_eq!([&editor.buffers[&path], &world.repo.read("a.txt")], expected);
+        assert_eq!(world.sent("save or reload"), buffer != built_on_it);
+    }
+}
+
+#[test]
+fn typing_over_an_agents_own_edit_does_not_block_the_next() {
+    let again = Reply::tool("str_replace", replace("a.txt", "gamma", "delta"));
+    let world = World::with_replies(one_file(), [edit(), Reply::say("Done."), again]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    let path = editor.cwd.join("a.txt");
+    editor.buffers.insert(path.clone(), "alpha\n".into());
+    editor.prompt("Go.");
+    editor.buffers.insert(path, "gamma\n".into());
+
+    editor.prompt("Again.");
+
+    assert_eq!(world.repo.read("a.txt"), "delta\n");
+}
+
+#[test]
+fn stopping_a_turn_withdraws_a_read_that_the_editor_has_not_answered() {
+    let world = World::with_replies(one_file(), [read(&["a.txt"]), read(&["a.txt"])]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    editor.buffers.insert(editor.cwd.join("a.txt"), "unsaved\n".into());
+    let prompt = editor.begin_prompt("Go.");
+    let request = editor.asked("fs/read_text_file");
+
+    editor.cancel();
+
+    editor.ends(prompt, "cancelled");
+    let withdraws = |it: &Value| it["method"] == "$/cancel_request" && it["params"]["requestId"] == request["id"];
+    assert!(editor.seen.iter().any(withdraws), "{:#?}", editor.seen);
+    editor.prompt("Again.");
+    assert_has!(world.results().pop().unwrap(), "unsaved");
+}
+
+#[test]
 fn undo_waits_until_later_typing_is_saved_and_then_keeps_it() {
     let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n1\n2\n")]), [edit()]);
     let mut editor = Editor::offering(&world, &[], files(true));
