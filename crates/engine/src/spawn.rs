@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use consort_policy::{Access, Named};
 use consort_protocol::{AgentDefinition, AgentId, AgentOutput, AgentStatus, Event, Message, OutputMode, Prompt};
 use futures_util::future::{BoxFuture, join_all};
 use serde_json::{Map, Value, json};
@@ -199,6 +200,14 @@ impl Context {
             return Err(format!("Agents may nest only {} deep. Do this part yourself.", shared.limits.depth));
         }
         check_input(&spec.definition, &prompt, &params)?;
+        if !exempt {
+            self.permit(&Access::Named(Named::Agent, spec.definition.id.clone())).await.map_err(
+                |error| match error {
+                    ToolError::Failed(reason) => reason,
+                    ToolError::Stopped => "The turn was interrupted before the user had approved it.".to_owned(),
+                },
+            )?;
+        }
         let site = if setup.site == self.frame.site_name {
             self.site().clone()
         } else {

@@ -22,6 +22,8 @@ pub enum Access {
     Port(u16),
     /// Call a tool. Allowed unless a deny rule names it.
     Tool(String),
+    /// Start an agent of this type, or load this skill. Allowed unless a deny rule names it.
+    Named(crate::Named, String),
     /// Call a trusted MCP server's tool, which runs outside the sandbox. Judged after [`Access::Tool`].
     Foreign {
         /// `mcp__server__tool`.

@@ -15,6 +15,7 @@ use consort_engine::{AgentSpec, Extension, Offer, Roster};
 use consort_finder::Finder;
 use consort_models::{Models, PROVIDERS};
 use consort_policy::Policy;
+use consort_policy::{Named, Rule};
 use consort_protocol::{AgentDefinition, ModelRole, Prompt, did_you_mean};
 use consort_tools::Workbench;
 use serde::Serialize;
@@ -203,6 +204,9 @@ impl Advice {
         let permissions = &self.client.0.config.permissions;
         let tools = || self.tools.get_or_init(|| tool_names(&self.client, &self.bench));
         let idle = permissions.deny.iter().chain(&permissions.ask).filter_map(|rule| {
+            if let Some(kind) = rule.named() {
+                return self.idle_names(rule, kind);
+            }
             let name = rule.own_tool_name().filter(|name| !name.starts_with("mcp__"))?;
             let hint = || did_you_mean(name, tools().iter().map(String::as_str));
             let advice = "Commands are `Bash(name *)`, files `Read(path)`, and MCP tools `mcp__server__tool`.";
@@ -210,6 +214,15 @@ impl Advice {
             is_idle.then(|| format!("The rule `{rule}` stops nothing, as no tool has that name.{} {advice}", hint()))
         });
         idle.collect()
+    }
+
+    fn idle_names(&self, rule: &Rule, kind: Named) -> Option<String> {
+        let setup = &self.client.0;
+        let (noun, is_used) = match kind {
+            Named::Agent => ("agent", setup.roster.iter().any(|spec| rule.names(kind, &spec.definition.id))),
+            Named::Skill => ("skill", setup.catalog.skills.values().any(|skill| rule.names(kind, &skill.name))),
+        };
+        (!is_used).then(|| format!("The rule `{rule}` stops nothing, as no {noun} has that name."))
     }
 }
 

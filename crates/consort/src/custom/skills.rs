@@ -4,6 +4,7 @@ use std::{fmt::Write, path::PathBuf, sync::Arc};
 
 use consort_conventions::Template;
 use consort_engine::{AgentSpec, Context, Lane, Prepared, Tool, ToolOutput};
+use consort_policy::{Access, Named};
 use consort_protocol::{ToolSpec, did_you_mean};
 use consort_tools::Workbench;
 use serde_json::{Value, json};
@@ -138,7 +139,12 @@ impl Tool for LoadSkill {
         Ok(Prepared {
             lane: Lane::Look,
             summary: skill.name.clone(),
-            run: Box::new(|_| Box::pin(async move { Ok(self.load(&skill, &arguments)) })),
+            run: Box::new(|context| {
+                Box::pin(async move {
+                    context.permit(&Access::Named(Named::Skill, skill.name.clone())).await?;
+                    Ok(self.load(&skill, &arguments))
+                })
+            }),
         })
     }
 

@@ -6,7 +6,7 @@ mod launch;
 use std::{path::Path, time::Duration};
 
 pub use call::Call;
-use consort_policy::{Access, Rule};
+use consort_policy::{Access, Named, Rule};
 use consort_protocol::did_you_mean;
 pub use launch::{Launcher, Response};
 use regex::Regex;
@@ -86,10 +86,13 @@ impl Hook {
     /// Whether its `if` may hold for a call of consort's `tool` by an agent that works in `root`.
     pub fn concerns(&self, call: &Call, tool: &str, root: &Path, home: Option<&Path>) -> bool {
         let Some(condition) = &self.condition else { return true };
+        let named = |kind, key: &str| Access::Named(kind, call.tool_input[key].as_str().unwrap_or_default().to_owned());
         let access = match (call.tool_name.as_str(), call.path(), call.tool_input["command"].as_str()) {
             ("Bash", _, Some(command)) => {
                 Access::Command { command: command.to_owned(), cwd: root.to_owned(), unsandboxed: false }
             }
+            ("Task", ..) => named(Named::Agent, "subagent_type"),
+            ("Skill", ..) => named(Named::Skill, "name"),
             ("Edit" | "Write", Some(path), _) => Access::Write(path.to_owned()),
             (_, Some(path), _) => Access::Read(path.to_owned()),
             _ => Access::Tool(tool.to_owned()),

@@ -17,7 +17,7 @@ use std::time::SystemTime;
 use consort_common::lock;
 
 use crate::secrets::GIT_CONFIG;
-use crate::{Access, Confinement, Host, Mode, Redactor, Request, Rule, SandboxPaths, Verdict};
+use crate::{Access, Confinement, Host, Mode, Named, Redactor, Request, Rule, SandboxPaths, Verdict};
 use files::Files;
 use rules::Rules;
 use survey::{Survey, Surveyor};
@@ -142,6 +142,11 @@ impl Policy {
             }
             Access::Port(port) => (format!("connect to port {port} on this machine"), self.port(*port, read_only)),
             Access::Tool(name) => (format!("call {name}"), self.tool(name)),
+            Access::Named(kind, name) => {
+                let verb = if *kind == Named::Agent { "start the agent" } else { "load the skill" };
+                let rule = self.denied.iter().find(|rule| rule.names(*kind, name));
+                (format!("{verb} {name}"), rule.map(Objection::denied_by))
+            }
             Access::Foreign { name, read_only: harmless } => {
                 (format!("call {name}"), self.foreign(name, *harmless, read_only))
             }

@@ -2,6 +2,7 @@
 
 mod command;
 mod domain;
+mod name;
 mod path;
 
 use std::fmt;
@@ -13,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 pub use command::{CommandPattern, Match};
 pub use domain::DomainPattern;
+use name::NamePattern;
+pub use name::Named;
 pub use path::{PathMatcher, PathPattern};
 
 use crate::shell::Script;
@@ -56,6 +59,7 @@ pub(crate) enum Kind {
     Port(Option<u16>),
     Domain(DomainPattern),
     Tool(String),
+    Names(Named, NamePattern),
 }
 
 /// Text that is not a [`Rule`].
@@ -104,6 +108,7 @@ impl Rule {
                 matcher.covers(&path) || matcher.floating && !path.starts_with(root)
             }
             (Kind::Tool(_), Access::Tool(name)) => self.names_tool(name),
+            (_, Access::Named(kind, name)) => self.names(*kind, name),
             (Kind::Domain(_), Access::Tool(name)) => name == "read_url",
             (Kind::Read(_), Access::Tool(name)) => ["code_search", "glob"].contains(&name.as_str()),
             _ => false,
@@ -120,6 +125,16 @@ impl Rule {
             || name.strip_suffix('*').is_some_and(|prefix| tool.starts_with(prefix))
             || is_server()
             || aliased(name).contains(&tool)
+    }
+
+    /// What it lists by name, if it is like `Task(name)` or `Skill(name)`.
+    pub fn named(&self) -> Option<Named> {
+        if let Kind::Names(kind, _) = &self.kind { Some(*kind) } else { None }
+    }
+
+    /// Whether it lists this agent or skill.
+    pub fn names(&self, kind: Named, name: &str) -> bool {
+        matches!(&self.kind, Kind::Names(own, pattern) if *own == kind && pattern.covers(name))
     }
 
     pub(crate) fn covers_port(&self, port: u16) -> bool {
@@ -159,6 +174,8 @@ fn parse(text: &str) -> Result<Kind, String> {
         "read" => PathPattern::parse(inside.unwrap_or("//**")).map(Kind::Read),
         "grep" | "glob" if pattern.is_some() => PathPattern::parse(inside.unwrap_or_default()).map(Kind::Read),
         "webfetch" if pattern.is_some() => DomainPattern::parse(inside.unwrap_or_default()).map(Kind::Domain),
+        "task" | "agent" if let Some(names) = pattern => Ok(Kind::Names(Named::Agent, NamePattern::parse(names)?)),
+        "skill" if let Some(names) = pattern => Ok(Kind::Names(Named::Skill, NamePattern::parse(names)?)),
         "edit" | "write" | "multiedit" | "notebookedit" => PathPattern::parse(inside.unwrap_or("**")).map(Kind::Edit),
         "port" => match inside.map(str::parse) {
             None => Ok(Kind::Port(None)),
@@ -167,7 +184,8 @@ fn parse(text: &str) -> Result<Kind, String> {
         },
         _ if pattern.is_none() && !aliased(name).is_empty() => Ok(Kind::Tool(name.to_owned())),
         _ if inside.is_some() => {
-            Err(format!("only Bash, Read, Edit, Write, Port and WebFetch take a pattern.{}", did_you_mean(name, KINDS)))
+            let hint = did_you_mean(name, KINDS.into_iter().chain(["Task", "Agent", "Skill"]));
+            Err(format!("only Bash, Read, Edit, Write, Port, WebFetch, Task and Skill take a pattern.{hint}"))
         }
         _ => tool(name),
     }

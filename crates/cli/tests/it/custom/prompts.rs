@@ -104,3 +104,25 @@ fn piped_input_follows_the_prompt_and_is_a_commands_argument() {
 
     assert_eq!([sent("Review this."), sent("/review")], ["Review this.\n\n+a line", "Review: +a line"]);
 }
+
+#[test]
+fn rules_that_name_a_skill_or_an_agent_stop_those_alone() {
+    let load = |name| Reply::tool("skill", json!({ "name": name }));
+    let command = |name| json!({ "agent_type": name, "params": { "command": "echo it ran" } });
+    let agents = json!({ "agents": [{ "agent_type": "code_searcher", "prompt": "tea" }, command("commander")] });
+    let (tea, deploy) = (markdown("", "Warm the pot."), markdown("", "Ship it."));
+    let files = [(".agents/skills/tea/SKILL.md", &*tea), (".agents/skills/deploy/SKILL.md", &*deploy)];
+    let world = project(&files, [load("tea"), load("deploy"), Reply::tool("spawn_agents", agents)]);
+    let rules = ["Skill(deploy *)", "Agent(Thinker, code-*)", "Task(thinkre)"].map(|rule| ["--deny", rule]);
+
+    let ran = world.run(&[&["-p", "Go."], rules.as_flattened()].concat()).succeeded();
+
+    let results = world.results();
+    assert_has!(results[0], "Warm the pot.");
+    assert_has!(results[1], "Skill(deploy *)");
+    assert_has!(results[2], "Agent(Thinker, code-*)");
+    assert_has!(results[2], "it ran");
+    assert!(!world.sent("Ship it."));
+    assert_eq!(ran.stderr.matches("stops nothing").count(), 1, "{}", ran.stderr);
+    assert_has!(ran.stderr, "`Task(thinkre)` stops nothing, as no agent has that name");
+}
