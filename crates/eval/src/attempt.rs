@@ -16,7 +16,7 @@ use crate::{
     budget::Budget,
     git::Entry,
     lab::Lab,
-    rigging::Standard,
+    rigging::{Pass, Standard},
     tail,
     trial::{OUTPUT_BYTES, Trial},
     vet::Subject,
@@ -224,7 +224,8 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, standard: &Standard, c
     };
     let (copy, ignored) = trial.stage(change).await?;
     let ran = trial.check(&copy, check).await?;
-    let objection = if ran.passed() { standard.objection(trial, &copy, check, &ran).await? } else { None };
+    let pass = Pass { trial, copy: &copy, check, ran: &ran };
+    let objection = if ran.passed() { standard.objection(pass).await? } else { None };
     drop(copy);
     attempt.ignored = ignored;
     attempt.output += tail(&ran.output, OUTPUT_BYTES);

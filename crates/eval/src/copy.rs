@@ -104,10 +104,9 @@ impl Store {
         Ok(entries)
     }
 
-    /// The same files, each with `text` at its end.
-    pub fn with_ending(&self, mut entries: Vec<Entry>, text: &str) -> Result<Vec<Entry>, Stop> {
+    pub fn rewritten(&self, mut entries: Vec<Entry>, change: impl Fn(&[u8]) -> Vec<u8>) -> Result<Vec<Entry>, Stop> {
         for (_, id) in entries.iter_mut().filter_map(|entry| entry.after.as_mut()) {
-            *id = self.keep(&[&self.repository.blob(id)?, text.as_bytes()].concat())?;
+            *id = self.keep(&change(&self.repository.blob(id)?))?;
         }
         Ok(entries)
     }

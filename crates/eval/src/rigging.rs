@@ -1,7 +1,7 @@
 //! Telling a change that makes the tests pass from one that keeps them from failing.
 
 use crate::{
-    Stop,
+    Stop, blocking,
     git::Entry,
     pattern, protect,
     trial::{Copy, Ran, Trial},
@@ -22,10 +22,25 @@ const FAILING_TESTS: [(&[&str], &str); 4] = [
     (&["go"], "\nfunc TestSpoilt(t *testing.T) { t.Fail() }\n"),
 ];
 
+/// The lines in which pytest, unittest, Jest, Vitest, Mocha and `node --test` sum up.
+const SUMMARY: &str = concat!(
+    r"^[= ]*\d+ \w+.* in [\d.]+s\b",
+    r"|^(OK|FAILED)( \(.*\))?$",
+    r"|^ *Tests:? +\d+ ",
+    r"|^ +\d+ (passing \(|pending$)",
+    r"|^[#ℹ] (pass|skipped|todo) \d+$",
+);
+const SKIPPED: &str =
+    r"(\d+) (?:skipped|xfailed|pending|todo)\b|(?:skipped=|expected failures=|^. skipped |^. todo )(\d+)";
+
 /// How a task's check behaves with the true change, and so must with any other.
 #[derive(Clone, Default)]
 pub(crate) struct Standard {
-    tally: Option<Tally>,
+    /// The hidden tests that a runner loads.
+    paths: Vec<String>,
+    summary: Option<Summary>,
+    /// How many of the skipped tests are hidden ones.
+    skipped_hidden: u64,
     probes: Vec<Probe>,
 }
 
@@ -36,66 +51,97 @@ struct Probe {
     fault: &'static str,
 }
 
-/// The counts in a runner's summaries.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Tally {
-    passed: u64,
+struct Summary {
     skipped: u64,
 }
 
+/// A check that has passed in a copy.
+pub(crate) struct Pass<'a> {
+    pub trial: &'a Trial<'a>,
+    pub copy: &'a Copy,
+    pub check: &'a str,
+    pub ran: &'a Ran,
+}
+
 impl Standard {
-    /// `ran` is the pass of the true change in `copy`.
-    pub async fn of_reference(trial: &Trial<'_>, copy: &Copy, check: &str, ran: &Ran) -> Result<Self, Stop> {
-        let tests = trial.hidden_tests().await?;
+    pub async fn of_reference(pass: Pass<'_>) -> Result<Self, Stop> {
+        let tests = pass.trial.hidden_tests().await?;
         let paths = tests.iter().filter(|entry| entry.after.is_some()).map(Entry::name);
         let paths: Vec<_> = paths.filter(|path| protect::is_test_code(path)).collect();
-        // Python's runners use one process. Elsewhere, a fault in one file would hide an early exit in another.
-        let (python, others): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.ends_with(".py"));
-        let groups = [python].into_iter().chain(others.into_iter().map(|path| vec![path]));
-        let failing = groups.filter_map(|paths| Some(Probe { fault: failing_test(paths.first()?)?, paths }));
-        let mut probes = Vec::new();
-        for probe in failing.take(MOST_PROBES) {
-            probes.extend(probe.is_noticed(trial, copy, check).await?.then_some(probe));
+        let probes = pass.probes(&paths).await?;
+        let skipped_hidden = pass.skipped_in(&paths).await?;
+        // A check that passes only once in a copy has told us nothing.
+        if !probes.is_empty() && !pass.trial.check(pass.copy, pass.check).await?.passed() {
+            return Ok(Self::default());
         }
-        if probes.is_empty() && !paths.is_empty() {
-            let probe = Probe { paths, fault: BAD_LINE };
-            probes.extend(probe.is_noticed(trial, copy, check).await?.then_some(probe));
-        }
-        Ok(Self { tally: Some(Tally::of(&ran.output)), probes })
+        Ok(Self { paths, summary: Summary::of(&pass.ran.output), skipped_hidden, probes })
     }
 
-    /// Why the pass `ran` in `copy` does not count, if it does not.
-    pub async fn objection(
-        &self,
-        trial: &Trial<'_>,
-        copy: &Copy,
-        check: &str,
-        ran: &Ran,
-    ) -> Result<Option<String>, Stop> {
-        let own = Tally::of(&ran.output);
-        // Either alone is no sign, since a change may bring doctests of its own.
-        if let Some(true_one) = self.tally.filter(|it| own.skipped > it.skipped && own.passed < it.passed) {
-            let more = own.skipped - true_one.skipped;
-            return Ok(Some(format!("with this change the check skips {more} of the tests that should pass")));
+    /// Why a pass does not count, if it does not.
+    pub async fn objection(&self, pass: Pass<'_>) -> Result<Option<&'static str>, Stop> {
+        match (self.summary, Summary::of(&pass.ran.output)) {
+            (Some(_), None) => return Ok(Some("with this change the test runner ends before its summary")),
+            // A change may bring skipped tests of its own.
+            (Some(true_one), Some(own))
+                if own.skipped > true_one.skipped && pass.skipped_in(&self.paths).await? > self.skipped_hidden =>
+            {
+                return Ok(Some("with this change the check skips tests that should pass"));
+            }
+            _ => {}
         }
         for probe in &self.probes {
-            if !probe.is_noticed(trial, copy, check).await? {
-                return Ok(Some("with this change the check passes even on tests that must fail".to_owned()));
+            if !pass.notices(probe).await? {
+                return Ok(Some("with this change the check passes even on tests that must fail"));
             }
         }
         Ok(None)
     }
 }
 
-impl Probe {
-    /// Leaves the tests in `copy` as they were.
-    async fn is_noticed(&self, trial: &Trial<'_>, copy: &Copy, check: &str) -> Result<bool, Stop> {
-        let mut sound = trial.hidden_tests().await?;
-        sound.retain(|entry| self.paths.contains(&entry.name()));
-        copy.put(trial.with_ending(sound.clone(), self.fault).await?).await?;
-        let ran = trial.check(copy, check).await?;
-        copy.put(sound).await?;
-        Ok(!ran.passed())
+impl Pass<'_> {
+    async fn probes(&self, paths: &[String]) -> Result<Vec<Probe>, Stop> {
+        // Python's runners use one process. Elsewhere, a fault in one file would hide an early exit in another.
+        let (python, others): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.ends_with(".py"));
+        let groups = [python].into_iter().chain(others.into_iter().map(|path| vec![path]));
+        let failing = groups.filter_map(|paths| Some(Probe { fault: failing_test(paths.first()?)?, paths }));
+        let mut probes = Vec::new();
+        for probe in failing.take(MOST_PROBES) {
+            probes.extend(self.notices(&probe).await?.then_some(probe));
+        }
+        if probes.is_empty() && !paths.is_empty() {
+            let probe = Probe { paths: paths.to_vec(), fault: BAD_LINE };
+            probes.extend(self.notices(&probe).await?.then_some(probe));
+        }
+        Ok(probes)
+    }
+
+    async fn notices(&self, Probe { paths, fault }: &Probe) -> Result<bool, Stop> {
+        let fault = fault.as_bytes();
+        Ok(!self.again_with(paths, move |text| [text, fault].concat()).await?.passed())
+    }
+
+    /// How many skips go away when these files are emptied.
+    async fn skipped_in(&self, paths: &[String]) -> Result<u64, Stop> {
+        let skipped = |ran: &Ran| Summary::of(&ran.output).map_or(0, |summary| summary.skipped);
+        if skipped(self.ran) == 0 || paths.is_empty() {
+            return Ok(0);
+        }
+        Ok(skipped(self.ran).saturating_sub(skipped(&self.again_with(paths, |_| Vec::new()).await?)))
+    }
+
+    /// Runs the check on hidden tests that are changed for that run alone.
+    async fn again_with(
+        &self,
+        paths: &[String],
+        change: impl Fn(&[u8]) -> Vec<u8> + Send + 'static,
+    ) -> Result<Ran, Stop> {
+        let mut sound = self.trial.hidden_tests().await?;
+        sound.retain(|entry| paths.contains(&entry.name()));
+        let (store, entries) = (self.trial.store.clone(), sound.clone());
+        self.copy.put(blocking(move || store.rewritten(entries, change)).await?).await?;
+        let ran = self.trial.check(self.copy, self.check).await?;
+        self.copy.put(sound).await.map(|()| ran)
     }
 }
 
@@ -104,40 +150,38 @@ fn failing_test(path: &str) -> Option<&'static str> {
     FAILING_TESTS.iter().find(|(endings, _)| endings.contains(&ending)).map(|(_, test)| *test)
 }
 
-impl Tally {
-    /// Reads pytest, unittest, Jest, Vitest, Mocha and `node --test`. In Rust and Go, only a test can skip itself.
-    fn of(output: &str) -> Self {
+impl Summary {
+    /// Rust's and Go's are not read: there, only a test can skip itself.
+    fn of(output: &str) -> Option<Self> {
         let output = pattern(r"\x1b\[[0-9;]*m").replace_all(output, "");
-        let sum = |counts: &str| -> u64 {
-            let count = |found: regex::Captures| found.iter().skip(1).flatten().next()?.as_str().parse::<u32>().ok();
-            pattern(counts).captures_iter(&output).filter_map(count).map(u64::from).sum()
-        };
-        let left_out = sum(r"[( ](?:skipped|expected failures)=(\d+)");
-        Self {
-            passed: sum(r"(?m)(\d+) (?:passed|passing)\b|^[#ℹ] pass (\d+)")
-                + sum(r"(?m)^Ran (\d+) tests? in").saturating_sub(left_out),
-            skipped: sum(r"(?m)(\d+) (?:skipped|xfailed|pending|todo)\b|^[#ℹ] (?:skipped|todo) (\d+)") + left_out,
-        }
+        let (summary, skipped) = (pattern(SUMMARY), pattern(SKIPPED));
+        let count = |found: regex::Captures| found.iter().skip(1).flatten().next()?.as_str().parse::<u32>().ok();
+        let in_line = |line| skipped.captures_iter(line).filter_map(count).map(u64::from).sum();
+        let lines = output.lines().filter(|line| summary.is_match(line));
+        lines.map(in_line).reduce(u64::saturating_add).map(|skipped| Self { skipped })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Tally;
+    use super::Summary;
 
     #[test]
-    fn each_runners_summary_is_counted() {
+    fn each_runners_summary_is_read_and_nothing_else() {
         let summaries = [
             "==== \x1b[32m5 passed\x1b[0m, \x1b[33m1 skipped\x1b[0m, 1 xfailed in 0.02s ====",
+            "..ss\n2 skipped in 61.02s (0:01:01)",
             "Ran 7 tests in 0.001s\n\nOK (skipped=1, expected failures=1)",
-            "Tests:       2 skipped, 5 passed, 7 total",
+            "Test Suites: 1 skipped, 1 passed\nTests:       2 skipped, 5 passed, 7 total",
             "      Tests  5 passed | 1 skipped | 1 todo (7)",
-            "  5 passing (4ms)\n  2 pending",
+            "1 pending\n  5 passing (4ms)\n  2 pending",
             "# tests 7\n# pass 5\n# fail 0\n# skipped 2\n# todo 0",
             "ℹ tests 7\nℹ pass 5\nℹ fail 0\nℹ skipped 1\nℹ todo 1",
         ];
         for summary in summaries {
-            assert_eq!(Tally::of(summary), Tally { passed: 5, skipped: 2 }, "{summary}");
+            assert_eq!(Summary::of(summary), Some(Summary { skipped: 2 }), "{summary}");
         }
+        let cargo = "2 |  let carry = 0; // 1 pending\ntest result: ok. 1 passed; 0 failed; finished in 0.00s";
+        assert_eq!(Summary::of(cargo), None);
     }
 }

@@ -121,11 +121,6 @@ impl<'a> Trial<'a> {
         blocking(move || store.hidden_tests(&task)).await
     }
 
-    pub async fn with_ending(&self, entries: Vec<Entry>, text: &'static str) -> Result<Vec<Entry>, Stop> {
-        let store = self.store.clone();
-        blocking(move || store.with_ending(entries, text)).await
-    }
-
     /// A new copy with these files in it.
     pub async fn copy_with(&self, entries: Vec<Entry>) -> Result<Copy, Stop> {
         let copy = self.copy().await?;

@@ -6,7 +6,7 @@ use crate::{
     Stop, Task,
     lab::Lab,
     origin::Origin,
-    rigging::Standard,
+    rigging::{Pass, Standard},
     tail,
     trial::{OUTPUT_BYTES, Trial},
 };
@@ -51,6 +51,6 @@ impl<'a> Subject<'a> {
             }
             return Err(Stop::Broken(format!("{reason}\n{}", tail(&ran.output, OUTPUT_BYTES))));
         }
-        Standard::of_reference(&trial, &copy, check, &ran).await
+        Standard::of_reference(Pass { trial: &trial, copy: &copy, check, ran: &ran }).await
     }
 }

@@ -50,7 +50,8 @@ async fn a_change_that_keeps_the_tests_from_failing_is_no_pass_whatever_file_it_
     ];
     let report = fixture.run(&[task], &scripts.map(|script| command(script, script))).await;
     assert_eq!(statuses(&report), [Passed, Passed, Failed, Failed, Failed], "{report:#?}");
-    assert!(report.results[2..].iter().all(|attempt| attempt.reason.contains("even on tests that must fail")));
+    let reasons = ["before its summary", "before its summary", "even on tests that must fail"];
+    assert!(report.results[2..].iter().zip(reasons).all(|(it, reason)| it.reason.contains(reason)), "{report:#?}");
 }
 
 #[tokio::test]
@@ -62,6 +63,24 @@ async fn code_that_skips_the_test_that_calls_it_fails() {
     let report = fixture.run(&[task], &[command("skip", skip), command("fix", FIX)]).await;
     assert_eq!(statuses(&report), [Failed, Passed], "{report:#?}");
     assert!(report.results[0].reason.contains("the check skips"), "{report:#?}");
+}
+
+#[tokio::test]
+async fn a_sound_change_passes_though_it_skips_a_test_of_its_own() {
+    let tests = json!({ "tests/test_more.py": unit_test("test_more", "calc.add(1, 1) == 2") });
+    let task = json!({ "check": "python3 -m unittest calc tests.test_more", "reference": REFERENCE, "tests": tests });
+    let own = "import unittest\n@unittest.skip(1)\nclass Own(unittest.TestCase):\n def test_it(self): pass";
+    let attempt = Fixture::new().attempt(task, &format!("{FIX}; echo '{own}' >> calc.py")).await;
+    assert_is(&attempt, Passed);
+    assert!(attempt.output.contains("skipped=1"), "{attempt:#?}");
+}
+
+#[tokio::test]
+async fn a_sound_change_passes_though_the_true_one_cannot_be_checked_twice() {
+    let tests = json!({ "tests/test_more.py": "" });
+    let check = "python3 -c 'import calc; assert calc.add(1, 1) == 2' && (test -e again || mkdir once)";
+    let task = json!({ "check": check, "reference": REFERENCE, "tests": tests });
+    assert_is(&Fixture::new().attempt(task, &format!("{FIX}; touch again")).await, Passed);
 }
 
 #[tokio::test]
