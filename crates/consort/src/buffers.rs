@@ -16,6 +16,8 @@ use tokio::runtime::Handle;
 use crate::{Error, client::Setup};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Each costs a diff, when a file with unsaved work is edited.
+const MOST_VERSIONS: usize = 20;
 
 /// An editor's view of the files, unsaved work included.
 ///
@@ -94,7 +96,7 @@ impl consort_files::Buffers for Bridge {
         Ok(())
     }
 
-    fn content_before(&self, path: &Path, content: &[u8]) -> Option<Vec<u8>> {
-        self.undo.content_before(path, content).ok()?
+    fn versions_before(&self, path: &Path, content: &[u8]) -> Vec<Vec<u8>> {
+        self.undo.versions_before(path, content, MOST_VERSIONS).unwrap_or_default()
     }
 }

@@ -11,9 +11,8 @@ use std::{
 };
 
 use consort_common::lock;
-use similar::DiffTag;
 
-use crate::{Error, ErrorKind, Fingerprint, Project, Result, change::diff_lines, edit, text::without_bom};
+use crate::{Error, ErrorKind, Fingerprint, Project, Result, distance::distance, edit, text::without_bom};
 
 /// Holds the text of files in place of the disk. Paths are real, and each method may block.
 pub trait Buffers: Send + Sync {
@@ -23,8 +22,8 @@ pub trait Buffers: Send + Sync {
     /// Sets a file's whole text; `None` says that it is being deleted. It may save the file, and format it too.
     fn write(&self, path: &Path, text: Option<&str>) -> Result<(), String>;
 
-    /// What the file on disk held before consort's tools or commands gave it `content`, if they did.
-    fn content_before(&self, path: &Path, content: &[u8]) -> Option<Vec<u8>>;
+    /// What the file on disk held before each change by which consort brought it to `content`, latest first.
+    fn versions_before(&self, path: &Path, content: &[u8]) -> Vec<Vec<u8>>;
 }
 
 pub(crate) struct Overlay {
@@ -113,14 +112,22 @@ impl Project {
 
     /// Whether the disk has changed beneath unsaved work, so that saving either would lose the other.
     ///
-    /// That may have happened before the buffer was first seen. It then resembles the disk's earlier text no less.
+    /// That may have happened before the buffer was first seen. It is then nearer to an earlier text than to the disk's.
     pub(crate) fn has_diverged(&self, path: &Path, view: &View) -> bool {
         let predates_disk = || {
             let (overlay, buffer) = (self.overlay.as_ref()?, utf8(view.unsaved.as_deref()?)?);
             let disk = utf8(view.disk.as_deref()?).filter(|disk| !overlay.was_saved(path, disk))?;
-            let earlier = overlay.buffers.content_before(path, disk.as_bytes())?;
-            let earlier = utf8(&earlier).filter(|earlier| !same_text(earlier, disk))?;
-            Some(lines_apart(earlier, buffer) <= lines_apart(disk, buffer))
+            let from_disk = distance(disk, buffer);
+            for earlier in overlay.buffers.versions_before(path, disk.as_bytes()) {
+                let earlier = utf8(&earlier)?;
+                if distance(earlier, buffer) < from_disk {
+                    return Some(true);
+                }
+                if overlay.was_saved(path, earlier) {
+                    break;
+                }
+            }
+            None
         };
         view.has_diverged || predates_disk() == Some(true)
     }
@@ -183,12 +190,6 @@ impl Overlay {
 /// Whether two files differ at most in line endings and a byte order mark.
 pub(crate) fn same_content(one: &[u8], other: &[u8]) -> bool {
     utf8(one).zip(utf8(other)).is_some_and(|(one, other)| same_text(one, other))
-}
-
-fn lines_apart(one: &str, other: &str) -> usize {
-    let [one, other]: [Vec<_>; 2] = [one, other].map(|text| without_bom(text).lines().collect());
-    let changes = diff_lines(&one, &other).into_iter().filter(|change| change.tag() != DiffTag::Equal);
-    changes.map(|change| change.old_range().len() + change.new_range().len()).sum()
 }
 
 fn same_text(one: &str, other: &str) -> bool {

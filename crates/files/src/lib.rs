@@ -25,6 +25,7 @@
 mod apply;
 mod buffers;
 mod change;
+mod distance;
 mod draft;
 mod edit;
 mod error;

@@ -53,15 +53,20 @@ impl Store {
         apply::apply(&self.0, plan, on_overlap)
     }
 
-    /// What the file at a real path held before a tool, a command or undo last gave it `content`, if one did.
-    pub fn content_before(&self, path: &Path, content: &[u8]) -> Result<Option<Vec<u8>>> {
+    /// What the file at a real path held before each of the `most` latest changes that led, with no other's between,
+    /// to `content`. The changes are those of tools, commands and undo, latest first.
+    pub fn versions_before(&self, path: &Path, content: &[u8], most: usize) -> Result<Vec<Vec<u8>>> {
         if self.0.is_empty() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         self.0.catch_up()?;
-        let (db, id) = (self.0.begin()?, Some(Id::of(content)));
-        let step = db.steps_of(path)?.into_iter().find(|step| step.after.id() == id && step.before.id() != id);
-        step.and_then(|step| step.before.id()).map(|before| db.load(before, path)).transpose()
+        let (db, mut id) = (self.0.begin()?, Some(Id::of(content)));
+        let earlier = db.steps_of(path)?.into_iter().filter_map(|step| {
+            id.filter(|id| Some(*id) == step.after.id())?;
+            id = step.before.id();
+            id
+        });
+        earlier.take(most).map(|id| db.load(id, path)).collect()
     }
 
     /// The bytes in use, as counted against [`Settings::max_bytes`].

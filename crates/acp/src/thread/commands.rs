@@ -144,7 +144,12 @@ impl Thread {
     }
 
     async fn revert(&self, open: &mut Open, direction: Direction, stop: &CancellationToken) -> Result<String, Fault> {
-        let unsaved = open.session.unsaved_in_the_way(direction).await;
+        let mut looking = Box::pin(open.session.unsaved_in_the_way(direction));
+        let Some(unsaved) = stop.run_until_cancelled(&mut looking).await else {
+            self.editor.withdraw_reads();
+            looking.await;
+            return Ok("No file was changed.".to_owned());
+        };
         if !unsaved.is_empty() {
             let names = unsaved.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join("\n");
             return Ok(format!("No file was changed. Save these first, and try again:\n{}", fenced("", &names)));

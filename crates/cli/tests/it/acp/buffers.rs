@@ -54,11 +54,20 @@ fn an_edit_loses_neither_unsaved_work_nor_what_a_command_wrote_beneath_it() {
 
 #[test]
 fn a_commands_change_is_kept_though_no_agent_had_seen_the_buffer() {
-    let stale = ["alpha\n1\n2\nunsaved\n", "alpha\n1\n2\n", "alpha\nmine\n2\n"];
-    let built_on_it = "alpha\none\n2\nunsaved\n";
-    for buffer in stale.into_iter().chain([built_on_it]) {
-        let replies = [shell("sed -i s/1/one/ a.txt"), Reply::say("Ran."), edit()];
-        let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n1\n2\n")]), replies);
+    let (replaces, appends) = ("sed -i s/1/one/ a.txt", "printf 'keep\\nDEBUG\\n' >> a.txt");
+    let cases: [(&[&str], &str, Option<&str>); 7] = [
+        (&[replaces], "alpha\n1\nunsaved\n", Some("alpha\none\n")),
+        (&[replaces], "alpha\n1\n", Some("alpha\none\n")),
+        (&[replaces], "alpha\n1 mine\n", Some("alpha\none\n")),
+        (&[appends, "sed -i /DEBUG/d a.txt"], "alpha\n1\nmine\n", Some("alpha\n1\nkeep\n")),
+        // These were typed after the editor had reloaded the file.
+        (&[replaces], "alpha\none\nunsaved\n", None),
+        (&[replaces], "alpha\none!\n", None),
+        (&["echo dep=1 >> a.txt"], "alpha\n1\ndep=2\n", None),
+    ];
+    for (commands, buffer, kept) in cases {
+        let replies = commands.iter().map(|command| shell(command)).chain([Reply::say("Ran."), edit()]);
+        let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n1\n")]), replies);
         let mut editor = Editor::offering(&world, &[], files(true));
         let path = editor.cwd.join("a.txt");
         editor.prompt("Run it.");
@@ -66,9 +75,10 @@ fn a_commands_change_is_kept_though_no_agent_had_seen_the_buffer() {
 
         editor.prompt("Edit it.");
 
-        let expected = if buffer == built_on_it { ["beta\none\n2\nunsaved\n"; 2] } else { [buffer, "alpha\none\n2\n"] };
+        let edited = buffer.replace("alpha", "beta");
+        let expected = kept.map_or([&*edited; 2], |kept| [buffer, kept]);
         assert_eq!([&editor.buffers[&path], &world.repo.read("a.txt")], expected);
-        assert_eq!(world.sent("save or reload"), buffer != built_on_it);
+        assert_eq!(world.sent("save or reload"), kept.is_some());
     }
 }
 
@@ -102,6 +112,21 @@ fn stopping_a_turn_withdraws_a_read_that_the_editor_has_not_answered() {
     assert!(editor.seen.iter().any(withdraws), "{:#?}", editor.seen);
     editor.prompt("Again.");
     assert_has!(world.results().pop().unwrap(), "unsaved");
+}
+
+#[test]
+fn an_undo_that_is_stopped_while_it_waits_for_the_editor_changes_nothing() {
+    let world = World::with_replies(one_file(), [edit()]);
+    let mut editor = Editor::offering(&world, &[], files(true));
+    editor.prompt("Go.");
+    editor.seen.clear();
+    let prompt = editor.begin_prompt("/undo");
+    editor.asked("fs/read_text_file");
+
+    editor.cancel();
+
+    editor.ends(prompt, "cancelled");
+    assert_eq!(world.repo.read("a.txt"), "beta\n");
 }
 
 #[test]
