@@ -278,10 +278,19 @@ impl Setup {
     fn policy(&self, conversation: &str) -> Result<Arc<Policy>, Error> {
         Ok(Arc::new(
             Policy::new(self.policy_settings(conversation)?)
-                .with_ask(self.config.permissions.ask.clone())
+                .with_ask(self.with_agent_ids(&self.config.permissions.ask))
                 .with_variables(&self.child_env)
                 .trusting_unseen(self.options.trust),
         ))
+    }
+
+    /// The id of the agent that has this name or alias.
+    pub(crate) fn agent_id(&self, name: &str) -> Option<String> {
+        self.roster.get(name).map(|spec| spec.definition.id.clone())
+    }
+
+    fn with_agent_ids(&self, rules: &[consort_policy::Rule]) -> Vec<consort_policy::Rule> {
+        rules.iter().map(|rule| rule.with_agent_ids(|name| self.agent_id(name))).collect()
     }
 
     pub(crate) fn policy_settings(&self, conversation: &str) -> Result<consort_policy::Settings, Error> {
@@ -293,7 +302,7 @@ impl Setup {
             root: self.project.root().to_owned(),
             home: folders.home.clone(),
             scratch: scratch::folders(folders, conversation),
-            deny: [permissions.deny.clone(), recording::denials(mode, &recordings)].concat(),
+            deny: [self.with_agent_ids(&permissions.deny), recording::denials(mode, &recordings)].concat(),
             private: [folders.private(), recordings].concat(),
             allow: [permissions.allow.clone(), Consent::load(folders)?.allow].concat(),
         })

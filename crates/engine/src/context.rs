@@ -32,6 +32,7 @@ pub struct Context {
     pub(crate) call_id: String,
     pub(crate) trail: Arc<Trail>,
     pub(crate) effect_begun: Arc<AtomicBool>,
+    pub(crate) permitted_agents: Arc<Mutex<Vec<String>>>,
     /// Takes the result of a call that goes on in the background.
     pub(crate) detach: Arc<Mutex<Option<oneshot::Sender<ToolOutput>>>>,
 }

@@ -1,9 +1,9 @@
 //! The one permission check, and the other ways in which a call waits for the user.
 
-use consort_policy::{Access, Confinement, Request, Verdict};
+use consort_policy::{Access, Confinement, Named, Request, Verdict};
 use consort_protocol::{Answer, Decision, Question};
 
-use crate::{Context, ToolError};
+use crate::{Context, ToolError, lock};
 
 impl Context {
     /// The permission check. It asks the user if the policy says so, and tells how a command must be confined.
@@ -41,6 +41,15 @@ impl Context {
             None => return Err(self.refuse_unattended(&request)),
         }
         Ok(request.confinement)
+    }
+
+    /// Whether this call may start agents of a type. It is settled once, so a tool can ask before it prepares for one.
+    pub async fn permit_agent(&self, id: &str) -> Result<(), ToolError> {
+        if !lock(&self.permitted_agents).iter().any(|known| known == id) {
+            self.permit(&Access::Named(Named::Agent, id.to_owned())).await?;
+            lock(&self.permitted_agents).push(id.to_owned());
+        }
+        Ok(())
     }
 
     fn refuse_unattended(&self, request: &Request) -> ToolError {

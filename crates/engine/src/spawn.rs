@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use consort_policy::{Access, Named};
 use consort_protocol::{AgentDefinition, AgentId, AgentOutput, AgentStatus, Event, Message, OutputMode, Prompt};
 use futures_util::future::{BoxFuture, join_all};
 use serde_json::{Map, Value, json};
@@ -169,7 +168,7 @@ impl Context {
         let Assignment { target, prompt, params, inline } = assignment;
         let (tree, parent) = (&self.frame.tree, &self.frame.handle);
         let (shared, roster) = (&tree.shared, &tree.shared.roster);
-        let mut exempt = false;
+        let (mut exempt, mut goes_on) = (false, false);
         let (spec, id, mut setup, earlier) = match target {
             Target::New(agent_type) => {
                 let pruner = roster
@@ -191,6 +190,7 @@ impl Context {
             }
             Target::Chosen { id, agent_type, setup } => {
                 let run = self.earlier_child(&id).await?;
+                goes_on = run.is_some();
                 (roster.require(&agent_type)?.clone(), Some(id), *setup, run)
             }
         };
@@ -200,13 +200,11 @@ impl Context {
             return Err(format!("Agents may nest only {} deep. Do this part yourself.", shared.limits.depth));
         }
         check_input(&spec.definition, &prompt, &params)?;
-        if !exempt {
-            self.permit(&Access::Named(Named::Agent, spec.definition.id.clone())).await.map_err(
-                |error| match error {
-                    ToolError::Failed(reason) => reason,
-                    ToolError::Stopped => "The turn was interrupted before the user had approved it.".to_owned(),
-                },
-            )?;
+        if !exempt && !goes_on {
+            self.permit_agent(&spec.definition.id).await.map_err(|error| match error {
+                ToolError::Failed(reason) => reason,
+                ToolError::Stopped => "The turn was interrupted before the user had approved it.".to_owned(),
+            })?;
         }
         let site = if setup.site == self.frame.site_name {
             self.site().clone()

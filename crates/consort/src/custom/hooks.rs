@@ -82,12 +82,13 @@ impl Hooks {
 
     fn due(&self, occasion: &Occasion<'_>) -> Vec<&(Owner, Hook)> {
         let (mut commands, home) = (HashSet::new(), self.0.client.folders().home.as_deref());
+        let id_of = |name: &str| self.0.client.0.agent_id(name);
         let applies = |(_, hook): &&(Owner, Hook)| {
             let is_own_end = hook.agent.is_some() && (hook.event, occasion.event) == (Event::Stop, Event::SubagentStop);
             (hook.event == occasion.event || is_own_end)
                 && hook.agent.as_deref().is_none_or(|id| Some(id) == occasion.agent)
                 && (occasion.subjects.is_empty() || occasion.subjects.iter().any(|subject| hook.matches(subject)))
-                && occasion.call.is_none_or(|(call, root, tool)| hook.concerns(call, tool, root, home))
+                && occasion.call.is_none_or(|(call, root, tool)| hook.concerns(call, tool, root, home, id_of))
         };
         self.0
             .client

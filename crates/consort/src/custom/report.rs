@@ -204,8 +204,8 @@ impl Advice {
         let permissions = &self.client.0.config.permissions;
         let tools = || self.tools.get_or_init(|| tool_names(&self.client, &self.bench));
         let idle = permissions.deny.iter().chain(&permissions.ask).filter_map(|rule| {
-            if let Some(kind) = rule.named() {
-                return self.idle_names(rule, kind);
+            if rule.lists(Named::Agent) || rule.lists(Named::Skill) {
+                return self.idle_names(rule);
             }
             let name = rule.own_tool_name().filter(|name| !name.starts_with("mcp__"))?;
             let hint = || did_you_mean(name, tools().iter().map(String::as_str));
@@ -216,13 +216,14 @@ impl Advice {
         idle.collect()
     }
 
-    fn idle_names(&self, rule: &Rule, kind: Named) -> Option<String> {
+    fn idle_names(&self, rule: &Rule) -> Option<String> {
         let setup = &self.client.0;
-        let (noun, is_used) = match kind {
-            Named::Agent => ("agent", setup.roster.iter().any(|spec| rule.names(kind, &spec.definition.id))),
-            Named::Skill => ("skill", setup.catalog.skills.values().any(|skill| rule.names(kind, &skill.name))),
+        let (noun, known): (_, Vec<_>) = match rule.lists(Named::Agent) {
+            true => ("agent", setup.roster.iter().map(|spec| spec.definition.id.as_str()).collect()),
+            false => ("skill", setup.catalog.skills.values().map(|skill| skill.name.as_str()).collect()),
         };
-        (!is_used).then(|| format!("The rule `{rule}` stops nothing, as no {noun} has that name."))
+        let name = rule.with_agent_ids(|name| setup.agent_id(name)).strangers(&known).into_iter().next()?;
+        Some(format!("The rule `{rule}` lists `{name}`, but no {noun} has that name.{}", did_you_mean(&name, known)))
     }
 }
 

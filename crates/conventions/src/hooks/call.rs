@@ -137,6 +137,19 @@ impl Call {
         }
     }
 
+    /// The agent that it starts, if it stands for a call of `tool` that starts one.
+    pub(super) fn agent(&self, tool: &str) -> Option<&str> {
+        let named =
+            || first(&self.tool_input, &["subagent_type", "agent_type", "agentType"]).as_str().unwrap_or_default();
+        match tool {
+            "spawn_agents" | "spawn_agents_async" | "spawn_agent_inline" => Some(named()),
+            "Task" => Some("worker"),
+            "TeamCreate" => Some("teammate"),
+            "best_of_n" => Some("editor"),
+            _ => None,
+        }
+    }
+
     /// The file or folder that it reads or changes.
     pub fn path(&self) -> Option<&Path> {
         let key = match self.tool_name.as_str() {

@@ -83,16 +83,27 @@ impl Hook {
         }
     }
 
-    /// Whether its `if` may hold for a call of consort's `tool` by an agent that works in `root`.
-    pub fn concerns(&self, call: &Call, tool: &str, root: &Path, home: Option<&Path>) -> bool {
+    /// Whether its `if` may hold for a call of consort's `tool` by an agent that works in `root`. `id_of` gives
+    /// the id for an agent's name or alias.
+    pub fn concerns(
+        &self,
+        call: &Call,
+        tool: &str,
+        root: &Path,
+        home: Option<&Path>,
+        id_of: impl Fn(&str) -> Option<String>,
+    ) -> bool {
         let Some(condition) = &self.condition else { return true };
-        let named = |kind, key: &str| Access::Named(kind, call.tool_input[key].as_str().unwrap_or_default().to_owned());
+        if condition.lists(Named::Agent) {
+            let fits = |id| condition.with_agent_ids(&id_of).may_match(&Access::Named(Named::Agent, id), root, home);
+            // An earlier child is named by its own id, which says nothing of its type.
+            return call.agent(tool).is_some_and(|name| id_of(name).is_none_or(fits));
+        }
         let access = match (call.tool_name.as_str(), call.path(), call.tool_input["command"].as_str()) {
             ("Bash", _, Some(command)) => {
                 Access::Command { command: command.to_owned(), cwd: root.to_owned(), unsandboxed: false }
             }
-            ("Task", ..) => named(Named::Agent, "subagent_type"),
-            ("Skill", ..) => named(Named::Skill, "name"),
+            ("Skill", ..) => Access::Named(Named::Skill, call.tool_input["name"].as_str().unwrap_or_default().into()),
             ("Edit" | "Write", Some(path), _) => Access::Write(path.to_owned()),
             (_, Some(path), _) => Access::Read(path.to_owned()),
             _ => Access::Tool(tool.to_owned()),

@@ -88,6 +88,7 @@ impl Agent {
 
     pub(super) fn context(&self, key: CallRef, call: &ToolCall, source: Source, trail: &Trail) -> Context {
         Context {
+            permitted_agents: Arc::default(),
             frame: self.frame.clone(),
             history: self.state.history.clone(),
             count: (self.state.context_tokens, self.state.counted),

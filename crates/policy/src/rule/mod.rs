@@ -127,13 +127,24 @@ impl Rule {
             || aliased(name).contains(&tool)
     }
 
-    /// What it lists by name, if it is like `Task(name)` or `Skill(name)`.
-    pub fn named(&self) -> Option<Named> {
-        if let Kind::Names(kind, _) = &self.kind { Some(*kind) } else { None }
+    /// The same rule, where `id_of` gives the id for each other name of an agent that it lists.
+    #[must_use]
+    pub fn with_agent_ids(&self, id_of: impl Fn(&str) -> Option<String>) -> Rule {
+        let Kind::Names(Named::Agent, pattern) = &self.kind else { return self.clone() };
+        Rule { text: self.text.clone(), kind: Kind::Names(Named::Agent, pattern.renamed(id_of)) }
     }
 
-    /// Whether it lists this agent or skill.
-    pub fn names(&self, kind: Named, name: &str) -> bool {
+    /// Whether it is like `Task(name)`, or like `Skill(name)`.
+    pub fn lists(&self, kind: Named) -> bool {
+        matches!(self.kind, Kind::Names(own, _) if own == kind)
+    }
+
+    /// The names that it lists and that fit none of `known`.
+    pub fn strangers(&self, known: &[&str]) -> Vec<String> {
+        if let Kind::Names(_, pattern) = &self.kind { pattern.strangers(known) } else { Vec::new() }
+    }
+
+    pub(crate) fn names(&self, kind: Named, name: &str) -> bool {
         matches!(&self.kind, Kind::Names(own, pattern) if *own == kind && pattern.covers(name))
     }
 
@@ -174,8 +185,10 @@ fn parse(text: &str) -> Result<Kind, String> {
         "read" => PathPattern::parse(inside.unwrap_or("//**")).map(Kind::Read),
         "grep" | "glob" if pattern.is_some() => PathPattern::parse(inside.unwrap_or_default()).map(Kind::Read),
         "webfetch" if pattern.is_some() => DomainPattern::parse(inside.unwrap_or_default()).map(Kind::Domain),
-        "task" | "agent" if let Some(names) = pattern => Ok(Kind::Names(Named::Agent, NamePattern::parse(names)?)),
-        "skill" if let Some(names) = pattern => Ok(Kind::Names(Named::Skill, NamePattern::parse(names)?)),
+        word @ ("task" | "agent" | "skill") if let Some(names) = pattern => {
+            let kind = if word == "skill" { Named::Skill } else { Named::Agent };
+            NamePattern::parse(kind, names).map(|names| Kind::Names(kind, names))
+        }
         "edit" | "write" | "multiedit" | "notebookedit" => PathPattern::parse(inside.unwrap_or("**")).map(Kind::Edit),
         "port" => match inside.map(str::parse) {
             None => Ok(Kind::Port(None)),

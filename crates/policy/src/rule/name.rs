@@ -13,11 +13,15 @@ pub enum Named {
 pub struct NamePattern(Vec<String>);
 
 impl NamePattern {
-    /// A skill's arguments are dropped: no rule can tell what a model will make of them.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let names = text.split(',').filter_map(|item| item.split_whitespace().next());
+    pub fn parse(kind: Named, text: &str) -> Result<Self, String> {
+        // A skill's arguments are dropped: no rule can tell what a model will make of them.
+        let most_words = if kind == Named::Skill { 1 } else { usize::MAX };
+        let names = text.split(',').flat_map(|item| item.split_whitespace().take(most_words));
         let names: Vec<_> = names.map(|name| plain(name.trim_matches(['"', '\'']).trim_start_matches('/'))).collect();
-        let is_sound = |name: &String| !name.is_empty() && !name.strip_suffix('*').unwrap_or(name).contains('*');
+        let is_sound = |name: &String| {
+            let stem = name.strip_suffix('*').unwrap_or(name);
+            !stem.is_empty() && !stem.contains('*')
+        };
         match !names.is_empty() && names.iter().all(is_sound) {
             true => Ok(Self(names)),
             false => Err("give names with commas between them. `*` may only end one.".to_owned()),
@@ -25,11 +29,23 @@ impl NamePattern {
     }
 
     pub fn covers(&self, name: &str) -> bool {
-        let name = plain(name);
-        self.0.iter().any(|own| match own.strip_suffix('*') {
-            Some(start) => name.starts_with(start) || start.strip_suffix(':') == Some(&name),
-            None => *own == name,
-        })
+        self.0.iter().any(|own| fits(own, name))
+    }
+
+    pub fn renamed(&self, rename: impl Fn(&str) -> Option<String>) -> Self {
+        Self(self.0.iter().map(|own| rename(own).map_or_else(|| own.clone(), |name| plain(&name))).collect())
+    }
+
+    pub fn strangers(&self, known: &[&str]) -> Vec<String> {
+        self.0.iter().filter(|own| !known.iter().any(|name| fits(own, name))).cloned().collect()
+    }
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    let name = plain(name);
+    match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start) || start.strip_suffix(':') == Some(&name),
+        None => pattern == name,
     }
 }
 

@@ -72,6 +72,7 @@ impl TypedTool for BestOfN {
         if strategies.len() > MOST_STRATEGIES {
             return Err(format!("Give at most {MOST_STRATEGIES} strategies.").into());
         }
+        context.permit_agent("editor").await?;
         if !can_isolate(team, Phase::Implementation, context).await? {
             return Err("Outside git, editors cannot be isolated from each other. Use one editor.".to_owned().into());
         }

@@ -104,6 +104,7 @@ impl TypedTool for StartTask {
             Some(WorkerPhase::Verification) => Phase::Verification,
             Some(WorkerPhase::Implementation) | None => Phase::Implementation,
         };
+        context.permit_agent(WORKER).await?;
         let wants_tree =
             input.isolation.map_or(phase == Phase::Implementation, |isolation| isolation == Isolation::Worktree);
         let isolated = can_isolate(team, phase, &context).await? && wants_tree;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{markdown, project, write_home};
 use crate::{
     assert_has,
-    world::{read, task_of},
+    world::{World, one_file, read, spawn, task_of},
 };
 
 #[test]
@@ -113,16 +113,40 @@ fn rules_that_name_a_skill_or_an_agent_stop_those_alone() {
     let (tea, deploy) = (markdown("", "Warm the pot."), markdown("", "Ship it."));
     let files = [(".agents/skills/tea/SKILL.md", &*tea), (".agents/skills/deploy/SKILL.md", &*deploy)];
     let world = project(&files, [load("tea"), load("deploy"), Reply::tool("spawn_agents", agents)]);
-    let rules = ["Skill(deploy *)", "Agent(Thinker, code-*)", "Task(thinkre)"].map(|rule| ["--deny", rule]);
+    let rules = ["Skill(deploy *)", "Agent(Thinker code-*)", "Task(reviewer, thinkre)"].map(|rule| ["--deny", rule]);
 
     let ran = world.run(&[&["-p", "Go."], rules.as_flattened()].concat()).succeeded();
 
     let results = world.results();
     assert_has!(results[0], "Warm the pot.");
     assert_has!(results[1], "Skill(deploy *)");
-    assert_has!(results[2], "Agent(Thinker, code-*)");
+    assert_has!(results[2], "Agent(Thinker code-*)");
     assert_has!(results[2], "it ran");
     assert!(!world.sent("Ship it."));
-    assert_eq!(ran.stderr.matches("stops nothing").count(), 1, "{}", ran.stderr);
-    assert_has!(ran.stderr, "`Task(thinkre)` stops nothing, as no agent has that name");
+    assert_eq!(ran.stderr.matches("has that name").count(), 1, "{}", ran.stderr);
+    assert_has!(ran.stderr, "lists `thinkre`, but no agent has that name");
+}
+
+#[test]
+fn a_denied_worker_is_refused_before_anything_is_made_for_it() {
+    let task = json!({ "description": "Tea", "prompt": "Make tea.", "run_in_background": true });
+    let world = World::with_replies(one_file(), [Reply::tool("Task", task)]);
+
+    world.run(&["-p", "Go.", "--mode", "coordinator", "--deny", "Task(worker)"]).succeeded();
+
+    assert_has!(world.results()[0], "Refused", "Task(worker)");
+    assert!(!world.sent("worker-1"));
+}
+
+#[test]
+fn an_alias_names_its_agent_in_a_rule_and_in_a_hooks_if() {
+    let hook = json!({ "if": "Task(thinker)", "command": "echo No thinking. >&2; exit 2" });
+    let settings = json!({ "permissions": { "deny": ["Task(reviewer)"] }, "hooks": { "PreToolUse": [hook] } });
+    let world = project(&[], [spawn(&["deep-thinker"]), spawn(&["code-reviewer"])]);
+    write_home(&world, ".claude/settings.json", &settings.to_string());
+
+    world.ask("Go.");
+
+    assert_has!(world.results()[0], "No thinking.");
+    assert_has!(world.results()[1], "Task(reviewer)");
 }

@@ -71,6 +71,7 @@ impl TypedTool for TeamCreate {
         if !distinct || !(1..=MOST_TEAMMATES).contains(&names.len()) || slug(&input.team_name).is_empty() {
             return Err(format!("A team needs a name, and 1 to {MOST_TEAMMATES} teammates with different names in ASCII letters or digits.").into());
         }
+        context.permit_agent(squad::TEAMMATE).await?;
         let isolated = task::can_isolate(team, Phase::Implementation, &context).await?;
         if !isolated && team.settings.launcher != Launcher::InProcess {
             context.notice("Outside git, teammates take turns in this process and get no panes.");

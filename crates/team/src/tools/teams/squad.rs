@@ -16,7 +16,7 @@ use crate::{
     work::leftovers,
 };
 
-const TEAMMATE: &str = "teammate";
+pub(super) const TEAMMATE: &str = "teammate";
 const CLAIM: &str = "claim";
 /// A teammate keeps these whatever its allow-list says.
 const TEAM_TOOLS: [&str; 5] = ["SendMessage", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"];
