@@ -74,7 +74,7 @@ async fn hidden_files_cannot_be_read_changed_or_moved_into_view() {
         {
             fixture.refused(command).await;
         }
-        fixture.refused(&format!("grep -rs {SECRET} .. /tmp")).await;
+        fixture.refused(&format!("grep -rs {SECRET} .. $TMPDIR")).await;
         assert_eq!(fixture.ok("cat ~/.npmrc .env.example").await, "# hidden by the consort sandbox\nfree");
         fixture.ok("touch f && perl -e 'rename(\"f\", \"apps/web/f\") or die $!'").await;
         assert_eq!(fs::read_to_string(fixture.path(".env")).unwrap(), SECRET);
