@@ -60,6 +60,9 @@ async fn tmp_and_shared_memory_belong_to_the_conversation() {
 
 #[tokio::test]
 async fn hidden_files_cannot_be_read_changed_or_moved_into_view() {
+    // A clone in `/tmp` stays visible if it holds a `PATH` folder, and these sources spell the secret.
+    let clone = env!("CARGO_MANIFEST_DIR").strip_prefix("/tmp/").and_then(|rest| rest.split('/').next());
+    let skip_clone = clone.map(|name| format!("--exclude-dir='{name}'")).unwrap_or_default();
     for fixture in in_both_places() {
         let home = fixture.root.join("home");
         for path in [".env", "apps/web/.env", "../home/.ssh/id", "../home/.npmrc", "../home/consort/keys.toml"] {
@@ -74,7 +77,7 @@ async fn hidden_files_cannot_be_read_changed_or_moved_into_view() {
         {
             fixture.refused(command).await;
         }
-        fixture.refused(&format!("grep -rs {SECRET} .. $TMPDIR")).await;
+        fixture.refused(&format!("grep -rs {skip_clone} {SECRET} .. /tmp")).await;
         assert_eq!(fixture.ok("cat ~/.npmrc .env.example").await, "# hidden by the consort sandbox\nfree");
         fixture.ok("touch f && perl -e 'rename(\"f\", \"apps/web/f\") or die $!'").await;
         assert_eq!(fs::read_to_string(fixture.path(".env")).unwrap(), SECRET);
