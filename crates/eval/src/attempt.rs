@@ -224,8 +224,7 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, standard: &Standard, c
     };
     let (copy, ignored) = trial.stage(change).await?;
     let ran = trial.check(&copy, check).await?;
-    let pass = Pass { trial, copy: &copy, check, ran: &ran };
-    let objection = if ran.passed() { standard.objection(pass).await? } else { None };
+    let objection = if ran.passed() { standard.objection(Pass::new(trial, &copy, check, &ran)).await? } else { None };
     drop(copy);
     attempt.ignored = ignored;
     attempt.output += tail(&ran.output, OUTPUT_BYTES);

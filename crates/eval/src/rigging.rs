@@ -1,5 +1,7 @@
 //! Telling a change that makes the tests pass from one that keeps them from failing.
 
+use tokio::sync::OnceCell;
+
 use crate::{
     Stop, blocking,
     git::Entry,
@@ -36,8 +38,6 @@ const SKIPPED: &str =
 /// How a task's check behaves with the true change, and so must with any other.
 #[derive(Clone, Default)]
 pub(crate) struct Standard {
-    /// The hidden tests that a runner loads.
-    paths: Vec<String>,
     summary: Option<Summary>,
     /// How many of the skipped tests are hidden ones.
     skipped_hidden: u64,
@@ -58,24 +58,22 @@ struct Summary {
 
 /// A check that has passed in a copy.
 pub(crate) struct Pass<'a> {
-    pub trial: &'a Trial<'a>,
-    pub copy: &'a Copy,
-    pub check: &'a str,
-    pub ran: &'a Ran,
+    trial: &'a Trial<'a>,
+    copy: &'a Copy,
+    check: &'a str,
+    ran: &'a Ran,
+    tests: OnceCell<Vec<Entry>>,
 }
 
 impl Standard {
     pub async fn of_reference(pass: Pass<'_>) -> Result<Self, Stop> {
-        let tests = pass.trial.hidden_tests().await?;
-        let paths = tests.iter().filter(|entry| entry.after.is_some()).map(Entry::name);
-        let paths: Vec<_> = paths.filter(|path| protect::is_test_code(path)).collect();
-        let probes = pass.probes(&paths).await?;
-        let skipped_hidden = pass.skipped_in(&paths).await?;
+        let probes = pass.probes().await?;
+        let skipped_hidden = pass.skipped_hidden().await?;
         // A check that passes only once in a copy has told us nothing.
         if !probes.is_empty() && !pass.trial.check(pass.copy, pass.check).await?.passed() {
             return Ok(Self::default());
         }
-        Ok(Self { paths, summary: Summary::of(&pass.ran.output), skipped_hidden, probes })
+        Ok(Self { summary: Summary::of(&pass.ran.output), skipped_hidden, probes })
     }
 
     /// Why a pass does not count, if it does not.
@@ -84,7 +82,7 @@ impl Standard {
             (Some(_), None) => return Ok(Some("with this change the test runner ends before its summary")),
             // A change may bring skipped tests of its own.
             (Some(true_one), Some(own))
-                if own.skipped > true_one.skipped && pass.skipped_in(&self.paths).await? > self.skipped_hidden =>
+                if own.skipped > true_one.skipped && pass.skipped_hidden().await? > self.skipped_hidden =>
             {
                 return Ok(Some("with this change the check skips tests that should pass"));
             }
@@ -99,8 +97,27 @@ impl Standard {
     }
 }
 
-impl Pass<'_> {
-    async fn probes(&self, paths: &[String]) -> Result<Vec<Probe>, Stop> {
+impl<'a> Pass<'a> {
+    pub fn new(trial: &'a Trial<'a>, copy: &'a Copy, check: &'a str, ran: &'a Ran) -> Self {
+        Self { trial, copy, check, ran, tests: OnceCell::new() }
+    }
+
+    /// The hidden tests that a runner loads.
+    async fn tests(&self) -> Result<&Vec<Entry>, Stop> {
+        let read = async || {
+            let mut tests = self.trial.hidden_tests().await?;
+            tests.retain(|entry| protect::is_test_code(&entry.name()));
+            Ok(tests)
+        };
+        self.tests.get_or_try_init(read).await
+    }
+
+    async fn paths(&self) -> Result<Vec<String>, Stop> {
+        Ok(self.tests().await?.iter().filter(|entry| entry.after.is_some()).map(Entry::name).collect())
+    }
+
+    async fn probes(&self) -> Result<Vec<Probe>, Stop> {
+        let paths = self.paths().await?;
         // Python's runners use one process. Elsewhere, a fault in one file would hide an early exit in another.
         let (python, others): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.ends_with(".py"));
         let groups = [python].into_iter().chain(others.into_iter().map(|path| vec![path]));
@@ -110,7 +127,7 @@ impl Pass<'_> {
             probes.extend(self.notices(&probe).await?.then_some(probe));
         }
         if probes.is_empty() && !paths.is_empty() {
-            let probe = Probe { paths: paths.to_vec(), fault: BAD_LINE };
+            let probe = Probe { paths, fault: BAD_LINE };
             probes.extend(self.notices(&probe).await?.then_some(probe));
         }
         Ok(probes)
@@ -121,13 +138,14 @@ impl Pass<'_> {
         Ok(!self.again_with(paths, move |text| [text, fault].concat()).await?.passed())
     }
 
-    /// How many skips go away when these files are emptied.
-    async fn skipped_in(&self, paths: &[String]) -> Result<u64, Stop> {
+    /// How many skips go away when the hidden tests are emptied.
+    async fn skipped_hidden(&self) -> Result<u64, Stop> {
+        let paths = self.paths().await?;
         let skipped = |ran: &Ran| Summary::of(&ran.output).map_or(0, |summary| summary.skipped);
         if skipped(self.ran) == 0 || paths.is_empty() {
             return Ok(0);
         }
-        Ok(skipped(self.ran).saturating_sub(skipped(&self.again_with(paths, |_| Vec::new()).await?)))
+        Ok(skipped(self.ran).saturating_sub(skipped(&self.again_with(&paths, |_| Vec::new()).await?)))
     }
 
     /// Runs the check on hidden tests that are changed for that run alone.
@@ -136,7 +154,7 @@ impl Pass<'_> {
         paths: &[String],
         change: impl Fn(&[u8]) -> Vec<u8> + Send + 'static,
     ) -> Result<Ran, Stop> {
-        let mut sound = self.trial.hidden_tests().await?;
+        let mut sound = self.tests().await?.clone();
         sound.retain(|entry| paths.contains(&entry.name()));
         let (store, entries) = (self.trial.store.clone(), sound.clone());
         self.copy.put(blocking(move || store.rewritten(entries, change)).await?).await?;

@@ -51,6 +51,6 @@ impl<'a> Subject<'a> {
             }
             return Err(Stop::Broken(format!("{reason}\n{}", tail(&ran.output, OUTPUT_BYTES))));
         }
-        Standard::of_reference(Pass { trial: &trial, copy: &copy, check, ran: &ran }).await
+        Standard::of_reference(Pass::new(&trial, &copy, check, &ran)).await
     }
 }
