@@ -4,7 +4,7 @@
 //! A claim is therefore unlocked on drop, and its file names the owner: a lock with no live owner is waited out.
 
 use std::{
-    fs::{File, TryLockError},
+    fs::{self, File, TryLockError},
     io,
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::Path,
@@ -28,6 +28,13 @@ impl Claim {
     /// Makes the file if it is missing. `None` if a live process has the claim.
     pub fn take(path: &Path) -> io::Result<Option<Self>> {
         Self::on(File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?)
+    }
+
+    /// Claims a new file. It gets its name only once it is locked, so nobody takes it for abandoned.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let draft = path.with_extension("new");
+        let claim = Self::take(&draft)?.ok_or(io::ErrorKind::AlreadyExists)?;
+        fs::rename(draft, path).map(|()| claim)
     }
 
     /// Takes the claim only if the file is there and nobody has it.
@@ -60,9 +67,9 @@ impl Drop for Claim {
     }
 }
 
-/// Locks a file that holds data, and so cannot name its owner. `false` if it stays locked.
-pub fn lock_patiently(file: &File) -> io::Result<bool> {
-    lock_unless(|| file.try_lock(), || false)
+/// Locks what cannot name its owner, such as a folder or a file that holds data. `false` if it stays locked.
+pub fn lock_patiently(try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<bool> {
+    lock_unless(try_lock, || false)
 }
 
 fn lock_unless(try_lock: impl Fn() -> Result<(), TryLockError>, is_in_use: impl Fn() -> bool) -> io::Result<bool> {
@@ -130,7 +137,8 @@ mod tests {
         assert!(!while_the_child_starts(&path, || Claim::is_taken(&path)));
         assert!(while_the_child_starts(&path, || Claim::take(&path).unwrap().is_some()));
         assert!(while_the_child_starts(&path, || Claim::take_over(&path).is_some()));
-        assert!(while_the_child_starts(&path, || lock_patiently(&File::open(&path).unwrap()).unwrap()));
+        let file = File::open(&path).unwrap();
+        assert!(while_the_child_starts(&path, || lock_patiently(|| file.try_lock()).unwrap()));
     }
 
     #[test]

@@ -260,7 +260,7 @@ impl Results {
     fn at(path: &Path, is_new: bool) -> io::Result<Self> {
         let mut file =
             File::options().read(true).append(true).create(true).create_new(is_new).mode(0o600).open(path)?;
-        if !lock_patiently(&file)? {
+        if !lock_patiently(|| file.try_lock())? {
             return Err(io::Error::new(io::ErrorKind::WouldBlock, "another run is writing to it"));
         }
         let (state, length) = State::read(&file)?;

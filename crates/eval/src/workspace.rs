@@ -10,7 +10,7 @@ use std::{
 use consort_common::claim::Claim;
 
 const PREFIX: &str = "consort-eval-";
-/// Gets its name once it is claimed, so a folder with an unclaimed mark was left by a kill.
+/// A folder whose mark is not claimed was left by a kill.
 const MARK: &str = "in-use";
 
 /// A folder that is removed on drop.
@@ -44,16 +44,14 @@ fn unlock(folder: &Path) {
 pub(crate) struct Workspace {
     pub folder: Folder,
     pub slots: Vec<PathBuf>,
-    _claim: Option<Claim>,
+    _claim: Claim,
 }
 
 impl Workspace {
     pub fn new(temporary: &Path, slots: usize) -> io::Result<Self> {
         remove_abandoned(temporary);
         let folder = Folder::new(temporary, PREFIX)?;
-        let draft = folder.0.join("new");
-        let claim = Claim::take(&draft)?;
-        fs::rename(draft, folder.0.join(MARK))?;
+        let claim = Claim::create(&folder.0.join(MARK))?;
         let slots: Vec<_> = (0..slots).map(|slot| folder.0.join(slot.to_string())).collect();
         slots.iter().try_for_each(fs::create_dir)?;
         Ok(Self { folder, slots, _claim: claim })

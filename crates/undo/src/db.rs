@@ -2,7 +2,6 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -37,7 +36,7 @@ impl Db {
         let sql = connect(dir)?;
         let owner = RandomState::new().hash_one(std::process::id()).cast_signed();
         let path = owner_file(dir, owner);
-        let alive = Claim::take(&path).and_then(|claim| claim.ok_or(io::ErrorKind::AlreadyExists.into())).at(&path)?;
+        let alive = Claim::create(&path).at(&path)?;
         Ok(Self { sql, dir: dir.to_owned(), owner, _alive: alive })
     }
 

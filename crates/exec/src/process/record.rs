@@ -20,10 +20,7 @@ impl Record {
     pub fn create(state: &Path, tag: u64) -> io::Result<Self> {
         make_private_dir(state)?;
         let path = state.join(format!("{PREFIX}{tag:x}"));
-        // It gets its name only once it is locked, so nobody takes it for abandoned.
-        let draft = path.with_extension("new");
-        let claim = Claim::take(&draft).map_err(failed_to("create", &draft))?.ok_or(io::ErrorKind::AlreadyExists)?;
-        fs::rename(&draft, &path).map_err(failed_to("lock", &path))?;
+        let claim = Claim::create(&path).map_err(failed_to("create", &path))?;
         Ok(Self { tag, path, _claim: claim })
     }
 

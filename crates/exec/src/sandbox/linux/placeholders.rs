@@ -9,12 +9,12 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
+use consort_common::claim::lock_patiently;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -26,7 +26,6 @@ use crate::sandbox::rules::{
 };
 
 const JANITOR: &str = include_str!("janitor.sh");
-const LOCK_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Placeholders {
@@ -150,14 +149,6 @@ fn remove_one(folder: &File, path: &Path, name: &OsStr, is_ours: bool) {
 
 /// Never blocks for long: anyone, a command included, can lock a folder.
 fn lock_shared(folder: &File) -> io::Result<()> {
-    let start = Instant::now();
-    loop {
-        match folder.try_lock_shared() {
-            Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_WAIT => {
-                std::thread::sleep(Duration::from_millis(1))
-            }
-            Err(TryLockError::WouldBlock) => return Err(io::Error::other("another program has locked its folder")),
-            result => return Ok(result?),
-        }
-    }
+    let is_locked = lock_patiently(|| folder.try_lock_shared())?;
+    is_locked.then_some(()).ok_or_else(|| io::Error::other("another program has locked its folder"))
 }
