@@ -24,12 +24,12 @@ const FAILING_TESTS: [(&[&str], &str); 4] = [
     (&["go"], "\nfunc TestSpoilt(t *testing.T) { t.Fail() }\n"),
 ];
 
-/// The lines in which pytest, unittest, Jest, Vitest, Mocha and `node --test` sum up.
+/// How pytest, unittest, Jest, Vitest, Mocha and `node --test` sum up. The code under test prints among them.
 const SUMMARY: &str = concat!(
-    r"^[= ]*\d+ \w+.* in [\d.]+s\b",
-    r"|^(OK|FAILED)( \(.*\))?$",
-    r"|^ *Tests:? +\d+ ",
-    r"|^ +\d+ (passing \(|pending$)",
+    r"(?mR)^(=+ )?\d+ (passed|failed|skipped|deselected|xfailed|xpassed)\b.* in [\d.]+s\b",
+    r"|^Ran \d+ tests? in [\d.]+s\s+(OK|FAILED).*",
+    r"|^ *Tests:? +\d+ (passed|failed|skipped|todo)\b.*",
+    r"|^  \d+ passing \(.*(\s+\d+ pending$)?",
     r"|^[#ℹ] (pass|skipped|todo) \d+$",
 );
 const SKIPPED: &str =
@@ -174,9 +174,8 @@ impl Summary {
         let output = pattern(r"\x1b\[[0-9;]*m").replace_all(output, "");
         let (summary, skipped) = (pattern(SUMMARY), pattern(SKIPPED));
         let count = |found: regex::Captures| found.iter().skip(1).flatten().next()?.as_str().parse::<u32>().ok();
-        let in_line = |line| skipped.captures_iter(line).filter_map(count).map(u64::from).sum();
-        let lines = output.lines().filter(|line| summary.is_match(line));
-        lines.map(in_line).reduce(u64::saturating_add).map(|skipped| Self { skipped })
+        let in_one = |found: regex::Match| skipped.captures_iter(found.as_str()).filter_map(count).map(u64::from).sum();
+        summary.find_iter(&output).map(in_one).reduce(u64::saturating_add).map(|skipped| Self { skipped })
     }
 }
 
@@ -201,5 +200,8 @@ mod tests {
         }
         let cargo = "2 |  let carry = 0; // 1 pending\ntest result: ok. 1 passed; 0 failed; finished in 0.00s";
         assert_eq!(Summary::of(cargo), None);
+        assert_eq!(Summary::of("OK\n3 files read in 0.2s\n    1 pending\n  1 pending\nTests: 2 found"), None);
+        let jest = "  console.log\n    1 pending\n\nTests:       1 passed, 1 total";
+        assert_eq!(Summary::of(jest), Some(Summary { skipped: 0 }));
     }
 }
