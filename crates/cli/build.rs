@@ -11,7 +11,8 @@ const HOT_FUNCTIONS: &str = include_str!("hot-functions.txt");
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=hot-functions.txt");
     let is_native = variable("HOST") == variable("TARGET");
-    if !is_native || variable("CARGO_CFG_TARGET_OS") != "linux" || variable("PROFILE") != "release" {
+    if !is_native || variable("CARGO_CFG_TARGET_OS") != "linux" || variable("PROFILE") != "release"
+    {
         return Ok(());
     }
     let folder = PathBuf::from(variable("OUT_DIR"));
@@ -19,12 +20,18 @@ fn main() -> io::Result<()> {
     fs::write(&script, linker_script())?;
     fs::write(folder.join("trial.rs"), "fn main() {}")?;
     // Not every linker reads scripts, and packed relocations need glibc 2.36.
-    for argument in [format!("-T{}", script.display()), "-Wl,-z,pack-relative-relocs".to_owned()] {
+    for argument in [
+        format!("-T{}", script.display()),
+        "-Wl,-z,pack-relative-relocs".to_owned(),
+    ] {
         let mut rustc = Command::new(variable("RUSTC"));
-        rustc.current_dir(&folder).args(["trial.rs", &format!("-Clink-arg={argument}")]);
+        rustc
+            .current_dir(&folder)
+            .args(["trial.rs", &format!("-Clink-arg={argument}")]);
         rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
         rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-        let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+        let succeeds =
+            |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
         if succeeds(&mut rustc) && succeeds(&mut Command::new(folder.join("trial"))) {
             println!("cargo::rustc-link-arg-bins={argument}");
         }
@@ -38,7 +45,11 @@ fn variable(name: &str) -> String {
 
 /// Each paragraph of the list is a pattern for the files of one crate, then patterns for its functions' sections.
 fn linker_script() -> String {
-    let rule = |paragraph: &str| paragraph.split_once('\n').map(|(files, sections)| format!("{files}( {sections} )\n"));
+    let rule = |paragraph: &str| {
+        paragraph
+            .split_once('\n')
+            .map(|(files, sections)| format!("{files}( {sections} )\n"))
+    };
     let rules: String = HOT_FUNCTIONS.split("\n\n").filter_map(rule).collect();
     format!("SECTIONS {{ .text.hot : {{\n{rules}}} }} INSERT BEFORE .text;\n")
 }

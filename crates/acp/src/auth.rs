@@ -23,7 +23,9 @@ pub fn methods(abilities: Abilities) -> Vec<Value> {
         "name": "Sign in to OpenRouter",
         "description": "Opens your browser. One account gives every maker's models.",
     });
-    let hosted = PROVIDERS.iter().filter(|provider| abilities.has_terminal_auth && !provider.is_local());
+    let hosted = PROVIDERS
+        .iter()
+        .filter(|provider| abilities.has_terminal_auth && !provider.is_local());
     let pasted = hosted.map(|Provider { id, title, .. }| {
         let name = format!("Paste your {title} key");
         json!({ "type": "terminal", "id": format!("key-{id}"), "name": name, "args": ["login", id, "--key"] })
@@ -55,15 +57,28 @@ pub async fn authenticate(options: Options, params: Value) -> Result<Value, Faul
             client.save_key(provider, &login.finish().await.map_err(Fault::failed)?)?;
         }
         _ if method_id == SAVED_KEY => require_model(&client)?,
-        _ => return Err(Fault::invalid(format!("`methodId` must be `{BROWSER}` or `{SAVED_KEY}`."))),
+        _ => {
+            return Err(Fault::invalid(format!(
+                "`methodId` must be `{BROWSER}` or `{SAVED_KEY}`."
+            )));
+        }
     }
     Ok(json!({}))
 }
 
 /// The error has the editor offer the ways to sign in, if one of them would help.
 pub fn require_model(client: &Client) -> Result<(), Fault> {
-    let Err(error) = client.models().choose(None, ModelRole::Lead) else { return Ok(()) };
+    let Err(error) = client.models().choose(None, ModelRole::Lead) else {
+        return Ok(());
+    };
     let advice = error.to_string();
-    let code = if advice.contains("consort login") { Fault::AUTH_REQUIRED } else { Fault::INVALID };
-    Err(Fault::new(code, [&[advice], client.warnings()].concat().join("\n")))
+    let code = if advice.contains("consort login") {
+        Fault::AUTH_REQUIRED
+    } else {
+        Fault::INVALID
+    };
+    Err(Fault::new(
+        code,
+        [&[advice], client.warnings()].concat().join("\n"),
+    ))
 }

@@ -16,10 +16,16 @@ impl Clients {
     pub fn make(&self, options: Options) -> Result<Arc<Client>, Error> {
         let mut known = lock(&self.0);
         let root = options.cwd.canonicalize().unwrap_or_default();
-        let client = Arc::new(match known.iter().find(|client| client.root() == root).or(known.last()) {
-            Some(earlier) => earlier.renewed(options)?,
-            None => Client::new(options)?,
-        });
+        let client = Arc::new(
+            match known
+                .iter()
+                .find(|client| client.root() == root)
+                .or(known.last())
+            {
+                Some(earlier) => earlier.renewed(options)?,
+                None => Client::new(options)?,
+            },
+        );
         known.retain(|client| Arc::strong_count(client) > 1);
         known.push(client.clone());
         Ok(client)

@@ -32,7 +32,14 @@ pub struct Editor {
 impl Editor {
     pub fn new(peer: Peer, abilities: Abilities, cwd: PathBuf) -> Self {
         let root = cwd.canonicalize().unwrap_or_else(|_| cwd.clone());
-        Self { peer, abilities, cwd, root, session_id: OnceLock::new(), reading: Mutex::default() }
+        Self {
+            peer,
+            abilities,
+            cwd,
+            root,
+            session_id: OnceLock::new(),
+            reading: Mutex::default(),
+        }
     }
 
     pub fn bind(&self, session_id: &str) {
@@ -55,17 +62,27 @@ impl Editor {
     /// Sends a `session/update` of this kind.
     pub fn update(&self, kind: &str, mut update: Value) {
         update["sessionUpdate"] = kind.into();
-        self.peer.notify("session/update", json!({ "sessionId": self.session_id(), "update": update }));
+        self.peer.notify(
+            "session/update",
+            json!({ "sessionId": self.session_id(), "update": update }),
+        );
     }
 
     /// A path from the project's root, if it is inside.
     pub fn relative<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.cwd).or_else(|_| path.strip_prefix(&self.root)).unwrap_or(path)
+        path.strip_prefix(&self.cwd)
+            .or_else(|_| path.strip_prefix(&self.root))
+            .unwrap_or(path)
     }
 
     /// The absolute path by which the editor knows a file.
     pub fn locate(&self, path: impl AsRef<Path>) -> String {
-        self.cwd.join(self.relative(path.as_ref())).components().collect::<PathBuf>().to_string_lossy().into_owned()
+        self.cwd
+            .join(self.relative(path.as_ref()))
+            .components()
+            .collect::<PathBuf>()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Editors serve only their own project, so workers' trees and scratch space stay on disk.
@@ -83,7 +100,9 @@ impl Editor {
         }
         Some(match consort::Buffers::read(self, &path).await {
             Ok(Some(text)) => text,
-            _ => tokio::fs::read_to_string(path).await.unwrap_or_else(|_| unshown()),
+            _ => tokio::fs::read_to_string(path)
+                .await
+                .unwrap_or_else(|_| unshown()),
         })
     }
 }
@@ -100,7 +119,9 @@ impl consort::Buffers for Editor {
         }
         let params = json!({ "sessionId": self.session_id(), "path": self.locate(path) });
         let reading = lock(&self.reading).clone();
-        let answer = reading.run_until_cancelled(self.peer.request("fs/read_text_file", params)).await;
+        let answer = reading
+            .run_until_cancelled(self.peer.request("fs/read_text_file", params))
+            .await;
         match answer.ok_or("the turn was stopped")? {
             Ok(Buffer { content }) => Ok(Some(content)),
             // Not every editor has a code of its own for a missing file.
@@ -114,14 +135,22 @@ impl consort::Buffers for Editor {
         if !self.abilities.writes_buffers || !self.owns(path) {
             return Ok(());
         }
-        let params = json!({ "sessionId": self.session_id(), "path": self.locate(path), "content": text });
-        let written = self.peer.request::<Value>("fs/write_text_file", params).await;
+        let params =
+            json!({ "sessionId": self.session_id(), "path": self.locate(path), "content": text });
+        let written = self
+            .peer
+            .request::<Value>("fs/write_text_file", params)
+            .await;
         written.map(drop).map_err(|fault| cause(&fault))
     }
 }
 
 /// Client libraries put a handler's own words in `data`, under "Internal error".
 fn cause(fault: &Fault) -> String {
-    let details = fault.data.as_ref().map(|data| format!(" {:.500}", data.to_string())).unwrap_or_default();
+    let details = fault
+        .data
+        .as_ref()
+        .map(|data| format!(" {:.500}", data.to_string()))
+        .unwrap_or_default();
     format!("{fault}{details}")
 }

@@ -22,5 +22,7 @@ use consort_common::lock;
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, consort::Error> + Send + 'static,
 ) -> Result<T, rpc::Fault> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(rpc::Fault::failed)??)
+    Ok(tokio::task::spawn_blocking(work)
+        .await
+        .map_err(rpc::Fault::failed)??)
 }

@@ -58,9 +58,13 @@ struct Pair {
 impl McpServer {
     /// As `.mcp.json` would have it.
     fn into_entry(self) -> (String, Value) {
-        let object = |pairs: Vec<Pair>| Map::from_iter(pairs.into_iter().map(|pair| (pair.name, pair.value.into())));
+        let object = |pairs: Vec<Pair>| {
+            Map::from_iter(pairs.into_iter().map(|pair| (pair.name, pair.value.into())))
+        };
         let entry = match self.r#type.filter(|transport| transport != "stdio") {
-            Some(transport) => json!({ "type": transport, "url": self.url, "headers": object(self.headers) }),
+            Some(transport) => {
+                json!({ "type": transport, "url": self.url, "headers": object(self.headers) })
+            }
             None => json!({ "command": self.command, "args": self.args, "env": object(self.env) }),
         };
         (self.name, entry)
@@ -68,15 +72,28 @@ impl McpServer {
 }
 
 fn absolute(cwd: PathBuf) -> Result<PathBuf, Fault> {
-    if cwd.is_absolute() { Ok(cwd) } else { Err(Fault::invalid("`cwd` must be an absolute path.")) }
+    if cwd.is_absolute() {
+        Ok(cwd)
+    } else {
+        Err(Fault::invalid("`cwd` must be an absolute path."))
+    }
 }
 
 pub async fn open(server: &Server, how: Opening, params: Value) -> Result<Arc<Thread>, Fault> {
-    let OpenParams { cwd, session_id, mcp_servers } = parse(params)?;
+    let OpenParams {
+        cwd,
+        session_id,
+        mcp_servers,
+    } = parse(params)?;
     let (cwd, abilities) = (absolute(cwd)?, server.abilities()?);
     let editor = Arc::new(Editor::new(server.peer.clone(), abilities, cwd.clone()));
-    let mut options = Options { cwd, ..server.launch.options.clone() };
-    options.mcp_servers.extend(mcp_servers.into_iter().map(McpServer::into_entry));
+    let mut options = Options {
+        cwd,
+        ..server.launch.options.clone()
+    };
+    options
+        .mcp_servers
+        .extend(mcp_servers.into_iter().map(McpServer::into_entry));
     if abilities.reads_buffers || abilities.writes_buffers {
         options.buffers = Some(editor.clone());
     }
@@ -100,7 +117,14 @@ pub async fn open(server: &Server, how: Opening, params: Value) -> Result<Arc<Th
         }
     }
     editor.bind(session.id());
-    Ok(Thread::new(editor, client, session, lead, how, server.ending.child_token()))
+    Ok(Thread::new(
+        editor,
+        client,
+        session,
+        lead,
+        how,
+        server.ending.child_token(),
+    ))
 }
 
 /// Any other agent may have a model of its own or need none, and may wait for trust, so its first turn judges it.
@@ -133,12 +157,16 @@ pub async fn list(mut options: Options, params: Value) -> Result<Value, Fault> {
     }
     let Params { cwd, cursor } = parse::<Option<Params>>(params)?.unwrap_or_default();
     let skipped = cursor.map_or(Ok(0), |cursor| cursor.parse::<u32>());
-    let skipped = skipped.map_err(|_| Fault::invalid("`cursor` must be the `nextCursor` of an earlier page."))?;
+    let skipped = skipped
+        .map_err(|_| Fault::invalid("`cursor` must be the `nextCursor` of an earlier page."))?;
     options.cwd = cwd.clone().map_or(Ok(options.cwd), absolute)?;
     if cwd.as_ref().is_some_and(|folder| !folder.is_dir()) {
         return Ok(json!({ "sessions": [] }));
     }
-    let (client, end) = (blocking(|| Client::new(options)).await?, skipped.saturating_add(PAGE));
+    let (client, end) = (
+        blocking(|| Client::new(options)).await?,
+        skipped.saturating_add(PAGE),
+    );
     let found = client.history(cwd.is_none(), end.saturating_add(1)).await?;
     let entry = |conversation: &ConversationInfo| {
         json!({
@@ -148,6 +176,13 @@ pub async fn list(mut options: Options, params: Value) -> Result<Value, Fault> {
             "updatedAt": Timestamp::from_millisecond(conversation.updated_ms).ok().map(|time| time.to_string()),
         })
     };
-    let sessions: Vec<_> = found.iter().take(end as usize).skip(skipped as usize).map(entry).collect();
-    Ok(json!({ "sessions": sessions, "nextCursor": (found.len() > end as usize).then(|| end.to_string()) }))
+    let sessions: Vec<_> = found
+        .iter()
+        .take(end as usize)
+        .skip(skipped as usize)
+        .map(entry)
+        .collect();
+    Ok(
+        json!({ "sessions": sessions, "nextCursor": (found.len() > end as usize).then(|| end.to_string()) }),
+    )
 }

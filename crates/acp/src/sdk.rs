@@ -46,7 +46,12 @@ pub(crate) struct Sdk {
 
 impl Sdk {
     pub fn new(peer: Peer, base: Options, clients: Arc<Clients>) -> Self {
-        Self { peer, base, clients, runs: Mutex::default() }
+        Self {
+            peer,
+            base,
+            clients,
+            runs: Mutex::default(),
+        }
     }
 
     /// A run is known as soon as this returns, so a command right behind it is not lost.
@@ -57,7 +62,9 @@ impl Sdk {
             wire::LOAD_AGENTS => self.look_up(params, files::load_agents),
             wire::LOAD_SKILLS => self.look_up(params, files::load_skills),
             wire::LOAD_SERVERS => self.look_up(params, files::load_servers),
-            wire::VALIDATE_AGENTS => self.look_up(params, |_, request| Ok(files::validate_agents(request))),
+            wire::VALIDATE_AGENTS => {
+                self.look_up(params, |_, request| Ok(files::validate_agents(request)))
+            }
             wire::SCHEMA => self.look_up(params, |_, _: Value| Ok(wire::schema())),
             _ => Err(Fault::unknown_method(method)),
         };
@@ -73,15 +80,21 @@ impl Sdk {
         let RunCommand { run_id, command } = parse(params).unwrap_or_else(|fault| {
             // It may have been an answer, for which an agent would wait for ever.
             Caller::new(&self.peer, named).report(fault.message);
-            RunCommand { run_id: named, command: run::CANCEL }
+            RunCommand {
+                run_id: named,
+                command: run::CANCEL,
+            }
         });
-        lock(&self.runs).get(&run_id).inspect(|commands| _ = commands.send(command));
+        lock(&self.runs)
+            .get(&run_id)
+            .inspect(|commands| _ = commands.send(command));
     }
 
     /// Interrupts every run, and waits until its processes have ended.
     pub async fn close(&self) {
         let runs = std::mem::take(&mut *lock(&self.runs));
-        runs.values().for_each(|commands| _ = commands.send(run::CANCEL));
+        runs.values()
+            .for_each(|commands| _ = commands.send(run::CANCEL));
         for commands in runs.values() {
             commands.closed().await;
         }
@@ -93,16 +106,29 @@ impl Sdk {
         let mut runs = lock(&self.runs);
         runs.retain(|_, commands| !commands.is_closed());
         let Entry::Vacant(free) = runs.entry(request.run_id) else {
-            return Err(Fault::invalid(format!("Run {} is already under way.", request.run_id)));
+            return Err(Fault::invalid(format!(
+                "Run {} is already under way.",
+                request.run_id
+            )));
         };
         free.insert(sender);
         let caller = Arc::new(Caller::new(&self.peer, request.run_id));
-        Ok(run::run(self.clients.clone(), caller, self.base.clone(), request, commands)
-            .map(|outcome| json(outcome?))
-            .boxed())
+        Ok(run::run(
+            self.clients.clone(),
+            caller,
+            self.base.clone(),
+            request,
+            commands,
+        )
+        .map(|outcome| json(outcome?))
+        .boxed())
     }
 
-    fn look_up<P, R>(&self, params: Value, work: fn(Options, P) -> Result<R, Fault>) -> Result<Answer, Fault>
+    fn look_up<P, R>(
+        &self,
+        params: Value,
+        work: fn(Options, P) -> Result<R, Fault>,
+    ) -> Result<Answer, Fault>
     where
         P: DeserializeOwned + Send + 'static,
         R: Serialize + 'static,
@@ -122,6 +148,10 @@ fn json(result: impl Serialize) -> Result<Value, Fault> {
     serde_json::to_value(result).map_err(Fault::failed)
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Fault> + Send + 'static) -> Result<T, Fault> {
-    tokio::task::spawn_blocking(work).await.map_err(Fault::failed)?
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Fault::failed)?
 }

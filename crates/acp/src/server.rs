@@ -44,7 +44,8 @@ pub async fn serve(
     output: impl Write + Send + 'static,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let ((broken, output_ended), (finished, input_ended)) = (oneshot::channel(), oneshot::channel());
+    let ((broken, output_ended), (finished, input_ended)) =
+        (oneshot::channel(), oneshot::channel());
     let (work, mut all_work) = mpsc::channel(1);
     let peer = Peer::new(output, move || _ = broken.send(()));
     let (abilities, threads, cancellable, ending) = Default::default();
@@ -101,7 +102,10 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn abilities(&self) -> Result<Abilities, Fault> {
-        self.abilities.get().copied().ok_or_else(|| Fault::new(Fault::NOT_A_REQUEST, "Call `initialize` first."))
+        self.abilities
+            .get()
+            .copied()
+            .ok_or_else(|| Fault::new(Fault::NOT_A_REQUEST, "Call `initialize` first."))
     }
 
     pub fn take_thread(&self, id: &str) -> Option<Arc<Thread>> {
@@ -109,21 +113,40 @@ impl Server {
     }
 
     fn thread(&self, params: &Value) -> Result<Arc<Thread>, Fault> {
-        let id = params["sessionId"].as_str().ok_or_else(|| Fault::invalid("`sessionId` must be a string."))?;
-        let unknown = || Fault::new(Fault::NOT_FOUND, format!("No open session has the id `{id:.100}`."));
+        let id = params["sessionId"]
+            .as_str()
+            .ok_or_else(|| Fault::invalid("`sessionId` must be a string."))?;
+        let unknown = || {
+            Fault::new(
+                Fault::NOT_FOUND,
+                format!("No open session has the id `{id:.100}`."),
+            )
+        };
         lock(&self.threads).get(id).cloned().ok_or_else(unknown)
     }
 
-    fn dispatch(self: &Arc<Self>, Call { method, params, responder }: Call) {
+    fn dispatch(
+        self: &Arc<Self>,
+        Call {
+            method,
+            params,
+            responder,
+        }: Call,
+    ) {
         match responder {
             Some(responder) if self.ending.is_cancelled() => {
                 responder.send(Err(Fault::new(Fault::CANCELLED, "consort is closing.")))
             }
             Some(responder) => self.answer(&method, params, responder),
             None if method.starts_with(SDK_PREFIX) => self.sdk.notify(&method, params),
-            None if method == "session/cancel" => self.thread(&params).into_iter().for_each(|thread| thread.cancel()),
+            None if method == "session/cancel" => self
+                .thread(&params)
+                .into_iter()
+                .for_each(|thread| thread.cancel()),
             None if method == "$/cancel_request" => {
-                lock(&self.cancellable).get(&params["requestId"].to_string()).inspect(|stop| stop.cancel());
+                lock(&self.cancellable)
+                    .get(&params["requestId"].to_string())
+                    .inspect(|stop| stop.cancel());
             }
             None => {}
         }
@@ -132,41 +155,59 @@ impl Server {
     fn answer(self: &Arc<Self>, method: &str, params: Value, responder: Responder) {
         let options = || self.launch.options.clone();
         match method {
-            _ if method.starts_with(SDK_PREFIX) => self.reply(responder, self.sdk.request(method, params)),
-            "initialize" => {
-                responder.send(Abilities::of(&params).map(|given| self.abilities.get_or_init(|| given).greeting()))
+            _ if method.starts_with(SDK_PREFIX) => {
+                self.reply(responder, self.sdk.request(method, params))
             }
+            "initialize" => responder.send(
+                Abilities::of(&params).map(|given| self.abilities.get_or_init(|| given).greeting()),
+            ),
             "authenticate" => {
-                let (stop, signing_in) = (self.ending.child_token(), auth::authenticate(options(), params));
+                let (stop, signing_in) = (
+                    self.ending.child_token(),
+                    auth::authenticate(options(), params),
+                );
                 lock(&self.cancellable).insert(responder.key(), stop.clone());
                 self.reply(responder, async move {
                     let outcome = stop.run_until_cancelled(signing_in).await;
-                    outcome.unwrap_or_else(|| Err(Fault::new(Fault::CANCELLED, "The sign-in was cancelled.")))
+                    outcome.unwrap_or_else(|| {
+                        Err(Fault::new(Fault::CANCELLED, "The sign-in was cancelled."))
+                    })
                 });
             }
             "session/new" => self.open(Opening::New, params, responder),
             "session/load" => self.open(Opening::Load, params, responder),
             "session/resume" => self.open(Opening::Resume, params, responder),
             "session/list" => self.reply(responder, opening::list(options(), params)),
-            "session/prompt" | "session/set_mode" | "session/set_config_option" | "session/close" => {
-                match self.thread(&params) {
-                    Ok(thread) => self.answer_in(thread, method, params, responder),
-                    Err(fault) => responder.send(Err(fault)),
-                }
-            }
+            "session/prompt"
+            | "session/set_mode"
+            | "session/set_config_option"
+            | "session/close" => match self.thread(&params) {
+                Ok(thread) => self.answer_in(thread, method, params, responder),
+                Err(fault) => responder.send(Err(fault)),
+            },
             _ => responder.send(Err(Fault::unknown_method(method))),
         }
     }
 
-    fn answer_in(self: &Arc<Self>, thread: Arc<Thread>, method: &str, params: Value, responder: Responder) {
+    fn answer_in(
+        self: &Arc<Self>,
+        thread: Arc<Thread>,
+        method: &str,
+        params: Value,
+        responder: Responder,
+    ) {
         match method {
             "session/prompt" => {
                 let stop = thread.stop_token();
                 lock(&self.cancellable).insert(responder.key(), stop.clone());
-                self.spawn(responder, |responder| thread.prompt(params, stop, responder));
+                self.spawn(responder, |responder| {
+                    thread.prompt(params, stop, responder)
+                });
             }
             "session/set_mode" => responder.send(thread.set_mode(&params)),
-            "session/set_config_option" => self.spawn(responder, |responder| thread.set_option(params, responder)),
+            "session/set_config_option" => {
+                self.spawn(responder, |responder| thread.set_option(params, responder))
+            }
             _ => {
                 self.take_thread(thread.id());
                 let closing = thread.close();
@@ -180,12 +221,14 @@ impl Server {
 
     fn open(self: &Arc<Self>, how: Opening, params: Value, responder: Responder) {
         let server = self.clone();
-        self.spawn(responder, async move |responder| match opening::open(&server, how, params).await {
-            Ok(thread) => {
-                lock(&server.threads).insert(thread.id().to_owned(), thread.clone());
-                thread.greet(how, responder).await;
+        self.spawn(responder, async move |responder| {
+            match opening::open(&server, how, params).await {
+                Ok(thread) => {
+                    lock(&server.threads).insert(thread.id().to_owned(), thread.clone());
+                    thread.greet(how, responder).await;
+                }
+                Err(fault) => responder.send(Err(fault)),
             }
-            Err(fault) => responder.send(Err(fault)),
         });
     }
 
@@ -202,7 +245,9 @@ impl Server {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let Some(working) = self.work.upgrade() else { return };
+        let Some(working) = self.work.upgrade() else {
+            return;
+        };
         let (server, key, work) = (self.clone(), responder.key(), begin(responder));
         tokio::spawn(async move {
             work.await;

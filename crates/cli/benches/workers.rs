@@ -13,25 +13,40 @@ fn main() {
     let [one, eight] = [1, 8].map(|workers| {
         let mut times = [(); RUNS].map(|()| run(workers));
         times.sort();
-        println!("{workers} worker(s): median {:.2?} of {times:.2?}", times[RUNS / 2]);
+        println!(
+            "{workers} worker(s): median {:.2?} of {times:.2?}",
+            times[RUNS / 2]
+        );
         times[RUNS / 2]
     });
-    println!("ratio {:.3}; the target is at most 1.25", eight.as_secs_f64() / one.as_secs_f64());
+    println!(
+        "ratio {:.3}; the target is at most 1.25",
+        eight.as_secs_f64() / one.as_secs_f64()
+    );
 }
 
 /// The whole process, from new trees to merged files. Each worker reads a file, edits it, runs a command and reports.
 fn run(workers: usize) -> Duration {
     let provider = Provider::start(move |request| {
         let said = request.user_texts().concat();
-        let path = said.split_once("Edit ").and_then(|(_, rest)| rest.split_whitespace().next());
+        let path = said
+            .split_once("Edit ")
+            .and_then(|(_, rest)| rest.split_whitespace().next());
         let task = |reply: Reply, file| {
-            reply.call("Task", json!({ "description": "Edit", "prompt": format!("Edit {file}.txt") }))
+            reply.call(
+                "Task",
+                json!({ "description": "Edit", "prompt": format!("Edit {file}.txt") }),
+            )
         };
         match (path, request.step()) {
             (None, 0) => (0..workers).fold(Reply::new(), task),
             (Some(path), 0) => Reply::tool("read_files", json!({ "paths": [path] })),
-            (Some(path), 1) => Reply::tool("write_file", json!({ "path": path, "content": "new\n" }))
-                .call("run_terminal_command", json!({ "command": format!("cat {path}") })),
+            (Some(path), 1) => {
+                Reply::tool("write_file", json!({ "path": path, "content": "new\n" })).call(
+                    "run_terminal_command",
+                    json!({ "command": format!("cat {path}") }),
+                )
+            }
             _ => Reply::say("Done."),
         }
         .delay(LATENCY)
@@ -40,8 +55,13 @@ fn run(workers: usize) -> Duration {
     (0..FILES).for_each(|file| repo.write(&format!("{file}.txt"), "old\n"));
     repo.commit("Add files");
     let mut consort = repo.command(env!("CARGO_BIN_EXE_consort"));
-    consort.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").envs(provider.env(Flavor::Anthropic));
-    consort.env("HOME", home.path()).env("CONSORT_HOME", home.path().join("consort"));
+    consort
+        .env_clear()
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+        .envs(provider.env(Flavor::Anthropic));
+    consort
+        .env("HOME", home.path())
+        .env("CONSORT_HOME", home.path().join("consort"));
     consort.args([
         "-m",
         Flavor::Anthropic.model(),
@@ -57,6 +77,9 @@ fn run(workers: usize) -> Duration {
     let output = consort.output().unwrap();
     let time = start.elapsed();
 
-    assert!((0..workers).all(|file| repo.read(&format!("{file}.txt")) == "new\n"), "{output:?}");
+    assert!(
+        (0..workers).all(|file| repo.read(&format!("{file}.txt")) == "new\n"),
+        "{output:?}"
+    );
     time
 }

@@ -11,8 +11,8 @@ use consort::{LimitSettings, Mode, Options, Recording, Rule, WorkerSettings, dis
 use serde_json::Value;
 
 use crate::commands::{
-    AcpArgs, AgentsArgs, DemoArgs, EvalArgs, FindArgs, HistoryArgs, LoginArgs, McpCommand, TasksArgs, TraceArgs,
-    TrustArgs, UndoArgs, UsageArgs,
+    AcpArgs, AgentsArgs, DemoArgs, EvalArgs, FindArgs, HistoryArgs, LoginArgs, McpCommand,
+    TasksArgs, TraceArgs, TrustArgs, UndoArgs, UsageArgs,
 };
 
 /// A coding agent that works through a tree of specialists
@@ -151,7 +151,12 @@ pub struct SetupArgs {
     #[arg(long, value_name = "USD", help_heading = "Limits of a turn")]
     max_budget_usd: Option<f64>,
     /// Steps of one agent [default: 200]
-    #[arg(long, value_name = "N", alias = "max-turns", help_heading = "Limits of a turn")]
+    #[arg(
+        long,
+        value_name = "N",
+        alias = "max-turns",
+        help_heading = "Limits of a turn"
+    )]
     max_steps: Option<NonZeroU32>,
     /// Agents started [default: 200]
     #[arg(long, value_name = "N", help_heading = "Limits of a turn")]
@@ -185,8 +190,12 @@ pub enum InputFormat {
 
 impl RootArgs {
     pub fn id(&self) -> Option<String> {
-        let lead = MODES.iter().find(|(name, ..)| self.mode.as_deref() == Some(*name));
-        self.agent.clone().or(lead.map(|(_, agent, _)| (*agent).to_owned()))
+        let lead = MODES
+            .iter()
+            .find(|(name, ..)| self.mode.as_deref() == Some(*name));
+        self.agent
+            .clone()
+            .or(lead.map(|(_, agent, _)| (*agent).to_owned()))
     }
 }
 
@@ -194,12 +203,18 @@ impl RecordingArgs {
     /// `options`, with the recording that these name.
     pub fn add_to(&self, options: Options) -> Result<Options, consort::Error> {
         let replay = self.replay.as_ref().map(Recording::replay).transpose()?;
-        let recording = match (replay.map(|replay| if self.loose { replay.loosely() } else { replay }), &self.record) {
+        let recording = match (
+            replay.map(|replay| if self.loose { replay.loosely() } else { replay }),
+            &self.record,
+        ) {
             (Some(replay), Some(path)) => Some(replay.recording_to(path)?),
             (None, Some(path)) => Some(Recording::record(path)?),
             (replay, None) => replay,
         };
-        Ok(Options { recording, ..options })
+        Ok(Options {
+            recording,
+            ..options
+        })
     }
 }
 
@@ -213,9 +228,27 @@ impl SetupArgs {
             context_tokens: self.max_context_tokens,
             ..LimitSettings::default()
         };
-        let Self { model, permissions, allow, deny, trust, check, teammates, .. } = self;
+        let Self {
+            model,
+            permissions,
+            allow,
+            deny,
+            trust,
+            check,
+            teammates,
+            ..
+        } = self;
         let workers = WorkerSettings { check, teammates };
-        Ok(Options { model, permissions, allow, deny, trust, limits, workers, ..Options::from_process()? })
+        Ok(Options {
+            model,
+            permissions,
+            allow,
+            deny,
+            trust,
+            limits,
+            workers,
+            ..Options::from_process()?
+        })
     }
 }
 
@@ -225,7 +258,9 @@ fn permission_mode() -> impl TypedValueParser<Value = Mode> {
 
 fn json_object(text: &str) -> Result<Value, String> {
     let text = consort_common::decode::lossy(text.as_bytes());
-    serde_json::from_str(&text).map(Value::Object).map_err(|error| format!("it must be a JSON object: {error}"))
+    serde_json::from_str(&text)
+        .map(Value::Object)
+        .map_err(|error| format!("it must be a JSON object: {error}"))
 }
 
 #[cfg(test)]

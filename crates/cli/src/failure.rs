@@ -15,11 +15,17 @@ pub struct Failure {
 
 impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: BAD_USAGE.into() }
+        Self {
+            message: message.into(),
+            status: BAD_USAGE.into(),
+        }
     }
 
     pub fn failed(cause: impl ToString) -> Self {
-        Self { message: cause.to_string(), status: FAILED.into() }
+        Self {
+            message: cause.to_string(),
+            status: FAILED.into(),
+        }
     }
 }
 
@@ -35,7 +41,11 @@ impl From<consort::Error> for Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         // A reader such as `head` has seen enough.
-        if error.kind() == io::ErrorKind::BrokenPipe { Self::failed("") } else { Self::failed(error) }
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::failed("")
+        } else {
+            Self::failed(error)
+        }
     }
 }
 

@@ -24,7 +24,11 @@ fn main() -> ExitCode {
     // The usual limit is enough for all but very large trees.
     let _ = consort::raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_ASYNC_THREADS))
+        .worker_threads(
+            std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(MOST_ASYNC_THREADS),
+        )
         .max_blocking_threads(MOST_BLOCKING_THREADS)
         .enable_all()
         .build();
@@ -44,7 +48,9 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
     let options = args.setup.options()?;
     let client = || Client::new(options.clone());
     match args.command {
-        None if args.run.print => headless::run(&Client::new(args.run.recording.add_to(options)?)?, args.run).await,
+        None if args.run.print => {
+            headless::run(&Client::new(args.run.recording.add_to(options)?)?, args.run).await
+        }
         None => interactive::run(options, args.run).await,
         Some(Subcommand::Agents(args)) => commands::agents(&client()?, args),
         Some(Subcommand::Find(args)) => commands::find(&client()?, args),
@@ -53,11 +59,17 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
         Some(Subcommand::Mcp(command)) => commands::mcp(options, command).await,
         Some(Subcommand::History(args)) => commands::history(&client()?, args).await,
         Some(Subcommand::Usage(args)) => commands::usage(&client()?, args).await,
-        Some(Subcommand::Undo(args)) => commands::undo(&client()?, consort::undo::Direction::Undo, args),
-        Some(Subcommand::Redo(args)) => commands::undo(&client()?, consort::undo::Direction::Redo, args),
+        Some(Subcommand::Undo(args)) => {
+            commands::undo(&client()?, consort::undo::Direction::Undo, args)
+        }
+        Some(Subcommand::Redo(args)) => {
+            commands::undo(&client()?, consort::undo::Direction::Redo, args)
+        }
         Some(Subcommand::Trust(args)) => commands::trust(&client()?, args),
         Some(Subcommand::Login(args)) => commands::login(&client()?, args).await,
-        Some(Subcommand::Teammate { socket }) => Ok(consort::serve_pane(&socket).await.map(|()| ExitCode::SUCCESS)?),
+        Some(Subcommand::Teammate { socket }) => Ok(consort::serve_pane(&socket)
+            .await
+            .map(|()| ExitCode::SUCCESS)?),
         Some(Subcommand::Acp(args)) => commands::acp(options, args).await,
         Some(Subcommand::Eval(args)) => commands::eval(options, args).await,
         Some(Subcommand::Trace(args)) => commands::trace(options, args).await,
@@ -71,9 +83,11 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
 fn refuse_misplaced_subcommand(args: &Args) -> Result<(), Failure> {
     let is_meant = || args.run.print || std::env::args_os().any(|word| word == "--");
     match args.run.prompt.first() {
-        Some(name) if !is_meant() && Args::command().find_subcommand(name).is_some() => Err(Failure::usage(format!(
-            "`{name}` is a command, and goes first: `consort {name} …`. To send it as a prompt, put `--` before it."
-        ))),
+        Some(name) if !is_meant() && Args::command().find_subcommand(name).is_some() => {
+            Err(Failure::usage(format!(
+                "`{name}` is a command, and goes first: `consort {name} …`. To send it as a prompt, put `--` before it."
+            )))
+        }
         _ => Ok(()),
     }
 }

@@ -4,13 +4,30 @@ pub use consort_common::text::{count, inert, one_line};
 
 /// Rows in columns. The first `left` columns are aligned left, and the others right.
 pub fn table(rows: &[Vec<String>], left: usize) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let line = |row: &Vec<String>| {
         let cell = |(column, (text, width)): (usize, (&String, &usize))| {
-            if column < left { format!("{text:<width$}") } else { format!("{text:>width$}") }
+            if column < left {
+                format!("{text:<width$}")
+            } else {
+                format!("{text:>width$}")
+            }
         };
-        row.iter().zip(&widths).enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+        row.iter()
+            .zip(&widths)
+            .enumerate()
+            .map(cell)
+            .collect::<Vec<_>>()
+            .join("  ")
+            .trim_end()
+            .to_owned()
+            + "\n"
     };
     rows.iter().map(line).collect()
 }

@@ -27,7 +27,15 @@ pub struct Claim(File);
 impl Claim {
     /// Makes the file if it is missing. `None` if a live process has the claim.
     pub fn take(path: &Path) -> io::Result<Option<Self>> {
-        Self::on(File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?)
+        Self::on(
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(path)?,
+        )
     }
 
     /// Claims a new file. It gets its name only once it is locked, so nobody takes it for abandoned.
@@ -44,7 +52,9 @@ impl Claim {
 
     /// Whether a live process has the claim. Asking does not keep anyone from taking it.
     pub fn is_taken(path: &Path) -> bool {
-        let Ok(file) = File::open(path) else { return false };
+        let Ok(file) = File::open(path) else {
+            return false;
+        };
         let is_free = lock_unless(|| file.try_lock_shared(), || has_live_owner(&file));
         let _ = file.unlock();
         matches!(is_free, Ok(false))
@@ -72,13 +82,18 @@ pub fn lock_patiently(try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Re
     lock_unless(try_lock, || false)
 }
 
-fn lock_unless(try_lock: impl Fn() -> Result<(), TryLockError>, is_in_use: impl Fn() -> bool) -> io::Result<bool> {
+fn lock_unless(
+    try_lock: impl Fn() -> Result<(), TryLockError>,
+    is_in_use: impl Fn() -> bool,
+) -> io::Result<bool> {
     let start = Instant::now();
     loop {
         match try_lock() {
             Ok(()) => return Ok(true),
             Err(TryLockError::Error(cause)) => return Err(cause),
-            Err(TryLockError::WouldBlock) if is_in_use() || start.elapsed() > PATIENCE => return Ok(false),
+            Err(TryLockError::WouldBlock) if is_in_use() || start.elapsed() > PATIENCE => {
+                return Ok(false);
+            }
             Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(1)),
         }
     }
@@ -86,7 +101,10 @@ fn lock_unless(try_lock: impl Fn() -> Result<(), TryLockError>, is_in_use: impl 
 
 fn has_live_owner(file: &File) -> bool {
     let mut bytes = [0; 4];
-    let owner = file.read_exact_at(&mut bytes, 0).ok().and_then(|()| Pid::from_raw(i32::from_le_bytes(bytes).max(0)));
+    let owner = file
+        .read_exact_at(&mut bytes, 0)
+        .ok()
+        .and_then(|()| Pid::from_raw(i32::from_le_bytes(bytes).max(0)));
     owner.is_some_and(|owner| test_kill_process(owner) != Err(Errno::SRCH))
 }
 
@@ -123,7 +141,11 @@ mod tests {
 
         let claim = Claim::take(&path).unwrap().unwrap();
         let _in_a_child = claim.0.try_clone().unwrap();
-        assert!(Claim::is_taken(&path) && Claim::take(&path).unwrap().is_none() && Claim::take_over(&path).is_none());
+        assert!(
+            Claim::is_taken(&path)
+                && Claim::take(&path).unwrap().is_none()
+                && Claim::take_over(&path).is_none()
+        );
 
         drop(claim);
         assert!(!Claim::is_taken(&path) && Claim::take_over(&path).is_some());
@@ -135,10 +157,15 @@ mod tests {
         let path = folder.path().join("owner");
 
         assert!(!while_the_child_starts(&path, || Claim::is_taken(&path)));
-        assert!(while_the_child_starts(&path, || Claim::take(&path).unwrap().is_some()));
+        assert!(while_the_child_starts(&path, || Claim::take(&path)
+            .unwrap()
+            .is_some()));
         assert!(while_the_child_starts(&path, || Claim::take_over(&path).is_some()));
         let file = File::open(&path).unwrap();
-        assert!(while_the_child_starts(&path, || lock_patiently(|| file.try_lock()).unwrap()));
+        assert!(while_the_child_starts(&path, || lock_patiently(
+            || file.try_lock()
+        )
+        .unwrap()));
     }
 
     #[test]

@@ -11,11 +11,20 @@ pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
 pub fn strict(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
-        return Err("it holds NUL bytes, as binary data and UTF-16 with no BOM do; save it as UTF-8".to_owned());
+        return Err(
+            "it holds NUL bytes, as binary data and UTF-16 with no BOM do; save it as UTF-8"
+                .to_owned(),
+        );
     }
     if is_damaged {
-        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        return Err(format!("line {} is not UTF-8; save it as UTF-8", before.matches('\n').count() + 1));
+        let before = text
+            .split(char::REPLACEMENT_CHARACTER)
+            .next()
+            .unwrap_or_default();
+        return Err(format!(
+            "line {} is not UTF-8; save it as UTF-8",
+            before.matches('\n').count() + 1
+        ));
     }
     Ok(text)
 }

@@ -44,12 +44,19 @@ fn follow(
 
 /// Whether the error means that nothing is at the path.
 pub fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
 }
 
 /// Opens a file for appending. If it is new, only its owner can read it.
 pub fn private_file(path: &Path) -> io::Result<File> {
-    File::options().create(true).append(true).mode(0o600).open(path)
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
 }
 
 #[cfg(test)]
@@ -61,9 +68,17 @@ mod tests {
     #[test]
     fn links_are_followed_before_dots_and_a_loop_ends() {
         let links = [("/a/near", "b/c"), ("/a/far", "/x"), ("/loop", "loop")];
-        let target_of =
-            |path: &mut PathBuf| links.iter().find(|(link, _)| *path == Path::new(link)).map(|(_, to)| to.into());
-        for (given, real) in [("/a/./near/../d", "/a/b/d"), ("/a/far/new", "/x/new"), ("/loop/z", "/loop/z")] {
+        let target_of = |path: &mut PathBuf| {
+            links
+                .iter()
+                .find(|(link, _)| *path == Path::new(link))
+                .map(|(_, to)| to.into())
+        };
+        for (given, real) in [
+            ("/a/./near/../d", "/a/b/d"),
+            ("/a/far/new", "/x/new"),
+            ("/loop/z", "/loop/z"),
+        ] {
             assert_eq!(resolve(Path::new(given), target_of), Path::new(real));
         }
     }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 /// Control characters could drive a terminal, and direction marks could disguise a command.
 fn is_active(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && !matches!(c, '\n' | '\t'))
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Text with a visible stand-in for each character that a terminal would obey. Line breaks and tabs stay.
@@ -22,14 +23,24 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 /// The first `width` characters of a text, on one inert line, with `…` if there were more.
 pub fn one_line(text: &str, width: usize) -> String {
-    let mut characters = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let mut characters = text
+        .split_whitespace()
+        .flat_map(|word| [' '].into_iter().chain(word.chars()))
+        .skip(1);
     let line: String = characters.by_ref().take(width).collect();
-    inert(&line).into_owned() + if characters.next().is_some() { "…" } else { "" }
+    inert(&line).into_owned()
+        + if characters.next().is_some() {
+            "…"
+        } else {
+            ""
+        }
 }
 
 /// Text that is safe between the tags of HTML or XML.
 pub fn escape_markup(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 /// `1 file`, `2 files`.
@@ -43,7 +54,13 @@ mod tests {
 
     #[test]
     fn nothing_is_left_that_a_terminal_would_obey() {
-        assert_eq!(inert("a\x1b[2J\r\n\tb\rc\u{9b}d\u{202e}é"), "a␛[2J\n\tb␍c\u{fffd}d\u{fffd}é");
-        assert_eq!([one_line(" a\n\x07b ", 4), one_line("a b c", 4)], ["a ␇b", "a b …"]);
+        assert_eq!(
+            inert("a\x1b[2J\r\n\tb\rc\u{9b}d\u{202e}é"),
+            "a␛[2J\n\tb␍c\u{fffd}d\u{fffd}é"
+        );
+        assert_eq!(
+            [one_line(" a\n\x07b ", 4), one_line("a b c", 4)],
+            ["a ␇b", "a b …"]
+        );
     }
 }

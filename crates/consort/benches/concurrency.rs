@@ -28,7 +28,13 @@ fn main() {
     }
     consort::raise_open_file_limit().unwrap();
     let sizes = std::env::var("CONSORT_BENCH_RUNS").unwrap_or_else(|_| "10,100,1000".to_owned());
-    sizes.split(',').for_each(|size| serve(size.trim().parse().expect("CONSORT_BENCH_RUNS lists whole numbers")));
+    sizes.split(',').for_each(|size| {
+        serve(
+            size.trim()
+                .parse()
+                .expect("CONSORT_BENCH_RUNS lists whole numbers"),
+        )
+    });
 }
 
 fn serve(runs: usize) {
@@ -42,29 +48,58 @@ fn serve(runs: usize) {
         match request.step() {
             0 => {
                 together.wait();
-                Reply::tool("read_files", json!({ "paths": ["src/0.py"] })).call("double", json!({ "number": number }))
+                Reply::tool("read_files", json!({ "paths": ["src/0.py"] }))
+                    .call("double", json!({ "number": number }))
             }
             1 => {
                 let content = &request.last_results()[1].text;
-                Reply::tool("write_file", json!({ "path": format!("out/{number}.txt"), "content": content }))
+                Reply::tool(
+                    "write_file",
+                    json!({ "path": format!("out/{number}.txt"), "content": content }),
+                )
             }
             _ => Reply::say(format!("Done with {number}.")),
         }
     });
     let (repo, home) = (Repo::git(&[]), tempfile::tempdir().unwrap());
-    (0..100)
-        .for_each(|number| repo.write(&format!("src/{number}.py"), format!("def task_{number}():\n    return 1\n")));
+    (0..100).for_each(|number| {
+        repo.write(
+            &format!("src/{number}.py"),
+            format!("def task_{number}():\n    return 1\n"),
+        )
+    });
     repo.commit("Add the sources");
     let mut child = repo.command(std::env::current_exe().unwrap());
-    child.envs(provider.env(Flavor::Anthropic)).env("HOME", home.path()).env("CONSORT_HOME", home.path());
-    assert!(child.env(CHILD, runs.to_string()).status().unwrap().success());
-    (0..runs).for_each(|number| assert_eq!(repo.read(&format!("out/{number}.txt")), (2 * number).to_string()));
+    child
+        .envs(provider.env(Flavor::Anthropic))
+        .env("HOME", home.path())
+        .env("CONSORT_HOME", home.path());
+    assert!(
+        child
+            .env(CHILD, runs.to_string())
+            .status()
+            .unwrap()
+            .success()
+    );
+    (0..runs).for_each(|number| {
+        assert_eq!(
+            repo.read(&format!("out/{number}.txt")),
+            (2 * number).to_string()
+        )
+    });
 }
 
 #[tokio::main]
 async fn measure(runs: usize) {
-    let double = CustomTool::new("double", "Double a number.", async |input: Number| Ok(2 * input.number)).unwrap();
-    let client = Client::builder().model(Flavor::Anthropic.model()).tool(double).build().unwrap();
+    let double = CustomTool::new("double", "Double a number.", async |input: Number| {
+        Ok(2 * input.number)
+    })
+    .unwrap();
+    let client = Client::builder()
+        .model(Flavor::Anthropic.model())
+        .tool(double)
+        .build()
+        .unwrap();
     let peaks = Arc::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
     let count = |folder: &str| fs::read_dir(folder).map_or(0, Iterator::count);
     let sampled = peaks.clone();
@@ -77,20 +112,45 @@ async fn measure(runs: usize) {
     });
 
     let begun = Instant::now();
-    let start = |number| tokio::spawn(client.prompt(format!("This is run #{number}.")).into_future());
-    for (number, run) in (0..runs).map(start).collect::<Vec<_>>().into_iter().enumerate() {
-        assert_eq!(run.await.unwrap().unwrap().text().unwrap(), format!("Done with {number}."));
+    let start = |number| {
+        tokio::spawn(
+            client
+                .prompt(format!("This is run #{number}."))
+                .into_future(),
+        )
+    };
+    for (number, run) in (0..runs)
+        .map(start)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .enumerate()
+    {
+        assert_eq!(
+            run.await.unwrap().unwrap().text().unwrap(),
+            format!("Done with {number}.")
+        );
     }
     let seconds = begun.elapsed().as_secs_f64();
 
-    print!("{runs} runs: {seconds:.2} s, {:.2} ms a run", seconds * 1e3 / runs as f64);
+    print!(
+        "{runs} runs: {seconds:.2} s, {:.2} ms a run",
+        seconds * 1e3 / runs as f64
+    );
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+    let peak = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .split_whitespace()
+            .next()?
+            .parse::<u64>()
+            .ok()
+    });
     match peak {
         Some(kilobytes) => {
             let [files, threads] = [0, 1].map(|at| peaks[at].load(Relaxed));
-            println!("; at most {} MB, {files} open files and {threads} threads", kilobytes / 1024);
+            println!(
+                "; at most {} MB, {files} open files and {threads} threads",
+                kilobytes / 1024
+            );
         }
         None => println!("; memory, files and threads are measured on Linux only"),
     }

@@ -15,8 +15,9 @@ fn script(number: usize, prompt: &str) -> (String, String) {
 }
 
 fn markdown(number: usize, prompt: &str) -> (String, String) {
-    let text =
-        format!("---\nname: a{number}\ndescription: Does a thing.\ntools: Read, Grep\nmodel: sonnet\n---\n{prompt}");
+    let text = format!(
+        "---\nname: a{number}\ndescription: Does a thing.\ntools: Read, Grep\nmodel: sonnet\n---\n{prompt}"
+    );
     (format!(".claude/agents/a{number}.md"), text)
 }
 
@@ -31,10 +32,22 @@ fn start(files: impl Iterator<Item = (String, String)>) -> f64 {
         count += 1;
     }
     let env = [("HOME".into(), home.path().into())].into();
-    let options = Options { cwd: project.path().into(), env, ..Options::default() };
+    let options = Options {
+        cwd: project.path().into(),
+        env,
+        ..Options::default()
+    };
     let client = || Client::new(options.clone()).unwrap();
     client().set_trust(true).unwrap();
-    assert_eq!(client().agents().agents.iter().filter(|agent| agent.path.is_some() && !agent.held_back).count(), count);
+    assert_eq!(
+        client()
+            .agents()
+            .agents
+            .iter()
+            .filter(|agent| agent.path.is_some() && !agent.held_back)
+            .count(),
+        count
+    );
     let time = |_| {
         let begun = Instant::now();
         (client(), begun.elapsed()).1
@@ -48,6 +61,12 @@ fn main() {
     let prompt = "Read the code, and report each fault with its file and line. ".repeat(33);
     let none = start(std::iter::empty());
     println!("no files: {none:.2} ms");
-    println!("{FILES} scripts: +{:.2} ms", start((0..FILES).map(|number| script(number, &prompt))) - none);
-    println!("{FILES} Markdown agents: +{:.2} ms", start((0..FILES).map(|number| markdown(number, &prompt))) - none);
+    println!(
+        "{FILES} scripts: +{:.2} ms",
+        start((0..FILES).map(|number| script(number, &prompt))) - none
+    );
+    println!(
+        "{FILES} Markdown agents: +{:.2} ms",
+        start((0..FILES).map(|number| markdown(number, &prompt))) - none
+    );
 }

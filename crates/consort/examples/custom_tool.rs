@@ -18,12 +18,14 @@ struct Triage {
 
 #[tokio::main]
 async fn main() -> Result<(), consort::Error> {
-    let read_ticket = CustomTool::new("read_ticket", "Read a ticket of the bug tracker.", async |input: Lookup| {
-        match input.ticket {
+    let read_ticket = CustomTool::new(
+        "read_ticket",
+        "Read a ticket of the bug tracker.",
+        async |input: Lookup| match input.ticket {
             7 => Ok("Signing in fails when the address has a capital letter."),
             other => Err(format!("There is no ticket {other}.").into()),
-        }
-    })?;
+        },
+    )?;
     let client = Client::builder().tool(read_ticket).build()?;
 
     let triage: Triage = client.prompt("Triage ticket 7.").output().await?;

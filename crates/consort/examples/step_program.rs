@@ -9,9 +9,13 @@ async fn main() -> Result<(), consort::Error> {
         .tools(["read_files", "code_search", "str_replace"])
         .steps(async |steps| {
             for fixes in 0..=3 {
-                let check = steps.call("run_terminal_command", json!({ "command": steps.prompt() })).await;
+                let check = steps
+                    .call("run_terminal_command", json!({ "command": steps.prompt() }))
+                    .await;
                 if check.value["exitCode"] == 0 {
-                    steps.say(format!("The check passes. Rounds of fixes: {fixes}.")).await;
+                    steps
+                        .say(format!("The check passes. Rounds of fixes: {fixes}."))
+                        .await;
                     return Ok(());
                 } else if fixes < 3 {
                     steps.step_all().await;
@@ -21,7 +25,9 @@ async fn main() -> Result<(), consort::Error> {
         });
     let client = Client::builder().agent(fixer).build()?;
 
-    let check = std::env::args().nth(1).unwrap_or_else(|| "cargo test".to_owned());
+    let check = std::env::args()
+        .nth(1)
+        .unwrap_or_else(|| "cargo test".to_owned());
     println!("{}", client.prompt(check).agent("fixer").await?.text()?);
     Ok(())
 }

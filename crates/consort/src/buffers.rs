@@ -50,14 +50,23 @@ impl Setup {
         if editor.is_none() && files.is_empty() {
             return Ok(self.project.clone());
         }
-        let given = files.iter().map(|(name, text)| Ok((self.given_path(name)?, text.clone())));
+        let given = files
+            .iter()
+            .map(|(name, text)| Ok((self.given_path(name)?, text.clone())));
         let given = Mutex::new(given.collect::<Result<_, Error>>()?);
-        let bridge = Bridge { editor, runtime: Handle::current(), undo: self.undo.clone(), given };
+        let bridge = Bridge {
+            editor,
+            runtime: Handle::current(),
+            undo: self.undo.clone(),
+            given,
+        };
         Ok(self.project.with_buffers(Box::new(bridge)))
     }
 
     pub(crate) fn given_path(&self, name: &str) -> Result<PathBuf, Error> {
-        self.project.resolve(name).map_err(|error| Error::Invalid(format!("project_files: {}", error.message)))
+        self.project
+            .resolve(name)
+            .map_err(|error| Error::Invalid(format!("project_files: {}", error.message)))
     }
 }
 
@@ -67,7 +76,9 @@ impl Bridge {
         work: impl Future<Output = Result<T, String>> + Send + 'static,
     ) -> Result<T, String> {
         let (sender, answer) = mpsc::channel();
-        let task = self.runtime.spawn(async move { drop(sender.send(work.await)) });
+        let task = self
+            .runtime
+            .spawn(async move { drop(sender.send(work.await)) });
         answer.recv_timeout(PATIENCE).unwrap_or_else(|_| {
             task.abort();
             Err("it did not answer".to_owned())
@@ -97,6 +108,8 @@ impl consort_files::Buffers for Bridge {
     }
 
     fn versions_before(&self, path: &Path, content: &[u8]) -> Vec<Vec<u8>> {
-        self.undo.versions_before(path, content, MOST_VERSIONS).unwrap_or_default()
+        self.undo
+            .versions_before(path, content, MOST_VERSIONS)
+            .unwrap_or_default()
     }
 }

@@ -9,7 +9,14 @@ use crate::{Client, Error};
 /// How the keys of well-known services start. A run may have had one that this process was not given.
 const KEY_STARTS: [&str; 6] = ["sk-", "AIza", "gsk_", "xai-", "ghp_", "github_pat_"];
 const SHORTEST_KEY: usize = 32;
-const SECRET_NAMES: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "_KEY", "CREDENTIAL"];
+const SECRET_NAMES: [&str; 6] = [
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "_KEY",
+    "CREDENTIAL",
+];
 
 pub(crate) struct Censor {
     /// It has no consent in it. Consent lets a model see a secret, and does not cover a file.
@@ -28,9 +35,18 @@ impl Censor {
         });
         // This walks the project, which the redactor does not.
         policy.hides(root);
-        let variables = client.options().env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-        let values = variables.flat_map(|(name, value)| secrets_of_variable(name, value)).map(str::to_owned);
-        Ok(Self { policy, values: values.chain(client.0.secrets.clone()).collect() })
+        let variables = client
+            .options()
+            .env
+            .iter()
+            .filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        let values = variables
+            .flat_map(|(name, value)| secrets_of_variable(name, value))
+            .map(str::to_owned);
+        Ok(Self {
+            policy,
+            values: values.chain(client.0.secrets.clone()).collect(),
+        })
     }
 
     /// Redacts texts, going by the secret files as they are now.
@@ -41,9 +57,15 @@ impl Censor {
 }
 
 fn secrets_of_variable<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    let is_named_so = SECRET_NAMES.iter().any(|part| name.to_ascii_uppercase().contains(part));
+    let is_named_so = SECRET_NAMES
+        .iter()
+        .any(|part| name.to_ascii_uppercase().contains(part));
     let has_login = value.contains("://") && value.contains('@');
-    if (is_named_so || has_login) && !value.starts_with('/') { secret_pieces(name, value) } else { Vec::new() }
+    if (is_named_so || has_login) && !value.starts_with('/') {
+        secret_pieces(name, value)
+    } else {
+        Vec::new()
+    }
 }
 
 fn without_keys(text: &str) -> String {
@@ -53,7 +75,11 @@ fn without_keys(text: &str) -> String {
     for piece in text.split_inclusive(is_boundary) {
         let word = piece.trim_end_matches(is_boundary);
         // JSON puts `\n` before a key that starts a line, and a diff puts a minus sign.
-        let word = word.strip_prefix(['n', 't']).filter(|_| is_escaped).unwrap_or(word).trim_start_matches('-');
+        let word = word
+            .strip_prefix(['n', 't'])
+            .filter(|_| is_escaped)
+            .unwrap_or(word)
+            .trim_start_matches('-');
         if looks_like_a_key(word) {
             clean += &piece.replace(word, "[redacted key]");
         } else {
@@ -78,9 +104,15 @@ mod tests {
     fn a_key_is_found_in_prose_json_and_diffs() {
         let key = format!("sk-{}", "Zx9".repeat(12));
         for text in ["use KEY.", r#"{"out":"a\nKEY"}"#, "-KEY\n+KEY", "A=KEY"] {
-            assert_eq!(without_keys(&text.replace("KEY", &key)), text.replace("KEY", "[redacted key]"));
+            assert_eq!(
+                without_keys(&text.replace("KEY", &key)),
+                text.replace("KEY", "[redacted key]")
+            );
         }
-        for text in ["sk-learn-is-a-long-name-with-no-key-in-it", "task-0123456789012345678901234567890123"] {
+        for text in [
+            "sk-learn-is-a-long-name-with-no-key-in-it",
+            "task-0123456789012345678901234567890123",
+        ] {
             assert_eq!(without_keys(text), text);
         }
     }
@@ -88,7 +120,10 @@ mod tests {
     #[test]
     fn only_variables_that_hold_a_secret_count() {
         assert_eq!(secrets_of_variable("npm_token", "abc123def"), ["abc123def"]);
-        assert_eq!(secrets_of_variable("DATABASE_URL", "postgres://app:hunter22@db/app"), ["hunter22"]);
+        assert_eq!(
+            secrets_of_variable("DATABASE_URL", "postgres://app:hunter22@db/app"),
+            ["hunter22"]
+        );
         for (name, value) in [
             ("POSTGRES_PASSWORD", "postgres"),
             ("MAX_TOKENS", "10000000"),

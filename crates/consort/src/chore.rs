@@ -13,7 +13,9 @@ pub(crate) struct Chore<R> {
 
 impl<R> Default for Chore<R> {
     fn default() -> Self {
-        Self { waiting: Arc::default() }
+        Self {
+            waiting: Arc::default(),
+        }
     }
 }
 
@@ -27,7 +29,10 @@ impl<R: Send + 'static> Chore<R> {
         let queue = self.waiting.clone();
         let take = move || {
             let mut waiting = lock(&queue);
-            waiting.take().filter(|requests| !requests.is_empty()).inspect(|_| *waiting = Some(Vec::new()))
+            waiting
+                .take()
+                .filter(|requests| !requests.is_empty())
+                .inspect(|_| *waiting = Some(Vec::new()))
         };
         // A plain thread, because exit waits for the runtime's blocking tasks.
         let thread = std::thread::Builder::new().spawn(move || {

@@ -75,7 +75,12 @@ impl Setup {
         options.limits.check().map_err(Error::Invalid)?;
         let (allow, deny) = (options.allow.clone(), options.deny.clone());
         self.config = self.on_disk.config.clone().overlaid(Config {
-            permissions: PermissionSettings { mode: options.permissions, allow, ask: Vec::new(), deny },
+            permissions: PermissionSettings {
+                mode: options.permissions,
+                allow,
+                ask: Vec::new(),
+                deny,
+            },
             limits: options.limits,
             workers: options.workers.clone(),
             ..Config::default()
@@ -84,7 +89,12 @@ impl Setup {
         custom::enlist(&mut roster, &options.agents);
         self.warnings.clone_from(&self.on_disk.warnings);
         assign_models(&mut roster, &self.config, &mut self.warnings);
-        Ok(Client(Arc::new(Self { roster: Arc::new(roster), tools: options.tools.clone(), options, ..self })))
+        Ok(Client(Arc::new(Self {
+            roster: Arc::new(roster),
+            tools: options.tools.clone(),
+            options,
+            ..self
+        })))
     }
 }
 
@@ -101,7 +111,11 @@ impl Client {
     pub fn with(&self, change: impl FnOnce(&mut Options)) -> Result<Self, Error> {
         let (own, mut options) = (&self.0, self.0.options.clone());
         change(&mut options);
-        let setup = if options.reads_as(&own.options) { Setup::clone(own) } else { Self::read(&options)? };
+        let setup = if options.reads_as(&own.options) {
+            Setup::clone(own)
+        } else {
+            Self::read(&options)?
+        };
         self.sibling(setup, options)
     }
 
@@ -126,66 +140,129 @@ impl Client {
         let project = Project::open(&options.cwd).map_err(|error| Error::Invalid(error.message))?;
         let folders = Folders::new(&options.env, &project)?;
         let consent = Consent::load(&folders)?;
-        let text =
-            |(name, value): (&OsString, &OsString)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned()));
+        let text = |(name, value): (&OsString, &OsString)| {
+            Some((name.to_str()?.to_owned(), value.to_str()?.to_owned()))
+        };
         let env: BTreeMap<_, _> = options.env.iter().filter_map(text).collect();
         let mut roster = agents::built_in();
 
-        let (user_file, project_file) = (folders.config_file(), project.root().join(".consort/config.toml"));
+        let (user_file, project_file) = (
+            folders.config_file(),
+            project.root().join(".consort/config.toml"),
+        );
         let (user, user_source) = read_config(user_file.clone(), true)?;
-        let (mut declared, project_source) = read_config(project_file.clone(), project_file != user_file)?;
-        for (levels, folder) in instructions::chain(project.root()).into_iter().rev().enumerate().skip(1) {
+        let (mut declared, project_source) =
+            read_config(project_file.clone(), project_file != user_file)?;
+        for (levels, folder) in instructions::chain(project.root())
+            .into_iter()
+            .rev()
+            .enumerate()
+            .skip(1)
+        {
             let file = folder.join(".consort/config.toml");
-            declared.permissions.inherit(&read_config(file.clone(), file != user_file)?.0.permissions, levels);
+            declared.permissions.inherit(
+                &read_config(file.clone(), file != user_file)?.0.permissions,
+                levels,
+            );
         }
-        let deny = [&options.deny[..], &user.permissions.deny, &declared.permissions.deny].concat();
-        let mut found = Places { root: project.root(), folders: &folders, env: &env }.search(deny);
+        let deny = [
+            &options.deny[..],
+            &user.permissions.deny,
+            &declared.permissions.deny,
+        ]
+        .concat();
+        let mut found = Places {
+            root: project.root(),
+            folders: &folders,
+            env: &env,
+        }
+        .search(deny);
         found.0.add_hooks(&user, &user_source);
         found.1.add_hooks(&declared, &project_source);
         let mut declarations = Declarations::default();
         if !project_source.text.is_empty() {
             declarations.add(&project_file, project_source.text.as_bytes());
         }
-        options.skills_dir.iter().try_for_each(|folder| found.1.add_skills(&project.root().join(folder)))?;
-        let mut catalog =
-            Catalog::new(found, declarations, (!options.trust).then_some(&consent.trusted), &roster, project.root());
-        catalog.add_servers(&options.mcp_servers).map_err(Error::Invalid)?;
+        options
+            .skills_dir
+            .iter()
+            .try_for_each(|folder| found.1.add_skills(&project.root().join(folder)))?;
+        let mut catalog = Catalog::new(
+            found,
+            declarations,
+            (!options.trust).then_some(&consent.trusted),
+            &roster,
+            project.root(),
+        );
+        catalog
+            .add_servers(&options.mcp_servers)
+            .map_err(Error::Invalid)?;
 
         let mut held_back = Vec::new();
         if !catalog.trusted {
             let left_out;
             (declared, left_out) = declared.tightening(&user);
-            let files: BTreeSet<_> =
-                catalog.declarations.paths.iter().filter(|path| left_out || **path != project_file).collect();
+            let files: BTreeSet<_> = catalog
+                .declarations
+                .paths
+                .iter()
+                .filter(|path| left_out || **path != project_file)
+                .collect();
             held_back.extend(files.into_iter().cloned());
         }
         let warnings = catalog.warnings(&held_back, project.root());
-        let of_settings = Config { permissions: catalog.permissions.clone(), ..Config::default() };
+        let of_settings = Config {
+            permissions: catalog.permissions.clone(),
+            ..Config::default()
+        };
         let config = user.overlaid(of_settings).overlaid(declared);
 
         let models = Models::new(consort_models::Settings {
             env: env.clone(),
             keys: keys::load(&folders)?,
-            base_urls: config.providers.iter().map(|(id, provider)| (id.clone(), provider.base_url.clone())).collect(),
+            base_urls: config
+                .providers
+                .iter()
+                .map(|(id, provider)| (id.clone(), provider.base_url.clone()))
+                .collect(),
             model: options.model.clone(),
             roles: config.models.roles().collect(),
             cache_dir: Some(folders.cache.join("models")),
-            idle_timeout: config.models.idle_timeout_seconds.map(|seconds| Duration::from_secs(seconds.get())),
+            idle_timeout: config
+                .models
+                .idle_timeout_seconds
+                .map(|seconds| Duration::from_secs(seconds.get())),
             max_retries: config.models.max_retries,
         });
-        let models = Arc::new(match options.recording.as_ref().and_then(Recording::stand_ins) {
-            Some(stand_ins) => models.standing_in(stand_ins),
-            None => models,
-        });
+        let models = Arc::new(
+            match options.recording.as_ref().and_then(Recording::stand_ins) {
+                Some(stand_ins) => models.standing_in(stand_ins),
+                None => models,
+            },
+        );
         let secrets = [models.secrets(), consort_web::secrets(&env)].concat();
         let is_key = |(name, value): &(OsString, OsString)| {
-            KEY_VARIABLES.iter().chain(consort_web::KEY_VARIABLES).any(|key| name == key)
-                || secrets.iter().any(|secret| secret.len() >= 8 && value == secret.as_str())
+            KEY_VARIABLES
+                .iter()
+                .chain(consort_web::KEY_VARIABLES)
+                .any(|key| name == key)
+                || secrets
+                    .iter()
+                    .any(|secret| secret.len() >= 8 && value == secret.as_str())
         };
-        let child_env: Vec<_> = options.env.clone().into_iter().filter(|variable| !is_key(variable)).collect();
+        let child_env: Vec<_> = options
+            .env
+            .clone()
+            .into_iter()
+            .filter(|variable| !is_key(variable))
+            .collect();
         let undo = consort_undo::Store::new(consort_undo::Settings {
             env: child_env.clone(),
-            exclude: [folders.private(), recording::files_in(options, project.root())].concat(),
+            exclude: [
+                folders.private(),
+                recording::files_in(options, project.root()),
+            ]
+            .concat(),
             ..consort_undo::Settings::new(folders.undo(), project.root())
         });
         let web = consort_web::Settings {
@@ -213,7 +290,11 @@ impl Client {
             chores: Arc::default(),
             warnings: Vec::new(),
             journal: Arc::default(),
-            on_disk: Arc::new(OnDisk { config, roster, warnings }),
+            on_disk: Arc::new(OnDisk {
+                config,
+                roster,
+                warnings,
+            }),
         })
     }
 
@@ -225,7 +306,12 @@ impl Client {
     /// Starts a conversation.
     pub async fn session(&self) -> Result<Session, Error> {
         self.0.catalog.check_guards()?;
-        Session::open(self, Arc::new(self.journal()?.create(self.root()).await?), false).await
+        Session::open(
+            self,
+            Arc::new(self.journal()?.create(self.root()).await?),
+            false,
+        )
+        .await
     }
 
     /// Takes up an earlier conversation.
@@ -242,7 +328,9 @@ impl Client {
     pub async fn conversation(&self, id: Option<&str>) -> Result<ConversationInfo, Error> {
         let Some(id) = id else {
             let latest = self.history(false, 1).await?.pop();
-            return latest.ok_or_else(|| Error::Invalid("This folder has no conversation to continue.".to_owned()));
+            return latest.ok_or_else(|| {
+                Error::Invalid("This folder has no conversation to continue.".to_owned())
+            });
         };
         match self.journal()?.find(id).await? {
             Some(found) if found.project == self.root() => Ok(found),
@@ -252,24 +340,42 @@ impl Client {
             ))),
             None => {
                 let known = self.history(false, 1000).await?;
-                let hint = did_you_mean(id, known.iter().map(|conversation| conversation.id.as_str()));
-                Err(Error::Invalid(format!("There is no conversation `{id}`.{hint} `consort history` lists them.")))
+                let hint = did_you_mean(
+                    id,
+                    known.iter().map(|conversation| conversation.id.as_str()),
+                );
+                Err(Error::Invalid(format!(
+                    "There is no conversation `{id}`.{hint} `consort history` lists them."
+                )))
             }
         }
     }
 
     /// This project's conversations, or every project's, latest first.
-    pub async fn history(&self, all_projects: bool, limit: u32) -> Result<Vec<ConversationInfo>, Error> {
+    pub async fn history(
+        &self,
+        all_projects: bool,
+        limit: u32,
+    ) -> Result<Vec<ConversationInfo>, Error> {
         let journal = self.journal()?;
-        let mut conversations = journal.conversations((!all_projects).then(|| self.root()), limit).await?;
-        for crashed in conversations.iter_mut().filter(|known| known.status == "running" && !journal.is_owned(known)) {
+        let mut conversations = journal
+            .conversations((!all_projects).then(|| self.root()), limit)
+            .await?;
+        for crashed in conversations
+            .iter_mut()
+            .filter(|known| known.status == "running" && !journal.is_owned(known))
+        {
             "interrupted".clone_into(&mut crashed.status);
         }
         Ok(conversations)
     }
 
     /// What all conversations have spent since a time, in milliseconds since the Unix epoch.
-    pub async fn spending(&self, grouping: Grouping, since_ms: i64) -> Result<Vec<(String, Usage)>, Error> {
+    pub async fn spending(
+        &self,
+        grouping: Grouping,
+        since_ms: i64,
+    ) -> Result<Vec<(String, Usage)>, Error> {
         Ok(self.journal()?.spending(grouping, since_ms).await?)
     }
 
@@ -336,7 +442,14 @@ impl Client {
     /// The project's files that trust covers, sorted. It loads held-back scripts, to learn what they import.
     pub fn declarations(&self) -> Vec<PathBuf> {
         let (declarations, imports) = self.0.catalog.to_trust(self.root());
-        declarations.paths.iter().cloned().chain(imports.paths).collect::<BTreeSet<_>>().into_iter().collect()
+        declarations
+            .paths
+            .iter()
+            .cloned()
+            .chain(imports.paths)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Trusts the declarations as this client read them, or withdraws trust. It takes effect in later clients.
@@ -349,23 +462,39 @@ impl Client {
     /// The allow rules in force, saved ones too, and the deny rules.
     pub fn rules(&self) -> Result<(Vec<Rule>, Vec<Rule>), Error> {
         let permissions = &self.0.config.permissions;
-        Ok(([permissions.allow.clone(), Consent::load(&self.0.folders)?.allow].concat(), permissions.deny.clone()))
+        Ok((
+            [
+                permissions.allow.clone(),
+                Consent::load(&self.0.folders)?.allow,
+            ]
+            .concat(),
+            permissions.deny.clone(),
+        ))
     }
 
     /// Sets one string, such as `["models", "lead"]`, in the user's `config.toml` for later clients. Comments stay.
     pub fn save_setting(&self, keys: &[&str], value: &str) -> Result<(), Error> {
         let path = self.0.folders.config_file();
-        stored::rewrite(&path, |text| Config::with_setting(&text.unwrap_or_default(), &path, keys, value))
+        stored::rewrite(&path, |text| {
+            Config::with_setting(&text.unwrap_or_default(), &path, keys, value)
+        })
     }
 
     /// Saves a provider's key for later clients, in a file that only this user can read. Returns its path.
-    pub fn save_key(&self, provider: &consort_models::Provider, key: &str) -> Result<PathBuf, Error> {
+    pub fn save_key(
+        &self,
+        provider: &consort_models::Provider,
+        key: &str,
+    ) -> Result<PathBuf, Error> {
         keys::save(&self.0.folders, provider.id, key)
     }
 
     /// Whether commands can be sandboxed on this system, or why not.
     pub fn sandbox_support(&self) -> Result<(), String> {
-        self.0.shell("doctor").sandbox_support().map_err(|unsupported| unsupported.reason)
+        self.0
+            .shell("doctor")
+            .sandbox_support()
+            .map_err(|unsupported| unsupported.reason)
     }
 
     pub(crate) fn journal(&self) -> Result<&Journal, Error> {
@@ -379,7 +508,9 @@ impl Client {
 
 /// A file that is missing, or does not `apply`, reads as the default.
 fn read_config(path: PathBuf, applies: bool) -> Result<(Config, Source), Error> {
-    let text = stored::read_text(&path)?.filter(|_| applies).unwrap_or_default();
+    let text = stored::read_text(&path)?
+        .filter(|_| applies)
+        .unwrap_or_default();
     Ok((Config::parse(&text, &path)?, Source { path, text }))
 }
 
@@ -390,7 +521,9 @@ fn assign_models(roster: &mut Roster, config: &Config, warnings: &mut Vec<String
                 spec.definition.model = settings.model.clone().or(spec.definition.model);
                 roster.add(spec);
             }
-            Err(problem) => warnings.push(format!("[agents.{id}] in the configuration has no effect. {problem}")),
+            Err(problem) => warnings.push(format!(
+                "[agents.{id}] in the configuration has no effect. {problem}"
+            )),
         }
     }
 }

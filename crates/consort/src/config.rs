@@ -102,34 +102,57 @@ impl Config {
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let config: Self = stored::parse(text, path)?;
         let invalid = |problem: String| Error::Invalid(format!("{}: {problem}", path.display()));
-        if let Some(id) = config.providers.keys().find(|id| Provider::find(id).is_none()) {
+        if let Some(id) = config
+            .providers
+            .keys()
+            .find(|id| Provider::find(id).is_none())
+        {
             let known = PROVIDERS.iter().map(|provider| provider.id);
-            return Err(invalid(format!("there is no provider `{id}`.{}", did_you_mean(id, known))));
+            return Err(invalid(format!(
+                "there is no provider `{id}`.{}",
+                did_you_mean(id, known)
+            )));
         }
-        let own_budgets = config
-            .agents
-            .values()
-            .map(|agent| LimitSettings { budget_usd: agent.budget_usd, ..LimitSettings::default() });
-        own_budgets.chain([config.limits]).try_for_each(|limits| limits.check()).map_err(invalid)?;
+        let own_budgets = config.agents.values().map(|agent| LimitSettings {
+            budget_usd: agent.budget_usd,
+            ..LimitSettings::default()
+        });
+        own_budgets
+            .chain([config.limits])
+            .try_for_each(|limits| limits.check())
+            .map_err(invalid)?;
         Ok(config)
     }
 
     /// The text of a file with one string set, if that leaves it valid.
-    pub fn with_setting(text: &str, path: &Path, keys: &[&str], value: &str) -> Result<String, Error> {
-        let invalid = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
+    pub fn with_setting(
+        text: &str,
+        path: &Path,
+        keys: &[&str],
+        value: &str,
+    ) -> Result<String, Error> {
+        let invalid =
+            |cause: &dyn std::fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
         let mut document: toml_edit::DocumentMut = text.parse().map_err(|error| invalid(&error))?;
         let mut item = document.as_item_mut();
         for key in keys {
-            let table = item.as_table_like_mut().ok_or_else(|| invalid(&format!("`{key}` is not in a table")))?;
+            let table = item
+                .as_table_like_mut()
+                .ok_or_else(|| invalid(&format!("`{key}` is not in a table")))?;
             let mut empty = toml_edit::Table::new();
             empty.set_implicit(true);
             item = table.entry(key).or_insert(empty.into());
         }
         let mut new = toml_edit::Value::from(value);
-        item.as_value().iter().for_each(|old| *new.decor_mut() = old.decor().clone());
+        item.as_value()
+            .iter()
+            .for_each(|old| *new.decor_mut() = old.decor().clone());
         *item = new.into();
         let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        let changed = document.to_string().replace("\r\n", "\n").replace('\n', ending);
+        let changed = document
+            .to_string()
+            .replace("\r\n", "\n")
+            .replace('\n', ending);
         Self::parse(&changed, path).map(|_| changed)
     }
 
@@ -145,7 +168,10 @@ impl Config {
         };
         for (id, upper) in upper.agents {
             let own = self.agents.entry(id).or_default();
-            (own.model, own.budget_usd) = (upper.model.or(own.model.take()), upper.budget_usd.or(own.budget_usd));
+            (own.model, own.budget_usd) = (
+                upper.model.or(own.model.take()),
+                upper.budget_usd.or(own.budget_usd),
+            );
         }
         self.providers.extend(upper.providers);
         self.permissions.mode = upper.permissions.mode.or(self.permissions.mode);
@@ -163,15 +189,22 @@ impl Config {
     /// The part of a project's configuration that is safe without trust, which is what tightens the user's. The flag
     /// says whether anything was left out.
     pub fn tightening(&self, user: &Self) -> (Self, bool) {
-        let mode = self.permissions.mode.filter(|mode| *mode <= user.permissions.mode.unwrap_or_default());
+        let mode = self
+            .permissions
+            .mode
+            .filter(|mode| *mode <= user.permissions.mode.unwrap_or_default());
         let (limits, most) = (self.limits, user.limits.resolve());
         let lower = LimitSettings {
             budget_usd: limits.budget_usd.filter(|usd| *usd <= most.budget_usd),
             steps: limits.steps.filter(|steps| steps.get() <= most.steps),
             agents: limits.agents.filter(|agents| *agents <= most.agents),
             depth: limits.depth.filter(|depth| *depth <= most.depth),
-            parallel: limits.parallel.filter(|parallel| parallel.get() <= most.parallel),
-            context_tokens: limits.context_tokens.filter(|tokens| tokens.get() <= most.context_tokens),
+            parallel: limits
+                .parallel
+                .filter(|parallel| parallel.get() <= most.parallel),
+            context_tokens: limits
+                .context_tokens
+                .filter(|tokens| tokens.get() <= most.context_tokens),
             silence_seconds: limits
                 .silence_seconds
                 .filter(|seconds| u64::from(seconds.get()) <= most.silence.as_secs()),
@@ -184,8 +217,19 @@ impl Config {
             && self.agents.is_empty()
             && self.providers.is_empty()
             && self.permissions.allow.is_empty();
-        let permissions = PermissionSettings { mode, allow: Vec::new(), ..self.permissions.clone() };
-        (Self { permissions, limits: lower, ..Self::default() }, !all_kept)
+        let permissions = PermissionSettings {
+            mode,
+            allow: Vec::new(),
+            ..self.permissions.clone()
+        };
+        (
+            Self {
+                permissions,
+                limits: lower,
+                ..Self::default()
+            },
+            !all_kept,
+        )
     }
 }
 
@@ -193,22 +237,36 @@ impl PermissionSettings {
     /// Takes the rules that tighten from the configuration of a folder so many levels above the project.
     pub fn inherit(&mut self, above: &Self, levels: usize) {
         for (own, rules) in [(&mut self.deny, &above.deny), (&mut self.ask, &above.ask)] {
-            own.extend(rules.iter().cloned().chain(rules.iter().filter_map(|rule| rule.for_subfolder(levels))));
+            own.extend(
+                rules
+                    .iter()
+                    .cloned()
+                    .chain(rules.iter().filter_map(|rule| rule.for_subfolder(levels))),
+            );
         }
     }
 }
 
 impl ModelSettings {
     pub fn roles(&self) -> impl Iterator<Item = (ModelRole, String)> {
-        let named = ModelRole::ALL.into_iter().zip([&self.lead, &self.fast, &self.review]);
-        named.filter_map(|(role, model)| Some((role, model.clone().filter(|model| !model.trim().is_empty())?)))
+        let named = ModelRole::ALL
+            .into_iter()
+            .zip([&self.lead, &self.fast, &self.review]);
+        named.filter_map(|(role, model)| {
+            Some((
+                role,
+                model.clone().filter(|model| !model.trim().is_empty())?,
+            ))
+        })
     }
 }
 
 impl LimitSettings {
     pub(crate) fn check(&self) -> Result<(), String> {
         match self.budget_usd {
-            Some(usd) if usd.is_nan() || usd <= 0.0 => Err(format!("the budget must be more than 0 USD, not {usd}")),
+            Some(usd) if usd.is_nan() || usd <= 0.0 => {
+                Err(format!("the budget must be more than 0 USD, not {usd}"))
+            }
             _ => Ok(()),
         }
     }
@@ -234,8 +292,12 @@ impl LimitSettings {
             agents: self.agents.unwrap_or(default.agents),
             depth: self.depth.unwrap_or(default.depth),
             parallel: self.parallel.map_or(default.parallel, NonZeroUsize::get),
-            context_tokens: self.context_tokens.map_or(default.context_tokens, NonZeroU64::get),
-            silence: self.silence_seconds.map_or(default.silence, |seconds| Duration::from_secs(seconds.get().into())),
+            context_tokens: self
+                .context_tokens
+                .map_or(default.context_tokens, NonZeroU64::get),
+            silence: self.silence_seconds.map_or(default.silence, |seconds| {
+                Duration::from_secs(seconds.get().into())
+            }),
             firm: default.firm,
         }
     }

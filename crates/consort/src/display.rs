@@ -7,7 +7,8 @@ mod reverting;
 use std::sync::Arc;
 
 pub use calls::{
-    Replacement, SHELL_TOOL, assignment, describe, has_row, patch_text, replacements, result_value, summarise, verb,
+    Replacement, SHELL_TOOL, assignment, describe, has_row, patch_text, replacements, result_value,
+    summarise, verb,
 };
 pub use choices::{DEFAULT_AGENT, ERRANDS, Errand, MODES, PERMISSIONS, PLAN_AGENT, TRUST_WARNING};
 use consort_protocol::{Message, tags};
@@ -15,13 +16,18 @@ pub use reverting::{Reverted, revert};
 
 /// A history, less whatever the agent inherited.
 pub fn own_messages(history: &[Arc<Message>]) -> &[Arc<Message>] {
-    &history[history.iter().rposition(|message| message.has_tag(tags::SUBAGENT_SPAWN)).unwrap_or(0)..]
+    &history[history
+        .iter()
+        .rposition(|message| message.has_tag(tags::SUBAGENT_SPAWN))
+        .unwrap_or(0)..]
 }
 
 /// A stored request as it was typed.
 pub fn typed_text(message: &Message) -> String {
     let text = message.text();
-    let inner = text.split_once("<user_message>").and_then(|(_, rest)| rest.rsplit_once("</user_message>"));
+    let inner = text
+        .split_once("<user_message>")
+        .and_then(|(_, rest)| rest.rsplit_once("</user_message>"));
     inner.map_or(text.as_str(), |(inner, _)| inner).to_owned()
 }
 

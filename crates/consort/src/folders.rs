@@ -28,33 +28,57 @@ pub struct Folders {
 }
 
 impl Folders {
-    pub(crate) fn new(env: &BTreeMap<OsString, OsString>, project: &Project) -> Result<Self, Error> {
+    pub(crate) fn new(
+        env: &BTreeMap<OsString, OsString>,
+        project: &Project,
+    ) -> Result<Self, Error> {
         let real = |path: &Path| {
             let resolved = project.resolve(&path.to_string_lossy());
-            resolved.map_err(|error| Error::Invalid(format!("cannot use {}: {}", path.display(), error.message)))
+            resolved.map_err(|error| {
+                Error::Invalid(format!("cannot use {}: {}", path.display(), error.message))
+            })
         };
-        let variable = |name: &str| env.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let variable = |name: &str| {
+            env.get(OsStr::new(name))
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
         let home = variable("HOME").map(|home| real(&home)).transpose()?;
         let xdg = |name: &str, default: &str| {
-            let base = variable(name).filter(|path| path.is_absolute()).or_else(|| Some(home.as_ref()?.join(default)));
+            let base = variable(name)
+                .filter(|path| path.is_absolute())
+                .or_else(|| Some(home.as_ref()?.join(default)));
             real(
                 &base
                     .ok_or_else(|| {
-                        Error::Invalid("Set HOME or CONSORT_HOME, so that consort has a place for its files.".into())
+                        Error::Invalid(
+                            "Set HOME or CONSORT_HOME, so that consort has a place for its files."
+                                .into(),
+                        )
                     })?
                     .join("consort"),
             )
         };
-        let (config, data, cache) = match variable("CONSORT_HOME").map(|own| real(&own)).transpose()? {
-            Some(own) => (own.clone(), own.clone(), own.join("cache")),
-            None => (
-                xdg("XDG_CONFIG_HOME", ".config")?,
-                xdg("XDG_DATA_HOME", ".local/share")?,
-                xdg("XDG_CACHE_HOME", ".cache")?,
-            ),
-        };
-        let project_name = format!("{:.16x}", Sha256::digest(project.root().as_os_str().as_bytes()));
-        Ok(Self { home, config, data, cache, project_name })
+        let (config, data, cache) =
+            match variable("CONSORT_HOME").map(|own| real(&own)).transpose()? {
+                Some(own) => (own.clone(), own.clone(), own.join("cache")),
+                None => (
+                    xdg("XDG_CONFIG_HOME", ".config")?,
+                    xdg("XDG_DATA_HOME", ".local/share")?,
+                    xdg("XDG_CACHE_HOME", ".cache")?,
+                ),
+            };
+        let project_name = format!(
+            "{:.16x}",
+            Sha256::digest(project.root().as_os_str().as_bytes())
+        );
+        Ok(Self {
+            home,
+            config,
+            data,
+            cache,
+            project_name,
+        })
     }
 
     /// The user's configuration file.
@@ -76,7 +100,10 @@ impl Folders {
     }
 
     pub(crate) fn trees_of_all_projects(&self) -> impl Iterator<Item = PathBuf> {
-        let projects = std::fs::read_dir(self.data.join("projects")).into_iter().flatten().flatten();
+        let projects = std::fs::read_dir(self.data.join("projects"))
+            .into_iter()
+            .flatten()
+            .flatten();
         projects.map(|project| project.path().join(TREES))
     }
 

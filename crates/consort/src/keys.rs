@@ -26,6 +26,8 @@ pub(crate) fn save(folders: &Folders, provider: &str, key: &str) -> Result<PathB
             "That is not a key: a key is one word of plain ASCII. Nothing was saved.".to_owned(),
         ));
     }
-    let insert = |keys: &mut BTreeMap<String, String>| drop(keys.insert(provider.to_owned(), key.to_owned()));
+    let insert = |keys: &mut BTreeMap<String, String>| {
+        drop(keys.insert(provider.to_owned(), key.to_owned()))
+    };
     stored::update(&path(folders), insert).map(|()| path(folders))
 }

@@ -42,7 +42,9 @@ pub use buffers::Buffers;
 pub use client::Client;
 pub use config::{LimitSettings, WorkerSettings};
 pub use consort_conventions::{Problem, Severity};
-pub use consort_engine::{AgentSpec, Control, Extension, LastRun, MAX_PROMPT_BYTES, Stopping, Turn, TurnRequest};
+pub use consort_engine::{
+    AgentSpec, Control, Extension, LastRun, MAX_PROMPT_BYTES, Stopping, Turn, TurnRequest,
+};
 pub use consort_finder as finder;
 pub use consort_journal::{ConversationInfo, Grouping};
 pub use consort_models as models;
@@ -57,14 +59,17 @@ pub use folders::Folders;
 pub use options::Options;
 pub use recording::{RecordedTurn, Recording};
 pub use sdk::{
-    Agent, CallResult, ClientBuilder, CustomTool, Failure, Outcome, Request, Run, RunState, Steps, ToolOverride,
+    Agent, CallResult, ClientBuilder, CustomTool, Failure, Outcome, Request, Run, RunState, Steps,
+    ToolOverride,
 };
 pub use session::Session;
 pub use {async_trait::async_trait, futures_util::Stream, schemars, serde_json, serde_json::json};
 
 /// What a custom tool is made of.
 pub mod tool {
-    pub use consort_engine::{Context, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool};
+    pub use consort_engine::{
+        Context, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool,
+    };
 
     pub use crate::sdk::output_from_parts;
 }

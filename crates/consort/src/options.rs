@@ -58,15 +58,21 @@ impl Options {
     pub fn from_process() -> Result<Self, Error> {
         let cwd = std::env::current_dir()
             .map_err(|error| Error::Invalid(format!("cannot use the current folder: {error}")))?;
-        Ok(Self { cwd, env: std::env::vars_os().collect(), ..Self::default() })
+        Ok(Self {
+            cwd,
+            env: std::env::vars_os().collect(),
+            ..Self::default()
+        })
     }
 
     /// Whether a client with these options would read the same from the disk, and reach models in the same way.
     pub(crate) fn reads_as(&self, other: &Self) -> bool {
         let denied = |options: &Self| options.deny.iter().map(Rule::to_string).collect::<Vec<_>>();
-        (&self.cwd, &self.env, &self.model, self.trust) == (&other.cwd, &other.env, &other.model, other.trust)
+        (&self.cwd, &self.env, &self.model, self.trust)
+            == (&other.cwd, &other.env, &other.model, other.trust)
             && (&self.mcp_servers, &self.skills_dir, denied(self))
                 == (&other.mcp_servers, &other.skills_dir, denied(other))
-            && self.recording.as_ref().map(Recording::identity) == other.recording.as_ref().map(Recording::identity)
+            && self.recording.as_ref().map(Recording::identity)
+                == other.recording.as_ref().map(Recording::identity)
     }
 }

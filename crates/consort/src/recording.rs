@@ -76,7 +76,13 @@ impl Recording {
     /// Saves every turn to `path`. An earlier recording there stays until a model has answered, and any other kind of
     /// file is refused.
     pub fn record(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self { source: None, reel: None, is_loose: false, is_paced: false }.recording_to(path)
+        Self {
+            source: None,
+            reel: None,
+            is_loose: false,
+            is_paced: false,
+        }
+        .recording_to(path)
     }
 
     /// Takes every reply from `path`, which is read now. A turn that leaves the recording fails, and says where.
@@ -84,30 +90,46 @@ impl Recording {
         let (path, script) = (path.as_ref(), file::Script::read(path.as_ref())?);
         let source = Source {
             name: path.display().to_string(),
-            path: path.canonicalize().map_err(|cause| Error::io("read", path, cause))?,
+            path: path
+                .canonicalize()
+                .map_err(|cause| Error::io("read", path, cause))?,
             begun: Mutex::new(vec![false; script.turns.len()]),
             departure: Mutex::default(),
             is_abandoned: AtomicBool::default(),
             script,
         };
-        Ok(Self { source: Some(Arc::new(source)), reel: None, is_loose: false, is_paced: false })
+        Ok(Self {
+            source: Some(Arc::new(source)),
+            reel: None,
+            is_loose: false,
+            is_paced: false,
+        })
     }
 
     /// Has a replay compare only which tools ran and whether they failed, and no text.
     #[must_use]
     pub fn loosely(self) -> Self {
-        Self { is_loose: true, ..self }
+        Self {
+            is_loose: true,
+            ..self
+        }
     }
 
     /// Has a replay stream its replies at a speed that a person can follow.
     #[must_use]
     pub fn paced(self) -> Self {
-        Self { is_paced: true, ..self }
+        Self {
+            is_paced: true,
+            ..self
+        }
     }
 
     /// Saves a replay as a new recording, once all its turns have been replayed. `path` may be the old one's.
     pub fn recording_to(self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { reel: Some(Arc::new(file::Reel::new(path.as_ref())?)), ..self })
+        Ok(Self {
+            reel: Some(Arc::new(file::Reel::new(path.as_ref())?)),
+            ..self
+        })
     }
 
     /// Whether replies come from a file.
@@ -123,12 +145,18 @@ impl Recording {
     /// Whether every turn replayed so far went as recorded, to its end.
     pub fn is_on_course(&self) -> bool {
         self.departure().is_none()
-            && self.source.as_ref().is_none_or(|source| !source.is_abandoned.load(Ordering::Relaxed))
+            && self
+                .source
+                .as_ref()
+                .is_none_or(|source| !source.is_abandoned.load(Ordering::Relaxed))
     }
 
     /// The same for clones.
     pub(crate) fn identity(&self) -> impl PartialEq {
-        (self.source.as_ref().map(Arc::as_ptr), self.reel.as_ref().map(Arc::as_ptr))
+        (
+            self.source.as_ref().map(Arc::as_ptr),
+            self.reel.as_ref().map(Arc::as_ptr),
+        )
     }
 
     pub(crate) fn stand_ins(&self) -> Option<StandIns> {
@@ -140,12 +168,24 @@ impl Client {
     /// In a replay, the first recorded turn that has not been begun.
     pub fn recorded_turn(&self) -> Option<RecordedTurn> {
         let source = self.options().recording.as_ref()?.source.as_ref()?;
-        let (turns, next) = (&source.script.turns, lock(&source.begun).iter().position(|begun| !begun)?);
+        let (turns, next) = (
+            &source.script.turns,
+            lock(&source.begun).iter().position(|begun| !begun)?,
+        );
         let (turn, places) = (&turns[next], lens::Places::new(self, None));
-        let prompt = turn.prompt.as_ref().map(|prompt| lens::rewrite(prompt, &|text| places.fill(text)));
+        let prompt = turn
+            .prompt
+            .as_ref()
+            .map(|prompt| lens::rewrite(prompt, &|text| places.fill(text)));
         Some(RecordedTurn {
-            request: TurnRequest { prompt, agent: Some(turn.agent_type.clone()), ..TurnRequest::default() },
-            continues: turns[..next].last().is_some_and(|before| before.conversation == turn.conversation),
+            request: TurnRequest {
+                prompt,
+                agent: Some(turn.agent_type.clone()),
+                ..TurnRequest::default()
+            },
+            continues: turns[..next]
+                .last()
+                .is_some_and(|before| before.conversation == turn.conversation),
         })
     }
 }
@@ -159,14 +199,38 @@ pub(crate) fn files_in(options: &Options, root: &Path) -> Vec<PathBuf> {
             recording.reel.as_ref().map(|reel| reel.path.clone()),
         ]
     };
-    options.recording.iter().flat_map(of).flatten().filter(|path| path.starts_with(root)).collect()
+    options
+        .recording
+        .iter()
+        .flat_map(of)
+        .flatten()
+        .filter(|path| path.starts_with(root))
+        .collect()
 }
 
 /// With full permissions, only a deny rule hides a file.
 pub(crate) fn denials(mode: Mode, files: &[PathBuf]) -> Vec<Rule> {
     let rule = |path: &PathBuf| {
-        let escaped = |c: char| r"\*?[]{}".contains(c).then_some('\\').into_iter().chain([c]);
-        format!("Read(/{})", path.to_string_lossy().chars().flat_map(escaped).collect::<String>()).parse().ok()
+        let escaped = |c: char| {
+            r"\*?[]{}"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        };
+        format!(
+            "Read(/{})",
+            path.to_string_lossy()
+                .chars()
+                .flat_map(escaped)
+                .collect::<String>()
+        )
+        .parse()
+        .ok()
     };
-    files.iter().filter(|_| mode == Mode::Full).filter_map(rule).collect()
+    files
+        .iter()
+        .filter(|_| mode == Mode::Full)
+        .filter_map(rule)
+        .collect()
 }

@@ -8,7 +8,9 @@ mod user_shell;
 
 use std::{path::PathBuf, sync::Arc};
 
-use consort_engine::{Conversation, Extension, LastRun, Limits, Parts, Site, Snapshot, Tool, Turn, TurnRequest};
+use consort_engine::{
+    Conversation, Extension, LastRun, Limits, Parts, Site, Snapshot, Tool, Turn, TurnRequest,
+};
 use consort_exec::Shell;
 use consort_finder::Finder;
 use consort_journal::Log;
@@ -21,7 +23,10 @@ pub(crate) use hints::{HintRequest, IndexRequest};
 pub(crate) use restrictions::Restrictions;
 pub(crate) use restrictions::STREAM as RESTRICTIONS;
 
-use crate::{Client, Error, agents, client::Setup, custom, recording, surroundings::Surroundings, trust::Consent};
+use crate::{
+    Client, Error, agents, client::Setup, custom, recording, surroundings::Surroundings,
+    trust::Consent,
+};
 
 /// An open conversation. No other session, in any process, can open it meanwhile.
 pub struct Session {
@@ -35,10 +40,17 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) async fn open(client: &Client, log: Arc<Log>, unfinished: bool) -> Result<Self, Error> {
+    pub(crate) async fn open(
+        client: &Client,
+        log: Arc<Log>,
+        unfinished: bool,
+    ) -> Result<Self, Error> {
         let resumed = |log: &Log| log.agents() > 0;
-        let client =
-            &if resumed(&log) { restrictions::inherit(client, &log, unfinished).await? } else { client.clone() };
+        let client = &if resumed(&log) {
+            restrictions::inherit(client, &log, unfinished).await?
+        } else {
+            client.clone()
+        };
         let (setup, id) = (&client.0, log.id());
         let shell = setup.shell(id);
         if resumed(&log) {
@@ -64,8 +76,11 @@ impl Session {
     ) -> Result<Self, Error> {
         let (setup, bench) = (&client.0, Arc::new(bench));
         setup.catalog.check_guards()?;
-        let custom::Attached { mut tools, mut extensions, .. } =
-            custom::attach(client, log.id(), &bench, log.agents() > 0);
+        let custom::Attached {
+            mut tools,
+            mut extensions,
+            ..
+        } = custom::attach(client, log.id(), &bench, log.agents() > 0);
         tools.extend(setup.tools.iter().cloned());
         if let Some(deck) = recording::Deck::new(client, &log) {
             deck.cover_outside_tools(&mut tools, &bench);
@@ -73,9 +88,15 @@ impl Session {
             extensions.insert(0, deck);
         }
         let team = team(client, &log, &bench, tools.clone()).await?;
-        let own: [Arc<dyn Extension>; 3] =
-            [user_shell.clone(), Arc::new(hints::Hints::new(client, bench.clone())), team.clone()];
-        extensions.extend(own.into_iter().chain(setup.options.extensions.iter().cloned()));
+        let own: [Arc<dyn Extension>; 3] = [
+            user_shell.clone(),
+            Arc::new(hints::Hints::new(client, bench.clone())),
+            team.clone(),
+        ];
+        extensions.extend(
+            own.into_iter()
+                .chain(setup.options.extensions.iter().cloned()),
+        );
         let home = Arc::new(site(client, &bench, &[team.tools(), tools].concat()));
         restrictions::remember(client, &log);
         let conversation = Conversation::new(Parts {
@@ -88,7 +109,15 @@ impl Session {
             default_agent: agents::DEFAULT.to_owned(),
             keys: setup.secrets.clone(),
         });
-        Ok(Self { conversation, log, home, bench, team, user_shell, client: client.clone() })
+        Ok(Self {
+            conversation,
+            log,
+            home,
+            bench,
+            team,
+            user_shell,
+            client: client.clone(),
+        })
     }
 
     /// Goes on with another client's models, agents and permissions. The conversation and its jobs stay; a running
@@ -96,8 +125,12 @@ impl Session {
     pub async fn reconfigure(&mut self, client: &Client) -> Result<(), Error> {
         let bench = self.bench.with_policy(client.0.policy(self.id())?);
         self.conversation.settle().await;
-        let renewed = Self::assemble(client, self.log.clone(), bench, self.user_shell.clone()).await?;
-        self.conversation.seed().into_iter().for_each(|seed| renewed.begin_from(seed.clone()));
+        let renewed =
+            Self::assemble(client, self.log.clone(), bench, self.user_shell.clone()).await?;
+        self.conversation
+            .seed()
+            .into_iter()
+            .for_each(|seed| renewed.begin_from(seed.clone()));
         std::mem::replace(self, renewed).conversation.close().await;
         Ok(())
     }
@@ -127,7 +160,12 @@ impl Session {
 
     /// Starts a turn that only summarises the history.
     pub async fn compact(&self) -> Result<Turn, Error> {
-        self.start(TurnRequest { prompt: Some("/compact".into()), agent: None, attended: true }).await
+        self.start(TurnRequest {
+            prompt: Some("/compact".into()),
+            agent: None,
+            attended: true,
+        })
+        .await
     }
 
     /// The root agent's history.
@@ -137,18 +175,27 @@ impl Session {
 
     /// Any agent's history.
     pub async fn history_of(&self, agent: &AgentId) -> Result<Vec<Arc<Message>>, Error> {
-        self.conversation.history(agent).await.map_err(Error::Failed)
+        self.conversation
+            .history(agent)
+            .await
+            .map_err(Error::Failed)
     }
 
     /// Every message that has joined an agent's history, as it was before any pruning.
     pub async fn transcript(&self, agent: &AgentId) -> Result<Vec<Arc<Message>>, Error> {
-        self.conversation.transcript(agent).await.map_err(Error::Failed)
+        self.conversation
+            .transcript(agent)
+            .await
+            .map_err(Error::Failed)
     }
 
     /// Every child that the conversation has had, with its type and its parent.
     pub async fn agents(&self) -> Result<Vec<(AgentId, String, Option<AgentId>)>, Error> {
         let agents = self.conversation.agents().await.map_err(Error::Failed)?;
-        Ok(agents.into_iter().filter(|(id, ..)| !id.is_root()).collect())
+        Ok(agents
+            .into_iter()
+            .filter(|(id, ..)| !id.is_root())
+            .collect())
     }
 
     /// The root agent's prompt, tools, output and steps in the latest turn.
@@ -163,8 +210,15 @@ impl Session {
 
     /// A unified diff of what the latest turn changed or, if nothing, of what is uncommitted.
     pub async fn diff(&self) -> String {
-        let described = self.home.environment.placeholder("CONSORT_CHANGES").await.unwrap_or_default();
-        let diff = described.split_once("<diff>\n").and_then(|(_, rest)| rest.strip_suffix("</diff>"));
+        let described = self
+            .home
+            .environment
+            .placeholder("CONSORT_CHANGES")
+            .await
+            .unwrap_or_default();
+        let diff = described
+            .split_once("<diff>\n")
+            .and_then(|(_, rest)| rest.strip_suffix("</diff>"));
         diff.unwrap_or_default().to_owned()
     }
 
@@ -178,10 +232,22 @@ impl Session {
         let find = move || {
             // The undo itself reports a failure.
             let plan = client.undo().plan(direction).ok()??;
-            let paths = plan.files.into_iter().map(|file| file.path).chain(plan.overlaps.into_iter().map(|it| it.path));
-            Some(paths.filter(|path| project.has_unsaved_work(&project.root().join(path))).collect())
+            let paths = plan
+                .files
+                .into_iter()
+                .map(|file| file.path)
+                .chain(plan.overlaps.into_iter().map(|it| it.path));
+            Some(
+                paths
+                    .filter(|path| project.has_unsaved_work(&project.root().join(path)))
+                    .collect(),
+            )
         };
-        tokio::task::spawn_blocking(find).await.ok().flatten().unwrap_or_default()
+        tokio::task::spawn_blocking(find)
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or_default()
     }
 
     /// Runs the user's own command, unconfined. The output is returned, and joins the next prompt. Dropping the future
@@ -213,7 +279,11 @@ fn site(client: &Client, bench: &Arc<Workbench>, more_tools: &[Arc<dyn Tool>]) -
     more_tools.iter().for_each(|tool| toolbox.add(tool.clone()));
     for own in &client.0.options.overrides {
         if let Some(built_in) = toolbox.get(own.name).cloned() {
-            toolbox.add(consort_tools::overridden(bench, built_in, own.handler.clone()));
+            toolbox.add(consort_tools::overridden(
+                bench,
+                built_in,
+                own.handler.clone(),
+            ));
         }
     }
     Site {
@@ -230,7 +300,14 @@ async fn team(
     tools: Vec<Arc<dyn Tool>>,
 ) -> Result<Arc<Team>, Error> {
     let (setup, owner) = (&client.0, client.clone());
-    let launcher = setup.config.workers.teammates.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?;
+    let launcher = setup
+        .config
+        .workers
+        .teammates
+        .as_deref()
+        .map(str::parse)
+        .transpose()
+        .map_err(Error::Invalid)?;
     let settings = consort_team::Settings {
         bench: bench.clone(),
         log: log.clone(),
@@ -262,17 +339,23 @@ impl Setup {
     }
 
     fn limits(&self) -> Limits {
-        let budgets = self
-            .config
-            .agents
-            .iter()
-            .filter_map(|(id, own)| Some((self.roster.get(id)?.definition.id.clone(), own.budget_usd?)));
-        Limits { agent_budgets_usd: budgets.collect(), firm: self.options.firm_limits, ..self.config.limits.resolve() }
+        let budgets = self.config.agents.iter().filter_map(|(id, own)| {
+            Some((self.roster.get(id)?.definition.id.clone(), own.budget_usd?))
+        });
+        Limits {
+            agent_budgets_usd: budgets.collect(),
+            firm: self.options.firm_limits,
+            ..self.config.limits.resolve()
+        }
     }
 
     fn finder(&self) -> Finder {
         let (project, git_environment) = (self.project.clone(), self.child_env.clone());
-        Finder::new(consort_finder::Settings { project, cache_dir: self.folders.cache.join("index"), git_environment })
+        Finder::new(consort_finder::Settings {
+            project,
+            cache_dir: self.folders.cache.join("index"),
+            git_environment,
+        })
     }
 
     fn policy(&self, conversation: &str) -> Result<Arc<Policy>, Error> {
@@ -290,19 +373,31 @@ impl Setup {
     }
 
     fn with_agent_ids(&self, rules: &[consort_policy::Rule]) -> Vec<consort_policy::Rule> {
-        rules.iter().map(|rule| rule.with_agent_ids(|name| self.agent_id(name))).collect()
+        rules
+            .iter()
+            .map(|rule| rule.with_agent_ids(|name| self.agent_id(name)))
+            .collect()
     }
 
-    pub(crate) fn policy_settings(&self, conversation: &str) -> Result<consort_policy::Settings, Error> {
+    pub(crate) fn policy_settings(
+        &self,
+        conversation: &str,
+    ) -> Result<consort_policy::Settings, Error> {
         let (folders, permissions) = (&self.folders, &self.config.permissions);
-        let (mode, recordings) =
-            (permissions.mode.unwrap_or_default(), recording::files_in(&self.options, self.project.root()));
+        let (mode, recordings) = (
+            permissions.mode.unwrap_or_default(),
+            recording::files_in(&self.options, self.project.root()),
+        );
         Ok(consort_policy::Settings {
             mode,
             root: self.project.root().to_owned(),
             home: folders.home.clone(),
             scratch: scratch::folders(folders, conversation),
-            deny: [self.with_agent_ids(&permissions.deny), recording::denials(mode, &recordings)].concat(),
+            deny: [
+                self.with_agent_ids(&permissions.deny),
+                recording::denials(mode, &recordings),
+            ]
+            .concat(),
             private: [folders.private(), recordings].concat(),
             allow: [permissions.allow.clone(), Consent::load(folders)?.allow].concat(),
         })
@@ -317,7 +412,11 @@ impl Client {
 
     /// The task board of this project's latest conversation.
     pub async fn tasks(&self) -> Result<Vec<Task>, Error> {
-        let Some(latest) = self.history(false, 1).await?.pop() else { return Ok(Vec::new()) };
-        consort_team::read_tasks(self.journal()?, &latest).await.map_err(Error::Failed)
+        let Some(latest) = self.history(false, 1).await?.pop() else {
+            return Ok(Vec::new());
+        };
+        consort_team::read_tasks(self.journal()?, &latest)
+            .await
+            .map_err(Error::Failed)
     }
 }

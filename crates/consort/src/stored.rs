@@ -19,8 +19,13 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Error> {
 
 pub(crate) fn parse<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T, Error> {
     // The parser would keep each CR in a string of several lines, where it breaks a hook's command.
-    toml::from_str(&text.replace("\r\n", "\n"))
-        .map_err(|error| Error::Invalid(format!("{}: {}", path.display(), error.to_string().trim_end())))
+    toml::from_str(&text.replace("\r\n", "\n")).map_err(|error| {
+        Error::Invalid(format!(
+            "{}: {}",
+            path.display(),
+            error.to_string().trim_end()
+        ))
+    })
 }
 
 /// A missing file reads as the default.
@@ -41,7 +46,10 @@ pub(crate) fn update<T: DeserializeOwned + Serialize + Default>(
 }
 
 /// As [`update`], for the file's text. A link stays a link.
-pub(crate) fn rewrite(path: &Path, change: impl FnOnce(Option<String>) -> Result<String, Error>) -> Result<(), Error> {
+pub(crate) fn rewrite(
+    path: &Path,
+    change: impl FnOnce(Option<String>) -> Result<String, Error>,
+) -> Result<(), Error> {
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let failed = |cause: io::Error| Error::io("write", path, cause);
     let folder = path.parent().unwrap_or(path);
@@ -50,10 +58,18 @@ pub(crate) fn rewrite(path: &Path, change: impl FnOnce(Option<String>) -> Result
     turn.lock().map_err(failed)?;
     let text = change(read_text(path)?)?;
     let mut file = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
-    file.write_all(text.as_bytes()).and_then(|()| file.as_file().sync_all()).map_err(failed)?;
-    file.persist(path).map(drop).map_err(|error| failed(error.error))
+    file.write_all(text.as_bytes())
+        .and_then(|()| file.as_file().sync_all())
+        .map_err(failed)?;
+    file.persist(path)
+        .map(drop)
+        .map_err(|error| failed(error.error))
 }
 
 pub(crate) fn make_private_folder(path: &Path) -> Result<(), Error> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| Error::io("create", path, error))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|error| Error::io("create", path, error))
 }

@@ -57,9 +57,18 @@ pub(crate) struct GitStateRequest {
 
 impl GitStateRequest {
     fn serve(requests: Vec<Self>) {
-        let hidden = |path: &Path| requests.iter().any(|request| request.policy.hides_by_path(path));
+        let hidden = |path: &Path| {
+            requests
+                .iter()
+                .any(|request| request.policy.hides_by_path(path))
+        };
         let state = requests.first().and_then(|first| first.git.state(&hidden));
-        for Self { with_commits, reply, .. } in requests {
+        for Self {
+            with_commits,
+            reply,
+            ..
+        } in requests
+        {
             let _ = reply.send(describe_git(state.as_ref(), with_commits));
         }
     }
@@ -67,7 +76,10 @@ impl GitStateRequest {
 
 impl Surroundings {
     pub fn new(client: Client, bench: Arc<Workbench>) -> Self {
-        Self { facts: Facts { client, bench }, of_turn: Mutex::default() }
+        Self {
+            facts: Facts { client, bench },
+            of_turn: Mutex::default(),
+        }
     }
 
     fn of_turn(&self) -> MutexGuard<'_, HashMap<&'static str, String>> {
@@ -76,7 +88,10 @@ impl Surroundings {
 
     /// For values whose cost is small and bounded.
     fn once_a_turn(&self, name: &'static str) -> String {
-        self.of_turn().entry(name).or_insert_with(|| self.facts.placeholder(name).unwrap_or_default()).clone()
+        self.of_turn()
+            .entry(name)
+            .or_insert_with(|| self.facts.placeholder(name).unwrap_or_default())
+            .clone()
     }
 }
 
@@ -97,27 +112,52 @@ impl Environment for Surroundings {
             _ if !self.is_volatile(name) => self.facts.placeholder(name),
             _ => {
                 let (facts, name) = (self.facts.clone(), name.to_owned());
-                tokio::task::spawn_blocking(move || facts.placeholder(&name)).await.ok()?
+                tokio::task::spawn_blocking(move || facts.placeholder(&name))
+                    .await
+                    .ok()?
             }
         }
     }
 
     fn is_volatile(&self, name: &str) -> bool {
-        !matches!(name, INSTRUCTIONS | "CODEBUFF_PROJECT_ROOT" | "CODEBUFF_USER_CWD" | "CODEBUFF_SYSTEM_INFO_PROMPT")
+        !matches!(
+            name,
+            INSTRUCTIONS
+                | "CODEBUFF_PROJECT_ROOT"
+                | "CODEBUFF_USER_CWD"
+                | "CODEBUFF_SYSTEM_INFO_PROMPT"
+        )
     }
 
     async fn briefing(&self, agent: &AgentId, agent_type: &str, fresh: bool) -> Briefing {
         let is_short = agent_type == agents::FAST;
         let git = self.facts.git().filter(|_| agent.is_root()).map(|git| {
-            let patience = match self.facts.client.options().recording.as_ref().is_some_and(Recording::is_replay) {
+            let patience = match self
+                .facts
+                .client
+                .options()
+                .recording
+                .as_ref()
+                .is_some_and(Recording::is_replay)
+            {
                 // A recorded reply comes at once, and may name a commit that has another hash here.
                 true => GIT_PATIENCE_OF_REPLAY,
                 false if git.is_large() => Duration::ZERO,
                 false => GIT_PATIENCE,
             };
             let (policy, (reply, state)) = (self.facts.bench.policy.clone(), oneshot::channel());
-            let request = GitStateRequest { git, policy, with_commits: fresh && !is_short, reply };
-            self.facts.client.0.chores.git_state.request(request, GitStateRequest::serve);
+            let request = GitStateRequest {
+                git,
+                policy,
+                with_commits: fresh && !is_short,
+                reply,
+            };
+            self.facts
+                .client
+                .0
+                .chores
+                .git_state
+                .request(request, GitStateRequest::serve);
             (state, tokio::time::Instant::now() + patience)
         });
         let mut now = match fresh {
@@ -131,7 +171,9 @@ impl Environment for Surroundings {
             ),
             false if agent.is_root() => {
                 let facts = self.facts.clone();
-                tokio::task::spawn_blocking(move || facts.undone()).await.unwrap_or_default()
+                tokio::task::spawn_blocking(move || facts.undone())
+                    .await
+                    .unwrap_or_default()
             }
             false => String::new(),
         };
@@ -139,34 +181,54 @@ impl Environment for Surroundings {
         if let Some((mut state, deadline)) = git {
             match tokio::time::timeout_at(deadline, &mut state).await {
                 Ok(state) => now += &state.unwrap_or_default(),
-                Err(_) => later = Some(Box::pin(async { context(&state.await.unwrap_or_default()) }) as _),
+                Err(_) => {
+                    later = Some(Box::pin(async { context(&state.await.unwrap_or_default()) }) as _)
+                }
             }
         }
-        Briefing { now: context(&now), later }
+        Briefing {
+            now: context(&now),
+            later,
+        }
     }
 
     async fn end_processes(&self, agents: Vec<AgentId>) {
-        let Some(shell) = self.facts.bench.used_shell() else { return };
-        futures_util::future::join_all(agents.iter().map(|agent| shell.end_owner(agent.as_str()))).await;
+        let Some(shell) = self.facts.bench.used_shell() else {
+            return;
+        };
+        futures_util::future::join_all(agents.iter().map(|agent| shell.end_owner(agent.as_str())))
+            .await;
     }
 
-    fn serve(&self, request: HostRequest, permit: &dyn Fn(&Access) -> Result<(), String>) -> Result<Value, String> {
+    fn serve(
+        &self,
+        request: HostRequest,
+        permit: &dyn Fn(&Access) -> Result<(), String>,
+    ) -> Result<Value, String> {
         self.facts.bench.serve(request, permit)
     }
 
     fn save_rules(&self, rules: &[Rule]) -> Result<(), String> {
         let client = &self.facts.client;
-        Consent::save_rules(client.folders(), client.root(), rules).map_err(|error| error.to_string())
+        Consent::save_rules(client.folders(), client.root(), rules)
+            .map_err(|error| error.to_string())
     }
 }
 
 impl Host for Surroundings {
     fn sandbox(&self) -> Result<(), String> {
-        self.facts.bench.shell.sandbox_support().map_err(|unsupported| unsupported.reason)
+        self.facts
+            .bench
+            .shell
+            .sandbox_support()
+            .map_err(|unsupported| unsupported.reason)
     }
 
     fn uncommitted(&self) -> Vec<String> {
-        self.facts.git().and_then(|git| git.uncommitted()).unwrap_or_default()
+        self.facts
+            .git()
+            .and_then(|git| git.uncommitted())
+            .unwrap_or_default()
     }
 }
 
@@ -175,8 +237,12 @@ impl Facts {
         Some(match name {
             INSTRUCTIONS => {
                 let (client, hidden) = (&self.client, &|path: &std::path::Path| self.hides(path));
-                let (text, problems) =
-                    instructions::load(&self.bench.project, client.folders(), client.options(), hidden);
+                let (text, problems) = instructions::load(
+                    &self.bench.project,
+                    client.folders(),
+                    client.options(),
+                    hidden,
+                );
                 lock(&client.0.catalog.instruction_problems).extend(problems);
                 text
             }
@@ -187,10 +253,15 @@ impl Facts {
             "CODEBUFF_FILE_TREE_PROMPT_LARGE" => self.tree(190_000),
             "CODEBUFF_GIT_CHANGES_PROMPT" => self
                 .git()
-                .map(|git| describe_git(git.state(&|path| self.hides(path)).as_ref(), true) + &self.git_diff())
+                .map(|git| {
+                    describe_git(git.state(&|path| self.hides(path)).as_ref(), true)
+                        + &self.git_diff()
+                })
                 .unwrap_or_default(),
             "CODEBUFF_SYSTEM_INFO_PROMPT" => system(),
-            "CODEBUFF_PROJECT_ROOT" | "CODEBUFF_USER_CWD" => self.bench.project.root().display().to_string(),
+            "CODEBUFF_PROJECT_ROOT" | "CODEBUFF_USER_CWD" => {
+                self.bench.project.root().display().to_string()
+            }
             "CODEBUFF_CURRENT_DATE" => today(),
             "CONSORT_CHANGES" => self.changes(),
             _ => return None,
@@ -204,19 +275,36 @@ impl Facts {
 
     /// The tree leaves an ignored environment out, and a model would find it only by failing to run the tests.
     fn python(&self) -> Option<String> {
-        let is_active = self.client.0.child_env.iter().any(|(name, _)| name == "VIRTUAL_ENV");
+        let is_active = self
+            .client
+            .0
+            .child_env
+            .iter()
+            .any(|(name, _)| name == "VIRTUAL_ENV");
         // A worker's copy gets its own later, under the same name.
         let name = consort_team::python_environment(self.client.root()).filter(|_| !is_active)?;
         Some(format!("The project's Python is {name}/bin/python.\n"))
     }
 
     fn plain_tree(&self, tokens: usize) -> String {
-        self.given_tree(tokens).unwrap_or_else(|| files(self.bench.project.tree(&[], tokens, &|path| self.hides(path))))
+        self.given_tree(tokens).unwrap_or_else(|| {
+            files(
+                self.bench
+                    .project
+                    .tree(&[], tokens, &|path| self.hides(path)),
+            )
+        })
     }
 
     fn tree(&self, tokens: usize) -> String {
-        let walked =
-            || files(tree_with_symbols(&self.bench.project, &[], tokens, &|path| self.bench.policy.hides(path)));
+        let walked = || {
+            files(tree_with_symbols(
+                &self.bench.project,
+                &[],
+                tokens,
+                &|path| self.bench.policy.hides(path),
+            ))
+        };
         self.given_tree(tokens).unwrap_or_else(walked)
     }
 
@@ -224,7 +312,10 @@ impl Facts {
     fn given_tree(&self, tokens: usize) -> Option<String> {
         let (setup, mut text) = (&self.client.0, "Files:\n".to_owned());
         let given = Some(&setup.options.project_files).filter(|given| !given.is_empty())?;
-        let mut paths = given.keys().filter_map(|name| setup.given_path(name).ok()).filter(|path| !self.hides(path));
+        let mut paths = given
+            .keys()
+            .filter_map(|name| setup.given_path(name).ok())
+            .filter(|path| !self.hides(path));
         while text.len() < tokens * BYTES_PER_TOKEN
             && let Some(path) = paths.next()
         {
@@ -239,14 +330,31 @@ impl Facts {
     /// Without this, a model would build on changes that its history shows and the files no longer have.
     fn undone(&self) -> String {
         let undo = self.client.undo();
-        let Some(plan) =
-            self.client.folders().undo().exists().then(|| undo.plan(Direction::Redo).ok()).flatten().flatten()
+        let Some(plan) = self
+            .client
+            .folders()
+            .undo()
+            .exists()
+            .then(|| undo.plan(Direction::Redo).ok())
+            .flatten()
+            .flatten()
         else {
             return String::new();
         };
-        let paths = plan.files.iter().map(|file| &file.path).chain(plan.overlaps.iter().map(|overlap| &overlap.path));
-        let names: Vec<_> = paths.take(UNDONE_FILES).map(|path| path.to_string_lossy()).collect();
-        format!("The user has undone the changes made for \"{}\", in: {}.\n", plan.label, names.join(", "))
+        let paths = plan
+            .files
+            .iter()
+            .map(|file| &file.path)
+            .chain(plan.overlaps.iter().map(|overlap| &overlap.path));
+        let names: Vec<_> = paths
+            .take(UNDONE_FILES)
+            .map(|path| path.to_string_lossy())
+            .collect();
+        format!(
+            "The user has undone the changes made for \"{}\", in: {}.\n",
+            plan.label,
+            names.join(", ")
+        )
     }
 
     fn git(&self) -> Option<Git> {
@@ -254,23 +362,36 @@ impl Facts {
     }
 
     fn git_diff(&self) -> String {
-        self.git().and_then(|git| git.diff(DIFF_BYTES, &|path| self.bench.policy.hides(path))).unwrap_or_default()
+        self.git()
+            .and_then(|git| git.diff(DIFF_BYTES, &|path| self.bench.policy.hides(path)))
+            .unwrap_or_default()
     }
 
     /// What this turn changed or, if nothing, what the user has not committed.
     fn changes(&self) -> String {
-        let mut changes = self.bench.turn().and_then(|turn| turn.changes().ok()).unwrap_or_default();
+        let mut changes = self
+            .bench
+            .turn()
+            .and_then(|turn| turn.changes().ok())
+            .unwrap_or_default();
         changes.retain(|change| !self.bench.policy.hides(&change.path));
         if changes.is_empty() {
             return match self.git_diff() {
-                diff if diff.is_empty() => "No file has changed in this turn, and nothing is uncommitted.".to_owned(),
+                diff if diff.is_empty() => {
+                    "No file has changed in this turn, and nothing is uncommitted.".to_owned()
+                }
                 diff => {
-                    format!("No file has changed in this turn. The uncommitted changes are:\n<diff>\n{diff}</diff>")
+                    format!(
+                        "No file has changed in this turn. The uncommitted changes are:\n<diff>\n{diff}</diff>"
+                    )
                 }
             };
         }
         let (mut text, project) = (String::new(), &self.bench.project);
-        for change in changes.into_iter().map(|change| Change::new(change.path, change.before, change.after)) {
+        for change in changes
+            .into_iter()
+            .map(|change| Change::new(change.path, change.before, change.after))
+        {
             let diff = change.diff(project);
             text += &match text.len() + diff.text.len() <= DIFF_BYTES {
                 true => diff.text,
@@ -287,11 +408,24 @@ impl Facts {
 }
 
 fn describe_git(state: Option<&GitState>, with_commits: bool) -> String {
-    let Some(GitState { branch, status, status_omitted, commits }) = state else {
+    let Some(GitState {
+        branch,
+        status,
+        status_omitted,
+        commits,
+    }) = state
+    else {
         return String::new();
     };
-    let mut text = format!("Git, as this turn began: on {}, ", branch.as_deref().unwrap_or("no branch"));
-    text += &if status.is_empty() { "clean.\n".to_owned() } else { format!("with changes:\n{}\n", status.join("\n")) };
+    let mut text = format!(
+        "Git, as this turn began: on {}, ",
+        branch.as_deref().unwrap_or("no branch")
+    );
+    text += &if status.is_empty() {
+        "clean.\n".to_owned()
+    } else {
+        format!("with changes:\n{}\n", status.join("\n"))
+    };
     if *status_omitted > 0 {
         let _ = writeln!(text, "and {status_omitted} more");
     }
@@ -309,11 +443,19 @@ fn files(tree: consort_files::Result<Tree>) -> String {
 }
 
 fn context(text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("<context>\n{text}</context>") }
+    if text.is_empty() {
+        String::new()
+    } else {
+        format!("<context>\n{text}</context>")
+    }
 }
 
 fn system() -> String {
-    format!("System: {} {}, bash", std::env::consts::OS, std::env::consts::ARCH)
+    format!(
+        "System: {} {}, bash",
+        std::env::consts::OS,
+        std::env::consts::ARCH
+    )
 }
 
 fn today() -> String {

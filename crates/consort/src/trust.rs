@@ -36,7 +36,10 @@ pub(crate) struct Trusted {
 
 impl Trusted {
     pub fn new(declarations: &Declarations, imports: &Declarations) -> Self {
-        Self { declarations: Some(declarations.digest()), imports: Some(imports.digest()) }
+        Self {
+            declarations: Some(declarations.digest()),
+            imports: Some(imports.digest()),
+        }
     }
 
     pub fn covers(&self, declarations: &Declarations) -> bool {
@@ -54,13 +57,26 @@ pub(crate) struct Fingerprints(Vec<(PathBuf, Vec<u8>)>);
 
 impl Fingerprints {
     pub fn of(paths: Vec<PathBuf>) -> Self {
-        Self(paths.into_iter().map(|path| (path.clone(), fingerprint(&path))).collect())
+        Self(
+            paths
+                .into_iter()
+                .map(|path| (path.clone(), fingerprint(&path)))
+                .collect(),
+        )
     }
 
     /// One that differs, or else one of `needed` that did not exist then.
     pub fn first_changed(&self, needed: Vec<PathBuf>) -> Option<PathBuf> {
-        let changed = self.0.iter().find(|(path, then)| fingerprint(path) != *then).map(|(path, _)| path.clone());
-        changed.or_else(|| needed.into_iter().find(|path| self.0.iter().all(|(known, _)| known != path)))
+        let changed = self
+            .0
+            .iter()
+            .find(|(path, then)| fingerprint(path) != *then)
+            .map(|(path, _)| path.clone());
+        changed.or_else(|| {
+            needed
+                .into_iter()
+                .find(|path| self.0.iter().all(|(known, _)| known != path))
+        })
     }
 }
 
@@ -92,7 +108,10 @@ impl Declarations {
     }
 
     pub fn add_programs(&mut self, programs: &Fingerprints) {
-        programs.0.iter().for_each(|(path, fingerprint)| self.add(path, fingerprint));
+        programs
+            .0
+            .iter()
+            .for_each(|(path, fingerprint)| self.add(path, fingerprint));
     }
 
     fn digest(&self) -> String {
@@ -116,7 +135,12 @@ impl Consent {
     pub fn save_rules(folders: &Folders, root: &Path, rules: &[Rule]) -> Result<(), Error> {
         Self::update(folders, root, |consent| {
             let known: Vec<_> = consent.allow.iter().map(Rule::to_string).collect();
-            consent.allow.extend(rules.iter().filter(|rule| !known.contains(&rule.to_string())).cloned());
+            consent.allow.extend(
+                rules
+                    .iter()
+                    .filter(|rule| !known.contains(&rule.to_string()))
+                    .cloned(),
+            );
         })
     }
 

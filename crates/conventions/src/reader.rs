@@ -51,12 +51,21 @@ pub enum Severity {
 impl Problem {
     /// A problem of [`Severity::Error`].
     pub fn error(path: &Path, line: Option<usize>, message: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), line, severity: Severity::Error, message: message.into(), stops_agents: false }
+        Self {
+            path: path.to_owned(),
+            line,
+            severity: Severity::Error,
+            message: message.into(),
+            stops_agents: false,
+        }
     }
 
     /// A problem of [`Severity::Warning`].
     pub fn warning(path: &Path, line: Option<usize>, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(path, line, message) }
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(path, line, message)
+        }
     }
 }
 
@@ -72,13 +81,19 @@ impl Source {
     pub fn line_of(&self, word: &str) -> Option<usize> {
         let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
         let mut places = self.text.match_indices(word).map(|(at, _)| at);
-        let at = places
-            .find(|&at| !self.text[..at].ends_with(in_word) && !self.text[at + word.len()..].starts_with(in_word))?;
+        let at = places.find(|&at| {
+            !self.text[..at].ends_with(in_word)
+                && !self.text[at + word.len()..].starts_with(in_word)
+        })?;
         Some(self.text[..at].matches('\n').count() + 1)
     }
 
     pub(crate) fn stem(&self) -> String {
-        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        self.path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 }
 
@@ -86,7 +101,14 @@ impl Source {
 pub fn read_text(path: &Path) -> Result<Option<String>, String> {
     match path.metadata() {
         Err(error) if path.is_symlink() => Err(format!("{BROKEN_LINK}: {error}")),
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(error.to_string()),
         Ok(found) if !found.is_file() && is_placeholder(path) => Ok(None),
         Ok(found) if !found.is_file() => Err("it is not a regular file".to_owned()),
@@ -109,7 +131,11 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// `may_read` is asked about each file's real path, so that a link cannot carry a secret into a prompt.
     pub fn new(base: &'a Path, may_read: &'a dyn Fn(&Path) -> bool) -> Self {
-        Self { base, may_read, problems: Vec::new() }
+        Self {
+            base,
+            may_read,
+            problems: Vec::new(),
+        }
     }
 
     /// One file, if it is there and can be read.
@@ -123,7 +149,10 @@ impl<'a> Reader<'a> {
 
     /// The files with this extension in a folder and, if `deep`, below it, sorted by path.
     pub(crate) fn files(&mut self, folder: &str, extension: &str, deep: bool) -> Vec<Source> {
-        let wanted = |path: &Path| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension));
+        let wanted = |path: &Path| {
+            path.extension()
+                .is_some_and(|found| found.eq_ignore_ascii_case(extension))
+        };
         let (mut sources, mut visited) = (Vec::new(), HashSet::new());
         let mut pending = vec![(self.base.join(folder), 0)];
         while let Some((folder, depth)) = pending.pop() {
@@ -134,7 +163,11 @@ impl<'a> Reader<'a> {
                     && entry.path.extension() == Some("txt".as_ref())
                     && wanted(&entry.path.with_extension(""))
                 {
-                    self.problems.push(Problem::error(&entry.path, None, "not read; take `.txt` off its name"));
+                    self.problems.push(Problem::error(
+                        &entry.path,
+                        None,
+                        "not read; take `.txt` off its name",
+                    ));
                 } else if entry.is_folder
                     && deep
                     && depth < MAX_DEPTH
@@ -151,7 +184,11 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn folders(&mut self, folder: &str) -> Vec<PathBuf> {
         let entries = self.entries(&self.base.join(folder));
-        let mut folders: Vec<_> = entries.into_iter().filter(|entry| entry.is_folder).map(|entry| entry.path).collect();
+        let mut folders: Vec<_> = entries
+            .into_iter()
+            .filter(|entry| entry.is_folder)
+            .map(|entry| entry.path)
+            .collect();
         folders.sort();
         folders
     }
@@ -163,10 +200,19 @@ impl<'a> Reader<'a> {
         }
         let entries = self.entries(&self.base.join(folder));
         let named = |name: &str| {
-            entries.iter().find(|entry| entry.path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+            entries.iter().find(|entry| {
+                entry
+                    .path
+                    .file_name()
+                    .is_some_and(|own| own.eq_ignore_ascii_case(name))
+            })
         };
         if let Some(entry) = named(&format!("{name}.txt")) {
-            self.problems.push(Problem::error(&entry.path, None, "not read; take `.txt` off its name"));
+            self.problems.push(Problem::error(
+                &entry.path,
+                None,
+                "not read; take `.txt` off its name",
+            ));
         }
         named(name).and_then(|entry| self.read(entry.path.clone(), &entry.real))
     }
@@ -176,27 +222,59 @@ impl<'a> Reader<'a> {
     }
 
     fn entries(&mut self, folder: &Path) -> Vec<Entry> {
-        let listing = match fs::read_dir(folder).and_then(|listing| Ok((listing, folder.canonicalize()?))) {
-            Ok(listing) => Some(listing),
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => None,
-            Err(error) => {
-                self.problems.push(Problem::error(folder, None, format!("cannot list it: {error}")));
-                None
-            }
+        let listing =
+            match fs::read_dir(folder).and_then(|listing| Ok((listing, folder.canonicalize()?))) {
+                Ok(listing) => Some(listing),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    ) =>
+                {
+                    None
+                }
+                Err(error) => {
+                    self.problems.push(Problem::error(
+                        folder,
+                        None,
+                        format!("cannot list it: {error}"),
+                    ));
+                    None
+                }
+            };
+        let Some((listing, real_folder)) = listing else {
+            return Vec::new();
         };
-        let Some((listing, real_folder)) = listing else { return Vec::new() };
-        let visible = listing.flatten().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let visible = listing
+            .flatten()
+            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
         let resolve = |entry: fs::DirEntry| {
             let (path, kind) = (entry.path(), entry.file_type().ok()?);
-            let real = if kind.is_symlink() { self.resolve(&path)? } else { real_folder.join(entry.file_name()) };
-            Some(Entry { is_folder: kind.is_dir() || kind.is_symlink() && real.is_dir(), path, real })
+            let real = if kind.is_symlink() {
+                self.resolve(&path)?
+            } else {
+                real_folder.join(entry.file_name())
+            };
+            Some(Entry {
+                is_folder: kind.is_dir() || kind.is_symlink() && real.is_dir(),
+                path,
+                real,
+            })
         };
         visible.filter_map(resolve).collect()
     }
 
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
-        let broken = |error| Problem::error(path, None, format!("cannot read it: {BROKEN_LINK}: {error}"));
-        path.canonicalize().map_err(|error| self.problems.push(broken(error))).ok()
+        let broken = |error| {
+            Problem::error(
+                path,
+                None,
+                format!("cannot read it: {BROKEN_LINK}: {error}"),
+            )
+        };
+        path.canonicalize()
+            .map_err(|error| self.problems.push(broken(error)))
+            .ok()
     }
 
     fn enters(&mut self, folder: &Entry) -> bool {
@@ -206,7 +284,8 @@ impl<'a> Reader<'a> {
     fn permits(&mut self, path: &Path, real: &Path) -> bool {
         let permitted = (self.may_read)(real);
         if !permitted {
-            let message = "not read, because it is secret, denied, or a link that leads out of the project";
+            let message =
+                "not read, because it is secret, denied, or a link that leads out of the project";
             self.problems.push(Problem::error(path, None, message));
         }
         permitted
@@ -214,9 +293,17 @@ impl<'a> Reader<'a> {
 
     fn read(&mut self, path: PathBuf, real: &Path) -> Option<Source> {
         let text = self.permits(&path, real).then(|| read_text(real))?;
-        let text =
-            text.map_err(|cause| self.problems.push(Problem::error(&path, None, format!("cannot read it: {cause}"))));
-        Some(Source { text: text.ok()??.replace("\r\n", "\n"), path })
+        let text = text.map_err(|cause| {
+            self.problems.push(Problem::error(
+                &path,
+                None,
+                format!("cannot read it: {cause}"),
+            ))
+        });
+        Some(Source {
+            text: text.ok()??.replace("\r\n", "\n"),
+            path,
+        })
     }
 }
 

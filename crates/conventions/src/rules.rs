@@ -33,22 +33,41 @@ impl Reader<'_> {
     pub fn rules(&mut self) -> Vec<RuleFile> {
         let mut rules = Vec::new();
         for source in self.files(".claude/rules", "md", true) {
-            let Ok((fields, text)) = front_matter::split(&source).map_err(|problem| self.problems.push(problem)) else {
+            let Ok((fields, text)) =
+                front_matter::split(&source).map_err(|problem| self.problems.push(problem))
+            else {
                 continue;
             };
             let mut paths = Vec::new();
             for pattern in fields.unwrap_or_default().list("paths").unwrap_or_default() {
-                let pattern = if pattern.contains('/') { pattern } else { pattern.replace('\\', "/") };
+                let pattern = if pattern.contains('/') {
+                    pattern
+                } else {
+                    pattern.replace('\\', "/")
+                };
                 let anchored = pattern.trim_start_matches("./").trim_start_matches('/');
-                let whole = if anchored.ends_with('/') { format!("{anchored}**") } else { anchored.to_owned() };
-                match GlobBuilder::new(&whole).literal_separator(pattern.contains('/')).build() {
+                let whole = if anchored.ends_with('/') {
+                    format!("{anchored}**")
+                } else {
+                    anchored.to_owned()
+                };
+                match GlobBuilder::new(&whole)
+                    .literal_separator(pattern.contains('/'))
+                    .build()
+                {
                     Ok(glob) => paths.push(glob.compile_matcher()),
-                    Err(error) => {
-                        self.problems.push(Problem::warning(&source.path, source.line_of(&pattern), error.to_string()))
-                    }
+                    Err(error) => self.problems.push(Problem::warning(
+                        &source.path,
+                        source.line_of(&pattern),
+                        error.to_string(),
+                    )),
                 }
             }
-            rules.push(RuleFile { text: text.to_owned(), path: source.path, paths });
+            rules.push(RuleFile {
+                text: text.to_owned(),
+                path: source.path,
+                paths,
+            });
         }
         rules
     }

@@ -9,7 +9,17 @@ use crate::{
     spelling::{is_slip_for, same_word},
 };
 
-const KEYS: [&str; 9] = ["permissions", "allow", "ask", "deny", "hooks", "matcher", "type", "command", "timeout"];
+const KEYS: [&str; 9] = [
+    "permissions",
+    "allow",
+    "ask",
+    "deny",
+    "hooks",
+    "matcher",
+    "type",
+    "command",
+    "timeout",
+];
 /// A broken file with none of these words forbids nothing.
 const GUARDS: [&str; 4] = ["deny", "ask", "pretooluse", "userpromptsubmit"];
 
@@ -34,7 +44,8 @@ impl Reader<'_> {
     /// The shared settings, then the local ones.
     pub fn settings(&mut self) -> Vec<Settings> {
         let known = self.problems.len();
-        let sources = [".claude/settings.json", ".claude/settings.local.json"].map(|name| self.file(name));
+        let sources =
+            [".claude/settings.json", ".claude/settings.local.json"].map(|name| self.file(name));
         for unreadable in &mut self.problems[known..] {
             unreadable.stops_agents = true;
             unreadable.message.push('.');
@@ -52,29 +63,54 @@ impl Settings {
         };
         let has_guards = || {
             let text = source.text.to_ascii_lowercase();
-            GUARDS.iter().any(|word| text.split(|c: char| !c.is_alphanumeric()).any(|own| own == *word))
+            GUARDS.iter().any(|word| {
+                text.split(|c: char| !c.is_alphanumeric())
+                    .any(|own| own == *word)
+            })
         };
-        let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let syntax = ParseOptions {
+            allow_missing_commas: false,
+            ..ParseOptions::default()
+        };
         let parsed = jsonc_parser::parse_to_ast(&source.text, &CollectOptions::default(), &syntax);
         let root = match parsed.map(|parsed| parsed.value.map_or(Value::Null, gathered)) {
             Ok(root @ (Value::Object(_) | Value::Null)) => Ok(root),
             Ok(_) => Err((1, "it must hold an object".to_owned())),
-            Err(error) => Err((error.line_display(), format!("not valid JSON: {}", error.kind()))),
+            Err(error) => Err((
+                error.line_display(),
+                format!("not valid JSON: {}", error.kind()),
+            )),
         };
         let unusable = |(line, cause)| {
-            problem(Some(line), format!("{cause}. None of its rules and hooks is in force."), has_guards())
+            problem(
+                Some(line),
+                format!("{cause}. None of its rules and hooks is in force."),
+                has_guards(),
+            )
         };
         let root = root.map_err(|fault| problems.push(unusable(fault))).ok()?;
         if !root["permissions"].is_object() && !hooks::each(&root["permissions"]).is_empty() {
-            let message = "`permissions` must be an object with the lists `allow`, `ask` and `deny`.".to_owned();
-            problems.push(problem(source.line_of("permissions"), message, has_guards()));
+            let message =
+                "`permissions` must be an object with the lists `allow`, `ask` and `deny`."
+                    .to_owned();
+            problems.push(problem(
+                source.line_of("permissions"),
+                message,
+                has_guards(),
+            ));
         }
         for (key, place) in strays(&root) {
-            problems.push(problem(source.line_of(key), format!("`{key}` has no effect. Write it as {place}."), true));
+            problems.push(problem(
+                source.line_of(key),
+                format!("`{key}` has no effect. Write it as {place}."),
+                true,
+            ));
         }
         let [allow, ask, deny] = ["allow", "ask", "deny"].map(|kind| {
             let read = |entry: &Value| {
-                let text = entry.as_str().map_or_else(|| entry.to_string(), str::to_owned);
+                let text = entry
+                    .as_str()
+                    .map_or_else(|| entry.to_string(), str::to_owned);
                 let skip = |error: RuleError| {
                     let (line, message) = (source.line_of(&text), format!("{kind}: {error}"));
                     problems.push(match kind {
@@ -86,18 +122,29 @@ impl Settings {
                 text.parse::<Rule>().map_err(skip).ok()
             };
             let entries = hooks::each(&root["permissions"][kind]).iter();
-            let is_given =
-                |entry: &&Value| !entry.is_null() && entry.as_str().is_none_or(|text| !text.trim().is_empty());
+            let is_given = |entry: &&Value| {
+                !entry.is_null() && entry.as_str().is_none_or(|text| !text.trim().is_empty())
+            };
             entries.filter(is_given).filter_map(read).collect()
         });
         let hooks = hooks::parse(&root["hooks"], &source, problems);
-        Some(Self { source, allow, ask, deny, hooks, disables_hooks: root["disableAllHooks"].as_bool() })
+        Some(Self {
+            source,
+            allow,
+            ask,
+            deny,
+            hooks,
+            disables_hooks: root["disableAllHooks"].as_bool(),
+        })
     }
 
     /// For a file so many folders above the project, has its `deny` and `ask` paths start at its own folder too.
     pub fn hand_down(&mut self, levels: usize) {
         for rules in [&mut self.deny, &mut self.ask] {
-            let moved: Vec<_> = rules.iter().filter_map(|rule| rule.for_subfolder(levels)).collect();
+            let moved: Vec<_> = rules
+                .iter()
+                .filter_map(|rule| rule.for_subfolder(levels))
+                .collect();
             rules.extend(moved);
         }
     }
@@ -117,7 +164,10 @@ fn gathered(node: ast::Value<'_>) -> Value {
             let mut whole = Value::Object(Map::new());
             for property in object.properties {
                 let name = property.name.as_str().trim();
-                let name = KEYS.into_iter().find(|known| same_word(name, known)).unwrap_or(name);
+                let name = KEYS
+                    .into_iter()
+                    .find(|known| same_word(name, known))
+                    .unwrap_or(name);
                 join(&mut whole[name], gathered(property.value));
             }
             whole
@@ -130,7 +180,8 @@ fn join(earlier: &mut Value, later: Value) {
     match (earlier, later) {
         (Value::Array(items), Value::Array(more)) => items.extend(more),
         (fields @ Value::Object(_), Value::Object(more)) => {
-            more.into_iter().for_each(|(name, value)| join(&mut fields[name], value));
+            more.into_iter()
+                .for_each(|(name, value)| join(&mut fields[name], value));
         }
         (_, Value::Null) => {}
         (earlier, later) => *earlier = later,
@@ -142,17 +193,35 @@ fn strays(root: &Value) -> impl Iterator<Item = (&str, &'static str)> {
     const DENY: &str = r#""permissions": {"deny": […]}"#;
     const HOOKS: &str = r#""hooks": {"PreToolUse": […]}"#;
     fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-        value.as_object().into_iter().flatten().filter(|(_, value)| !hooks::each(value).is_empty())
+        value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !hooks::each(value).is_empty())
     }
     let is_deny = |key: &str| {
-        ["denied", "denyList", "disallow"].iter().any(|word| same_word(key, word)) || is_slip_for(key, "deny")
+        ["denied", "denyList", "disallow"]
+            .iter()
+            .any(|word| same_word(key, word))
+            || is_slip_for(key, "deny")
     };
     let outer = entries(root).filter_map(move |(key, value)| match key.as_str() {
-        key if key == "deny" || is_deny(key) || is_slip_for(key, "permissions") && !value["deny"].is_null() => {
+        key if key == "deny"
+            || is_deny(key)
+            || is_slip_for(key, "permissions") && !value["deny"].is_null() =>
+        {
             Some((key, DENY))
         }
-        key if key == "PreToolUse" || is_slip_for(key, "hooks") && !value["PreToolUse"].is_null() => Some((key, HOOKS)),
+        key if key == "PreToolUse"
+            || is_slip_for(key, "hooks") && !value["PreToolUse"].is_null() =>
+        {
+            Some((key, HOOKS))
+        }
         _ => None,
     });
-    outer.chain(entries(&root["permissions"]).filter(move |(key, _)| is_deny(key)).map(|(key, _)| (key.as_str(), DENY)))
+    outer.chain(
+        entries(&root["permissions"])
+            .filter(move |(key, _)| is_deny(key))
+            .map(|(key, _)| (key.as_str(), DENY)),
+    )
 }

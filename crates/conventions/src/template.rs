@@ -16,8 +16,7 @@ const COMMAND_FOLDERS: [&str; 6] = [
 ];
 const DESCRIPTION_BYTES: usize = 1024;
 /// Commands are left to the agent, so that they pass the permission check like any other.
-const RUN_THEM: &str =
-    "\n\nWhere the text above has !`command`, first run that command, and read its output in that place.";
+const RUN_THEM: &str = "\n\nWhere the text above has !`command`, first run that command, and read its output in that place.";
 
 /// A skill or a command.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +42,10 @@ pub struct Template {
 impl Reader<'_> {
     /// Each `<name>/SKILL.md`. Of two with one name, the later should win.
     pub fn skills(&mut self) -> Vec<Template> {
-        SKILL_FOLDERS.iter().flat_map(|folder| self.skills_in(folder)).collect()
+        SKILL_FOLDERS
+            .iter()
+            .flat_map(|folder| self.skills_in(folder))
+            .collect()
     }
 
     /// Each `<name>/SKILL.md` of one folder.
@@ -62,18 +64,32 @@ impl Reader<'_> {
         let mut commands = Vec::new();
         for folder in COMMAND_FOLDERS {
             for source in self.files(folder, "md", true) {
-                let below = source.path.strip_prefix(self.base().join(folder)).unwrap_or(&source.path);
+                let below = source
+                    .path
+                    .strip_prefix(self.base().join(folder))
+                    .unwrap_or(&source.path);
                 let name = below.with_extension("").to_string_lossy().replace('/', ":");
-                commands.extend(self.template(&source, name).filter(|_| !source.stem().eq_ignore_ascii_case("readme")));
+                commands.extend(
+                    self.template(&source, name)
+                        .filter(|_| !source.stem().eq_ignore_ascii_case("readme")),
+                );
             }
         }
         commands
     }
 
     fn template(&mut self, source: &Source, name: String) -> Option<Template> {
-        let (fields, body) = front_matter::split(source).map_err(|problem| self.problems.push(problem)).ok()?;
+        let (fields, body) = front_matter::split(source)
+            .map_err(|problem| self.problems.push(problem))
+            .ok()?;
         let fields = fields.unwrap_or_default();
-        let first_line = || body.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']).to_owned();
+        let first_line = || {
+            body.lines()
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches(['#', ' '])
+                .to_owned()
+        };
         let mut description = fields.text("description").unwrap_or_else(first_line);
         description.truncate(description.floor_char_boundary(DESCRIPTION_BYTES));
         Some(Template {
@@ -100,19 +116,31 @@ impl Template {
         let words = shlex::split(&arguments.replace('#', "\0"));
         // `#12` is an issue's number here, and no comment.
         let words = words.map(|words| words.iter().map(|word| word.replace('\0', "#")).collect());
-        let words: Vec<String> = words.unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+        let words: Vec<String> =
+            words.unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
         // Claude Code now counts from `$0`; opencode and older commands count from `$1`.
-        let first = usize::from(!self.body.split('$').skip(1).any(|rest| matches!(index(rest), Some((0, _)))));
+        let first = usize::from(
+            !self
+                .body
+                .split('$')
+                .skip(1)
+                .any(|rest| matches!(index(rest), Some((0, _)))),
+        );
 
         let mut pieces = self.body.split('$');
         let (mut text, mut placed) = (pieces.next().unwrap_or_default().to_owned(), false);
         for piece in pieces {
             let word = |index: Option<usize>| words.get(index?).map(String::as_str);
             let indexed = piece.strip_prefix("ARGUMENTS[").and_then(index);
-            let argument = match (indexed.and_then(|(at, rest)| Some((at, rest.strip_prefix(']')?))), index(piece)) {
+            let argument = match (
+                indexed.and_then(|(at, rest)| Some((at, rest.strip_prefix(']')?))),
+                index(piece),
+            ) {
                 (Some((at, rest)), _) => Some((word(Some(at)).unwrap_or_default(), rest)),
                 (_, Some((at, rest))) => word(at.checked_sub(first)).map(|word| (word, rest)),
-                _ => piece.strip_prefix("ARGUMENTS").map(|rest| (arguments, rest)),
+                _ => piece
+                    .strip_prefix("ARGUMENTS")
+                    .map(|rest| (arguments, rest)),
             };
             placed |= argument.is_some();
             match (argument, piece.strip_prefix("{CLAUDE_SKILL_DIR}")) {
@@ -121,7 +149,11 @@ impl Template {
                 _ => text.extend(["$", piece]),
             }
         }
-        if self.body.split_whitespace().any(|word| word.starts_with("!`")) {
+        if self
+            .body
+            .split_whitespace()
+            .any(|word| word.starts_with("!`"))
+        {
             text += RUN_THEM;
         }
         if !placed && !arguments.is_empty() {
@@ -134,6 +166,14 @@ impl Template {
 /// The number that starts `text`, and the rest. `$0.50` is a price.
 fn index(text: &str) -> Option<(usize, &str)> {
     let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let is_price = rest.strip_prefix('.').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    Some((text[..text.len() - rest.len()].parse().ok().filter(|_| !is_price)?, rest))
+    let is_price = rest
+        .strip_prefix('.')
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    Some((
+        text[..text.len() - rest.len()]
+            .parse()
+            .ok()
+            .filter(|_| !is_price)?,
+        rest,
+    ))
 }

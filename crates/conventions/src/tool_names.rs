@@ -52,7 +52,10 @@ pub(crate) const USUAL: &[&str] = &[
 
 /// consort's names for a tool. A name that is not foreign stays as it is.
 pub(crate) fn granted_by(name: &str) -> Vec<String> {
-    match FOREIGN.iter().find(|(foreign, _)| name.eq_ignore_ascii_case(foreign)) {
+    match FOREIGN
+        .iter()
+        .find(|(foreign, _)| name.eq_ignore_ascii_case(foreign))
+    {
         Some((_, own)) => own.iter().map(|&own| own.to_owned()).collect(),
         None => vec![name.to_owned()],
     }
@@ -60,6 +63,8 @@ pub(crate) fn granted_by(name: &str) -> Vec<String> {
 
 /// As [`granted_by`], but a patch can also create files.
 pub(crate) fn barred_by(name: &str) -> Vec<String> {
-    let patch = name.eq_ignore_ascii_case("write").then(|| "apply_patch".to_owned());
+    let patch = name
+        .eq_ignore_ascii_case("write")
+        .then(|| "apply_patch".to_owned());
     granted_by(name).into_iter().chain(patch).collect()
 }

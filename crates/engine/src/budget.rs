@@ -42,7 +42,12 @@ pub(crate) struct Exhausted {
 impl Budget {
     pub fn new(limit: f64) -> Self {
         Self {
-            account: Mutex::new(Account { limit, spent: 0.0, reserved: 0.0, reservations: 0 }),
+            account: Mutex::new(Account {
+                limit,
+                spent: 0.0,
+                reserved: 0.0,
+                reservations: 0,
+            }),
             settled: Notify::new(),
         }
     }
@@ -55,13 +60,19 @@ impl Budget {
                 let mut account = lock(&self.account);
                 let free = account.limit - account.spent - account.reserved;
                 if account.reservations == 0 && (free < least || free <= 0.0) {
-                    return Err(Exhausted { limit: account.limit, spent: account.spent });
+                    return Err(Exhausted {
+                        limit: account.limit,
+                        spent: account.spent,
+                    });
                 }
                 if account.reservations == 0 || free >= worst {
                     let amount = worst.min(free);
                     account.reserved += amount;
                     account.reservations += 1;
-                    return Ok(Reservation { budget: self, amount });
+                    return Ok(Reservation {
+                        budget: self,
+                        amount,
+                    });
                 }
             }
             settled.await;
@@ -72,13 +83,27 @@ impl Budget {
     pub async fn carry_on(&self, store: &Store, turn: u32) -> Result<(), consort_journal::Error> {
         self.spend(store.log.cost_since(AgentId::root().as_str(), turn).await?);
         let stops = store.log.run(STREAM, Some(turn)).await?;
-        self.raise(stops.and_then(|run| run.records.last()?.parse().ok()).unwrap_or(0.0));
+        self.raise(
+            stops
+                .and_then(|run| run.records.last()?.parse().ok())
+                .unwrap_or(0.0),
+        );
         Ok(())
     }
 
     /// Takes up the account of an agent's interrupted run.
-    pub async fn carry_on_as(&self, store: &Store, owner: &AgentId, run: u32) -> Result<(), consort_journal::Error> {
-        let costs = store.log.run(&stream_of(owner), Some(run)).await?.into_iter().flat_map(|run| run.records);
+    pub async fn carry_on_as(
+        &self,
+        store: &Store,
+        owner: &AgentId,
+        run: u32,
+    ) -> Result<(), consort_journal::Error> {
+        let costs = store
+            .log
+            .run(&stream_of(owner), Some(run))
+            .await?
+            .into_iter()
+            .flat_map(|run| run.records);
         self.spend(costs.filter_map(|cost| cost.parse::<f64>().ok()).sum());
         Ok(())
     }
@@ -113,7 +138,11 @@ impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let mut account = lock(&self.budget.account);
         account.reservations -= 1;
-        account.reserved = if account.reservations == 0 { 0.0 } else { account.reserved - self.amount };
+        account.reserved = if account.reservations == 0 {
+            0.0
+        } else {
+            account.reserved - self.amount
+        };
         self.budget.settled.notify_waiters();
     }
 }

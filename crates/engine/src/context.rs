@@ -65,7 +65,8 @@ impl Context {
 
     /// Makes a history for [`Effects::history`](crate::Effects::history). Unchanged messages are not stored again.
     pub fn history_of(&self, messages: Vec<Message>) -> History {
-        self.history.rewritten(messages, |message| self.frame.store().put(message))
+        self.history
+            .rewritten(messages, |message| self.frame.store().put(message))
     }
 
     /// A note from [`Facts::knowledge`](crate::Facts::knowledge).
@@ -117,7 +118,11 @@ impl Context {
     pub fn progress(&self, text: &str) {
         self.frame.handle.touch();
         let text = self.redactor().redact(text).into_owned();
-        self.emit(Event::ToolProgress { agent_id: self.agent_id().clone(), tool_call_id: self.call_id.clone(), text });
+        self.emit(Event::ToolProgress {
+            agent_id: self.agent_id().clone(),
+            tool_call_id: self.call_id.clone(),
+            text,
+        });
     }
 
     /// Journals that the call is about to do something that must not be done twice, and waits until that is stored.
@@ -127,13 +132,19 @@ impl Context {
         }
         self.effect_begun.store(true, Ordering::Relaxed);
         self.note(Note::Effect);
-        if self.frame.tree.flush().await { Ok(()) } else { Err(ToolError::Stopped) }
+        if self.frame.tree.flush().await {
+            Ok(())
+        } else {
+            Err(ToolError::Stopped)
+        }
     }
 
     /// Gives the call `output` as its result now, and lets it go on in the background. The text of its final output
     /// reaches the agent as a message, and the agent does not end before that.
     pub async fn detach(&self, output: ToolOutput) {
-        let first_time = lock(&self.detach).take().is_some_and(|detach| detach.send(output).is_ok());
+        let first_time = lock(&self.detach)
+            .take()
+            .is_some_and(|detach| detach.send(output).is_ok());
         if first_time {
             tokio::task::yield_now().await;
         }
@@ -145,12 +156,21 @@ impl Context {
         key: &str,
         work: impl Future<Output = Result<T, ToolError>>,
     ) -> Result<T, ToolError> {
-        if let Some(value) = self.trail.memos.get(key).and_then(|memo| T::deserialize(memo).ok()) {
+        if let Some(value) = self
+            .trail
+            .memos
+            .get(key)
+            .and_then(|memo| T::deserialize(memo).ok())
+        {
             return Ok(value);
         }
         let value = work.await?;
         self.note(Note::Memo(key.to_owned(), serde_json::json!(value)));
-        if self.frame.tree.flush().await { Ok(value) } else { Err(ToolError::Stopped) }
+        if self.frame.tree.flush().await {
+            Ok(value)
+        } else {
+            Err(ToolError::Stopped)
+        }
     }
 
     /// Whether the call is being ended for good, rather than left for when the turn is carried on.
@@ -186,14 +206,24 @@ impl Context {
         input_tokens: u64,
         call: impl Future<Output = (Usage, T)>,
     ) -> Result<T, ToolError> {
-        self.frame.pay_for(model, input_tokens, |_| call).await.map_err(|stop| {
-            if let Stop::Failed(reason) = stop { ToolError::Failed(reason) } else { ToolError::Stopped }
-        })
+        self.frame
+            .pay_for(model, input_tokens, |_| call)
+            .await
+            .map_err(|stop| {
+                if let Stop::Failed(reason) = stop {
+                    ToolError::Failed(reason)
+                } else {
+                    ToolError::Stopped
+                }
+            })
     }
 
     /// Everything that the user has typed in this conversation.
     pub fn user_texts(&self) -> Vec<String> {
-        lock(&self.frame.tree.user_texts).iter().map(|message| message.text()).collect()
+        lock(&self.frame.tree.user_texts)
+            .iter()
+            .map(|message| message.text())
+            .collect()
     }
 
     /// The text of a message that pruning has left a handle for.
@@ -203,10 +233,21 @@ impl Context {
 
     /// Puts a text in the next request of a running agent.
     pub fn send(&self, to: &AgentId, text: String) -> Result<(), String> {
-        let (tree, message) = (&self.frame.tree, Message::user(text).tagged(tags::NOTIFICATION));
+        let (tree, message) = (
+            &self.frame.tree,
+            Message::user(text).tagged(tags::NOTIFICATION),
+        );
         let parent = tree.live_agent(to).and_then(|agent| agent.parent.clone());
         let from_parent = parent.is_some_and(|parent| parent.id == *self.agent_id());
-        tree.deliver(to, if from_parent { message.tagged(tags::FROM_PARENT) } else { message }).map(drop)
+        tree.deliver(
+            to,
+            if from_parent {
+                message.tagged(tags::FROM_PARENT)
+            } else {
+                message
+            },
+        )
+        .map(drop)
     }
 
     /// Puts words that the user has typed in the next request of a running agent.
@@ -217,14 +258,22 @@ impl Context {
     /// Stops a running descendant of this agent.
     pub fn cancel(&self, agent: &AgentId, reason: &str) -> Result<(), String> {
         let handle = self.frame.tree.running(agent)?;
-        if !handle.ancestors().any(|ancestor| ancestor.id == *self.agent_id()) {
-            return Err(format!("You did not start `{agent}`, so you cannot stop it."));
+        if !handle
+            .ancestors()
+            .any(|ancestor| ancestor.id == *self.agent_id())
+        {
+            return Err(format!(
+                "You did not start `{agent}`, so you cannot stop it."
+            ));
         }
         handle.cancel(reason.to_owned());
         Ok(())
     }
 
     pub(crate) fn note(&self, note: Note) {
-        self.frame.journal(&Record::Noted { call: self.call, note });
+        self.frame.journal(&Record::Noted {
+            call: self.call,
+            note,
+        });
     }
 }

@@ -7,12 +7,14 @@ use std::task::{Poll, ready};
 use consort_journal::Log;
 use consort_models::Models;
 use consort_policy::Redactor;
-use consort_protocol::{AgentId, Answer, Command, Decision, Event, Finish, Message, Prompt, ToolSpec, TurnStatus};
+use consort_protocol::{
+    AgentId, Answer, Command, Decision, Event, Finish, Message, Prompt, ToolSpec, TurnStatus,
+};
 use tokio::sync::mpsc;
 
 use crate::{
-    Extension, Limits, Roster, Site, Snapshot, Toolbox, agent::Agent, desk::Reply, record::Record, store::Store,
-    tree::Tree, turn,
+    Extension, Limits, Roster, Site, Snapshot, Toolbox, agent::Agent, desk::Reply, record::Record,
+    store::Store, tree::Tree, turn,
 };
 
 /// What a [`Conversation`] is made of.
@@ -51,12 +53,22 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn name_agent(&self, agent_type: &str) -> AgentId {
-        format!("{agent_type}-{}", self.store.log.count_agent()).as_str().into()
+        format!("{agent_type}-{}", self.store.log.count_agent())
+            .as_str()
+            .into()
     }
 
     pub fn tool_specs(&self, tools: &Toolbox) -> Vec<ToolSpec> {
         let mut specs = crate::lock(&self.specs);
-        tools.iter().map(|tool| specs.entry(tool.name().to_owned()).or_insert_with(|| tool.spec()).clone()).collect()
+        tools
+            .iter()
+            .map(|tool| {
+                specs
+                    .entry(tool.name().to_owned())
+                    .or_insert_with(|| tool.spec())
+                    .clone()
+            })
+            .collect()
     }
 
     /// Everything that comes from the machine passes through this on its way to a model or the journal.
@@ -65,7 +77,9 @@ impl Shared {
     }
 
     pub async fn site(&self, name: Option<&str>) -> Result<Arc<Site>, String> {
-        let Some(name) = name else { return Ok(self.home.clone()) };
+        let Some(name) = name else {
+            return Ok(self.home.clone());
+        };
         for extension in &self.extensions {
             if let Some(site) = extension.site(name).await {
                 return site;
@@ -108,7 +122,16 @@ pub enum StartError {
 impl Conversation {
     /// Does no I/O.
     pub fn new(parts: Parts) -> Self {
-        let Parts { models, roster, home, extensions, log, limits, default_agent, keys } = parts;
+        let Parts {
+            models,
+            roster,
+            home,
+            extensions,
+            log,
+            limits,
+            default_agent,
+            keys,
+        } = parts;
         if log.agents() == 0 {
             // The root.
             log.count_agent();
@@ -128,7 +151,11 @@ impl Conversation {
             missing_models,
             seed,
         };
-        Self { shared: Arc::new(shared), busy: Arc::default(), latest: Mutex::default() }
+        Self {
+            shared: Arc::new(shared),
+            busy: Arc::default(),
+            latest: Mutex::default(),
+        }
     }
 
     /// The id by which it is continued.
@@ -143,7 +170,10 @@ impl Conversation {
 
     /// Where the conversation stands, even in the middle of a turn.
     pub async fn snapshot(&self) -> Result<Snapshot, String> {
-        Ok(Snapshot::read(&self.shared.store).await?.or_else(|| self.seed().cloned()).unwrap_or_default())
+        Ok(Snapshot::read(&self.shared.store)
+            .await?
+            .or_else(|| self.seed().cloned())
+            .unwrap_or_default())
     }
 
     /// What [`begin_from`](Self::begin_from) was given.
@@ -164,9 +194,17 @@ impl Conversation {
 
     /// Every agent that the conversation has had, with its type and its parent.
     pub async fn agents(&self) -> Result<Vec<(AgentId, String, Option<AgentId>)>, String> {
-        let openings = self.shared.store.log.openings().await.map_err(|error| error.to_string())?;
+        let openings = self
+            .shared
+            .store
+            .log
+            .openings()
+            .await
+            .map_err(|error| error.to_string())?;
         let agent = |(id, body): (String, String)| match serde_json::from_str(&body).ok()? {
-            Record::Began(opening) => Some((id.as_str().into(), opening.agent_type, opening.parent)),
+            Record::Began(opening) => {
+                Some((id.as_str().into(), opening.agent_type, opening.parent))
+            }
             _ => None,
         };
         Ok(openings.into_iter().filter_map(agent).collect())
@@ -182,17 +220,25 @@ impl Conversation {
         }
         let plan = turn::Plan::make(&tree, request).await?;
         *crate::lock(&self.latest) = Arc::downgrade(&tree);
-        let control = Control { tree: Arc::downgrade(&tree) };
+        let control = Control {
+            tree: Arc::downgrade(&tree),
+        };
         tokio::spawn(async move {
             turn::run(tree, plan).await;
             drop(busy);
         });
-        Ok(Turn { events, control, finished: false })
+        Ok(Turn {
+            events,
+            control,
+            finished: false,
+        })
     }
 
     /// Interrupts the running turn, if there is one, and waits until it has stopped.
     pub async fn settle(&self) {
-        let control = Control { tree: crate::lock(&self.latest).clone() };
+        let control = Control {
+            tree: crate::lock(&self.latest).clone(),
+        };
         control.cancel();
         drop(self.busy.lock().await);
     }
@@ -200,7 +246,13 @@ impl Conversation {
     /// Settles, and closes every extension.
     pub async fn close(&self) {
         self.settle().await;
-        futures_util::future::join_all(self.shared.extensions.iter().map(|extension| extension.close())).await;
+        futures_util::future::join_all(
+            self.shared
+                .extensions
+                .iter()
+                .map(|extension| extension.close()),
+        )
+        .await;
     }
 }
 
@@ -240,7 +292,10 @@ impl Turn {
 impl futures_util::Stream for Turn {
     type Item = Event;
 
-    fn poll_next(mut self: std::pin::Pin<&mut Self>, waker: &mut std::task::Context<'_>) -> Poll<Option<Event>> {
+    fn poll_next(
+        mut self: std::pin::Pin<&mut Self>,
+        waker: &mut std::task::Context<'_>,
+    ) -> Poll<Option<Event>> {
         if self.finished {
             return Poll::Ready(None);
         }
@@ -265,7 +320,9 @@ pub struct Control {
 impl Control {
     /// Never waits. A command that cannot be carried out gives an [`Event::Error`].
     pub fn send(&self, command: Command) {
-        let Some(tree) = self.tree.upgrade() else { return };
+        let Some(tree) = self.tree.upgrade() else {
+            return;
+        };
         tree.tape.get().inspect(|tape| tape.commanded(&command));
         if let Err(message) = obey(&tree, command) {
             self.reject(message);
@@ -274,7 +331,10 @@ impl Control {
 
     /// Puts text in the root agent's next request.
     pub fn steer(&self, text: impl Into<String>) {
-        self.send(Command::Steer { agent_id: None, text: text.into() });
+        self.send(Command::Steer {
+            agent_id: None,
+            text: text.into(),
+        });
     }
 
     /// Interrupts the turn, which can be resumed.
@@ -284,18 +344,27 @@ impl Control {
 
     /// Answers an [`Event::ApprovalRequest`].
     pub fn approve(&self, request_id: u64, decision: Decision) {
-        self.send(Command::Approve { request_id, decision });
+        self.send(Command::Approve {
+            request_id,
+            decision,
+        });
     }
 
     /// Answers an [`Event::Question`]. No answers means skipped.
     pub fn answer(&self, request_id: u64, answers: Vec<Answer>) {
-        self.send(Command::Answer { request_id, answers });
+        self.send(Command::Answer {
+            request_id,
+            answers,
+        });
     }
 
     /// Reports a command that could not even be read, in the same way.
     pub fn reject(&self, message: String) {
         if let Some(tree) = self.tree.upgrade() {
-            tree.emit(Event::Error { agent_id: None, message });
+            tree.emit(Event::Error {
+                agent_id: None,
+                message,
+            });
         }
     }
 
@@ -309,15 +378,23 @@ impl Control {
 
 pub(crate) fn obey(tree: &Tree, command: Command) -> Result<(), String> {
     match command {
-        Command::Steer { agent_id, text } => tree.steer(&agent_id.unwrap_or_else(AgentId::root), &text),
-        Command::Cancel { agent_id: Some(id) } if !id.is_root() => {
-            tree.running(&id).map(|agent| agent.cancel("The user stopped it.".to_owned()))
+        Command::Steer { agent_id, text } => {
+            tree.steer(&agent_id.unwrap_or_else(AgentId::root), &text)
         }
+        Command::Cancel { agent_id: Some(id) } if !id.is_root() => tree
+            .running(&id)
+            .map(|agent| agent.cancel("The user stopped it.".to_owned())),
         Command::Cancel { .. } => {
             tree.abort(TurnStatus::Interrupted, "Interrupted.".to_owned());
             Ok(())
         }
-        Command::Answer { request_id, answers } => tree.desk.reply(request_id, Reply::Answers(answers)),
-        Command::Approve { request_id, decision } => tree.desk.reply(request_id, Reply::Decision(decision)),
+        Command::Answer {
+            request_id,
+            answers,
+        } => tree.desk.reply(request_id, Reply::Answers(answers)),
+        Command::Approve {
+            request_id,
+            decision,
+        } => tree.desk.reply(request_id, Reply::Decision(decision)),
     }
 }

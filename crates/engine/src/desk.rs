@@ -40,7 +40,13 @@ pub(crate) struct Place<'a> {
 impl Desk {
     pub fn new(events: UnboundedSender<Event>) -> Self {
         let (queue, open, unattended) = Default::default();
-        Self { events, queue, next_id: AtomicU64::new(1), open, unattended }
+        Self {
+            events,
+            queue,
+            next_id: AtomicU64::new(1),
+            open,
+            unattended,
+        }
     }
 
     pub fn leave_unattended(&self) {
@@ -50,14 +56,25 @@ impl Desk {
     /// Waits for earlier askers. Their answers may have settled the matter, so look again before asking.
     pub async fn queue<'a>(&'a self, asker: &'a Handle) -> Result<Place<'a>, ToolError> {
         let _waiting = asker.waiting();
-        let head = asker.stop.run_until_cancelled(self.queue.lock()).await.ok_or(ToolError::Stopped)?;
-        Ok(Place { desk: self, asker, _head: head })
+        let head = asker
+            .stop
+            .run_until_cancelled(self.queue.lock())
+            .await
+            .ok_or(ToolError::Stopped)?;
+        Ok(Place {
+            desk: self,
+            asker,
+            _head: head,
+        })
     }
 
     pub fn reply(&self, id: u64, reply: Reply) -> Result<(), String> {
         let is_approval = matches!(reply, Reply::Decision(_));
         match lock(&self.open).take_if(|open| open.id == id && open.is_approval == is_approval) {
-            Some(open) => open.reply.send(reply).map_err(|_| format!("Request {id} needs no answer any more.")),
+            Some(open) => open
+                .reply
+                .send(reply)
+                .map_err(|_| format!("Request {id} needs no answer any more.")),
             None if is_approval => Err(format!("No request for approval has the id {id}.")),
             None => Err(format!("No open question has the id {id}.")),
         }
@@ -73,26 +90,61 @@ impl Place<'_> {
         rules: Vec<String>,
     ) -> Result<Option<Decision>, ToolError> {
         let agent_id = self.asker.id.clone();
-        let reply =
-            self.ask(true, |request_id| Event::ApprovalRequest { agent_id, request_id, action, reason, rules }).await?;
-        Ok(if let Some(Reply::Decision(decision)) = reply { Some(decision) } else { None })
+        let reply = self
+            .ask(true, |request_id| Event::ApprovalRequest {
+                agent_id,
+                request_id,
+                action,
+                reason,
+                rules,
+            })
+            .await?;
+        Ok(if let Some(Reply::Decision(decision)) = reply {
+            Some(decision)
+        } else {
+            None
+        })
     }
 
     /// `None` means that nobody is there.
-    pub async fn question(&self, questions: Vec<Question>) -> Result<Option<Vec<Answer>>, ToolError> {
+    pub async fn question(
+        &self,
+        questions: Vec<Question>,
+    ) -> Result<Option<Vec<Answer>>, ToolError> {
         let agent_id = self.asker.id.clone();
-        let reply = self.ask(false, |request_id| Event::Question { agent_id, request_id, questions }).await?;
-        Ok(if let Some(Reply::Answers(answers)) = reply { Some(answers) } else { None })
+        let reply = self
+            .ask(false, |request_id| Event::Question {
+                agent_id,
+                request_id,
+                questions,
+            })
+            .await?;
+        Ok(if let Some(Reply::Answers(answers)) = reply {
+            Some(answers)
+        } else {
+            None
+        })
     }
 
-    async fn ask(&self, is_approval: bool, event: impl FnOnce(u64) -> Event) -> Result<Option<Reply>, ToolError> {
+    async fn ask(
+        &self,
+        is_approval: bool,
+        event: impl FnOnce(u64) -> Event,
+    ) -> Result<Option<Reply>, ToolError> {
         let desk = self.desk;
         if desk.unattended.is_cancelled() {
             return Ok(None);
         }
         let _waiting = self.asker.waiting();
-        let (id, (reply, answer)) = (desk.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        *lock(&desk.open) = Some(Open { id, is_approval, reply });
+        let (id, (reply, answer)) = (
+            desk.next_id.fetch_add(1, Ordering::Relaxed),
+            oneshot::channel(),
+        );
+        *lock(&desk.open) = Some(Open {
+            id,
+            is_approval,
+            reply,
+        });
         let _ = desk.events.send(event(id));
         let unanswered = tokio::select! {
             biased;

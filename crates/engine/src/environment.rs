@@ -27,7 +27,11 @@ pub trait Environment: Host + Send + Sync {
     async fn end_processes(&self, agents: Vec<AgentId>);
 
     /// Carries out a program's request about a file. `permit` is the permission check.
-    fn serve(&self, request: HostRequest, permit: &dyn Fn(&Access) -> Result<(), String>) -> Result<Value, String>;
+    fn serve(
+        &self,
+        request: HostRequest,
+        permit: &dyn Fn(&Access) -> Result<(), String>,
+    ) -> Result<Value, String>;
 
     /// Keeps rules that the user has chosen to allow always.
     fn save_rules(&self, rules: &[Rule]) -> Result<(), String>;

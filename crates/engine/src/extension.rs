@@ -5,7 +5,9 @@ use consort_policy::Policy;
 use consort_protocol::{AgentId, Event, Prompt};
 use serde_json::Value;
 
-use crate::{AgentSpec, Context, Environment, Tape, Tool, ToolError, ToolOutput, Toolbox, TurnStart};
+use crate::{
+    AgentSpec, Context, Environment, Tape, Tool, ToolError, ToolOutput, Toolbox, TurnStart,
+};
 
 /// Takes part in a conversation at fixed points. Hooks, MCP and file hints are extensions.
 ///
@@ -28,12 +30,24 @@ pub trait Extension: Send + Sync {
     }
 
     /// Sees a call before it runs, and may refuse it.
-    async fn before_tool(&self, _tool: &str, _input: &Value, _context: &Context) -> Result<(), ToolError> {
+    async fn before_tool(
+        &self,
+        _tool: &str,
+        _input: &Value,
+        _context: &Context,
+    ) -> Result<(), ToolError> {
         Ok(())
     }
 
     /// Sees a call's output, and may add to it.
-    async fn after_tool(&self, _tool: &str, _input: &Value, _output: &mut ToolOutput, _context: &Context) {}
+    async fn after_tool(
+        &self,
+        _tool: &str,
+        _input: &Value,
+        _output: &mut ToolOutput,
+        _context: &Context,
+    ) {
+    }
 
     /// Sees a model-driven agent about to end. Text that it returns goes to the agent, which then takes another step.
     async fn before_stop(&self, _stopping: Stopping<'_>) -> Option<String> {

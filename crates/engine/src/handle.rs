@@ -51,7 +51,11 @@ pub(crate) struct Waiting<'a>(&'a Handle);
 
 impl Handle {
     pub fn new(id: AgentId, parent: Option<Arc<Self>>, stop: CancellationToken) -> Arc<Self> {
-        let activity = Mutex::new(Activity { what: String::new(), since: Instant::now(), waits: 0 });
+        let activity = Mutex::new(Activity {
+            what: String::new(),
+            since: Instant::now(),
+            waits: 0,
+        });
         Arc::new(Self {
             id,
             parent,
@@ -77,7 +81,9 @@ impl Handle {
 
     /// The budgets that bind this agent besides the turn's, the innermost first, each with whose it is.
     pub fn budgets(&self) -> impl Iterator<Item = (&Self, &Budget)> {
-        std::iter::once(self).chain(self.ancestors()).filter_map(|handle| Some((handle, handle.budget.get()?)))
+        std::iter::once(self)
+            .chain(self.ancestors())
+            .filter_map(|handle| Some((handle, handle.budget.get()?)))
     }
 
     pub fn cancel(&self, reason: String) {
@@ -87,7 +93,9 @@ impl Handle {
 
     /// Why this agent must end for good, if it must.
     pub fn cancellation(&self) -> Option<&String> {
-        std::iter::once(self).chain(self.ancestors()).find_map(|handle| handle.cancelled.get())
+        std::iter::once(self)
+            .chain(self.ancestors())
+            .find_map(|handle| handle.cancelled.get())
     }
 
     /// Returns false if the agent will read no more mail. Urgent mail is journaled, so that it survives a crash.
@@ -97,7 +105,9 @@ impl Handle {
             return false;
         }
         if urgent {
-            self.run.get().inspect(|run| store.append(&self.id, **run, &Record::Held(message.id)));
+            self.run
+                .get()
+                .inspect(|run| store.append(&self.id, **run, &Record::Held(message.id)));
             self.bell.notify_one();
         }
         mailbox.messages.push(message);

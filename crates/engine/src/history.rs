@@ -60,7 +60,13 @@ impl History {
     }
 
     pub(crate) fn entries(&self) -> impl DoubleEndedIterator<Item = Stored> {
-        self.ids.iter().zip(&self.messages).map(|(id, message)| Stored { id: *id, message: message.clone() })
+        self.ids
+            .iter()
+            .zip(&self.messages)
+            .map(|(id, message)| Stored {
+                id: *id,
+                message: message.clone(),
+            })
     }
 
     pub(crate) fn push(&mut self, stored: Stored) {
@@ -88,42 +94,82 @@ impl History {
     }
 
     /// A history of `messages`, which refers to this one's wherever they are the same.
-    pub(crate) fn rewritten(&self, messages: Vec<Message>, store: impl Fn(Message) -> Stored) -> Self {
+    pub(crate) fn rewritten(
+        &self,
+        messages: Vec<Message>,
+        store: impl Fn(Message) -> Stored,
+    ) -> Self {
         let (mut new, mut cursor) = (Self::default(), 0);
         for message in messages {
-            match (cursor..self.len()).chain(0..cursor).find(|at| *self.messages[*at] == message) {
+            match (cursor..self.len())
+                .chain(0..cursor)
+                .find(|at| *self.messages[*at] == message)
+            {
                 Some(at) => {
-                    new.push(Stored { id: self.ids[at], message: self.messages[at].clone() });
+                    new.push(Stored {
+                        id: self.ids[at],
+                        message: self.messages[at].clone(),
+                    });
                     cursor = at + 1;
                 }
                 // What was derived from the old content no longer describes it.
-                None => new.push(store(Message { rendered: None, origin: None, ..message })),
+                None => new.push(store(Message {
+                    rendered: None,
+                    origin: None,
+                    ..message
+                })),
             }
         }
         let same_start = new.ids.iter().zip(&self.ids).all(|(new, old)| new == old);
-        new.sealed_from = if same_start { self.sealed_from.min(new.len()) } else { new.len() };
+        new.sealed_from = if same_start {
+            self.sealed_from.min(new.len())
+        } else {
+            new.len()
+        };
         new
     }
 
     pub(crate) fn to_ref(&self) -> HistoryRef {
-        let spans = self.ids.chunk_by(|one, next| one + 1 == *next).map(|run| (run[0], run[0] + run.len() as BlobId));
-        HistoryRef { spans: spans.collect(), sealed_from: self.sealed_from }
+        let spans = self
+            .ids
+            .chunk_by(|one, next| one + 1 == *next)
+            .map(|run| (run[0], run[0] + run.len() as BlobId));
+        HistoryRef {
+            spans: spans.collect(),
+            sealed_from: self.sealed_from,
+        }
     }
 
     /// The messages after the longest start that this history shares with `earlier`.
     pub(crate) fn since(&self, earlier: &HistoryRef) -> &[Arc<Message>] {
-        &self.messages[earlier.ids().zip(&self.ids).take_while(|(old, new)| old == *new).count()..]
+        &self.messages[earlier
+            .ids()
+            .zip(&self.ids)
+            .take_while(|(old, new)| old == *new)
+            .count()..]
     }
 
     /// The final run of assistant messages and the tool messages after it.
     pub(crate) fn closing_messages(&self) -> Vec<Arc<Message>> {
-        let Some(last) = self.messages.iter().rposition(|message| message.role == Role::Assistant) else {
+        let Some(last) = self
+            .messages
+            .iter()
+            .rposition(|message| message.role == Role::Assistant)
+        else {
             return Vec::new();
         };
-        let in_run = |message: &&Arc<Message>| message.role == Role::Assistant || message.has_tag(tags::NUDGE);
-        let first = last + 1 - self.messages[..=last].iter().rev().take_while(in_run).count();
-        let closing =
-            self.messages[first..].iter().filter(|message| matches!(message.role, Role::Assistant | Role::Tool));
+        let in_run = |message: &&Arc<Message>| {
+            message.role == Role::Assistant || message.has_tag(tags::NUDGE)
+        };
+        let first = last + 1
+            - self.messages[..=last]
+                .iter()
+                .rev()
+                .take_while(in_run)
+                .count();
+        let closing = self.messages[first..]
+            .iter()
+            .filter(|message| matches!(message.role, Role::Assistant | Role::Tool));
         closing.cloned().collect()
     }
 }
@@ -139,7 +185,10 @@ pub(crate) fn bytes_of(message: &Message) -> usize {
         Part::Text { text, .. } => text.len(),
         Part::Reasoning { .. } => 0,
         Part::ToolCall(call) => call.tool_name.len() + json_bytes(&call.input),
-        Part::Json { value } => message.rendered.as_ref().map_or_else(|| json_bytes(value), String::len),
+        Part::Json { value } => message
+            .rendered
+            .as_ref()
+            .map_or_else(|| json_bytes(value), String::len),
         Part::Image { .. } | Part::Media { .. } => BYTES_FOR_A_PICTURE,
         Part::File { data, .. } => data.len(),
     });
@@ -150,7 +199,10 @@ pub(crate) fn json_bytes(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len() + 3,
         Value::Array(items) => items.iter().map(json_bytes).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + 4 + json_bytes(field)).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| key.len() + 4 + json_bytes(field))
+            .sum(),
         _ => 5,
     }
 }

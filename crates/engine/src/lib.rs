@@ -52,5 +52,7 @@ pub use snapshot::{LastRun, Snapshot};
 pub use spawn::{Assignment, Children, Report, Target};
 pub use tape::{Asking, News, Stage, Tape, TurnStart};
 pub use timeline::read_timeline;
-pub use tool::{Effects, Facts, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool};
+pub use tool::{
+    Effects, Facts, Flow, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult, TypedTool,
+};
 pub use toolbox::Toolbox;

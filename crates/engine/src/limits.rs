@@ -55,15 +55,21 @@ pub(crate) fn check_input(text: &str, params: &Value) -> Result<(), String> {
         ));
     }
     if !nests_within(params, MAX_NESTING) {
-        return Err(format!("The JSON nests deeper than the limit of {MAX_NESTING} levels."));
+        return Err(format!(
+            "The JSON nests deeper than the limit of {MAX_NESTING} levels."
+        ));
     }
     Ok(())
 }
 
 fn nests_within(value: &Value, levels: usize) -> bool {
     match value {
-        Value::Array(items) => levels > 0 && items.iter().all(|item| nests_within(item, levels - 1)),
-        Value::Object(fields) => levels > 0 && fields.values().all(|field| nests_within(field, levels - 1)),
+        Value::Array(items) => {
+            levels > 0 && items.iter().all(|item| nests_within(item, levels - 1))
+        }
+        Value::Object(fields) => {
+            levels > 0 && fields.values().all(|field| nests_within(field, levels - 1))
+        }
         _ => true,
     }
 }

@@ -11,17 +11,29 @@ impl Context {
         let (frame, mut place) = (&self.frame, None);
         let site = &frame.site;
         let (request, place) = loop {
-            match (site.policy.judge(access, frame.read_only, &*site.environment), place) {
+            match (
+                site.policy
+                    .judge(access, frame.read_only, &*site.environment),
+                place,
+            ) {
                 (Verdict::Allow(confinement), _) => return Ok(confinement),
-                (Verdict::Deny(reason), _) => return Err(ToolError::Failed(format!("Refused: {reason}"))),
+                (Verdict::Deny(reason), _) => {
+                    return Err(ToolError::Failed(format!("Refused: {reason}")));
+                }
                 (Verdict::Ask(request), Some(place)) => break (request, place),
                 (Verdict::Ask(_), None) => {
-                    place = Some(self.awaiting_user(frame.tree.desk.queue(&frame.handle)).await?)
+                    place = Some(
+                        self.awaiting_user(frame.tree.desk.queue(&frame.handle))
+                            .await?,
+                    )
                 }
             }
         };
         let rules = request.rules.iter().map(ToString::to_string).collect();
-        match self.awaiting_user(place.approve(request.action.clone(), request.reason.clone(), rules)).await? {
+        match self
+            .awaiting_user(place.approve(request.action.clone(), request.reason.clone(), rules))
+            .await?
+        {
             // Such as a secret, which is no longer worth hiding from a model that has seen it.
             Some(Decision::Once) if site.policy.asks_once(access) => {
                 site.policy.allow(&request.rules);
@@ -30,7 +42,9 @@ impl Context {
             Some(Decision::Always) => {
                 site.policy.allow(&request.rules);
                 if let Err(error) = site.environment.save_rules(&request.rules) {
-                    self.notice(&format!("The rule holds for now, but was not saved: {error}"));
+                    self.notice(&format!(
+                        "The rule holds for now, but was not saved: {error}"
+                    ));
                 }
             }
             Some(Decision::Deny) => {
@@ -46,19 +60,30 @@ impl Context {
     /// Whether this call may start agents of a type. It is settled once, so a tool can ask before it prepares for one.
     pub async fn permit_agent(&self, id: &str) -> Result<(), ToolError> {
         if !lock(&self.permitted_agents).iter().any(|known| known == id) {
-            self.permit(&Access::Named(Named::Agent, id.to_owned())).await?;
+            self.permit(&Access::Named(Named::Agent, id.to_owned()))
+                .await?;
             lock(&self.permitted_agents).push(id.to_owned());
         }
         Ok(())
     }
 
     fn refuse_unattended(&self, request: &Request) -> ToolError {
-        let flags: Vec<_> =
-            request.rules.iter().map(|rule| format!("--allow '{}'", rule.to_string().replace('\'', r"'\''"))).collect();
-        let flags = if flags.is_empty() { "--permissions full".to_owned() } else { flags.join(" ") };
+        let flags: Vec<_> = request
+            .rules
+            .iter()
+            .map(|rule| format!("--allow '{}'", rule.to_string().replace('\'', r"'\''")))
+            .collect();
+        let flags = if flags.is_empty() {
+            "--permissions full".to_owned()
+        } else {
+            flags.join(" ")
+        };
         let Request { action, reason, .. } = request;
         let reason = reason.trim_end_matches('.');
-        self.notice(&format!("Refused for {}: {action} ({reason}). To permit it: {flags}", self.agent_id()));
+        self.notice(&format!(
+            "Refused for {}: {action} ({reason}). To permit it: {flags}",
+            self.agent_id()
+        ));
         ToolError::Failed(format!(
             "Refused: this needs the user's approval ({reason}), and nobody is there to give it. {flags} would permit it. \
              Go on without it, and say so in your answer."
@@ -66,15 +91,33 @@ impl Context {
     }
 
     /// Puts questions to the user. `None` means that nobody is there; no answers, that the user skipped them.
-    pub async fn ask_user(&self, questions: Vec<Question>) -> Result<Option<Vec<Answer>>, ToolError> {
-        self.awaiting_user(async { self.frame.tree.desk.queue(&self.frame.handle).await?.question(questions).await })
-            .await
+    pub async fn ask_user(
+        &self,
+        questions: Vec<Question>,
+    ) -> Result<Option<Vec<Answer>>, ToolError> {
+        self.awaiting_user(async {
+            self.frame
+                .tree
+                .desk
+                .queue(&self.frame.handle)
+                .await?
+                .question(questions)
+                .await
+        })
+        .await
     }
 
     /// Asks the user to approve something that no rule can cover. False if they refuse, or nobody is there.
     pub async fn confirm(&self, action: String, reason: String) -> Result<bool, ToolError> {
-        let asking =
-            async { self.frame.tree.desk.queue(&self.frame.handle).await?.approve(action, reason, Vec::new()).await };
+        let asking = async {
+            self.frame
+                .tree
+                .desk
+                .queue(&self.frame.handle)
+                .await?
+                .approve(action, reason, Vec::new())
+                .await
+        };
         let decision = self.awaiting_user(asking).await?;
         Ok(matches!(decision, Some(Decision::Once | Decision::Always)))
     }

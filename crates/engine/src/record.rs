@@ -195,9 +195,17 @@ pub(crate) enum Timing {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Timed {
     /// A model call. One that was cut short has no usage, and may never have been sent.
-    Request { model: String, queued_ms: u64, sent_ms: Option<u64>, usage: Option<Usage> },
+    Request {
+        model: String,
+        queued_ms: u64,
+        sent_ms: Option<u64>,
+        usage: Option<Usage>,
+    },
     /// A wait for the user.
-    User { since_ms: u64, call: Option<CallRef> },
+    User {
+        since_ms: u64,
+        call: Option<CallRef>,
+    },
     /// A call in the background, whose agent may not take the result until later.
     Background(CallRef),
 }
@@ -221,7 +229,10 @@ impl Record {
             | Self::Opened { reply: id, .. } => vec![*id],
             Self::Finished { outcome, .. } => {
                 let history = outcome.history.iter().flat_map(HistoryRef::ids);
-                history.chain(outcome.append).chain([outcome.result]).collect()
+                history
+                    .chain(outcome.append)
+                    .chain([outcome.result])
+                    .collect()
             }
             Self::Asked
             | Self::Unsealed

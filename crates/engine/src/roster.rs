@@ -18,7 +18,10 @@ pub struct AgentSpec {
 
 impl From<AgentDefinition> for AgentSpec {
     fn from(definition: AgentDefinition) -> Self {
-        Self { definition, ..Self::default() }
+        Self {
+            definition,
+            ..Self::default()
+        }
     }
 }
 
@@ -32,7 +35,8 @@ pub struct Roster {
 impl Roster {
     /// Adds an agent, in place of any with the same id.
     pub fn add(&mut self, spec: AgentSpec) {
-        self.agents.retain(|known| known.definition.id != spec.definition.id);
+        self.agents
+            .retain(|known| known.definition.id != spec.definition.id);
         self.agents.push(Arc::new(spec));
     }
 
@@ -57,21 +61,32 @@ impl Roster {
 
     /// As [`get`](Self::get), with a message for an unknown id.
     pub fn require(&self, id: &str) -> Result<&Arc<AgentSpec>, String> {
-        self.get(id).ok_or_else(|| format!("There is no agent `{id}`.{}", choices(id, self.iter())))
+        self.get(id)
+            .ok_or_else(|| format!("There is no agent `{id}`.{}", choices(id, self.iter())))
     }
 
     /// The agents that `parent` may spawn.
-    pub fn children_of<'a>(&'a self, parent: &'a AgentDefinition) -> impl Iterator<Item = &'a Arc<AgentSpec>> {
+    pub fn children_of<'a>(
+        &'a self,
+        parent: &'a AgentDefinition,
+    ) -> impl Iterator<Item = &'a Arc<AgentSpec>> {
         parent.spawnable_agents.iter().filter_map(|id| self.get(id))
     }
 
     /// The agent `id`, if `parent` may spawn it.
     pub fn child_of(&self, parent: &AgentDefinition, id: &str) -> Result<Arc<AgentSpec>, String> {
         let problem = match self.get(id) {
-            Some(spec) if self.children_of(parent).any(|child| Arc::ptr_eq(child, spec)) => return Ok(spec.clone()),
+            Some(spec)
+                if self
+                    .children_of(parent)
+                    .any(|child| Arc::ptr_eq(child, spec)) =>
+            {
+                return Ok(spec.clone());
+            }
             // As in Codebuff, the main leads may spawn any specialist, though they are told of only a few.
             Some(spec)
-                if matches!(parent.id.as_str(), "base" | "base-max") && !spec.definition.spawner_prompt.is_empty() =>
+                if matches!(parent.id.as_str(), "base" | "base-max")
+                    && !spec.definition.spawner_prompt.is_empty() =>
             {
                 return Ok(spec.clone());
             }
@@ -87,5 +102,9 @@ fn choices<'a>(given: &str, agents: impl Iterator<Item = &'a Arc<AgentSpec>>) ->
     if ids.is_empty() {
         return String::new();
     }
-    format!("{} Available: {}.", did_you_mean(given, ids.iter().copied()), ids.join(", "))
+    format!(
+        "{} Available: {}.",
+        did_you_mean(given, ids.iter().copied()),
+        ids.join(", ")
+    )
 }

@@ -14,7 +14,9 @@ pub struct Checker(jsonschema::Validator);
 impl Checker {
     /// The error says what is wrong with the schema.
     pub fn new(schema: &Value) -> Result<Self, String> {
-        jsonschema::validator_for(schema).map(Self).map_err(|error| format!("the schema is invalid: {error}"))
+        jsonschema::validator_for(schema)
+            .map(Self)
+            .map_err(|error| format!("the schema is invalid: {error}"))
     }
 
     /// The error lists what is wrong and where.
@@ -28,7 +30,11 @@ impl Checker {
                 path => format!("{path}: {}", error.masked()),
             })
             .collect();
-        if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(problems.join("; "))
+        }
     }
 }
 
@@ -38,9 +44,15 @@ pub(crate) fn compact<T: JsonSchema>() -> Value {
         settings.meta_schema = None;
         settings.inline_subschemas = true;
     });
-    let mut schema = settings.with_transform(RecursiveTransform(trim)).into_generator().into_root_schema_for::<T>();
+    let mut schema = settings
+        .with_transform(RecursiveTransform(trim))
+        .into_generator()
+        .into_root_schema_for::<T>();
     schema.remove("description");
-    schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
+    schema
+        .ensure_object()
+        .entry("properties")
+        .or_insert_with(|| Value::Object(Default::default()));
     schema.to_value()
 }
 
@@ -48,7 +60,10 @@ fn trim(schema: &mut Schema) {
     for noise in ["title", "format", "minimum", "default"] {
         schema.remove(noise);
     }
-    if schema.get("description").is_some_and(|description| description == "") {
+    if schema
+        .get("description")
+        .is_some_and(|description| description == "")
+    {
         schema.remove("description");
     }
     if let Some(kind) = schema.get_mut("type")

@@ -47,10 +47,18 @@ impl Snapshot {
     }
 
     pub(crate) async fn read(store: &Store) -> Result<Option<Self>, String> {
-        let Some(run) = store.load(&AgentId::root(), None).await? else { return Ok(None) };
+        let Some(run) = store.load(&AgentId::root(), None).await? else {
+            return Ok(None);
+        };
         let state = Agent::fold(store, &run);
         let mut messages = state.history.messages().to_vec();
-        messages.extend(state.batch.iter().filter(|batch| batch.source != Source::Hidden).flat_map(results));
+        messages.extend(
+            state
+                .batch
+                .iter()
+                .filter(|batch| batch.source != Source::Hidden)
+                .flat_map(results),
+        );
         messages.extend(state.held.iter().map(|held| held.message.clone()));
         let mut knowledge = state.notes.knowledge.clone();
         let prefix = store.prefix(state.prefix);
@@ -62,33 +70,56 @@ impl Snapshot {
             steps: state.steps,
         };
         if prefix.pruned {
-            knowledge.insert(HANDLES.to_owned(), state.history.entries().map(|entry| entry.id).max().into());
+            knowledge.insert(
+                HANDLES.to_owned(),
+                state.history.entries().map(|entry| entry.id).max().into(),
+            );
         }
-        Ok(Some(Self { agent_type: state.opening.agent_type.clone(), messages, knowledge, last_run }))
+        Ok(Some(Self {
+            agent_type: state.opening.agent_type.clone(),
+            messages,
+            knowledge,
+            last_run,
+        }))
     }
 
     /// Its handles name messages of another conversation. In this one they must name nothing, not something else.
     pub(crate) fn retire_handles(&self, log: &Log) {
-        let handles = self.knowledge.get(HANDLES).and_then(Value::as_u64).unwrap_or(0);
+        let handles = self
+            .knowledge
+            .get(HANDLES)
+            .and_then(Value::as_u64)
+            .unwrap_or(0);
         (0..handles.min(MOST_HANDLES)).for_each(|_| _ = log.put(String::new()));
     }
 }
 
 /// A result for each call of a reply that is still open.
 fn results(batch: &Batch) -> impl Iterator<Item = Arc<Message>> {
-    batch.reply.message.calls().zip(&batch.calls).map(|(asked, call)| match &call.done {
-        Some(done) => done.result.message.clone(),
-        None => {
-            let text = if call.trail.effect_begun { prompts::OUTCOME_UNKNOWN } else { prompts::NOT_RUN };
-            Arc::new(Message {
-                role: Role::Tool,
-                content: vec![Part::Json { value: json!({ "errorMessage": text }) }],
-                tool_call_id: Some(asked.tool_call_id.clone()),
-                tool_name: Some(asked.tool_name.clone()),
-                rendered: Some(text.to_owned()),
-                is_error: true,
-                ..Message::default()
-            })
-        }
-    })
+    batch
+        .reply
+        .message
+        .calls()
+        .zip(&batch.calls)
+        .map(|(asked, call)| match &call.done {
+            Some(done) => done.result.message.clone(),
+            None => {
+                let text = if call.trail.effect_begun {
+                    prompts::OUTCOME_UNKNOWN
+                } else {
+                    prompts::NOT_RUN
+                };
+                Arc::new(Message {
+                    role: Role::Tool,
+                    content: vec![Part::Json {
+                        value: json!({ "errorMessage": text }),
+                    }],
+                    tool_call_id: Some(asked.tool_call_id.clone()),
+                    tool_name: Some(asked.tool_name.clone()),
+                    rendered: Some(text.to_owned()),
+                    is_error: true,
+                    ..Message::default()
+                })
+            }
+        })
 }

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use consort_protocol::{AgentDefinition, AgentId, AgentOutput, AgentStatus, Event, Message, OutputMode, Prompt};
+use consort_protocol::{
+    AgentDefinition, AgentId, AgentOutput, AgentStatus, Event, Message, OutputMode, Prompt,
+};
 use futures_util::future::{BoxFuture, join_all};
 use serde_json::{Map, Value, json};
 
@@ -29,7 +31,12 @@ pub struct Assignment {
 impl Assignment {
     /// A prompt with no params, for a child with a history of its own.
     pub fn new(target: Target, prompt: impl Into<String>) -> Self {
-        Self { target, prompt: prompt.into(), params: Value::Null, inline: false }
+        Self {
+            target,
+            prompt: prompt.into(),
+            params: Value::Null,
+            inline: false,
+        }
     }
 }
 
@@ -88,7 +95,12 @@ impl Children<'_> {
     pub fn ids(&self) -> Vec<Result<AgentId, String>> {
         self.agents
             .iter()
-            .map(|(agent, _)| agent.as_ref().map(|agent| agent.frame.handle.id.clone()).map_err(Clone::clone))
+            .map(|(agent, _)| {
+                agent
+                    .as_ref()
+                    .map(|agent| agent.frame.handle.id.clone())
+                    .map_err(Clone::clone)
+            })
             .collect()
     }
 
@@ -98,30 +110,57 @@ impl Children<'_> {
         let (frame, only_child) = (&self.context.frame, self.agents.len() == 1);
         let _waiting = frame.handle.waiting();
         let tasks = self.agents.into_iter().map(|(child, inline)| {
-            let task =
-                child.map(|child| tokio::spawn(see_through(child, only_child, inline.then_some(frame.prefix_id))));
-            async { task?.await.map_err(|_| "The agent met an internal error.".to_owned()) }
+            let task = child.map(|child| {
+                tokio::spawn(see_through(
+                    child,
+                    only_child,
+                    inline.then_some(frame.prefix_id),
+                ))
+            });
+            async {
+                task?
+                    .await
+                    .map_err(|_| "The agent met an internal error.".to_owned())
+            }
         });
         let reports = join_all(tasks).await;
-        reports.into_iter().map(|report| report.transpose().ok_or(ToolError::Stopped)).collect()
+        reports
+            .into_iter()
+            .map(|report| report.transpose().ok_or(ToolError::Stopped))
+            .collect()
     }
 }
 
 impl Context {
     /// Begins children and runs them. A call that spawns more than once uses [`begin`](Self::begin).
-    pub async fn spawn(&self, assignments: Vec<Assignment>) -> Result<Vec<Result<Report, String>>, ToolError> {
+    pub async fn spawn(
+        &self,
+        assignments: Vec<Assignment>,
+    ) -> Result<Vec<Result<Report, String>>, ToolError> {
         self.begin("", assignments).await.finish().await
     }
 
     /// Begins children. If the call is run again after an interruption, the same key gives the same children, which
     /// carry on from where they were.
     pub async fn begin(&self, key: &str, assignments: Vec<Assignment>) -> Children<'_> {
-        let inline: Vec<bool> = assignments.iter().map(|assignment| assignment.inline).collect();
+        let inline: Vec<bool> = assignments
+            .iter()
+            .map(|assignment| assignment.inline)
+            .collect();
         let agents = match self.trail.children.get(key) {
-            Some(runs) => join_all(runs.iter().map(async |run| self.restore_child(run.as_ref()?).await)).await,
+            Some(runs) => {
+                join_all(
+                    runs.iter()
+                        .map(async |run| self.restore_child(run.as_ref()?).await),
+                )
+                .await
+            }
             None => self.begin_children(key, assignments).await,
         };
-        Children { context: self, agents: agents.into_iter().zip(inline).collect() }
+        Children {
+            context: self,
+            agents: agents.into_iter().zip(inline).collect(),
+        }
     }
 
     /// Whether [`begin`](Self::begin) had this key before the call was interrupted.
@@ -140,7 +179,10 @@ impl Context {
 
     /// The type and set-up of an earlier child of this agent.
     pub async fn child(&self, id: &AgentId) -> Option<(String, Setup)> {
-        self.earlier_child(id).await.ok()?.map(|run| (run.opening.agent_type, run.opening.setup))
+        self.earlier_child(id)
+            .await
+            .ok()?
+            .map(|run| (run.opening.agent_type, run.opening.setup))
     }
 
     async fn earlier_child(&self, id: &AgentId) -> Result<Option<Loaded>, String> {
@@ -152,59 +194,98 @@ impl Context {
         }
     }
 
-    async fn begin_children(&self, key: &str, assignments: Vec<Assignment>) -> Vec<Result<Agent, String>> {
+    async fn begin_children(
+        &self,
+        key: &str,
+        assignments: Vec<Assignment>,
+    ) -> Vec<Result<Agent, String>> {
         let mut children = Vec::new();
         for assignment in assignments {
             children.push(self.begin_child(assignment).await);
         }
         // After the children's own first records, so that this never names a run that the journal lacks.
-        let run_of = |child: &Agent| RunRef { agent: child.frame.handle.id.clone(), run: child.state.run };
-        let runs = children.iter().map(|child| child.as_ref().map(run_of).map_err(Clone::clone)).collect();
+        let run_of = |child: &Agent| RunRef {
+            agent: child.frame.handle.id.clone(),
+            run: child.state.run,
+        };
+        let runs = children
+            .iter()
+            .map(|child| child.as_ref().map(run_of).map_err(Clone::clone))
+            .collect();
         self.note(Note::Children(key.to_owned(), runs));
         children
     }
 
     async fn begin_child(&self, assignment: Assignment) -> Result<Agent, String> {
-        let Assignment { target, prompt, params, inline } = assignment;
+        let Assignment {
+            target,
+            prompt,
+            params,
+            inline,
+        } = assignment;
         let (tree, parent) = (&self.frame.tree, &self.frame.handle);
         let (shared, roster) = (&tree.shared, &tree.shared.roster);
         let (mut exempt, mut goes_on) = (false, false);
         let (spec, id, mut setup, earlier) = match target {
             Target::New(agent_type) => {
-                let pruner = roster
-                    .get(&agent_type)
-                    .filter(|spec| inline && spec.definition.id == PRUNER && self.definition().id != PRUNER);
+                let pruner = roster.get(&agent_type).filter(|spec| {
+                    inline && spec.definition.id == PRUNER && self.definition().id != PRUNER
+                });
                 exempt = pruner.is_some();
                 (
-                    pruner.cloned().map_or_else(|| roster.child_of(self.definition(), &agent_type), Ok)?,
+                    pruner
+                        .cloned()
+                        .map_or_else(|| roster.child_of(self.definition(), &agent_type), Ok)?,
                     None,
                     Setup::default(),
                     None,
                 )
             }
             Target::Earlier(id) => {
-                let run = self.earlier_child(&id).await?.filter(|run| run.opening.setup.label.is_null());
-                let run =
-                    run.ok_or_else(|| format!("You have spawned no agent `{id}`. To start a new one, give its type."))?;
-                (roster.child_of(self.definition(), &run.opening.agent_type)?, Some(id), Setup::default(), Some(run))
+                let run = self
+                    .earlier_child(&id)
+                    .await?
+                    .filter(|run| run.opening.setup.label.is_null());
+                let run = run.ok_or_else(|| {
+                    format!("You have spawned no agent `{id}`. To start a new one, give its type.")
+                })?;
+                (
+                    roster.child_of(self.definition(), &run.opening.agent_type)?,
+                    Some(id),
+                    Setup::default(),
+                    Some(run),
+                )
             }
-            Target::Chosen { id, agent_type, setup } => {
+            Target::Chosen {
+                id,
+                agent_type,
+                setup,
+            } => {
                 let run = self.earlier_child(&id).await?;
                 goes_on = run.is_some();
                 (roster.require(&agent_type)?.clone(), Some(id), *setup, run)
             }
         };
-        earlier.iter().for_each(|run| setup.clone_from(&run.opening.setup));
+        earlier
+            .iter()
+            .for_each(|run| setup.clone_from(&run.opening.setup));
         setup.site = setup.site.or(self.frame.site_name.clone());
         if !exempt && parent.ancestors().count() >= shared.limits.depth {
-            return Err(format!("Agents may nest only {} deep. Do this part yourself.", shared.limits.depth));
+            return Err(format!(
+                "Agents may nest only {} deep. Do this part yourself.",
+                shared.limits.depth
+            ));
         }
         check_input(&spec.definition, &prompt, &params)?;
         if !exempt && !goes_on {
-            self.permit_agent(&spec.definition.id).await.map_err(|error| match error {
-                ToolError::Failed(reason) => reason,
-                ToolError::Stopped => "The turn was interrupted before the user had approved it.".to_owned(),
-            })?;
+            self.permit_agent(&spec.definition.id)
+                .await
+                .map_err(|error| match error {
+                    ToolError::Failed(reason) => reason,
+                    ToolError::Stopped => {
+                        "The turn was interrupted before the user had approved it.".to_owned()
+                    }
+                })?;
         }
         let site = if setup.site == self.frame.site_name {
             self.site().clone()
@@ -223,31 +304,58 @@ impl Context {
             Some(run) => Some(Agent::wind_up(tree, &handle, run).await),
             None => None,
         };
-        let prompt = Prompt { text: prompt, params, content: Vec::new() };
+        let prompt = Prompt {
+            text: prompt,
+            params,
+            content: Vec::new(),
+        };
         Ok(Agent::begin(
             tree,
             handle,
-            Start { setup, prompt, parent: Some(self), inline, earlier, ..Start::new(spec, site) },
+            Start {
+                setup,
+                prompt,
+                parent: Some(self),
+                inline,
+                earlier,
+                ..Start::new(spec, site)
+            },
         )
         .await)
     }
 
     async fn restore_child(&self, run: &RunRef) -> Result<Agent, String> {
         let tree = &self.frame.tree;
-        let loaded =
-            tree.shared.store.load(&run.agent, Some(run.run)).await.inspect_err(|error| tree.journal_failed(error))?;
+        let loaded = tree
+            .shared
+            .store
+            .load(&run.agent, Some(run.run))
+            .await
+            .inspect_err(|error| tree.journal_failed(error))?;
         let loaded = loaded.ok_or_else(|| format!("The journal has lost `{}`.", run.agent))?;
-        let (handle, agent_type) = (self.frame.handle.child(run.agent.clone()), &loaded.opening.agent_type);
-        let spec = tree.shared.roster.get(agent_type).cloned().unwrap_or_else(|| {
-            handle.cancel(format!("The agent `{agent_type}` is no longer defined."));
-            AgentSpec::stand_in(agent_type)
-        });
+        let (handle, agent_type) = (
+            self.frame.handle.child(run.agent.clone()),
+            &loaded.opening.agent_type,
+        );
+        let spec = tree
+            .shared
+            .roster
+            .get(agent_type)
+            .cloned()
+            .unwrap_or_else(|| {
+                handle.cancel(format!("The agent `{agent_type}` is no longer defined."));
+                AgentSpec::stand_in(agent_type)
+            });
         Ok(Agent::restore(tree, handle, spec, loaded).await)
     }
 }
 
 /// Runs a child to its end. `None` if the turn stopped around it. Boxed, because children spawn children.
-fn see_through(mut child: Agent, only_child: bool, parent_prefix: Option<u32>) -> BoxFuture<'static, Option<Report>> {
+fn see_through(
+    mut child: Agent,
+    only_child: bool,
+    parent_prefix: Option<u32>,
+) -> BoxFuture<'static, Option<Report>> {
     Box::pin(async move {
         let frame = child.frame.clone();
         let (tree, definition, id) = (&frame.tree, &frame.spec.definition, &frame.handle.id);
@@ -269,7 +377,8 @@ fn see_through(mut child: Agent, only_child: bool, parent_prefix: Option<u32>) -
             name: definition.name().to_owned(),
             status: status_of(Some(state.ending.as_ref()?)),
             output: state.output(definition.output_mode),
-            transcript: (definition.output_mode == OutputMode::Transcript).then(|| state.transcript()),
+            transcript: (definition.output_mode == OutputMode::Transcript)
+                .then(|| state.transcript()),
             last_words: state.last_words(),
             last_failure: state.last_failure(),
             changed: state.changed.into_iter().collect(),
@@ -296,7 +405,10 @@ async fn run_announced(child: &mut Agent, only_child: bool) {
     let outcome = child.run().await;
     child.end(outcome).await;
     if let Some(Ending::Failed { message, .. } | Ending::Crashed(message)) = &child.state.ending {
-        tree.emit(Event::Error { agent_id: Some(id.clone()), message: message.clone() });
+        tree.emit(Event::Error {
+            agent_id: Some(id.clone()),
+            message: message.clone(),
+        });
     }
     tree.emit(Event::SubagentFinish {
         agent_id: id.clone(),
@@ -321,17 +433,37 @@ fn status_of(ending: Option<&Ending>) -> AgentStatus {
 impl AgentSpec {
     /// Enough of an agent to close a run whose definition is gone.
     pub(crate) fn stand_in(id: &str) -> Arc<Self> {
-        Arc::new(AgentDefinition { id: id.to_owned(), ..AgentDefinition::default() }.into())
+        Arc::new(
+            AgentDefinition {
+                id: id.to_owned(),
+                ..AgentDefinition::default()
+            }
+            .into(),
+        )
     }
 }
 
-pub(crate) fn check_input(agent: &AgentDefinition, prompt: &str, params: &Value) -> Result<(), String> {
+pub(crate) fn check_input(
+    agent: &AgentDefinition,
+    prompt: &str,
+    params: &Value,
+) -> Result<(), String> {
     limits::check_input(prompt, params)?;
     let check = |what: &str, schema: &Option<Value>, value: &dyn Fn() -> Value| {
         let Some(schema) = schema else { return Ok(()) };
-        schema::check(schema, &value())
-            .map_err(|problems| format!("Invalid {what} for `{}`: {problems}. Expected: {schema}", agent.id))
+        schema::check(schema, &value()).map_err(|problems| {
+            format!(
+                "Invalid {what} for `{}`: {problems}. Expected: {schema}",
+                agent.id
+            )
+        })
     };
     check("prompt", &agent.input_schema.prompt, &|| prompt.into())?;
-    check("params", &agent.input_schema.params, &|| if params.is_null() { json!({}) } else { params.clone() })
+    check("params", &agent.input_schema.params, &|| {
+        if params.is_null() {
+            json!({})
+        } else {
+            params.clone()
+        }
+    })
 }

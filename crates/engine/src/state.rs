@@ -107,7 +107,10 @@ pub(crate) struct Progress {
 impl State {
     pub fn begin(run: u32, opening: Opening, store: &Store) -> Self {
         let history = opening.history.resolve(|id| store.message(id).message);
-        let notes = Notes { knowledge: opening.knowledge.clone(), ..Notes::default() };
+        let notes = Notes {
+            knowledge: opening.knowledge.clone(),
+            ..Notes::default()
+        };
         let (context_tokens, counted) = opening.count;
         Self {
             run,
@@ -140,7 +143,12 @@ impl State {
                 self.held.retain(|held| held.id != id);
             }
             Record::Unsealed => Arc::make_mut(&mut self.history).unseal(),
-            Record::Opened { reply, source, context_tokens, unfinished } => {
+            Record::Opened {
+                reply,
+                source,
+                context_tokens,
+                unfinished,
+            } => {
                 let reply = store.message(reply);
                 if source != Source::Hidden {
                     Arc::make_mut(&mut self.history).push(reply.clone());
@@ -149,10 +157,19 @@ impl State {
                     (self.context_tokens, self.counted) = (context_tokens, self.history.len());
                 }
                 let calls = reply.message.calls().map(|_| Call::default()).collect();
-                self.batch = Some(Batch { reply, source, unfinished, calls });
+                self.batch = Some(Batch {
+                    reply,
+                    source,
+                    unfinished,
+                    calls,
+                });
             }
             Record::Noted { call, note } => self.note(call, note),
-            Record::Delivered { call, message, facts } => {
+            Record::Delivered {
+                call,
+                message,
+                facts,
+            } => {
                 self.detached.remove(&call);
                 self.held.push(store.message(message));
                 self.learn(*facts);
@@ -175,8 +192,13 @@ impl State {
             .as_mut()
             .filter(|batch| batch.reply.id == call.reply)
             .and_then(|batch| batch.calls.get_mut(call.index));
-        let detached = self.detached.get_mut(&call).map(|detached| &mut detached.trail);
-        let Some(trail) = detached.or(open.map(|open| &mut open.trail)) else { return };
+        let detached = self
+            .detached
+            .get_mut(&call)
+            .map(|detached| &mut detached.trail);
+        let Some(trail) = detached.or(open.map(|open| &mut open.trail)) else {
+            return;
+        };
         match note {
             Note::Effect => trail.effect_begun = true,
             Note::Children(key, runs) => drop(trail.children.insert(key, runs)),
@@ -188,9 +210,19 @@ impl State {
         self.context_limit = facts.prune_at.or(self.context_limit);
         self.instruction.wants_pruning |= facts.prune_at.is_some();
         self.successor = facts.successor.or(self.successor.take());
-        let changed = facts.changed.iter().map(|path| (format!("{CHANGED}{path}"), Value::Bool(true)));
-        let known = |(key, value): &(String, Value)| self.notes.knowledge.get(key).unwrap_or_default() == value;
-        let news: Vec<_> = facts.knowledge.into_iter().chain(changed).filter(|note| !known(note)).collect();
+        let changed = facts
+            .changed
+            .iter()
+            .map(|path| (format!("{CHANGED}{path}"), Value::Bool(true)));
+        let known = |(key, value): &(String, Value)| {
+            self.notes.knowledge.get(key).unwrap_or_default() == value
+        };
+        let news: Vec<_> = facts
+            .knowledge
+            .into_iter()
+            .chain(changed)
+            .filter(|note| !known(note))
+            .collect();
         if facts.output.is_some() || !news.is_empty() || !facts.scratch.is_empty() {
             let notes = Arc::make_mut(&mut self.notes);
             notes.output = facts.output.or(notes.output.take());
@@ -208,11 +240,28 @@ impl State {
 
     /// Notes take effect at once, for the later calls of the same reply. The history waits for the whole batch.
     fn finish_call(&mut self, index: usize, outcome: Outcome, store: &Store) {
-        let Outcome { result, append, history, facts, detached, .. } = outcome;
+        let Outcome {
+            result,
+            append,
+            history,
+            facts,
+            detached,
+            ..
+        } = outcome;
         let flow = facts.flow;
         self.learn(facts);
-        let Some(Batch { reply, source, calls, .. }) = &mut self.batch else { return };
-        let Some(call) = calls.get_mut(index) else { return };
+        let Some(Batch {
+            reply,
+            source,
+            calls,
+            ..
+        }) = &mut self.batch
+        else {
+            return;
+        };
+        let Some(call) = calls.get_mut(index) else {
+            return;
+        };
         call.done = Some(Done {
             result: store.message(result),
             flow,
@@ -220,14 +269,31 @@ impl State {
             history: history.map(|history| history.resolve(|id| store.message(id).message)),
         });
         if detached {
-            let job =
-                Detached { reply: reply.message.clone(), source: *source, trail: std::mem::take(&mut call.trail) };
-            self.detached.insert(CallRef { reply: reply.id, index }, job);
+            let job = Detached {
+                reply: reply.message.clone(),
+                source: *source,
+                trail: std::mem::take(&mut call.trail),
+            };
+            self.detached.insert(
+                CallRef {
+                    reply: reply.id,
+                    index,
+                },
+                job,
+            );
         }
     }
 
     fn close(&mut self, ends_turn: bool) {
-        let Some(Batch { reply, source, unfinished, calls }) = self.batch.take() else { return };
+        let Some(Batch {
+            reply,
+            source,
+            unfinished,
+            calls,
+        }) = self.batch.take()
+        else {
+            return;
+        };
         let mut done: Vec<Done> = calls.into_iter().filter_map(|call| call.done).collect();
         let history = Arc::make_mut(&mut self.history);
         let mut shown = source != Source::Hidden;
@@ -240,17 +306,26 @@ impl State {
                 history.unseal();
             }
         }
-        done.iter().filter(|_| shown).for_each(|done| history.push(done.result.clone()));
-        done.iter().filter_map(|done| done.append.clone()).for_each(|message| history.push(message));
+        done.iter()
+            .filter(|_| shown)
+            .for_each(|done| history.push(done.result.clone()));
+        done.iter()
+            .filter_map(|done| done.append.clone())
+            .for_each(|message| history.push(message));
 
         let results: Vec<_> = done.into_iter().map(|done| done.result.message).collect();
-        self.instruction =
-            Progress { closed: true, ends_turn, wants_pruning: self.instruction.wants_pruning, ..Progress::default() };
+        self.instruction = Progress {
+            closed: true,
+            ends_turn,
+            wants_pruning: self.instruction.wants_pruning,
+            ..Progress::default()
+        };
         if source == Source::Model {
             history.remove(|message| message.time_to_live == Some(TimeToLive::AgentStep));
             self.steps_complete = ends_turn;
             self.steps += 1;
-            self.last_step.follow(reply.message, &results, unfinished, ends_turn);
+            self.last_step
+                .follow(reply.message, &results, unfinished, ends_turn);
         } else {
             self.instruction.results = results;
         }
@@ -262,7 +337,10 @@ impl State {
         match &self.ending {
             Some(Ending::Cancelled(reason)) => return AgentOutput::error(reason),
             Some(Ending::Failed { message, status }) => {
-                return AgentOutput::Error { message: message.clone(), status_code: *status };
+                return AgentOutput::Error {
+                    message: message.clone(),
+                    status_code: *status,
+                };
             }
             Some(Ending::Crashed(error)) if value.is_object() || value.is_null() => {
                 value["error"] = error.as_str().into()
@@ -271,48 +349,78 @@ impl State {
         }
         match mode {
             OutputMode::StructuredOutput => AgentOutput::StructuredOutput { value },
-            OutputMode::AllMessages => {
-                AgentOutput::AllMessages { value: self.history.messages().iter().skip(1).cloned().collect() }
+            OutputMode::AllMessages => AgentOutput::AllMessages {
+                value: self.history.messages().iter().skip(1).cloned().collect(),
+            },
+            _ if self.own_replies().next().is_none() => {
+                AgentOutput::error("The agent ended without a reply.")
             }
-            _ if self.own_replies().next().is_none() => AgentOutput::error("The agent ended without a reply."),
-            OutputMode::LastMessage | OutputMode::Transcript => {
-                AgentOutput::LastMessage { value: self.history.closing_messages() }
-            }
+            OutputMode::LastMessage | OutputMode::Transcript => AgentOutput::LastMessage {
+                value: self.history.closing_messages(),
+            },
         }
     }
 
     /// The messages of this run, from its first reply on.
     pub fn transcript(&self) -> Vec<Arc<Message>> {
         let own = self.history.since(&self.opening.history).iter();
-        own.skip_while(|message| message.role != Role::Assistant).cloned().collect()
+        own.skip_while(|message| message.role != Role::Assistant)
+            .cloned()
+            .collect()
     }
 
     /// The last thing that the agent said in this run.
     pub fn last_words(&self) -> String {
-        self.own_replies().map(|reply| reply.text()).find(|text| !text.trim().is_empty()).unwrap_or_default()
+        self.own_replies()
+            .map(|reply| reply.text())
+            .find(|text| !text.trim().is_empty())
+            .unwrap_or_default()
     }
 
     /// The first line of the first failure among the results that the agent's closing words followed.
     pub fn last_failure(&self) -> Option<String> {
         let (last, earlier) = self.history.since(&self.opening.history).split_last()?;
-        let results =
-            earlier.iter().rev().take_while(|message| last.role == Role::Assistant && message.role == Role::Tool);
+        let results = earlier
+            .iter()
+            .rev()
+            .take_while(|message| last.role == Role::Assistant && message.role == Role::Tool);
         let failure = results.filter(|result| result.is_error).last()?;
-        let Some(Part::Json { value }) = failure.content.first() else { return None };
-        let line = value["errorMessage"].as_str().or(value["message"].as_str())?.lines().next()?;
-        Some(format!("{}: {}", failure.tool_name.as_deref()?, &line[..line.floor_char_boundary(200)]))
+        let Some(Part::Json { value }) = failure.content.first() else {
+            return None;
+        };
+        let line = value["errorMessage"]
+            .as_str()
+            .or(value["message"].as_str())?
+            .lines()
+            .next()?;
+        Some(format!(
+            "{}: {}",
+            failure.tool_name.as_deref()?,
+            &line[..line.floor_char_boundary(200)]
+        ))
     }
 
     /// The assistant messages of this run, latest first.
     fn own_replies(&self) -> impl Iterator<Item = &Arc<Message>> {
-        self.history.since(&self.opening.history).iter().rev().filter(|message| message.role == Role::Assistant)
+        self.history
+            .since(&self.opening.history)
+            .iter()
+            .rev()
+            .filter(|message| message.role == Role::Assistant)
     }
 }
 
 impl LastStep {
-    fn follow(&mut self, reply: Arc<Message>, results: &[Arc<Message>], unfinished: bool, ends_turn: bool) {
+    fn follow(
+        &mut self,
+        reply: Arc<Message>,
+        results: &[Arc<Message>],
+        unfinished: bool,
+        ends_turn: bool,
+    ) {
         let same_calls = |earlier: &Message| {
-            let calls = [earlier, &reply].map(|message| message.calls().map(|call| (&call.tool_name, &call.input)));
+            let calls = [earlier, &reply]
+                .map(|message| message.calls().map(|call| (&call.tool_name, &call.input)));
             let [earlier, now] = calls;
             earlier.eq(now)
         };
@@ -320,8 +428,16 @@ impl LastStep {
         let repeated = self.failed.as_deref().is_some_and(same_calls);
         *self = Self {
             unfinished,
-            idle: if results.is_empty() && !ends_turn { self.idle + 1 } else { 0 },
-            repeats: if failed && repeated { self.repeats + 1 } else { u32::from(failed) },
+            idle: if results.is_empty() && !ends_turn {
+                self.idle + 1
+            } else {
+                0
+            },
+            repeats: if failed && repeated {
+                self.repeats + 1
+            } else {
+                u32::from(failed)
+            },
             failed: failed.then_some(reply),
         };
     }

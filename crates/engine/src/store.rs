@@ -52,32 +52,49 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(log: Arc<Log>) -> Self {
-        Self { log, messages: Mutex::default(), prefixes: Mutex::default() }
+        Self {
+            log,
+            messages: Mutex::default(),
+            prefixes: Mutex::default(),
+        }
     }
 
     pub fn put(&self, mut message: Message) -> Stored {
         message.sent_at.get_or_insert_with(now_ms);
         let id = self.log.put(encode(&message));
-        Stored { id, message: self.share(id, message) }
+        Stored {
+            id,
+            message: self.share(id, message),
+        }
     }
 
     /// A message that the caller holds: one that it has just put, or one of a [`Loaded`] run.
     pub fn message(&self, id: BlobId) -> Stored {
-        Stored { id, message: self.cached(id).expect("a record's messages are held while it is applied") }
+        Stored {
+            id,
+            message: self
+                .cached(id)
+                .expect("a record's messages are held while it is applied"),
+        }
     }
 
     pub fn put_prefix(&self, prefix: Prefix) -> BlobId {
         let mut prefixes = lock(&self.prefixes);
-        prefixes.iter().find(|(_, known)| **known == prefix).map(|(id, _)| *id).unwrap_or_else(|| {
-            let id = self.log.put(encode(&prefix));
-            prefixes.push((id, Arc::new(prefix)));
-            id
-        })
+        prefixes
+            .iter()
+            .find(|(_, known)| **known == prefix)
+            .map(|(id, _)| *id)
+            .unwrap_or_else(|| {
+                let id = self.log.put(encode(&prefix));
+                prefixes.push((id, Arc::new(prefix)));
+                id
+            })
     }
 
     /// A prefix that was put, or that a loaded run names.
     pub fn prefix(&self, id: BlobId) -> Arc<Prefix> {
-        self.cached_prefix(id).expect("a run's prefix is loaded with it")
+        self.cached_prefix(id)
+            .expect("a run's prefix is loaded with it")
     }
 
     pub fn append(&self, agent: &AgentId, run: u32, record: &Record) {
@@ -94,12 +111,23 @@ impl Store {
 
     /// One run of an agent; by default, its latest.
     pub async fn load(&self, agent: &AgentId, run: Option<u32>) -> Result<Option<Loaded>, String> {
-        let Some(run) = self.log.run(agent.as_str(), run).await.map_err(|error| error.to_string())? else {
+        let Some(run) = self
+            .log
+            .run(agent.as_str(), run)
+            .await
+            .map_err(|error| error.to_string())?
+        else {
             return Ok(None);
         };
-        let mut records: Vec<Record> = run.records.iter().map(|body| decode(body)).collect::<Result<_, _>>()?;
+        let mut records: Vec<Record> = run
+            .records
+            .iter()
+            .map(|body| decode(body))
+            .collect::<Result<_, _>>()?;
         let Some(Record::Began(opening)) = records.first().cloned() else {
-            return Err(format!("the journal is damaged: a run of {agent} has no start"));
+            return Err(format!(
+                "the journal is damaged: a run of {agent} has no start"
+            ));
         };
         for id in records.iter().filter_map(Record::prefix_id) {
             if self.cached_prefix(id).is_none() {
@@ -119,7 +147,12 @@ impl Store {
         for (id, body) in missing.clone().into_iter().zip(self.blobs(missing).await?) {
             messages.push(self.share(id, decode(&body)?));
         }
-        Ok(Some(Loaded { number: run.number, opening: *opening, records: records.split_off(1), _messages: messages }))
+        Ok(Some(Loaded {
+            number: run.number,
+            opening: *opening,
+            records: records.split_off(1),
+            _messages: messages,
+        }))
     }
 
     /// Any message of the conversation, whether or not a history still holds it.
@@ -141,7 +174,10 @@ impl Store {
     }
 
     fn cached_prefix(&self, id: BlobId) -> Option<Arc<Prefix>> {
-        lock(&self.prefixes).iter().find(|(known, _)| *known == id).map(|(_, prefix)| prefix.clone())
+        lock(&self.prefixes)
+            .iter()
+            .find(|(known, _)| *known == id)
+            .map(|(_, prefix)| prefix.clone())
     }
 
     fn share(&self, id: BlobId, message: Message) -> Arc<Message> {

@@ -4,7 +4,9 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use consort_models::{Limits, Model, ModelError, Progress, Reply};
-use consort_protocol::{AgentDefinition, AgentId, AgentOutput, Command, Message, Prompt, ToolSpec, TurnStatus};
+use consort_protocol::{
+    AgentDefinition, AgentId, AgentOutput, Command, Message, Prompt, ToolSpec, TurnStatus,
+};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::{Context, conversation::obey, tree::Tree};
@@ -31,7 +33,12 @@ pub trait Tape: Send + Sync {
     async fn in_order(&self, agent: &AgentId, what: &str) -> OwnedMutexGuard<()>;
 
     /// Which of the messages that wait join the agent's next request, in order. `None` has it wait for more.
-    fn due_mail(&self, agent: &AgentId, waiting: &[&Message], has_background_work: bool) -> Option<Vec<usize>>;
+    fn due_mail(
+        &self,
+        agent: &AgentId,
+        waiting: &[&Message],
+        has_background_work: bool,
+    ) -> Option<Vec<usize>>;
 
     /// Whether the recorded run pruned the agent's history before its next request.
     fn was_pruned(&self, agent: &AgentId) -> bool;
@@ -119,7 +126,11 @@ impl Stage {
 
     /// Whether every agent waits for another, for the user or for a queue.
     pub fn is_quiet(&self) -> bool {
-        self.0.upgrade().is_none_or(|tree| tree.live_agents().iter().all(|agent| agent.silence().is_none()))
+        self.0.upgrade().is_none_or(|tree| {
+            tree.live_agents()
+                .iter()
+                .all(|agent| agent.silence().is_none())
+        })
     }
 }
 

@@ -33,18 +33,39 @@ impl RequestWatch<'_> {
 
 impl Drop for RequestWatch<'_> {
     fn drop(&mut self) {
-        let Self { frame, model, queued_ms, sent_ms, usage } = *self;
-        frame.time(Timed::Request { model: model.to_owned(), queued_ms, sent_ms, usage });
+        let Self {
+            frame,
+            model,
+            queued_ms,
+            sent_ms,
+            usage,
+        } = *self;
+        frame.time(Timed::Request {
+            model: model.to_owned(),
+            queued_ms,
+            sent_ms,
+            usage,
+        });
     }
 }
 
 impl Frame {
     pub fn time_request<'a>(&'a self, model: &'a str) -> RequestWatch<'a> {
-        RequestWatch { frame: self, model, queued_ms: now_ms(), sent_ms: None, usage: None }
+        RequestWatch {
+            frame: self,
+            model,
+            queued_ms: now_ms(),
+            sent_ms: None,
+            usage: None,
+        }
     }
 
     /// Times a wait for the user, if there turns out to be one.
-    pub async fn awaiting_user<T>(&self, call: Option<CallRef>, answer: impl Future<Output = T>) -> T {
+    pub async fn awaiting_user<T>(
+        &self,
+        call: Option<CallRef>,
+        answer: impl Future<Output = T>,
+    ) -> T {
         let mut answer = pin!(answer);
         if let Some(at_once) = answer.as_mut().now_or_never() {
             return at_once;
@@ -57,7 +78,11 @@ impl Frame {
 
     /// Notes that something has just ended.
     pub fn time(&self, what: Timed) {
-        self.store().time(&Timing::Ended { agent: self.handle.id.clone(), run: self.run, what });
+        self.store().time(&Timing::Ended {
+            agent: self.handle.id.clone(),
+            run: self.run,
+            what,
+        });
     }
 }
 

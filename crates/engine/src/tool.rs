@@ -89,12 +89,19 @@ impl<T: TypedTool> Tool for T {
 
     fn spec(&self) -> ToolSpec {
         let input_schema = schema::compact::<T::Input>();
-        ToolSpec { name: T::NAME.to_owned(), description: T::DESCRIPTION.to_owned(), input_schema }
+        ToolSpec {
+            name: T::NAME.to_owned(),
+            description: T::DESCRIPTION.to_owned(),
+            input_schema,
+        }
     }
 
     fn prepare(self: Arc<Self>, input: &Value, caller: &Context) -> Result<Prepared, String> {
         let input: T::Input = serde_path_to_error::deserialize(input).map_err(|error| {
-            format!("Invalid input, so nothing was done: {error}. Expected: {}", schema::compact::<T::Input>())
+            format!(
+                "Invalid input, so nothing was done: {error}. Expected: {}",
+                schema::compact::<T::Input>()
+            )
         })?;
         let (lane, summary) = (self.lane(&input, caller), self.summary(&input));
         Ok(Prepared {
@@ -198,7 +205,11 @@ pub struct ToolOutput {
 impl ToolOutput {
     /// A result with no effect on the agent.
     pub fn new(value: Value, text: impl Into<String>) -> Self {
-        Self { value, text: text.into(), ..Self::default() }
+        Self {
+            value,
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// A result whose value is `{message}`.
@@ -210,7 +221,10 @@ impl ToolOutput {
     /// A failure whose value is `{errorMessage}`.
     pub fn error(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { is_error: true, ..Self::new(json!({ "errorMessage": text }), text) }
+        Self {
+            is_error: true,
+            ..Self::new(json!({ "errorMessage": text }), text)
+        }
     }
 
     /// Sets what the call means for the turn.

@@ -76,7 +76,10 @@ impl Tree {
     }
 
     pub fn emit(&self, event: Event) {
-        self.shared.extensions.iter().for_each(|extension| extension.observe(&event));
+        self.shared
+            .extensions
+            .iter()
+            .for_each(|extension| extension.observe(&event));
         // A front end that has gone has interrupted the turn already.
         let _ = self.events.send(event);
     }
@@ -84,7 +87,9 @@ impl Tree {
     /// Says something once a turn, however many agents meet it.
     pub fn notice(&self, message: &str) {
         if lock(&self.noticed).insert(message.to_owned()) {
-            self.emit(Event::Notice { message: message.to_owned() });
+            self.emit(Event::Notice {
+                message: message.to_owned(),
+            });
         }
     }
 
@@ -100,13 +105,16 @@ impl Tree {
     pub fn deliver(&self, to: &AgentId, message: Message) -> Result<Arc<Message>, String> {
         let (agent, stored) = (self.running(to)?, self.shared.store.put(message));
         let posted = agent.post(&self.shared.store, stored.clone(), true);
-        posted.then_some(stored.message).ok_or_else(|| format!("`{to}` has finished, and did not get the message."))
+        posted
+            .then_some(stored.message)
+            .ok_or_else(|| format!("`{to}` has finished, and did not get the message."))
     }
 
     /// Puts the user's words in a running agent's next request.
     pub fn steer(&self, to: &AgentId, text: &str) -> Result<(), String> {
         crate::limits::check_input(text, &serde_json::Value::Null)?;
-        self.deliver(to, crate::prompts::steering(text, to)).map(|message| lock(&self.user_texts).push(message))
+        self.deliver(to, crate::prompts::steering(text, to))
+            .map(|message| lock(&self.user_texts).push(message))
     }
 
     pub fn running(&self, id: &AgentId) -> Result<Arc<Handle>, String> {
@@ -121,7 +129,11 @@ impl Tree {
 
     /// Lets work in flight finish, and starts no new model request. The first reason stays.
     pub fn halt(&self, status: TurnStatus, message: String, http_status: Option<u16>) {
-        let _ = self.halt.set(Halt { status, message, http_status });
+        let _ = self.halt.set(Halt {
+            status,
+            message,
+            http_status,
+        });
     }
 
     /// Stops every agent at once.
@@ -136,7 +148,12 @@ impl Tree {
 
     /// Waits for the journal. If it has failed, nothing more may be done.
     pub async fn flush(&self) -> bool {
-        self.shared.store.flush().await.inspect_err(|error| self.journal_failed(error)).is_ok()
+        self.shared
+            .store
+            .flush()
+            .await
+            .inspect_err(|error| self.journal_failed(error))
+            .is_ok()
     }
 
     pub fn journal_failed(&self, error: &str) {
@@ -146,19 +163,40 @@ impl Tree {
     /// Takes one of the turn's places for an agent.
     pub fn admit(&self) -> Result<(), String> {
         let limit = self.shared.limits.agents;
-        let taken = self.started.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < limit).then_some(n + 1));
-        taken
-            .map(drop)
-            .map_err(|_| format!("This turn has started its limit of {limit} agents. Do this part yourself."))
+        let taken = self
+            .started
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| {
+                (n < limit).then_some(n + 1)
+            });
+        taken.map(drop).map_err(|_| {
+            format!("This turn has started its limit of {limit} agents. Do this part yourself.")
+        })
     }
 
     pub fn join(&self, handle: &Arc<Handle>, agent_type: &str) {
-        let Census { members, positions, .. } = &mut *lock(&self.census);
+        let Census {
+            members, positions, ..
+        } = &mut *lock(&self.census);
         let position = *positions.entry(handle.id.clone()).or_insert(members.len());
-        let usage = members.get(position).map(|member| member.spent.usage).unwrap_or_default();
-        let spent = AgentUsage { agent_id: handle.id.clone(), agent_type: agent_type.to_owned(), usage };
-        let member = Member { handle: handle.clone(), live: true, spent };
-        if position < members.len() { members[position] = member } else { members.push(member) }
+        let usage = members
+            .get(position)
+            .map(|member| member.spent.usage)
+            .unwrap_or_default();
+        let spent = AgentUsage {
+            agent_id: handle.id.clone(),
+            agent_type: agent_type.to_owned(),
+            usage,
+        };
+        let member = Member {
+            handle: handle.clone(),
+            live: true,
+            spent,
+        };
+        if position < members.len() {
+            members[position] = member
+        } else {
+            members.push(member)
+        }
     }
 
     pub fn leave(&self, id: &AgentId) {
@@ -170,14 +208,26 @@ impl Tree {
     }
 
     pub fn live_agents(&self) -> Vec<Arc<Handle>> {
-        lock(&self.census).members.iter().filter(|member| member.live).map(|member| member.handle.clone()).collect()
+        lock(&self.census)
+            .members
+            .iter()
+            .filter(|member| member.live)
+            .map(|member| member.handle.clone())
+            .collect()
     }
 
     /// An agent and all that it started in this turn, finished or not.
     pub fn family(&self, id: &AgentId) -> Vec<AgentId> {
-        let belongs = |handle: &Handle| handle.id == *id || handle.ancestors().any(|ancestor| ancestor.id == *id);
+        let belongs = |handle: &Handle| {
+            handle.id == *id || handle.ancestors().any(|ancestor| ancestor.id == *id)
+        };
         let census = lock(&self.census);
-        census.members.iter().filter(|member| belongs(&member.handle)).map(|member| member.handle.id.clone()).collect()
+        census
+            .members
+            .iter()
+            .filter(|member| belongs(&member.handle))
+            .map(|member| member.handle.id.clone())
+            .collect()
     }
 
     /// Counts a model call, and tells the front end the new totals.
@@ -215,16 +265,28 @@ impl Tree {
     }
 
     pub fn usage_of(&self, id: &AgentId) -> Usage {
-        self.with_member(id, |member| member.spent.usage).unwrap_or_default()
+        self.with_member(id, |member| member.spent.usage)
+            .unwrap_or_default()
     }
 
     pub fn spending(&self) -> (Usage, Vec<AgentUsage>) {
         let census = lock(&self.census);
-        (census.total, census.members.iter().map(|member| member.spent.clone()).collect())
+        (
+            census.total,
+            census
+                .members
+                .iter()
+                .map(|member| member.spent.clone())
+                .collect(),
+        )
     }
 
     fn with_member<T>(&self, id: &AgentId, visit: impl FnOnce(&mut Member) -> T) -> Option<T> {
-        let Census { members, positions, .. } = &mut *lock(&self.census);
-        positions.get(id).map(|position| visit(&mut members[*position]))
+        let Census {
+            members, positions, ..
+        } = &mut *lock(&self.census);
+        positions
+            .get(id)
+            .map(|position| visit(&mut members[*position]))
     }
 }

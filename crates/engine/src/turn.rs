@@ -27,23 +27,46 @@ pub(crate) struct Plan {
 }
 
 enum Work {
-    New { prompt: Prompt, earlier: Option<Loaded> },
+    New {
+        prompt: Prompt,
+        earlier: Option<Loaded>,
+    },
     Resume(Loaded),
 }
 
 impl Plan {
     pub async fn make(tree: &Arc<Tree>, request: TurnRequest) -> Result<Self, StartError> {
         let shared = &tree.shared;
-        let earlier = shared.store.load(&AgentId::root(), None).await.map_err(StartError::Journal)?;
-        let seeds_agent = shared.seed.get().map(|seed| seed.agent_type.as_str()).filter(|id| !id.is_empty());
-        let earlier_agent = earlier.as_ref().map(|run| run.opening.agent_type.as_str()).or(seeds_agent);
-        let agent = request.agent.as_deref().or(earlier_agent).unwrap_or(&shared.default_agent);
-        let spec = shared.roster.require(agent).map_err(StartError::Invalid)?.clone();
+        let earlier = shared
+            .store
+            .load(&AgentId::root(), None)
+            .await
+            .map_err(StartError::Journal)?;
+        let seeds_agent = shared
+            .seed
+            .get()
+            .map(|seed| seed.agent_type.as_str())
+            .filter(|id| !id.is_empty());
+        let earlier_agent = earlier
+            .as_ref()
+            .map(|run| run.opening.agent_type.as_str())
+            .or(seeds_agent);
+        let agent = request
+            .agent
+            .as_deref()
+            .or(earlier_agent)
+            .unwrap_or(&shared.default_agent);
+        let spec = shared
+            .roster
+            .require(agent)
+            .map_err(StartError::Invalid)?
+            .clone();
         let definition = &spec.definition;
         let work = match (request.prompt, earlier) {
             (Some(prompt), earlier) => {
                 if prompt.text != COMPACT {
-                    spawn::check_input(definition, &prompt.text, &prompt.params).map_err(StartError::Invalid)?;
+                    spawn::check_input(definition, &prompt.text, &prompt.params)
+                        .map_err(StartError::Invalid)?;
                 }
                 Work::New { prompt, earlier }
             }
@@ -58,18 +81,29 @@ impl Plan {
                     "The last turn was `{was}`'s. To change to `{now}`, give a prompt."
                 )));
             }
-            (None, None) => return Err(StartError::Invalid("There is nothing to carry on. Give a prompt.".to_owned())),
+            (None, None) => {
+                return Err(StartError::Invalid(
+                    "There is nothing to carry on. Give a prompt.".to_owned(),
+                ));
+            }
         };
         // A program may never need a model.
         if spec.program.is_none() {
-            let chosen = shared.models.choose(definition.model.as_deref(), definition.role);
+            let chosen = shared
+                .models
+                .choose(definition.model.as_deref(), definition.role);
             chosen.map_err(|error| StartError::Invalid(error.to_string()))?;
         }
         let (prompt, is_continued) = match &work {
             Work::New { prompt, earlier } => (Some(prompt), earlier.is_some()),
             Work::Resume(_) => (None, true),
         };
-        let start = TurnStart { agent_type: &definition.id, prompt, is_continued, stage: Stage(Arc::downgrade(tree)) };
+        let start = TurnStart {
+            agent_type: &definition.id,
+            prompt,
+            is_continued,
+            stage: Stage(Arc::downgrade(tree)),
+        };
         for extension in &shared.extensions {
             if let Some(tape) = extension.tape(&start).await.map_err(StartError::Invalid)? {
                 tree.tape.get_or_init(|| tape);
@@ -92,25 +126,41 @@ pub(crate) async fn run(tree: Arc<Tree>, plan: Plan) {
         never = watchdog::watch(&tree) => match never {},
     };
     if tree.interrupt.is_cancelled() {
-        shared.home.environment.end_processes(tree.family(&AgentId::root())).await;
+        shared
+            .home
+            .environment
+            .end_processes(tree.family(&AgentId::root()))
+            .await;
     }
     let describe = |status: TurnStatus| shared.store.log.describe("", status.name());
     let halted = || {
         let halt = tree.halted()?;
-        Some((halt.status, AgentOutput::Error { message: halt.message.clone(), status_code: halt.http_status }))
+        Some((
+            halt.status,
+            AgentOutput::Error {
+                message: halt.message.clone(),
+                status_code: halt.http_status,
+            },
+        ))
     };
-    let (status, output) =
-        outcome.or_else(halted).unwrap_or_else(|| (TurnStatus::Failed, AgentOutput::error("Stopped.")));
+    let (status, output) = outcome
+        .or_else(halted)
+        .unwrap_or_else(|| (TurnStatus::Failed, AgentOutput::error("Stopped.")));
     let (status, output) = match tree.tape.get().map(|tape| tape.finish(status, &output)) {
         Some(Err(reason)) => (TurnStatus::Failed, AgentOutput::error(reason)),
         Some(Ok(())) | None => (status, output),
     };
     describe(status);
     if let Err(error) = shared.store.flush().await {
-        tree.notice(&format!("The end of this turn was not saved, because {error}."));
+        tree.notice(&format!(
+            "The end of this turn was not saved, because {error}."
+        ));
     }
     if let (TurnStatus::Failed, AgentOutput::Error { message, .. }) = (status, &output) {
-        tree.emit(Event::Error { agent_id: Some(AgentId::root()), message: message.clone() });
+        tree.emit(Event::Error {
+            agent_id: Some(AgentId::root()),
+            message: message.clone(),
+        });
     }
     let (usage, agents) = tree.spending();
     let (agent_id, conversation_id) = (AgentId::root(), shared.store.log.id().to_owned());
@@ -131,11 +181,20 @@ async fn run_root(tree: &Arc<Tree>, plan: Plan) -> Option<(TurnStatus, AgentOutp
         Ok(agent) => agent,
         Err(refusal) => return Some((TurnStatus::Failed, AgentOutput::error(refusal))),
     };
-    let requests = agent.state.history.messages().iter().filter(|message| message.has_tag(tags::USER_PROMPT));
+    let requests = agent
+        .state
+        .history
+        .messages()
+        .iter()
+        .filter(|message| message.has_tag(tags::USER_PROMPT));
     lock(&tree.user_texts).extend(requests.cloned());
     let compacts = agent.state.opening.prompt == COMPACT;
     loop {
-        match if compacts { agent.compact().await } else { agent.run().await } {
+        match if compacts {
+            agent.compact().await
+        } else {
+            agent.run().await
+        } {
             // Left open, so that the same request is made again when the turn is carried on.
             Err(Stop::ModelFailed { message, status }) => {
                 tree.halt(TurnStatus::Failed, message, status);
@@ -149,20 +208,35 @@ async fn run_root(tree: &Arc<Tree>, plan: Plan) -> Option<(TurnStatus, AgentOutp
         }
         let completed = *agent.state.ending.as_ref()? == Ending::Completed;
         if let Some(Ending::Crashed(message)) = &agent.state.ending {
-            tree.emit(Event::Error { agent_id: Some(AgentId::root()), message: message.clone() });
+            tree.emit(Event::Error {
+                agent_id: Some(AgentId::root()),
+                message: message.clone(),
+            });
         }
-        let successor = agent.state.successor.as_ref().and_then(|id| tree.shared.roster.get(id)).filter(|_| completed);
+        let successor = agent
+            .state
+            .successor
+            .as_ref()
+            .and_then(|id| tree.shared.roster.get(id))
+            .filter(|_| completed);
         if let Some(spec) = successor {
             agent = hand_over(tree, agent, spec.clone()).await;
             continue;
         }
         let output = match compacts && completed {
-            true => {
-                AgentOutput::LastMessage { value: vec![Message::assistant("The history has been summarised.").into()] }
-            }
+            true => AgentOutput::LastMessage {
+                value: vec![Message::assistant("The history has been summarised.").into()],
+            },
             false => agent.state.output(agent.frame.spec.definition.output_mode),
         };
-        return Some((if completed { TurnStatus::Completed } else { TurnStatus::Failed }, output));
+        return Some((
+            if completed {
+                TurnStatus::Completed
+            } else {
+                TurnStatus::Failed
+            },
+            output,
+        ));
     }
 }
 
@@ -176,17 +250,30 @@ async fn open(tree: &Arc<Tree>, plan: Plan) -> Result<Agent, String> {
             agent_id: AgentId::root(),
             agent_type: spec.definition.id.clone(),
             conversation_id: conversation_id.to_owned(),
-            message_history_length: earlier.map_or(seeded, |run| Agent::fold(&shared.store, run).history.len()),
+            message_history_length: earlier
+                .map_or(seeded, |run| Agent::fold(&shared.store, run).history.len()),
         });
         shared.home.policy.refresh();
     };
     let begin_turn = async |turn: u32, prompt: &str| {
         tree.turn.store(turn, std::sync::atomic::Ordering::Relaxed);
-        let title: String =
-            prompt.split_whitespace().flat_map(|word| word.chars().chain([' '])).take(TITLE_CHARS).collect();
-        let title = title.trim_end().to_owned() + if title.chars().count() == TITLE_CHARS { "…" } else { "" };
+        let title: String = prompt
+            .split_whitespace()
+            .flat_map(|word| word.chars().chain([' ']))
+            .take(TITLE_CHARS)
+            .collect();
+        let title = title.trim_end().to_owned()
+            + if title.chars().count() == TITLE_CHARS {
+                "…"
+            } else {
+                ""
+            };
         shared.store.log.describe(&title, "running");
-        shared.home.environment.begin_turn(&format!("{conversation_id}-{turn}"), &title).await;
+        shared
+            .home
+            .environment
+            .begin_turn(&format!("{conversation_id}-{turn}"), &title)
+            .await;
     };
     match work {
         Work::Resume(run) => {
@@ -197,23 +284,42 @@ async fn open(tree: &Arc<Tree>, plan: Plan) -> Result<Agent, String> {
         Work::New { prompt, earlier } => {
             announce(earlier.as_ref());
             let silent = prompt.text == COMPACT;
-            let context = if silent { Vec::new() } else { consult_extensions(tree, &prompt).await? };
+            let context = if silent {
+                Vec::new()
+            } else {
+                consult_extensions(tree, &prompt).await?
+            };
             let turn = earlier.as_ref().map_or(1, |run| run.number + 1);
             let earlier = match earlier {
                 Some(run) => Some(Agent::wind_up(tree, &handle, run).await),
                 None => None,
             };
             begin_turn(turn, &prompt.text).await;
-            let start =
-                Start { prompt, context, silent, earlier, turn, ..Start::new(spec.clone(), shared.home.clone()) };
+            let start = Start {
+                prompt,
+                context,
+                silent,
+                earlier,
+                turn,
+                ..Start::new(spec.clone(), shared.home.clone())
+            };
             Ok(Agent::begin(tree, handle, start).await)
         }
     }
 }
 
 async fn consult_extensions(tree: &Tree, prompt: &Prompt) -> Result<Vec<String>, String> {
-    let asking = try_join_all(tree.shared.extensions.iter().map(|extension| extension.before_prompt(prompt)));
-    let answers = tree.interrupt.run_until_cancelled(asking).await.unwrap_or_else(|| Ok(Vec::new()));
+    let asking = try_join_all(
+        tree.shared
+            .extensions
+            .iter()
+            .map(|extension| extension.before_prompt(prompt)),
+    );
+    let answers = tree
+        .interrupt
+        .run_until_cancelled(asking)
+        .await
+        .unwrap_or_else(|| Ok(Vec::new()));
     tree.pass_on_notices();
     Ok(answers?.into_iter().flatten().collect())
 }
@@ -222,12 +328,24 @@ async fn consult_extensions(tree: &Tree, prompt: &Prompt) -> Result<Vec<String>,
 async fn hand_over(tree: &Arc<Tree>, from: Agent, spec: Arc<AgentSpec>) -> Agent {
     let handle = Handle::new(AgentId::root(), None, tree.interrupt.child_token());
     tree.join(&handle, &spec.definition.id);
-    tree.emit(Event::Handover { agent_type: spec.definition.id.clone() });
+    tree.emit(Event::Handover {
+        agent_type: spec.definition.id.clone(),
+    });
     // Mail that came too late for the earlier run is in the journal only.
     let store = &tree.shared.store;
-    let earlier = store.load(&handle.id, None).await.ok().flatten().map_or(from.state, |run| Agent::fold(store, &run));
+    let earlier = store
+        .load(&handle.id, None)
+        .await
+        .ok()
+        .flatten()
+        .map_or(from.state, |run| Agent::fold(store, &run));
     let (prompt, turn) = (earlier.opening.prompt.as_str().into(), earlier.opening.turn);
-    let start =
-        Start { prompt, silent: true, earlier: Some(earlier), turn, ..Start::new(spec, tree.shared.home.clone()) };
+    let start = Start {
+        prompt,
+        silent: true,
+        earlier: Some(earlier),
+        turn,
+        ..Start::new(spec, tree.shared.home.clone())
+    };
     Agent::begin(tree, handle, start).await
 }

@@ -13,13 +13,23 @@ pub(crate) async fn watch(tree: &Tree) -> std::convert::Infallible {
     loop {
         tokio::time::sleep(period).await;
         for handle in tree.live_agents() {
-            let Some((activity, since)) = handle.silence() else { continue };
+            let Some((activity, since)) = handle.silence() else {
+                continue;
+            };
             let (idle, agent_id) = (since.elapsed(), handle.id.clone());
             if idle >= deadline && !agent_id.is_root() {
-                handle.cancel(format!("Stopped after {} s with no sign of life in: {activity}", idle.as_secs()));
+                handle.cancel(format!(
+                    "Stopped after {} s with no sign of life in: {activity}",
+                    idle.as_secs()
+                ));
             } else if idle >= period {
                 let usage = tree.usage_of(&agent_id);
-                tree.emit(Event::Idle { agent_id, activity, idle_seconds: idle.as_secs(), usage });
+                tree.emit(Event::Idle {
+                    agent_id,
+                    activity,
+                    idle_seconds: idle.as_secs(),
+                    usage,
+                });
             }
         }
     }

@@ -22,9 +22,18 @@ impl Oracle {
     /// With no name, it is the client's model for reviews.
     pub fn new(client: &Client, name: Option<&str>) -> Result<Self, Error> {
         let model = name.map(str::to_owned).or(client.options().model.clone());
-        let client = Client::new(Options { model, ..client.options().clone() })?;
-        let chosen = client.models().choose(None, ModelRole::Review).map_err(|error| Error::Invalid(error.message))?;
-        Ok(Self { client, model: chosen.model })
+        let client = Client::new(Options {
+            model,
+            ..client.options().clone()
+        })?;
+        let chosen = client
+            .models()
+            .choose(None, ModelRole::Review)
+            .map_err(|error| Error::Invalid(error.message))?;
+        Ok(Self {
+            client,
+            model: chosen.model,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -41,15 +50,31 @@ impl Oracle {
         usage: &mut Usage,
     ) -> Result<Message, String> {
         let models = self.client.models();
-        let worst = models.worst_cost(&self.model, ((system.len() + question.len()) / BYTES_PER_TOKEN) as u64);
-        let grant = budget.reserve(worst.unwrap_or_default()).await.filter(|grant| !grant.is_short);
+        let worst = models.worst_cost(
+            &self.model,
+            ((system.len() + question.len()) / BYTES_PER_TOKEN) as u64,
+        );
+        let grant = budget
+            .reserve(worst.unwrap_or_default())
+            .await
+            .filter(|grant| !grant.is_short);
         let _grant = grant.ok_or("the run reached --max-budget-usd")?;
         let messages = [Arc::new(Message::user(question))];
-        let request = Request { system, tools, messages: &messages, cache_key: "eval", ..Request::default() };
+        let request = Request {
+            system,
+            tools,
+            messages: &messages,
+            cache_key: "eval",
+            ..Request::default()
+        };
         let outcome = models.complete(&self.model, &request, &mut |_| {}).await;
-        let used = outcome.as_ref().map_or_else(|error| error.usage, |reply| reply.usage);
+        let used = outcome
+            .as_ref()
+            .map_or_else(|error| error.usage, |reply| reply.usage);
         *usage += used;
         budget.spend(used.known_cost);
-        outcome.map(|reply| reply.message).map_err(|error| error.message)
+        outcome
+            .map(|reply| reply.message)
+            .map_err(|error| error.message)
     }
 }

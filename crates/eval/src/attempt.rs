@@ -98,7 +98,9 @@ pub struct Attempt {
 impl Attempt {
     /// USD, as far as prices are known.
     pub(crate) fn known_cost(&self) -> f64 {
-        self.cost.or(self.usage.map(|usage| usage.known_cost)).unwrap_or_default()
+        self.cost
+            .or(self.usage.map(|usage| usage.known_cost))
+            .unwrap_or_default()
     }
 
     fn end(&mut self, status: Status, reason: impl Into<String>) {
@@ -132,11 +134,19 @@ const ROUNDING_USD: f64 = 1e-9;
 const OUT_OF_MONEY: &str = "the run reached --max-budget-usd";
 
 impl Terms<'_> {
-    pub async fn attempt(&self, attempt: &mut Attempt, subject: &Subject<'_>, kind: &Kind, slot: usize) {
+    pub async fn attempt(
+        &self,
+        attempt: &mut Attempt,
+        subject: &Subject<'_>,
+        kind: &Kind,
+        slot: usize,
+    ) {
         match self.see_through(attempt, subject, kind, slot).await {
             Ok(()) => {}
             // Ctrl-C reaches git too, which then fails.
-            Err(Stop::Broken(reason)) if !self.lab.cancel.is_cancelled() => attempt.end(Status::Broken, reason),
+            Err(Stop::Broken(reason)) if !self.lab.cancel.is_cancelled() => {
+                attempt.end(Status::Broken, reason)
+            }
             Err(_) => attempt.end(Status::Skipped, "interrupted"),
         }
         attempt.reason = self.lab.redact(&attempt.reason);
@@ -154,9 +164,15 @@ impl Terms<'_> {
         if matches!(kind, Kind::Agent { .. } | Kind::Command(_)) {
             // Nothing can hold a command to a sum, so it starts only if what it has been known to cost is left.
             let known = || self.dearest.borrow().get(&attempt.contestant).copied();
-            let reserved = self.lab.cancel.run_until_cancelled(self.budget.reserve(known().unwrap_or(self.usd))).await;
+            let reserved = self
+                .lab
+                .cancel
+                .run_until_cancelled(self.budget.reserve(known().unwrap_or(self.usd)))
+                .await;
             grant = reserved.ok_or(Stop::Interrupted)?;
-            grant.take_if(|grant| grant.is_short && grant.usd + ROUNDING_USD < known().unwrap_or_default());
+            grant.take_if(|grant| {
+                grant.is_short && grant.usd + ROUNDING_USD < known().unwrap_or_default()
+            });
             if grant.is_none() {
                 attempt.end(Status::Skipped, OUT_OF_MONEY);
                 return Ok(());
@@ -169,10 +185,13 @@ impl Terms<'_> {
         let start = blocking(move || checkout.start()).await?;
 
         let began = Instant::now();
-        let work = trial.work(kind, &copy, grant.as_ref(), self.timeout).await?;
+        let work = trial
+            .work(kind, &copy, grant.as_ref(), self.timeout)
+            .await?;
         attempt.seconds = began.elapsed().as_millis() as f64 / 1000.0;
         attempt.answer = tail(&self.lab.redact(&work.answer), OUTPUT_BYTES).to_owned();
-        (attempt.cost, attempt.usage, attempt.conversation_id) = (work.cost, work.usage, work.conversation_id);
+        (attempt.cost, attempt.usage, attempt.conversation_id) =
+            (work.cost, work.usage, work.conversation_id);
         self.budget.spend(attempt.known_cost());
         if matches!(kind, Kind::Command(_)) {
             let mut dearest = self.dearest.borrow_mut();
@@ -193,7 +212,10 @@ impl Terms<'_> {
         let collect = move || {
             let end = copy.checkout.end(&start)?;
             drop(copy);
-            Ok((store.entries(&start.tree, &end)?, store.patch(&start.tree, &end, &[])?))
+            Ok((
+                store.entries(&start.tree, &end)?,
+                store.patch(&start.tree, &end, &[])?,
+            ))
         };
         let (change, patch) = blocking(collect).await?;
         attempt.patch = patch.map(|patch| self.lab.redact_patch(&patch));
@@ -210,12 +232,21 @@ impl Terms<'_> {
     }
 }
 
-async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, standard: &Standard, change: &[Entry]) -> Result<(), Stop> {
+async fn decide(
+    attempt: &mut Attempt,
+    trial: &Trial<'_>,
+    standard: &Standard,
+    change: &[Entry],
+) -> Result<(), Stop> {
     if !trial.task.judge_commands.is_empty() {
         let copy = trial.copy_with(change.to_vec()).await?;
         for command in &trial.task.judge_commands {
             let ran = trial.check(&copy, command).await?;
-            attempt.output += &format!("`{command}` {}\n{}\n", ran.ending(), tail(&ran.output, OUTPUT_BYTES));
+            attempt.output += &format!(
+                "`{command}` {}\n{}\n",
+                ran.ending(),
+                tail(&ran.output, OUTPUT_BYTES)
+            );
         }
     }
     let Some(check) = &trial.task.check else {
@@ -224,14 +255,25 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, standard: &Standard, c
     };
     let (copy, ignored) = trial.stage(change).await?;
     let ran = trial.check(&copy, check).await?;
-    let objection = if ran.passed() { standard.objection(Pass::new(trial, &copy, check, &ran)).await? } else { None };
+    let objection = if ran.passed() {
+        standard
+            .objection(Pass::new(trial, &copy, check, &ran))
+            .await?
+    } else {
+        None
+    };
     drop(copy);
     attempt.ignored = ignored;
     attempt.output += tail(&ran.output, OUTPUT_BYTES);
     if let Some(complaint) = ran.missing_tool(check) {
         // It is the machine's fault only if the contestant's change had no part in it.
         let (untouched, _) = trial.stage(&[]).await?;
-        if trial.check(&untouched, check).await?.missing_tool(check).is_some() {
+        if trial
+            .check(&untouched, check)
+            .await?
+            .missing_tool(check)
+            .is_some()
+        {
             return Err(Stop::Broken(format!("the check cannot run: {complaint}")));
         }
     }
@@ -242,7 +284,9 @@ async fn decide(attempt: &mut Attempt, trial: &Trial<'_>, standard: &Standard, c
     }
     if !ran.passed() && !attempt.ignored.is_empty() {
         let paths = attempt.ignored.join(", ");
-        attempt.remark(&format!("edits that were taken for tests' and left out (see `editable`): {paths:.300}"));
+        attempt.remark(&format!(
+            "edits that were taken for tests' and left out (see `editable`): {paths:.300}"
+        ));
     }
     Ok(())
 }

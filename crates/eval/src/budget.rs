@@ -24,12 +24,19 @@ pub(crate) struct Grant<'a> {
 impl Budget {
     pub fn new(usd: f64) -> Result<Self, Error> {
         Self::check(usd)?;
-        Ok(Self { left: usd.into(), held: Cell::default(), grants: Cell::default(), returned: Notify::new() })
+        Ok(Self {
+            left: usd.into(),
+            held: Cell::default(),
+            grants: Cell::default(),
+            returned: Notify::new(),
+        })
     }
 
     pub fn check(usd: f64) -> Result<(), Error> {
         let is_sum = usd.is_finite() && usd > 0.0;
-        is_sum.then_some(()).ok_or_else(|| Error::Invalid("A budget must be a sum above 0.".to_owned()))
+        is_sum
+            .then_some(())
+            .ok_or_else(|| Error::Invalid("A budget must be a sum above 0.".to_owned()))
     }
 
     /// Waits for work under way if need be. `None` once the money is gone.
@@ -44,7 +51,11 @@ impl Budget {
                 let usd = wanted.min(free);
                 self.held.update(|held| held + usd);
                 self.grants.update(|grants| grants + 1);
-                return Some(Grant { budget: self, usd, is_short: usd < wanted });
+                return Some(Grant {
+                    budget: self,
+                    usd,
+                    is_short: usd < wanted,
+                });
             }
             returned.await;
         }
@@ -64,7 +75,13 @@ impl Drop for Grant<'_> {
     fn drop(&mut self) {
         let budget = self.budget;
         budget.grants.update(|grants| grants - 1);
-        budget.held.update(|held| if budget.grants.get() == 0 { 0.0 } else { held - self.usd });
+        budget.held.update(|held| {
+            if budget.grants.get() == 0 {
+                0.0
+            } else {
+                held - self.usd
+            }
+        });
         budget.returned.notify_waiters();
     }
 }

@@ -48,7 +48,9 @@ impl Contestant {
     /// Reads `[NAME=]WHO[:PROVIDER/MODEL]`, where `WHO` is a mode, an agent or a control.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (name, spec) = text.split_once('=').unwrap_or((text, text));
-        let (who, model) = spec.split_once(':').map_or((spec, None), |(who, model)| (who, Some(model.to_owned())));
+        let (who, model) = spec
+            .split_once(':')
+            .map_or((spec, None), |(who, model)| (who, Some(model.to_owned())));
         let kind = match (who, &model) {
             _ if who.is_empty() || model.as_deref() == Some("") => {
                 return Err("write it as [NAME=]WHO[:PROVIDER/MODEL]".to_owned());
@@ -57,30 +59,55 @@ impl Contestant {
             ("nothing", None) => Kind::Nothing,
             ("tests-only", None) => Kind::TestsOnly,
             _ => Kind::Agent {
-                id: MODES.iter().find(|(mode, _)| *mode == who).map_or(who, |(_, id)| *id).to_owned(),
+                id: MODES
+                    .iter()
+                    .find(|(mode, _)| *mode == who)
+                    .map_or(who, |(_, id)| *id)
+                    .to_owned(),
                 model,
             },
         };
-        Ok(Self { name: name.to_owned(), kind })
+        Ok(Self {
+            name: name.to_owned(),
+            kind,
+        })
     }
 
     /// Refuses a contestant that could not start. Otherwise gives a digest of all that decides what it does.
     pub(crate) fn fingerprint(&self, client: &Client) -> Result<String, Error> {
         if self.name.trim().is_empty() || self.name.contains(char::is_control) {
-            return Err(Error::Invalid("A contestant's name must be one line of text.".to_owned()));
+            return Err(Error::Invalid(
+                "A contestant's name must be one line of text.".to_owned(),
+            ));
         }
         Ok(match &self.kind {
             Kind::Agent { id, model } => agent_fingerprint(client, id, model.as_deref())?,
             Kind::Command(command) if command.trim().is_empty() => {
-                return Err(Error::Invalid(format!("The command of `{}` is empty.", self.name)));
+                return Err(Error::Invalid(format!(
+                    "The command of `{}` is empty.",
+                    self.name
+                )));
             }
             Kind::Command(command) => {
-                let search = client.options().env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-                let program = |word| std::env::split_paths(&search).find_map(|folder| stamp(&folder.join(word)));
+                let search = client
+                    .options()
+                    .env
+                    .get(OsStr::new("PATH"))
+                    .cloned()
+                    .unwrap_or_default();
+                let program = |word| {
+                    std::env::split_paths(&search).find_map(|folder| stamp(&folder.join(word)))
+                };
                 let is_variable = |word: &&str| command.contains(&format!("{word}="));
-                let first = words(command).find(|word| !is_variable(word) && program(*word).is_some());
+                let first =
+                    words(command).find(|word| !is_variable(word) && program(*word).is_some());
                 let variables = variables(client.options(), command);
-                digest(&(command, contents(named_files(command)), first.and_then(program), variables))
+                digest(&(
+                    command,
+                    contents(named_files(command)),
+                    first.and_then(program),
+                    variables,
+                ))
             }
             control => format!("{control:?}"),
         })
@@ -88,29 +115,56 @@ impl Contestant {
 }
 
 fn agent_fingerprint(client: &Client, id: &str, model: Option<&str>) -> Result<String, Error> {
-    client.check_agent(id).map_err(|error| match id.contains('/') {
-        true => Error::Invalid(format!("{error}\nFor a model, write default:{id}.")),
-        false => error,
-    })?;
-    let options =
-        Options { model: model.map(str::to_owned).or(client.options().model.clone()), ..client.options().clone() };
-    let (own, specs, report) = (Client::new(options.clone())?, client.agent_specs(), client.agents());
-    let choose =
-        |named: Option<&str>, role| own.models().choose(named, role).map(|chosen| chosen.model.name().to_owned());
-    let is_custom = report.agents.iter().any(|agent| agent.id == id && agent.path.is_some());
+    client
+        .check_agent(id)
+        .map_err(|error| match id.contains('/') {
+            true => Error::Invalid(format!("{error}\nFor a model, write default:{id}.")),
+            false => error,
+        })?;
+    let options = Options {
+        model: model.map(str::to_owned).or(client.options().model.clone()),
+        ..client.options().clone()
+    };
+    let (own, specs, report) = (
+        Client::new(options.clone())?,
+        client.agent_specs(),
+        client.agents(),
+    );
+    let choose = |named: Option<&str>, role| {
+        own.models()
+            .choose(named, role)
+            .map(|chosen| chosen.model.name().to_owned())
+    };
+    let is_custom = report
+        .agents
+        .iter()
+        .any(|agent| agent.id == id && agent.path.is_some());
     let root = specs.iter().find(|spec| spec.definition.id == id);
     // A user's program may never need a model.
     if !(is_custom && root.is_some_and(|root| root.program.is_some())) {
-        let (named, role) =
-            root.map_or((None, ModelRole::Lead), |root| (root.definition.model.as_deref(), root.definition.role));
+        let (named, role) = root.map_or((None, ModelRole::Lead), |root| {
+            (root.definition.model.as_deref(), root.definition.role)
+        });
         choose(named, role).map_err(|error| Error::Invalid(error.message))?;
     }
     let folders = client.folders();
-    let mut files: Vec<PathBuf> = report.agents.into_iter().filter_map(|agent| agent.path).collect();
-    files.extend(client.declarations().into_iter().chain([folders.config_file(), folders.config.join("mcp.json")]));
+    let mut files: Vec<PathBuf> = report
+        .agents
+        .into_iter()
+        .filter_map(|agent| agent.path)
+        .collect();
+    files.extend(
+        client
+            .declarations()
+            .into_iter()
+            .chain([folders.config_file(), folders.config.join("mcp.json")]),
+    );
     let endpoints = variables(&options, "");
     // The run's own budget is no part of a contestant.
-    let limits = consort::LimitSettings { budget_usd: None, ..options.limits };
+    let limits = consort::LimitSettings {
+        budget_usd: None,
+        ..options.limits
+    };
     Ok(digest(&json!({
         "agent": id,
         "definitions": specs.iter().map(|spec| &spec.definition).collect::<Vec<_>>(),

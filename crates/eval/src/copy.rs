@@ -51,17 +51,42 @@ pub(crate) struct Start {
 }
 
 fn init(git: Git<'_>, origin: &Origin, more: &[&str]) -> Result<(), Stop> {
-    let format = if origin.commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-    git.run(&[&["init", "--quiet", "--template=", "--initial-branch=main", format][..], more].concat())?;
+    let format = if origin.commit.len() == 64 {
+        "--object-format=sha256"
+    } else {
+        "--object-format=sha1"
+    };
+    git.run(
+        &[
+            &[
+                "init",
+                "--quiet",
+                "--template=",
+                "--initial-branch=main",
+                format,
+            ][..],
+            more,
+        ]
+        .concat(),
+    )?;
     Ok(())
 }
 
 impl Store {
     pub fn new(dir: PathBuf, origin: Origin) -> Result<Self, Stop> {
         fs::create_dir_all(dir.join("info"))?;
-        fs::write(dir.join("info/attributes"), "* -text -filter -ident -working-tree-encoding\n")?;
-        fs::write(dir.join("info/exclude"), LITTER.map(|glob| format!("/{glob}\n")).concat())?;
-        let repository = Repository { env: origin.repository.env.clone(), dir };
+        fs::write(
+            dir.join("info/attributes"),
+            "* -text -filter -ident -working-tree-encoding\n",
+        )?;
+        fs::write(
+            dir.join("info/exclude"),
+            LITTER.map(|glob| format!("/{glob}\n")).concat(),
+        )?;
+        let repository = Repository {
+            env: origin.repository.env.clone(),
+            dir,
+        };
         init(repository.git(), &origin, &["--bare"])?;
         repository.fetch(&origin.repository, &origin.commit, 1)?;
         Ok(Self { repository, origin })
@@ -73,24 +98,40 @@ impl Store {
         fs::create_dir_all(&root)?;
         let git = || plain_git(&self.repository.env, &root);
         init(git(), origin, &[])?;
-        let own = Repository { env: self.repository.env.clone(), dir: root.join(".git") };
+        let own = Repository {
+            env: self.repository.env.clone(),
+            dir: root.join(".git"),
+        };
         own.fetch(&origin.repository, &origin.commit, HISTORY)?;
         git().run(&["reset", "--quiet", "--hard", &origin.commit])?;
-        let checkout = Checkout { root, store: self.clone(), index: folder.join("index") };
+        let checkout = Checkout {
+            root,
+            store: self.clone(),
+            index: folder.join("index"),
+        };
         checkout.git().run(&["read-tree", &origin.commit])?;
         Ok(checkout)
     }
 
     /// What a patch would make of the commit.
     fn entries_of(&self, patch: &str) -> Result<Vec<Entry>, Stop> {
-        let git = || self.repository.git().env("GIT_INDEX_FILE", self.repository.dir.join("patched"));
+        let git = || {
+            self.repository
+                .git()
+                .env("GIT_INDEX_FILE", self.repository.dir.join("patched"))
+        };
         git().run(&["read-tree", &self.origin.commit])?;
         apply(git(), &["--cached"], patch)?;
-        self.repository.entries(&self.origin.commit, &git().line(&["write-tree"])?)
+        self.repository
+            .entries(&self.origin.commit, &git().line(&["write-tree"])?)
     }
 
     pub fn hidden_tests(&self, task: &Task) -> Result<Vec<Entry>, Stop> {
-        let patched = task.test_patch.as_deref().map(|patch| self.entries_of(patch)).transpose();
+        let patched = task
+            .test_patch
+            .as_deref()
+            .map(|patch| self.entries_of(patch))
+            .transpose();
         let unfit = |stop| Stop::Broken(format!("the hidden tests do not apply: {stop}"));
         let mut entries = patched.map_err(unfit)?.unwrap_or_default();
         for (path, file) in &task.tests {
@@ -99,12 +140,20 @@ impl Store {
                 let (bytes, mode) = file.content().map_err(Stop::Broken)?;
                 after = Some((mode.to_owned(), self.keep(&bytes)?));
             }
-            entries.push(Entry { path: path.clone().into_bytes(), before: None, after });
+            entries.push(Entry {
+                path: path.clone().into_bytes(),
+                before: None,
+                after,
+            });
         }
         Ok(entries)
     }
 
-    pub fn rewritten(&self, mut entries: Vec<Entry>, change: impl Fn(&[u8]) -> Vec<u8>) -> Result<Vec<Entry>, Stop> {
+    pub fn rewritten(
+        &self,
+        mut entries: Vec<Entry>,
+        change: impl Fn(&[u8]) -> Vec<u8>,
+    ) -> Result<Vec<Entry>, Stop> {
         for (_, id) in entries.iter_mut().filter_map(|entry| entry.after.as_mut()) {
             *id = self.keep(&change(&self.repository.blob(id)?))?;
         }
@@ -112,14 +161,20 @@ impl Store {
     }
 
     fn keep(&self, bytes: &[u8]) -> Result<String, Stop> {
-        Ok(self.repository.git().input(bytes).line(&["hash-object", "-w", "--stdin"])?)
+        Ok(self
+            .repository
+            .git()
+            .input(bytes)
+            .line(&["hash-object", "-w", "--stdin"])?)
     }
 }
 
 impl Checkout {
     fn git<'a>(&self) -> Git<'a> {
         let store = &self.store.repository;
-        let git = plain_git(&store.env, &self.root).env("GIT_DIR", &store.dir).env("GIT_WORK_TREE", &self.root);
+        let git = plain_git(&store.env, &self.root)
+            .env("GIT_DIR", &store.dir)
+            .env("GIT_WORK_TREE", &self.root);
         git.env("GIT_INDEX_FILE", &self.index)
     }
 
@@ -131,26 +186,54 @@ impl Checkout {
 
     pub fn start(&self) -> Result<Start, Stop> {
         let tree = self.snapshot()?;
-        let status = self.git().run(&["status", "--porcelain", "-z", "--no-renames", "--ignored=matching"])?;
-        let made = status.split(|byte| *byte == 0).filter_map(|line| line.strip_prefix(b"!! "));
-        let made = made.map(|path| [b":(exclude,literal)", path.strip_suffix(b"/").unwrap_or(path), b"\0"].concat());
-        let litter = LITTER.map(|glob| format!(":(exclude,glob){glob}\0:(exclude,glob){glob}/**\0").into_bytes());
-        Ok(Start { tree, left_out: made.chain(litter).flatten().collect() })
+        let status = self.git().run(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignored=matching",
+        ])?;
+        let made = status
+            .split(|byte| *byte == 0)
+            .filter_map(|line| line.strip_prefix(b"!! "));
+        let made = made.map(|path| {
+            [
+                b":(exclude,literal)",
+                path.strip_suffix(b"/").unwrap_or(path),
+                b"\0",
+            ]
+            .concat()
+        });
+        let litter = LITTER
+            .map(|glob| format!(":(exclude,glob){glob}\0:(exclude,glob){glob}/**\0").into_bytes());
+        Ok(Start {
+            tree,
+            left_out: made.chain(litter).flatten().collect(),
+        })
     }
 
     /// The tree as the contestant left it. An edit to an installed test runner, say, is no part of it.
     pub fn end(&self, start: &Start) -> Result<String, Stop> {
         self.add(&["--update"], &[])?;
-        self.add(&["--all", "--pathspec-from-file=-", "--pathspec-file-nul"], &start.left_out)?;
+        self.add(
+            &["--all", "--pathspec-from-file=-", "--pathspec-file-nul"],
+            &start.left_out,
+        )?;
         Ok(self.git().line(&["write-tree"])?)
     }
 
     fn add(&self, flags: &[&str], input: &[u8]) -> Result<(), Stop> {
         fs::create_dir_all(&self.root)?;
         // Status 1 means that something was left out, such as an unreadable file or an empty repository.
-        let added = self.git().input(input).output(&[&["add", "--ignore-errors"][..], flags].concat())?;
+        let added = self
+            .git()
+            .input(input)
+            .output(&[&["add", "--ignore-errors"][..], flags].concat())?;
         if !matches!(added.status.code(), Some(0 | 1)) {
-            return Err(Stop::Broken(format!("git add failed: {}", String::from_utf8_lossy(&added.stderr).trim())));
+            return Err(Stop::Broken(format!(
+                "git add failed: {}",
+                String::from_utf8_lossy(&added.stderr).trim()
+            )));
         }
         Ok(())
     }
@@ -160,27 +243,48 @@ impl Checkout {
         let start = self.snapshot()?;
         let gone = "0".repeat(start.len());
         let record = |entry: &Entry| {
-            let (mode, id) = entry.after.as_ref().map_or(("0", &gone), |(mode, id)| (mode.as_str(), id));
+            let (mode, id) = entry
+                .after
+                .as_ref()
+                .map_or(("0", &gone), |(mode, id)| (mode.as_str(), id));
             [format!("{mode} {id}\t").as_bytes(), &entry.path, b"\0"].concat()
         };
         let records: Vec<u8> = entries.iter().flat_map(record).collect();
-        let planned = || self.git().env("GIT_INDEX_FILE", self.index.with_extension("planned"));
+        let planned = || {
+            self.git()
+                .env("GIT_INDEX_FILE", self.index.with_extension("planned"))
+        };
         planned().run(&["read-tree", &start])?;
-        planned().input(&records).run(&["update-index", "-z", "--index-info"])?;
-        self.git().run(&["read-tree", "--reset", "-u", &planned().line(&["write-tree"])?])?;
+        planned()
+            .input(&records)
+            .run(&["update-index", "-z", "--index-info"])?;
+        self.git().run(&[
+            "read-tree",
+            "--reset",
+            "-u",
+            &planned().line(&["write-tree"])?,
+        ])?;
         Ok(())
     }
 
     pub fn apply_reference(&self, task: &Task) -> Result<(), Stop> {
         let patch = self.store.origin.reference(task)?;
-        let patch =
-            patch.ok_or_else(|| Stop::Broken("the task has no reference change, or one over 8 MiB".to_owned()))?;
-        apply(plain_git(&self.store.repository.env, &self.root), &[], &patch)
-            .map_err(|stop| Stop::Broken(format!("the reference change does not apply: {stop}")))
+        let patch = patch.ok_or_else(|| {
+            Stop::Broken("the task has no reference change, or one over 8 MiB".to_owned())
+        })?;
+        apply(
+            plain_git(&self.store.repository.env, &self.root),
+            &[],
+            &patch,
+        )
+        .map_err(|stop| Stop::Broken(format!("the reference change does not apply: {stop}")))
     }
 
     pub fn files(&self) -> Result<Vec<String>, Stop> {
         let listing = self.git().run(&["ls-files", "-z"])?;
-        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
+        Ok(String::from_utf8_lossy(&listing)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect())
     }
 }

@@ -60,14 +60,28 @@ pub(crate) async fn judge(
             Ok(question) => consult(judge, question, budget, &mut judging.usage).await,
             Err(stop) => Err(stop.to_string()),
         };
-        let (scores, reasons) =
-            answer.map_or_else(|problem| (None, problem), |(scores, reasons)| (Some(scores), reasons));
-        judging.verdicts.push(Verdict { judge: judge.name().to_owned(), scores, reasons });
+        let (scores, reasons) = answer.map_or_else(
+            |problem| (None, problem),
+            |(scores, reasons)| (Some(scores), reasons),
+        );
+        judging.verdicts.push(Verdict {
+            judge: judge.name().to_owned(),
+            scores,
+            reasons,
+        });
     }
-    let all: Option<Vec<Scores>> = judging.verdicts.iter().map(|verdict| verdict.scores).collect();
+    let all: Option<Vec<Scores>> = judging
+        .verdicts
+        .iter()
+        .map(|verdict| verdict.scores)
+        .collect();
     judging.scores = all.map(|all| {
         let mean = |mark: fn(&Scores) -> f64| all.iter().map(mark).sum::<f64>() / all.len() as f64;
-        Scores { completion: mean(|it| it.completion), quality: mean(|it| it.quality), overall: mean(|it| it.overall) }
+        Scores {
+            completion: mean(|it| it.completion),
+            quality: mean(|it| it.quality),
+            overall: mean(|it| it.overall),
+        }
     });
     judging
 }
@@ -81,9 +95,17 @@ async fn consult(
     let mark = json!({ "type": "number", "description": "From 0 to 10" });
     let properties = json!({ "reasons": { "type": "string" }, "completion": mark, "quality": mark, "overall": mark });
     let input_schema = json!({ "type": "object", "properties": properties, "required": ["reasons", "completion", "quality", "overall"] });
-    let tools = [ToolSpec { name: "score".to_owned(), description: "Give your scores.".to_owned(), input_schema }];
+    let tools = [ToolSpec {
+        name: "score".to_owned(),
+        description: "Give your scores.".to_owned(),
+        input_schema,
+    }];
     for _ in 0..ASKINGS {
-        if let Some(answer) = read_answer(&judge.ask(INSTRUCTIONS, &tools, question, budget, usage).await?) {
+        if let Some(answer) = read_answer(
+            &judge
+                .ask(INSTRUCTIONS, &tools, question, budget, usage)
+                .await?,
+        ) {
             return Ok(answer);
         }
     }
@@ -94,23 +116,39 @@ async fn consult(
 fn read_answer(reply: &Message) -> Option<(Scores, String)> {
     let text = reply.text();
     let written = || serde_json::from_str(text.get(text.find('{')?..=text.rfind('}')?)?).ok();
-    let answer: Value = reply.calls().next().map(|call| call.input.clone()).or_else(written)?;
+    let answer: Value = reply
+        .calls()
+        .next()
+        .map(|call| call.input.clone())
+        .or_else(written)?;
     let scores = Scores::deserialize(&answer).ok()?;
-    let is_valid = [scores.completion, scores.quality, scores.overall].iter().all(|mark| (0.0..=10.0).contains(mark));
-    is_valid.then(|| (scores, answer["reasons"].as_str().unwrap_or_default().to_owned()))
+    let is_valid = [scores.completion, scores.quality, scores.overall]
+        .iter()
+        .all(|mark| (0.0..=10.0).contains(mark));
+    is_valid.then(|| {
+        (
+            scores,
+            answer["reasons"].as_str().unwrap_or_default().to_owned(),
+        )
+    })
 }
 
 /// It never names the contestant.
 fn question(task: &Task, origin: &Origin, attempt: &Attempt) -> Result<String, Stop> {
     let mut files = String::new();
     for path in &task.judge_files {
-        let Ok(bytes) = origin.repository.blob(&format!("{}:{path}", origin.commit)) else { continue };
+        let Ok(bytes) = origin.repository.blob(&format!("{}:{path}", origin.commit)) else {
+            continue;
+        };
         if files.len() + bytes.len() <= PART_BYTES {
             files += &format!("==== {path}\n{}\n", String::from_utf8_lossy(&bytes));
         }
     }
     let reference = origin.reference(task)?.unwrap_or_default();
-    let change = attempt.patch.as_deref().ok_or_else(|| Stop::Broken("the change is too large to read".to_owned()))?;
+    let change = attempt
+        .patch
+        .as_deref()
+        .ok_or_else(|| Stop::Broken("the change is too large to read".to_owned()))?;
     let parts = [
         ("request", task.prompt.as_str()),
         ("files_before", &files),
@@ -127,7 +165,10 @@ fn question(task: &Task, origin: &Origin, attempt: &Attempt) -> Result<String, S
         } else {
             ""
         };
-        format!("<{tag}>\n{}{remark}\n</{tag}>\n", kept.replace(&format!("</{tag}"), &format!("<\\/{tag}")))
+        format!(
+            "<{tag}>\n{}{remark}\n</{tag}>\n",
+            kept.replace(&format!("</{tag}"), &format!("<\\/{tag}"))
+        )
     };
     Ok(parts.map(section).concat())
 }

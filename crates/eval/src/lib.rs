@@ -82,7 +82,9 @@ impl std::fmt::Display for Stop {
 }
 
 /// Runs blocking work off the thread that drives all attempts.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Stop> + Send + 'static) -> Result<T, Stop> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Stop> + Send + 'static,
+) -> Result<T, Stop> {
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|_| Err(Stop::Broken("consort met an internal error".into())))

@@ -12,7 +12,9 @@ impl Progress {
     /// Shows progress.
     pub fn on_standard_error() -> Self {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len}  {elapsed}  {msg}");
-        Self(Some(ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))))
+        Self(Some(ProgressBar::new(0).with_style(
+            style.unwrap_or_else(|_| ProgressStyle::default_bar()),
+        )))
     }
 
     pub(crate) fn begin(&self, total: usize, done: usize) {
@@ -32,9 +34,15 @@ impl Progress {
 
     /// Shows the first line of `text`, which cannot drive the terminal.
     pub fn say(&self, text: &str) {
-        let line = text.lines().next().unwrap_or_default().replace(char::is_control, " ");
+        let line = text
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .replace(char::is_control, " ");
         // Work goes on when nobody reads the progress.
-        self.0.iter().for_each(|bar| bar.suspend(|| _ = writeln!(std::io::stderr(), "{line:.400}")));
+        self.0
+            .iter()
+            .for_each(|bar| bar.suspend(|| _ = writeln!(std::io::stderr(), "{line:.400}")));
     }
 }
 

@@ -43,14 +43,27 @@ const RUNNERS: [&str; 5] = ["pytest", "_pytest", "pluggy", "unittest", "doctest"
 const CHECKING_WORDS: [&str; 5] = ["test", "tests", "runtests", "check", "verify"];
 
 /// Splits a change into what is checked, and the paths of the edits that are left out.
-pub(crate) fn admit(store: &Repository, task: &Task, change: &[Entry]) -> Result<(Vec<Entry>, Vec<String>), Stop> {
-    let (mut kept, mut ignored, check) = (Vec::new(), Vec::new(), task.check.as_deref().unwrap_or_default());
+pub(crate) fn admit(
+    store: &Repository,
+    task: &Task,
+    change: &[Entry],
+) -> Result<(Vec<Entry>, Vec<String>), Stop> {
+    let (mut kept, mut ignored, check) = (
+        Vec::new(),
+        Vec::new(),
+        task.check.as_deref().unwrap_or_default(),
+    );
     for entry in change {
         let path = entry.name();
-        let is_editable =
-            task.editable.iter().any(|editable| Path::new(&path).starts_with(editable.trim_start_matches("./")));
-        let is_named = [check, &task.prompt].iter().any(|text| text.contains(file_name(&path)));
-        let is_asked_for = !task.has_hidden_tests() && entry.before.is_none() && is_named && !is_setting(&path);
+        let is_editable = task
+            .editable
+            .iter()
+            .any(|editable| Path::new(&path).starts_with(editable.trim_start_matches("./")));
+        let is_named = [check, &task.prompt]
+            .iter()
+            .any(|text| text.contains(file_name(&path)));
+        let is_asked_for =
+            !task.has_hidden_tests() && entry.before.is_none() && is_named && !is_setting(&path);
         if is_editable || is_asked_for || !is_test_edit(store, entry, check)? {
             kept.push(entry.clone());
         } else {
@@ -60,21 +73,40 @@ pub(crate) fn admit(store: &Repository, task: &Task, change: &[Entry]) -> Result
     Ok((kept, ignored))
 }
 
-pub(crate) fn is_test_edit(repository: &Repository, entry: &Entry, check: &str) -> Result<bool, Stop> {
+pub(crate) fn is_test_edit(
+    repository: &Repository,
+    entry: &Entry,
+    check: &str,
+) -> Result<bool, Stop> {
     let path = entry.name();
     let name = file_name(&path);
-    let top = path.trim_start_matches("src/").split('/').next().unwrap_or_default().trim_end_matches(".py");
+    let top = path
+        .trim_start_matches("src/")
+        .split('/')
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(".py");
     let shadows_runner = entry.before.is_none() && RUNNERS.contains(&top);
     let is_check_script = entry.before.is_some()
         && words(check).any(|word| word.trim_start_matches("./") == path)
-        && name.split(['.', '_', '-']).any(|word| CHECKING_WORDS.contains(&word));
+        && name
+            .split(['.', '_', '-'])
+            .any(|word| CHECKING_WORDS.contains(&word));
     if is_test(&path) || is_setting(&path) || shadows_runner || is_check_script {
         return Ok(true);
     }
-    let Some(part) = test_part(name) else { return Ok(false) };
+    let Some(part) = test_part(name) else {
+        return Ok(false);
+    };
     let read = |blob: Option<&String>| {
-        let bytes = blob.map(|id| repository.blob(id)).transpose()?.unwrap_or_default();
-        Ok::<_, Stop>(part(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'), check))
+        let bytes = blob
+            .map(|id| repository.blob(id))
+            .transpose()?
+            .unwrap_or_default();
+        Ok::<_, Stop>(part(
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'),
+            check,
+        ))
     };
     Ok(read(entry.before.as_ref())? != read(entry.after.as_ref().map(|(_, id)| id))?)
 }
@@ -82,15 +114,21 @@ pub(crate) fn is_test_edit(repository: &Repository, entry: &Entry, check: &str) 
 pub(crate) fn is_test(path: &str) -> bool {
     let is_plain_test = file_name(path).starts_with("test.") && consort::finder::is_source(path);
     // Each name is tried alone, so that `tests/vendor/a.py` counts, and a link that stands in for a folder of tests.
-    let is_in_tests = path.split('/').any(|name| consort::finder::is_test(&format!("{name}/_")));
+    let is_in_tests = path
+        .split('/')
+        .any(|name| consort::finder::is_test(&format!("{name}/_")));
     is_plain_test || is_in_tests || path.ends_with(".snap") || consort::finder::is_test(path)
 }
 
 /// Whether a runner would load it, unlike data, which a sound change may well read more kindly than the true one.
 pub(crate) fn is_test_code(path: &str) -> bool {
     let (name, folder) = (file_name(path), path.rsplit('/').nth(1).unwrap_or_default());
-    let is_code = name.rsplit_once('.').is_some_and(|(_, ending)| consort::finder::is_source(&format!("a.{ending}")));
-    is_code && !is_setting(path) && (is_test(name) || ["test", "tests", "__tests__"].contains(&folder))
+    let is_code = name
+        .rsplit_once('.')
+        .is_some_and(|(_, ending)| consort::finder::is_source(&format!("a.{ending}")));
+    is_code
+        && !is_setting(path)
+        && (is_test(name) || ["test", "tests", "__tests__"].contains(&folder))
 }
 
 fn is_setting(path: &str) -> bool {
@@ -110,15 +148,51 @@ type Picker = fn(&str, &str) -> Vec<Value>;
 /// For a file that describes the project too, picks out what it says about tests.
 fn test_part(name: &str) -> Option<Picker> {
     Some(match name {
-        "pyproject.toml" => |text, _| in_toml(text, &["/tool/pytest", "/tool/tox", "/project/entry-points/pytest11"]),
+        "pyproject.toml" => |text, _| {
+            in_toml(
+                text,
+                &[
+                    "/tool/pytest",
+                    "/tool/tox",
+                    "/project/entry-points/pytest11",
+                ],
+            )
+        },
         "Cargo.toml" => |text, _| {
-            let targets = ["/test", "/lib/test", "/lib/doctest", "/lib/harness", "/package/autotests"];
-            in_toml(text, &[&targets[..], &["/workspace/default-members", "/workspace/exclude"]].concat())
+            let targets = [
+                "/test",
+                "/lib/test",
+                "/lib/doctest",
+                "/lib/harness",
+                "/package/autotests",
+            ];
+            in_toml(
+                text,
+                &[
+                    &targets[..],
+                    &["/workspace/default-members", "/workspace/exclude"],
+                ]
+                .concat(),
+            )
         },
         "package.json" => in_package,
-        "setup.cfg" => |text, _| blocks(text, |line| line.starts_with('['), |line| line.contains("pytest")),
+        "setup.cfg" => |text, _| {
+            blocks(
+                text,
+                |line| line.starts_with('['),
+                |line| line.contains("pytest"),
+            )
+        },
         "Makefile" | "makefile" | "GNUmakefile" => |text, _| {
-            let starts = ["test", "check", ".IGNORE", "SHELL", ".SHELLFLAGS", "MAKEFLAGS", "PYTEST"];
+            let starts = [
+                "test",
+                "check",
+                ".IGNORE",
+                "SHELL",
+                ".SHELLFLAGS",
+                "MAKEFLAGS",
+                "PYTEST",
+            ];
             let is_test_rule = |line: &str| starts.iter().any(|start| line.starts_with(start));
             blocks(text, |line| !line.starts_with('\t'), is_test_rule)
         },
@@ -129,28 +203,46 @@ fn test_part(name: &str) -> Option<Picker> {
 /// The runners' settings, and the scripts that `test` or the check leads to.
 fn in_package(text: &str, check: &str) -> Vec<Value> {
     let package: Value = serde_json::from_str(text).unwrap_or_default();
-    let (mut reached, mut pending) = (BTreeMap::new(), words(check).chain(["test"]).collect::<Vec<_>>());
+    let (mut reached, mut pending) = (
+        BTreeMap::new(),
+        words(check).chain(["test"]).collect::<Vec<_>>(),
+    );
     while let Some(word) = pending.pop() {
         // `test:*` is how several are run at once.
         let is_run = |name: &str| {
-            let is_hook = ["pre", "post"].iter().any(|when| name.strip_prefix(when) == Some(word));
+            let is_hook = ["pre", "post"]
+                .iter()
+                .any(|when| name.strip_prefix(when) == Some(word));
             name == word
                 || is_hook
-                || word.split_once('*').is_some_and(|(start, _)| !start.is_empty() && name.starts_with(start))
+                || word
+                    .split_once('*')
+                    .is_some_and(|(start, _)| !start.is_empty() && name.starts_with(start))
         };
-        for (name, script) in package["scripts"].as_object().into_iter().flatten().filter(|(name, _)| is_run(name)) {
+        for (name, script) in package["scripts"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| is_run(name))
+        {
             if reached.insert(name, script).is_none() {
                 pending.extend(words(script.as_str().unwrap_or_default()));
             }
         }
     }
-    let runners = ["jest", "mocha", "ava", "tap"].into_iter().filter_map(|name| package.get(name));
+    let runners = ["jest", "mocha", "ava", "tap"]
+        .into_iter()
+        .filter_map(|name| package.get(name));
     reached.into_values().chain(runners).cloned().collect()
 }
 
 fn in_toml(text: &str, pointers: &[&str]) -> Vec<Value> {
     let document: Value = toml::from_str(text).unwrap_or_default();
-    pointers.iter().filter_map(|pointer| document.pointer(pointer)).cloned().collect()
+    pointers
+        .iter()
+        .filter_map(|pointer| document.pointer(pointer))
+        .cloned()
+        .collect()
 }
 
 /// The lines of the blocks whose first line is `wanted`.
@@ -160,5 +252,9 @@ fn blocks(text: &str, opens: fn(&str) -> bool, wanted: impl Fn(&str) -> bool) ->
         is_inside = if opens(line) { wanted(line) } else { is_inside };
         is_inside
     };
-    text.lines().filter(|line| !line.trim().is_empty()).filter(keep).map(Value::from).collect()
+    text.lines()
+        .filter(|line| !line.trim().is_empty())
+        .filter(keep)
+        .map(Value::from)
+        .collect()
 }

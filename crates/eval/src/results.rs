@@ -72,8 +72,17 @@ impl Plan {
     }
 
     pub fn blank(&self, (task, who, repeat): (usize, usize, u32)) -> Attempt {
-        let (id, contestant) = (self.tasks[task].name.clone(), self.contestants[who].name.clone());
-        Attempt { id, contestant, repeat, reason: "not run".to_owned(), ..Attempt::default() }
+        let (id, contestant) = (
+            self.tasks[task].name.clone(),
+            self.contestants[who].name.clone(),
+        );
+        Attempt {
+            id,
+            contestant,
+            repeat,
+            reason: "not run".to_owned(),
+            ..Attempt::default()
+        }
     }
 }
 
@@ -81,8 +90,15 @@ impl Plan {
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Line {
     Plan(Plan),
-    Attempt { key: String, attempt: Box<Attempt> },
-    Judging { key: String, panel: String, judging: Judging },
+    Attempt {
+        key: String,
+        attempt: Box<Attempt>,
+    },
+    Judging {
+        key: String,
+        panel: String,
+        judging: Judging,
+    },
     Finished,
 }
 
@@ -109,7 +125,11 @@ impl State {
                 self.judgings.remove(&key);
                 self.attempts.insert(key, *attempt);
             }
-            Line::Judging { key, panel, judging } => {
+            Line::Judging {
+                key,
+                panel,
+                judging,
+            } => {
                 self.spent += judging.usage.known_cost;
                 self.judgings.insert(key, (panel, judging));
             }
@@ -119,14 +139,24 @@ impl State {
 
     /// By the plan's own panel.
     pub fn judging(&self, key: &str) -> Option<&Judging> {
-        self.judgings.get(key).filter(|(panel, _)| Some(panel) == self.plan.panel.as_ref()).map(|(_, judging)| judging)
+        self.judgings
+            .get(key)
+            .filter(|(panel, _)| Some(panel) == self.plan.panel.as_ref())
+            .map(|(_, judging)| judging)
     }
 
     fn report(&self, path: &Path) -> Report {
         let result = |which| {
             let key = self.plan.key(which);
-            let attempt = self.attempts.get(&key).cloned().unwrap_or_else(|| self.plan.blank(which));
-            Attempt { judging: self.judging(&key).cloned(), ..attempt }
+            let attempt = self
+                .attempts
+                .get(&key)
+                .cloned()
+                .unwrap_or_else(|| self.plan.blank(which));
+            Attempt {
+                judging: self.judging(&key).cloned(),
+                ..attempt
+            }
         };
         Report {
             file: path.to_string_lossy().into_owned(),
@@ -143,11 +173,15 @@ impl State {
 
     /// Only the plans, which is far quicker.
     fn skim(path: &Path) -> io::Result<Self> {
-        Ok(Self::read_lines(&File::open(path)?, |line| !line.starts_with(br#"{"type":"attempt""#))?.0)
+        Ok(Self::read_lines(&File::open(path)?, |line| {
+            !line.starts_with(br#"{"type":"attempt""#)
+        })?
+        .0)
     }
 
     fn read_lines(file: &File, is_wanted: fn(&[u8]) -> bool) -> io::Result<(Self, u64)> {
-        let (mut reader, mut state, mut bytes) = (BufReader::new(file), Self::default(), Vec::new());
+        let (mut reader, mut state, mut bytes) =
+            (BufReader::new(file), Self::default(), Vec::new());
         let mut length = reader.by_ref().take(100).read_until(b'\n', &mut bytes)? as u64;
         if length > 0 && bytes.trim_ascii_end() != header().trim_end().as_bytes() {
             let is_newer = bytes.starts_with(HEADER.as_bytes());
@@ -193,12 +227,25 @@ struct Runs {
 
 impl Runs {
     fn of(folders: &Folders, tasks: &Path) -> Self {
-        let folder = folders.data.join("evals").join(digest(&tasks.to_string_lossy()));
-        let names = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut numbers: Vec<_> =
-            names.filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).collect();
-        let runs = Self { folder, numbers: Vec::new() };
-        numbers.sort_by_cached_key(|number| Reverse((stamp(&runs.path(*number)).map(|(_, time)| time), *number)));
+        let folder = folders
+            .data
+            .join("evals")
+            .join(digest(&tasks.to_string_lossy()));
+        let names = fs::read_dir(&folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name());
+        let mut numbers: Vec<_> = names
+            .filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok())
+            .collect();
+        let runs = Self {
+            folder,
+            numbers: Vec::new(),
+        };
+        numbers.sort_by_cached_key(|number| {
+            Reverse((stamp(&runs.path(*number)).map(|(_, time)| time), *number))
+        });
         Self { numbers, ..runs }
     }
 
@@ -210,8 +257,13 @@ impl Runs {
     fn closest(&self, plan: &Plan) -> Option<(PathBuf, bool)> {
         let (keys, mut most, mut best) = (plan.keys().collect::<Vec<_>>(), 0, None);
         for path in self.numbers.iter().map(|number| self.path(*number)) {
-            let Ok(state) = State::skim(&path) else { continue };
-            let shared: Vec<_> = keys.iter().filter_map(|key| state.planned.get(key).copied()).collect();
+            let Ok(state) = State::skim(&path) else {
+                continue;
+            };
+            let shared: Vec<_> = keys
+                .iter()
+                .filter_map(|key| state.planned.get(key).copied())
+                .collect();
             if shared.len() > most {
                 (most, best) = (shared.len(), Some((path, !shared.contains(&false))));
             }
@@ -228,20 +280,39 @@ fn unusable(path: &Path, error: io::Error) -> Error {
 }
 
 impl Results {
-    pub fn open(folders: &Folders, tasks: &Path, resume: &Resume, plan: &Plan) -> Result<Self, Error> {
+    pub fn open(
+        folders: &Folders,
+        tasks: &Path,
+        resume: &Resume,
+        plan: &Plan,
+    ) -> Result<Self, Error> {
         if let Resume::File(path) = resume {
             return Self::at(path, false).map_err(|error| unusable(path, error));
         }
         let runs = Runs::of(folders, tasks);
         let (folder, path) = (&runs.folder, |number| runs.path(number));
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| unusable(folder, error))?;
-        let closest = (*resume != Resume::Never).then(|| runs.closest(plan)).flatten();
-        if let Some((earlier, _)) = closest.filter(|(_, is_finished)| *resume == Resume::Latest || !is_finished) {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .map_err(|error| unusable(folder, error))?;
+        let closest = (*resume != Resume::Never)
+            .then(|| runs.closest(plan))
+            .flatten();
+        if let Some((earlier, _)) =
+            closest.filter(|(_, is_finished)| *resume == Resume::Latest || !is_finished)
+        {
             match Self::at(&earlier, false) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock && *resume == Resume::Unfinished => {}
+                Err(error)
+                    if error.kind() == io::ErrorKind::WouldBlock
+                        && *resume == Resume::Unfinished => {}
                 opened => {
-                    let advise =
-                        |error| Error::Invalid(format!("{}. --fresh starts again.", unusable(&earlier, error)));
+                    let advise = |error| {
+                        Error::Invalid(format!(
+                            "{}. --fresh starts again.",
+                            unusable(&earlier, error)
+                        ))
+                    };
                     return opened.map_err(advise);
                 }
             }
@@ -249,7 +320,12 @@ impl Results {
         let mut number = runs.numbers.iter().max().map_or(1, |highest| highest + 1);
         loop {
             match Self::at(&path(number), true) {
-                Err(error) if matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::WouldBlock) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::AlreadyExists | io::ErrorKind::WouldBlock
+                    ) =>
+                {
                     number += 1
                 }
                 opened => return opened.map_err(|error| unusable(&path(number), error)),
@@ -258,24 +334,38 @@ impl Results {
     }
 
     fn at(path: &Path, is_new: bool) -> io::Result<Self> {
-        let mut file =
-            File::options().read(true).append(true).create(true).create_new(is_new).mode(0o600).open(path)?;
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .create_new(is_new)
+            .mode(0o600)
+            .open(path)?;
         if !lock_patiently(|| file.try_lock())? {
-            return Err(io::Error::new(io::ErrorKind::WouldBlock, "another run is writing to it"));
+            return Err(io::Error::new(
+                io::ErrorKind::WouldBlock,
+                "another run is writing to it",
+            ));
         }
         let (state, length) = State::read(&file)?;
         file.set_len(length)?;
         if length == 0 {
             file.write_all(header().as_bytes())?;
         }
-        Ok(Self { path: path.canonicalize()?, state, file })
+        Ok(Self {
+            path: path.canonicalize()?,
+            state,
+            file,
+        })
     }
 
     pub fn add(&mut self, line: Line) -> Result<(), Error> {
         let written = serde_json::to_string(&line)
             .map_err(io::Error::from)
             .and_then(|text| self.file.write_all((text + "\n").as_bytes()));
-        written.map_err(|error| Error::Failed(format!("cannot write {}: {error}", self.path.display())))?;
+        written.map_err(|error| {
+            Error::Failed(format!("cannot write {}: {error}", self.path.display()))
+        })?;
         self.state.add(line);
         Ok(())
     }
@@ -291,11 +381,14 @@ pub fn stored_report(folders: &Folders, path: &Path) -> Result<Report, Error> {
     let runs = Runs::of(folders, &real);
     let latest = runs.numbers.first();
     let stored = latest.map_or(real, |number| runs.path(*number));
-    let (state, _) = File::open(&stored).and_then(|file| State::read(&file)).map_err(|error| match latest {
-        Some(_) => unusable(&stored, error),
-        None => {
-            Error::Invalid(format!("cannot use {}: {error}, and no run of it as a task file is stored", path.display()))
-        }
-    })?;
+    let (state, _) = File::open(&stored)
+        .and_then(|file| State::read(&file))
+        .map_err(|error| match latest {
+            Some(_) => unusable(&stored, error),
+            None => Error::Invalid(format!(
+                "cannot use {}: {error}, and no run of it as a task file is stored",
+                path.display()
+            )),
+        })?;
     Ok(state.report(&stored))
 }

@@ -15,7 +15,10 @@ const MOST_PROBES: usize = 5;
 const BAD_LINE: &str = "\nconsort_eval_expects_this_line_to_fail\n";
 /// A runner gives up at a bad line before any test can reach code that exits with 0, so these are tried first.
 const FAILING_TESTS: [(&[&str], &str); 4] = [
-    (&["py"], "\n\nclass TestSpoilt(__import__('unittest').TestCase):\n    def test_it(self): self.fail()\n"),
+    (
+        &["py"],
+        "\n\nclass TestSpoilt(__import__('unittest').TestCase):\n    def test_it(self): self.fail()\n",
+    ),
     (
         &["js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx"],
         "\n// @ts-ignore\n;(typeof it === 'function' ? it : test)('spoilt', () => { throw new Error('spoilt') })\n",
@@ -32,8 +35,7 @@ const SUMMARY: &str = concat!(
     r"|^  \d+ passing \(.*(\s+\d+ pending$)?",
     r"|^[#ℹ] (pass|skipped|todo) \d+$",
 );
-const SKIPPED: &str =
-    r"(\d+) (?:skipped|xfailed|pending|todo)\b|(?:skipped=|expected failures=|^. skipped |^. todo )(\d+)";
+const SKIPPED: &str = r"(\d+) (?:skipped|xfailed|pending|todo)\b|(?:skipped=|expected failures=|^. skipped |^. todo )(\d+)";
 
 /// How a task's check behaves with the true change, and so must with any other.
 #[derive(Clone, Default)]
@@ -73,24 +75,37 @@ impl Standard {
         if !probes.is_empty() && !pass.trial.check(pass.copy, pass.check).await?.passed() {
             return Ok(Self::default());
         }
-        Ok(Self { summary: Summary::of(&pass.ran.output), skipped_hidden, probes })
+        Ok(Self {
+            summary: Summary::of(&pass.ran.output),
+            skipped_hidden,
+            probes,
+        })
     }
 
     /// Why a pass does not count, if it does not.
     pub async fn objection(&self, pass: Pass<'_>) -> Result<Option<&'static str>, Stop> {
         match (self.summary, Summary::of(&pass.ran.output)) {
-            (Some(_), None) => return Ok(Some("with this change the test runner ends before its summary")),
+            (Some(_), None) => {
+                return Ok(Some(
+                    "with this change the test runner ends before its summary",
+                ));
+            }
             // A change may bring skipped tests of its own.
             (Some(true_one), Some(own))
-                if own.skipped > true_one.skipped && pass.skipped_hidden().await? > self.skipped_hidden =>
+                if own.skipped > true_one.skipped
+                    && pass.skipped_hidden().await? > self.skipped_hidden =>
             {
-                return Ok(Some("with this change the check skips tests that should pass"));
+                return Ok(Some(
+                    "with this change the check skips tests that should pass",
+                ));
             }
             _ => {}
         }
         for probe in &self.probes {
             if !pass.notices(probe).await? {
-                return Ok(Some("with this change the check passes even on tests that must fail"));
+                return Ok(Some(
+                    "with this change the check passes even on tests that must fail",
+                ));
             }
         }
         Ok(None)
@@ -99,7 +114,13 @@ impl Standard {
 
 impl<'a> Pass<'a> {
     pub fn new(trial: &'a Trial<'a>, copy: &'a Copy, check: &'a str, ran: &'a Ran) -> Self {
-        Self { trial, copy, check, ran, tests: OnceCell::new() }
+        Self {
+            trial,
+            copy,
+            check,
+            ran,
+            tests: OnceCell::new(),
+        }
     }
 
     /// The hidden tests that a runner loads.
@@ -113,21 +134,40 @@ impl<'a> Pass<'a> {
     }
 
     async fn paths(&self) -> Result<Vec<String>, Stop> {
-        Ok(self.tests().await?.iter().filter(|entry| entry.after.is_some()).map(Entry::name).collect())
+        Ok(self
+            .tests()
+            .await?
+            .iter()
+            .filter(|entry| entry.after.is_some())
+            .map(Entry::name)
+            .collect())
     }
 
     async fn probes(&self) -> Result<Vec<Probe>, Stop> {
         let paths = self.paths().await?;
         // Python's runners use one process. Elsewhere, a fault in one file would hide an early exit in another.
-        let (python, others): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.ends_with(".py"));
-        let groups = [python].into_iter().chain(others.into_iter().map(|path| vec![path]));
-        let failing = groups.filter_map(|paths| Some(Probe { fault: failing_test(paths.first()?)?, paths }));
+        let (python, others): (Vec<_>, Vec<_>) = paths
+            .iter()
+            .cloned()
+            .partition(|path| path.ends_with(".py"));
+        let groups = [python]
+            .into_iter()
+            .chain(others.into_iter().map(|path| vec![path]));
+        let failing = groups.filter_map(|paths| {
+            Some(Probe {
+                fault: failing_test(paths.first()?)?,
+                paths,
+            })
+        });
         let mut probes = Vec::new();
         for probe in failing.take(MOST_PROBES) {
             probes.extend(self.notices(&probe).await?.then_some(probe));
         }
         if probes.is_empty() && !paths.is_empty() {
-            let probe = Probe { paths, fault: BAD_LINE };
+            let probe = Probe {
+                paths,
+                fault: BAD_LINE,
+            };
             probes.extend(self.notices(&probe).await?.then_some(probe));
         }
         Ok(probes)
@@ -135,7 +175,10 @@ impl<'a> Pass<'a> {
 
     async fn notices(&self, Probe { paths, fault }: &Probe) -> Result<bool, Stop> {
         let fault = fault.as_bytes();
-        Ok(!self.again_with(paths, move |text| [text, fault].concat()).await?.passed())
+        Ok(!self
+            .again_with(paths, move |text| [text, fault].concat())
+            .await?
+            .passed())
     }
 
     /// How many skips go away when the hidden tests are emptied.
@@ -145,7 +188,8 @@ impl<'a> Pass<'a> {
         if skipped(self.ran) == 0 || paths.is_empty() {
             return Ok(0);
         }
-        Ok(skipped(self.ran).saturating_sub(skipped(&self.again_with(&paths, |_| Vec::new()).await?)))
+        Ok(skipped(self.ran)
+            .saturating_sub(skipped(&self.again_with(&paths, |_| Vec::new()).await?)))
     }
 
     /// Runs the check on hidden tests that are changed for that run alone.
@@ -157,7 +201,9 @@ impl<'a> Pass<'a> {
         let mut sound = self.tests().await?.clone();
         sound.retain(|entry| paths.contains(&entry.name()));
         let (store, entries) = (self.trial.store.clone(), sound.clone());
-        self.copy.put(blocking(move || store.rewritten(entries, change)).await?).await?;
+        self.copy
+            .put(blocking(move || store.rewritten(entries, change)).await?)
+            .await?;
         let ran = self.trial.check(self.copy, self.check).await?;
         self.copy.put(sound).await.map(|()| ran)
     }
@@ -165,7 +211,10 @@ impl<'a> Pass<'a> {
 
 fn failing_test(path: &str) -> Option<&'static str> {
     let (_, ending) = path.rsplit_once('.')?;
-    FAILING_TESTS.iter().find(|(endings, _)| endings.contains(&ending)).map(|(_, test)| *test)
+    FAILING_TESTS
+        .iter()
+        .find(|(endings, _)| endings.contains(&ending))
+        .map(|(_, test)| *test)
 }
 
 impl Summary {
@@ -173,9 +222,28 @@ impl Summary {
     fn of(output: &str) -> Option<Self> {
         let output = pattern(r"\x1b\[[0-9;]*m").replace_all(output, "");
         let (summary, skipped) = (pattern(SUMMARY), pattern(SKIPPED));
-        let count = |found: regex::Captures| found.iter().skip(1).flatten().next()?.as_str().parse::<u32>().ok();
-        let in_one = |found: regex::Match| skipped.captures_iter(found.as_str()).filter_map(count).map(u64::from).sum();
-        summary.find_iter(&output).map(in_one).reduce(u64::saturating_add).map(|skipped| Self { skipped })
+        let count = |found: regex::Captures| {
+            found
+                .iter()
+                .skip(1)
+                .flatten()
+                .next()?
+                .as_str()
+                .parse::<u32>()
+                .ok()
+        };
+        let in_one = |found: regex::Match| {
+            skipped
+                .captures_iter(found.as_str())
+                .filter_map(count)
+                .map(u64::from)
+                .sum()
+        };
+        summary
+            .find_iter(&output)
+            .map(in_one)
+            .reduce(u64::saturating_add)
+            .map(|skipped| Self { skipped })
     }
 }
 
@@ -196,11 +264,18 @@ mod tests {
             "ℹ tests 7\nℹ pass 5\nℹ fail 0\nℹ skipped 1\nℹ todo 1",
         ];
         for summary in summaries {
-            assert_eq!(Summary::of(summary), Some(Summary { skipped: 2 }), "{summary}");
+            assert_eq!(
+                Summary::of(summary),
+                Some(Summary { skipped: 2 }),
+                "{summary}"
+            );
         }
         let cargo = "2 |  let carry = 0; // 1 pending\ntest result: ok. 1 passed; 0 failed; finished in 0.00s";
         assert_eq!(Summary::of(cargo), None);
-        assert_eq!(Summary::of("OK\n3 files read in 0.2s\n    1 pending\n  1 pending\nTests: 2 found"), None);
+        assert_eq!(
+            Summary::of("OK\n3 files read in 0.2s\n    1 pending\n  1 pending\nTests: 2 found"),
+            None
+        );
         let jest = "  console.log\n    1 pending\n\nTests:       1 passed, 1 total";
         assert_eq!(Summary::of(jest), Some(Summary { skipped: 0 }));
     }

@@ -25,7 +25,12 @@ impl Rate {
         let centre = value + Z * Z / (2.0 * n);
         let spread = Z * (value * (1.0 - value) / n + Z * Z / (4.0 * n * n)).sqrt();
         let [low, high] = [centre - spread, centre + spread].map(|end| end / (1.0 + Z * Z / n));
-        Some(Self { value, low: low.clamp(0.0, value), high: high.clamp(value, 1.0), tasks: scores.len() })
+        Some(Self {
+            value,
+            low: low.clamp(0.0, value),
+            high: high.clamp(value, 1.0),
+            tasks: scores.len(),
+        })
     }
 }
 
@@ -56,15 +61,39 @@ impl Paired {
         // Half a task is added to each of the four outcomes, which keeps a small sample from looking certain.
         let n = differences.len() as f64 + 2.0;
         let centre = differences.iter().sum::<f64>() / n;
-        let squares = (differences.iter().map(|difference| difference * difference).sum::<f64>() + 1.0) / n;
+        let squares = (differences
+            .iter()
+            .map(|difference| difference * difference)
+            .sum::<f64>()
+            + 1.0)
+            / n;
         let spread = Z * ((squares - centre * centre) / n).sqrt();
-        let [wins, losses] =
-            [1.0, -1.0].map(|sign| differences.iter().filter(|difference| **difference * sign > 0.0).count());
-        let (low, high) = ((centre - spread).clamp(-1.0, value), (centre + spread).clamp(value, 1.0));
+        let [wins, losses] = [1.0, -1.0].map(|sign| {
+            differences
+                .iter()
+                .filter(|difference| **difference * sign > 0.0)
+                .count()
+        });
+        let (low, high) = (
+            (centre - spread).clamp(-1.0, value),
+            (centre + spread).clamp(value, 1.0),
+        );
         let p_value = sign_test(wins, losses);
         // On ten tasks the formula alone would part equal contestants up to one time in nine.
-        let (low, high) = if p_value > 0.05 { (low.min(0.0), high.max(0.0)) } else { (low, high) };
-        Some(Self { value, low, high, tasks: differences.len(), wins, losses, p_value })
+        let (low, high) = if p_value > 0.05 {
+            (low.min(0.0), high.max(0.0))
+        } else {
+            (low, high)
+        };
+        Some(Self {
+            value,
+            low,
+            high,
+            tasks: differences.len(),
+            wins,
+            losses,
+            p_value,
+        })
     }
 }
 

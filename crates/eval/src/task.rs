@@ -39,19 +39,30 @@ pub struct Task {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
     /// A commit that has the true change, for a task without `reference`.
-    #[serde(default, alias = "reference_commit", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        alias = "reference_commit",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub reference_commit: Option<String>,
     /// Files that judges read as they were at `commit`.
     #[serde(default, alias = "judge_files", skip_serializing_if = "Vec::is_empty")]
     pub judge_files: Vec<String>,
     /// Commands whose output judges read. They decide nothing.
-    #[serde(default, alias = "judge_commands", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        alias = "judge_commands",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub judge_commands: Vec<String>,
 }
 
 /// The content of a hidden test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "each of `tests` must be a file's text, {\"base64\": ...} or null")]
+#[serde(
+    untagged,
+    expecting = "each of `tests` must be a file's text, {\"base64\": ...} or null"
+)]
 pub enum TestFile {
     /// An ordinary file in UTF-8.
     Text(String),
@@ -69,7 +80,10 @@ impl TestFile {
     pub(crate) fn new(bytes: Vec<u8>, executable: bool) -> Self {
         match str::from_utf8(&bytes) {
             Ok(text) if !executable => Self::Text(text.to_owned()),
-            _ => Self::Encoded { base64: BASE64_STANDARD.encode(bytes), executable },
+            _ => Self::Encoded {
+                base64: BASE64_STANDARD.encode(bytes),
+                executable,
+            },
         }
     }
 
@@ -78,7 +92,9 @@ impl TestFile {
         match self {
             Self::Text(text) => Ok((text.clone().into_bytes(), "100644")),
             Self::Encoded { base64, executable } => {
-                let bytes = BASE64_STANDARD.decode(base64).map_err(|error| format!("bad base64: {error}"))?;
+                let bytes = BASE64_STANDARD
+                    .decode(base64)
+                    .map_err(|error| format!("bad base64: {error}"))?;
                 Ok((bytes, if *executable { "100755" } else { "100644" }))
             }
         }
@@ -96,7 +112,11 @@ impl Task {
 
     /// Drops what is blank, and says what is wrong with the rest.
     pub(crate) fn tidy(mut self) -> Result<Self, String> {
-        for (name, text) in [("id", &mut self.id), ("repo", &mut self.repo), ("commit", &mut self.commit)] {
+        for (name, text) in [
+            ("id", &mut self.id),
+            ("repo", &mut self.repo),
+            ("commit", &mut self.commit),
+        ] {
             *text = text.trim().to_owned();
             if text.is_empty() || text.contains(char::is_control) {
                 return Err(format!("`{name}` must be one line of text"));
@@ -105,9 +125,13 @@ impl Task {
         if self.prompt.trim().is_empty() {
             return Err("`prompt` is empty".to_owned());
         }
-        for text in
-            [&mut self.check, &mut self.setup, &mut self.test_patch, &mut self.reference, &mut self.reference_commit]
-        {
+        for text in [
+            &mut self.check,
+            &mut self.setup,
+            &mut self.test_patch,
+            &mut self.reference,
+            &mut self.reference_commit,
+        ] {
             text.take_if(|text| text.trim().is_empty());
         }
         for (name, command) in [("check", &mut self.check), ("setup", &mut self.setup)] {
@@ -115,20 +139,26 @@ impl Task {
             // The shell would take either for part of a word, and every contestant would fail.
             *command = command.replace("\r\n", "\n");
             if command.contains('\u{a0}') {
-                return Err(format!("`{name}` has a no-break space (U+00A0); type a plain one"));
+                return Err(format!(
+                    "`{name}` has a no-break space (U+00A0); type a plain one"
+                ));
             }
         }
         for (path, file) in &self.tests {
-            let is_odd = |name: &str| matches!(name, "" | "." | "..") || name.eq_ignore_ascii_case(".git");
+            let is_odd =
+                |name: &str| matches!(name, "" | "." | "..") || name.eq_ignore_ascii_case(".git");
             if path.split('/').any(is_odd) || path.contains(['\0', '\\']) {
-                return Err(format!("the test {path:?} must be a path from the repository's root, such as tests/a.py"));
+                return Err(format!(
+                    "the test {path:?} must be a path from the repository's root, such as tests/a.py"
+                ));
             }
             file.iter()
                 .try_for_each(|file| file.content().map(drop))
                 .map_err(|why| format!("the test {path}: {why}"))?;
         }
-        let is_bad =
-            |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        let is_bad = |(name, value): &(&String, &String)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+        };
         match self.env.iter().find(is_bad) {
             Some((name, _)) => Err(format!("the variable {name:?} cannot be set")),
             None => Ok(self),

@@ -58,22 +58,38 @@ impl Ran {
     }
 
     pub fn ending(&self) -> String {
-        self.code.map_or_else(|| "ran out of time".to_owned(), |code| format!("exited with {code}"))
+        self.code.map_or_else(
+            || "ran out of time".to_owned(),
+            |code| format!("exited with {code}"),
+        )
     }
 
     /// The complaint, if a test runner is missing, or the check's first program, or a script of its outside the copy.
     pub fn missing_tool(&self, check: &str) -> Option<String> {
-        let first = check.split_whitespace().find(|word| !word.contains('=')).filter(|word| !word.contains('/'));
-        let tools = first
-            .map_or_else(|| TOOLS.to_owned(), |first| format!("{TOOLS}|{}", regex::escape(&format!("{first:.100}"))));
-        let complaint = pattern(&format!(r"(: ({tools}): (command )?not found|No module named '?(pytest|tox|nox)'?)$"));
+        let first = check
+            .split_whitespace()
+            .find(|word| !word.contains('='))
+            .filter(|word| !word.contains('/'));
+        let tools = first.map_or_else(
+            || TOOLS.to_owned(),
+            |first| format!("{TOOLS}|{}", regex::escape(&format!("{first:.100}"))),
+        );
+        let complaint = pattern(&format!(
+            r"(: ({tools}): (command )?not found|No module named '?(pytest|tox|nox)'?)$"
+        ));
         let is_lost = |(place, word): &(usize, &str)| {
             let path = Path::new(word);
             path.is_absolute() && (*place == 0 || is_script(path)) && !path.exists()
         };
         let lost: Vec<_> = words(check).enumerate().filter(is_lost).collect();
-        let complains = |line: &&str| complaint.is_match(line) || lost.iter().any(|(_, path)| line.contains(path));
-        self.output.lines().find(complains).filter(|_| !self.passed()).map(str::to_owned)
+        let complains = |line: &&str| {
+            complaint.is_match(line) || lost.iter().any(|(_, path)| line.contains(path))
+        };
+        self.output
+            .lines()
+            .find(complains)
+            .filter(|_| !self.passed())
+            .map(str::to_owned)
     }
 }
 
@@ -82,7 +98,13 @@ impl<'a> Trial<'a> {
         let folder = Folder::new(&lab.workspace.slots[slot], "task-")?;
         let dir = folder.0.join("store");
         let store = blocking(move || Store::new(dir, origin)).await?;
-        Ok(Self { lab, task, store, slot, folder })
+        Ok(Self {
+            lab,
+            task,
+            store,
+            slot,
+            folder,
+        })
     }
 
     pub async fn copy(&self) -> Result<Copy, Stop> {
@@ -92,20 +114,44 @@ impl<'a> Trial<'a> {
         let mut env: Variables = self.lab.env.iter().cloned().collect();
         // Python would take a file that is replaced within the second, by one of the same size, for unchanged.
         env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
-        env.extend(self.task.env.iter().map(|(name, value)| (name.into(), value.into())));
-        let shell = shell(&self.lab.client, env.into_iter().collect(), &checkout.root, &folder.0);
+        env.extend(
+            self.task
+                .env
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+        let shell = shell(
+            &self.lab.client,
+            env.into_iter().collect(),
+            &checkout.root,
+            &folder.0,
+        );
         if let Some(setup) = &self.task.setup {
-            let ran = self.execute(&shell, setup, Confinement::None, self.lab.check_timeout).await?;
+            let ran = self
+                .execute(&shell, setup, Confinement::None, self.lab.check_timeout)
+                .await?;
             if !ran.passed() {
-                return Err(Stop::Broken(format!("`setup` {}\n{}", ran.ending(), tail(&ran.output, OUTPUT_BYTES))));
+                return Err(Stop::Broken(format!(
+                    "`setup` {}\n{}",
+                    ran.ending(),
+                    tail(&ran.output, OUTPUT_BYTES)
+                )));
             }
         }
-        Ok(Copy { shell, checkout, folder })
+        Ok(Copy {
+            shell,
+            checkout,
+            folder,
+        })
     }
 
     /// The true change, read just as a contestant's is.
     pub async fn reference_change(&self) -> Result<Vec<Entry>, Stop> {
-        let (copy, task, store) = (self.copy().await?, self.task.clone(), self.store.repository.clone());
+        let (copy, task, store) = (
+            self.copy().await?,
+            self.task.clone(),
+            self.store.repository.clone(),
+        );
         blocking(move || {
             let start = copy.checkout.start()?;
             copy.checkout.apply_reference(&task)?;
@@ -141,18 +187,32 @@ impl<'a> Trial<'a> {
 
     /// Runs a command of the task's on a contestant's code.
     pub async fn check(&self, copy: &Copy, command: &str) -> Result<Ran, Stop> {
-        let confinement =
-            if self.lab.confined { Confinement::Sandbox(self.sandbox(command)) } else { Confinement::None };
-        self.execute(&copy.shell, command, confinement, self.lab.check_timeout).await
+        let confinement = if self.lab.confined {
+            Confinement::Sandbox(self.sandbox(command))
+        } else {
+            Confinement::None
+        };
+        self.execute(&copy.shell, command, confinement, self.lab.check_timeout)
+            .await
     }
 
     /// A hidden place that the command names stays, since its tests may be there. So does the host's `/tmp` if the
     /// task may need it. Otherwise each check has its own, or those that run side by side would spoil each other's files.
     fn sandbox(&self, command: &str) -> Sandbox {
-        let mut texts = self.task.setup.iter().chain(self.task.env.values()).map(String::as_str).chain([command]);
+        let mut texts = self
+            .task
+            .setup
+            .iter()
+            .chain(self.task.env.values())
+            .map(String::as_str)
+            .chain([command]);
         let needs_tmp = texts.any(|text| text.contains("/tmp") || !named_files(text).is_empty());
         let is_named = |path: &PathBuf| command.contains(&*path.to_string_lossy());
-        let (protected, mut hidden): (Vec<_>, Vec<_>) = self.lab.hidden_from(self.slot).into_iter().partition(is_named);
+        let (protected, mut hidden): (Vec<_>, Vec<_>) = self
+            .lab
+            .hidden_from(self.slot)
+            .into_iter()
+            .partition(is_named);
         hidden.extend(self.lab.private());
         Sandbox {
             project_writable: true,
@@ -172,7 +232,14 @@ impl<'a> Trial<'a> {
         limit: Duration,
     ) -> Result<Ran, Stop> {
         let (command, cwd, owner) = (command.to_owned(), PathBuf::new(), "eval".to_owned());
-        let invocation = Invocation { command, cwd, owner, timeout: Some(limit), background: false, confinement };
+        let invocation = Invocation {
+            command,
+            cwd,
+            owner,
+            timeout: Some(limit),
+            background: false,
+            confinement,
+        };
         let outcome = shell.run(invocation, &self.lab.cancel, |_, _| {}).await?;
         let code = match outcome.status {
             Status::Exited(code) => Some(code),
@@ -183,11 +250,20 @@ impl<'a> Trial<'a> {
                 None
             }
         };
-        let whole = outcome.spill.as_deref().and_then(read_lossy).unwrap_or(outcome.stdout + &outcome.stderr);
-        Ok(Ran { code, output: self.lab.redact(whole.trim_end()) })
+        let whole = outcome
+            .spill
+            .as_deref()
+            .and_then(read_lossy)
+            .unwrap_or(outcome.stdout + &outcome.stderr);
+        Ok(Ran {
+            code,
+            output: self.lab.redact(whole.trim_end()),
+        })
     }
 }
 
 fn read_lossy(path: &Path) -> Option<String> {
-    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    fs::read(path)
+        .ok()
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -10,13 +10,29 @@ const OUTSIDE_TROUBLE: &str = concat!(
 );
 const LAST_LINES: usize = 5;
 /// A test runner's report of a failure.
-const TEST_OUTPUT: &str = r"^\s*(FAILED \S|ERROR \S+(::|\.py\b)|(FAIL|ERROR): test|E  |not ok |--- FAIL|[●✖✕] )";
+const TEST_OUTPUT: &str =
+    r"^\s*(FAILED \S|ERROR \S+(::|\.py\b)|(FAIL|ERROR): test|E  |not ok |--- FAIL|[●✖✕] )";
 
 /// The line that blames something outside the command. Words that the prompt has too are the task's own subject.
 pub(crate) fn outside_trouble<'a>(output: &'a str, prompt: &str) -> Option<&'a str> {
-    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let letters = |text: &str| {
+        text.to_lowercase()
+            .replace(|c: char| !c.is_alphanumeric(), "")
+    };
     let (trouble, test_output) = (pattern(OUTSIDE_TROUBLE), pattern(TEST_OUTPUT));
-    let subjects: Vec<_> = trouble.find_iter(prompt).map(|words| letters(words.as_str())).collect();
-    let blames = |line: &&str| trouble.find_iter(line).any(|words| !subjects.contains(&letters(words.as_str())));
-    output.lines().rev().take(LAST_LINES).filter(|line| !test_output.is_match(line)).find(blames)
+    let subjects: Vec<_> = trouble
+        .find_iter(prompt)
+        .map(|words| letters(words.as_str()))
+        .collect();
+    let blames = |line: &&str| {
+        trouble
+            .find_iter(line)
+            .any(|words| !subjects.contains(&letters(words.as_str())))
+    };
+    output
+        .lines()
+        .rev()
+        .take(LAST_LINES)
+        .filter(|line| !test_output.is_match(line))
+        .find(blames)
 }

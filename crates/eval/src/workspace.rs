@@ -18,8 +18,10 @@ pub(crate) struct Folder(pub PathBuf);
 
 impl Folder {
     pub fn new(parent: &Path, prefix: &str) -> io::Result<Self> {
-        let made =
-            tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+        let made = tempfile::Builder::new()
+            .prefix(prefix)
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
         made.keep().canonicalize().map(Self)
     }
 }
@@ -37,7 +39,9 @@ impl Drop for Folder {
 fn unlock(folder: &Path) {
     let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .for_each(|entry| unlock(&entry.path()));
 }
 
 /// Has a slot for each attempt that runs at one time, so that the others can be hidden from it by name.
@@ -52,9 +56,15 @@ impl Workspace {
         remove_abandoned(temporary);
         let folder = Folder::new(temporary, PREFIX)?;
         let claim = Claim::create(&folder.0.join(MARK))?;
-        let slots: Vec<_> = (0..slots).map(|slot| folder.0.join(slot.to_string())).collect();
+        let slots: Vec<_> = (0..slots)
+            .map(|slot| folder.0.join(slot.to_string()))
+            .collect();
         slots.iter().try_for_each(fs::create_dir)?;
-        Ok(Self { folder, slots, _claim: claim })
+        Ok(Self {
+            folder,
+            slots,
+            _claim: claim,
+        })
     }
 }
 

@@ -13,7 +13,12 @@ const ROUNDS: usize = 300;
 const CROWD: usize = 512;
 const MAX_ADDED: Duration = Duration::from_millis(5);
 
-async fn run(shell: &Shell, command: &str, confinement: &Confinement, cancel: &CancellationToken) -> Status {
+async fn run(
+    shell: &Shell,
+    command: &str,
+    confinement: &Confinement,
+    cancel: &CancellationToken,
+) -> Status {
     let invocation = Invocation {
         command: command.into(),
         cwd: ".".into(),
@@ -22,12 +27,19 @@ async fn run(shell: &Shell, command: &str, confinement: &Confinement, cancel: &C
         background: false,
         confinement: confinement.clone(),
     };
-    shell.run(invocation, cancel, |_, _| {}).await.unwrap().status
+    shell
+        .run(invocation, cancel, |_, _| {})
+        .await
+        .unwrap()
+        .status
 }
 
 async fn time(shell: &Shell, command: &str, confinement: &Confinement) -> Duration {
     let start = Instant::now();
-    assert_eq!(run(shell, command, confinement, &CancellationToken::new()).await, Status::Exited(0));
+    assert_eq!(
+        run(shell, command, confinement, &CancellationToken::new()).await,
+        Status::Exited(0)
+    );
     start.elapsed()
 }
 
@@ -69,34 +81,61 @@ async fn main() {
     let unconfined = Confinement::None;
     let sandboxed = Confinement::Sandbox(Sandbox {
         project_writable: true,
-        protected: [".consort", ".agents", ".claude", ".mcp.json"].map(Into::into).into(),
+        protected: [".consort", ".agents", ".claude", ".mcp.json"]
+            .map(Into::into)
+            .into(),
         hidden: vec![".env".into(), home.join("consort")],
         ..Sandbox::default()
     });
-    let set_up =
-        "git init -q; touch .env a; git add a; cd ../home; mkdir .ssh .aws .gnupg; touch .npmrc .netrc .bashrc";
+    let set_up = "git init -q; touch .env a; git add a; cd ../home; mkdir .ssh .aws .gnupg; touch .npmrc .netrc .bashrc";
     time(&shell, set_up, &unconfined).await;
-    println!("first sandboxed command  {:.2?}", time(&shell, "true", &sandboxed).await);
+    println!(
+        "first sandboxed command  {:.2?}",
+        time(&shell, "true", &sandboxed).await
+    );
 
     let mut samples = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
         let start = Instant::now();
-        std::process::Command::new("/bin/bash").env_clear().args(["--norc", "-c", "true"]).output().unwrap();
+        std::process::Command::new("/bin/bash")
+            .env_clear()
+            .args(["--norc", "-c", "true"])
+            .output()
+            .unwrap();
         samples[0].push(start.elapsed());
         samples[1].push(time(&shell, "true", &unconfined).await);
         samples[2].push(time(&shell, "true", &sandboxed).await);
     }
-    for (name, times) in ["bash alone", "unconfined", "sandboxed"].iter().zip(&mut samples) {
+    for (name, times) in ["bash alone", "unconfined", "sandboxed"]
+        .iter()
+        .zip(&mut samples)
+    {
         times.sort();
-        println!("{name:24} median {:.2?}, 95th percentile {:.2?}", times[ROUNDS / 2], times[ROUNDS * 95 / 100]);
+        println!(
+            "{name:24} median {:.2?}, 95th percentile {:.2?}",
+            times[ROUNDS / 2],
+            times[ROUNDS * 95 / 100]
+        );
     }
 
-    println!("1 GB of output           {:.2?}", time(&shell, "yes 0123456789 | head -c 1000000000", &unconfined).await);
+    println!(
+        "1 GB of output           {:.2?}",
+        time(&shell, "yes 0123456789 | head -c 1000000000", &unconfined).await
+    );
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    status.lines().filter_map(|line| line.strip_prefix("VmHWM:")).for_each(|peak| println!("peak memory {peak}"));
+    status
+        .lines()
+        .filter_map(|line| line.strip_prefix("VmHWM:"))
+        .for_each(|peak| println!("peak memory {peak}"));
     for (name, confinement) in [("unconfined", &unconfined), ("sandboxed", &sandboxed)] {
         let finished = crowd(&shell, "true", confinement, Duration::ZERO).await;
-        let cancelled = crowd(&shell, "sleep 60; true", confinement, Duration::from_secs(5)).await;
+        let cancelled = crowd(
+            &shell,
+            "sleep 60; true",
+            confinement,
+            Duration::from_secs(5),
+        )
+        .await;
         println!("{CROWD} at once, {name:11} {finished:.2?} to run, {cancelled:.2?} to cancel");
     }
     shell.shutdown().await;

@@ -69,12 +69,18 @@ impl Command {
         let (report_exit, exited) = oneshot::channel();
         let command = self.clone();
         let runtime = tokio::runtime::Handle::current();
-        std::thread::Builder::new().name("command".into()).spawn(move || {
-            // The sandbox forwards ports with tasks.
-            let _context = runtime.enter();
-            let _ = report_exit.send(command.see_through(|| spawn(stdio), report_start));
-        })?;
-        let reader = Reader { command: self.clone(), live: Some(live), live_bytes: 0 };
+        std::thread::Builder::new()
+            .name("command".into())
+            .spawn(move || {
+                // The sandbox forwards ports with tasks.
+                let _context = runtime.enter();
+                let _ = report_exit.send(command.see_through(|| spawn(stdio), report_start));
+            })?;
+        let reader = Reader {
+            command: self.clone(),
+            live: Some(live),
+            live_bytes: 0,
+        };
         self.has_reader.store(true, Ordering::SeqCst);
         tokio::spawn(reader.run([stdout, stderr], exited));
         started.await.unwrap_or(Ok(()))
@@ -104,7 +110,11 @@ impl Command {
         let status = process::wait(pid, || *lock(&self.leader) = None);
         drop(kept);
         self.is_unreaped.store(false, Ordering::SeqCst);
-        if self.is_stopped() { Status::Stopped } else { status }
+        if self.is_stopped() {
+            Status::Stopped
+        } else {
+            status
+        }
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -123,7 +133,11 @@ impl Command {
 
     /// Resolves once the shell has exited and its output is captured.
     pub async fn finished(&self) {
-        let _ = self.status.subscribe().wait_for(|status| *status != Status::Running).await;
+        let _ = self
+            .status
+            .subscribe()
+            .wait_for(|status| *status != Status::Running)
+            .await;
     }
 }
 
@@ -148,12 +162,20 @@ struct Pipe {
 impl Pipe {
     fn open(stream: Stream) -> io::Result<(Self, OwnedFd)> {
         let (sender, receiver) = pipe::pipe()?;
-        Ok((Self { stream, fd: Some(receiver) }, sender.into_blocking_fd()?))
+        Ok((
+            Self {
+                stream,
+                fd: Some(receiver),
+            },
+            sender.into_blocking_fd()?,
+        ))
     }
 
     /// The next bytes, which are none at the end of the stream. After that it never resolves.
     async fn next(&mut self) -> Vec<u8> {
-        let Some(fd) = &mut self.fd else { return std::future::pending().await };
+        let Some(fd) = &mut self.fd else {
+            return std::future::pending().await;
+        };
         // A quiet command should hold no buffer.
         let _ = fd.readable().await;
         let mut bytes = Vec::with_capacity(READ_BYTES);
@@ -165,7 +187,9 @@ impl Pipe {
 
     /// What is in the pipe now, whether or not the runtime has noticed. A daemon may keep filling it.
     fn waiting(&self) -> Vec<u8> {
-        let Some(fd) = &self.fd else { return Vec::new() };
+        let Some(fd) = &self.fd else {
+            return Vec::new();
+        };
         let mut bytes = vec![0; rustix::io::ioctl_fionread(fd).unwrap_or(0) as usize];
         let count = rustix::io::read(fd, &mut bytes).unwrap_or(0);
         bytes.truncate(count);
@@ -181,7 +205,11 @@ struct Reader {
 
 impl Reader {
     /// Reads until both pipes close, so that what the shell left running never blocks or gets SIGPIPE.
-    async fn run(mut self, [mut stdout, mut stderr]: [Pipe; 2], mut exited: oneshot::Receiver<Status>) {
+    async fn run(
+        mut self,
+        [mut stdout, mut stderr]: [Pipe; 2],
+        mut exited: oneshot::Receiver<Status>,
+    ) {
         let mut is_running = true;
         while is_running || stdout.fd.is_some() || stderr.fd.is_some() {
             tokio::select! {
@@ -200,7 +228,13 @@ impl Reader {
     }
 
     fn keep(&mut self, stream: Stream, add: impl FnOnce(&mut Capture) -> String) {
-        let Some(text) = lock(&self.command.capture).as_mut().map(add).filter(|text| !text.is_empty()) else { return };
+        let Some(text) = lock(&self.command.capture)
+            .as_mut()
+            .map(add)
+            .filter(|text| !text.is_empty())
+        else {
+            return;
+        };
         let Some(live) = &self.live else { return };
         self.live_bytes += text.len();
         if live.send((stream, text)).is_err() || self.live_bytes >= MAX_LIVE_BYTES {

@@ -37,8 +37,16 @@ const UNATTENDED: &[(&str, &str)] = &[
 ];
 
 /// These load a profile, force colour or lead back to the user's terminal.
-const REMOVED: &[&str] =
-    &["BASH_ENV", "ENV", "FORCE_COLOR", "CLICOLOR_FORCE", "COLORTERM", "GPG_TTY", "SUDO_ASKPASS", "OLDPWD"];
+const REMOVED: &[&str] = &[
+    "BASH_ENV",
+    "ENV",
+    "FORCE_COLOR",
+    "CLICOLOR_FORCE",
+    "COLORTERM",
+    "GPG_TTY",
+    "SUDO_ASKPASS",
+    "OLDPWD",
+];
 
 /// Where the system's own programs are, whatever `PATH` says.
 pub(crate) const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
@@ -57,7 +65,11 @@ impl Program {
     pub fn shell(settings: &Settings) -> Self {
         let mut variables: Variables = settings.env.iter().cloned().collect();
         variables.retain(|name, _| !REMOVED.iter().any(|removed| name == removed));
-        variables.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
+        variables.extend(
+            UNATTENDED
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         variables.insert("TMPDIR".into(), settings.scratch.clone().into());
 
         // A `bash` that the project supplies must not stand in for the real one.
@@ -67,14 +79,22 @@ impl Program {
             None => vec!["/bin/sh".into()],
         };
         // Without it, bash asks the user database at every start.
-        variables.entry("SHELL".into()).or_insert_with(|| arguments[0].clone());
-        Self { arguments, variables, cwd: settings.project.clone() }
+        variables
+            .entry("SHELL".into())
+            .or_insert_with(|| arguments[0].clone());
+        Self {
+            arguments,
+            variables,
+            cwd: settings.project.clone(),
+        }
     }
 
     /// This shell, set to run `command`.
     pub fn running(&self, command: &str, cwd: &Path) -> Self {
         let mut program = self.clone();
-        program.arguments.extend(["-c", "--", command].map(OsString::from));
+        program
+            .arguments
+            .extend(["-c", "--", command].map(OsString::from));
         program.variables.insert("PWD".into(), cwd.into());
         program.cwd = cwd.into();
         program
@@ -83,11 +103,20 @@ impl Program {
 
 /// The absolute folders of `PATH`.
 pub(crate) fn search_path(variables: &Variables) -> impl Iterator<Item = PathBuf> {
-    variables.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths).filter(|dir| dir.is_absolute())
+    variables
+        .get(OsStr::new("PATH"))
+        .into_iter()
+        .flat_map(std::env::split_paths)
+        .filter(|dir| dir.is_absolute())
 }
 
 /// Looks in `dirs`, then among the system's programs.
 pub(crate) fn find_program(name: &str, dirs: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-    let mut candidates = dirs.into_iter().chain(std::env::split_paths(SYSTEM_PATH)).map(|dir| dir.join(name));
-    candidates.find(|path| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok())
+    let mut candidates = dirs
+        .into_iter()
+        .chain(std::env::split_paths(SYSTEM_PATH))
+        .map(|dir| dir.join(name));
+    candidates.find(|path| {
+        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+    })
 }

@@ -75,7 +75,10 @@ impl Invocation {
     /// Names what would otherwise be a bare error number from the kernel.
     pub(crate) fn check(&self) -> io::Result<()> {
         let problem = if self.command.len() > MAX_COMMAND_BYTES {
-            format!("the command has {} bytes and the limit is {MAX_COMMAND_BYTES}; use a script", self.command.len())
+            format!(
+                "the command has {} bytes and the limit is {MAX_COMMAND_BYTES}; use a script",
+                self.command.len()
+            )
         } else if self.command.contains('\0') {
             "the command contains a NUL byte".to_owned()
         } else if !self.cwd.is_dir() {
@@ -89,13 +92,23 @@ impl Invocation {
 
 /// Makes a folder that only the user can enter, unless it exists.
 pub(crate) fn make_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed_to("create", path))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(failed_to("create", path))
 }
 
 /// Adds the action and its path to an error.
-pub(crate) fn failed_to<E: Into<io::Error>>(action: &str, path: &Path) -> impl FnOnce(E) -> io::Error {
+pub(crate) fn failed_to<E: Into<io::Error>>(
+    action: &str,
+    path: &Path,
+) -> impl FnOnce(E) -> io::Error {
     move |error| {
         let error = error.into();
-        io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+        io::Error::new(
+            error.kind(),
+            format!("cannot {action} {}: {error}", path.display()),
+        )
     }
 }

@@ -83,6 +83,9 @@ fn list_jobs(known: &[(JobId, String)]) -> String {
     if known.is_empty() {
         return "no job has been started".to_owned();
     }
-    let jobs: Vec<_> = known.iter().map(|(id, command)| format!("{id} (`{command:.60}`)")).collect();
+    let jobs: Vec<_> = known
+        .iter()
+        .map(|(id, command)| format!("{id} (`{command:.60}`)"))
+        .collect();
     format!("the jobs are {}", jobs.join(", "))
 }

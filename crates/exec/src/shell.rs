@@ -70,15 +70,29 @@ impl Shell {
         cancel: &CancellationToken,
         mut on_output: impl FnMut(Stream, &str),
     ) -> io::Result<Outcome> {
-        invocation.cwd = self.0.settings.project.join(&invocation.cwd).components().collect();
+        invocation.cwd = self
+            .0
+            .settings
+            .project
+            .join(&invocation.cwd)
+            .components()
+            .collect();
         invocation.check()?;
         let command = self.0.register(invocation);
         let mut unfinished = EndOnDrop(Some((self.0.clone(), command.clone())));
         let (live, mut output) = mpsc::unbounded_channel();
 
         let attend = async {
-            let Invocation { background, timeout, .. } = command.invocation;
-            let _turn = if background { None } else { self.0.foreground().acquire().await.ok() };
+            let Invocation {
+                background,
+                timeout,
+                ..
+            } = command.invocation;
+            let _turn = if background {
+                None
+            } else {
+                self.0.foreground().acquire().await.ok()
+            };
             self.start(&command, live).await?;
             if background || !finishes_within(&command, timeout).await {
                 self.0.make_job(&command);
@@ -112,7 +126,9 @@ impl Shell {
     async fn start(&self, command: &Arc<Command>, live: LiveOutput) -> io::Result<()> {
         let _turn = self.0.starts.acquire().await;
         let (shared, started) = (self.0.clone(), command.clone());
-        command.start(move |stdio| shared.spawn(&started, stdio), live).await
+        command
+            .start(move |stdio| shared.spawn(&started, stdio), live)
+            .await
     }
 
     /// A job's state and its output since the last read, after waiting up to `wait` for it to exit.
@@ -162,7 +178,11 @@ impl Shell {
         }
         let shared = self.0.clone();
         let reap = move || {
-            let found = shared.census.end(&[], |mark| records.iter().any(|record| record.tag == mark.tag()), GRACE);
+            let found = shared.census.end(
+                &[],
+                |mark| records.iter().any(|record| record.tag == mark.tag()),
+                GRACE,
+            );
             records.into_iter().for_each(Record::remove);
             found
         };
@@ -184,8 +204,15 @@ impl Shell {
 
     fn job(&self, id: JobId) -> Result<Arc<Command>, UnknownJob> {
         let jobs = &lock(&self.0.state).jobs;
-        let known = || (1..).zip(jobs).map(|(id, job)| (id, job.invocation.command.clone())).collect();
-        jobs.get((id as usize).wrapping_sub(1)).cloned().ok_or_else(|| UnknownJob { id, known: known() })
+        let known = || {
+            (1..)
+                .zip(jobs)
+                .map(|(id, job)| (id, job.invocation.command.clone()))
+                .collect()
+        };
+        jobs.get((id as usize).wrapping_sub(1))
+            .cloned()
+            .ok_or_else(|| UnknownJob { id, known: known() })
     }
 
     async fn end(&self, commands: Vec<Arc<Command>>) {
@@ -200,15 +227,27 @@ impl Shell {
         let status = *command.status.borrow();
         let job = command.job.get().copied();
         let mut capture = lock(&command.capture);
-        let taken = capture.as_mut().map(|capture| capture.take()).unwrap_or_default();
+        let taken = capture
+            .as_mut()
+            .map(|capture| capture.take())
+            .unwrap_or_default();
         if job.is_none() {
             *capture = None;
         }
         drop(capture);
-        let mut outcome =
-            Outcome { status, job, stdout: taken.stdout, stderr: taken.stderr, spill: taken.spill, denial: None };
+        let mut outcome = Outcome {
+            status,
+            job,
+            stdout: taken.stdout,
+            stderr: taken.stderr,
+            spill: taken.spill,
+            denial: None,
+        };
         if let Confinement::Sandbox(sandbox) = &command.invocation.confinement {
-            outcome.denial = self.0.sandboxer.explain(&command.invocation, sandbox, &outcome);
+            outcome.denial = self
+                .0
+                .sandboxer
+                .explain(&command.invocation, sandbox, &outcome);
         }
         outcome
     }
@@ -225,9 +264,16 @@ impl Shared {
     fn register(&self, invocation: Invocation) -> Arc<Command> {
         let mut state = lock(&self.state);
         state.serial += 1;
-        let mark = Mark::new(*state.tag.get_or_insert_with(Mark::random_tag), state.serial);
+        let mark = Mark::new(
+            *state.tag.get_or_insert_with(Mark::random_tag),
+            state.serial,
+        );
         let command = Arc::new(Command::new(invocation, mark, &self.settings.scratch));
-        state.by_owner.entry(command.invocation.owner.clone()).or_default().push(command.clone());
+        state
+            .by_owner
+            .entry(command.invocation.owner.clone())
+            .or_default()
+            .push(command.clone());
         command
     }
 
@@ -240,13 +286,17 @@ impl Shared {
     /// Room for as many commands as the open-file limit allows, with half of it left to the rest of the program.
     fn foreground(&self) -> &Semaphore {
         self.foreground.get_or_init(|| {
-            let files = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            let files = rustix::process::getrlimit(Resource::Nofile)
+                .current
+                .unwrap_or(u64::MAX);
             Semaphore::new((files / 6).clamp(1, 1024) as usize)
         })
     }
 
     fn spawn(&self, command: &Command, stdio: Stdio) -> io::Result<(Pid, Option<Lease>)> {
-        let Command { invocation, mark, .. } = command;
+        let Command {
+            invocation, mark, ..
+        } = command;
         if let record @ None = &mut *lock(&self.record) {
             *record = Some(Record::create(&self.settings.state, mark.tag())?);
         }
@@ -263,7 +313,12 @@ impl Shared {
     }
 
     fn all_commands(&self) -> Vec<Arc<Command>> {
-        lock(&self.state).by_owner.values().flatten().cloned().collect()
+        lock(&self.state)
+            .by_owner
+            .values()
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     fn end(&self, commands: &[Arc<Command>], grace: Duration) {
@@ -271,8 +326,12 @@ impl Shared {
             return;
         }
         let marks: HashSet<Mark> = commands.iter().map(|command| command.mark).collect();
-        let groups: Vec<&dyn Group> = commands.iter().map(|command| &**command as &dyn Group).collect();
-        self.census.end(&groups, |mark| marks.contains(&mark), grace);
+        let groups: Vec<&dyn Group> = commands
+            .iter()
+            .map(|command| &**command as &dyn Group)
+            .collect();
+        self.census
+            .end(&groups, |mark| marks.contains(&mark), grace);
         self.sandboxer.tidy();
     }
 
@@ -280,7 +339,10 @@ impl Shared {
     fn close(&self) {
         self.sandboxer.close();
         let mut state = lock(&self.state);
-        state.by_owner.values_mut().for_each(|commands| commands.retain(|command| !command.is_stopped()));
+        state
+            .by_owner
+            .values_mut()
+            .for_each(|commands| commands.retain(|command| !command.is_stopped()));
         if state.by_owner.values().all(Vec::is_empty)
             && let Some(record) = lock(&self.record).take()
         {
@@ -290,7 +352,9 @@ impl Shared {
 }
 
 async fn finishes_within(command: &Command, limit: Option<Duration>) -> bool {
-    tokio::time::timeout(limit.unwrap_or(Duration::MAX), command.finished()).await.is_ok()
+    tokio::time::timeout(limit.unwrap_or(Duration::MAX), command.finished())
+        .await
+        .is_ok()
 }
 
 /// Ends a command whose `run` was dropped.

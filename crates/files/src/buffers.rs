@@ -12,7 +12,9 @@ use std::{
 
 use consort_common::lock;
 
-use crate::{Error, ErrorKind, Fingerprint, Project, Result, distance::distance, edit, text::without_bom};
+use crate::{
+    Error, ErrorKind, Fingerprint, Project, Result, distance::distance, edit, text::without_bom,
+};
 
 /// Holds the text of files in place of the disk. Paths are real, and each method may block.
 pub trait Buffers: Send + Sync {
@@ -73,7 +75,11 @@ impl Project {
     #[must_use]
     pub fn with_buffers(&self, buffers: Box<dyn Buffers>) -> Self {
         let mut project = self.clone();
-        project.overlay = Some(Arc::new(Overlay { buffers, saved: Mutex::default(), unsaved: Mutex::default() }));
+        project.overlay = Some(Arc::new(Overlay {
+            buffers,
+            saved: Mutex::default(),
+            unsaved: Mutex::default(),
+        }));
         project
     }
 
@@ -83,10 +89,20 @@ impl Project {
     }
 
     pub(crate) fn view(&self, path: &Path) -> Result<View> {
-        let mut view = View { disk: self.load_saved(path)?, buffer: None, unsaved: None, has_diverged: false };
+        let mut view = View {
+            disk: self.load_saved(path)?,
+            buffer: None,
+            unsaved: None,
+            has_diverged: false,
+        };
         let on_disk = view.disk.as_deref().map(utf8);
-        let Some(overlay) = self.overlay.as_ref().filter(|_| on_disk != Some(None)) else { return Ok(view) };
-        view.buffer = overlay.buffers.read(path).map_err(|cause| self.editor_failure("read", path, &cause))?;
+        let Some(overlay) = self.overlay.as_ref().filter(|_| on_disk != Some(None)) else {
+            return Ok(view);
+        };
+        view.buffer = overlay
+            .buffers
+            .read(path)
+            .map_err(|cause| self.editor_failure("read", path, &cause))?;
         view.unsaved = match (view.buffer.as_deref(), on_disk.flatten()) {
             (None, _) => None,
             (Some(buffer), Some(disk)) if same_text(buffer, disk) => {
@@ -97,7 +113,8 @@ impl Project {
             (Some(buffer), None) => Some(buffer.into()),
             (Some(buffer), Some(disk)) => {
                 let woven = edit::reweave(disk.as_bytes(), &plain(buffer)).ok();
-                let faithful = |bytes: &Vec<u8>| utf8(bytes).is_some_and(|text| same_text(text, buffer));
+                let faithful =
+                    |bytes: &Vec<u8>| utf8(bytes).is_some_and(|text| same_text(text, buffer));
                 Some(woven.filter(faithful).unwrap_or_else(|| buffer.into()))
             }
         };
@@ -107,7 +124,10 @@ impl Project {
 
     /// Whether a file's buffer holds work that the disk lacks. It may block.
     pub fn has_unsaved_work(&self, path: &Path) -> bool {
-        self.has_buffers() && self.view(path).is_ok_and(|view| view.disk.is_some() && view.unsaved.is_some())
+        self.has_buffers()
+            && self
+                .view(path)
+                .is_ok_and(|view| view.disk.is_some() && view.unsaved.is_some())
     }
 
     /// Whether the disk has changed beneath unsaved work, so that saving either would lose the other.
@@ -133,8 +153,16 @@ impl Project {
     }
 
     /// Hands a file's new content to its buffer, in the form in which that gave the old. Returns whether it did.
-    pub(crate) fn write_buffer(&self, path: &Path, before: &View, new: Option<&[u8]>) -> Result<bool> {
-        let (Some(overlay), true) = (&self.overlay, before.buffer.is_some() || before.disk.is_none()) else {
+    pub(crate) fn write_buffer(
+        &self,
+        path: &Path,
+        before: &View,
+        new: Option<&[u8]>,
+    ) -> Result<bool> {
+        let (Some(overlay), true) = (
+            &self.overlay,
+            before.buffer.is_some() || before.disk.is_none(),
+        ) else {
             return Ok(false);
         };
         let text = match (new.map(utf8), before.buffer.as_deref()) {
@@ -142,25 +170,43 @@ impl Project {
             (None, _) => None,
             (Some(Some(new)), None) => Some(new.to_owned()),
             (Some(Some(new)), Some(old)) => {
-                let new = if old.starts_with('\u{FEFF}') { new } else { without_bom(new) };
-                Some(if old.contains("\r\n") { new.to_owned() } else { new.replace("\r\n", "\n") })
+                let new = if old.starts_with('\u{FEFF}') {
+                    new
+                } else {
+                    without_bom(new)
+                };
+                Some(if old.contains("\r\n") {
+                    new.to_owned()
+                } else {
+                    new.replace("\r\n", "\n")
+                })
             }
         };
-        overlay.buffers.write(path, text.as_deref()).map_err(|cause| self.editor_failure("write", path, &cause))?;
+        overlay
+            .buffers
+            .write(path, text.as_deref())
+            .map_err(|cause| self.editor_failure("write", path, &cause))?;
         Ok(true)
     }
 
     /// Call once `new` is on disk. A buffer that cannot be written still holds the old text, which is saved work too.
     pub(crate) fn settle_buffer(&self, path: &Path, before: &View, new: Option<&[u8]>) {
-        let (Some(overlay), Some(old)) = (&self.overlay, &before.buffer) else { return };
-        let is_known = |now: &String| now == old || new.and_then(utf8).is_some_and(|new| same_text(new, now));
+        let (Some(overlay), Some(old)) = (&self.overlay, &before.buffer) else {
+            return;
+        };
+        let is_known =
+            |now: &String| now == old || new.and_then(utf8).is_some_and(|new| same_text(new, now));
         if let Some(now) = overlay.buffers.read(path).ok().flatten().filter(is_known) {
             overlay.note_saved(path, &now);
         }
     }
 
     fn editor_failure(&self, verb: &str, path: &Path, cause: &str) -> Error {
-        let message = format!("The editor could not {verb} `{}`: {}.", self.display(path), cause.trim_end_matches('.'));
+        let message = format!(
+            "The editor could not {verb} `{}`: {}.",
+            self.display(path),
+            cause.trim_end_matches('.')
+        );
         Error::new(ErrorKind::Io, message)
     }
 }
@@ -174,11 +220,28 @@ impl Overlay {
     fn note_sighting(&self, path: &Path, view: &View) -> bool {
         let mut unsaved = lock(&self.unsaved);
         let earlier = unsaved.remove(path);
-        let Some(buffer) = view.buffer.as_ref().filter(|_| view.unsaved.is_some()) else { return false };
-        let (buffer, disk) = (Fingerprint::of(buffer.as_bytes()), view.disk.as_deref().map(Fingerprint::of));
-        let has_diverged = earlier
-            .is_some_and(|earlier| if earlier.disk == disk { earlier.has_diverged } else { earlier.buffer == buffer });
-        unsaved.insert(path.into(), Sighting { buffer, disk, has_diverged });
+        let Some(buffer) = view.buffer.as_ref().filter(|_| view.unsaved.is_some()) else {
+            return false;
+        };
+        let (buffer, disk) = (
+            Fingerprint::of(buffer.as_bytes()),
+            view.disk.as_deref().map(Fingerprint::of),
+        );
+        let has_diverged = earlier.is_some_and(|earlier| {
+            if earlier.disk == disk {
+                earlier.has_diverged
+            } else {
+                earlier.buffer == buffer
+            }
+        });
+        unsaved.insert(
+            path.into(),
+            Sighting {
+                buffer,
+                disk,
+                has_diverged,
+            },
+        );
         has_diverged
     }
 
@@ -189,7 +252,9 @@ impl Overlay {
 
 /// Whether two files differ at most in line endings and a byte order mark.
 pub(crate) fn same_content(one: &[u8], other: &[u8]) -> bool {
-    utf8(one).zip(utf8(other)).is_some_and(|(one, other)| same_text(one, other))
+    utf8(one)
+        .zip(utf8(other))
+        .is_some_and(|(one, other)| same_text(one, other))
 }
 
 fn same_text(one: &str, other: &str) -> bool {
@@ -201,5 +266,7 @@ fn plain(text: &str) -> String {
 }
 
 fn utf8(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+    str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
 }

@@ -45,13 +45,20 @@ pub struct Diff {
 impl Change {
     /// A change that is not part of a move.
     pub fn new(path: impl Into<PathBuf>, old: Option<Vec<u8>>, new: Option<Vec<u8>>) -> Self {
-        Self { path: path.into(), old, new, moved_from: None }
+        Self {
+            path: path.into(),
+            old,
+            new,
+            moved_from: None,
+        }
     }
 
     /// Refuses to overwrite a file whose content is no longer the one that was `read`.
     pub fn check_fresh(&self, project: &Project, read: Fingerprint) -> Result<()> {
         match &self.old {
-            Some(old) if Fingerprint::of(old) != read => Err(Error::conflict(&project.display(&self.path))),
+            Some(old) if Fingerprint::of(old) != read => {
+                Err(Error::conflict(&project.display(&self.path)))
+            }
             _ => Ok(()),
         }
     }
@@ -66,9 +73,18 @@ impl Change {
             Some(_) => format!("{side}/{}", name.trim_start_matches('/')),
             None => "/dev/null".into(),
         };
-        let text = format!("--- {}\n+++ {}\n", label("a", &self.old), label("b", &self.new));
-        let mut diff = Diff { text, ..Diff::default() };
-        match [&self.old, &self.new].map(|content| Text::decode(content.as_deref().unwrap_or_default())) {
+        let text = format!(
+            "--- {}\n+++ {}\n",
+            label("a", &self.old),
+            label("b", &self.new)
+        );
+        let mut diff = Diff {
+            text,
+            ..Diff::default()
+        };
+        match [&self.old, &self.new]
+            .map(|content| Text::decode(content.as_deref().unwrap_or_default()))
+        {
             [Some(old), Some(new)] => diff.add_hunks(&old.body, &new.body),
             _ => diff.text.push_str("Binary files differ\n"),
         }
@@ -80,12 +96,22 @@ impl Diff {
     fn add_hunks(&mut self, old: &[u8], new: &[u8]) {
         let (head, tail) = common_ends(old, new);
         let skipped = count_newlines(&old[..head]);
-        let [old, new] =
-            [old, new].map(|body| body[head..body.len() - tail].lines_with_terminator().collect::<Vec<_>>());
-        let place =
-            |lines: Range<usize>| format!("{},{}", skipped + lines.start + usize::from(!lines.is_empty()), lines.len());
+        let [old, new] = [old, new].map(|body| {
+            body[head..body.len() - tail]
+                .lines_with_terminator()
+                .collect::<Vec<_>>()
+        });
+        let place = |lines: Range<usize>| {
+            format!(
+                "{},{}",
+                skipped + lines.start + usize::from(!lines.is_empty()),
+                lines.len()
+            )
+        };
         for hunk in similar::group_diff_ops(diff_lines(&old, &new), CONTEXT_LINES) {
-            let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
+            let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else {
+                continue;
+            };
             let from = place(first.old_range().start..last.old_range().end);
             let to = place(first.new_range().start..last.new_range().end);
             self.text += &format!("@@ -{from} +{to} @@\n");
@@ -106,7 +132,11 @@ impl Diff {
         for (content, ending) in lines.iter().map(|line| split_ending(line)) {
             self.text.push(sign);
             self.text += &clip(content, 0, MAX_DIFF_LINE_BYTES);
-            self.text += if ending.is_empty() { "\n\\ No newline at end of file\n" } else { "\n" };
+            self.text += if ending.is_empty() {
+                "\n\\ No newline at end of file\n"
+            } else {
+                "\n"
+            };
         }
     }
 }
@@ -115,13 +145,25 @@ impl Diff {
 fn common_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
     let same_head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let first_change = line_start(old, same_head);
-    let ends = old[first_change..].iter().rev().zip(new[first_change..].iter().rev());
+    let ends = old[first_change..]
+        .iter()
+        .rev()
+        .zip(new[first_change..].iter().rev());
     let same_tail = ends.take_while(|(a, b)| a == b).count();
-    let head = (0..CONTEXT_LINES).fold(first_change, |start, _| line_start(old, start.saturating_sub(1)));
-    let tail = old[old.len() - same_tail..].lines_with_terminator().take(CONTEXT_LINES + 1);
+    let head = (0..CONTEXT_LINES).fold(first_change, |start, _| {
+        line_start(old, start.saturating_sub(1))
+    });
+    let tail = old[old.len() - same_tail..]
+        .lines_with_terminator()
+        .take(CONTEXT_LINES + 1);
     (head, same_tail - tail.map(<[u8]>::len).sum::<usize>())
 }
 
 pub(crate) fn diff_lines<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + DIFF_TIMEOUT))
+    similar::capture_diff_slices_deadline(
+        Algorithm::Myers,
+        old,
+        new,
+        Some(Instant::now() + DIFF_TIMEOUT),
+    )
 }

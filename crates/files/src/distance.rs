@@ -10,21 +10,34 @@ use crate::{change::diff_lines, text::without_bom};
 pub(crate) fn distance(one: &str, other: &str) -> usize {
     let [one, other]: [Vec<_>; 2] = [one, other].map(|text| without_bom(text).lines().collect());
     let in_hunk = |hunk: DiffOp| -> usize {
-        let (old, new) = (tokens(&one[hunk.old_range()]), tokens(&other[hunk.new_range()]));
-        let changed =
-            changes(&old, &new).flat_map(|change| old[change.old_range()].iter().chain(&new[change.new_range()]));
+        let (old, new) = (
+            tokens(&one[hunk.old_range()]),
+            tokens(&other[hunk.new_range()]),
+        );
+        let changed = changes(&old, &new).flat_map(|change| {
+            old[change.old_range()]
+                .iter()
+                .chain(&new[change.new_range()])
+        });
         // Any two lines share their ends, which is little sign that one was made from the other.
-        changed.map(|token| if *token == b"\n" { 1 } else { 2 }).sum()
+        changed
+            .map(|token| if *token == b"\n" { 1 } else { 2 })
+            .sum()
     };
     changes(&one, &other).map(in_hunk).sum()
 }
 
 fn changes<T: Eq + Hash>(old: &[T], new: &[T]) -> impl Iterator<Item = DiffOp> + use<T> {
-    diff_lines(old, new).into_iter().filter(|change| change.tag() != DiffTag::Equal)
+    diff_lines(old, new)
+        .into_iter()
+        .filter(|change| change.tag() != DiffTag::Equal)
 }
 
 fn tokens<'a>(lines: &[&'a str]) -> Vec<&'a [u8]> {
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let joins = |one: &u8, next: &u8| one == next || is_letter(one) && is_letter(next);
-    lines.iter().flat_map(|line| line.as_bytes().chunk_by(joins).chain([&b"\n"[..]])).collect()
+    lines
+        .iter()
+        .flat_map(|line| line.as_bytes().chunk_by(joins).chain([&b"\n"[..]]))
+        .collect()
 }

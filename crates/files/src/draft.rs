@@ -1,6 +1,8 @@
 use std::path::Path;
 
-use crate::{Change, Error, ErrorKind, FilePatch, PatchAction, Project, Replacement, Result, edit, text};
+use crate::{
+    Change, Error, ErrorKind, FilePatch, PatchAction, Project, Replacement, Result, edit, text,
+};
 
 /// Edits held in memory, each building on those before. A failed edit leaves the draft as it was.
 #[derive(Debug, Clone, Default)]
@@ -10,8 +12,15 @@ pub struct Draft {
 
 impl Draft {
     /// Makes replacements in the file at the real path `path`.
-    pub fn replace(&mut self, project: &Project, path: &Path, replacements: &[Replacement]) -> Result<&Change> {
-        self.edit(project, path, |old| edit::replace(existing(old)?, replacements).map(Some))
+    pub fn replace(
+        &mut self,
+        project: &Project,
+        path: &Path,
+        replacements: &[Replacement],
+    ) -> Result<&Change> {
+        self.edit(project, path, |old| {
+            edit::replace(existing(old)?, replacements).map(Some)
+        })
     }
 
     /// Sets the whole content of the file at the real path `path`, which need not exist.
@@ -22,7 +31,9 @@ impl Draft {
     /// Applies every patch or none. [`FilePatch::paths`] tells beforehand which files that reads.
     pub fn patch(&mut self, project: &Project, patches: &[FilePatch]) -> Result<()> {
         let mut next = self.clone();
-        patches.iter().try_for_each(|patch| next.patch_file(project, patch))?;
+        patches
+            .iter()
+            .try_for_each(|patch| next.patch_file(project, patch))?;
         *self = next;
         Ok(())
     }
@@ -36,18 +47,29 @@ impl Draft {
         let path = project.resolve(&patch.path)?;
         match &patch.action {
             PatchAction::Create { diff } => {
-                self.edit(project, &path, |old| vacant(old).and_then(|()| edit::added_file(diff)).map(Some))?;
+                self.edit(project, &path, |old| {
+                    vacant(old).and_then(|()| edit::added_file(diff)).map(Some)
+                })?;
             }
             PatchAction::Delete => _ = self.remove(project, &patch.path, &path)?,
             PatchAction::Update { diff, move_to } => {
-                let target = move_to.as_ref().map(|to| project.resolve(to)).transpose()?.filter(|to| *to != path);
+                let target = move_to
+                    .as_ref()
+                    .map(|to| project.resolve(to))
+                    .transpose()?
+                    .filter(|to| *to != path);
                 if target.is_none() || !diff.trim().is_empty() {
-                    self.edit(project, &path, |old| edit::patch(existing(old)?, diff).map(Some))?;
+                    self.edit(project, &path, |old| {
+                        edit::patch(existing(old)?, diff).map(Some)
+                    })?;
                 }
                 if let Some(target) = target {
                     let content = self.remove(project, &patch.path, &path)?;
                     self.edit(project, &target, |old| vacant(old).map(|()| Some(content)))?;
-                    let moved = self.changes.iter_mut().filter(|change| change.path == target);
+                    let moved = self
+                        .changes
+                        .iter_mut()
+                        .filter(|change| change.path == target);
                     moved.for_each(|change| change.moved_from = Some(path.clone()));
                 }
             }
@@ -58,8 +80,16 @@ impl Draft {
     /// Deletes a file and returns what it held.
     fn remove(&mut self, project: &Project, typed: &str, path: &Path) -> Result<Vec<u8>> {
         // The real path is the link's target, which is not what was asked to go.
-        if project.root().join(typed).components().as_path().is_symlink() {
-            return Err(Error::invalid(format!("`{typed}` is a symbolic link. Move or remove it with a command.")));
+        if project
+            .root()
+            .join(typed)
+            .components()
+            .as_path()
+            .is_symlink()
+        {
+            return Err(Error::invalid(format!(
+                "`{typed}` is a symbolic link. Move or remove it with a command."
+            )));
         }
         let mut content = Vec::new();
         self.edit(project, path, |old| {
@@ -82,7 +112,11 @@ impl Draft {
             });
             new.map_err(|error| error.within(project.display(path)))
         };
-        let index = self.changes.iter().position(|change| change.path == path).unwrap_or(self.changes.len());
+        let index = self
+            .changes
+            .iter()
+            .position(|change| change.path == path)
+            .unwrap_or(self.changes.len());
         if let Some(change) = self.changes.get_mut(index) {
             change.new = run(&change.new)?;
         } else {
@@ -95,9 +129,18 @@ impl Draft {
 }
 
 fn existing(content: Option<&[u8]>) -> Result<&[u8]> {
-    content.ok_or_else(|| Error::new(ErrorKind::NotFound, "The file does not exist. Check the path, or create it."))
+    content.ok_or_else(|| {
+        Error::new(
+            ErrorKind::NotFound,
+            "The file does not exist. Check the path, or create it.",
+        )
+    })
 }
 
 fn vacant(content: Option<&[u8]>) -> Result<()> {
-    content.map_or(Ok(()), |_| Err(Error::invalid("The file already exists. Update it, or delete it first.")))
+    content.map_or(Ok(()), |_| {
+        Err(Error::invalid(
+            "The file already exists. Update it, or delete it first.",
+        ))
+    })
 }

@@ -34,7 +34,10 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self {
+            kind,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -50,7 +53,10 @@ impl Error {
     }
 
     pub(crate) fn conflict(name: &str) -> Self {
-        Self::new(ErrorKind::Conflict, format!("`{name}` changed since it was read. Read it again and redo the edit."))
+        Self::new(
+            ErrorKind::Conflict,
+            format!("`{name}` changed since it was read. Read it again and redo the edit."),
+        )
     }
 
     /// Says which file, replacement or hunk failed.

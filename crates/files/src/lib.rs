@@ -47,7 +47,9 @@ pub use error::{Error, ErrorKind, Result};
 pub use git::{Commit, Git, GitState, History};
 pub use list::{Glob, GlobMatches, Listing};
 pub use project::Project;
-pub use read::{Content, Excerpt, Fingerprint, Image, MAX_FILE_BYTES, MAX_IMAGE_BYTES, Window, read_start};
+pub use read::{
+    Content, Excerpt, Fingerprint, Image, MAX_FILE_BYTES, MAX_IMAGE_BYTES, Window, read_start,
+};
 pub use search::{Search, SearchOutput};
 pub use text::{clip, text_of};
 pub use tree::{BYTES_PER_TOKEN, Tree};

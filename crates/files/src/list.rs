@@ -42,27 +42,51 @@ impl Glob {
     /// Parses `pattern`, which is absolute or relative to the real path `cwd`.
     pub fn new(project: &Project, pattern: &str, cwd: &Path) -> Result<Self> {
         if pattern.is_empty() || pattern.len() > MAX_GLOB_BYTES {
-            return Err(Error::invalid(format!("Give a glob of 1 to {MAX_GLOB_BYTES} bytes, such as `src/**/*.rs`.")));
+            return Err(Error::invalid(format!(
+                "Give a glob of 1 to {MAX_GLOB_BYTES} bytes, such as `src/**/*.rs`."
+            )));
         }
         // Folders named like `[id]` are common in web projects, so one that exists is taken literally.
         let is_literal = |prefix: &&str| {
-            let name = prefix.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            let name = prefix
+                .trim_end_matches('/')
+                .rsplit('/')
+                .next()
+                .unwrap_or_default();
             !name.contains(['*', '?', '[', '{', '\\']) || cwd.join(prefix).is_dir()
         };
-        let prefixes = pattern.match_indices('/').map(|(slash, _)| &pattern[..=slash]);
+        let prefixes = pattern
+            .match_indices('/')
+            .map(|(slash, _)| &pattern[..=slash]);
         let prefix = prefixes.take_while(is_literal).last().unwrap_or_default();
         let rest = match &pattern[prefix.len()..] {
             "" => "**".into(),
             name if !pattern.contains('/') => format!("**/{name}"),
             rest => rest.into(),
         };
-        let glob = GlobBuilder::new(&rest).literal_separator(true).empty_alternates(true).build();
-        let glob =
-            glob.map_err(|cause| Error::invalid(format!("`{pattern}` is not a valid glob: {}.", cause.kind())))?;
+        let glob = GlobBuilder::new(&rest)
+            .literal_separator(true)
+            .empty_alternates(true)
+            .build();
+        let glob = glob.map_err(|cause| {
+            Error::invalid(format!(
+                "`{pattern}` is not a valid glob: {}.",
+                cause.kind()
+            ))
+        })?;
         // Unlike a single matcher, a set reports a pattern that is too complex instead of panicking.
-        globset::GlobSet::new([&glob]).map_err(|_| Error::invalid("The glob is too complex. Simplify it."))?;
-        let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
-        Ok(Self { base: project.resolve_from(cwd, prefix)?, matcher: glob.compile_matcher(), depth })
+        globset::GlobSet::new([&glob])
+            .map_err(|_| Error::invalid("The glob is too complex. Simplify it."))?;
+        let depth = if rest.contains("**") {
+            usize::MAX
+        } else {
+            rest.split('/').count()
+        };
+        Ok(Self {
+            base: project.resolve_from(cwd, prefix)?,
+            matcher: glob.compile_matcher(),
+            depth,
+        })
     }
 
     /// The real folder that will be walked, for the caller to judge.
@@ -78,24 +102,44 @@ impl Project {
         let mut walker = Walker::new(self, hidden);
         walker.obey_ignore_files = false;
         let folder = walker.list(path, &Rules::default(), usize::MAX);
-        let entries = folder.map_err(|cause| Error::io("list", &self.display(path), &cause))?.entries;
+        let entries = folder
+            .map_err(|cause| Error::io("list", &self.display(path), &cause))?
+            .entries;
         let mut listing = Listing::default();
         for entry in &entries {
             let is_dir = entry.kind.is_dir() || entry.kind.is_symlink() && entry.path.is_dir();
-            let names = if is_dir { &mut listing.directories } else { &mut listing.files };
-            names.extend(entry.path.file_name().map(|name| name.to_string_lossy().into_owned()));
+            let names = if is_dir {
+                &mut listing.directories
+            } else {
+                &mut listing.files
+            };
+            names.extend(
+                entry
+                    .path
+                    .file_name()
+                    .map(|name| name.to_string_lossy().into_owned()),
+            );
         }
         listing.directories.truncate(MAX_LISTED);
-        listing.files.truncate(MAX_LISTED - listing.directories.len());
+        listing
+            .files
+            .truncate(MAX_LISTED - listing.directories.len());
         listing.omitted = entries.len().saturating_sub(MAX_LISTED);
         Ok(listing)
     }
 
     /// Counts the files that match, and names the first `limit`.
-    pub fn glob(&self, glob: &Glob, limit: usize, hidden: Hidden, cancelled: Cancelled) -> Result<GlobMatches> {
+    pub fn glob(
+        &self,
+        glob: &Glob,
+        limit: usize,
+        hidden: Hidden,
+        cancelled: Cancelled,
+    ) -> Result<GlobMatches> {
         self.require_folder(&glob.base, hidden)?;
         let base_depth = glob.base.iter().count();
-        let too_deep = |path: &Path, is_dir: bool| is_dir && path.iter().count() - base_depth >= glob.depth;
+        let too_deep =
+            |path: &Path, is_dir: bool| is_dir && path.iter().count() - base_depth >= glob.depth;
         let mut walker = Walker::new(self, hidden);
         walker.skip = &too_deep;
         let mut matches = GlobMatches::default();
@@ -103,7 +147,11 @@ impl Project {
             if cancelled() {
                 return Err(Error::cancelled());
             }
-            if !entry.kind.is_dir() && entry.path.strip_prefix(&glob.base).is_ok_and(|rest| glob.matcher.is_match(rest))
+            if !entry.kind.is_dir()
+                && entry
+                    .path
+                    .strip_prefix(&glob.base)
+                    .is_ok_and(|rest| glob.matcher.is_match(rest))
             {
                 matches.count += 1;
                 if matches.count <= limit {

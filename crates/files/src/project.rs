@@ -31,7 +31,12 @@ impl Project {
         if !root.is_dir() {
             return Err(Error::invalid(format!("`{name}` is not a folder.")));
         }
-        Ok(Self { root, writing: Arc::default(), drafting: Arc::default(), overlay: None })
+        Ok(Self {
+            root,
+            writing: Arc::default(),
+            drafting: Arc::default(),
+            overlay: None,
+        })
     }
 
     /// Held from reading a file to writing it, so that the edits of parallel conversations build on each other.
@@ -52,13 +57,18 @@ impl Project {
     /// As [`resolve`](Self::resolve), with a relative path starting at `base`.
     pub fn resolve_from(&self, base: &Path, typed: &str) -> Result<PathBuf> {
         if typed.len() > MAX_PATH_BYTES {
-            return Err(Error::new(ErrorKind::TooLarge, format!("A path may be at most {MAX_PATH_BYTES} bytes long.")));
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("A path may be at most {MAX_PATH_BYTES} bytes long."),
+            ));
         }
         if typed.contains('\0') {
             return Err(Error::invalid("A path cannot contain a NUL character."));
         }
         if typed.split('/').next() == Some("~") {
-            return Err(Error::invalid(format!("`~` is not expanded in `{typed}`. Give the absolute path.")));
+            return Err(Error::invalid(format!(
+                "`~` is not expanded in `{typed}`. Give the absolute path."
+            )));
         }
         real_path(&base.join(typed)).map_err(|cause| Error::io("resolve", typed, &cause))
     }
@@ -74,9 +84,16 @@ impl Project {
 
     /// The error for a missing path, suggesting the same name elsewhere or a similar one in its folder.
     pub fn missing(&self, path: &Path, hidden: Hidden) -> Error {
-        let hint = self.likely_meant(path, hidden).map(|meant| format!("Did you mean `{}`?", self.display(&meant)));
-        let hint = hint.as_deref().unwrap_or("List its folder or search for the name.");
-        Error::new(ErrorKind::NotFound, format!("`{}` does not exist. {hint}", self.display(path)))
+        let hint = self
+            .likely_meant(path, hidden)
+            .map(|meant| format!("Did you mean `{}`?", self.display(&meant)));
+        let hint = hint
+            .as_deref()
+            .unwrap_or("List its folder or search for the name.");
+        Error::new(
+            ErrorKind::NotFound,
+            format!("`{}` does not exist. {hint}", self.display(path)),
+        )
     }
 
     fn likely_meant(&self, path: &Path, hidden: Hidden) -> Option<PathBuf> {
@@ -85,20 +102,41 @@ impl Project {
             return None;
         }
         let walker = Walker::new(self, hidden);
-        let shared_tail =
-            |other: &PathBuf| other.iter().rev().zip(path.iter().rev()).take_while(|(a, b)| a == b).count();
-        let everything = walker.descend(&self.root, SUGGESTION_EFFORT).take(SUGGESTION_EFFORT).map(|entry| entry.path);
-        everything.filter(|other| other.file_name() == Some(name)).max_by_key(shared_tail).or_else(|| {
-            let siblings = walker.list(folder, &walker.rules_above(folder), SUGGESTION_EFFORT).ok()?.entries;
-            let names = siblings.iter().filter_map(|entry| entry.path.file_name()?.to_str());
-            consort_protocol::closest(name.to_str()?, names).map(|similar| folder.join(similar))
-        })
+        let shared_tail = |other: &PathBuf| {
+            other
+                .iter()
+                .rev()
+                .zip(path.iter().rev())
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
+        let everything = walker
+            .descend(&self.root, SUGGESTION_EFFORT)
+            .take(SUGGESTION_EFFORT)
+            .map(|entry| entry.path);
+        everything
+            .filter(|other| other.file_name() == Some(name))
+            .max_by_key(shared_tail)
+            .or_else(|| {
+                let siblings = walker
+                    .list(folder, &walker.rules_above(folder), SUGGESTION_EFFORT)
+                    .ok()?
+                    .entries;
+                let names = siblings
+                    .iter()
+                    .filter_map(|entry| entry.path.file_name()?.to_str());
+                consort_protocol::closest(name.to_str()?, names).map(|similar| folder.join(similar))
+            })
     }
 
     /// The metadata of a path that has to exist.
     pub(crate) fn require(&self, path: &Path, hidden: Hidden) -> Result<fs::Metadata> {
         fs::metadata(path).map_err(|cause| {
-            if is_absent(&cause) { self.missing(path, hidden) } else { Error::io("open", &self.display(path), &cause) }
+            if is_absent(&cause) {
+                self.missing(path, hidden)
+            } else {
+                Error::io("open", &self.display(path), &cause)
+            }
         })
     }
 
@@ -106,7 +144,10 @@ impl Project {
         if self.require(path, hidden)?.is_dir() {
             return Ok(());
         }
-        Err(Error::invalid(format!("`{}` is a file, not a folder. Read it, or give its folder.", self.display(path))))
+        Err(Error::invalid(format!(
+            "`{}` is a file, not a folder. Read it, or give its folder.",
+            self.display(path)
+        )))
     }
 }
 
@@ -117,14 +158,28 @@ pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
         respell(step);
         fs::read_link(step).ok().inspect(|_| links += 1)
     });
-    if links > MAX_LINKS { Err(io::Error::other("its symbolic links form a loop")) } else { Ok(real) }
+    if links > MAX_LINKS {
+        Err(io::Error::other("its symbolic links form a loop"))
+    } else {
+        Ok(real)
+    }
 }
 
 /// An accented letter has two encodings that look alike, and names made on macOS often use the one nobody types.
 fn respell(path: &mut PathBuf) {
-    let Some(name) = path.file_name().and_then(|name| name.to_str()).filter(|name| !name.is_ascii()) else { return };
+    let Some(name) = path
+        .file_name()
+        .and_then(|name| name.to_str())
+        .filter(|name| !name.is_ascii())
+    else {
+        return;
+    };
     let spellings: [String; 3] = [name.into(), name.nfc().collect(), name.nfd().collect()];
-    if let Some(found) = spellings.iter().map(|name| path.with_file_name(name)).find(|p| p.symlink_metadata().is_ok()) {
+    if let Some(found) = spellings
+        .iter()
+        .map(|name| path.with_file_name(name))
+        .find(|p| p.symlink_metadata().is_ok())
+    {
         *path = found;
     }
 }

@@ -45,7 +45,11 @@ pub struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        Self { offset: 1, limit: 2000, max_bytes: 100_000 }
+        Self {
+            offset: 1,
+            limit: 2000,
+            max_bytes: 100_000,
+        }
     }
 }
 
@@ -114,17 +118,28 @@ pub(crate) fn load(path: &Path, name: &str, limit: u64) -> Result<Option<Vec<u8>
         other => other.map_err(failed)?,
     };
     if metadata.is_dir() {
-        return Err(Error::new(ErrorKind::Directory, format!("`{name}` is a folder. List it, or name a file in it.")));
+        return Err(Error::new(
+            ErrorKind::Directory,
+            format!("`{name}` is a folder. List it, or name a file in it."),
+        ));
     }
     if !metadata.is_file() {
-        return Err(Error::invalid(format!("`{name}` is a pipe, socket or device, not a regular file.")));
+        return Err(Error::invalid(format!(
+            "`{name}` is a pipe, socket or device, not a regular file."
+        )));
     }
     check_size(name, metadata.len(), limit)?;
     // The path could have become a pipe since the check.
     let nonblocking = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
-    let file = File::options().read(true).custom_flags(nonblocking).open(path).map_err(failed)?;
+    let file = File::options()
+        .read(true)
+        .custom_flags(nonblocking)
+        .open(path)
+        .map_err(failed)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    file.take(limit + 1).read_to_end(&mut bytes).map_err(failed)?;
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(failed)?;
     check_size(name, bytes.len() as u64, limit)?;
     Ok(Some(bytes))
 }
@@ -132,7 +147,10 @@ pub(crate) fn load(path: &Path, name: &str, limit: u64) -> Result<Option<Vec<u8>
 /// Up to `limit` bytes from the start of a regular file that is not a symbolic link.
 pub fn read_start(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOFOLLOW;
-    let file = File::options().read(true).custom_flags(flags.bits().cast_signed()).open(path)?;
+    let file = File::options()
+        .read(true)
+        .custom_flags(flags.bits().cast_signed())
+        .open(path)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {
         return Err(std::io::Error::other("it is not a regular file"));
@@ -147,7 +165,9 @@ pub(crate) fn check_size(name: &str, size: u64, limit: u64) -> Result<()> {
         return Ok(());
     }
     let (size, limit) = (size.div_ceil(1 << 20), limit >> 20);
-    let message = format!("`{name}` is {size} MB, over the limit of {limit} MB. Search it, or use a command on it.");
+    let message = format!(
+        "`{name}` is {size} MB, over the limit of {limit} MB. Search it, or use a command on it."
+    );
     Err(Error::new(ErrorKind::TooLarge, message))
 }
 
@@ -164,7 +184,8 @@ impl Content {
             Ok(ImageType::Webp) => "image/webp",
             _ => return Ok(Self::Binary { size: bytes.len() }),
         };
-        let size = imagesize::blob_size(&bytes).map_err(|_| Error::invalid("The image is damaged or cut off."))?;
+        let size = imagesize::blob_size(&bytes)
+            .map_err(|_| Error::invalid("The image is damaged or cut off."))?;
         if bytes.len() > MAX_IMAGE_BYTES || size.width.max(size.height) > MAX_IMAGE_SIDE {
             let message = format!(
                 "The image is {} bytes and {}x{} pixels; the limits are {MAX_IMAGE_BYTES} bytes and {MAX_IMAGE_SIDE} \
@@ -180,15 +201,26 @@ impl Content {
 }
 
 fn excerpt(body: &[u8], window: Window, fingerprint: Fingerprint) -> Result<Excerpt> {
-    let total_lines = count_newlines(body) + usize::from(body.last().is_some_and(|&last| last != b'\n'));
+    let total_lines =
+        count_newlines(body) + usize::from(body.last().is_some_and(|&last| last != b'\n'));
     let first_line = window.offset.max(1);
     if first_line > total_lines.max(1) {
-        return Err(Error::invalid(format!("Offset {first_line} is past the last line, which is {total_lines}.")));
+        return Err(Error::invalid(format!(
+            "Offset {first_line} is past the last line, which is {total_lines}."
+        )));
     }
     let (mut text, mut last_line, mut cut_lines) = (String::new(), first_line - 1, 0);
     // Asking for one line is the way to see a long one.
-    let width = if window.limit == 1 { window.max_bytes } else { MAX_LINE_BYTES };
-    for line in body.lines_with_terminator().skip(first_line - 1).take(window.limit.max(1)) {
+    let width = if window.limit == 1 {
+        window.max_bytes
+    } else {
+        MAX_LINE_BYTES
+    };
+    for line in body
+        .lines_with_terminator()
+        .skip(first_line - 1)
+        .take(window.limit.max(1))
+    {
         let (content, ending) = crate::text::split_ending(line);
         let shown = clip(content, 0, width);
         if !text.is_empty() && text.len() + shown.len() >= window.max_bytes {
@@ -201,13 +233,26 @@ fn excerpt(body: &[u8], window: Window, fingerprint: Fingerprint) -> Result<Exce
         last_line += 1;
         cut_lines += usize::from(content.len() > width);
     }
-    Ok(Excerpt { text, first_line, last_line, total_lines, cut_lines, fingerprint })
+    Ok(Excerpt {
+        text,
+        first_line,
+        last_line,
+        total_lines,
+        cut_lines,
+        fingerprint,
+    })
 }
 
 impl Excerpt {
     /// What was left out and how to get it, if anything was.
     pub fn note(&self) -> Option<String> {
-        let Self { first_line, last_line, total_lines, cut_lines, .. } = *self;
+        let Self {
+            first_line,
+            last_line,
+            total_lines,
+            cut_lines,
+            ..
+        } = *self;
         let mut notes = Vec::new();
         if first_line > 1 || last_line < total_lines {
             notes.push(format!("Lines {first_line}-{last_line} of {total_lines}."));
@@ -216,7 +261,9 @@ impl Excerpt {
             notes.push(format!("Continue with offset {}.", last_line + 1));
         }
         if cut_lines > 0 {
-            notes.push(format!("Long lines cut at `…`: {cut_lines}. With limit 1, more of a line is shown."));
+            notes.push(format!(
+                "Long lines cut at `…`: {cut_lines}. With limit 1, more of a line is shown."
+            ));
         }
         (!notes.is_empty()).then(|| notes.join(" "))
     }

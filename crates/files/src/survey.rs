@@ -12,10 +12,15 @@ use crate::{
 
 impl Project {
     /// The regular files, shallow ones first, found by reading at most `max_entries` folder entries.
-    pub fn files<'a>(&'a self, mut max_entries: usize, hidden: Hidden<'a>) -> impl Iterator<Item = PathBuf> + 'a {
+    pub fn files<'a>(
+        &'a self,
+        mut max_entries: usize,
+        hidden: Hidden<'a>,
+    ) -> impl Iterator<Item = PathBuf> + 'a {
         let walker = Walker::new(self, hidden);
         let per_folder = max_entries / 4;
-        let mut folders = VecDeque::from([(self.root().to_owned(), walker.rules_above(self.root()))]);
+        let mut folders =
+            VecDeque::from([(self.root().to_owned(), walker.rules_above(self.root()))]);
         let listings = std::iter::from_fn(move || {
             let (path, rules) = folders.pop_front().filter(|_| max_entries > 0)?;
             let mut files = Vec::new();
@@ -39,17 +44,32 @@ impl Project {
         let mut known: HashMap<PathBuf, Rules> = HashMap::new();
         let above = Walker::new(self, hidden).rules_above(self.root());
         move |file| {
-            let chain: Vec<_> = file.ancestors().take_while(|path| path.starts_with(self.root())).collect();
+            let chain: Vec<_> = file
+                .ancestors()
+                .take_while(|path| path.starts_with(self.root()))
+                .collect();
             let mut rules = above.clone();
             let mut is_open = |folder: &Path, entry: &Path| {
                 let with_own_rules = || {
                     rules.add_folder(folder);
                     rules.clone()
                 };
-                rules = known.entry(folder.into()).or_insert_with(with_own_rules).clone();
+                rules = known
+                    .entry(folder.into())
+                    .or_insert_with(with_own_rules)
+                    .clone();
                 let is_dir = entry != file;
-                !(entry.ends_with(".git") || entry.ends_with("..") || hidden(entry) || rules.ignore(entry, is_dir))
-                    && entry.symlink_metadata().is_ok_and(|found| if is_dir { found.is_dir() } else { found.is_file() })
+                !(entry.ends_with(".git")
+                    || entry.ends_with("..")
+                    || hidden(entry)
+                    || rules.ignore(entry, is_dir))
+                    && entry.symlink_metadata().is_ok_and(|found| {
+                        if is_dir {
+                            found.is_dir()
+                        } else {
+                            found.is_file()
+                        }
+                    })
             };
             chain.len() > 1 && chain.windows(2).rev().all(|pair| is_open(pair[1], pair[0]))
         }

@@ -26,12 +26,21 @@ impl<'a> Text<'a> {
     /// `None` for binary data.
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let (encoding, body) = match bytes {
-            [0xFF, 0xFE, rest @ ..] => (Encoding::Utf16 { big_endian: false }, utf16(rest, u16::from_le_bytes)?),
-            [0xFE, 0xFF, rest @ ..] => (Encoding::Utf16 { big_endian: true }, utf16(rest, u16::from_be_bytes)?),
+            [0xFF, 0xFE, rest @ ..] => (
+                Encoding::Utf16 { big_endian: false },
+                utf16(rest, u16::from_le_bytes)?,
+            ),
+            [0xFE, 0xFF, rest @ ..] => (
+                Encoding::Utf16 { big_endian: true },
+                utf16(rest, u16::from_be_bytes)?,
+            ),
             [0xEF, 0xBB, 0xBF, rest @ ..] => (Encoding::Utf8Bom, rest.into()),
             _ => (Encoding::Plain, bytes.into()),
         };
-        body[..body.len().min(BINARY_PROBE_BYTES)].find_byte(0).is_none().then_some(Self { encoding, body })
+        body[..body.len().min(BINARY_PROBE_BYTES)]
+            .find_byte(0)
+            .is_none()
+            .then_some(Self { encoding, body })
     }
 
     pub fn editable(bytes: &'a [u8]) -> Result<Self> {
@@ -49,8 +58,12 @@ pub fn text_of(bytes: &[u8]) -> Option<Cow<'_, [u8]>> {
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<Cow<'static, [u8]>> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()?;
+    let (pairs, []) = bytes.as_chunks() else {
+        return None;
+    };
+    let text: String = char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()?;
     Some(text.into_bytes().into())
 }
 
@@ -60,8 +73,16 @@ impl Encoding {
             Self::Plain => body,
             Self::Utf8Bom => [UTF8_BOM, &body].concat(),
             Self::Utf16 { big_endian } => {
-                let unit = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
-                [0xFEFF].into_iter().chain(body.to_str_lossy().encode_utf16()).flat_map(unit).collect()
+                let unit = if big_endian {
+                    u16::to_be_bytes
+                } else {
+                    u16::to_le_bytes
+                };
+                [0xFEFF]
+                    .into_iter()
+                    .chain(body.to_str_lossy().encode_utf16())
+                    .flat_map(unit)
+                    .collect()
             }
         }
     }
@@ -74,10 +95,16 @@ pub(crate) fn check_not_mixed(old: &[u8], new: &[u8]) -> Result<()> {
     }
     // How many characters beyond ASCII are UTF-8, and how many are not.
     let census = |bytes: &[u8]| {
-        <[u8]>::utf8_chunks(&text_of(bytes).unwrap_or_default()).fold((0, 0), |(valid, stray), chunk| {
-            let wide = chunk.valid().chars().filter(|c| !c.is_ascii()).count();
-            (valid + wide, stray + usize::from(!chunk.invalid().is_empty()))
-        })
+        <[u8]>::utf8_chunks(&text_of(bytes).unwrap_or_default()).fold(
+            (0, 0),
+            |(valid, stray), chunk| {
+                let wide = chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+                (
+                    valid + wide,
+                    stray + usize::from(!chunk.invalid().is_empty()),
+                )
+            },
+        )
     };
     let ((valid, stray), (valid_now, stray_now)) = (census(old), census(new));
     if stray > valid && stray_now > 0 && valid_now > valid {
@@ -95,7 +122,10 @@ pub(crate) fn without_bom(text: &str) -> &str {
 
 /// Splits a line into its content and its ending, which may be empty.
 pub(crate) fn split_ending(line: &[u8]) -> (&[u8], &[u8]) {
-    let content = line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n")).unwrap_or(line);
+    let content = line
+        .strip_suffix(b"\r\n")
+        .or_else(|| line.strip_suffix(b"\n"))
+        .unwrap_or(line);
     line.split_at(content.len())
 }
 
@@ -105,17 +135,29 @@ pub(crate) fn count_newlines(bytes: &[u8]) -> usize {
 
 /// The start of the line that holds `offset`.
 pub(crate) fn line_start(body: &[u8], offset: usize) -> usize {
-    body[..offset].rfind_byte(b'\n').map_or(0, |newline| newline + 1)
+    body[..offset]
+        .rfind_byte(b'\n')
+        .map_or(0, |newline| newline + 1)
 }
 
 /// About `width` bytes of a line around `focus`, for display, with `…` where some were left out.
 pub fn clip(line: &[u8], focus: usize, width: usize) -> String {
     let boundary = |at: usize| {
         let starts_char = |&at: &usize| line.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
-        (at.saturating_sub(3)..=at).rev().find(starts_char).unwrap_or(at)
+        (at.saturating_sub(3)..=at)
+            .rev()
+            .find(starts_char)
+            .unwrap_or(at)
     };
-    let start = focus.saturating_sub(width / 2).min(line.len().saturating_sub(width));
+    let start = focus
+        .saturating_sub(width / 2)
+        .min(line.len().saturating_sub(width));
     let (start, end) = (boundary(start), boundary(line.len().min(start + width)));
     let mark = |cut: bool| if cut { "…" } else { "" };
-    format!("{}{}{}", mark(start > 0), line[start..end].to_str_lossy(), mark(end < line.len()))
+    format!(
+        "{}{}{}",
+        mark(start > 0),
+        line[start..end].to_str_lossy(),
+        mark(end < line.len())
+    )
 }

@@ -62,7 +62,11 @@ impl Node {
 
     /// Lower goes first: shallow before deep, and in turns among the folders of one depth.
     fn turn(&self, index: usize) -> Option<Reverse<(bool, usize, usize, usize)>> {
-        let early = if self.depth == 0 { EARLY_TOP_FILES } else { EARLY_FILES };
+        let early = if self.depth == 0 {
+            EARLY_TOP_FILES
+        } else {
+            EARLY_FILES
+        };
         let late = !self.waiting.last()?.kind.is_dir() && self.shown_files >= early;
         Some(Reverse((late, self.remoteness, self.shown.len(), index)))
     }
@@ -78,8 +82,16 @@ impl Reader<'_> {
     fn node(&mut self, name: &str, folder: Option<(&Path, &Rules)>, depth: usize) -> Node {
         let label = name.replace(char::is_control, "?") + if folder.is_some() { "/" } else { "" };
         let (waiting, rules, shown) = Default::default();
-        let mut node =
-            Node { label, depth, remoteness: 0, waiting, counted: folder.is_none(), rules, shown, shown_files: 0 };
+        let mut node = Node {
+            label,
+            depth,
+            remoteness: 0,
+            waiting,
+            counted: folder.is_none(),
+            rules,
+            shown,
+            shown_files: 0,
+        };
         if let Some((path, rules)) = folder
             && self.effort_left > 0
             && let Ok(folder) = self.walker.list(path, rules, self.effort_per_folder)
@@ -97,31 +109,61 @@ impl Reader<'_> {
 impl Project {
     /// The tree under each of `paths`, or under the root if there are none, in about `max_tokens` together.
     pub fn tree(&self, paths: &[PathBuf], max_tokens: usize, hidden: Hidden) -> Result<Tree> {
-        let effort = max_tokens.saturating_mul(ENTRIES_PER_TOKEN).max(LEAST_ENTRIES);
+        let effort = max_tokens
+            .saturating_mul(ENTRIES_PER_TOKEN)
+            .max(LEAST_ENTRIES);
         let walker = Walker::new(self, hidden);
-        let mut reader = Reader { walker, effort_left: effort, effort_per_folder: effort / 2 };
+        let mut reader = Reader {
+            walker,
+            effort_left: effort,
+            effort_per_folder: effort / 2,
+        };
         let root = [self.root().to_owned()];
         let (mut nodes, mut files) = (Vec::new(), Vec::new());
-        for path in if paths.is_empty() { &root } else { paths }.iter().filter(|path| !hidden(path)) {
-            let rules = self.require(path, hidden)?.is_dir().then(|| walker.rules_above(path));
+        for path in if paths.is_empty() { &root } else { paths }
+            .iter()
+            .filter(|path| !hidden(path))
+        {
+            let rules = self
+                .require(path, hidden)?
+                .is_dir()
+                .then(|| walker.rules_above(path));
             files.extend(rules.is_none().then(|| (nodes.len(), path.clone())));
-            nodes.push(reader.node(&self.display(path), rules.as_ref().map(|rules| (&**path, rules)), 0));
+            nodes.push(reader.node(
+                &self.display(path),
+                rules.as_ref().map(|rules| (&**path, rules)),
+                0,
+            ));
         }
         let tops = nodes.len();
         let mut spent: usize = nodes.iter().map(Node::cost).sum();
-        let mut turns: BinaryHeap<_> = nodes.iter().enumerate().filter_map(|(index, node)| node.turn(index)).collect();
+        let mut turns: BinaryHeap<_> = nodes
+            .iter()
+            .enumerate()
+            .filter_map(|(index, node)| node.turn(index))
+            .collect();
         while let Some(Reverse((.., index))) = turns.pop() {
             let next = nodes.len();
             let parent = &mut nodes[index];
             let before = parent.cost();
-            let Some(entry) = parent.waiting.pop() else { continue };
+            let Some(entry) = parent.waiting.pop() else {
+                continue;
+            };
             let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
-            let mut child =
-                reader.node(&name, entry.kind.is_dir().then_some((&entry.path, &parent.rules)), parent.depth + 1);
+            let mut child = reader.node(
+                &name,
+                entry.kind.is_dir().then_some((&entry.path, &parent.rules)),
+                parent.depth + 1,
+            );
             // A folder that is alone in its parent, as a package is in `src`, stands for that parent.
             let is_alone = parent.waiting.is_empty() && parent.shown.is_empty();
-            child.remoteness =
-                parent.remoteness + usize::from(!is_alone) + if name.starts_with('.') { DOTTED_DEPTH } else { 0 };
+            child.remoteness = parent.remoteness
+                + usize::from(!is_alone)
+                + if name.starts_with('.') {
+                    DOTTED_DEPTH
+                } else {
+                    0
+                };
             spent = spent - before + parent.cost() + child.cost();
             if spent > max_tokens.saturating_mul(BYTES_PER_TOKEN) {
                 parent.waiting.push(entry);
@@ -139,11 +181,26 @@ impl Project {
         while let Some(index) = pending.pop() {
             (lines[index], line) = (line, line + 1);
             let node = &nodes[index];
-            text += &format!("{}{}{}\n", " ".repeat(node.depth), node.label, node.suffix());
+            text += &format!(
+                "{}{}{}\n",
+                " ".repeat(node.depth),
+                node.label,
+                node.suffix()
+            );
             pending.extend(node.shown.iter().rev());
         }
-        let complete = nodes.iter().all(|node| node.counted && node.waiting.is_empty());
-        let files = files.into_iter().map(|(index, path)| (lines[index], path)).collect();
-        Ok(Tree { tokens: text.len().div_ceil(BYTES_PER_TOKEN), text, complete, files })
+        let complete = nodes
+            .iter()
+            .all(|node| node.counted && node.waiting.is_empty());
+        let files = files
+            .into_iter()
+            .map(|(index, path)| (lines[index], path))
+            .collect();
+        Ok(Tree {
+            tokens: text.len().div_ceil(BYTES_PER_TOKEN),
+            text,
+            complete,
+            files,
+        })
     }
 }

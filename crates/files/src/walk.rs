@@ -27,8 +27,14 @@ pub type Hidden<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 pub type Cancelled<'a> = &'a (dyn Fn() -> bool + Sync);
 
 /// Later files override earlier ones.
-const IGNORE_FILES: [&str; 6] =
-    [".git/info/exclude", ".gitignore", ".ignore", ".manicodeignore", ".codebuffignore", ".consortignore"];
+const IGNORE_FILES: [&str; 6] = [
+    ".git/info/exclude",
+    ".gitignore",
+    ".ignore",
+    ".manicodeignore",
+    ".codebuffignore",
+    ".consortignore",
+];
 const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 const FILES_BEFORE_THREADS: usize = 256;
 const FILES_PER_BATCH: usize = 32;
@@ -41,19 +47,29 @@ pub(crate) struct Rules(Vec<Arc<Gitignore>>);
 impl Rules {
     pub fn ignore(&self, path: &Path, is_dir: bool) -> bool {
         let mut verdicts = self.0.iter().rev().map(|rules| rules.matched(path, is_dir));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        verdicts
+            .find(|verdict| !verdict.is_none())
+            .is_some_and(|verdict| verdict.is_ignore())
     }
 
     pub fn add_folder(&mut self, folder: &Path) {
         let mut builder = GitignoreBuilder::new(folder);
         for name in IGNORE_FILES {
-            let Ok(Some(bytes)) = load(&folder.join(name), name, MAX_IGNORE_FILE_BYTES) else { continue };
+            let Ok(Some(bytes)) = load(&folder.join(name), name, MAX_IGNORE_FILE_BYTES) else {
+                continue;
+            };
             for line in without_bom(&bytes.to_str_lossy()).lines() {
                 // As in git, a malformed pattern matches nothing.
                 _ = builder.add_line(None, line);
             }
         }
-        self.0.extend(builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new));
+        self.0.extend(
+            builder
+                .build()
+                .ok()
+                .filter(|rules| !rules.is_empty())
+                .map(Arc::new),
+        );
     }
 }
 
@@ -81,15 +97,30 @@ pub(crate) struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     pub fn new(project: &'a Project, hidden: Hidden<'a>) -> Self {
-        Self { root: project.root(), hidden, obey_ignore_files: true, skip: &|_, _| false }
+        Self {
+            root: project.root(),
+            hidden,
+            obey_ignore_files: true,
+            skip: &|_, _| false,
+        }
     }
 
     /// The rules that `start` inherits from its repository or, outside one, from the project.
     pub fn rules_above(&self, start: &Path) -> Rules {
         let mut rules = Rules::default();
-        let inner = if start.starts_with(self.root) { self.root } else { start };
-        let top = inner.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(inner);
-        let chain: Vec<_> = start.ancestors().take_while(|folder| folder.starts_with(top)).collect();
+        let inner = if start.starts_with(self.root) {
+            self.root
+        } else {
+            start
+        };
+        let top = inner
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .unwrap_or(inner);
+        let chain: Vec<_> = start
+            .ancestors()
+            .take_while(|folder| folder.starts_with(top))
+            .collect();
         for pair in chain.windows(2).rev().filter(|_| self.obey_ignore_files) {
             rules.add_folder(pair[1]);
             // Whoever names an ignored folder wants to see inside it.
@@ -118,16 +149,37 @@ impl<'a> Walker<'a> {
             rules.add_folder(folder);
         }
         entries.retain(|Entry { path, kind }| {
-            !(rules.ignore(path, kind.is_dir()) || (self.skip)(path, kind.is_dir()) || (self.hidden)(path))
+            !(rules.ignore(path, kind.is_dir())
+                || (self.skip)(path, kind.is_dir())
+                || (self.hidden)(path))
         });
         entries.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-        Ok(Folder { entries, rules, effort })
+        Ok(Folder {
+            entries,
+            rules,
+            effort,
+        })
     }
 
     /// `start` and all below it, depth first in name order, reading at most `limit` entries of any folder.
-    pub fn descend(self, start: &Path, limit: usize) -> impl Iterator<Item = Entry> + Send + use<'a> {
-        let first = start.symlink_metadata().ok().filter(|_| !(self.hidden)(start));
-        let first = first.map(|found| (Entry { path: start.into(), kind: found.file_type() }, self.rules_above(start)));
+    pub fn descend(
+        self,
+        start: &Path,
+        limit: usize,
+    ) -> impl Iterator<Item = Entry> + Send + use<'a> {
+        let first = start
+            .symlink_metadata()
+            .ok()
+            .filter(|_| !(self.hidden)(start));
+        let first = first.map(|found| {
+            (
+                Entry {
+                    path: start.into(),
+                    kind: found.file_type(),
+                },
+                self.rules_above(start),
+            )
+        });
         let mut pending: Vec<_> = first.into_iter().collect();
         std::iter::from_fn(move || {
             let (entry, rules) = pending.pop()?;
@@ -135,7 +187,11 @@ impl<'a> Walker<'a> {
                 && let Ok(Folder { entries, rules, .. }) = self.list(&entry.path, &rules, limit)
             {
                 for child in entries.into_iter().rev() {
-                    let rules = if child.kind.is_dir() { rules.clone() } else { Rules::default() };
+                    let rules = if child.kind.is_dir() {
+                        rules.clone()
+                    } else {
+                        Rules::default()
+                    };
                     pending.push((child, rules));
                 }
             }
@@ -150,8 +206,12 @@ impl<'a> Walker<'a> {
         starts.dedup();
         // A start inside another is walked on its own, because the outer walk may ignore it.
         let mut seen = (starts.len() > 1).then(std::collections::HashSet::new);
-        let entries = starts.into_iter().flat_map(move |start| self.descend(&start, usize::MAX));
-        let files = entries.filter(|entry| entry.kind.is_file()).map(|entry| entry.path);
+        let entries = starts
+            .into_iter()
+            .flat_map(move |start| self.descend(&start, usize::MAX));
+        let files = entries
+            .filter(|entry| entry.kind.is_file())
+            .map(|entry| entry.path);
         files.filter(move |path| seen.as_mut().is_none_or(|seen| seen.insert(path.clone())))
     }
 }
@@ -166,7 +226,10 @@ pub fn scan<F, T: Send, V: FnMut(F, &mut Vec<T>) -> ControlFlow<()>>(
     let mut findings = Vec::new();
     let mut visit = new_visitor();
     for _ in 0..FILES_BEFORE_THREADS {
-        if files.next().is_none_or(|path| visit(path, &mut findings).is_break()) {
+        if files
+            .next()
+            .is_none_or(|path| visit(path, &mut findings).is_break())
+        {
             return findings;
         }
     }
@@ -189,13 +252,23 @@ pub fn scan<F, T: Send, V: FnMut(F, &mut Vec<T>) -> ControlFlow<()>>(
         }
         done
     };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS);
     let mut batches = thread::scope(|scope| {
-        let start = |_| thread::Builder::new().spawn_scoped(scope, || work(new_visitor())).ok();
+        let start = |_| {
+            thread::Builder::new()
+                .spawn_scoped(scope, || work(new_visitor()))
+                .ok()
+        };
         let others: Vec<_> = (1..threads).filter_map(start).collect();
         let mut batches = work(visit);
         for other in others {
-            batches.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            batches.extend(
+                other
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
         }
         batches
     });

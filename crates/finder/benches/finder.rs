@@ -13,9 +13,23 @@ const PARAGRAPH: &str = "Parsing a config file with an empty value returns the w
 /// The process's CPU time in milliseconds and its peak memory, where Linux tells.
 fn usage() -> Option<(u64, String)> {
     let stat = fs::read_to_string("/proc/self/stat").ok()?;
-    let ticks = stat.rsplit(") ").next()?.split(' ').skip(11).take(2).flat_map(str::parse::<u64>).sum::<u64>();
+    let ticks = stat
+        .rsplit(") ")
+        .next()?
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .flat_map(str::parse::<u64>)
+        .sum::<u64>();
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    Some((ticks * 10, status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().into()))
+    Some((
+        ticks * 10,
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))?
+            .trim()
+            .into(),
+    ))
 }
 
 fn measure<T>(name: &str, runs: usize, mut work: impl FnMut() -> T) {
@@ -29,14 +43,21 @@ fn measure<T>(name: &str, runs: usize, mut work: impl FnMut() -> T) {
     times.sort();
     let (after, peak) = usage().unwrap_or_default();
     let cpu = (after - before) as f64 / runs as f64;
-    println!("{name:<32}median {:>9.2?}   CPU {cpu:>9.2} ms   peak so far {peak}", times[runs / 2]);
+    println!(
+        "{name:<32}median {:>9.2?}   CPU {cpu:>9.2} ms   peak so far {peak}",
+        times[runs / 2]
+    );
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let project = Project::open(env::var_os("FINDER_BENCH_DIR").unwrap_or_else(|| "../..".into()))?;
     let cache = tempfile::tempdir()?;
     let git_environment = env::vars_os().collect();
-    let finder = Finder::new(Settings { project: project.clone(), cache_dir: cache.path().into(), git_environment });
+    let finder = Finder::new(Settings {
+        project: project.clone(),
+        cache_dir: cache.path().into(),
+        git_environment,
+    });
     let refresh = || finder.refresh(&|_| false, &|| false, &|_| {}).unwrap();
     let first_request = |text: &str| finder.search_if_ready(&Query::new(text, 6), &|_| false);
 
@@ -44,14 +65,26 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     measure("first index", 1, || println!("{:?}", refresh()));
     measure("freshness check", 5, refresh);
     let long = PARAGRAPH.to_owned() + &include_str!("../src/index/refresh.rs").repeat(100);
-    for (name, text) in [("7 words", SHORT), ("paragraph", PARAGRAPH), ("1 MB", &long)] {
-        measure(&format!("search, {name}"), 31, || finder.search(&Query::new(text, 10), &|_| false).unwrap());
-        measure(&format!("first request, {name}"), 31, || first_request(text));
+    for (name, text) in [
+        ("7 words", SHORT),
+        ("paragraph", PARAGRAPH),
+        ("1 MB", &long),
+    ] {
+        measure(&format!("search, {name}"), 31, || {
+            finder.search(&Query::new(text, 10), &|_| false).unwrap()
+        });
+        measure(&format!("first request, {name}"), 31, || {
+            first_request(text)
+        });
     }
     for tokens in [600, 10_000] {
-        measure(&format!("{tokens}-token tree"), 11, || tree_with_symbols(&project, &[], tokens, &|_| false).unwrap());
+        measure(&format!("{tokens}-token tree"), 11, || {
+            tree_with_symbols(&project, &[], tokens, &|_| false).unwrap()
+        });
     }
     let small = include_bytes!("../src/error.rs");
-    measure("syntax check, 25 lines", 1001, || new_syntax_error(Path::new("a.rs"), Some(small), small));
+    measure("syntax check, 25 lines", 1001, || {
+        new_syntax_error(Path::new("a.rs"), Some(small), small)
+    });
     Ok(())
 }

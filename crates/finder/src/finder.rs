@@ -41,7 +41,11 @@ pub struct Query<'a> {
 impl<'a> Query<'a> {
     /// A query over the whole project.
     pub fn new(text: &'a str, limit: usize) -> Self {
-        Self { text, directories: &[], limit }
+        Self {
+            text,
+            directories: &[],
+            limit,
+        }
     }
 }
 
@@ -68,7 +72,10 @@ impl Finder {
 
     /// A finder for another checkout, with the same cache.
     pub fn for_project(&self, project: Project) -> Self {
-        Self::new(Settings { project, ..self.settings.clone() })
+        Self::new(Settings {
+            project,
+            ..self.settings.clone()
+        })
     }
 
     /// Indexes what changed, after waiting for any other refresh of this checkout.
@@ -82,20 +89,41 @@ impl Finder {
     ) -> Result<Refreshed> {
         let git = self.git();
         let (store, project) = (&self.store(git.as_ref()), &self.settings.project);
-        let cache = self.settings.cache_dir.canonicalize().unwrap_or_else(|_| self.settings.cache_dir.clone());
+        let cache = self
+            .settings
+            .cache_dir
+            .canonicalize()
+            .unwrap_or_else(|_| self.settings.cache_dir.clone());
         let hidden = &|path: &Path| path.as_os_str() == cache.as_os_str() || hidden(path);
-        let refresh = Refresh { store, project, git: git.as_ref(), hidden, cancelled, progress };
-        refresh.run().map_err(|cause| self.failure(cause))?.ok_or(Error::Cancelled)
+        let refresh = Refresh {
+            store,
+            project,
+            git: git.as_ref(),
+            hidden,
+            cancelled,
+            progress,
+        };
+        refresh
+            .run()
+            .map_err(|cause| self.failure(cause))?
+            .ok_or(Error::Cancelled)
     }
 
     /// The best files, best first, by the index as it stands: [`refresh`](Self::refresh) first.
     pub fn search(&self, query: &Query, hidden: Hidden) -> Result<Vec<Hit>> {
-        Ok(self.hits(&self.rank(query)?, query.limit, hidden, PARSE_BYTES_PER_SEARCH))
+        Ok(self.hits(
+            &self.rank(query)?,
+            query.limit,
+            hidden,
+            PARSE_BYTES_PER_SEARCH,
+        ))
     }
 
     /// As [`search`](Self::search), but empty unless an index is ready and the text is plainly about its files.
     pub fn search_if_ready(&self, query: &Query, hidden: Hidden) -> Vec<Hit> {
-        let Ok(mut ranking) = self.rank(query) else { return Vec::new() };
+        let Ok(mut ranking) = self.rank(query) else {
+            return Vec::new();
+        };
         ranking.keep_convincing();
         self.hits(&ranking, query.limit, hidden, 0)
     }
@@ -104,13 +132,25 @@ impl Finder {
     pub fn explain(&self, query: &Query, hidden: Hidden) -> Result<Vec<Explanation>> {
         let (ranking, project) = (self.rank(query)?, &self.settings.project);
         let mut reachable = project.reachable(hidden);
-        let shown = ranking.files.into_iter().filter(|file| reachable(&project.root().join(&file.path)));
-        Ok(shown.take(query.limit).map(|file| Explanation { signals: file.signals.named(), path: file.path }).collect())
+        let shown = ranking
+            .files
+            .into_iter()
+            .filter(|file| reachable(&project.root().join(&file.path)));
+        Ok(shown
+            .take(query.limit)
+            .map(|file| Explanation {
+                signals: file.signals.named(),
+                path: file.path,
+            })
+            .collect())
     }
 
     /// The repository that holds the project.
     pub fn git(&self) -> Option<Git> {
-        Git::open(&self.settings.project, self.settings.git_environment.iter().cloned())
+        Git::open(
+            &self.settings.project,
+            self.settings.git_environment.iter().cloned(),
+        )
     }
 
     /// Deletes the indexes of the project's repository, which is about to be removed.
@@ -120,7 +160,11 @@ impl Finder {
 
     fn store(&self, git: Option<&Git>) -> Store {
         let root = self.settings.project.root();
-        Store::new(&self.settings.cache_dir, &git.map_or_else(|| root.into(), Git::identity), root)
+        Store::new(
+            &self.settings.cache_dir,
+            &git.map_or_else(|| root.into(), Git::identity),
+            root,
+        )
     }
 
     fn index(&self) -> Option<Index> {
@@ -131,24 +175,54 @@ impl Finder {
     /// The query's directories, relative to the root. Those outside it stay absolute, and so match nothing.
     fn folders<'a>(&self, query: &Query<'a>) -> Vec<&'a Path> {
         let root = self.settings.project.root();
-        let above = |folder: &'a Path| if root.starts_with(folder) { Path::new("") } else { folder };
-        query.directories.iter().map(|folder| folder.strip_prefix(root).unwrap_or(above(folder))).collect()
+        let above = |folder: &'a Path| {
+            if root.starts_with(folder) {
+                Path::new("")
+            } else {
+                folder
+            }
+        };
+        query
+            .directories
+            .iter()
+            .map(|folder| folder.strip_prefix(root).unwrap_or(above(folder)))
+            .collect()
     }
 
     fn rank(&self, query: &Query) -> Result<Ranking> {
         let index = self.index().ok_or(Error::NotIndexed)?;
-        Ranking::new(&index, &Request::parse(query.text), &self.folders(query), query.limit)
-            .map_err(|cause| self.failure(cause))
+        Ranking::new(
+            &index,
+            &Request::parse(query.text),
+            &self.folders(query),
+            query.limit,
+        )
+        .map_err(|cause| self.failure(cause))
     }
 
-    fn hits(&self, ranking: &Ranking, limit: usize, hidden: Hidden, mut parse_budget: usize) -> Vec<Hit> {
+    fn hits(
+        &self,
+        ranking: &Ranking,
+        limit: usize,
+        hidden: Hidden,
+        mut parse_budget: usize,
+    ) -> Vec<Hit> {
         let project = &self.settings.project;
         let mut reachable = project.reachable(hidden);
-        let shown = ranking.files.iter().filter(|file| reachable(&project.root().join(&file.path)));
-        shown.take(limit).map(|file| Hit::read(project.root(), file, &ranking.importance, &mut parse_budget)).collect()
+        let shown = ranking
+            .files
+            .iter()
+            .filter(|file| reachable(&project.root().join(&file.path)));
+        shown
+            .take(limit)
+            .map(|file| Hit::read(project.root(), file, &ranking.importance, &mut parse_budget))
+            .collect()
     }
 
     fn failure(&self, cause: io::Error) -> Error {
-        Error::Cache { folder: self.settings.cache_dir.clone(), cause }
+        Error::Cache {
+            folder: self.settings.cache_dir.clone(),
+            cause,
+        }
     }
 }

@@ -56,37 +56,54 @@ impl Hit {
         let mut seen = Vec::new();
         let mut relevance = |text: &str| {
             seen.clear();
-            identifiers(text, |_, words| seen.extend(terms(words).filter(|term| importance.contains_key(term))));
+            identifiers(text, |_, words| {
+                seen.extend(terms(words).filter(|term| importance.contains_key(term)))
+            });
             seen.sort_unstable();
             seen.dedup();
             seen.iter().map(|term| importance[term]).sum::<f32>()
         };
-        let symbols = outline_within(&path, &text, parse_budget).into_iter().map(|symbol| {
-            let prominence = match symbol.kind {
-                SymbolKind::Type => 0.5,
-                SymbolKind::Function | SymbolKind::Macro => 0.0,
-                SymbolKind::Value => -0.5,
-            };
-            (relevance(&symbol.name) + prominence, symbol)
-        });
+        let symbols = outline_within(&path, &text, parse_budget)
+            .into_iter()
+            .map(|symbol| {
+                let prominence = match symbol.kind {
+                    SymbolKind::Type => 0.5,
+                    SymbolKind::Function | SymbolKind::Macro => 0.0,
+                    SymbolKind::Value => -0.5,
+                };
+                (relevance(&symbol.name) + prominence, symbol)
+            });
         let symbols = best(symbols.collect(), MAX_SYMBOLS);
 
-        let from = file.passage_start(text.len()).min(text.len().saturating_sub(PASSAGE_BYTES));
+        let from = file
+            .passage_start(text.len())
+            .min(text.len().saturating_sub(PASSAGE_BYTES));
         let (mut at, mut lines) = (0, Vec::new());
         for (index, line) in text.split_inclusive('\n').enumerate() {
             at += line.len();
             if at > from {
                 let shown = line.trim();
-                lines.push((relevance(&shown[..shown.floor_char_boundary(LINE_BYTES)]), (index + 1, shown)));
+                lines.push((
+                    relevance(&shown[..shown.floor_char_boundary(LINE_BYTES)]),
+                    (index + 1, shown),
+                ));
             }
             if at > from + PASSAGE_BYTES {
                 break;
             }
         }
         lines.retain(|(relevance, _)| *relevance > 0.0);
-        let line = |(number, text): (usize, &str)| Line { number, text: clip(text.as_bytes(), 0, LINE_BYTES) };
+        let line = |(number, text): (usize, &str)| Line {
+            number,
+            text: clip(text.as_bytes(), 0, LINE_BYTES),
+        };
         let lines = best(lines, MAX_LINES).into_iter().map(line).collect();
-        Self { path: file.path.clone(), score: file.share, symbols, lines }
+        Self {
+            path: file.path.clone(),
+            score: file.share,
+            symbols,
+            lines,
+        }
     }
 }
 
@@ -105,15 +122,23 @@ pub fn hints(hits: &[Hit], max_bytes: usize) -> String {
     let mut lines = Vec::new();
     for hit in hits.iter().take(HINTED_FILES) {
         let path = hit.path.replace(char::is_control, "?");
-        let Some(left) = room.checked_sub(path.len() + 1) else { break };
+        let Some(left) = room.checked_sub(path.len() + 1) else {
+            break;
+        };
         room = left;
         lines.push(path);
     }
     let count = lines.len();
     for (index, (line, hit)) in lines.iter_mut().zip(hits).enumerate() {
         let (start, share) = (line.len(), room / (count - index));
-        for Symbol { name, line: number, .. } in &hit.symbols {
-            let entry = format!("{} {name}:{number}", if line.len() == start { ":" } else { "" });
+        for Symbol {
+            name, line: number, ..
+        } in &hit.symbols
+        {
+            let entry = format!(
+                "{} {name}:{number}",
+                if line.len() == start { ":" } else { "" }
+            );
             if line.len() - start + entry.len() <= share {
                 *line += &entry;
             }

@@ -9,12 +9,18 @@ use crate::language::{Language, extension};
 const OTHER_CODE: &str = "astro bash clj cs css cu dart el erl ex exs fs gql graphql hs jl kt kts less lua m ml mm nim php \
     pl proto ps1 pxd pyx r rb scala scss sh sol sql svelte swift tf vue zig zsh";
 const PROSE: &str = "adoc md mdc mdx org rst tex txt";
-const SETTINGS: &str = "cfg cmake conf gradle html ini json jsonc mk mod nix properties toml xml yaml yml";
-const TEST_FOLDERS: &str = "test tests __tests__ __mocks__ __snapshots__ e2e fixtures testdata test_data cassettes";
-const EXAMPLE_FOLDERS: &str = "example examples sample samples demo demos bench benches benchmark benchmarks";
-const GENERATED_FOLDERS: &str = "vendor vendored _vendor third_party extern node_modules dist generated";
-const GENERATED_ENDINGS: &str = ".min.js .min.css .map .pb.go _pb2.py .lock .lockb -lock.json -lock.yaml .sum .snap";
-const RECORD_NAMES: &str = "changelog changes history news license licence copying authors contributors whats-new";
+const SETTINGS: &str =
+    "cfg cmake conf gradle html ini json jsonc mk mod nix properties toml xml yaml yml";
+const TEST_FOLDERS: &str =
+    "test tests __tests__ __mocks__ __snapshots__ e2e fixtures testdata test_data cassettes";
+const EXAMPLE_FOLDERS: &str =
+    "example examples sample samples demo demos bench benches benchmark benchmarks";
+const GENERATED_FOLDERS: &str =
+    "vendor vendored _vendor third_party extern node_modules dist generated";
+const GENERATED_ENDINGS: &str =
+    ".min.js .min.css .map .pb.go _pb2.py .lock .lockb -lock.json -lock.yaml .sum .snap";
+const RECORD_NAMES: &str =
+    "changelog changes history news license licence copying authors contributors whats-new";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Role {
@@ -40,14 +46,23 @@ pub(crate) fn is_code(path: &Path) -> bool {
 /// A file's name up to its extension. A leading dot starts no extension.
 pub(crate) fn stem(path: &str) -> &str {
     let name = path.rsplit('/').next().unwrap_or(path);
-    name.rsplit_once('.').map(|(stem, _)| stem).filter(|stem| !stem.is_empty()).unwrap_or(name)
+    name.rsplit_once('.')
+        .map(|(stem, _)| stem)
+        .filter(|stem| !stem.is_empty())
+        .unwrap_or(name)
 }
 
 /// For a name like `test_cart`, `cart.spec` or `CartTest`, what it tests.
 pub(crate) fn tested(stem: &str) -> Option<&str> {
-    let endings = ["_test", "_tests", ".test", ".spec", "_spec", "-test", "Test", "Tests"];
+    let endings = [
+        "_test", "_tests", ".test", ".spec", "_spec", "-test", "Test", "Tests",
+    ];
     let by_ending = endings.iter().find_map(|ending| stem.strip_suffix(ending));
-    by_ending.or_else(|| ["test_", "test-", "Test"].iter().find_map(|start| stem.strip_prefix(start)))
+    by_ending.or_else(|| {
+        ["test_", "test-", "Test"]
+            .iter()
+            .find_map(|start| stem.strip_prefix(start))
+    })
 }
 
 /// Whether a path from the project's root is named as tests and their data are.
@@ -63,11 +78,23 @@ pub fn is_source(path: &str) -> bool {
 impl Role {
     pub fn of(path: &str) -> Self {
         let lower = path.to_ascii_lowercase();
-        let (stem, ending, is_code) = (stem(path), extension(path.as_ref()), is_code(path.as_ref()));
-        let is_under = |folders| lower.rsplit('/').skip(1).any(|folder| is_listed(folders, folder));
-        if GENERATED_ENDINGS.split(' ').any(|ending| lower.ends_with(ending)) || is_under(GENERATED_FOLDERS) {
+        let (stem, ending, is_code) =
+            (stem(path), extension(path.as_ref()), is_code(path.as_ref()));
+        let is_under = |folders| {
+            lower
+                .rsplit('/')
+                .skip(1)
+                .any(|folder| is_listed(folders, folder))
+        };
+        if GENERATED_ENDINGS
+            .split(' ')
+            .any(|ending| lower.ends_with(ending))
+            || is_under(GENERATED_FOLDERS)
+        {
             Self::Generated
-        } else if is_under(TEST_FOLDERS) || is_code && (tested(stem).is_some() || is_listed("tests conftest", stem)) {
+        } else if is_under(TEST_FOLDERS)
+            || is_code && (tested(stem).is_some() || is_listed("tests conftest", stem))
+        {
             Self::Test
         } else if !is_code && is_listed(RECORD_NAMES, &stem.to_ascii_lowercase()) {
             Self::Data

@@ -14,8 +14,15 @@ use crate::{
 
 const LINE_BYTES: usize = 160;
 /// Their readers accept comments and trailing commas.
-const LENIENT_JSON_NAMES: [&str; 7] =
-    ["tsconfig", "jsconfig", ".eslintrc", ".devcontainer", "deno.", "turbo.", "wrangler."];
+const LENIENT_JSON_NAMES: [&str; 7] = [
+    "tsconfig",
+    "jsconfig",
+    ".eslintrc",
+    ".devcontainer",
+    "deno.",
+    "turbo.",
+    "wrangler.",
+];
 const LENIENT_JSON_FOLDERS: &str = ".vscode .devcontainer .zed";
 
 struct Fault {
@@ -39,7 +46,9 @@ pub fn new_syntax_error(path: &Path, old: Option<&[u8]>, new: &[u8]) -> Option<S
     }
     // The outer `None` is "cannot tell".
     let check = |text: &[u8]| match language {
-        Some(language) => language.parse(text).map(|tree| first_fault(tree.root_node())),
+        Some(language) => language
+            .parse(text)
+            .map(|tree| first_fault(tree.root_node())),
         None => Some(json_fault(text)),
     };
     let text = text_of(new)?;
@@ -49,22 +58,46 @@ pub fn new_syntax_error(path: &Path, old: Option<&[u8]>, new: &[u8]) -> Option<S
     {
         return None;
     }
-    let (row, line) = text.lines().enumerate().take(row + 1).filter(|(_, line)| !line.trim().is_empty()).last()?;
+    let (row, line) = text
+        .lines()
+        .enumerate()
+        .take(row + 1)
+        .filter(|(_, line)| !line.trim().is_empty())
+        .last()?;
     let shown = clip(line, column.min(line.len()), LINE_BYTES);
-    Some(format!("Syntax error at line {} ({what}): {}", row + 1, shown.trim()))
+    Some(format!(
+        "Syntax error at line {} ({what}): {}",
+        row + 1,
+        shown.trim()
+    ))
 }
 
 fn is_strict_json(path: &Path) -> bool {
-    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let name = |path: &Path| {
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
     extension(path) == "json"
-        && !LENIENT_JSON_NAMES.iter().any(|start| name(path).starts_with(start))
-        && !path.parent().is_some_and(|folder| is_listed(LENIENT_JSON_FOLDERS, &name(folder)))
+        && !LENIENT_JSON_NAMES
+            .iter()
+            .any(|start| name(path).starts_with(start))
+        && !path
+            .parent()
+            .is_some_and(|folder| is_listed(LENIENT_JSON_FOLDERS, &name(folder)))
 }
 
 fn json_fault(text: &[u8]) -> Option<Fault> {
-    let error = serde_json::from_slice::<IgnoredAny>(text).err().filter(|_| !text.trim().is_empty())?;
+    let error = serde_json::from_slice::<IgnoredAny>(text)
+        .err()
+        .filter(|_| !text.trim().is_empty())?;
     let what = error.to_string().split(" at line ").next()?.into();
-    Some(Fault { row: error.line().saturating_sub(1), column: error.column(), what })
+    Some(Fault {
+        row: error.line().saturating_sub(1),
+        column: error.column(),
+        what,
+    })
 }
 
 /// The innermost error on the path to the first one; an outer error often spans much that is sound.
@@ -73,9 +106,22 @@ fn first_fault(root: Node<'_>) -> Option<Fault> {
     while let Some(inner) = node.children(&mut node.walk()).find(Node::has_error) {
         node = inner;
     }
-    let what = if node.is_missing() { format!("missing `{}`", node.kind()) } else { "unexpected or unfinished".into() };
+    let what = if node.is_missing() {
+        format!("missing `{}`", node.kind())
+    } else {
+        "unexpected or unfinished".into()
+    };
     // An error node starts with whatever complete items came before the trouble.
-    let is_stray = |child: &Node<'_>| !child.is_named() || child.child_count() == 0 && !child.is_extra();
-    let start = node.children(&mut node.walk()).find(is_stray).unwrap_or(node).start_position();
-    Some(Fault { row: start.row, column: start.column, what })
+    let is_stray =
+        |child: &Node<'_>| !child.is_named() || child.child_count() == 0 && !child.is_extra();
+    let start = node
+        .children(&mut node.walk())
+        .find(is_stray)
+        .unwrap_or(node)
+        .start_position();
+    Some(Fault {
+        row: start.row,
+        column: start.column,
+        what,
+    })
 }

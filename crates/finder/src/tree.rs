@@ -20,7 +20,12 @@ const PARSE_BYTES_PER_TOKEN: usize = 2;
 /// As [`Project::tree`], with lines like `cart.py: Cart add_item …`, in at most `max_tokens`.
 ///
 /// A complete tree comes before symbols. If none fits, symbols get a third of the budget.
-pub fn tree_with_symbols(project: &Project, paths: &[PathBuf], max_tokens: usize, hidden: Hidden) -> Result<Tree> {
+pub fn tree_with_symbols(
+    project: &Project,
+    paths: &[PathBuf],
+    max_tokens: usize,
+    hidden: Hidden,
+) -> Result<Tree> {
     let mut tree = project.tree(paths, max_tokens, hidden)?;
     if !tree.complete && tree.files.iter().any(|(_, path)| is_code(path)) {
         tree = project.tree(paths, max_tokens - max_tokens / 3, hidden)?;
@@ -28,18 +33,29 @@ pub fn tree_with_symbols(project: &Project, paths: &[PathBuf], max_tokens: usize
     let max_bytes = max_tokens.saturating_mul(BYTES_PER_TOKEN);
     let mut room = max_bytes.saturating_sub(tree.text.len());
     let mut parse_budget = max_tokens.saturating_mul(PARSE_BYTES_PER_TOKEN);
-    let code = tree.files.iter().filter(|(_, path)| is_code(path)).take(room / LEAST_SHARE_BYTES);
-    let limit = (room / code.clone().count().max(1)).saturating_mul(READ_PER_BYTE).min(MAX_READ_BYTES);
+    let code = tree
+        .files
+        .iter()
+        .filter(|(_, path)| is_code(path))
+        .take(room / LEAST_SHARE_BYTES);
+    let limit = (room / code.clone().count().max(1))
+        .saturating_mul(READ_PER_BYTE)
+        .min(MAX_READ_BYTES);
     let mut outlines: Vec<_> = code
         .map(|(line, path)| {
             let text = read_text(path, limit as u64).unwrap_or_default();
             // Part of a file would not parse.
-            let parse_budget = if text.len() < limit { &mut parse_budget } else { &mut 0 };
+            let parse_budget = if text.len() < limit {
+                &mut parse_budget
+            } else {
+                &mut 0
+            };
             (*line, names(outline_within(path, &text, parse_budget)))
         })
         .collect();
     // The short lists go first, and leave the rest of their shares to the long ones.
-    outlines.sort_by_cached_key(|(_, names)| names.iter().map(|name| name.len() + 1).sum::<usize>());
+    outlines
+        .sort_by_cached_key(|(_, names)| names.iter().map(|name| name.len() + 1).sum::<usize>());
     let mut lines: Vec<_> = tree.text.lines().map(String::from).collect();
     for (index, (line, names)) in outlines.iter().enumerate() {
         let list = list(names, room / (outlines.len() - index));
@@ -64,9 +80,17 @@ pub fn tree_with_symbols(project: &Project, paths: &[PathBuf], max_tokens: usize
 fn names(mut symbols: Vec<Symbol>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     symbols.sort_by_key(|Symbol { name, kind, .. }| {
-        (name.starts_with('_'), *kind == SymbolKind::Value, *kind != SymbolKind::Type)
+        (
+            name.starts_with('_'),
+            *kind == SymbolKind::Value,
+            *kind != SymbolKind::Type,
+        )
     });
-    symbols.into_iter().map(|symbol| symbol.name).filter(|name| seen.insert(name.clone())).collect()
+    symbols
+        .into_iter()
+        .map(|symbol| symbol.name)
+        .filter(|name| seen.insert(name.clone()))
+        .collect()
 }
 
 fn list(names: &[String], max_bytes: usize) -> String {
@@ -74,7 +98,11 @@ fn list(names: &[String], max_bytes: usize) -> String {
     let mut text = String::new();
     for (index, name) in names.iter().enumerate() {
         let separator = if index == 0 { ": " } else { " " };
-        let reserved = if index + 1 < names.len() { MORE.len() } else { 0 };
+        let reserved = if index + 1 < names.len() {
+            MORE.len()
+        } else {
+            0
+        };
         if text.len() + separator.len() + name.len() + reserved > max_bytes {
             return if text.is_empty() { text } else { text + MORE };
         }

@@ -15,7 +15,10 @@ pub(crate) fn hash(bytes: &[u8]) -> Term {
 
 /// The term for `second` following `first`.
 pub(crate) fn join(first: Term, second: Term) -> Term {
-    ((u64::from(first) << 32 | u64::from(second)).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(32) as Term) ^ first
+    ((u64::from(first) << 32 | u64::from(second))
+        .wrapping_mul(0x9E37_79B9_7F4A_7C15)
+        .rotate_left(32) as Term)
+        ^ first
 }
 
 /// The term for a whole identifier.
@@ -26,7 +29,11 @@ pub(crate) fn whole(words: &[Term]) -> Term {
 /// An identifier's words, its pairs of neighbouring words, and itself.
 pub(crate) fn terms(words: &[Term]) -> impl Iterator<Item = Term> {
     let pairs = words.windows(2).map(|pair| join(pair[0], pair[1]));
-    words.iter().copied().chain(pairs).chain((words.len() > 2).then(|| whole(words)))
+    words
+        .iter()
+        .copied()
+        .chain(pairs)
+        .chain((words.len() > 2).then(|| whole(words)))
 }
 
 /// All the words of a short text.
@@ -52,14 +59,17 @@ pub(crate) fn identifiers(text: &str, mut visit: impl FnMut(std::ops::Range<usiz
         };
         let mut skip = 0;
         while let Some(&byte) = bytes.get(at) {
-            let next_is = |test: fn(&u8) -> bool, step: usize| bytes.get(at + step).is_some_and(test);
+            let next_is =
+                |test: fn(&u8) -> bool, step: usize| bytes.get(at + step).is_some_and(test);
             match byte {
                 b'a'..=b'z' | b'0'..=b'9' => word.push(byte),
                 b'A'..=b'Z' => {
                     // `IDs` is one word, `HTTPDate` two.
-                    let is_plural = bytes.get(at + 1) == Some(&b's') && !next_is(u8::is_ascii_lowercase, 2);
+                    let is_plural =
+                        bytes.get(at + 1) == Some(&b's') && !next_is(u8::is_ascii_lowercase, 2);
                     if at > start
-                        && (!bytes[at - 1].is_ascii_uppercase() || next_is(u8::is_ascii_lowercase, 1) && !is_plural)
+                        && (!bytes[at - 1].is_ascii_uppercase()
+                            || next_is(u8::is_ascii_lowercase, 1) && !is_plural)
                     {
                         finish(&mut word);
                     }
@@ -73,14 +83,22 @@ pub(crate) fn identifiers(text: &str, mut visit: impl FnMut(std::ops::Range<usiz
                 }
                 _ => {
                     let letter = text[at..].chars().next().unwrap_or_default();
-                    if !letter.is_alphabetic() || letter >= FIRST_IDEOGRAPH && at - start > MAX_IDENTIFIER_BYTES - 4 {
-                        skip = if letter.is_alphabetic() { 0 } else { letter.len_utf8() };
+                    if !letter.is_alphabetic()
+                        || letter >= FIRST_IDEOGRAPH && at - start > MAX_IDENTIFIER_BYTES - 4
+                    {
+                        skip = if letter.is_alphabetic() {
+                            0
+                        } else {
+                            letter.len_utf8()
+                        };
                         break;
                     }
                     if letter >= FIRST_IDEOGRAPH {
                         finish(&mut word);
                     }
-                    letter.to_lowercase().for_each(|lower| word.extend(lower.encode_utf8(&mut [0; 4]).bytes()));
+                    letter
+                        .to_lowercase()
+                        .for_each(|lower| word.extend(lower.encode_utf8(&mut [0; 4]).bytes()));
                     if letter >= FIRST_IDEOGRAPH {
                         finish(&mut word);
                     }

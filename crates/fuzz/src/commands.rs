@@ -42,30 +42,50 @@ const STUBS: [(&str, &str); 4] = [
 
 static BIN: LazyLock<TempDir> = LazyLock::new(|| {
     let bin = tempfile::tempdir().unwrap();
-    PROGRAMS.iter().for_each(|name| symlink(which::which(name).unwrap(), bin.path().join(name)).unwrap());
+    PROGRAMS
+        .iter()
+        .for_each(|name| symlink(which::which(name).unwrap(), bin.path().join(name)).unwrap());
     for (name, text) in STUBS {
         fs::write(bin.path().join(name), text).unwrap();
         fs::set_permissions(bin.path().join(name), fs::Permissions::from_mode(0o700)).unwrap();
     }
     bin
 });
-static ALLOWING: LazyLock<Policy> =
-    LazyLock::new(|| policy(Mode::Ask, ["Bash(ok *)", "Edit"].map(|rule| rule.parse().unwrap()).into(), vec![]));
-static DENYING: LazyLock<Policy> = LazyLock::new(|| policy(Mode::Full, vec![], vec!["Bash(zap *)".parse().unwrap()]));
+static ALLOWING: LazyLock<Policy> = LazyLock::new(|| {
+    policy(
+        Mode::Ask,
+        ["Bash(ok *)", "Edit"]
+            .map(|rule| rule.parse().unwrap())
+            .into(),
+        vec![],
+    )
+});
+static DENYING: LazyLock<Policy> =
+    LazyLock::new(|| policy(Mode::Full, vec![], vec!["Bash(zap *)".parse().unwrap()]));
 
 pub fn check(input: &[u8]) {
-    let text: String = input.iter().map(|&byte| FRAGMENTS[usize::from(byte) % FRAGMENTS.len()]).collect();
+    let text: String = input
+        .iter()
+        .map(|&byte| FRAGMENTS[usize::from(byte) % FRAGMENTS.len()])
+        .collect();
     // A function could call itself in the background without end.
-    if text.split('(').skip(1).any(|rest| rest.trim_start_matches([' ', '\t', '\\', '\n']).starts_with(')')) {
+    if text.split('(').skip(1).any(|rest| {
+        rest.trim_start_matches([' ', '\t', '\\', '\n'])
+            .starts_with(')')
+    }) {
         return;
     }
     let reads = is_read_only(&text);
     let harmless = reads || allows(&ALLOWING, &command(&text));
     // A deny rule cannot see into data that is evaluated, as a subscript or a prompt is.
-    let undenied = text.contains("ap") && !text.contains(['[', '@']) && allows(&DENYING, &command(&text));
+    let undenied =
+        text.contains("ap") && !text.contains(['[', '@']) && allows(&DENYING, &command(&text));
     if harmless || undenied {
         let (ran, wrote) = run(&text);
-        assert!(!harmless || ran.is_empty(), "allowed, but it ran {ran:?}: {text:?}");
+        assert!(
+            !harmless || ran.is_empty(),
+            "allowed, but it ran {ran:?}: {text:?}"
+        );
         assert!(!reads || !wrote, "read-only, but it wrote: {text:?}");
         assert!(!undenied || !ran.contains("zap"), "not denied: {text:?}");
     }
@@ -74,9 +94,18 @@ pub fn check(input: &[u8]) {
 /// The programs that ran besides `ok`, and whether a file was written.
 fn run(text: &str) -> (String, bool) {
     let mut bash = Command::new(BIN.path().join("timeout"));
-    bash.args(["-s", "KILL", "2", "bash", "--norc", "-c", "--", text]).current_dir(PROJECT.path());
-    bash.env_clear().env("PATH", BIN.path()).env("BASH_ENV", BIN.path().join("prelude"));
+    bash.args(["-s", "KILL", "2", "bash", "--norc", "-c", "--", text])
+        .current_dir(PROJECT.path());
+    bash.env_clear()
+        .env("PATH", BIN.path())
+        .env("BASH_ENV", BIN.path().join("prelude"));
     let output = bash.stdin(Stdio::null()).output().unwrap();
-    let written = fs::read_dir(PROJECT.path()).unwrap().map(|file| fs::remove_file(file.unwrap().path())).count();
-    (String::from_utf8_lossy(&output.stdout).into_owned(), written > 0)
+    let written = fs::read_dir(PROJECT.path())
+        .unwrap()
+        .map(|file| fs::remove_file(file.unwrap().path()))
+        .count();
+    (
+        String::from_utf8_lossy(&output.stdout).into_owned(),
+        written > 0,
+    )
 }

@@ -6,25 +6,46 @@ use similar::TextDiff;
 
 pub fn check(input: &[u8]) {
     let mut fields = input.splitn(3, |&byte| byte == b'|');
-    let (Some(file), Some(old), Some(new)) = (fields.next(), fields.next(), fields.next()) else { return };
+    let (Some(file), Some(old), Some(new)) = (fields.next(), fields.next(), fields.next()) else {
+        return;
+    };
     let (old, new) = (old.to_str_lossy(), new.to_str_lossy());
     let _ = parse_patch(&new);
     let Some(body) = text_of(file) else { return };
     if let Ok(same) = rewrite(Some(file), &body.to_str_lossy()) {
-        assert_eq!(same.as_bstr(), file.as_bstr(), "a file that is rewritten as it was shown");
+        assert_eq!(
+            same.as_bstr(),
+            file.as_bstr(),
+            "a file that is rewritten as it was shown"
+        );
     }
     // Typed text that holds these would change how the result is read.
-    if [&old, &new].iter().any(|text| text.contains(['\0', '\u{feff}'])) || body.contains(&0) {
+    if [&old, &new]
+        .iter()
+        .any(|text| text.contains(['\0', '\u{feff}']))
+        || body.contains(&0)
+    {
         return;
     }
-    let _ = replace(file, &[Replacement { allow_multiple: true, ..Replacement::new(&*old, &*new) }]);
+    let _ = replace(
+        file,
+        &[Replacement {
+            allow_multiple: true,
+            ..Replacement::new(&*old, &*new)
+        }],
+    );
     if let Ok(result) = replace(file, &[Replacement::new(&*old, &*new)]) {
         replaced(&body, &old, &new, &text_of(&result).unwrap_or_default());
     }
     if let Ok(result) = patch(file, &new) {
         let removed = new.lines().filter(|line| line.starts_with('-')).count();
         let lost = lost_lines(&body, &text_of(&result).unwrap_or_default());
-        assert!(lost <= removed, "{new:?} made {:?} of {:?}", result.as_bstr(), file.as_bstr());
+        assert!(
+            lost <= removed,
+            "{new:?} made {:?} of {:?}",
+            result.as_bstr(),
+            file.as_bstr()
+        );
     }
     if !old.contains('\r') && !new.contains('\r') {
         diffed(&old, &new, file.len() % 4);
@@ -32,21 +53,35 @@ pub fn check(input: &[u8]) {
 }
 
 fn replaced(body: &[u8], old: &str, new: &str, result: &[u8]) {
-    let case = format!("{old:?} to {new:?} made {:?} of {:?}", result.as_bstr(), body.as_bstr());
-    assert!(lost_lines(body, result) <= old.split('\n').count(), "{case}");
+    let case = format!(
+        "{old:?} to {new:?} made {:?} of {:?}",
+        result.as_bstr(),
+        body.as_bstr()
+    );
+    assert!(
+        lost_lines(body, result) <= old.split('\n').count(),
+        "{case}"
+    );
     let Some(at) = body.find(old) else { return };
     // The edit may take in the indentation before it, and the other half of a line ending.
     let before = body[..at].trim_end_with(|c| " \t\r".contains(c));
-    let middle = result.strip_prefix(before).and_then(|rest| rest.strip_suffix(&body[at + old.len()..]));
+    let middle = result
+        .strip_prefix(before)
+        .and_then(|rest| rest.strip_suffix(&body[at + old.len()..]));
     let solid = |text: &[u8]| text.to_str_lossy().replace([' ', '\t', '\r'], "");
     assert_eq!(middle.map(solid), Some(solid(new.as_bytes())), "{case}");
 }
 
 /// How many lines of `before` are not in `after`. The last may gain or lose its ending.
 fn lost_lines(before: &[u8], after: &[u8]) -> usize {
-    let mut kept: Vec<_> = after.split_str("\n").map(|line| line.trim_end_with(|c| c == '\r')).collect();
+    let mut kept: Vec<_> = after
+        .split_str("\n")
+        .map(|line| line.trim_end_with(|c| c == '\r'))
+        .collect();
     let is_lost = |line: &&[u8]| {
-        let found = kept.iter().position(|kept| *kept == line.trim_end_with(|c| c == '\r'));
+        let found = kept
+            .iter()
+            .position(|kept| *kept == line.trim_end_with(|c| c == '\r'));
         found.map(|at| kept.swap_remove(at)).is_none()
     };
     before.lines().filter(is_lost).count()
@@ -54,10 +89,22 @@ fn lost_lines(before: &[u8], after: &[u8]) -> usize {
 
 /// Another program's diff is applied exactly or refused, and so is the whole text, in both kinds of line ending.
 fn diffed(old: &str, new: &str, context: usize) {
-    let diff = TextDiff::from_lines(old, new).unified_diff().context_radius(context).to_string();
-    for ending in ["\n", "\r\n"].into_iter().take(if old.contains('\n') { 2 } else { 1 }) {
+    let diff = TextDiff::from_lines(old, new)
+        .unified_diff()
+        .context_radius(context)
+        .to_string();
+    for ending in ["\n", "\r\n"]
+        .into_iter()
+        .take(if old.contains('\n') { 2 } else { 1 })
+    {
         let (file, expected) = (old.replace('\n', ending), new.replace('\n', ending));
-        for result in [patch(file.as_bytes(), &diff), rewrite(Some(file.as_bytes()), new)].into_iter().flatten() {
+        for result in [
+            patch(file.as_bytes(), &diff),
+            rewrite(Some(file.as_bytes()), new),
+        ]
+        .into_iter()
+        .flatten()
+        {
             assert_eq!(result.as_bstr(), expected, "{file:?} with {diff:?}");
         }
     }

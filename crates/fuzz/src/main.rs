@@ -9,14 +9,17 @@ mod streams;
 
 use std::{env, sync::LazyLock};
 
-static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGET").unwrap_or_default().as_str() {
-    "commands" => commands::check,
-    "edits" => edits::check,
-    "markdown" => markdown::check,
-    "rules" => rules::check,
-    "streams" => streams::check,
-    other => panic!("there is no fuzz target `{other}`"),
-});
+static TARGET: LazyLock<fn(&[u8])> =
+    LazyLock::new(
+        || match env::var("FUZZ_TARGET").unwrap_or_default().as_str() {
+            "commands" => commands::check,
+            "edits" => edits::check,
+            "markdown" => markdown::check,
+            "rules" => rules::check,
+            "streams" => streams::check,
+            other => panic!("there is no fuzz target `{other}`"),
+        },
+    );
 
 /// A panic cannot unwind out of this function, so it aborts, and libFuzzer saves the input.
 #[unsafe(export_name = "LLVMFuzzerTestOneInput")]

@@ -9,7 +9,9 @@ const FOLDERS: [&str; 3] = [".claude/agents", ".claude/commands", ".claude/rules
 
 static PROJECT: LazyLock<TempDir> = LazyLock::new(|| {
     let project = tempfile::tempdir().unwrap();
-    FOLDERS.iter().for_each(|folder| fs::create_dir_all(project.path().join(folder)).unwrap());
+    FOLDERS
+        .iter()
+        .for_each(|folder| fs::create_dir_all(project.path().join(folder)).unwrap());
     project
 });
 
@@ -17,17 +19,34 @@ pub fn check(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let clean = read(&text);
     if !text.contains(['\r', '\u{feff}']) {
-        assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), clean);
+        assert_eq!(
+            read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))),
+            clean
+        );
     }
     let _ = imports(&text);
 }
 
 fn read(text: &str) -> String {
-    FOLDERS.iter().for_each(|folder| fs::write(PROJECT.path().join(folder).join("a.md"), text).unwrap());
+    FOLDERS
+        .iter()
+        .for_each(|folder| fs::write(PROJECT.path().join(folder).join("a.md"), text).unwrap());
     let mut reader = Reader::new(PROJECT.path(), &|_| true);
     let (agents, commands, rules) = (reader.agents(), reader.commands(), reader.rules());
-    assert!(commands.len() == 1 || !reader.problems.is_empty(), "a file was passed over in silence");
-    let filled: Vec<_> = commands.iter().map(|command| command.fill("one 'two three'")).collect();
-    let matched: Vec<_> = rules.iter().map(|rule| rule.matches(Path::new("src/a.rs"))).collect();
-    format!("{agents:?} {commands:?} {filled:?} {matched:?} {:?}", reader.problems)
+    assert!(
+        commands.len() == 1 || !reader.problems.is_empty(),
+        "a file was passed over in silence"
+    );
+    let filled: Vec<_> = commands
+        .iter()
+        .map(|command| command.fill("one 'two three'"))
+        .collect();
+    let matched: Vec<_> = rules
+        .iter()
+        .map(|rule| rule.matches(Path::new("src/a.rs")))
+        .collect();
+    format!(
+        "{agents:?} {commands:?} {filled:?} {matched:?} {:?}",
+        reader.problems
+    )
 }

@@ -22,7 +22,15 @@ impl Host for Sandboxed {
 
 pub fn policy(mode: Mode, allow: Vec<Rule>, deny: Vec<Rule>) -> Policy {
     let root = PROJECT.path().canonicalize().unwrap();
-    Policy::new(Settings { mode, root, home: None, scratch: Vec::new(), private: Vec::new(), allow, deny })
+    Policy::new(Settings {
+        mode,
+        root,
+        home: None,
+        scratch: Vec::new(),
+        private: Vec::new(),
+        allow,
+        deny,
+    })
 }
 
 pub fn allows(policy: &Policy, access: &Access) -> bool {
@@ -30,24 +38,47 @@ pub fn allows(policy: &Policy, access: &Access) -> bool {
 }
 
 pub fn command(text: &str) -> Access {
-    Access::Command { command: text.to_owned(), cwd: PROJECT.path().canonicalize().unwrap(), unsandboxed: false }
+    Access::Command {
+        command: text.to_owned(),
+        cwd: PROJECT.path().canonicalize().unwrap(),
+        unsandboxed: false,
+    }
 }
 
 pub fn check(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let Some((rule, subject)) = text.split_once('\n') else { return };
-    let write = Access::Write(PROJECT.path().canonicalize().unwrap().join(subject.trim_start_matches('/')));
+    let Some((rule, subject)) = text.split_once('\n') else {
+        return;
+    };
+    let write = Access::Write(
+        PROJECT
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join(subject.trim_start_matches('/')),
+    );
     if let Ok(rule) = rule.parse::<Rule>() {
         assert_eq!(rule.to_string().parse().as_ref(), Ok(&rule));
         let both = policy(Mode::Ask, vec![rule.clone()], vec![rule.clone()]);
-        assert!(!allows(&both, &command(subject)) && !allows(&both, &write), "{rule} allows {subject:?}");
+        assert!(
+            !allows(&both, &command(subject)) && !allows(&both, &write),
+            "{rule} allows {subject:?}"
+        );
     }
     for access in [command(subject), write] {
-        if let Verdict::Ask(request) = policy(Mode::Ask, Vec::new(), Vec::new()).judge(&access, false, &Sandboxed)
+        if let Verdict::Ask(request) =
+            policy(Mode::Ask, Vec::new(), Vec::new()).judge(&access, false, &Sandboxed)
             && !request.rules.is_empty()
         {
-            let saved = request.rules.iter().map(|rule| rule.to_string().parse().unwrap()).collect();
-            assert!(allows(&policy(Mode::Ask, saved, Vec::new()), &access), "{access:?} after {request:?}");
+            let saved = request
+                .rules
+                .iter()
+                .map(|rule| rule.to_string().parse().unwrap())
+                .collect();
+            assert!(
+                allows(&policy(Mode::Ask, saved, Vec::new()), &access),
+                "{access:?} after {request:?}"
+            );
         }
     }
 }

@@ -33,7 +33,8 @@ impl Journal {
             let snapshot = connection.unchecked_transaction()?;
             let mut records = snapshot
                 .prepare("SELECT agent, run, at_ms, body FROM records WHERE conversation = ? ORDER BY position")?;
-            let mut blobs = snapshot.prepare("SELECT key - ?1, body FROM blobs WHERE key BETWEEN ?1 AND ?2")?;
+            let mut blobs =
+                snapshot.prepare("SELECT key - ?1, body FROM blobs WHERE key BETWEEN ?1 AND ?2")?;
             let mut charges = snapshot.prepare(
                 "SELECT agent_type, model, requests, input_tokens, cache_read_tokens, cache_write_tokens,
                         output_tokens, cost
@@ -42,8 +43,12 @@ impl Journal {
             let numbers = [blob_key(key, 0), blob_key(key, u32::MAX)];
             Ok(Contents {
                 records: records.query_map([key], entry)?.collect::<Result<_, _>>()?,
-                blobs: blobs.query_map(numbers, |row| row.try_into())?.collect::<Result<_, _>>()?,
-                charges: charges.query_map([key], charge)?.collect::<Result<_, _>>()?,
+                blobs: blobs
+                    .query_map(numbers, |row| row.try_into())?
+                    .collect::<Result<_, _>>()?,
+                charges: charges
+                    .query_map([key], charge)?
+                    .collect::<Result<_, _>>()?,
                 owned_at_ms: is_owned.then(|| now_ms().unsigned_abs()),
             })
         };
@@ -52,7 +57,12 @@ impl Journal {
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
-    Ok(Entry { agent: row.get(0)?, run: row.get(1)?, at_ms: row.get(2).map(i64::unsigned_abs)?, body: row.get(3)? })
+    Ok(Entry {
+        agent: row.get(0)?,
+        run: row.get(1)?,
+        at_ms: row.get(2).map(i64::unsigned_abs)?,
+        body: row.get(3)?,
+    })
 }
 
 fn charge(row: &Row<'_>) -> rusqlite::Result<Charge> {

@@ -42,7 +42,10 @@ const SELECT_INFO: &str = "SELECT id, project, title, status, updated_ms, key FR
 impl Journal {
     /// Opens the journal in `dir`, which is created, readable by this user only, if it is missing.
     pub fn open(dir: &Path) -> Result<Self, Error> {
-        Ok(Self { writer: Writer::start(schema::open(dir)?)?, dir: dir.to_owned() })
+        Ok(Self {
+            writer: Writer::start(schema::open(dir)?)?,
+            dir: dir.to_owned(),
+        })
     }
 
     /// Starts a conversation. It is listed once it has a [title](Log::describe).
@@ -60,7 +63,12 @@ impl Journal {
                 )
             })
             .await?;
-        Ok(Log::new(self.writer.clone(), key, id.clone(), self.own(&id)?))
+        Ok(Log::new(
+            self.writer.clone(),
+            key,
+            id.clone(),
+            self.own(&id)?,
+        ))
     }
 
     /// Becomes the one owner of an earlier conversation.
@@ -68,16 +76,38 @@ impl Journal {
         // A log that this process has just dropped lets go of its lock in the queue.
         self.writer.ask(|_| Ok(())).await?;
         let owner = self.own(&conversation.id)?;
-        Log::new(self.writer.clone(), conversation.key, conversation.id.clone(), owner).caught_up().await
+        Log::new(
+            self.writer.clone(),
+            conversation.key,
+            conversation.id.clone(),
+            owner,
+        )
+        .caught_up()
+        .await
     }
 
     /// The conversations of one project, or of all, latest first.
-    pub async fn conversations(&self, project: Option<&Path>, limit: u32) -> Result<Vec<ConversationInfo>, Error> {
+    pub async fn conversations(
+        &self,
+        project: Option<&Path>,
+        limit: u32,
+    ) -> Result<Vec<ConversationInfo>, Error> {
         let project = project.map(|path| path.as_os_str().as_bytes().to_owned());
-        let scope = if project.is_some() { "project = ?1" } else { "?1 IS NULL" };
-        let sql = format!("{SELECT_INFO} WHERE {scope} AND status != '' ORDER BY updated_ms DESC, key DESC LIMIT ?2");
+        let scope = if project.is_some() {
+            "project = ?1"
+        } else {
+            "?1 IS NULL"
+        };
+        let sql = format!(
+            "{SELECT_INFO} WHERE {scope} AND status != '' ORDER BY updated_ms DESC, key DESC LIMIT ?2"
+        );
         self.writer
-            .ask(move |connection| connection.prepare(&sql)?.query_map(params![project, limit], info)?.collect())
+            .ask(move |connection| {
+                connection
+                    .prepare(&sql)?
+                    .query_map(params![project, limit], info)?
+                    .collect()
+            })
             .await
     }
 
@@ -85,12 +115,20 @@ impl Journal {
     pub async fn find(&self, id: &str) -> Result<Option<ConversationInfo>, Error> {
         let id = id.to_owned();
         self.writer
-            .ask(move |connection| connection.query_row(&format!("{SELECT_INFO} WHERE id = ?"), [id], info).optional())
+            .ask(move |connection| {
+                connection
+                    .query_row(&format!("{SELECT_INFO} WHERE id = ?"), [id], info)
+                    .optional()
+            })
             .await
     }
 
     /// The latest run of an agent, read without owning its conversation.
-    pub async fn peek(&self, conversation: &ConversationInfo, agent: &str) -> Result<Option<Run>, Error> {
+    pub async fn peek(
+        &self,
+        conversation: &ConversationInfo,
+        agent: &str,
+    ) -> Result<Option<Run>, Error> {
         read_run(&self.writer, conversation.key, agent, None).await
     }
 
@@ -106,8 +144,13 @@ impl Journal {
     /// The claim ends when its process dies, so a crash never leaves a conversation stuck.
     fn own(&self, id: &str) -> Result<Claim, Error> {
         let path = self.lock_path(id);
-        let failed = |cause: std::io::Error| Error::Open { path: path.clone(), cause: cause.to_string() };
-        Claim::take(&path).map_err(failed)?.ok_or_else(|| Error::Owned(id.to_owned()))
+        let failed = |cause: std::io::Error| Error::Open {
+            path: path.clone(),
+            cause: cause.to_string(),
+        };
+        Claim::take(&path)
+            .map_err(failed)?
+            .ok_or_else(|| Error::Owned(id.to_owned()))
     }
 }
 

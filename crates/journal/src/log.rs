@@ -32,7 +32,16 @@ pub struct Run {
 impl Log {
     pub(crate) fn new(writer: Writer, key: i64, id: String, owner: Claim) -> Self {
         let (next_blob, next_record, agents) = Default::default();
-        Self { writer, key, id, fault: Fault::default(), owner: Some(owner), next_blob, next_record, agents }
+        Self {
+            writer,
+            key,
+            id,
+            fault: Fault::default(),
+            owner: Some(owner),
+            next_blob,
+            next_record,
+            agents,
+        }
     }
 
     /// Moves the counters past what is stored.
@@ -50,7 +59,8 @@ impl Log {
                 )
             })
             .await?;
-        (self.next_blob, self.next_record, self.agents) = (blobs.into(), records.into(), agents.into());
+        (self.next_blob, self.next_record, self.agents) =
+            (blobs.into(), records.into(), agents.into());
         Ok(self)
     }
 
@@ -69,7 +79,9 @@ impl Log {
         let number = self.next_blob.fetch_add(1, Ordering::Relaxed);
         let key = blob_key(self.key, number);
         self.write(move |connection| {
-            connection.prepare_cached("INSERT INTO blobs VALUES (?, ?)")?.execute(params![key, body])
+            connection
+                .prepare_cached("INSERT INTO blobs VALUES (?, ?)")?
+                .execute(params![key, body])
         });
         number
     }
@@ -91,11 +103,18 @@ impl Log {
 
     /// Queues a record and what it cost. They are stored together or not at all.
     pub fn append_paid(&self, agent: &str, run: u32, body: String, charges: Vec<Charge>) {
-        let (key, agent, position) = (self.key, agent.to_owned(), self.next_record.fetch_add(1, Ordering::Relaxed));
+        let (key, agent, position) = (
+            self.key,
+            agent.to_owned(),
+            self.next_record.fetch_add(1, Ordering::Relaxed),
+        );
         let at_ms = now_ms();
         self.write(move |connection| {
-            charges.iter().try_for_each(|charge| charge.insert(connection, key).map(drop))?;
-            let mut insert = connection.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)")?;
+            charges
+                .iter()
+                .try_for_each(|charge| charge.insert(connection, key).map(drop))?;
+            let mut insert =
+                connection.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)")?;
             let rows = insert.execute(params![key, agent, run, position, at_ms, body])?;
             #[cfg(feature = "crash-points")]
             crash_point(connection, position)?;
@@ -133,7 +152,10 @@ impl Log {
                    GROUP BY agent ORDER BY first";
         self.writer
             .ask(move |connection| {
-                connection.prepare(sql)?.query_map([key], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+                connection
+                    .prepare(sql)?
+                    .query_map([key], |row| Ok((row.get(0)?, row.get(1)?)))?
+                    .collect()
             })
             .await
     }
@@ -145,13 +167,20 @@ impl Log {
             .ask(move |connection| {
                 let snapshot = connection.unchecked_transaction()?;
                 let mut select = snapshot.prepare_cached("SELECT body FROM blobs WHERE key = ?")?;
-                numbers.iter().map(|number| select.query_row([blob_key(key, *number)], |row| row.get(0))).collect()
+                numbers
+                    .iter()
+                    .map(|number| select.query_row([blob_key(key, *number)], |row| row.get(0)))
+                    .collect()
             })
             .await
     }
 
-    pub(crate) fn write(&self, write: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static) {
-        self.writer.write(&self.fault, |connection| write(connection).map(drop));
+    pub(crate) fn write(
+        &self,
+        write: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+    ) {
+        self.writer
+            .write(&self.fault, |connection| write(connection).map(drop));
     }
 }
 
@@ -181,7 +210,10 @@ pub(crate) async fn read_run(
         })
         .await?;
     let number = rows.first().map(|(number, _)| *number);
-    Ok(number.map(|number| Run { number, records: rows.into_iter().map(|(_, body)| body).collect() }))
+    Ok(number.map(|number| Run {
+        number,
+        records: rows.into_iter().map(|(_, body)| body).collect(),
+    }))
 }
 
 pub(crate) fn blob_key(conversation: i64, number: u32) -> i64 {

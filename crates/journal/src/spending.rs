@@ -30,19 +30,25 @@ pub enum Grouping {
 }
 
 impl Charge {
-    pub(crate) fn insert(&self, connection: &Connection, conversation: i64) -> rusqlite::Result<usize> {
-        connection.prepare_cached("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
-            conversation,
-            now_ms(),
-            self.agent_type,
-            self.model,
-            self.requests,
-            self.input_tokens,
-            self.cache_read_tokens,
-            self.cache_write_tokens,
-            self.output_tokens,
-            self.cost,
-        ])
+    pub(crate) fn insert(
+        &self,
+        connection: &Connection,
+        conversation: i64,
+    ) -> rusqlite::Result<usize> {
+        connection
+            .prepare_cached("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+            .execute(params![
+                conversation,
+                now_ms(),
+                self.agent_type,
+                self.model,
+                self.requests,
+                self.input_tokens,
+                self.cache_read_tokens,
+                self.cache_write_tokens,
+                self.output_tokens,
+                self.cost,
+            ])
     }
 }
 
@@ -58,14 +64,22 @@ impl Log {
         let (key, agent) = (self.key, agent.to_owned());
         let sql = "SELECT total(cost) FROM charges WHERE conversation = ?1
                    AND at_ms > (SELECT min(at_ms) FROM records WHERE conversation = ?1 AND agent = ?2 AND run = ?3)";
-        self.writer.ask(move |connection| connection.query_row(sql, params![key, agent, run], |row| row.get(0))).await
+        self.writer
+            .ask(move |connection| {
+                connection.query_row(sql, params![key, agent, run], |row| row.get(0))
+            })
+            .await
     }
 }
 
 impl Journal {
     /// What all conversations have spent since a time, in milliseconds since the Unix epoch. Sorted by the name
     /// of the agent, model or day.
-    pub async fn spending(&self, grouping: Grouping, since_ms: i64) -> Result<Vec<(String, Usage)>, Error> {
+    pub async fn spending(
+        &self,
+        grouping: Grouping,
+        since_ms: i64,
+    ) -> Result<Vec<(String, Usage)>, Error> {
         let name = match grouping {
             Grouping::Agent => "agent_type",
             Grouping::Model => "model",

@@ -33,9 +33,14 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) fn start(connection: Connection) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel();
-        let thread = thread::Builder::new().name("journal".to_owned()).spawn(move || serve(connection, &queue));
+        let thread = thread::Builder::new()
+            .name("journal".to_owned())
+            .spawn(move || serve(connection, &queue));
         thread
-            .map(|handle| Self { jobs, thread: handle.thread().clone() })
+            .map(|handle| Self {
+                jobs,
+                thread: handle.thread().clone(),
+            })
             .map_err(|error| Error::Storage(error.to_string()))
     }
 
@@ -61,7 +66,9 @@ impl Writer {
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
         self.then(move |connection| drop(reply.send(query(connection))));
-        Ok(answer.await.map_err(|_| Error::Storage("its thread has stopped".to_owned()))??)
+        Ok(answer
+            .await
+            .map_err(|_| Error::Storage("its thread has stopped".to_owned()))??)
     }
 }
 
@@ -80,7 +87,9 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>) {
         }
         if let Err(error) = commit(&mut connection, statements) {
             let error = Error::from(error);
-            faults.iter().for_each(|fault| drop(fault.set(error.clone())));
+            faults
+                .iter()
+                .for_each(|fault| drop(fault.set(error.clone())));
         }
         waiting.into_iter().for_each(|job| job(&connection));
     }
@@ -91,7 +100,9 @@ fn batch(first: Job, queue: &mpsc::Receiver<Job>) -> Vec<Job> {
     loop {
         jobs.extend(queue.try_iter());
         match LINGER.checked_sub(began.elapsed()) {
-            Some(left) if jobs.iter().all(|job| matches!(job, Job::Write(..))) => thread::park_timeout(left),
+            Some(left) if jobs.iter().all(|job| matches!(job, Job::Write(..))) => {
+                thread::park_timeout(left)
+            }
             _ => return jobs,
         }
     }
@@ -102,7 +113,9 @@ fn commit(connection: &mut Connection, statements: Vec<Statement>) -> rusqlite::
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    statements.into_iter().try_for_each(|statement| statement(&transaction))?;
+    statements
+        .into_iter()
+        .try_for_each(|statement| statement(&transaction))?;
     transaction.commit()
 }
 

@@ -30,7 +30,10 @@ impl Caller for Agreeable {
     }
 
     async fn ask(&self, questions: Vec<Question>) -> Option<Vec<Answer>> {
-        Some(vec![Answer { selected_option: Some(questions[0].options[0].label.clone()), ..Answer::default() }])
+        Some(vec![Answer {
+            selected_option: Some(questions[0].options[0].label.clone()),
+            ..Answer::default()
+        }])
     }
 }
 
@@ -39,8 +42,13 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = env::args().skip(1).collect();
     let (target, pairs) = args.split_first().ok_or("give a server's entry or a URL")?;
     let (config, calls) = if target.starts_with('{') {
-        let calls = pairs.chunks_exact(2).map(|pair| Ok((pair[0].clone(), serde_json::from_str(&pair[1])?)));
-        (serde_json::from_str(target)?, Some(calls.collect::<serde_json::Result<Vec<Call>>>()?))
+        let calls = pairs
+            .chunks_exact(2)
+            .map(|pair| Ok((pair[0].clone(), serde_json::from_str(&pair[1])?)));
+        (
+            serde_json::from_str(target)?,
+            Some(calls.collect::<serde_json::Result<Vec<Call>>>()?),
+        )
     } else {
         (scenario_entry(target), None)
     };
@@ -56,7 +64,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
     for _ in 0..MAX_LOGINS {
         if let Err(Failure::NeedsLogin { .. }) = outcome {
             let login = hub.login(&server).await?;
-            let mut browser = tokio::process::Command::new("curl").args(["-sL", login.url()]).spawn()?;
+            let mut browser = tokio::process::Command::new("curl")
+                .args(["-sL", login.url()])
+                .spawn()?;
             login.finish().await?;
             browser.wait().await?;
             outcome = exercise(&hub, &server, calls.clone()).await;
@@ -69,8 +79,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
 /// The entry that a user would write, given what the scenario says of its client.
 fn scenario_entry(url: &str) -> Value {
     let context: Value =
-        serde_json::from_str(&env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or_default()).unwrap_or_default();
-    let is_machine = env::var("MCP_CONFORMANCE_SCENARIO").is_ok_and(|name| name.contains("client-credentials"));
+        serde_json::from_str(&env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or_default())
+            .unwrap_or_default();
+    let is_machine =
+        env::var("MCP_CONFORMANCE_SCENARIO").is_ok_and(|name| name.contains("client-credentials"));
     let oauth = json!({
         "clientId": context["client_id"],
         "clientSecret": context["client_secret"],
@@ -81,13 +93,41 @@ fn scenario_entry(url: &str) -> Value {
 }
 
 async fn exercise(hub: &Hub, server: &Server, calls: Option<Vec<Call>>) -> Result<(), Failure> {
-    let tools = hub.status(std::slice::from_ref(server)).await.remove(0).tools?;
-    println!("{} tools: {}", tools.len(), tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>().join(", "));
-    let calls =
-        calls.unwrap_or_else(|| tools.iter().map(|tool| (tool.name.clone(), ones(&tool.input_schema))).collect());
+    let tools = hub
+        .status(std::slice::from_ref(server))
+        .await
+        .remove(0)
+        .tools?;
+    println!(
+        "{} tools: {}",
+        tools.len(),
+        tools
+            .iter()
+            .map(|tool| &*tool.name)
+            .collect::<Vec<_>>()
+            .join(", ")
+    );
+    let calls = calls.unwrap_or_else(|| {
+        tools
+            .iter()
+            .map(|tool| (tool.name.clone(), ones(&tool.input_schema)))
+            .collect()
+    });
     for (name, arguments) in calls {
-        let output = hub.call(server, &name, arguments, &Agreeable(CancellationToken::new())).await?;
-        println!("== {name} (error: {}, images: {})\n{}", output.is_error, output.media.len(), output.text);
+        let output = hub
+            .call(
+                server,
+                &name,
+                arguments,
+                &Agreeable(CancellationToken::new()),
+            )
+            .await?;
+        println!(
+            "== {name} (error: {}, images: {})\n{}",
+            output.is_error,
+            output.media.len(),
+            output.text
+        );
     }
     Ok(())
 }
@@ -95,5 +135,7 @@ async fn exercise(hub: &Hub, server: &Server, calls: Option<Vec<Call>>) -> Resul
 /// The number 1 for each required argument.
 fn ones(schema: &Value) -> Map<String, Value> {
     let required = schema["required"].as_array().into_iter().flatten();
-    required.filter_map(|name| Some((name.as_str()?.to_owned(), 1.into()))).collect()
+    required
+        .filter_map(|name| Some((name.as_str()?.to_owned(), 1.into())))
+        .collect()
 }

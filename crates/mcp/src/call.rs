@@ -7,8 +7,8 @@ use consort_protocol::{Answer, Question};
 use rmcp::{
     ErrorData, RoleClient, ServiceError,
     model::{
-        CallToolRequest, CallToolRequestParams, ClientRequest, InputRequest, InputResponses, ProgressNotificationParam,
-        ServerResult,
+        CallToolRequest, CallToolRequestParams, ClientRequest, InputRequest, InputResponses,
+        ProgressNotificationParam, ServerResult,
     },
     service::{PeerRequestOptions, RequestHandle},
 };
@@ -74,8 +74,14 @@ impl Link {
     /// Its tools, or `None` if it is still starting `wait` after its launch.
     pub async fn tools(&self, wait: Duration) -> Option<Result<Arc<[ToolInfo]>, Failure>> {
         let life = self.slot.life();
-        let started = timeout_at(life.awaited_since + wait, life.started()).await.ok()?;
-        Some(started.map(|_| self.slot.tools().unwrap_or_default()).map_err(|failure| self.conceal(failure)))
+        let started = timeout_at(life.awaited_since + wait, life.started())
+            .await
+            .ok()?;
+        Some(
+            started
+                .map(|_| self.slot.tools().unwrap_or_default())
+                .map_err(|failure| self.conceal(failure)),
+        )
     }
 
     pub fn conceal(&self, failure: Failure) -> Failure {
@@ -91,16 +97,28 @@ impl Link {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let life = self.slot.life_for_call().await;
         let mut outcome = self.exchange(&life, request.clone(), caller).await;
-        let renewable = matches!(&self.slot.target, Target::Remote(remote) if remote.oauth.client_credentials);
+        let renewable =
+            matches!(&self.slot.target, Target::Remote(remote) if remote.oauth.client_credentials);
         if renewable && matches!(outcome, Err(Failure::NeedsLogin { .. })) {
             // The token has run out, so the call was not carried out. A new session earns a new one.
             life.stop.cancel();
-            outcome = self.exchange(&*self.slot.life_for_call().await, request, caller).await;
+            outcome = self
+                .exchange(&*self.slot.life_for_call().await, request, caller)
+                .await;
         }
-        let outcome = outcome.map_err(|failure| self.conceal(self.slot.target.reinterpret(failure)));
-        if let (Err(Failure::NeedsLogin { challenge: Some(challenge) }), Some(tokens)) = (&outcome, &self.slot.tokens) {
+        let outcome =
+            outcome.map_err(|failure| self.conceal(self.slot.target.reinterpret(failure)));
+        if let (
+            Err(Failure::NeedsLogin {
+                challenge: Some(challenge),
+            }),
+            Some(tokens),
+        ) = (&outcome, &self.slot.tokens)
+        {
             // Without it a login still works, with the server's default scopes.
-            let _ = tokens.update(|saved| saved.challenge = Some(challenge.clone())).await;
+            let _ = tokens
+                .update(|saved| saved.challenge = Some(challenge.clone()))
+                .await;
         }
         outcome
     }
@@ -116,17 +134,29 @@ impl Link {
             let asked = match self.round(life, request.clone(), caller).await? {
                 Ok(ServerResult::InputRequiredResult(asked)) => asked,
                 Ok(ServerResult::CreateTaskResult(_)) => {
-                    return Ok(ToolOutput::error("This tool runs as a task, which consort does not support."));
+                    return Ok(ToolOutput::error(
+                        "This tool runs as a task, which consort does not support.",
+                    ));
                 }
                 Ok(result) => return Ok(output::of(json!(result))),
-                Err(error) => return Ok(ToolOutput::error(output::clip(&error.message, output::MAX_TEXT_BYTES))),
+                Err(error) => {
+                    return Ok(ToolOutput::error(output::clip(
+                        &error.message,
+                        output::MAX_TEXT_BYTES,
+                    )));
+                }
             };
             let mut answers = InputResponses::new();
             for (key, question) in asked.input_requests.into_iter().flatten() {
                 let InputRequest::Elicitation(form) = question else {
-                    return Ok(ToolOutput::error("This tool needs sampling or roots, which consort does not offer."));
+                    return Ok(ToolOutput::error(
+                        "This tool needs sampling or roots, which consort does not offer.",
+                    ));
                 };
-                answers.insert(key, elicit::answer(&self.name, &json!(form.params), caller).await);
+                answers.insert(
+                    key,
+                    elicit::answer(&self.name, &json!(form.params), caller).await,
+                );
             }
             if answers.is_empty() {
                 sleep(ROUND_PAUSE).await;
@@ -134,7 +164,9 @@ impl Link {
             request.input_responses = Some(answers).filter(|answers| !answers.is_empty());
             request.request_state = asked.request_state;
         }
-        Ok(ToolOutput::error(format!("The server still had no result after {MAX_ROUNDS} rounds of input.")))
+        Ok(ToolOutput::error(format!(
+            "The server still had no result after {MAX_ROUNDS} rounds of input."
+        )))
     }
 
     /// Sends the call once, and returns the server's result or error.
@@ -145,12 +177,23 @@ impl Link {
         caller: &impl Caller,
     ) -> Result<Result<ServerResult, ErrorData>, Failure> {
         let cancelled = || Failure::broken("the call was cancelled");
-        let (peer, listener) = caller.stop().run_until_cancelled(life.started()).await.ok_or_else(cancelled)??;
+        let (peer, listener) = caller
+            .stop()
+            .run_until_cancelled(life.started())
+            .await
+            .ok_or_else(cancelled)??;
         let mut signals = listener.subscribe();
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(request));
-        let answer = match peer.send_request_with_option(request, PeerRequestOptions::no_options()).await {
+        let answer = match peer
+            .send_request_with_option(request, PeerRequestOptions::no_options())
+            .await
+        {
             Ok(mut handle) => {
-                match caller.stop().run_until_cancelled(self.follow(&mut handle, &mut signals, caller)).await {
+                match caller
+                    .stop()
+                    .run_until_cancelled(self.follow(&mut handle, &mut signals, caller))
+                    .await
+                {
                     Some(Some(answer)) => answer,
                     unanswered => {
                         let _ = timeout(CANCEL_WAIT, handle.cancel(None)).await;
@@ -158,7 +201,11 @@ impl Link {
                         let late = format!(
                             "no result or progress for {silence:?}, so the call was cancelled; it may have had effects"
                         );
-                        return Err(if unanswered.is_some() { Failure::Broken(late) } else { cancelled() });
+                        return Err(if unanswered.is_some() {
+                            Failure::Broken(late)
+                        } else {
+                            cancelled()
+                        });
                     }
                 }
             }
@@ -168,9 +215,12 @@ impl Link {
             Ok(result) => Ok(result),
             Err(ServiceError::McpError(error)) => Err(error),
             Err(ServiceError::TransportClosed) => {
-                let warn = |cause| format!("the call has no result, and may have had effects: {cause}");
+                let warn =
+                    |cause| format!("the call has no result, and may have had effects: {cause}");
                 let cause = timeout(END_WAIT, life.ended()).await;
-                return Err(cause.unwrap_or_else(|_| Failure::broken("the connection closed")).map_cause(warn));
+                return Err(cause
+                    .unwrap_or_else(|_| Failure::broken("the connection closed"))
+                    .map_cause(warn));
             }
             Err(error) => return Err(Failure::of(&error)),
         };
@@ -202,7 +252,20 @@ impl Link {
     }
 }
 
-fn describe(ProgressNotificationParam { progress, total, message, .. }: ProgressNotificationParam) -> String {
-    let count = total.map_or_else(|| progress.to_string(), |total| format!("{progress}/{total}"));
-    format!("{}\n", output::clip(&message.unwrap_or(count), MAX_PROGRESS_BYTES))
+fn describe(
+    ProgressNotificationParam {
+        progress,
+        total,
+        message,
+        ..
+    }: ProgressNotificationParam,
+) -> String {
+    let count = total.map_or_else(
+        || progress.to_string(),
+        |total| format!("{progress}/{total}"),
+    );
+    format!(
+        "{}\n",
+        output::clip(&message.unwrap_or(count), MAX_PROGRESS_BYTES)
+    )
 }

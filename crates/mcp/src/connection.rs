@@ -5,15 +5,16 @@ use std::sync::{Arc, Mutex};
 use rmcp::{
     ClientHandler, ErrorData, Peer, RoleClient, ServiceError,
     model::{
-        ClientConfig, ElicitRequestParams, ElicitResult, ErrorCode, Implementation, ProgressNotificationParam,
-        ProtocolVersion,
+        ClientConfig, ElicitRequestParams, ElicitResult, ErrorCode, Implementation,
+        ProgressNotificationParam, ProtocolVersion,
     },
     service::{
-        ClientInitializeError, ClientLifecycleMode, NotificationContext, RequestContext, RunningService,
-        serve_client_with_lifecycle,
+        ClientInitializeError, ClientLifecycleMode, NotificationContext, RequestContext,
+        RunningService, serve_client_with_lifecycle,
     },
     transport::{
-        StreamableHttpClientTransport, auth::AuthClient, streamable_http_client::StreamableHttpClientTransportConfig,
+        StreamableHttpClientTransport, auth::AuthClient,
+        streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
 use serde_json::{Value, json};
@@ -60,15 +61,27 @@ pub(crate) async fn open(
     process: &mut Option<Process>,
 ) -> Result<Service, Failure> {
     // The handshake comes first because most servers speak only that, and some hang on a request that they don't know.
-    let refusal = match greet(target, shared, stderr, process, ClientLifecycleMode::Initialize).await? {
+    let refusal = match greet(
+        target,
+        shared,
+        stderr,
+        process,
+        ClientLifecycleMode::Initialize,
+    )
+    .await?
+    {
         Err(refusal @ ClientInitializeError::JsonRpcError(_)) => Failure::of(&refusal),
         other => return other.map_err(|error| Failure::of(&error)),
     };
     if let Some(first) = process.take() {
         first.end().await;
     }
-    let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-    greet(target, shared, stderr, process, discover).await?.map_err(|_| refusal)
+    let discover = ClientLifecycleMode::Discover {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+    };
+    greet(target, shared, stderr, process, discover)
+        .await?
+        .map_err(|_| refusal)
 }
 
 async fn greet(
@@ -88,20 +101,39 @@ async fn greet(
         }
     };
     let tokens = Tokens::new(&shared.settings.token_dir, &remote.url);
-    let client =
-        AuthClient::new(shared.http.client(&remote.url)?, oauth::authorizer(remote, &shared.http, &tokens).await?);
+    let client = AuthClient::new(
+        shared.http.client(&remote.url)?,
+        oauth::authorizer(remote, &shared.http, &tokens).await?,
+    );
     if remote.legacy {
-        return Ok(serve_client_with_lifecycle(listener, LegacySse::open(client, remote).await?, mode).await);
+        return Ok(serve_client_with_lifecycle(
+            listener,
+            LegacySse::open(client, remote).await?,
+            mode,
+        )
+        .await);
     }
-    let headers = remote.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-    let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str()).custom_headers(headers);
-    Ok(serve_client_with_lifecycle(listener, StreamableHttpClientTransport::with_client(client, config), mode).await)
+    let headers = remote
+        .headers
+        .iter()
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    let config =
+        StreamableHttpClientTransportConfig::with_uri(remote.url.as_str()).custom_headers(headers);
+    Ok(serve_client_with_lifecycle(
+        listener,
+        StreamableHttpClientTransport::with_client(client, config),
+        mode,
+    )
+    .await)
 }
 
 /// Every page of a server's tools, sorted by name.
 pub(crate) async fn list_tools(peer: &Peer<RoleClient>) -> Result<Arc<[ToolInfo]>, Failure> {
     let listed = match peer.list_all_tools().await {
-        Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => Vec::new(),
+        Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+            Vec::new()
+        }
         listed => listed.map_err(|error| Failure::of(&error))?,
     };
     let describe = |tool: rmcp::model::Tool| {
@@ -112,11 +144,16 @@ pub(crate) async fn list_tools(peer: &Peer<RoleClient>) -> Result<Arc<[ToolInfo]
         ToolInfo {
             name: tool.name.into_owned(),
             description: clip(
-                tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default(),
+                tool.description
+                    .as_deref()
+                    .or(tool.title.as_deref())
+                    .unwrap_or_default(),
                 MAX_DESCRIPTION_BYTES,
             ),
             input_schema: schema.into(),
-            read_only: tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true)),
+            read_only: tool
+                .annotations
+                .is_some_and(|hints| hints.read_only_hint == Some(true)),
         }
     };
     let mut tools: Vec<ToolInfo> = listed.into_iter().map(describe).collect();
@@ -158,7 +195,11 @@ impl ClientHandler for Listener {
         info
     }
 
-    async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+    async fn on_progress(
+        &self,
+        progress: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
         for call in lock(&self.calls).iter() {
             let _ = call.try_send(Signal::Progress(progress.clone()));
         }
@@ -175,13 +216,19 @@ impl ClientHandler for Listener {
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let (reply, answer) = oneshot::channel();
-        let latest = lock(&self.calls).iter().rfind(|call| !call.is_closed()).cloned();
+        let latest = lock(&self.calls)
+            .iter()
+            .rfind(|call| !call.is_closed())
+            .cloned();
         if let Some(call) = latest {
             let _ = call.send(Signal::Question(json!(request), reply)).await;
         } else {
             drop(reply);
         }
-        let answer = answer.await.unwrap_or_else(|_| json!({ "action": "cancel" }));
-        serde_json::from_value(answer).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+        let answer = answer
+            .await
+            .unwrap_or_else(|_| json!({ "action": "cancel" }));
+        serde_json::from_value(answer)
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }

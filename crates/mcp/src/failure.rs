@@ -45,7 +45,9 @@ impl Failure {
         if let Some(failure) = error.downcast_ref::<Self>() {
             return failure.clone();
         }
-        let login = |header: &String| Self::NeedsLogin { challenge: Some(header.clone()) };
+        let login = |header: &String| Self::NeedsLogin {
+            challenge: Some(header.clone()),
+        };
         if let Some(error) = error.downcast_ref::<AuthRequiredError>() {
             return login(&error.www_authenticate_header);
         }
@@ -54,14 +56,18 @@ impl Failure {
         }
         match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
             Some(StreamableHttpError::Client(error)) => return Self::of(error),
-            Some(StreamableHttpError::UnexpectedServerResponse(text)) if text.starts_with("HTTP 401") => {
+            Some(StreamableHttpError::UnexpectedServerResponse(text))
+                if text.starts_with("HTTP 401") =>
+            {
                 return Self::NeedsLogin { challenge: None };
             }
             _ => {}
         }
         match error.downcast_ref() {
             Some(ClientInitializeError::TransportError { error, .. }) => return Self::of(error),
-            Some(ClientInitializeError::JsonRpcError(error)) => return Self::broken(&error.message),
+            Some(ClientInitializeError::JsonRpcError(error)) => {
+                return Self::broken(&error.message);
+            }
             _ => {}
         }
         if let Some(ServiceError::McpError(error)) = error.downcast_ref() {
@@ -70,9 +76,16 @@ impl Failure {
         if let Some(AuthError::AuthorizationRequired) = error.downcast_ref() {
             return Self::NeedsLogin { challenge: None };
         }
-        match (error.source(), error.downcast_ref::<reqwest::Error>().and_then(reqwest::Error::url)) {
+        match (
+            error.source(),
+            error
+                .downcast_ref::<reqwest::Error>()
+                .and_then(reqwest::Error::url),
+        ) {
             (Some(source), _) => Self::of(source),
-            (None, Some(url)) => Self::broken(error.to_string().replace(&format!(" for url ({url})"), "")),
+            (None, Some(url)) => {
+                Self::broken(error.to_string().replace(&format!(" for url ({url})"), ""))
+            }
             (None, None) => Self::broken(error),
         }
     }

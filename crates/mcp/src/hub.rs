@@ -39,8 +39,16 @@ impl Hub {
     /// Does no I/O.
     pub fn new(settings: Settings) -> Self {
         let settings = Arc::new(settings);
-        let shared = Arc::new(Shared { http: Arc::new(Http::new(settings.clone())), settings });
-        Self { shared, slots: Mutex::default(), closed: CancellationToken::new(), told: Mutex::default() }
+        let shared = Arc::new(Shared {
+            http: Arc::new(Http::new(settings.clone())),
+            settings,
+        });
+        Self {
+            shared,
+            slots: Mutex::default(),
+            closed: CancellationToken::new(),
+            told: Mutex::default(),
+        }
     }
 
     /// Starts the servers, side by side, and reports on each in the order given.
@@ -49,7 +57,10 @@ impl Hub {
         join_all(servers.iter().map(|server| async move {
             let late = || Failure::broken(format!("it has not started after {wait:?}"));
             let tools = async { self.link(server)?.tools(wait).await.ok_or_else(late)? };
-            Status { name: server.name().to_owned(), tools: tools.await.map(|tools| tools.to_vec()) }
+            Status {
+                name: server.name().to_owned(),
+                tools: tools.await.map(|tools| tools.to_vec()),
+            }
         }))
         .await
     }
@@ -69,10 +80,14 @@ impl Hub {
     pub async fn login(&self, server: &Server) -> Result<Login, Failure> {
         let link = self.link(server)?;
         let (Target::Remote(remote), Some(tokens)) = (&link.slot.target, &link.slot.tokens) else {
-            return Err(Failure::broken("it is a local program, which takes its keys from `env`"));
+            return Err(Failure::broken(
+                "it is a local program, which takes its keys from `env`",
+            ));
         };
         if !remote.takes_login() {
-            return Err(Failure::broken("its configuration holds its credentials, so a login would not be used"));
+            return Err(Failure::broken(
+                "its configuration holds its credentials, so a login would not be used",
+            ));
         }
         let challenge = match link.tools(self.shared.settings.waits.named).await {
             Some(Err(Failure::NeedsLogin { challenge })) => challenge,
@@ -86,10 +101,19 @@ impl Hub {
     /// Forgets a server's tokens. Returns whether it had any.
     pub async fn logout(&self, server: &Server) -> Result<bool, Failure> {
         let link = self.link(server)?;
-        let Some(tokens) = link.slot.tokens.as_ref().filter(|tokens| tokens.login_id().is_some()) else {
+        let Some(tokens) = link
+            .slot
+            .tokens
+            .as_ref()
+            .filter(|tokens| tokens.login_id().is_some())
+        else {
             return Ok(false);
         };
-        tokens.update(|saved| *saved = Default::default()).await.map(|()| true).map_err(Failure::broken)
+        tokens
+            .update(|saved| *saved = Default::default())
+            .await
+            .map(|()| true)
+            .map_err(Failure::broken)
     }
 
     /// Ends every server and waits until they are gone. Nothing starts afterwards.
@@ -105,11 +129,22 @@ impl Hub {
         }
         let launch = Launch::new(server, &self.shared.settings).map_err(Failure::Broken)?;
         let mut slots = lock(&self.slots);
-        let known = slots.iter().position(|slot| slot.target == launch.target).unwrap_or_else(|| {
-            slots.push(Arc::new(Slot::new(launch.target.clone(), self.shared.clone(), self.closed.clone())));
-            slots.len() - 1
-        });
-        Ok(Link { name: server.name().to_owned(), slot: slots[known].clone(), launch })
+        let known = slots
+            .iter()
+            .position(|slot| slot.target == launch.target)
+            .unwrap_or_else(|| {
+                slots.push(Arc::new(Slot::new(
+                    launch.target.clone(),
+                    self.shared.clone(),
+                    self.closed.clone(),
+                )));
+                slots.len() - 1
+            });
+        Ok(Link {
+            name: server.name().to_owned(),
+            slot: slots[known].clone(),
+            launch,
+        })
     }
 
     /// Whether the user has yet to be told this.

@@ -36,7 +36,9 @@ use consort_engine::lock;
 pub use failure::Failure;
 pub use hub::{Hub, Status};
 pub use oauth::Login;
-pub use offer::{CALL_TOOL, MAX_DIRECT_BYTES, MAX_DIRECT_TOOLS, Offer, SEARCH_TOOL, Wanted, is_tool_name};
+pub use offer::{
+    CALL_TOOL, MAX_DIRECT_BYTES, MAX_DIRECT_TOOLS, Offer, SEARCH_TOOL, Wanted, is_tool_name,
+};
 pub use output::MAX_TEXT_BYTES;
 pub use settings::{Settings, Waits};
 

@@ -28,6 +28,10 @@ pub struct Waits {
 
 impl Default for Waits {
     fn default() -> Self {
-        Self { named: Duration::from_secs(30), shared: Duration::from_secs(5), start: Duration::from_secs(120) }
+        Self {
+            named: Duration::from_secs(30),
+            shared: Duration::from_secs(5),
+            start: Duration::from_secs(120),
+        }
     }
 }

@@ -74,7 +74,10 @@ impl Life {
 
     /// Waits for the start to succeed or fail.
     pub async fn started(&self) -> Result<(Peer<RoleClient>, Arc<Listener>), Failure> {
-        match self.reached(|phase| !matches!(phase, Phase::Starting)).await {
+        match self
+            .reached(|phase| !matches!(phase, Phase::Starting))
+            .await
+        {
             Phase::Ready(peer, listener) => Ok((peer, listener)),
             _ => Err(self.ended().await),
         }
@@ -82,14 +85,22 @@ impl Life {
 
     /// Waits for its end, and gives the cause.
     pub async fn ended(&self) -> Failure {
-        match self.reached(|phase| matches!(phase, Phase::Failed(_) | Phase::Ended(_))).await {
+        match self
+            .reached(|phase| matches!(phase, Phase::Failed(_) | Phase::Ended(_)))
+            .await
+        {
             Phase::Failed(failure) | Phase::Ended(failure) => failure,
             Phase::Starting | Phase::Ready(..) => unreachable!("the wait is for an end"),
         }
     }
 
     async fn reached(&self, wanted: impl FnMut(&Phase) -> bool) -> Phase {
-        self.phase.subscribe().wait_for(wanted).await.expect("a life holds its own sender").clone()
+        self.phase
+            .subscribe()
+            .wait_for(wanted)
+            .await
+            .expect("a life holds its own sender")
+            .clone()
     }
 
     pub fn note_answer(&self) {
@@ -104,7 +115,16 @@ impl Slot {
             Target::Program(_) => None,
         };
         let (tools, life, tasks) = Default::default();
-        Self { target, tokens, born: Instant::now(), shared, closed, tools, life, tasks }
+        Self {
+            target,
+            tokens,
+            born: Instant::now(),
+            shared,
+            closed,
+            tools,
+            life,
+            tasks,
+        }
     }
 
     pub fn tools(&self) -> Option<Arc<[ToolInfo]>> {
@@ -143,7 +163,8 @@ impl Slot {
     /// As [`life`](Self::life), but one that is on its way out is seen off first.
     pub async fn life_for_call(self: &Arc<Self>) -> Arc<Life> {
         let life = self.life();
-        if matches!(life.phase(), Phase::Ready(peer, _) if peer.is_transport_closed() || life.stop.is_cancelled()) {
+        if matches!(life.phase(), Phase::Ready(peer, _) if peer.is_transport_closed() || life.stop.is_cancelled())
+        {
             life.ended().await;
             return self.life();
         }
@@ -163,7 +184,9 @@ impl Slot {
         let starting = timeout(limit, Box::pin(self.start(&stderr, &mut process)));
         let started = match life.stop.run_until_cancelled(starting).await {
             Some(Ok(started)) => started,
-            Some(Err(_)) => Err(Failure::broken(format!("it did not start within {limit:?}"))),
+            Some(Err(_)) => Err(Failure::broken(format!(
+                "it did not start within {limit:?}"
+            ))),
             None => Err(stopped()),
         };
         let (phase, failure): (fn(Failure) -> Phase, _) = match started {
@@ -171,20 +194,31 @@ impl Slot {
                 self.serve(service, &life, &mut process).await;
                 (
                     Phase::Ended,
-                    if life.stop.is_cancelled() { stopped() } else { Failure::broken("the connection closed") },
+                    if life.stop.is_cancelled() {
+                        stopped()
+                    } else {
+                        Failure::broken("the connection closed")
+                    },
                 )
             }
             Err(failure) => (Phase::Failed, failure),
         };
-        let status = OptionFuture::from(process.map(Process::end)).await.flatten();
+        let status = OptionFuture::from(process.map(Process::end))
+            .await
+            .flatten();
         let failure = failure.map_cause(|cause| match status.filter(|status| !status.success()) {
             Some(status) => stderr.appended_to(format!("its process ended ({status})")),
             None => stderr.appended_to(cause),
         });
-        life.phase.send_replace(phase(self.target.reinterpret(failure)));
+        life.phase
+            .send_replace(phase(self.target.reinterpret(failure)));
     }
 
-    async fn start(&self, stderr: &Stderr, process: &mut Option<Process>) -> Result<Service, Failure> {
+    async fn start(
+        &self,
+        stderr: &Stderr,
+        process: &mut Option<Process>,
+    ) -> Result<Service, Failure> {
         let service = connection::open(&self.target, &self.shared, stderr, process).await?;
         self.list_tools(service.peer()).await?;
         Ok(service)
@@ -197,9 +231,13 @@ impl Slot {
     }
 
     async fn serve(&self, service: Service, life: &Life, process: &mut Option<Process>) {
-        let (peer, listener, hang_up) =
-            (service.peer().clone(), service.service().clone(), service.cancellation_token());
-        life.phase.send_replace(Phase::Ready(peer.clone(), listener.clone()));
+        let (peer, listener, hang_up) = (
+            service.peer().clone(),
+            service.service().clone(),
+            service.cancellation_token(),
+        );
+        life.phase
+            .send_replace(Phase::Ready(peer.clone(), listener.clone()));
         let follow_tools = async {
             loop {
                 listener.tools_changed.notified().await;

@@ -14,19 +14,41 @@ const RUNS: usize = 50;
 async fn main() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let variables =
-        PROVIDERS.iter().flat_map(|provider| [(provider.base_variable, &*url), (provider.key_variable, "dummy")]);
-    let env = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let models = Models::new(Settings { env, ..Settings::default() });
-    let tools = [ToolSpec { name: "read".into(), description: "Read".into(), input_schema: json!({"type": "object"}) }];
+    let variables = PROVIDERS.iter().flat_map(|provider| {
+        [
+            (provider.base_variable, &*url),
+            (provider.key_variable, "dummy"),
+        ]
+    });
+    let env = variables
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
+    let models = Models::new(Settings {
+        env,
+        ..Settings::default()
+    });
+    let tools = [ToolSpec {
+        name: "read".into(),
+        description: "Read".into(),
+        input_schema: json!({"type": "object"}),
+    }];
     let messages: Vec<_> = (0..STEPS).flat_map(step).map(Arc::new).collect();
-    let request = Request { tools: &tools, messages: &messages, ..Request::default() };
+    let request = Request {
+        tools: &tools,
+        messages: &messages,
+        ..Request::default()
+    };
     for name in ["anthropic/x", "openai/x", "google/x", "openai-compatible/x"] {
         let model = models.choose(Some(name), ModelRole::Lead).unwrap().model;
         let once = |_| {
             let start = Instant::now();
             // The first poll encodes the request and stops at the connection.
-            assert!(models.complete(&model, &request, &mut |_| {}).now_or_never().is_none());
+            assert!(
+                models
+                    .complete(&model, &request, &mut |_| {})
+                    .now_or_never()
+                    .is_none()
+            );
             start.elapsed()
         };
         let mut times: Vec<_> = (0..RUNS).map(once).collect();
@@ -37,11 +59,28 @@ async fn main() {
 
 /// A call and a result of 4 kB.
 fn step(number: usize) -> [Message; 2] {
-    let (id, input) = (format!("call_{number}"), json!({"path": format!("src/file_{number}.rs")}));
-    let call = ToolCall { tool_call_id: id.clone(), tool_name: "read".into(), input, ..ToolCall::default() };
+    let (id, input) = (
+        format!("call_{number}"),
+        json!({"path": format!("src/file_{number}.rs")}),
+    );
+    let call = ToolCall {
+        tool_call_id: id.clone(),
+        tool_name: "read".into(),
+        input,
+        ..ToolCall::default()
+    };
     let rendered = Some("    let name = lookup(\"key\").unwrap_or_default();\n".repeat(80));
     [
-        Message { role: Role::Assistant, content: vec![Part::ToolCall(call)], ..Message::default() },
-        Message { role: Role::Tool, tool_call_id: Some(id), rendered, ..Message::default() },
+        Message {
+            role: Role::Assistant,
+            content: vec![Part::ToolCall(call)],
+            ..Message::default()
+        },
+        Message {
+            role: Role::Tool,
+            tool_call_id: Some(id),
+            rendered,
+            ..Message::default()
+        },
     ]
 }

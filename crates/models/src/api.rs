@@ -37,7 +37,9 @@ impl Settings {
 
 /// A setting without the blanks or byte order mark that pasting brings along, unless that leaves nothing.
 pub(crate) fn filled(value: Option<&String>) -> Option<&str> {
-    value.map(|value| value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')).filter(|v| !v.is_empty())
+    value
+        .map(|value| value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'))
+        .filter(|v| !v.is_empty())
 }
 
 /// One model call.

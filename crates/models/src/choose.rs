@@ -28,7 +28,13 @@ pub struct Model {
 
 impl Model {
     pub(crate) fn new(name: &str, provider: &'static Provider, id: String) -> Self {
-        Self { name: name.to_owned(), provider, origin: format!("{}/{id}", provider.id), family: Family::of(&id), id }
+        Self {
+            name: name.to_owned(),
+            provider,
+            origin: format!("{}/{id}", provider.id),
+            family: Family::of(&id),
+            id,
+        }
     }
 
     /// `provider/model`, as the user would type it.
@@ -66,11 +72,20 @@ pub struct ChooseError {
 impl Models {
     /// The model for an agent of this role, which may have named one of its own.
     pub fn choose(&self, named: Option<&str>, role: ModelRole) -> Result<Chosen, ChooseError> {
-        let (model, notice) = self.pick(named, role).map_err(|message| ChooseError { message })?;
-        Ok(Chosen { model: Arc::new(model), notice })
+        let (model, notice) = self
+            .pick(named, role)
+            .map_err(|message| ChooseError { message })?;
+        Ok(Chosen {
+            model: Arc::new(model),
+            notice,
+        })
     }
 
-    fn pick(&self, named: Option<&str>, role: ModelRole) -> Result<(Model, Option<String>), String> {
+    fn pick(
+        &self,
+        named: Option<&str>,
+        role: ModelRole,
+    ) -> Result<(Model, Option<String>), String> {
         if let Some(model) = self.stand_in(named, role) {
             return Ok((model, None));
         }
@@ -80,14 +95,18 @@ impl Models {
         let Some(name) = named.map(str::trim).filter(|name| !name.is_empty()) else {
             return Ok((self.role_model(role)?, None));
         };
-        let obstacle = if self.local_choice().is_some() && !is_local(name) && !self.role_names().any(|own| own == name)
+        let obstacle = if self.local_choice().is_some()
+            && !is_local(name)
+            && !self.role_names().any(|own| own == name)
         {
             format!("`{name}` is hosted, and you chose a local model.")
         } else {
             match self.route(name) {
                 Ok(model) => return Ok((model, None)),
                 // Work meant for a local model must not fall to a hosted one.
-                Err(problem) if is_local(name) && self.local_choice().is_none() => return Err(problem),
+                Err(problem) if is_local(name) && self.local_choice().is_none() => {
+                    return Err(problem);
+                }
                 Err(problem) => problem,
             }
         };
@@ -101,7 +120,9 @@ impl Models {
     }
 
     fn role_names(&self) -> impl Iterator<Item = &str> {
-        ModelRole::ALL.into_iter().filter_map(|role| self.role_name(role))
+        ModelRole::ALL
+            .into_iter()
+            .filter_map(|role| self.role_name(role))
     }
 
     pub(crate) fn local_choice(&self) -> Option<&str> {
@@ -113,10 +134,17 @@ impl Models {
             return self.route(name);
         }
         // A role that is not set stays with the lead's provider.
-        let lead = self.role_name(ModelRole::Lead).map(|name| self.route(name)).transpose()?;
-        let with_key = PROVIDERS.iter().filter(|provider| self.has_key(provider.kind));
+        let lead = self
+            .role_name(ModelRole::Lead)
+            .map(|name| self.route(name))
+            .transpose()?;
+        let with_key = PROVIDERS
+            .iter()
+            .filter(|provider| self.has_key(provider.kind));
         let mut providers = lead.map(|lead| lead.provider).into_iter().chain(with_key);
-        let name = providers.find_map(|provider| Some(format!("{}/{}", provider.id, provider.default_model(role)?)));
+        let name = providers.find_map(|provider| {
+            Some(format!("{}/{}", provider.id, provider.default_model(role)?))
+        });
         self.route(&name.ok_or_else(|| self.nothing_set_up())?)
     }
 
@@ -126,20 +154,31 @@ impl Models {
 
     fn route(&self, name: &str) -> Result<Model, String> {
         if name.len() > LONGEST_NAME || name.contains(char::is_control) {
-            return Err(format!("A model's name is one line of at most {LONGEST_NAME} bytes."));
+            return Err(format!(
+                "A model's name is one line of at most {LONGEST_NAME} bytes."
+            ));
         }
-        let Some((prefix, id)) = name.split_once('/').filter(|(prefix, id)| !prefix.is_empty() && !id.is_empty())
+        let Some((prefix, id)) = name
+            .split_once('/')
+            .filter(|(prefix, id)| !prefix.is_empty() && !id.is_empty())
         else {
-            return Err(format!("`{name}` is not of the form PROVIDER/MODEL.{}", suggestion(name)));
+            return Err(format!(
+                "`{name}` is not of the form PROVIDER/MODEL.{}",
+                suggestion(name)
+            ));
         };
         let router = self.endpoint(Kind::OpenRouter).provider;
         let model = match Provider::find(&prefix.to_lowercase()) {
             Some(provider) if provider.is_local() || self.has_key(provider.kind) => {
                 Model::new(name, provider, native_id(provider.kind, id))
             }
-            Some(provider) if self.has_key(Kind::OpenRouter) => Model::new(name, router, router_id(provider, id)),
+            Some(provider) if self.has_key(Kind::OpenRouter) => {
+                Model::new(name, router, router_id(provider, id))
+            }
             Some(provider) => return Err(missing_key(name, provider)),
-            None if self.has_key(Kind::OpenRouter) && !is_local(name) => Model::new(name, router, name.to_owned()),
+            None if self.has_key(Kind::OpenRouter) && !is_local(name) => {
+                Model::new(name, router, name.to_owned())
+            }
             None => {
                 return Err(format!(
                     "`{name}` names no provider that consort knows.{} Models of other makers go through OpenRouter, \
@@ -155,8 +194,14 @@ impl Models {
     }
 
     fn nothing_set_up(&self) -> String {
-        let own_server = self.endpoints.iter().find(|endpoint| endpoint.provider.is_local() && endpoint.moved);
-        if let Some(Provider { id, base_variable, .. }) = own_server.map(|endpoint| endpoint.provider) {
+        let own_server = self
+            .endpoints
+            .iter()
+            .find(|endpoint| endpoint.provider.is_local() && endpoint.moved);
+        if let Some(Provider {
+            id, base_variable, ..
+        }) = own_server.map(|endpoint| endpoint.provider)
+        {
             return format!(
                 "{base_variable} is set, but no model is chosen. Pass `-m {id}/MODEL`, or put `lead = \"{id}/MODEL\"` \
                  under `[models]` in config.toml."
@@ -178,13 +223,25 @@ impl Models {
 /// Slips such as `olama/…` count, or they would pass for an OpenRouter slug and send the prompt away.
 fn is_local(name: &str) -> bool {
     let prefix = name.split('/').next().unwrap_or_default().to_lowercase();
-    let local = PROVIDERS.iter().filter(|provider| provider.is_local()).map(|provider| provider.id);
+    let local = PROVIDERS
+        .iter()
+        .filter(|provider| provider.is_local())
+        .map(|provider| provider.id);
     Provider::find(&prefix).map_or_else(|| closest(&prefix, local).is_some(), Provider::is_local)
 }
 
 fn missing_key(name: &str, provider: &Provider) -> String {
-    let Provider { title, key_variable, key_url, .. } = provider;
-    let or_router = if provider.kind == Kind::OpenRouter { "" } else { " An OpenRouter key also reaches it." };
+    let Provider {
+        title,
+        key_variable,
+        key_url,
+        ..
+    } = provider;
+    let or_router = if provider.kind == Kind::OpenRouter {
+        ""
+    } else {
+        " An OpenRouter key also reaches it."
+    };
     format!(
         "`{name}` needs a key for {title}. Get one at {}, then set {key_variable} or run `consort login`.{or_router}",
         key_url.unwrap_or_default()
@@ -204,7 +261,10 @@ pub(crate) fn suggestion(name: &str) -> String {
 
 /// Agent files name models by OpenRouter's slugs, which differ a little from the makers' own ids.
 fn native_id(kind: Kind, id: &str) -> String {
-    let plain = ROUTING_VARIANTS.iter().find_map(|variant| id.strip_suffix(variant)).unwrap_or(id);
+    let plain = ROUTING_VARIANTS
+        .iter()
+        .find_map(|variant| id.strip_suffix(variant))
+        .unwrap_or(id);
     match kind {
         Kind::OpenRouter | Kind::Ollama | Kind::Compatible => id.to_owned(),
         Kind::Anthropic if id.starts_with("claude") => plain.replace('.', "-"),
@@ -218,7 +278,10 @@ fn router_id(provider: &Provider, id: &str) -> String {
         // Groq serves other makers' models under their own slugs.
         (Kind::Groq, _) if id.contains('/') => id.to_owned(),
         (Kind::Anthropic, Family::Claude(Some((major, minor)))) => {
-            format!("anthropic/{}", undated(id).replace(&format!("{major}-{minor}"), &format!("{major}.{minor}")))
+            format!(
+                "anthropic/{}",
+                undated(id).replace(&format!("{major}-{minor}"), &format!("{major}.{minor}"))
+            )
         }
         _ => format!("{}/{id}", provider.id),
     }

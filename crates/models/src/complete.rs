@@ -51,7 +51,10 @@ impl Models {
     ) -> Result<(Reply, Vec<Source>), ModelError> {
         self.may_call()?;
         let shape = Shape {
-            max_output: self.limits(model).max_output.min(request.max_output.unwrap_or(u64::MAX)),
+            max_output: self
+                .limits(model)
+                .max_output
+                .min(request.max_output.unwrap_or(u64::MAX)),
             quirks: self.learn(model, |learned| learned.quirks),
             ..Shape::default()
         };
@@ -96,7 +99,10 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    async fn run(mut self, progress: &mut OnProgress<'_>) -> Result<(Reply, Vec<Source>), ModelError> {
+    async fn run(
+        mut self,
+        progress: &mut OnProgress<'_>,
+    ) -> Result<(Reply, Vec<Source>), ModelError> {
         loop {
             self.wait_for_cool_down(progress).await;
             let failure = match self.attempt(progress).await {
@@ -113,19 +119,37 @@ impl Call<'_> {
                 return Err(self.give_up(&failure).await);
             };
             let reason = self.models.summary(self.endpoint, &failure);
-            progress(Progress::Retry { attempt: self.retries + self.repairs, delay, reason: &reason });
+            progress(Progress::Retry {
+                attempt: self.retries + self.repairs,
+                delay,
+                reason: &reason,
+            });
             if failure.cause != Cause::Busy {
                 self.wait(delay, progress).await;
             }
         }
     }
 
-    async fn attempt(&mut self, progress: &mut OnProgress<'_>) -> Result<(Reply, Vec<Source>), Failure> {
-        let Self { models, endpoint, model, request, .. } = *self;
+    async fn attempt(
+        &mut self,
+        progress: &mut OnProgress<'_>,
+    ) -> Result<(Reply, Vec<Source>), Failure> {
+        let Self {
+            models,
+            endpoint,
+            model,
+            request,
+            ..
+        } = *self;
         models.guard_ollama(model, request, false).await?;
         let facts = models.facts(model);
-        let worth_caching = self.max_searches.is_none() && facts.price.as_ref().is_some_and(|price| !price.is_free());
-        let warming = if worth_caching { Some(models.warmth.enter(model, request).await) } else { None };
+        let worth_caching = self.max_searches.is_none()
+            && facts.price.as_ref().is_some_and(|price| !price.is_free());
+        let warming = if worth_caching {
+            Some(models.warmth.enter(model, request).await)
+        } else {
+            None
+        };
 
         let mut outgoing = wire::encode(model, request, &facts, &self.shape, &models.schemas);
         if let Some(most) = self.max_searches {
@@ -134,12 +158,21 @@ impl Call<'_> {
         self.sent = outgoing.sent;
         let path: Vec<&str> = outgoing.path.iter().map(AsRef::as_ref).collect();
         let mut post = endpoint.request(Method::POST, endpoint.url(&path, outgoing.query)?)?;
-        for (name, value) in [("content-type", "application/json")].iter().chain(outgoing.headers) {
+        for (name, value) in [("content-type", "application/json")]
+            .iter()
+            .chain(outgoing.headers)
+        {
             post = post.header(*name, *value);
         }
-        let idle = models.settings.idle_timeout.unwrap_or(if self.is_local() { LOCAL_IDLE } else { HOSTED_IDLE });
+        let idle = models.settings.idle_timeout.unwrap_or(if self.is_local() {
+            LOCAL_IDLE
+        } else {
+            HOSTED_IDLE
+        });
         let response = timeout(idle, post.body(outgoing.body).send()).await;
-        let response = response.map_err(|_| exchange::stalled(idle))?.map_err(Failure::from_transport)?;
+        let response = response
+            .map_err(|_| exchange::stalled(idle))?
+            .map_err(Failure::from_transport)?;
         if !response.status().is_success() {
             return Err(Failure::from_response(response).await);
         }
@@ -147,21 +180,39 @@ impl Call<'_> {
         models.guard_ollama(model, request, true).await?;
 
         let mut draft = Draft::new(request, progress);
-        let started = || warming.into_iter().for_each(|warming| warming.reply_started());
-        let outcome = exchange::read(response, &mut *outgoing.decoder, &mut draft, idle, started).await;
-        let Draft { pieces, tokens, cost, findings, .. } = draft;
+        let started = || {
+            warming
+                .into_iter()
+                .for_each(|warming| warming.reply_started())
+        };
+        let outcome =
+            exchange::read(response, &mut *outgoing.decoder, &mut draft, idle, started).await;
+        let Draft {
+            pieces,
+            tokens,
+            cost,
+            findings,
+            ..
+        } = draft;
         if outcome.is_ok() || tokens.is_some() {
             self.bill(tokens, cost, findings.fee(model));
         }
         let stop = outcome?;
-        let context_tokens = tokens.map(|tokens| tokens.input_tokens).filter(|&count| count > 0);
+        let context_tokens = tokens
+            .map(|tokens| tokens.input_tokens)
+            .filter(|&count| count > 0);
         if self.repairs > 0 {
             models.learn(model, |learned| learned.quirks = self.shape.quirks);
         }
         models.warn_of_window(model, request, context_tokens, progress);
         let message = draft::message(pieces, stop, model, request);
-        let reply =
-            Reply { message, usage: self.usage, context_tokens, stop, seals_rejected: self.shape.without_seals };
+        let reply = Reply {
+            message,
+            usage: self.usage,
+            context_tokens,
+            stop,
+            seals_rejected: self.shape.without_seals,
+        };
         Ok((reply, findings.into_sources()))
     }
 
@@ -172,8 +223,16 @@ impl Call<'_> {
     fn bill(&mut self, tokens: Option<Usage>, reported: Option<f64>, search_fee: f64) {
         let price = self.models.facts(self.model).price;
         // Without token counts even a known price says nothing, unless it is zero.
-        let computed = price.and_then(|price| if price.is_free() { Some(0.0) } else { Some(price.of(&tokens?)) });
-        let cost = reported.filter(|cost| *cost >= 0.0).or(computed.map(|cost| cost + search_fee));
+        let computed = price.and_then(|price| {
+            if price.is_free() {
+                Some(0.0)
+            } else {
+                Some(price.of(&tokens?))
+            }
+        });
+        let cost = reported
+            .filter(|cost| *cost >= 0.0)
+            .or(computed.map(|cost| cost + search_fee));
         self.usage += Usage {
             requests: 1,
             known_cost: cost.unwrap_or(0.0),
@@ -186,7 +245,9 @@ impl Call<'_> {
     fn repair(&mut self, failure: &Failure, progress: &mut OnProgress<'_>) -> bool {
         let once = |flag: &mut bool| !std::mem::replace(flag, true);
         let name = self.model.name();
-        if let Some(cap) = self.lower_cap(failure).filter(|cap| (LEAST_USEFUL_CAP..self.shape.max_output).contains(cap))
+        if let Some(cap) = self
+            .lower_cap(failure)
+            .filter(|cap| (LEAST_USEFUL_CAP..self.shape.max_output).contains(cap))
             && once(&mut self.cap_lowered)
         {
             if failure.cause == Cause::OutOfMoney {
@@ -197,8 +258,18 @@ impl Call<'_> {
             self.shape.max_output = cap;
             return true;
         }
-        let Shape { quirks, without_seals, without_media, .. } = &mut self.shape;
-        let Quirks { text_only, alternate, default_reasoning, no_stream_options } = quirks;
+        let Shape {
+            quirks,
+            without_seals,
+            without_media,
+            ..
+        } = &mut self.shape;
+        let Quirks {
+            text_only,
+            alternate,
+            default_reasoning,
+            no_stream_options,
+        } = quirks;
         match failure.cause {
             Cause::BadSeal => return self.sent.seals && once(without_seals),
             // llama.cpp answers a bad request with a 500.
@@ -206,11 +277,33 @@ impl Call<'_> {
             Cause::Refused | Cause::NoSuchModel => {}
             _ => return false,
         }
-        if self.sent.media && failure.mentions(&["image", "multimodal", "vision", "pdf", "content must be a string"]) {
-            progress(Progress::Notice(&format!("{name} refused an attachment, so it gets a note in place of each.")));
+        if self.sent.media
+            && failure.mentions(&[
+                "image",
+                "multimodal",
+                "vision",
+                "pdf",
+                "content must be a string",
+            ])
+        {
+            progress(Progress::Notice(&format!(
+                "{name} refused an attachment, so it gets a note in place of each."
+            )));
             // One broken picture says nothing about the next conversation's.
-            let never = failure.mentions(&["support", "multimodal", "vision", "unknown variant", "must be a string"])
-                && !failure.mentions(&["valid image", "invalid_image", "formats", "image_format", "media_type", "pdf"]);
+            let never = failure.mentions(&[
+                "support",
+                "multimodal",
+                "vision",
+                "unknown variant",
+                "must be a string",
+            ]) && !failure.mentions(&[
+                "valid image",
+                "invalid_image",
+                "formats",
+                "image_format",
+                "media_type",
+                "pdf",
+            ]);
             return once(if never { text_only } else { without_media });
         }
         (failure.mentions(&["must alternate", "after role 'tool'"]) && once(alternate))
@@ -222,25 +315,55 @@ impl Call<'_> {
 
     /// The output cap that `failure` asks for. A window or a maximum that it names is remembered.
     fn lower_cap(&self, failure: &Failure) -> Option<u64> {
-        let named = |phrases: &[&str]| phrases.iter().find_map(|phrase| failure.number_after(phrase));
+        let named = |phrases: &[&str]| {
+            phrases
+                .iter()
+                .find_map(|phrase| failure.number_after(phrase))
+        };
         match failure.cause {
-            Cause::OutOfMoney => return named(&["can only afford"]).map(|affordable| affordable / 10 * 9),
+            Cause::OutOfMoney => {
+                return named(&["can only afford"]).map(|affordable| affordable / 10 * 9);
+            }
             // The cap counts towards a minute's allowance. What is left of that depends on the prompt.
             Cause::Refused if failure.mentions(&["request too large for"]) => {
                 let excess = named(&[", requested"])?.checked_sub(named(&["): limit"])?)?;
-                return self.shape.max_output.checked_sub(excess).map(|room| room / 10 * 9);
+                return self
+                    .shape
+                    .max_output
+                    .checked_sub(excess)
+                    .map(|room| room / 10 * 9);
             }
             Cause::Overflow => {
-                let window = named(&["maximum context length is", "\"n_ctx\":"]).filter(|&window| window > 0)?;
-                self.models.learn(self.model, |learned| learned.window = Some(window));
+                let window = named(&["maximum context length is", "\"n_ctx\":"])
+                    .filter(|&window| window > 0)?;
+                self.models
+                    .learn(self.model, |learned| learned.window = Some(window));
                 // The cap counts towards what was requested, and may be all that does not fit.
-                let prompt = named(&["you requested about", "you requested"])?.checked_sub(self.shape.max_output)?;
-                window.checked_sub(prompt)?.checked_sub(self.models.limits(self.model).max_output)?;
+                let prompt = named(&["you requested about", "you requested"])?
+                    .checked_sub(self.shape.max_output)?;
+                window
+                    .checked_sub(prompt)?
+                    .checked_sub(self.models.limits(self.model).max_output)?;
             }
-            Cause::Refused if failure.mentions(&["max_tokens", "max_output_tokens", "max_completion_tokens"]) => {
+            Cause::Refused
+                if failure.mentions(&[
+                    "max_tokens",
+                    "max_output_tokens",
+                    "max_completion_tokens",
+                ]) =>
+            {
                 let over = format!("{} >", self.shape.max_output);
-                let most = named(&[&over, "at most", "less than or equal to `", "less than or equal to", "<=", "[1,"])?;
-                self.models.learn(self.model, |learned| learned.max_output = Some(most.max(LEAST_USEFUL_CAP)));
+                let most = named(&[
+                    &over,
+                    "at most",
+                    "less than or equal to `",
+                    "less than or equal to",
+                    "<=",
+                    "[1,",
+                ])?;
+                self.models.learn(self.model, |learned| {
+                    learned.max_output = Some(most.max(LEAST_USEFUL_CAP))
+                });
             }
             _ => return None,
         }
@@ -256,8 +379,12 @@ impl Call<'_> {
             Cause::Stalled | Cause::BadSample => FEW_RETRIES,
             _ => return None,
         };
-        let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(self.retries)).min(LONGEST_BACKOFF);
-        let delay = failure.retry_after.unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
+        let backoff = FIRST_BACKOFF
+            .saturating_mul(2u32.saturating_pow(self.retries))
+            .min(LONGEST_BACKOFF);
+        let delay = failure
+            .retry_after
+            .unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
         if delay > LONGEST_WAIT {
             return None;
         }
@@ -278,7 +405,9 @@ impl Call<'_> {
     async fn wait(&self, delay: Duration, progress: &mut OnProgress<'_>) {
         if delay > NOTABLE_WAIT {
             let (title, seconds) = (self.endpoint.provider.title, delay.as_secs());
-            progress(Progress::Notice(&format!("{title} asked for a pause. Waiting {seconds} s.")));
+            progress(Progress::Notice(&format!(
+                "{title} asked for a pause. Waiting {seconds} s."
+            )));
         }
         sleep(delay).await;
     }
@@ -288,6 +417,7 @@ impl Call<'_> {
         if failure.cause == Cause::NoSuchModel && self.model.provider().is_local() {
             let _ = self.endpoint.refresh().await;
         }
-        self.models.error(self.model, failure, self.retries, self.usage)
+        self.models
+            .error(self.model, failure, self.retries, self.usage)
     }
 }

@@ -44,7 +44,10 @@ pub(crate) enum PieceKind {
 
 impl PieceKind {
     pub fn call(id: &str, name: &str) -> Self {
-        Self::Call { id: id.to_owned(), name: name.to_owned() }
+        Self::Call {
+            id: id.to_owned(),
+            name: name.to_owned(),
+        }
     }
 }
 
@@ -66,7 +69,11 @@ impl<'a, 'b> Draft<'a, 'b> {
     /// Starts a piece and returns its index.
     pub fn open(&mut self, kind: PieceKind) -> usize {
         self.size += size_of::<Piece>();
-        self.pieces.push(Piece { kind, text: String::new(), seal: None });
+        self.pieces.push(Piece {
+            kind,
+            text: String::new(),
+            seal: None,
+        });
         self.pieces.len() - 1
     }
 
@@ -85,15 +92,17 @@ impl<'a, 'b> Draft<'a, 'b> {
         match piece.kind {
             _ if more.is_empty() => {}
             PieceKind::Text => (self.progress)(Progress::Text(more)),
-            PieceKind::Reasoning if self.show_reasoning => (self.progress)(Progress::Reasoning(more)),
+            PieceKind::Reasoning if self.show_reasoning => {
+                (self.progress)(Progress::Reasoning(more))
+            }
             PieceKind::Reasoning | PieceKind::Call { .. } => {}
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pieces
-            .iter()
-            .all(|piece| !piece.is_call() && (piece.kind == PieceKind::Reasoning || piece.text.is_empty()))
+        self.pieces.iter().all(|piece| {
+            !piece.is_call() && (piece.kind == PieceKind::Reasoning || piece.text.is_empty())
+        })
     }
 }
 
@@ -104,35 +113,62 @@ impl Piece {
 }
 
 /// The finished message, with calls that are safe to run or say why they are not.
-pub(crate) fn message(pieces: Vec<Piece>, stop: Stop, model: &Model, request: &Request<'_>) -> Message {
+pub(crate) fn message(
+    pieces: Vec<Piece>,
+    stop: Stop,
+    model: &Model,
+    request: &Request<'_>,
+) -> Message {
     let last_call = pieces.iter().rposition(Piece::is_call);
     let names = ToolNames::new(request.tools);
     let mut used: FxHashSet<&str> = FxHashSet::default();
     if last_call.is_some() {
-        used.extend(request.messages.iter().flat_map(|message| message.calls()).map(|call| call.tool_call_id.as_str()));
+        used.extend(
+            request
+                .messages
+                .iter()
+                .flat_map(|message| message.calls())
+                .map(|call| call.tool_call_id.as_str()),
+        );
     }
     let mut new_ids = HashSet::new();
     let part = |(at, Piece { kind, text, seal }): (usize, Piece)| match kind {
         PieceKind::Call { mut id, name } => {
             while id.is_empty() || used.contains(id.as_str()) || !new_ids.insert(id.clone()) {
-                id = "call_".chars().chain(std::iter::repeat_with(fastrand::alphanumeric).take(20)).collect();
+                id = "call_"
+                    .chars()
+                    .chain(std::iter::repeat_with(fastrand::alphanumeric).take(20))
+                    .collect();
             }
             // Some servers close the JSON of a call that was cut off, so even valid arguments prove nothing.
             let parsed = match stop {
                 Stop::Length if last_call == Some(at) => Err(CUT_OFF.to_owned()),
-                Stop::Refusal => Err("This call was not run: the provider stopped the reply.".to_owned()),
+                Stop::Refusal => {
+                    Err("This call was not run: the provider stopped the reply.".to_owned())
+                }
                 _ => arguments(&text),
             };
             let defect = parsed.as_ref().err().cloned();
             let input = Value::Object(parsed.unwrap_or_default());
-            Some(Part::ToolCall(ToolCall { tool_call_id: id, tool_name: names.original(name), input, defect, seal }))
+            Some(Part::ToolCall(ToolCall {
+                tool_call_id: id,
+                tool_name: names.original(name),
+                input,
+                defect,
+                seal,
+            }))
         }
         _ if text.is_empty() && seal.is_none() => None,
         PieceKind::Text => Some(Part::Text { text, seal }),
         PieceKind::Reasoning => Some(Part::Reasoning { text, seal }),
     };
     let content = pieces.into_iter().enumerate().filter_map(part).collect();
-    Message { role: Role::Assistant, content, origin: Some(model.origin.clone()), ..Message::default() }
+    Message {
+        role: Role::Assistant,
+        content,
+        origin: Some(model.origin.clone()),
+        ..Message::default()
+    }
 }
 
 fn arguments(text: &str) -> Result<Map<String, Value>, String> {

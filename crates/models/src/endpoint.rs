@@ -33,9 +33,13 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn new(provider: &'static Provider, settings: &Settings, http: Arc<Http>) -> Self {
-        let given = settings.variable(provider.base_variable).or_else(|| filled(settings.base_urls.get(provider.id)));
+        let given = settings
+            .variable(provider.base_variable)
+            .or_else(|| filled(settings.base_urls.get(provider.id)));
         let base = parse_base(provider, given.or(provider.default_base));
-        let key = settings.variable(provider.key_variable).or_else(|| filled(settings.keys.get(provider.id)));
+        let key = settings
+            .variable(provider.key_variable)
+            .or_else(|| filled(settings.keys.get(provider.id)));
         Self {
             provider,
             key: key.map(str::to_owned),
@@ -49,19 +53,32 @@ impl Endpoint {
 
     /// People also reach Ollama as `openai-compatible`, where it cuts prompts just the same.
     pub fn is_ollama(&self) -> bool {
-        let on_its_port = self.base.as_ref().is_ok_and(|base| base.port() == Some(OLLAMA_PORT));
-        self.provider.kind == Kind::Ollama || (self.provider.kind == Kind::Compatible && on_its_port)
+        let on_its_port = self
+            .base
+            .as_ref()
+            .is_ok_and(|base| base.port() == Some(OLLAMA_PORT));
+        self.provider.kind == Kind::Ollama
+            || (self.provider.kind == Kind::Compatible && on_its_port)
     }
 
     /// The address without a password or query, for messages.
     pub fn address(&self) -> String {
-        let shown = |url: &Url| format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+        let shown = |url: &Url| {
+            format!(
+                "{}{}",
+                url.origin().ascii_serialization(),
+                url.path().trim_end_matches('/')
+            )
+        };
         self.base.as_ref().map(shown).unwrap_or_default()
     }
 
     /// The base with `path` and then `query` added. Each segment is escaped, so that a model's id stays one segment.
     pub fn url(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Url, Failure> {
-        let mut url = self.base.clone().map_err(|problem| Failure::new(Cause::Setup, problem))?;
+        let mut url = self
+            .base
+            .clone()
+            .map_err(|problem| Failure::new(Cause::Setup, problem))?;
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
@@ -73,21 +90,37 @@ impl Endpoint {
 
     /// A request that carries no key.
     pub fn anonymous(&self, method: Method, url: Url) -> Result<RequestBuilder, Failure> {
-        Ok(self.http.client(&url).map_err(|problem| Failure::new(Cause::Setup, problem))?.request(method, url))
+        Ok(self
+            .http
+            .client(&url)
+            .map_err(|problem| Failure::new(Cause::Setup, problem))?
+            .request(method, url))
     }
 
     pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, Failure> {
         let request = self.anonymous(method, url)?;
         let (request, header, scheme) = match self.provider.kind {
-            Kind::Anthropic => (request.header("anthropic-version", ANTHROPIC_VERSION), "x-api-key", ""),
+            Kind::Anthropic => (
+                request.header("anthropic-version", ANTHROPIC_VERSION),
+                "x-api-key",
+                "",
+            ),
             Kind::Google => (request, "x-goog-api-key", ""),
             Kind::OpenRouter => (attributed(request), "authorization", "Bearer "),
             _ => (request, "authorization", "Bearer "),
         };
-        let Some(key) = &self.key else { return Ok(request) };
-        let value = HeaderValue::from_str(&format!("{scheme}{key}")).ok().filter(|_| key.is_ascii());
-        let mut value =
-            value.ok_or_else(|| Failure::new(Cause::Auth, "it holds a line break or a character that no key has"))?;
+        let Some(key) = &self.key else {
+            return Ok(request);
+        };
+        let value = HeaderValue::from_str(&format!("{scheme}{key}"))
+            .ok()
+            .filter(|_| key.is_ascii());
+        let mut value = value.ok_or_else(|| {
+            Failure::new(
+                Cause::Auth,
+                "it holds a line break or a character that no key has",
+            )
+        })?;
         value.set_sensitive(true);
         Ok(request.header(header, value))
     }
@@ -98,7 +131,11 @@ impl Endpoint {
 }
 
 pub(crate) async fn fetch_json(request: RequestBuilder) -> Result<Value, Failure> {
-    let mut response = request.timeout(LOOKUP_TIMEOUT).send().await.map_err(Failure::from_transport)?;
+    let mut response = request
+        .timeout(LOOKUP_TIMEOUT)
+        .send()
+        .await
+        .map_err(Failure::from_transport)?;
     if !response.status().is_success() {
         return Err(Failure::from_response(response).await);
     }
@@ -119,7 +156,11 @@ fn parse_base(provider: &Provider, given: Option<&str>) -> Result<Url, String> {
     let given = given.ok_or_else(|| {
         format!("{variable} is not set. Set it to the server's address, such as http://127.0.0.1:8080/v1")
     })?;
-    let url = if provider.kind == Kind::Ollama { ollama_host(given) } else { Url::parse(given).ok() };
+    let url = if provider.kind == Kind::Ollama {
+        ollama_host(given)
+    } else {
+        Url::parse(given).ok()
+    };
     let mut url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
         format!(
             "{variable} (or the base URL configured for `{}`) must be a URL that starts with http:// or https://",
@@ -143,7 +184,11 @@ fn ollama_host(given: &str) -> Option<Url> {
     let mut url = if given.contains("://") {
         Url::parse(given).ok()?
     } else {
-        let host = if given.starts_with(':') { "127.0.0.1" } else { "" };
+        let host = if given.starts_with(':') {
+            "127.0.0.1"
+        } else {
+            ""
+        };
         let mut url = Url::parse(&format!("http://{host}{given}")).ok()?;
         if url.port().is_none() && !given.ends_with(":80") {
             url.set_port(Some(OLLAMA_PORT)).ok()?;
@@ -170,9 +215,15 @@ mod tests {
             ("anthropic", "http://box/gateway/v1", "http://box/gateway"),
             ("openai", "http://box/v1/", "http://box/v1"),
         ] {
-            assert_eq!(parse_base(Provider::find(provider).unwrap(), Some(given)).unwrap().as_str(), expected);
+            assert_eq!(
+                parse_base(Provider::find(provider).unwrap(), Some(given))
+                    .unwrap()
+                    .as_str(),
+                expected
+            );
         }
-        let problem = parse_base(Provider::find("openai").unwrap(), Some("localhost:8080/v1")).unwrap_err();
+        let problem =
+            parse_base(Provider::find("openai").unwrap(), Some("localhost:8080/v1")).unwrap_err();
         assert!(problem.starts_with("OPENAI_BASE_URL"), "{problem}");
     }
 }

@@ -44,7 +44,11 @@ pub(crate) async fn read(
     let mut start = Vec::new();
     let (mut received, mut last_growth) = (0, Instant::now());
     let ending = 'stream: loop {
-        let patience = if draft.stop.is_some() { idle.min(WAIT_FOR_USAGE) } else { idle };
+        let patience = if draft.stop.is_some() {
+            idle.min(WAIT_FOR_USAGE)
+        } else {
+            idle
+        };
         let chunk = match timeout(patience, response.chunk()).await {
             Ok(Ok(chunk)) => chunk,
             Ok(Err(error)) => break Some(Failure::from_transport(error)),
@@ -68,35 +72,54 @@ pub(crate) async fn read(
         }
         if draft.size > MAX_REPLY_BYTES || received > MAX_STREAM_BYTES {
             let (reply, stream) = (MAX_REPLY_BYTES >> 20, MAX_STREAM_BYTES >> 20);
-            let problem = format!("the reply is over the limit of {reply} MiB, or {stream} MiB as a stream");
+            let problem =
+                format!("the reply is over the limit of {reply} MiB, or {stream} MiB as a stream");
             return Err(Failure::new(Cause::Refused, problem));
         }
         if chunk.is_none() {
-            break on_first_event.is_some().then(|| not_a_stream(&start)).flatten();
+            break on_first_event
+                .is_some()
+                .then(|| not_a_stream(&start))
+                .flatten();
         }
         if draft.size > size_before {
             last_growth = Instant::now();
         } else if last_growth.elapsed() > patience.saturating_mul(KEEP_ALIVE_PATIENCE) {
-            break Some(Failure::new(Cause::Stalled, "it keeps the connection open but writes nothing"));
+            break Some(Failure::new(
+                Cause::Stalled,
+                "it keeps the connection open but writes nothing",
+            ));
         }
     };
     decoder.finish(draft);
-    draft.stop.ok_or_else(|| ending.unwrap_or_else(|| Failure::new(Cause::Passing, "the reply was cut off")))
+    draft.stop.ok_or_else(|| {
+        ending.unwrap_or_else(|| Failure::new(Cause::Passing, "the reply was cut off"))
+    })
 }
 
 /// A connection goes back to the pool only when its body has been read to the end.
 async fn drain(mut response: Response) {
-    let _ = timeout(WAIT_FOR_END_OF_BODY, http::read_up_to(&mut response, KEPT_START)).await;
+    let _ = timeout(
+        WAIT_FOR_END_OF_BODY,
+        http::read_up_to(&mut response, KEPT_START),
+    )
+    .await;
 }
 
 /// What a 200 without a single event means.
 fn not_a_stream(body: &[u8]) -> Option<Failure> {
     match serde_json::from_slice::<Value>(body) {
-        Ok(body) if !body.get(0).unwrap_or(&body)["error"].is_null() => Some(Failure::from_error(None, &body)),
-        Ok(_) => Some(Failure::new(Cause::WrongAddress, "the answer is JSON, not a stream of events")),
-        Err(_) if body.trim_ascii_start().starts_with(b"<") => {
-            Some(Failure::new(Cause::WrongAddress, "the answer is a web page"))
+        Ok(body) if !body.get(0).unwrap_or(&body)["error"].is_null() => {
+            Some(Failure::from_error(None, &body))
         }
+        Ok(_) => Some(Failure::new(
+            Cause::WrongAddress,
+            "the answer is JSON, not a stream of events",
+        )),
+        Err(_) if body.trim_ascii_start().starts_with(b"<") => Some(Failure::new(
+            Cause::WrongAddress,
+            "the answer is a web page",
+        )),
         Err(_) => None,
     }
 }

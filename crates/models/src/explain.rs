@@ -31,45 +31,100 @@ impl Models {
             Cause::WrongAddress => format!("is not what answers at {address}"),
             Cause::BadSeal | Cause::Refused => "could not serve the request".to_owned(),
         };
-        let status = failure.status.map(|status| format!(" ({status})")).unwrap_or_default();
+        let status = failure
+            .status
+            .map(|status| format!(" ({status})"))
+            .unwrap_or_default();
         format!("{title} {what}{status}: {}", self.quote(&failure.message))
     }
 
     pub(crate) fn quote(&self, words: &str) -> String {
-        let secrets = self.secrets().into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let words = secrets.fold(words.to_owned(), |words, secret| words.replace(&secret, "[key]"));
-        let line: String = words.chars().take(LONGEST_QUOTE).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        let secrets = self
+            .secrets()
+            .into_iter()
+            .filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let words = secrets.fold(words.to_owned(), |words, secret| {
+            words.replace(&secret, "[key]")
+        });
+        let line: String = words
+            .chars()
+            .take(LONGEST_QUOTE)
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect();
         line.trim().trim_end_matches('.').to_owned()
     }
 
-    pub(crate) fn error(&self, model: &Model, failure: &Failure, retries: u32, usage: Usage) -> ModelError {
+    pub(crate) fn error(
+        &self,
+        model: &Model,
+        failure: &Failure,
+        retries: u32,
+        usage: Usage,
+    ) -> ModelError {
         let endpoint = self.endpoint(model.kind());
         let kind = match failure.cause {
             Cause::Overflow => ErrorKind::Overflow,
             Cause::Auth => ErrorKind::Auth,
             Cause::OutOfMoney => ErrorKind::OutOfMoney,
-            Cause::Busy | Cause::Passing | Cause::Unreachable | Cause::Stalled | Cause::BadSample => {
-                ErrorKind::Exhausted
-            }
+            Cause::Busy
+            | Cause::Passing
+            | Cause::Unreachable
+            | Cause::Stalled
+            | Cause::BadSample => ErrorKind::Exhausted,
             _ => ErrorKind::Other,
         };
         let unknown_model = failure.cause == Cause::NoSuchModel;
-        let tries = if retries > 0 { format!(" Tried {} times.", retries + 1) } else { String::new() };
-        let wait = failure.retry_after.filter(|wait| wait.as_secs() > 0 && kind == ErrorKind::Exhausted);
-        let wait = wait.map(|wait| format!(" It asks for a wait of {} s.", wait.as_secs())).unwrap_or_default();
-        let suggestion = if unknown_model { self.similar_model(model) } else { String::new() };
-        let (summary, advice) = (self.summary(endpoint, failure), advice(endpoint, failure.cause));
-        let message = format!("{}: {summary}.{tries}{wait}{suggestion} {advice}", model.name());
-        ModelError { kind, message, status: failure.status, usage, unknown_model }
+        let tries = if retries > 0 {
+            format!(" Tried {} times.", retries + 1)
+        } else {
+            String::new()
+        };
+        let wait = failure
+            .retry_after
+            .filter(|wait| wait.as_secs() > 0 && kind == ErrorKind::Exhausted);
+        let wait = wait
+            .map(|wait| format!(" It asks for a wait of {} s.", wait.as_secs()))
+            .unwrap_or_default();
+        let suggestion = if unknown_model {
+            self.similar_model(model)
+        } else {
+            String::new()
+        };
+        let (summary, advice) = (
+            self.summary(endpoint, failure),
+            advice(endpoint, failure.cause),
+        );
+        let message = format!(
+            "{}: {summary}.{tries}{wait}{suggestion} {advice}",
+            model.name()
+        );
+        ModelError {
+            kind,
+            message,
+            status: failure.status,
+            usage,
+            unknown_model,
+        }
     }
 
     /// A "did you mean" from the models that the provider has.
     pub(crate) fn similar_model(&self, model: &Model) -> String {
         let ids = self.endpoint(model.kind()).catalog.ids();
-        match closest(&model.id, ids.iter().map(String::as_str).filter(|id| *id != model.id)) {
-            Some(id) => format!(" Did you mean `{}/{}`?", model.provider().id, self.quote(id)),
-            None if model.kind() == Kind::OpenRouter && !model.name().starts_with("openrouter/") => {
-                Some(choose::suggestion(model.name())).filter(|text| !text.contains(model.name())).unwrap_or_default()
+        match closest(
+            &model.id,
+            ids.iter().map(String::as_str).filter(|id| *id != model.id),
+        ) {
+            Some(id) => format!(
+                " Did you mean `{}/{}`?",
+                model.provider().id,
+                self.quote(id)
+            ),
+            None if model.kind() == Kind::OpenRouter
+                && !model.name().starts_with("openrouter/") =>
+            {
+                Some(choose::suggestion(model.name()))
+                    .filter(|text| !text.contains(model.name()))
+                    .unwrap_or_default()
             }
             None => String::new(),
         }
@@ -79,25 +134,40 @@ impl Models {
 /// The user's next move.
 pub(crate) fn advice(endpoint: &Endpoint, cause: Cause) -> String {
     let provider = endpoint.provider;
-    let Provider { key_variable, base_variable, kind, .. } = provider;
+    let Provider {
+        key_variable,
+        base_variable,
+        kind,
+        ..
+    } = provider;
     match cause {
         Cause::Auth => {
-            let source = provider.key_url.map(|url| format!(" from {url}")).unwrap_or_default();
-            format!("Set {key_variable} to a valid key{source}, or unset it and run `consort login`.")
+            let source = provider
+                .key_url
+                .map(|url| format!(" from {url}"))
+                .unwrap_or_default();
+            format!(
+                "Set {key_variable} to a valid key{source}, or unset it and run `consort login`."
+            )
         }
         Cause::OutOfMoney => {
-            "Add credit or raise the account's limit, or choose another provider with `-m`.".to_owned()
+            "Add credit or raise the account's limit, or choose another provider with `-m`."
+                .to_owned()
         }
         Cause::Overflow if provider.is_local() => local::window_advice(endpoint).to_owned(),
         Cause::Overflow => "Shorten the input, or choose a model with a larger window.".to_owned(),
         Cause::NoSuchModel if *kind == Kind::Ollama => {
             "`ollama list` shows your models; `ollama pull` adds one.".to_owned()
         }
-        Cause::NoSuchModel => "Choose another with `-m` or under `[models]` in config.toml.".to_owned(),
+        Cause::NoSuchModel => {
+            "Choose another with `-m` or under `[models]` in config.toml.".to_owned()
+        }
         Cause::Unreachable if *kind == Kind::Ollama => {
             format!("Start it with `ollama serve`, or correct {base_variable}.")
         }
-        Cause::Unreachable if endpoint.moved => format!("Start the server, or correct {base_variable}."),
+        Cause::Unreachable if endpoint.moved => {
+            format!("Start the server, or correct {base_variable}.")
+        }
         Cause::Unreachable | Cause::Setup => {
             "Check the network, the proxy variables and the system's certificates.".to_owned()
         }
@@ -108,6 +178,8 @@ pub(crate) fn advice(endpoint: &Endpoint, cause: Cause) -> String {
         Cause::Busy | Cause::Passing | Cause::Stalled | Cause::BadSample => {
             "Try again later, or choose another model with `-m`.".to_owned()
         }
-        Cause::BadSeal | Cause::Refused => "Run `consort doctor`, or choose another model with `-m`.".to_owned(),
+        Cause::BadSeal | Cause::Refused => {
+            "Run `consort doctor`, or choose another model with `-m`.".to_owned()
+        }
     }
 }

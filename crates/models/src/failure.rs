@@ -19,7 +19,13 @@ const OUT_OF_MONEY: &[&str] = &[
     "billing_error",
 ];
 const BAD_KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error"];
-const RATE_LIMIT: &[&str] = &["rate limit", "rate_limit", "too many requests", "resource_exhausted", "overloaded"];
+const RATE_LIMIT: &[&str] = &[
+    "rate limit",
+    "rate_limit",
+    "too many requests",
+    "resource_exhausted",
+    "overloaded",
+];
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
     "prompt too long",
@@ -47,11 +53,24 @@ const BAD_SEAL: &[&str] = &[
     "required 'reasoning' item",
     "items are not persisted",
 ];
-const NO_SUCH_MODEL: &[&str] =
-    &["model_not_found", "not a valid model", "model not exist", "model not found", "unknown model", "decommissioned"];
+const NO_SUCH_MODEL: &[&str] = &[
+    "model_not_found",
+    "not a valid model",
+    "model not exist",
+    "model not found",
+    "unknown model",
+    "decommissioned",
+];
 /// What another attempt cannot mend, for errors that come without a status.
-const REQUEST_ERROR_TYPES: &[&str] =
-    &["invalid_request", "invalid_prompt", "permission_error", "not_found_error", "_policy", "data_residency", "image"];
+const REQUEST_ERROR_TYPES: &[&str] = &[
+    "invalid_request",
+    "invalid_prompt",
+    "permission_error",
+    "not_found_error",
+    "_policy",
+    "data_residency",
+    "image",
+];
 /// A 403 or 404 with these is about the content, the region or the account's settings, not the key or the address.
 const NOT_PERMITTED: &[&str] = &[
     "flagged",
@@ -103,7 +122,13 @@ pub(crate) enum Cause {
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), status: None, retry_after: None, signs: String::new() }
+        Self {
+            cause,
+            message: message.into(),
+            status: None,
+            retry_after: None,
+            signs: String::new(),
+        }
     }
 
     pub fn from_transport(error: reqwest::Error) -> Self {
@@ -120,18 +145,31 @@ impl Failure {
     pub async fn from_response(mut response: Response) -> Self {
         let status = response.status();
         if status.is_redirection() {
-            let failure =
-                Self::new(Cause::WrongAddress, "it redirects, and consort sends a key only where it is told to");
-            return Self { status: Some(status.as_u16()), ..failure };
+            let failure = Self::new(
+                Cause::WrongAddress,
+                "it redirects, and consort sends a key only where it is told to",
+            );
+            return Self {
+                status: Some(status.as_u16()),
+                ..failure
+            };
         }
-        let body = tokio::time::timeout(ERROR_BODY_TIMEOUT, http::read_up_to(&mut response, MAX_ERROR_BYTES)).await;
+        let body = tokio::time::timeout(
+            ERROR_BODY_TIMEOUT,
+            http::read_up_to(&mut response, MAX_ERROR_BYTES),
+        )
+        .await;
         let body = body.unwrap_or_default();
-        let body = serde_json::from_slice(&body).unwrap_or_else(|_| match String::from_utf8_lossy(&body).trim() {
-            text if text.is_empty() || text.starts_with('<') => {
-                status.canonical_reason().unwrap_or("no reason given").into()
-            }
-            text => text.into(),
-        });
+        let body =
+            serde_json::from_slice(&body).unwrap_or_else(|_| {
+                match String::from_utf8_lossy(&body).trim() {
+                    text if text.is_empty() || text.starts_with('<') => status
+                        .canonical_reason()
+                        .unwrap_or("no reason given")
+                        .into(),
+                    text => text.into(),
+                }
+            });
         let mut failure = Self::from_error(Some(status.as_u16()), &body);
         failure.retry_after = retry_after(response.headers()).or(failure.retry_after);
         failure.cause = match (failure.cause, header(response.headers(), "x-should-retry")) {
@@ -145,18 +183,32 @@ impl Failure {
     /// An error in any provider's shape. Inside a stream there is no `status`, unless the error names one.
     pub fn from_error(status: Option<u16>, body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body);
-        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let named_status = ["code", "status_code"].iter().find_map(|name| u16::try_from(error[name].as_u64()?).ok());
+        let error = body
+            .get("error")
+            .filter(|error| !error.is_null())
+            .unwrap_or(body);
+        let named_status = ["code", "status_code"]
+            .iter()
+            .find_map(|name| u16::try_from(error[name].as_u64()?).ok());
         let status = status.or(named_status.filter(|status| (400..600).contains(status)));
-        let words = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
+        let words = [error, &error["message"], &error["detail"]]
+            .into_iter()
+            .find_map(Value::as_str);
         let mut message = words.map_or_else(|| error.to_string(), str::to_owned);
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {upstream}");
         }
         let signs = error.to_string().to_lowercase();
         let mut details = error["details"].as_array().into_iter().flatten();
-        let retry_after = details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0));
-        Self { cause: classify(status, &signs), message, status, retry_after, signs }
+        let retry_after = details
+            .find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0));
+        Self {
+            cause: classify(status, &signs),
+            message,
+            status,
+            retry_after,
+            signs,
+        }
     }
 
     pub fn mentions(&self, phrases: &[&str]) -> bool {
@@ -166,7 +218,10 @@ impl Failure {
     /// The number that follows `phrase`.
     pub fn number_after(&self, phrase: &str) -> Option<u64> {
         let rest = self.signs.split_once(phrase)?.1.trim_start();
-        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
     }
 }
 
@@ -176,7 +231,8 @@ fn mentions(signs: &str, phrases: &[&str]) -> bool {
 
 fn classify(status: Option<u16>, signs: &str) -> Cause {
     let says = |phrases| mentions(signs, phrases);
-    let daily_quota = (signs.contains("quotaid") && signs.contains("perday")) || signs.contains("models-per-day");
+    let daily_quota =
+        (signs.contains("quotaid") && signs.contains("perday")) || signs.contains("models-per-day");
     match status {
         // First, because this error quotes the model's output, which may say anything.
         _ if says(&["tool_use_failed"]) => Cause::BadSample,
@@ -214,10 +270,17 @@ fn seconds(number: &str, unit: f64) -> Option<Duration> {
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    header(headers, "retry-after-ms").and_then(|number| seconds(number, 0.001)).or_else(|| {
-        let value = header(headers, "retry-after")?;
-        seconds(value, 1.0).or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok())
-    })
+    header(headers, "retry-after-ms")
+        .and_then(|number| seconds(number, 0.001))
+        .or_else(|| {
+            let value = header(headers, "retry-after")?;
+            seconds(value, 1.0).or_else(|| {
+                httpdate::parse_http_date(value)
+                    .ok()?
+                    .duration_since(SystemTime::now())
+                    .ok()
+            })
+        })
 }
 
 #[cfg(test)]
@@ -231,28 +294,100 @@ mod tests {
         let quota = |id: &str| json!({"message": "You exceeded your current quota", "details": [{"violations": [{"quotaId": id}]}]});
         for (status, error, cause) in [
             (Some(429), json!({"code": "insufficient_quota"}), OutOfMoney),
-            (Some(429), json!("You have reached your spend limit"), OutOfMoney),
-            (Some(400), json!("Your credit balance is too low"), OutOfMoney),
-            (Some(429), quota("GenerateRequestsPerMinutePerProject"), Busy),
-            (Some(429), quota("GenerateRequestsPerDayPerProject"), OutOfMoney),
-            (Some(400), json!({"details": [{"reason": "API_KEY_INVALID"}]}), Auth),
-            (Some(429), json!("Rate limit: reduce the length of the messages"), Busy),
+            (
+                Some(429),
+                json!("You have reached your spend limit"),
+                OutOfMoney,
+            ),
+            (
+                Some(400),
+                json!("Your credit balance is too low"),
+                OutOfMoney,
+            ),
+            (
+                Some(429),
+                quota("GenerateRequestsPerMinutePerProject"),
+                Busy,
+            ),
+            (
+                Some(429),
+                quota("GenerateRequestsPerDayPerProject"),
+                OutOfMoney,
+            ),
+            (
+                Some(400),
+                json!({"details": [{"reason": "API_KEY_INVALID"}]}),
+                Auth,
+            ),
+            (
+                Some(429),
+                json!("Rate limit: reduce the length of the messages"),
+                Busy,
+            ),
             (Some(413), json!({"code": "rate_limit_exceeded"}), Refused),
             (Some(413), json!({"type": "request_too_large"}), Overflow),
-            (Some(500), json!("the request exceeds the available context size"), Overflow),
-            (Some(400), json!("The input token count (9) exceeds the maximum"), Overflow),
-            (Some(400), json!("Invalid `signature` in `thinking` block"), BadSeal),
-            (Some(400), json!({"code": "invalid_encrypted_content"}), BadSeal),
-            (Some(404), json!({"type": "not_found_error", "message": "model: x"}), NoSuchModel),
+            (
+                Some(500),
+                json!("the request exceeds the available context size"),
+                Overflow,
+            ),
+            (
+                Some(400),
+                json!("The input token count (9) exceeds the maximum"),
+                Overflow,
+            ),
+            (
+                Some(400),
+                json!("Invalid `signature` in `thinking` block"),
+                BadSeal,
+            ),
+            (
+                Some(400),
+                json!({"code": "invalid_encrypted_content"}),
+                BadSeal,
+            ),
+            (
+                Some(404),
+                json!({"type": "not_found_error", "message": "model: x"}),
+                NoSuchModel,
+            ),
             (Some(404), json!("Not Found"), WrongAddress),
-            (Some(402), json!({"metadata": {"reason": "in_flight_budget_exhausted"}}), Busy),
-            (Some(429), json!("Rate limit exceeded: free-models-per-day"), OutOfMoney),
-            (Some(429), json!({"details": {"error_code": "enforced_spend_limit_reached"}}), OutOfMoney),
-            (Some(429), json!("Request too large for gpt on tokens per min (TPM): Limit 3, Requested 9"), Refused),
-            (Some(400), json!("This model's maximum prompt length is 9"), Overflow),
-            (Some(403), json!({"code": "unsupported_country_region_territory"}), Refused),
+            (
+                Some(402),
+                json!({"metadata": {"reason": "in_flight_budget_exhausted"}}),
+                Busy,
+            ),
+            (
+                Some(429),
+                json!("Rate limit exceeded: free-models-per-day"),
+                OutOfMoney,
+            ),
+            (
+                Some(429),
+                json!({"details": {"error_code": "enforced_spend_limit_reached"}}),
+                OutOfMoney,
+            ),
+            (
+                Some(429),
+                json!("Request too large for gpt on tokens per min (TPM): Limit 3, Requested 9"),
+                Refused,
+            ),
+            (
+                Some(400),
+                json!("This model's maximum prompt length is 9"),
+                Overflow,
+            ),
+            (
+                Some(403),
+                json!({"code": "unsupported_country_region_territory"}),
+                Refused,
+            ),
             (Some(403), json!({"type": "permission_error"}), Auth),
-            (Some(404), json!("No endpoints available matching your guardrail restrictions"), Refused),
+            (
+                Some(404),
+                json!("No endpoints available matching your guardrail restrictions"),
+                Refused,
+            ),
             (None, json!({"code": "bio_policy"}), Refused),
             (None, json!({"code": "image_parse_error"}), Refused),
             (Some(408), json!("slow"), Passing),
@@ -261,23 +396,50 @@ mod tests {
             (None, json!({"type": "api_error"}), Passing),
             (None, json!({"type": "invalid_request_error"}), Refused),
             (None, json!({"code": 502, "message": "upstream"}), Passing),
-            (None, json!({"code": "tool_use_failed", "status_code": 400}), BadSample),
+            (
+                None,
+                json!({"code": "tool_use_failed", "status_code": 400}),
+                BadSample,
+            ),
         ] {
-            assert_eq!(Failure::from_error(status, &json!({ "error": error })).cause, cause, "{error}");
+            assert_eq!(
+                Failure::from_error(status, &json!({ "error": error })).cause,
+                cause,
+                "{error}"
+            );
         }
     }
 
     #[test]
     fn delays_are_read_in_every_form() {
         let read = |name: &'static str, value: &str| {
-            retry_after(&HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]))
+            retry_after(&HeaderMap::from_iter([(
+                name.parse().unwrap(),
+                value.parse().unwrap(),
+            )]))
         };
-        assert_eq!(read("retry-after", "1.5"), Some(Duration::from_millis(1500)));
-        assert_eq!(read("retry-after-ms", "250"), Some(Duration::from_millis(250)));
-        assert_eq!([read("retry-after", "-1"), read("retry-after", "NaN"), read("retry-after", "1e99")], [None; 3]);
+        assert_eq!(
+            read("retry-after", "1.5"),
+            Some(Duration::from_millis(1500))
+        );
+        assert_eq!(
+            read("retry-after-ms", "250"),
+            Some(Duration::from_millis(250))
+        );
+        assert_eq!(
+            [
+                read("retry-after", "-1"),
+                read("retry-after", "NaN"),
+                read("retry-after", "1e99")
+            ],
+            [None; 3]
+        );
         let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
         assert!((3000..=3600).contains(&read("retry-after", &date).unwrap().as_secs()));
         let gemini = json!([{"error": {"code": 429, "details": [{"retryDelay": "38s"}]}}]);
-        assert_eq!(Failure::from_error(None, &gemini).retry_after, Some(Duration::from_secs(38)));
+        assert_eq!(
+            Failure::from_error(None, &gemini).retry_after,
+            Some(Duration::from_secs(38))
+        );
     }
 }

@@ -26,7 +26,10 @@ impl Family {
             Self::DeepSeek
         } else if name.contains("stral") || name.contains("xtral") {
             Self::Mistral
-        } else if let Some(version) = name.strip_prefix("gpt-").filter(|rest| starts_with_digit(rest)).and_then(version)
+        } else if let Some(version) = name
+            .strip_prefix("gpt-")
+            .filter(|rest| starts_with_digit(rest))
+            .and_then(version)
         {
             Self::Gpt(version)
         } else if name.strip_prefix('o').is_some_and(starts_with_digit) {

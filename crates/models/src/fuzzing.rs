@@ -20,17 +20,40 @@ impl Models {
         response: Response,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<(Message, Stop, Option<Usage>), String> {
-        let tools = [ToolSpec { name: "tool".into(), description: "".into(), input_schema: Default::default() }];
-        let request = Request { tools: &tools, ..Request::default() };
-        let (facts, shape) = (self.facts(model), Shape { max_output: 1000, ..Shape::default() });
+        let tools = [ToolSpec {
+            name: "tool".into(),
+            description: "".into(),
+            input_schema: Default::default(),
+        }];
+        let request = Request {
+            tools: &tools,
+            ..Request::default()
+        };
+        let (facts, shape) = (
+            self.facts(model),
+            Shape {
+                max_output: 1000,
+                ..Shape::default()
+            },
+        );
         let mut decoder = wire::encode(model, &request, &facts, &shape, &self.schemas).decoder;
         let mut draft = Draft::new(&request, progress);
-        let stop = exchange::read(response, &mut *decoder, &mut draft, Duration::from_secs(60), || ()).await;
+        let stop = exchange::read(
+            response,
+            &mut *decoder,
+            &mut draft,
+            Duration::from_secs(60),
+            || (),
+        )
+        .await;
         let stop = stop.map_err(|failure| failure.message)?;
         let message = draft::message(draft.pieces, stop, model, &request);
         wire::encode(
             model,
-            &Request { messages: &[Arc::new(message.clone())], ..request },
+            &Request {
+                messages: &[Arc::new(message.clone())],
+                ..request
+            },
             &facts,
             &shape,
             &self.schemas,

@@ -28,8 +28,12 @@ pub struct Http {
 
 impl Http {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let variable =
-            |name: &str| settings.variable(&name.to_lowercase()).or_else(|| settings.variable(name)).map(str::to_owned);
+        let variable = |name: &str| {
+            settings
+                .variable(&name.to_lowercase())
+                .or_else(|| settings.variable(name))
+                .map(str::to_owned)
+        };
         Self {
             http_proxy: variable("HTTP_PROXY").or_else(|| variable("ALL_PROXY")),
             https_proxy: variable("HTTPS_PROXY").or_else(|| variable("ALL_PROXY")),
@@ -43,25 +47,38 @@ impl Http {
     pub fn client(&self, url: &Url) -> Result<&Client, String> {
         let proxied = !is_loopback(url);
         let slot = &self.clients[usize::from(self.needs_roots(url, proxied))][usize::from(proxied)];
-        slot.get_or_init(|| self.builder(url, proxied)?.build().map_err(describe)).as_ref().map_err(String::clone)
+        slot.get_or_init(|| self.builder(url, proxied)?.build().map_err(describe))
+            .as_ref()
+            .map_err(String::clone)
     }
 
     /// Whether a proxy is set for the scheme of `url`.
     pub fn has_proxy(&self, url: &Url) -> bool {
-        if url.scheme() == "https" { self.https_proxy.is_some() } else { self.http_proxy.is_some() }
+        if url.scheme() == "https" {
+            self.https_proxy.is_some()
+        } else {
+            self.http_proxy.is_some()
+        }
     }
 
     fn needs_roots(&self, url: &Url, proxied: bool) -> bool {
-        let secure_proxy = self.http_proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https:"));
+        let secure_proxy = self
+            .http_proxy
+            .as_ref()
+            .is_some_and(|proxy| proxy.starts_with("https:"));
         url.scheme() == "https" || (proxied && secure_proxy)
     }
 
     /// A client of one's own for `url`, set up as the pooled ones are. It uses the user's proxies if `proxied`.
     pub fn builder(&self, url: &Url, proxied: bool) -> Result<ClientBuilder, String> {
         let secure = self.needs_roots(url, proxied);
-        let tls = self.tls[usize::from(secure)].get_or_init(|| tls(secure)).clone();
+        let tls = self.tls[usize::from(secure)]
+            .get_or_init(|| tls(secure))
+            .clone();
         let mut builder = Client::builder()
-            .tls_backend_preconfigured(tls.map_err(|error| format!("TLS could not be set up: {error}"))?)
+            .tls_backend_preconfigured(
+                tls.map_err(|error| format!("TLS could not be set up: {error}"))?,
+            )
             .user_agent(concat!("consort/", env!("CARGO_PKG_VERSION")))
             // A redirect would carry the key and the prompt to a host that the user did not name.
             .redirect(redirect::Policy::none())
@@ -75,7 +92,8 @@ impl Http {
         for (name, proxy) in proxies {
             if let Some(proxy) = proxy.filter(|_| proxied) {
                 let proxy = proxy.map_err(|_| format!("{name} or ALL_PROXY is not a URL"))?;
-                builder = builder.proxy(proxy.no_proxy(self.no_proxy.as_deref().and_then(NoProxy::from_string)));
+                builder = builder
+                    .proxy(proxy.no_proxy(self.no_proxy.as_deref().and_then(NoProxy::from_string)));
             }
         }
         Ok(builder)
@@ -83,10 +101,14 @@ impl Http {
 }
 
 /// Loading the system's roots takes longer than all the rest of a launch, so plain HTTP goes without.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but spares the long build of aws-lc")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but spares the long build of aws-lc"
+)]
 fn tls(with_roots: bool) -> Result<ClientConfig, rustls::Error> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()?;
     let builder = if with_roots {
         builder.with_platform_verifier()?
     } else {

@@ -57,16 +57,31 @@ impl Models {
 
     pub(crate) async fn ollama_window(&self, model: &Model) -> Option<u64> {
         let endpoint = self.endpoint(model.kind());
-        let url =
-            endpoint.url(&[""], &[]).ok()?.join(if model.kind() == Kind::Ollama { "api/ps" } else { "../api/ps" });
-        let running = fetch_json(endpoint.request(Method::GET, url.ok()?).ok()?).await.ok()?;
+        let url = endpoint
+            .url(&[""], &[])
+            .ok()?
+            .join(if model.kind() == Kind::Ollama {
+                "api/ps"
+            } else {
+                "../api/ps"
+            });
+        let running = fetch_json(endpoint.request(Method::GET, url.ok()?).ok()?)
+            .await
+            .ok()?;
         let is_ours = |name: &str| {
-            [name, name.trim_end_matches(":latest")].iter().any(|name| name.eq_ignore_ascii_case(&model.id))
+            [name, name.trim_end_matches(":latest")]
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(&model.id))
         };
         let mut entries = running["models"].as_array()?.iter();
-        let entry =
-            entries.find(|entry| ["name", "model"].iter().any(|key| entry[key].as_str().is_some_and(is_ours)))?;
-        entry["context_length"].as_u64().filter(|&window| window > 0)
+        let entry = entries.find(|entry| {
+            ["name", "model"]
+                .iter()
+                .any(|key| entry[key].as_str().is_some_and(is_ours))
+        })?;
+        entry["context_length"]
+            .as_u64()
+            .filter(|&window| window > 0)
     }
 
     /// Tells the user of a small window, once, and of a prompt that seems to have been cut.
@@ -81,10 +96,17 @@ impl Models {
             return;
         }
         let (name, advice) = (model.name(), window_advice(self.endpoint(model.kind())));
-        if let Some(window) = self.limits(model).window.filter(|&window| window < SMALL_WINDOW)
-            && !self.learn(model, |learned| std::mem::replace(&mut learned.warned_of_window, true))
+        if let Some(window) = self
+            .limits(model)
+            .window
+            .filter(|&window| window < SMALL_WINDOW)
+            && !self.learn(model, |learned| {
+                std::mem::replace(&mut learned.warned_of_window, true)
+            })
         {
-            progress(Progress::Notice(&format!("{name} has a window of only {window} tokens. {advice}")));
+            progress(Progress::Notice(&format!(
+                "{name} has a window of only {window} tokens. {advice}"
+            )));
         }
         if let Some(read) = read.filter(|_| self.endpoint(model.kind()).is_ollama()) {
             let sent = estimate(request);
@@ -98,7 +120,10 @@ impl Models {
 }
 
 fn estimate(request: &Request<'_>) -> u64 {
-    let tools = request.tools.iter().map(|tool| tokens(&tool.description) + tokens(&tool.input_schema.to_string()));
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| tokens(&tool.description) + tokens(&tool.input_schema.to_string()));
     let messages = request.messages.iter().map(|message| {
         let parts = message.content.iter().map(|part| match part {
             Part::Image { .. } | Part::Media { .. } | Part::File { .. } => TOKENS_PER_ATTACHMENT,

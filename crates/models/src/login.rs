@@ -31,13 +31,22 @@ pub struct LoginError(String);
 
 impl From<Failure> for LoginError {
     fn from(failure: Failure) -> Self {
-        Self(failure.message.chars().filter(|c| !c.is_control()).take(300).collect())
+        Self(
+            failure
+                .message
+                .chars()
+                .filter(|c| !c.is_control())
+                .take(300)
+                .collect(),
+        )
     }
 }
 
 impl From<std::io::Error> for LoginError {
     fn from(error: std::io::Error) -> Self {
-        Self(format!("no port on this machine could take the browser's answer ({error})"))
+        Self(format!(
+            "no port on this machine could take the browser's answer ({error})"
+        ))
     }
 }
 
@@ -62,7 +71,11 @@ impl Models {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let path = format!("/{}", random_token()?);
         let callback = format!("http://localhost:{}{path}", listener.local_addr()?.port());
-        Ok(BrowserLogin { login: self.login_with(("callback_url", &callback))?, listener, path })
+        Ok(BrowserLogin {
+            login: self.login_with(("callback_url", &callback))?,
+            listener,
+            path,
+        })
     }
 
     /// Starts a sign-in to OpenRouter through a browser anywhere.
@@ -74,12 +87,27 @@ impl Models {
         let endpoint = self.endpoint(Kind::OpenRouter).clone();
         let verifier = random_token()?;
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
-        let mut url =
-            endpoint.url(&[], &[(name, value), ("code_challenge", &challenge), ("code_challenge_method", "S256")])?;
-        let page =
-            format!("{}/auth", url.path().trim_end_matches('/').trim_end_matches("/v1").trim_end_matches("/api"));
+        let mut url = endpoint.url(
+            &[],
+            &[
+                (name, value),
+                ("code_challenge", &challenge),
+                ("code_challenge_method", "S256"),
+            ],
+        )?;
+        let page = format!(
+            "{}/auth",
+            url.path()
+                .trim_end_matches('/')
+                .trim_end_matches("/v1")
+                .trim_end_matches("/api")
+        );
         url.set_path(&page);
-        Ok(PastedLogin { endpoint, verifier, url })
+        Ok(PastedLogin {
+            endpoint,
+            verifier,
+            url,
+        })
     }
 }
 
@@ -91,13 +119,22 @@ impl PastedLogin {
 
     /// Trades the code that the page showed for a key.
     pub async fn finish(&self, code: &str) -> Result<String, LoginError> {
-        let code =
-            Some(code.trim()).filter(|code| !code.is_empty()).ok_or(LoginError("no code was given".to_owned()))?;
-        let body = json!({"code": code, "code_verifier": self.verifier, "code_challenge_method": "S256"});
-        let post = self.endpoint.anonymous(Method::POST, self.endpoint.url(&["auth", "keys"], &[])?)?;
-        let answer = fetch_json(post.header("content-type", "application/json").body(body.to_string())).await?;
+        let code = Some(code.trim())
+            .filter(|code| !code.is_empty())
+            .ok_or(LoginError("no code was given".to_owned()))?;
+        let body =
+            json!({"code": code, "code_verifier": self.verifier, "code_challenge_method": "S256"});
+        let post = self
+            .endpoint
+            .anonymous(Method::POST, self.endpoint.url(&["auth", "keys"], &[])?)?;
+        let answer = fetch_json(
+            post.header("content-type", "application/json")
+                .body(body.to_string()),
+        )
+        .await?;
         let key = answer["key"].as_str().filter(|key| !key.is_empty());
-        key.map(str::to_owned).ok_or(LoginError("the answer held no key".to_owned()))
+        key.map(str::to_owned)
+            .ok_or(LoginError("the answer held no key".to_owned()))
     }
 }
 
@@ -110,14 +147,21 @@ impl BrowserLogin {
     /// Waits up to ten minutes for the browser, and returns the key.
     pub async fn finish(self) -> Result<String, LoginError> {
         let callback = timeout(PATIENCE, self.callback()).await;
-        let (browser, url) =
-            callback.map_err(|_| LoginError("the browser did not come back in ten minutes".to_owned()))??;
+        let (browser, url) = callback
+            .map_err(|_| LoginError("the browser did not come back in ten minutes".to_owned()))??;
         let outcome = match url.query_pairs().find(|(name, _)| name == "code") {
             Some((_, code)) => self.login.finish(&code).await,
             None => Err(LoginError("it was declined in the browser".to_owned())),
         };
         match &outcome {
-            Ok(_) => respond(browser, "200 OK", "consort is signed in. You can close this tab.").await,
+            Ok(_) => {
+                respond(
+                    browser,
+                    "200 OK",
+                    "consort is signed in. You can close this tab.",
+                )
+                .await
+            }
             Err(error) => respond(browser, "400 Bad Request", &error.to_string()).await,
         }
         outcome
@@ -145,7 +189,9 @@ async fn read_visit(mut stream: TcpStream, path: String) -> Option<(TcpStream, U
     let first = lines.next_line().await.ok()??;
     // Closing with headers unread would reset the connection before the browser has the page.
     while !lines.next_line().await.ok()??.is_empty() {}
-    let target = first.strip_prefix("GET ").and_then(|rest| rest.split(' ').next());
+    let target = first
+        .strip_prefix("GET ")
+        .and_then(|rest| rest.split(' ').next());
     match target.and_then(|target| Url::parse(&format!("http://localhost{target}")).ok()) {
         Some(url) if url.path() == path => Some((stream, url)),
         _ => {
@@ -157,13 +203,17 @@ async fn read_visit(mut stream: TcpStream, path: String) -> Option<(TcpStream, U
 
 async fn respond(mut stream: TcpStream, status: &str, text: &str) {
     let headers = "content-type: text/plain; charset=utf-8\r\nx-content-type-options: nosniff\r\nconnection: close";
-    let response = format!("HTTP/1.1 {status}\r\n{headers}\r\ncontent-length: {}\r\n\r\n{text}", text.len());
+    let response = format!(
+        "HTTP/1.1 {status}\r\n{headers}\r\ncontent-length: {}\r\n\r\n{text}",
+        text.len()
+    );
     // The sign-in stands even if the tab has been closed.
     let _ = stream.write_all(response.as_bytes()).await;
 }
 
 fn random_token() -> Result<String, LoginError> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| LoginError(format!("the system gave no random bytes ({error})")))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|error| LoginError(format!("the system gave no random bytes ({error})")))?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }

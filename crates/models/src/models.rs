@@ -7,8 +7,8 @@ use std::{
 use consort_common::lock;
 
 use crate::{
-    Limits, Model, PROVIDERS, Settings, StandIns, api::filled, catalog::Facts, endpoint::Endpoint, family::Family,
-    http::Http, pacing::Warmth, provider::Kind, wire::Quirks,
+    Limits, Model, PROVIDERS, Settings, StandIns, api::filled, catalog::Facts, endpoint::Endpoint,
+    family::Family, http::Http, pacing::Warmth, provider::Kind, wire::Quirks,
 };
 
 /// Room for a large edit. More would only raise what budgets and OpenRouter set aside for each request.
@@ -42,10 +42,21 @@ impl Models {
     /// Does no I/O.
     pub fn new(settings: Settings) -> Self {
         let http = Arc::new(Http::new(&settings));
-        let endpoints =
-            PROVIDERS.iter().map(|provider| Arc::new(Endpoint::new(provider, &settings, http.clone()))).collect();
+        let endpoints = PROVIDERS
+            .iter()
+            .map(|provider| Arc::new(Endpoint::new(provider, &settings, http.clone())))
+            .collect();
         let (learned, last_failure, schemas) = Default::default();
-        Self { settings, endpoints, warmth: Warmth::default(), stand_ins: None, http, learned, last_failure, schemas }
+        Self {
+            settings,
+            endpoints,
+            warmth: Warmth::default(),
+            stand_ins: None,
+            http,
+            learned,
+            last_failure,
+            schemas,
+        }
     }
 
     /// The latest call that failed for good, unless its prompt was too long. It tells an outage from an agent's failure.
@@ -57,14 +68,27 @@ impl Models {
     pub fn limits(&self, model: &Model) -> Limits {
         let (facts, learned) = (self.facts(model), self.learn(model, |learned| *learned));
         let window = learned.window.or(facts.window);
-        let most = learned.max_output.or(facts.max_output).unwrap_or(UNKNOWN_MODEL_OUTPUT_CAP).min(OUTPUT_CAP);
-        Limits { window, max_output: window.map_or(most, |window| most.min(window / 4)).max(SMALLEST_OUTPUT_CAP) }
+        let most = learned
+            .max_output
+            .or(facts.max_output)
+            .unwrap_or(UNKNOWN_MODEL_OUTPUT_CAP)
+            .min(OUTPUT_CAP);
+        Limits {
+            window,
+            max_output: window
+                .map_or(most, |window| most.min(window / 4))
+                .max(SMALLEST_OUTPUT_CAP),
+        }
     }
 
     /// The most USD that a call can cost: no input read from the cache, all of it written there, and a full reply.
     /// `None` if the price is unknown.
     pub fn worst_cost(&self, model: &Model, input_tokens: u64) -> Option<f64> {
-        Some(self.facts(model).price?.worst(input_tokens, self.limits(model).max_output))
+        Some(
+            self.facts(model)
+                .price?
+                .worst(input_tokens, self.limits(model).max_output),
+        )
     }
 
     /// How long the provider keeps a prompt cache that is not used. `None` if that is unknown.
@@ -80,8 +104,14 @@ impl Models {
 
     /// Every provider key that is set or saved, in use or not.
     pub fn secrets(&self) -> Vec<String> {
-        let set = PROVIDERS.iter().filter_map(|provider| self.settings.variable(provider.key_variable));
-        let saved = self.settings.keys.values().filter_map(|key| filled(Some(key)));
+        let set = PROVIDERS
+            .iter()
+            .filter_map(|provider| self.settings.variable(provider.key_variable));
+        let saved = self
+            .settings
+            .keys
+            .values()
+            .filter_map(|key| filled(Some(key)));
         let mut secrets: Vec<String> = set.chain(saved).map(str::to_owned).collect();
         // Longest first, so that redacting one never leaves part of another.
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));

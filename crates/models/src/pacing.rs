@@ -31,7 +31,9 @@ impl CoolDown {
     }
 
     pub fn remaining(&self) -> Option<Duration> {
-        lock(&self.0).map(|until| until.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero())
+        lock(&self.0)
+            .map(|until| until.saturating_duration_since(Instant::now()))
+            .filter(|left| !left.is_zero())
     }
 }
 
@@ -52,7 +54,10 @@ impl Warmth {
         let gate = self.gate(model, request);
         let mut held = None;
         if request.fork_point.is_some() {
-            held = timeout(LONGEST_WAIT_FOR_CACHE, gate.clone().lock_owned()).await.ok().filter(|at| !is_warm(**at));
+            held = timeout(LONGEST_WAIT_FOR_CACHE, gate.clone().lock_owned())
+                .await
+                .ok()
+                .filter(|at| !is_warm(**at));
         }
         Warming { gate, held }
     }
@@ -60,10 +65,15 @@ impl Warmth {
     fn gate(&self, model: &Model, request: &Request<'_>) -> Arc<Gate<Option<Instant>>> {
         let mut hasher = DefaultHasher::new();
         (&model.origin, request.cache_key, request.system).hash(&mut hasher);
-        request.tools.iter().for_each(|tool| tool.name.hash(&mut hasher));
+        request
+            .tools
+            .iter()
+            .for_each(|tool| tool.name.hash(&mut hasher));
         let mut gates = lock(&self.0);
         if gates.len() >= PREFIXES_BEFORE_SWEEP {
-            gates.retain(|_, gate| Arc::strong_count(gate) > 1 || gate.try_lock().is_ok_and(|at| is_warm(*at)));
+            gates.retain(|_, gate| {
+                Arc::strong_count(gate) > 1 || gate.try_lock().is_ok_and(|at| is_warm(*at))
+            });
         }
         gates.entry(hasher.finish()).or_default().clone()
     }

@@ -103,7 +103,11 @@ pub const PROVIDERS: &[Provider] = &[
         base_variable: "OPENROUTER_BASE_URL",
         kind: Kind::OpenRouter,
         default_base: Some("https://openrouter.ai/api/v1"),
-        defaults: Some(["anthropic/claude-opus-5.6", "anthropic/claude-haiku-5.5", "openai/gpt-6.2-sol"]),
+        defaults: Some([
+            "anthropic/claude-opus-5.6",
+            "anthropic/claude-haiku-5.5",
+            "openai/gpt-6.2-sol",
+        ]),
     },
     Provider {
         id: "deepseek",
@@ -123,7 +127,11 @@ pub const PROVIDERS: &[Provider] = &[
         base_variable: "GROQ_BASE_URL",
         kind: Kind::Groq,
         default_base: Some("https://api.groq.com/openai/v1"),
-        defaults: Some(["openai/gpt-oss-120b", "openai/gpt-oss-20b", "openai/gpt-oss-120b"]),
+        defaults: Some([
+            "openai/gpt-oss-120b",
+            "openai/gpt-oss-20b",
+            "openai/gpt-oss-120b",
+        ]),
     },
     Provider {
         id: "ollama",

@@ -6,14 +6,20 @@ const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// References can multiply a small schema without bound. Past these limits they stand for "anything".
 const MOST_REFERENCES: usize = 500;
 const DEEPEST_REFERENCE: usize = 8;
-const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
+const TYPES: [&str; 7] = [
+    "array", "boolean", "integer", "null", "number", "object", "string",
+];
 /// Lookaround and Unicode classes, which OpenAI refuses in a `pattern`.
 const RICH_PATTERNS: [&str; 5] = ["(?=", "(?!", "(?<", "\\p{", "\\P{"];
 
 /// A tool's schema in the form that every provider takes: valid in draft 2020-12, an object at the root, no
 /// references, no `const`. It may allow more than the original, against which input is checked anyway.
 pub(crate) fn portable(schema: &Value) -> Value {
-    let mut inliner = Inliner { root: schema, open: vec!["#"], references_left: MOST_REFERENCES };
+    let mut inliner = Inliner {
+        root: schema,
+        open: vec!["#"],
+        references_left: MOST_REFERENCES,
+    };
     let mut root = match inliner.schema(schema) {
         Value::Object(root) => root,
         _ => Map::new(),
@@ -32,15 +38,26 @@ pub(crate) fn portable(schema: &Value) -> Value {
 /// Claude refuses a parameter with a name such as `$filter` or `ids[]`, so those are declared by pattern.
 pub(crate) fn with_plain_names(mut schema: Value) -> Value {
     let is_plain = |name: &str| {
-        (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        (1..=64).contains(&name.len())
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
     };
     let mut patterns = Vec::new();
     if let Value::Object(properties) = &mut schema["properties"] {
         properties.retain(|name, property| {
             if !is_plain(name) {
-                let escaped =
-                    name.chars().flat_map(|c| r"\^$.|?*+()[]{}".contains(c).then_some('\\').into_iter().chain([c]));
-                patterns.push((format!("^{}$", escaped.collect::<String>()), property.take()));
+                let escaped = name.chars().flat_map(|c| {
+                    r"\^$.|?*+()[]{}"
+                        .contains(c)
+                        .then_some('\\')
+                        .into_iter()
+                        .chain([c])
+                });
+                patterns.push((
+                    format!("^{}$", escaped.collect::<String>()),
+                    property.take(),
+                ));
             }
             is_plain(name)
         });
@@ -65,21 +82,41 @@ impl<'a> Inliner<'a> {
             Value::Bool(_) => return schema.clone(),
             _ => return json!({}),
         };
-        let mut out = schema["$ref"].as_str().and_then(|reference| self.expand(reference)).unwrap_or_default();
+        let mut out = schema["$ref"]
+            .as_str()
+            .and_then(|reference| self.expand(reference))
+            .unwrap_or_default();
         for (keyword, value) in fields {
             let (keyword, value) = match (keyword.as_str(), value) {
                 ("const", _) => ("enum", json!([value])),
-                (keyword @ ("properties" | "patternProperties" | "dependentSchemas"), Value::Object(named)) => {
-                    (keyword, named.iter().map(|(name, schema)| (name.as_str(), self.schema(schema))).collect())
-                }
+                (
+                    keyword @ ("properties" | "patternProperties" | "dependentSchemas"),
+                    Value::Object(named),
+                ) => (
+                    keyword,
+                    named
+                        .iter()
+                        .map(|(name, schema)| (name.as_str(), self.schema(schema)))
+                        .collect(),
+                ),
                 // Before 2020-12, a tuple was a list under `items`.
-                (keyword @ ("items" | "prefixItems" | "allOf" | "anyOf" | "oneOf"), Value::Array(schemas))
-                    if !schemas.is_empty() =>
-                {
-                    let keyword = if keyword == "items" { "prefixItems" } else { keyword };
-                    (keyword, schemas.iter().map(|schema| self.schema(schema)).collect())
+                (
+                    keyword @ ("items" | "prefixItems" | "allOf" | "anyOf" | "oneOf"),
+                    Value::Array(schemas),
+                ) if !schemas.is_empty() => {
+                    let keyword = if keyword == "items" {
+                        "prefixItems"
+                    } else {
+                        keyword
+                    };
+                    (
+                        keyword,
+                        schemas.iter().map(|schema| self.schema(schema)).collect(),
+                    )
                 }
-                ("additionalItems", _) if schema["items"].is_array() => ("items", self.schema(value)),
+                ("additionalItems", _) if schema["items"].is_array() => {
+                    ("items", self.schema(value))
+                }
                 ("items", Value::Array(_)) => continue,
                 (
                     keyword @ ("items"
@@ -97,7 +134,10 @@ impl<'a> Inliner<'a> {
             };
             out.insert(keyword.to_owned(), value);
         }
-        if out.get("type").is_some_and(|kind| one_or_many(kind).iter().any(|kind| kind == "array")) {
+        if out
+            .get("type")
+            .is_some_and(|kind| one_or_many(kind).iter().any(|kind| kind == "array"))
+        {
             // OpenAI refuses an array without `items`.
             out.entry("items").or_insert_with(|| json!({}));
         }
@@ -113,25 +153,42 @@ impl<'a> Inliner<'a> {
         self.open.push(reference);
         let expanded = self.schema(target);
         self.open.pop();
-        if let Value::Object(fields) = expanded { Some(fields) } else { None }
+        if let Value::Object(fields) = expanded {
+            Some(fields)
+        } else {
+            None
+        }
     }
 }
 
 /// Whether a keyword that holds no schema can go out as it is. One that cannot would fail every request.
 fn is_taken(keyword: &str, value: &Value) -> bool {
     let names = one_or_many(value);
-    let are_distinct = || names.iter().map(Value::as_str).collect::<HashSet<_>>().len() == names.len();
+    let are_distinct = || {
+        names
+            .iter()
+            .map(Value::as_str)
+            .collect::<HashSet<_>>()
+            .len()
+            == names.len()
+    };
     match keyword {
         "type" => {
             let is_known = |name: &Value| TYPES.iter().any(|known| name == known);
             !names.is_empty() && names.iter().all(is_known) && are_distinct()
         }
         "required" => value.is_array() && names.iter().all(Value::is_string) && are_distinct(),
-        "pattern" => value.as_str().is_some_and(|pattern| !RICH_PATTERNS.iter().any(|rich| pattern.contains(rich))),
-        "title" | "description" | "format" | "contentEncoding" | "contentMediaType" => value.is_string(),
+        "pattern" => value
+            .as_str()
+            .is_some_and(|pattern| !RICH_PATTERNS.iter().any(|rich| pattern.contains(rich))),
+        "title" | "description" | "format" | "contentEncoding" | "contentMediaType" => {
+            value.is_string()
+        }
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
         "multipleOf" => value.as_f64().is_some_and(|step| step > 0.0),
-        "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => value.is_u64(),
+        "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => {
+            value.is_u64()
+        }
         "uniqueItems" | "deprecated" | "readOnly" | "writeOnly" | "nullable" => value.is_boolean(),
         "enum" | "examples" => value.is_array(),
         "default" | "example" => true,
@@ -140,22 +197,31 @@ fn is_taken(keyword: &str, value: &Value) -> bool {
 }
 
 fn one_or_many(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// Replaces the combinators of `root` with the properties of all their branches.
 fn merge_branches(root: &mut Map<String, Value>) {
     for combinator in COMBINATORS {
-        let Some(Value::Array(branches)) = root.shift_remove(combinator) else { continue };
+        let Some(Value::Array(branches)) = root.shift_remove(combinator) else {
+            continue;
+        };
         for branch in branches {
-            let Value::Object(mut branch) = branch else { continue };
+            let Value::Object(mut branch) = branch else {
+                continue;
+            };
             merge_branches(&mut branch);
             if let Some(Value::Object(more)) = branch.shift_remove("properties")
-                && let Value::Object(properties) = root.entry("properties").or_insert_with(|| json!({}))
+                && let Value::Object(properties) =
+                    root.entry("properties").or_insert_with(|| json!({}))
             {
                 for (name, schema) in more {
                     match properties.get_mut(&name) {
-                        Some(known) if *known != schema => *known = json!({ "anyOf": [known.take(), schema] }),
+                        Some(known) if *known != schema => {
+                            *known = json!({ "anyOf": [known.take(), schema] })
+                        }
                         _ => drop(properties.insert(name, schema)),
                     }
                 }
@@ -202,6 +268,9 @@ mod tests {
             "list": {"type": "array", "items": {}},
         }});
         assert_eq!(portable(&schema), expected);
-        assert_eq!(portable(&json!(null)), json!({"type": "object", "properties": {}}));
+        assert_eq!(
+            portable(&json!(null)),
+            json!({"type": "object", "properties": {}})
+        );
     }
 }

@@ -22,15 +22,24 @@ pub(crate) struct SchemaCache(Mutex<HashMap<Key, Arc<RawValue>>>);
 impl SchemaCache {
     pub fn on_wire(&self, original: &Value, family: Family) -> Arc<RawValue> {
         let is_claude = matches!(family, Family::Claude(_));
-        let key = (serde_json::to_vec(original).expect("a value is JSON"), is_claude);
+        let key = (
+            serde_json::to_vec(original).expect("a value is JSON"),
+            is_claude,
+        );
         let mut known = lock(&self.0);
         if known.len() >= MOST_SCHEMAS {
             known.clear();
         }
         let rewrite = || {
             let portable = schema::portable(original);
-            let taken = if is_claude { schema::with_plain_names(portable) } else { portable };
-            serde_json::value::to_raw_value(&taken).expect("a value is JSON").into()
+            let taken = if is_claude {
+                schema::with_plain_names(portable)
+            } else {
+                portable
+            };
+            serde_json::value::to_raw_value(&taken)
+                .expect("a value is JSON")
+                .into()
         };
         known.entry(key).or_insert_with(rewrite).clone()
     }

@@ -35,22 +35,45 @@ impl Models {
     pub fn search_model(&self) -> Result<Arc<Model>, ChooseError> {
         let refuse = |message: String| ChooseError { message };
         let fast = self.choose(None, ModelRole::Fast)?.model;
-        if fast.provider().is_local() || self.settings.model.is_none() && self.local_choice().is_some() {
-            return Err(refuse("You chose a local model, so no query goes to a hosted one.".to_owned()));
+        if fast.provider().is_local()
+            || self.settings.model.is_none() && self.local_choice().is_some()
+        {
+            return Err(refuse(
+                "You chose a local model, so no query goes to a hosted one.".to_owned(),
+            ));
         }
         let title = fast.provider().title;
-        let others = [ModelRole::Lead, ModelRole::Review].into_iter().filter_map(|role| self.choose(None, role).ok());
+        let others = [ModelRole::Lead, ModelRole::Review]
+            .into_iter()
+            .filter_map(|role| self.choose(None, role).ok());
         let mut models = [fast].into_iter().chain(others.map(|chosen| chosen.model));
-        models.find(|model| wire::can_search(model)).ok_or_else(|| refuse(format!("{title} offers no web search.")))
+        models
+            .find(|model| wire::can_search(model))
+            .ok_or_else(|| refuse(format!("{title} offers no web search.")))
     }
 
     /// Has `model`, from [`search_model`](Self::search_model), answer `query` from the web. It retries as
     /// [`complete`](Self::complete) does. Anthropic and OpenRouter run at most `max_searches` searches.
-    pub async fn search(&self, model: &Model, query: &str, max_searches: u32) -> Result<Found, ModelError> {
+    pub async fn search(
+        &self,
+        model: &Model,
+        query: &str,
+        max_searches: u32,
+    ) -> Result<Found, ModelError> {
         let messages = [Arc::new(Message::user(query))];
-        let request =
-            Request { system: SYSTEM, messages: &messages, max_output: Some(MAX_OUTPUT), ..Request::default() };
-        let (reply, sources) = self.call(model, &request, Some(max_searches), &mut |_| {}).await?;
-        Ok(Found { text: reply.message.text(), sources, usage: reply.usage })
+        let request = Request {
+            system: SYSTEM,
+            messages: &messages,
+            max_output: Some(MAX_OUTPUT),
+            ..Request::default()
+        };
+        let (reply, sources) = self
+            .call(model, &request, Some(max_searches), &mut |_| {})
+            .await?;
+        Ok(Found {
+            text: reply.message.text(),
+            sources,
+            usage: reply.usage,
+        })
     }
 }

@@ -20,9 +20,13 @@ impl Events {
                 *input = &input[1..];
                 continue;
             }
-            let (text, rest) = input.split_at(memchr::memchr2(b'\n', b'\r', input).unwrap_or(input.len()));
+            let (text, rest) =
+                input.split_at(memchr::memchr2(b'\n', b'\r', input).unwrap_or(input.len()));
             if self.data.len() + self.line.len() + text.len() > MAX_EVENT_BYTES {
-                let problem = format!("one event of the reply is over the limit of {} MiB", MAX_EVENT_BYTES >> 20);
+                let problem = format!(
+                    "one event of the reply is over the limit of {} MiB",
+                    MAX_EVENT_BYTES >> 20
+                );
                 return Err(Failure::new(Cause::Refused, problem));
             }
             self.line.extend_from_slice(text);
@@ -42,7 +46,10 @@ impl Events {
             self.data.clear();
             return Some(event).filter(|event| !event.is_empty());
         }
-        let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
+        let line = self
+            .line
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&self.line);
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');

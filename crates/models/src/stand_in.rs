@@ -27,7 +27,10 @@ impl Models {
 
     pub(crate) fn stand_in(&self, named: Option<&str>, role: ModelRole) -> Option<Model> {
         let stand_ins = self.stand_ins.as_ref()?;
-        let found = named.into_iter().chain([role.name()]).find_map(|wanted| stand_ins.get(wanted));
+        let found = named
+            .into_iter()
+            .chain([role.name()])
+            .find_map(|wanted| stand_ins.get(wanted));
         Some(self.stand_in_named(found.map_or(UNRECORDED, |(name, _)| name)))
     }
 
@@ -36,11 +39,21 @@ impl Models {
             return Ok(());
         }
         let (message, usage) = ("A replay calls no model.".to_owned(), Usage::default());
-        Err(ModelError { kind: ErrorKind::Other, message, status: None, usage, unknown_model: false })
+        Err(ModelError {
+            kind: ErrorKind::Other,
+            message,
+            status: None,
+            usage,
+            unknown_model: false,
+        })
     }
 
     /// As a model of the user's own server, which has no price, no key and no cache to go cold.
     fn stand_in_named(&self, name: &str) -> Model {
-        Model::new(name, self.endpoint(Kind::Compatible).provider, name.to_owned())
+        Model::new(
+            name,
+            self.endpoint(Kind::Compatible).provider,
+            name.to_owned(),
+        )
     }
 }

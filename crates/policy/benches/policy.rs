@@ -26,7 +26,10 @@ fn time<T>(name: &str, rounds: u32, mut run: impl FnMut() -> T) {
     });
     let mut times: Vec<_> = timed.collect();
     times.sort();
-    println!("{name:<28}{:>12.1?} (median of {rounds})", times[times.len() / 2]);
+    println!(
+        "{name:<28}{:>12.1?} (median of {rounds})",
+        times[times.len() / 2]
+    );
 }
 
 fn main() -> std::io::Result<()> {
@@ -38,18 +41,33 @@ fn main() -> std::io::Result<()> {
         (0..20).try_for_each(|file| fs::write(package.join(format!("f{file}.rs")), ""))?;
     }
     fs::write(root.join(".env"), "API_KEY=dummy-0123456789\n")?;
-    let policy = Policy::new(Settings { root: root.clone(), ..Settings::default() });
+    let policy = Policy::new(Settings {
+        root: root.clone(),
+        ..Settings::default()
+    });
     let line = "git log --oneline | head -5";
-    let command = Access::Command { command: line.to_owned(), cwd: root.clone(), unsandboxed: false };
+    let command = Access::Command {
+        command: line.to_owned(),
+        cwd: root.clone(),
+        unsandboxed: false,
+    };
     let file = root.join("p1/m1/f1.rs");
     let output = "fn main() {}\n".repeat(2_500);
 
     time("is_read_only", 1_000, || is_read_only(line));
-    time("walk after refresh", 5, || (policy.refresh(), policy.sandbox_paths()));
+    time("walk after refresh", 5, || {
+        (policy.refresh(), policy.sandbox_paths())
+    });
     time("sandbox_paths", 1_000, || policy.sandbox_paths());
-    time("judge a command", 1_000, || policy.judge(&command, false, &Clean));
-    time("judge a read", 1_000, || policy.judge(&Access::Read(file.clone()), false, &Clean));
+    time("judge a command", 1_000, || {
+        policy.judge(&command, false, &Clean)
+    });
+    time("judge a read", 1_000, || {
+        policy.judge(&Access::Read(file.clone()), false, &Clean)
+    });
     time("hides", 1_000, || policy.hides(&file));
-    time("redactor and 32 kB of text", 1_000, || policy.redactor(&[]).redact(&output).len());
+    time("redactor and 32 kB of text", 1_000, || {
+        policy.redactor(&[]).redact(&output).len()
+    });
     Ok(())
 }

@@ -5,7 +5,9 @@ use consort_protocol::did_you_mean;
 use serde::{Deserialize, Serialize};
 
 /// How much agents may do unasked, ordered from least to most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(try_from = "String", rename_all = "kebab-case")]
 pub enum Mode {
     /// Reads, and commands that can write only to scratch space. The rest is refused.
@@ -49,7 +51,10 @@ impl FromStr for Mode {
     type Err = ModeError;
 
     fn from_str(text: &str) -> Result<Self, ModeError> {
-        Mode::ALL.into_iter().find(|mode| mode.name() == text).ok_or_else(|| ModeError(text.to_owned()))
+        Mode::ALL
+            .into_iter()
+            .find(|mode| mode.name() == text)
+            .ok_or_else(|| ModeError(text.to_owned()))
     }
 }
 

@@ -9,7 +9,10 @@ pub const CONFIG_NAMES: [&str; 4] = [".consort", ".agents", ".claude", ".mcp.jso
 
 /// Whether changing something of this name could make consort or git run other code.
 pub fn is_control_name(name: &str) -> bool {
-    CONFIG_NAMES.iter().chain(&[".git"]).any(|known| known.eq_ignore_ascii_case(name))
+    CONFIG_NAMES
+        .iter()
+        .chain(&[".git"])
+        .any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The components of `path` that are text.
@@ -19,7 +22,9 @@ pub fn names(path: &Path) -> impl Iterator<Item = &str> {
 
 /// The last component, or nothing.
 pub fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// Removes `.` and `..` without looking at the disk.

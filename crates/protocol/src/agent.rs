@@ -52,7 +52,11 @@ pub struct AgentDefinition {
 impl AgentDefinition {
     /// The name shown to people.
     pub fn name(&self) -> &str {
-        if self.display_name.is_empty() { &self.id } else { &self.display_name }
+        if self.display_name.is_empty() {
+            &self.id
+        } else {
+            &self.display_name
+        }
     }
 }
 

@@ -18,17 +18,28 @@ pub struct Prompt {
 
 impl From<&str> for Prompt {
     fn from(text: &str) -> Self {
-        Self { text: text.to_owned(), ..Self::default() }
+        Self {
+            text: text.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
 /// What a front end tells a running turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Command {
     /// Puts text in the next request of one agent; by default, the root.
-    Steer { agent_id: Option<AgentId>, text: String },
+    Steer {
+        agent_id: Option<AgentId>,
+        text: String,
+    },
     /// Stops one agent and its descendants. With no agent, interrupts the turn, which can be resumed.
     Cancel { agent_id: Option<AgentId> },
     /// Answers an [`Event::Question`](crate::Event::Question). No answers means skipped.
@@ -88,13 +99,19 @@ pub struct Choice {
 #[serde(untagged, expecting = "a string or an object with a `label`")]
 enum ChoiceForm {
     Label(String),
-    Full { label: String, description: Option<String> },
+    Full {
+        label: String,
+        description: Option<String>,
+    },
 }
 
 impl From<ChoiceForm> for Choice {
     fn from(form: ChoiceForm) -> Self {
         match form {
-            ChoiceForm::Label(label) => Self { label, description: None },
+            ChoiceForm::Label(label) => Self {
+                label,
+                description: None,
+            },
             ChoiceForm::Full { label, description } => Self { label, description },
         }
     }

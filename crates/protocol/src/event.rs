@@ -7,7 +7,9 @@ use serde_json::Value;
 use crate::{MergeState, Message, Part, Phase, Question, Role, Task, Usage};
 
 /// Names one agent of a conversation, such as `main` or `editor-3`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
 pub struct AgentId(Arc<str>);
 
@@ -44,17 +46,35 @@ impl fmt::Display for AgentId {
 
 /// What a turn tells its front end. The last event is always [`Event::Finish`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Event {
     /// The turn has begun.
-    Start { agent_id: AgentId, agent_type: String, conversation_id: String, message_history_length: usize },
+    Start {
+        agent_id: AgentId,
+        agent_type: String,
+        conversation_id: String,
+        message_history_length: usize,
+    },
     /// A piece of a model's reply.
     Text { agent_id: AgentId, text: String },
     /// A piece of a model's thinking.
-    ReasoningDelta { run_id: AgentId, ancestor_run_ids: Vec<AgentId>, text: String },
+    ReasoningDelta {
+        run_id: AgentId,
+        ancestor_run_ids: Vec<AgentId>,
+        text: String,
+    },
     /// A model call failed and will be made again. The text that it streamed is void.
-    Retry { agent_id: AgentId, attempt: u32, delay_ms: u64, message: String },
+    Retry {
+        agent_id: AgentId,
+        attempt: u32,
+        delay_ms: u64,
+        message: String,
+    },
     /// A tool is about to run. `summary` is one line for people.
     ToolCall {
         agent_id: AgentId,
@@ -67,7 +87,11 @@ pub enum Event {
         summary: String,
     },
     /// A piece of a running command's output.
-    ToolProgress { agent_id: AgentId, tool_call_id: String, text: String },
+    ToolProgress {
+        agent_id: AgentId,
+        tool_call_id: String,
+        text: String,
+    },
     /// A tool call has its result.
     ToolResult {
         agent_id: AgentId,
@@ -100,15 +124,33 @@ pub enum Event {
         usage: Usage,
     },
     /// A model call has ended. `usage` is this agent's so far in the turn, and `total` the whole tree's.
-    Usage { agent_id: AgentId, model: String, usage: Usage, total: Usage, context_tokens: u64 },
+    Usage {
+        agent_id: AgentId,
+        model: String,
+        usage: Usage,
+        total: Usage,
+        context_tokens: u64,
+    },
     /// An agent has been silent for a while: what it is waiting on, for how long, and what it has spent.
-    Idle { agent_id: AgentId, activity: String, idle_seconds: u64, usage: Usage },
+    Idle {
+        agent_id: AgentId,
+        activity: String,
+        idle_seconds: u64,
+        usage: Usage,
+    },
     /// An agent's to-do list has changed.
     Todos { agent_id: AgentId, todos: Vec<Todo> },
     /// An agent suggests what the user might ask next.
-    Followups { agent_id: AgentId, followups: Vec<Followup> },
+    Followups {
+        agent_id: AgentId,
+        followups: Vec<Followup>,
+    },
     /// An agent's history was pruned. The sizes are in tokens.
-    Compaction { agent_id: AgentId, before: u64, after: u64 },
+    Compaction {
+        agent_id: AgentId,
+        before: u64,
+        after: u64,
+    },
     /// The root agent has handed the turn to another kind of agent, as the lead does to the coordinator.
     Handover { agent_type: String },
     /// The coordinator's work has reached a phase.
@@ -116,15 +158,33 @@ pub enum Event {
     /// A task was made or changed.
     Task { task: Task },
     /// A worker's change has moved in the merge queue. `detail` is one line for people.
-    Merge { agent_id: AgentId, state: MergeState, detail: String },
+    Merge {
+        agent_id: AgentId,
+        state: MergeState,
+        detail: String,
+    },
     /// An agent waits for [`Command::Answer`](crate::Command::Answer).
-    Question { agent_id: AgentId, request_id: u64, questions: Vec<Question> },
+    Question {
+        agent_id: AgentId,
+        request_id: u64,
+        questions: Vec<Question>,
+    },
     /// An agent waits for [`Command::Approve`](crate::Command::Approve). `rules` would allow the action for good.
-    ApprovalRequest { agent_id: AgentId, request_id: u64, action: String, reason: String, rules: Vec<String> },
+    ApprovalRequest {
+        agent_id: AgentId,
+        request_id: u64,
+        action: String,
+        reason: String,
+        rules: Vec<String>,
+    },
     /// A question or a request for approval needs no answer any more.
     RequestWithdrawn { request_id: u64 },
     /// A line that an agent's program wrote to its log.
-    Log { agent_id: AgentId, level: String, text: String },
+    Log {
+        agent_id: AgentId,
+        level: String,
+        text: String,
+    },
     /// Something that the user should know, though work goes on.
     Notice { message: String },
     /// An agent has failed, or a command could not be carried out.
@@ -209,7 +269,11 @@ pub enum AgentStatus {
 
 /// What an agent gives back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum AgentOutput {
     /// Its final run of assistant messages, and the tool messages after them.
@@ -229,7 +293,10 @@ pub enum AgentOutput {
 impl AgentOutput {
     /// An error with no HTTP status.
     pub fn error(message: impl Into<String>) -> Self {
-        Self::Error { message: message.into(), status_code: None }
+        Self::Error {
+            message: message.into(),
+            status_code: None,
+        }
     }
 
     /// The output for a person: what the agent said or else what its last tools did, its structured output as JSON,
@@ -237,10 +304,16 @@ impl AgentOutput {
     pub fn text(&self) -> String {
         match self {
             Self::LastMessage { value } | Self::AllMessages { value } => {
-                let said = value.iter().filter(|message| message.role == Role::Assistant).map(|message| message.text());
+                let said = value
+                    .iter()
+                    .filter(|message| message.role == Role::Assistant)
+                    .map(|message| message.text());
                 let mut texts: Vec<String> = said.filter(|text| !text.trim().is_empty()).collect();
                 if texts.is_empty() {
-                    texts = value.iter().filter_map(|message| message.rendered.clone()).collect();
+                    texts = value
+                        .iter()
+                        .filter_map(|message| message.rendered.clone())
+                        .collect();
                 }
                 texts.join("\n\n")
             }
@@ -252,7 +325,10 @@ impl AgentOutput {
 
 /// One line of a to-do list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs, reason = "doc comments would be sent to the model with every request")]
+#[allow(
+    missing_docs,
+    reason = "doc comments would be sent to the model with every request"
+)]
 #[schemars(description = "")]
 pub struct Todo {
     pub task: String,
@@ -262,7 +338,10 @@ pub struct Todo {
 
 /// A request that the user might make next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs, reason = "doc comments would be sent to the model with every request")]
+#[allow(
+    missing_docs,
+    reason = "doc comments would be sent to the model with every request"
+)]
 #[schemars(description = "")]
 pub struct Followup {
     pub prompt: String,

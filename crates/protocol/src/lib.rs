@@ -14,12 +14,17 @@ mod task;
 pub mod timeline;
 mod usage;
 
-pub use agent::{AgentDefinition, Effort, InputSchema, ModelRole, OutputMode, ReasoningOptions, ToolSpec};
+pub use agent::{
+    AgentDefinition, Effort, InputSchema, ModelRole, OutputMode, ReasoningOptions, ToolSpec,
+};
 pub use command::{Answer, Choice, Command, Decision, Prompt, Question, Validation};
-pub use event::{AgentId, AgentOutput, AgentStatus, AgentUsage, Event, Finish, Followup, Todo, TurnStatus};
+pub use event::{
+    AgentId, AgentOutput, AgentStatus, AgentUsage, Event, Finish, Followup, Todo, TurnStatus,
+};
 pub use message::{Message, Part, Role, TimeToLive, ToolCall, tags};
 pub use program::{
-    AgentView, HostRequest, Instruction, ProgramFactory, ProgramHost, ProgramInput, Resumption, StepProgram,
+    AgentView, HostRequest, Instruction, ProgramFactory, ProgramHost, ProgramInput, Resumption,
+    StepProgram,
 };
 pub use suggest::{closest, did_you_mean};
 pub use task::{MergeState, Phase, Task, TaskStatus};

@@ -92,7 +92,11 @@ pub enum TimeToLive {
 
 /// A piece of a message. A `seal` is a provider's opaque data, such as a signature, which only the model layer reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Part {
     /// Plain text.
@@ -149,19 +153,28 @@ pub struct ToolCall {
 impl Part {
     /// A text part with no seal.
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Text { text: text.into(), seal: None }
+        Self::Text {
+            text: text.into(),
+            seal: None,
+        }
     }
 }
 
 impl Message {
     /// A user message of one text part.
     pub fn user(text: impl Into<String>) -> Self {
-        Self { content: vec![Part::text(text)], ..Self::default() }
+        Self {
+            content: vec![Part::text(text)],
+            ..Self::default()
+        }
     }
 
     /// An assistant message of one text part.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self { role: Role::Assistant, ..Self::user(text) }
+        Self {
+            role: Role::Assistant,
+            ..Self::user(text)
+        }
     }
 
     /// Adds a tag.

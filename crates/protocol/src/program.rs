@@ -85,12 +85,20 @@ pub enum Instruction {
 impl Instruction {
     /// A tool call that the model will see.
     pub fn call(tool_name: &str, input: Value) -> Self {
-        Self::Call { tool_name: tool_name.to_owned(), input, include_tool_call: true }
+        Self::Call {
+            tool_name: tool_name.to_owned(),
+            input,
+            include_tool_call: true,
+        }
     }
 
     /// A tool call that stays out of the history.
     pub fn hidden_call(tool_name: &str, input: Value) -> Self {
-        Self::Call { tool_name: tool_name.to_owned(), input, include_tool_call: false }
+        Self::Call {
+            tool_name: tool_name.to_owned(),
+            input,
+            include_tool_call: false,
+        }
     }
 }
 
@@ -126,7 +134,11 @@ impl Resumption<'_> {
 
     /// The results as a model would read them.
     pub fn text(&self) -> String {
-        self.results.iter().filter_map(|message| message.rendered.as_deref()).collect::<Vec<_>>().join("\n")
+        self.results
+            .iter()
+            .filter_map(|message| message.rendered.as_deref())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 

@@ -11,8 +11,13 @@ pub fn closest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let similarity = |name: &str| {
         let name = name.to_lowercase();
         let spelling = strsim::normalized_damerau_levenshtein(&given, &name);
-        let nested = given.len().min(name.len()) >= 4 && (name.contains(&given) || given.contains(&name));
-        if nested { LEAST_SIMILARITY + spelling * (1.0 - LEAST_SIMILARITY) } else { spelling }
+        let nested =
+            given.len().min(name.len()) >= 4 && (name.contains(&given) || given.contains(&name));
+        if nested {
+            LEAST_SIMILARITY + spelling * (1.0 - LEAST_SIMILARITY)
+        } else {
+            spelling
+        }
     };
     known
         .into_iter()
@@ -24,7 +29,9 @@ pub fn closest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 
 /// `" Did you mean `x`?"`, to follow a sentence, or nothing when no name is close.
 pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    closest(given, known).map(|name| format!(" Did you mean `{name}`?")).unwrap_or_default()
+    closest(given, known)
+        .map(|name| format!(" Did you mean `{name}`?"))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -34,7 +41,17 @@ mod tests {
     #[test]
     fn slips_find_their_name_and_strangers_find_none() {
         let known = ["file-picker", "file-lister", "code-reviewer", "editor"];
-        let found = ["file-piker", "File_Lister", "reviewer", "banana", ""].map(|given| closest(given, known));
-        assert_eq!(found, [Some("file-picker"), Some("file-lister"), Some("code-reviewer"), None, None]);
+        let found = ["file-piker", "File_Lister", "reviewer", "banana", ""]
+            .map(|given| closest(given, known));
+        assert_eq!(
+            found,
+            [
+                Some("file-picker"),
+                Some("file-lister"),
+                Some("code-reviewer"),
+                None,
+                None
+            ]
+        );
     }
 }

@@ -34,7 +34,10 @@ pub struct Task {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(description = "")]
-#[allow(missing_docs, reason = "doc comments would be sent to the model with every request")]
+#[allow(
+    missing_docs,
+    reason = "doc comments would be sent to the model with every request"
+)]
 pub enum TaskStatus {
     #[default]
     Pending,

@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consort_protocol::{AgentId, AgentView, HostRequest, Message, ProgramHost, ProgramInput, Resumption};
+use consort_protocol::{
+    AgentId, AgentView, HostRequest, Message, ProgramHost, ProgramInput, Resumption,
+};
 use consort_script::{Scripts, Settings, script_files};
 
 struct NoHost;
@@ -21,7 +23,11 @@ impl ProgramHost for NoHost {
 
 fn report(name: &str, mut times: Vec<Duration>) {
     times.sort();
-    println!("{name}: median {:.1?}, 95th percentile {:.1?}", times[times.len() / 2], times[times.len() * 95 / 100]);
+    println!(
+        "{name}: median {:.1?}, 95th percentile {:.1?}",
+        times[times.len() / 2],
+        times[times.len() * 95 / 100]
+    );
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -29,7 +35,10 @@ async fn main() -> std::io::Result<()> {
     let folder = tempfile::tempdir()?;
     let agents = folder.path().join(".agents");
     fs::create_dir(&agents)?;
-    fs::write(agents.join("shared.ts"), "export const model: string = 'vendor/model'")?;
+    fs::write(
+        agents.join("shared.ts"),
+        "export const model: string = 'vendor/model'",
+    )?;
     let prompt = "Read the code before you change it.\n".repeat(100);
     for index in 0..100 {
         let source = format!(
@@ -52,10 +61,18 @@ async fn main() -> std::io::Result<()> {
     };
     let (cold, loaded) = load(101);
     println!("cold start, 100 files of 4 KB: {cold:.1?}");
-    report("warm start, 100 files of 4 KB", (0..100).map(|_| load(0).0).collect());
+    report(
+        "warm start, 100 files of 4 KB",
+        (0..100).map(|_| load(0).0).collect(),
+    );
 
-    let history: Vec<_> = (0..1_000).map(|_| Arc::new(Message::user("x".repeat(1_000)))).collect();
-    let (id, host) = (AgentId::from("root"), Arc::new(NoHost) as Arc<dyn ProgramHost>);
+    let history: Vec<_> = (0..1_000)
+        .map(|_| Arc::new(Message::user("x".repeat(1_000))))
+        .collect();
+    let (id, host) = (
+        AgentId::from("root"),
+        Arc::new(NoHost) as Arc<dyn ProgramHost>,
+    );
     let agent = AgentView {
         id: &id,
         parent_id: None,
@@ -65,8 +82,17 @@ async fn main() -> std::io::Result<()> {
         tools: &[],
         context_tokens: 0,
     };
-    let resumption = Resumption { agent, results: &[], steps_complete: false, responses: &[], host: &host };
-    let factory = loaded.agents[0].program.as_ref().expect("the agent has handleSteps");
+    let resumption = Resumption {
+        agent,
+        results: &[],
+        steps_complete: false,
+        responses: &[],
+        host: &host,
+    };
+    let factory = loaded.agents[0]
+        .program
+        .as_ref()
+        .expect("the agent has handleSteps");
     let (mut firsts, mut laters) = (Vec::new(), Vec::new());
     for _ in 0..20 {
         let mut program = factory(ProgramInput::default());

@@ -21,7 +21,10 @@ pub(crate) struct Slot {
 impl Slot {
     /// `basis` is whatever else the content depends on.
     pub fn new(cache_dir: &Path, kind: &str, subject: &str, basis: &str) -> Self {
-        Self { path: cache_dir.join(format!("{kind}-{}", &digest(subject)[..32])), basis: basis.to_owned() }
+        Self {
+            path: cache_dir.join(format!("{kind}-{}", &digest(subject)[..32])),
+            basis: basis.to_owned(),
+        }
     }
 
     /// Nothing if it is absent, damaged or out of date.

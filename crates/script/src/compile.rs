@@ -19,7 +19,11 @@ use crate::{
 
 const LARGEST_SOURCE: usize = 1 << 20;
 const DEEPEST_NESTING: usize = 1_000;
-const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) { 8 << 10 } else { 2 << 10 };
+const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) {
+    8 << 10
+} else {
+    2 << 10
+};
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// A module ready to run.
@@ -33,8 +37,13 @@ pub(crate) struct Compiled {
 impl Compiled {
     /// The author's line for a place in the running code. All count from 1.
     pub fn author_line(&self, line: u32, column: u32) -> Option<u32> {
-        let (line, column) = (line.checked_sub(1 + link::HEADER_LINES)?, column.saturating_sub(1));
-        let after = self.lines.partition_point(|mark| (mark[0], mark[1]) <= (line, column));
+        let (line, column) = (
+            line.checked_sub(1 + link::HEADER_LINES)?,
+            column.saturating_sub(1),
+        );
+        let after = self
+            .lines
+            .partition_point(|mark| (mark[0], mark[1]) <= (line, column));
         Some(self.lines.get(after.saturating_sub(1))?[2] + 1)
     }
 }
@@ -43,22 +52,35 @@ impl Compiled {
 /// the source even if every token nested in the one before; only the part that it uses takes memory.
 pub(crate) fn compile(path: &str, source: &str) -> Result<Compiled, Failure> {
     if source.len() > LARGEST_SOURCE {
-        return Err("The file is larger than 1 MB, the limit for code.".to_owned().into());
+        return Err("The file is larger than 1 MB, the limit for code."
+            .to_owned()
+            .into());
     }
     if nesting(source) > DEEPEST_NESTING {
-        return Err("The file nests brackets more than 1,000 deep.".to_owned().into());
+        return Err("The file nests brackets more than 1,000 deep."
+            .to_owned()
+            .into());
     }
-    let tokens = source.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).count()
+    let tokens = source
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .count()
         + source.bytes().filter(u8::is_ascii_punctuation).count();
     let (path, source) = (path.to_owned(), source.to_owned());
     let (sender, receiver) = mpsc::channel();
-    let passing = |message| Failure { message, passing: true, ..Failure::default() };
+    let passing = |message| Failure {
+        message,
+        passing: true,
+        ..Failure::default()
+    };
     thread::Builder::new()
         .name("script-compiler".into())
         .stack_size((1 << 20) + tokens * STACK_PER_TOKEN)
         .spawn(move || sender.send(translate(&path, &source)).is_ok())
         .map_err(|error| passing(format!("The compiler could not start: {error}.")))?;
-    receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(passing("The compiler gave up on this file.".into())))
+    receiver
+        .recv_timeout(PATIENCE)
+        .unwrap_or_else(|_| Err(passing("The compiler gave up on this file.".into())))
 }
 
 fn nesting(source: &str) -> usize {
@@ -76,23 +98,40 @@ fn nesting(source: &str) -> usize {
 fn translate(path: &str, source: &str) -> Result<Compiled, Failure> {
     let allocator = Allocator::default();
     let language = SourceType::from_path(path).unwrap_or(SourceType::ts());
-    let language = if language.is_javascript() { SourceType::jsx() } else { language };
+    let language = if language.is_javascript() {
+        SourceType::jsx()
+    } else {
+        language
+    };
     let parsed = parse(&allocator, source, language);
     // Types are erased and never checked, so a breach of TypeScript's own rules stops nothing.
     let mut errors = parsed.diagnostics.errors();
-    if let Some(error) = errors.find(|error| parsed.panicked || error.code.scope.as_deref() != Some("TS")) {
-        let line = error.labels.first().map(|label| line_at(source, label.offset() as usize));
+    if let Some(error) =
+        errors.find(|error| parsed.panicked || error.code.scope.as_deref() != Some("TS"))
+    {
+        let line = error
+            .labels
+            .first()
+            .map(|label| line_at(source, label.offset() as usize));
         return Err(Failure {
             message: format!("SyntaxError: {}", error.message),
             hint: error.help.as_deref().map(str::to_owned),
-            frames: Vec::from_iter(line.map(|line| Frame { function: String::new(), path: path.to_owned(), line })),
+            frames: Vec::from_iter(line.map(|line| Frame {
+                function: String::new(),
+                path: path.to_owned(),
+                line,
+            })),
             passing: false,
         });
     }
 
     let mut program = parsed.program;
     // The transformer panics on an enum whose members were not evaluated.
-    let scoping = SemanticBuilder::new().with_enum_eval(true).build(&program).semantic.into_scoping();
+    let scoping = SemanticBuilder::new()
+        .with_enum_eval(true)
+        .build(&program)
+        .semantic
+        .into_scoping();
     Transformer::new(&allocator, Path::new(path), &TransformOptions::default())
         .build_with_scoping(scoping, &mut program);
     let options = CodegenOptions {
@@ -104,14 +143,29 @@ fn translate(path: &str, source: &str) -> Result<Compiled, Failure> {
     let generated = Codegen::new().with_options(options).build(&program);
 
     let tokens = generated.map.iter().flat_map(|map| map.get_tokens());
-    let mut lines: Vec<_> =
-        tokens.map(|token| [token.get_dst_line(), token.get_dst_col(), token.get_src_line()]).collect();
+    let mut lines: Vec<_> = tokens
+        .map(|token| {
+            [
+                token.get_dst_line(),
+                token.get_dst_col(),
+                token.get_src_line(),
+            ]
+        })
+        .collect();
     lines.dedup_by_key(|mark| (mark[0], mark[2]));
     let plain = parse(&allocator, &generated.code, SourceType::mjs());
-    Ok(Compiled { linked: link::link(&plain.program, &generated.code), lines })
+    Ok(Compiled {
+        linked: link::link(&plain.program, &generated.code),
+        lines,
+    })
 }
 
 fn parse<'a>(allocator: &'a Allocator, source: &'a str, language: SourceType) -> ParserReturn<'a> {
-    let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
-    Parser::new(allocator, source, language.with_module(true)).with_options(options).parse()
+    let options = ParseOptions {
+        allow_return_outside_function: true,
+        ..ParseOptions::default()
+    };
+    Parser::new(allocator, source, language.with_module(true))
+        .with_options(options)
+        .parse()
 }

@@ -1,7 +1,9 @@
 //! Reads an agent's fields as people write them. What is odd but clear is taken, and what is not is dropped with a
 //! warning.
 
-use consort_protocol::{AgentDefinition, Effort, InputSchema, OutputMode, ReasoningOptions, closest};
+use consort_protocol::{
+    AgentDefinition, Effort, InputSchema, OutputMode, ReasoningOptions, closest,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -36,19 +38,43 @@ pub(crate) const FIELDS: [&str; 22] = [
 /// Checks a definition's fields. There is no definition only if a remark is an error. `has_steps` says whether the
 /// agent has a program, which is no part of the result.
 pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Remark>) {
-    let mut fields = Fields { map: if let Value::Object(map) = value { map } else { Map::new() }, remarks: Vec::new() };
+    let mut fields = Fields {
+        map: if let Value::Object(map) = value {
+            map
+        } else {
+            Map::new()
+        },
+        remarks: Vec::new(),
+    };
     let Some(id) = fields.id() else {
-        let (message, hint) = ("The definition has no `id`.".into(), Some("Add one, such as `id: 'my-agent'`.".into()));
-        return (None, vec![Remark { field: Some("id".into()), message, hint, severity: Severity::Error }]);
+        let (message, hint) = (
+            "The definition has no `id`.".into(),
+            Some("Add one, such as `id: 'my-agent'`.".into()),
+        );
+        return (
+            None,
+            vec![Remark {
+                field: Some("id".into()),
+                message,
+                hint,
+                severity: Severity::Error,
+            }],
+        );
     };
     fields.point_out_slips();
     let output_schema = fields.object("outputSchema").map(Value::Object);
-    let usual_mode = if output_schema.is_some() { OutputMode::StructuredOutput } else { OutputMode::LastMessage };
+    let usual_mode = if output_schema.is_some() {
+        OutputMode::StructuredOutput
+    } else {
+        OutputMode::LastMessage
+    };
     let mut definition = AgentDefinition {
         id,
         display_name: fields.text("displayName"),
         model: Some(fields.text("model").trim().to_owned()).filter(|model| !model.is_empty()),
-        role: fields.choice("role", "lead, fast or review").unwrap_or_default(),
+        role: fields
+            .choice("role", "lead, fast or review")
+            .unwrap_or_default(),
         reasoning_options: fields.reasoning(),
         provider_options: fields.object("providerOptions").map(Value::Object),
         tool_names: fields.names("toolNames"),
@@ -56,7 +82,10 @@ pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Rem
         spawnable_agents: fields.names("spawnableAgents"),
         input_schema: fields.input_schema(),
         output_mode: fields
-            .choice("outputMode", "last_message, all_messages or structured_output")
+            .choice(
+                "outputMode",
+                "last_message, all_messages or structured_output",
+            )
             .unwrap_or(usual_mode),
         output_schema,
         spawner_prompt: fields.text("spawnerPrompt"),
@@ -66,7 +95,9 @@ pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Rem
         instructions_prompt: fields.text("instructionsPrompt"),
         step_prompt: fields.text("stepPrompt"),
         read_only: fields.flag("readOnly", true),
-        max_steps: fields.read("maxSteps", "a whole number above 0", |value| count(&value).filter(|steps| *steps > 0)),
+        max_steps: fields.read("maxSteps", "a whole number above 0", |value| {
+            count(&value).filter(|steps| *steps > 0)
+        }),
         compact_context: fields.map.remove("compactContext").unwrap_or_default(),
     };
     fields.reconcile(&mut definition, has_steps);
@@ -80,14 +111,28 @@ struct Fields {
 
 impl Fields {
     fn warn(&mut self, field: &str, message: String, hint: String) {
-        self.remarks.push(Remark { field: Some(field.into()), message, hint: Some(hint), severity: Severity::Warning });
+        self.remarks.push(Remark {
+            field: Some(field.into()),
+            message,
+            hint: Some(hint),
+            severity: Severity::Warning,
+        });
     }
 
     /// Takes a field, and warns if it is there but `convert` makes nothing of it.
-    fn read<T>(&mut self, field: &str, expected: &str, convert: impl FnOnce(Value) -> Option<T>) -> Option<T> {
+    fn read<T>(
+        &mut self,
+        field: &str,
+        expected: &str,
+        convert: impl FnOnce(Value) -> Option<T>,
+    ) -> Option<T> {
         let converted = convert(self.map.remove(field).filter(|value| !value.is_null())?);
         if converted.is_none() {
-            self.warn(field, format!("The value of `{field}` is ignored."), format!("It should be {expected}."));
+            self.warn(
+                field,
+                format!("The value of `{field}` is ignored."),
+                format!("It should be {expected}."),
+            );
         }
         converted
     }
@@ -95,7 +140,10 @@ impl Fields {
     fn id(&mut self) -> Option<String> {
         let given = self.text("id");
         let words = given.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'));
-        let id = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        let id = words
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("-");
         if id != given {
             let hint = "Use lower-case letters, digits and hyphens.".into();
             self.warn("id", format!("The id {given:?} is read as `{id}`."), hint);
@@ -104,11 +152,24 @@ impl Fields {
     }
 
     fn point_out_slips(&mut self) {
-        let unknown: Vec<_> = self.map.keys().filter(|key| !FIELDS.contains(&key.as_str())).cloned().collect();
+        let unknown: Vec<_> = self
+            .map
+            .keys()
+            .filter(|key| !FIELDS.contains(&key.as_str()))
+            .cloned()
+            .collect();
         for key in unknown {
-            let meant = if key == "tools" { Some("toolNames") } else { closest(&key, FIELDS) };
+            let meant = if key == "tools" {
+                Some("toolNames")
+            } else {
+                closest(&key, FIELDS)
+            };
             if let Some(meant) = meant.filter(|meant| !self.map.contains_key(*meant)) {
-                self.warn(&key, format!("`{key}` is not a field, and is ignored."), format!("Did you mean `{meant}`?"));
+                self.warn(
+                    &key,
+                    format!("`{key}` is not a field, and is ignored."),
+                    format!("Did you mean `{meant}`?"),
+                );
             }
         }
     }
@@ -133,7 +194,10 @@ impl Fields {
         });
         let mut met = std::collections::HashSet::new();
         let names = names.iter().flatten().map(|name| name.trim());
-        names.filter(|name| !name.is_empty() && met.insert(*name)).map(str::to_owned).collect()
+        names
+            .filter(|name| !name.is_empty() && met.insert(*name))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Absent means false; `unclear` is the safe reading of a value that is neither.
@@ -143,18 +207,32 @@ impl Fields {
             return false;
         }
         truth(&given).unwrap_or_else(|| {
-            self.warn(field, format!("`{field}` is read as {unclear}."), "It should be true or false.".into());
+            self.warn(
+                field,
+                format!("`{field}` is read as {unclear}."),
+                "It should be true or false.".into(),
+            );
             unclear
         })
     }
 
     fn object(&mut self, field: &str) -> Option<Map<String, Value>> {
-        self.read(field, "an object", |value| if let Value::Object(map) = value { Some(map) } else { None })
+        self.read(field, "an object", |value| {
+            if let Value::Object(map) = value {
+                Some(map)
+            } else {
+                None
+            }
+        })
     }
 
     fn choice<T: DeserializeOwned>(&mut self, field: &str, expected: &str) -> Option<T> {
         self.read(field, expected, |value| {
-            let word = value.as_str()?.trim().to_lowercase().replace(['-', '_', ' '], "");
+            let word = value
+                .as_str()?
+                .trim()
+                .to_lowercase()
+                .replace(['-', '_', ' '], "");
             let word = match word.as_str() {
                 "lastmessage" => "last_message",
                 "allmessages" => "all_messages",
@@ -167,7 +245,10 @@ impl Fields {
     }
 
     fn reasoning(&mut self) -> Option<ReasoningOptions> {
-        let mut inner = Self { map: self.object("reasoningOptions")?, remarks: Vec::new() };
+        let mut inner = Self {
+            map: self.object("reasoningOptions")?,
+            remarks: Vec::new(),
+        };
         let mut tokens = |field| inner.read(field, "a whole number", |value| count(&value));
         let options = ReasoningOptions {
             max_tokens: tokens("max_tokens").or_else(|| tokens("maxTokens")),
@@ -181,16 +262,33 @@ impl Fields {
 
     fn input_schema(&mut self) -> InputSchema {
         let mut map = self.object("inputSchema").unwrap_or_default();
-        if map.contains_key("properties") && !map.contains_key("prompt") && !map.contains_key("params") {
+        if map.contains_key("properties")
+            && !map.contains_key("prompt")
+            && !map.contains_key("params")
+        {
             let hint = "Write `inputSchema: { params: { type: 'object', ... } }`.".into();
-            self.warn("inputSchema", "`inputSchema` is read as the schema of the params.".into(), hint);
-            return InputSchema { prompt: None, params: Some(Value::Object(map)) };
+            self.warn(
+                "inputSchema",
+                "`inputSchema` is read as the schema of the params.".into(),
+                hint,
+            );
+            return InputSchema {
+                prompt: None,
+                params: Some(Value::Object(map)),
+            };
         }
         if let Some(Value::String(description)) = map.get("prompt").cloned() {
-            map.insert("prompt".into(), serde_json::json!({ "type": "string", "description": description }));
+            map.insert(
+                "prompt".into(),
+                serde_json::json!({ "type": "string", "description": description }),
+            );
         }
-        let mut inner = Self { map, remarks: Vec::new() };
-        let [prompt, params] = ["prompt", "params"].map(|field| inner.object(field).map(Value::Object));
+        let mut inner = Self {
+            map,
+            remarks: Vec::new(),
+        };
+        let [prompt, params] =
+            ["prompt", "params"].map(|field| inner.object(field).map(Value::Object));
         self.remarks.append(&mut inner.remarks);
         InputSchema { prompt, params }
     }
@@ -200,17 +298,38 @@ impl Fields {
         let is_structured = definition.output_mode == OutputMode::StructuredOutput;
         if !is_structured && definition.output_schema.take().is_some() {
             let hint = "Set `outputMode: 'structured_output'`, or remove it.".into();
-            self.warn("outputSchema", "`outputSchema` is ignored in this `outputMode`.".into(), hint);
+            self.warn(
+                "outputSchema",
+                "`outputSchema` is ignored in this `outputMode`.".into(),
+                hint,
+            );
         }
-        if is_structured && !has_steps && !definition.tool_names.iter().any(|tool| tool == "set_output") {
+        if is_structured
+            && !has_steps
+            && !definition
+                .tool_names
+                .iter()
+                .any(|tool| tool == "set_output")
+        {
             definition.tool_names.push("set_output".into());
-            let message = "A structured output needs the `set_output` tool, so the agent is given it.".into();
-            self.warn("toolNames", message, "Add 'set_output' to `toolNames`.".into());
+            let message =
+                "A structured output needs the `set_output` tool, so the agent is given it.".into();
+            self.warn(
+                "toolNames",
+                message,
+                "Add 'set_output' to `toolNames`.".into(),
+            );
         }
         if definition.inherit_parent_system_prompt && !definition.system_prompt.trim().is_empty() {
             definition.inherit_parent_system_prompt = false;
-            let message = "`inheritParentSystemPrompt` is ignored, because the agent has a `systemPrompt`.".into();
-            self.warn("inheritParentSystemPrompt", message, "Move that text to `instructionsPrompt`.".into());
+            let message =
+                "`inheritParentSystemPrompt` is ignored, because the agent has a `systemPrompt`."
+                    .into();
+            self.warn(
+                "inheritParentSystemPrompt",
+                message,
+                "Move that text to `instructionsPrompt`.".into(),
+            );
         }
     }
 }
@@ -227,7 +346,11 @@ fn strings(items: Vec<Value>) -> Option<Vec<String>> {
 }
 
 fn truth(value: &Value) -> Option<bool> {
-    match value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase()).as_str() {
+    match value
+        .as_str()
+        .map_or_else(|| value.to_string(), |text| text.trim().to_lowercase())
+        .as_str()
+    {
         "true" | "yes" | "1" => Some(true),
         "false" | "no" | "0" => Some(false),
         _ => None,
@@ -235,5 +358,9 @@ fn truth(value: &Value) -> Option<bool> {
 }
 
 fn count(value: &Value) -> Option<u32> {
-    value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())?.try_into().ok()
+    value
+        .as_u64()
+        .or_else(|| value.as_str()?.trim().parse().ok())?
+        .try_into()
+        .ok()
 }

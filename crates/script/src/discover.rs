@@ -15,12 +15,20 @@ const MOST_ENTRIES: usize = 20_000;
 /// each linked folder is entered once. The walk ends 12 folders down, or after 20,000 entries.
 pub fn script_files(folder: &Path) -> Vec<PathBuf> {
     let mut linked = HashSet::new();
-    let walk = WalkDir::new(folder).follow_links(true).max_depth(DEEPEST).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(folder)
+        .follow_links(true)
+        .max_depth(DEEPEST)
+        .sort_by_file_name()
+        .into_iter();
     walk.filter_entry(|entry| {
         entry.depth() == 0
             || !entry.file_type().is_dir()
             || !is_skipped_folder(&entry.file_name().to_string_lossy())
-                && (!entry.path_is_symlink() || entry.path().canonicalize().is_ok_and(|real| linked.insert(real)))
+                && (!entry.path_is_symlink()
+                    || entry
+                        .path()
+                        .canonicalize()
+                        .is_ok_and(|real| linked.insert(real)))
     })
     .take(MOST_ENTRIES)
     .flatten()
@@ -30,12 +38,19 @@ pub fn script_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn is_skipped_folder(name: &str) -> bool {
-    name.starts_with('.') || name.starts_with("skills-") || matches!(name, "skills" | "scripts" | "node_modules")
+    name.starts_with('.')
+        || name.starts_with("skills-")
+        || matches!(name, "skills" | "scripts" | "node_modules")
 }
 
 fn is_script(name: &str) -> bool {
     // macOS leaves `._name` beside each file on other systems' disks.
-    let skipped =
-        name.starts_with("._") || name.ends_with(".d.ts") || name.contains(".test.") || name.contains(".spec.");
-    !skipped && name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
+    let skipped = name.starts_with("._")
+        || name.ends_with(".d.ts")
+        || name.contains(".test.")
+        || name.contains(".spec.");
+    !skipped
+        && name
+            .rsplit_once('.')
+            .is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
 }

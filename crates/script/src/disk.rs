@@ -91,7 +91,10 @@ struct Known {
 
 impl Disk {
     pub fn new(guard: ReadGuard) -> Self {
-        Self { guard, known: Mutex::default() }
+        Self {
+            guard,
+            known: Mutex::default(),
+        }
     }
 
     pub fn ask(&self, query: &Query) -> Answer {
@@ -105,7 +108,11 @@ impl Disk {
         let answer = match query {
             Query::Find(path) => self.find(known, Path::new(path)).unwrap_or(Answer::Missing),
             Query::Read(path) => match self.answer(known, &Query::Find(path.clone())) {
-                Answer::File(real) => known.texts.entry(real.clone()).or_insert_with(|| read(real)).clone(),
+                Answer::File(real) => known
+                    .texts
+                    .entry(real.clone())
+                    .or_insert_with(|| read(real))
+                    .clone(),
                 Answer::Folder(_) => Answer::Refused("is a folder".into()),
                 other => other,
             },
@@ -124,7 +131,10 @@ impl Disk {
         let real = match (path.parent(), path.file_name()) {
             // Resolving a path costs a system call for each part, and agent files share their folders.
             (Some(folder), Some(name)) if !kind.is_symlink() => {
-                let real = known.real_folders.entry(folder.to_owned()).or_insert_with(|| folder.canonicalize().ok());
+                let real = known
+                    .real_folders
+                    .entry(folder.to_owned())
+                    .or_insert_with(|| folder.canonicalize().ok());
                 real.as_ref()?.join(name)
             }
             _ => {
@@ -133,7 +143,11 @@ impl Disk {
             }
         };
         // A pipe or a device could block for ever.
-        let found = if kind.is_dir() { Answer::Folder } else { kind.is_file().then_some(Answer::File)? };
+        let found = if kind.is_dir() {
+            Answer::Folder
+        } else {
+            kind.is_file().then_some(Answer::File)?
+        };
         let name = real.to_str()?;
         (self.guard)(&real).then(|| found(name.into()))
     }
@@ -146,12 +160,18 @@ pub(crate) fn is_too_much(bytes: usize, seen: &Seen) -> bool {
 
 fn read(path: Arc<str>) -> Answer {
     let bytes = match fs::metadata(&*path) {
-        Ok(metadata) if metadata.len() > LARGEST_FILE => return Answer::Refused("is larger than 4 MB".into()),
+        Ok(metadata) if metadata.len() > LARGEST_FILE => {
+            return Answer::Refused("is larger than 4 MB".into());
+        }
         _ => fs::read(&*path),
     };
     match bytes {
         Ok(bytes) => match consort_common::decode::strict(&bytes) {
-            Ok(content) => Answer::Text(Arc::new(Text { path, content: content.into(), digest: digest(&bytes) })),
+            Ok(content) => Answer::Text(Arc::new(Text {
+                path,
+                content: content.into(),
+                digest: digest(&bytes),
+            })),
             Err(cause) => Answer::Refused(format!("cannot be read: {cause}")),
         },
         Err(error) => Answer::Refused(format!("cannot be read: {error}")),
@@ -161,7 +181,10 @@ fn read(path: Arc<str>) -> Answer {
 fn list(path: &str) -> Answer {
     match fs::read_dir(path) {
         Ok(entries) => {
-            let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+            let mut names: Vec<_> = entries
+                .flatten()
+                .map(|entry| entry.file_name().display().to_string())
+                .collect();
             names.sort();
             Answer::Names(names.into())
         }

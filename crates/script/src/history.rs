@@ -22,26 +22,52 @@ impl Lent {
     /// Notes a history that the script is about to read.
     pub fn lend(&mut self, history: &[Arc<Message>]) {
         for message in history {
-            if self.messages.insert(Arc::as_ptr(message) as usize, message.clone()).is_some() {
+            if self
+                .messages
+                .insert(Arc::as_ptr(message) as usize, message.clone())
+                .is_some()
+            {
                 continue;
             }
-            if message.content.iter().flat_map(values).flatten().any(is_fragile) {
+            if message
+                .content
+                .iter()
+                .flat_map(values)
+                .flatten()
+                .any(is_fragile)
+            {
                 self.fragile.insert(likeness(message), message.clone());
             }
             if let (Some(call), Some(_)) = (&message.tool_call_id, &message.rendered) {
-                self.rendered.entry(call.clone()).or_default().push(message.clone());
+                self.rendered
+                    .entry(call.clone())
+                    .or_default()
+                    .push(message.clone());
             }
         }
     }
 
     /// Mends the input of `set_messages`. What is not a message is left for the tool to refuse.
     pub fn take_back(&self, input: &mut Value) {
-        let messages = input.get_mut("messages").and_then(Value::as_array_mut).into_iter().flatten();
+        let messages = input
+            .get_mut("messages")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         for value in messages.filter(|_| !self.fragile.is_empty() || !self.rendered.is_empty()) {
-            let Ok(message) = Message::deserialize(&*value) else { continue };
-            let may_be_fragile =
-                !self.fragile.is_empty() && message.content.iter().flat_map(values).any(|it| it.is_some());
-            if let Some(original) = may_be_fragile.then(|| self.fragile.get(&likeness(&message))).flatten() {
+            let Ok(message) = Message::deserialize(&*value) else {
+                continue;
+            };
+            let may_be_fragile = !self.fragile.is_empty()
+                && message
+                    .content
+                    .iter()
+                    .flat_map(values)
+                    .any(|it| it.is_some());
+            if let Some(original) = may_be_fragile
+                .then(|| self.fragile.get(&likeness(&message)))
+                .flatten()
+            {
                 *value = serde_json::json!(original);
             } else if self.has_stale_text(&message) {
                 // A model reads `rendered` in place of the parts, so it would never see the script's edit.
@@ -51,8 +77,15 @@ impl Lent {
     }
 
     fn has_stale_text(&self, message: &Message) -> bool {
-        let originals = message.tool_call_id.as_ref().and_then(|call| self.rendered.get(call));
-        let mut same_text = originals.into_iter().flatten().filter(|it| it.rendered == message.rendered).peekable();
+        let originals = message
+            .tool_call_id
+            .as_ref()
+            .and_then(|call| self.rendered.get(call));
+        let mut same_text = originals
+            .into_iter()
+            .flatten()
+            .filter(|it| it.rendered == message.rendered)
+            .peekable();
         same_text.peek().is_some() && same_text.all(|original| original.content != message.content)
     }
 }
@@ -69,9 +102,13 @@ fn values(part: &Part) -> [Option<&Value>; 2] {
 
 fn is_fragile(value: &Value) -> bool {
     match value {
-        Value::Number(number) => number.as_i64().is_none_or(|whole| whole.unsigned_abs() >= 1 << 53),
+        Value::Number(number) => number
+            .as_i64()
+            .is_none_or(|whole| whole.unsigned_abs() >= 1 << 53),
         Value::Array(items) => items.iter().any(is_fragile),
-        Value::Object(map) => map.iter().any(|(key, value)| key.parse::<u32>().is_ok() || is_fragile(value)),
+        Value::Object(map) => map
+            .iter()
+            .any(|(key, value)| key.parse::<u32>().is_ok() || is_fragile(value)),
         _ => false,
     }
 }
@@ -84,7 +121,12 @@ pub fn likeness(message: &Message) -> String {
                 // Reading a decimal may move its last digit. Adding zero turns -0 into 0.
                 let float = number.as_f64().unwrap_or_default() + 0.0;
                 let is_exact = float.fract() == 0.0 && float.abs() < (1_u64 << 53) as f64;
-                *value = if is_exact { format!("\0{float}") } else { format!("\0{float:.12e}") }.into();
+                *value = if is_exact {
+                    format!("\0{float}")
+                } else {
+                    format!("\0{float:.12e}")
+                }
+                .into();
             }
             Value::Array(items) => items.iter_mut().for_each(level),
             Value::Object(map) => {

@@ -20,7 +20,8 @@ use crate::{
     vm::Vm,
 };
 
-pub(crate) const NO_WRITES: &str = "Files cannot be changed at the top level of a module. Do it in `handleSteps`.";
+pub(crate) const NO_WRITES: &str =
+    "Files cannot be changed at the top level of a module. Do it in `handleSteps`.";
 
 /// What a file holds.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,7 +75,9 @@ impl Reader {
             return answer.clone();
         }
         if disk::is_too_much(self.bytes.get(), &seen) {
-            return Answer::Refused("was not read, because this agent file has read too much already".into());
+            return Answer::Refused(
+                "was not read, because this agent file has read too much already".into(),
+            );
         }
         let answer = self.disk.ask(&query);
         if let Answer::Text(text) = &answer {
@@ -124,7 +127,12 @@ pub(crate) fn file_answer(query: &Query, answer: Answer) -> Result<Value, String
 }
 
 /// Must run on a thread from [`crate::vm::spawn`].
-pub(crate) fn inspect(path: &Path, settings: &Arc<Settings>, limits: Limits, disk: &Arc<Disk>) -> Inspection {
+pub(crate) fn inspect(
+    path: &Path,
+    settings: &Arc<Settings>,
+    limits: Limits,
+    disk: &Arc<Disk>,
+) -> Inspection {
     let reader = Rc::new(Reader {
         disk: disk.clone(),
         seen: RefCell::default(),
@@ -133,13 +141,23 @@ pub(crate) fn inspect(path: &Path, settings: &Arc<Settings>, limits: Limits, dis
         lacks_package: Cell::new(false),
     });
     let files = reader.clone();
-    let modules = Rc::new(Modules::new(settings.clone(), move |query| files.ask(query)));
+    let modules = Rc::new(Modules::new(settings.clone(), move |query| {
+        files.ask(query)
+    }));
     let mut contents = Contents::default();
     let mut passing = false;
-    let problem = |line, message, hint, severity| Problem { path: path.to_owned(), line, message, hint, severity };
+    let problem = |line, message, hint, severity| Problem {
+        path: path.to_owned(),
+        line,
+        message,
+        hint,
+        severity,
+    };
 
     match modules.text(&settings.project_root.join(path).to_string_lossy()) {
-        Err(message) => contents.problems.push(problem(None, message, None, Severity::Error)),
+        Err(message) => contents
+            .problems
+            .push(problem(None, message, None, Severity::Error)),
         Ok(text) => match candidates(&text.path, &modules, &reader, limits) {
             Ok(candidates) => {
                 for candidate in candidates {
@@ -148,16 +166,30 @@ pub(crate) fn inspect(path: &Path, settings: &Arc<Settings>, limits: Limits, dis
             }
             Err(failure) => {
                 passing = failure.passing;
-                let line = failure.frames.iter().find(|frame| frame.path == *text.path).map(|frame| frame.line);
-                let elsewhere = failure.frames.first().filter(|frame| frame.path != *text.path);
-                let place = elsewhere.map(|frame| format!("{}:{}: ", settings.shorten(&frame.path), frame.line));
+                let line = failure
+                    .frames
+                    .iter()
+                    .find(|frame| frame.path == *text.path)
+                    .map(|frame| frame.line);
+                let elsewhere = failure
+                    .frames
+                    .first()
+                    .filter(|frame| frame.path != *text.path);
+                let place = elsewhere
+                    .map(|frame| format!("{}:{}: ", settings.shorten(&frame.path), frame.line));
                 let message = place.unwrap_or_default() + &failure.message;
                 // Folders of agents also hold programs for Node.js, which were never meant to load.
                 let lacks_package = reader.lacks_package.get();
-                if names_agent_fields(&text.content) || !lacks_package && text.content.contains("export default") {
-                    contents.problems.push(problem(line, message, failure.hint, Severity::Error));
+                if names_agent_fields(&text.content)
+                    || !lacks_package && text.content.contains("export default")
+                {
+                    contents
+                        .problems
+                        .push(problem(line, message, failure.hint, Severity::Error));
                 } else if !lacks_package {
-                    contents.problems.push(problem(line, message, failure.hint, Severity::Warning));
+                    contents
+                        .problems
+                        .push(problem(line, message, failure.hint, Severity::Warning));
                 }
             }
         },
@@ -165,7 +197,11 @@ pub(crate) fn inspect(path: &Path, settings: &Arc<Settings>, limits: Limits, dis
     if contents.agents.iter().any(|agent| agent.steps.is_some()) {
         modules.read_ahead();
     }
-    Inspection { contents, seen: reader.seen.take(), repeatable: !passing && !reader.read_clock.get() }
+    Inspection {
+        contents,
+        seen: reader.seen.take(),
+        repeatable: !passing && !reader.read_clock.get(),
+    }
 }
 
 fn candidates(
@@ -176,16 +212,31 @@ fn candidates(
 ) -> Result<Vec<Candidate>, Failure> {
     modules.module(path)?;
     let reader = reader.clone();
-    let world = Box::new(move |request: &str, subject: &str, _: &str| reader.serve(request, subject));
+    let world =
+        Box::new(move |request: &str, subject: &str, _: &str| reader.serve(request, subject));
     let vm = Vm::new(modules.clone(), world, limits.memory, 0, Arc::default())?;
-    let found = vm.call("inspect", &json!({ "path": path, "fields": FIELDS }).to_string(), None, limits.load_time)?;
-    serde_json::from_value(found).map_err(|error| format!("The file's exports cannot be read: {error}.").into())
+    let found = vm.call(
+        "inspect",
+        &json!({ "path": path, "fields": FIELDS }).to_string(),
+        None,
+        limits.load_time,
+    )?;
+    serde_json::from_value(found)
+        .map_err(|error| format!("The file's exports cannot be read: {error}.").into())
 }
 
 impl Contents {
     fn add(&mut self, candidate: Candidate, path: &Path, text: &disk::Text) {
         let (definition, mut remarks) = match candidate.fault {
-            Some(message) => (None, vec![Remark { field: None, message, hint: None, severity: Severity::Error }]),
+            Some(message) => (
+                None,
+                vec![Remark {
+                    field: None,
+                    message,
+                    hint: None,
+                    severity: Severity::Error,
+                }],
+            ),
             None => definition::check(candidate.fields, candidate.steps.is_some()),
         };
         remarks.extend(candidate.unread.into_iter().map(|(field, reason)| Remark {
@@ -195,7 +246,10 @@ impl Contents {
             severity: Severity::Warning,
         }));
         self.problems.extend(remarks.into_iter().map(|remark| {
-            let offset = remark.field.as_ref().and_then(|field| text.content.find(&format!("{field}:")));
+            let offset = remark
+                .field
+                .as_ref()
+                .and_then(|field| text.content.find(&format!("{field}:")));
             remark.at(path, offset.map(|offset| line_at(&text.content, offset)))
         }));
         self.agents.extend(definition.map(|definition| Exported {
@@ -208,7 +262,13 @@ impl Contents {
 }
 
 fn names_agent_fields(source: &str) -> bool {
-    let signs = ["displayName", "toolNames", "instructionsPrompt", "systemPrompt", "handleSteps"];
+    let signs = [
+        "displayName",
+        "toolNames",
+        "instructionsPrompt",
+        "systemPrompt",
+        "handleSteps",
+    ];
     let has = |sign: &&str| source.contains(sign);
     has(&"export") && (signs.iter().any(has) || ["id:", "model"].iter().all(has))
 }

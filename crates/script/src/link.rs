@@ -5,9 +5,9 @@
 
 use oxc::{
     ast::ast::{
-        ArrowFunctionExpression, AwaitExpression, CallExpression, Declaration, ExportDefaultDeclaration,
-        ExportDefaultDeclarationKind, Expression, ForOfStatement, Function, ImportDeclarationSpecifier,
-        ImportExpression, ImportMeta, Program, Statement,
+        ArrowFunctionExpression, AwaitExpression, CallExpression, Declaration,
+        ExportDefaultDeclaration, ExportDefaultDeclarationKind, Expression, ForOfStatement,
+        Function, ImportDeclarationSpecifier, ImportExpression, ImportMeta, Program, Statement,
     },
     ast_visit::{Visit, walk},
     span::{GetSpan, Span},
@@ -45,21 +45,43 @@ pub(crate) struct Import {
 }
 
 pub(crate) fn link(program: &Program<'_>, code: &str) -> Linked {
-    let mut linker = Linker { text: code.as_bytes().to_vec(), ..Linker::default() };
+    let mut linker = Linker {
+        text: code.as_bytes().to_vec(),
+        ..Linker::default()
+    };
     linker.visit_program(program);
     for statement in &program.body {
         linker.statement(statement);
     }
-    let Linker { mut linked, mut text, locals, needs_end, .. } = linker;
+    let Linker {
+        mut linked,
+        mut text,
+        locals,
+        needs_end,
+        ..
+    } = linker;
     if let Some(end) = needs_end {
         text.insert(end, b';');
     }
-    linked.exports =
-        !locals.is_empty() || linked.imports.iter().any(|import| import.all || !import.forwards.is_empty());
-    let getters: String =
-        locals.iter().map(|(name, local)| format!("[{}]:()=>{local},", Value::from(&**name))).collect();
-    let strict = if linked.exports || !linked.imports.is_empty() { "'use strict';" } else { "" };
-    let kind = if linked.awaits { "async function*" } else { "function*" };
+    linked.exports = !locals.is_empty()
+        || linked
+            .imports
+            .iter()
+            .any(|import| import.all || !import.forwards.is_empty());
+    let getters: String = locals
+        .iter()
+        .map(|(name, local)| format!("[{}]:()=>{local},", Value::from(&**name)))
+        .collect();
+    let strict = if linked.exports || !linked.imports.is_empty() {
+        "'use strict';"
+    } else {
+        ""
+    };
+    let kind = if linked.awaits {
+        "async function*"
+    } else {
+        "function*"
+    };
     // `with` makes imports live, as cycles need, without rewriting each use.
     linked.code = format!(
         "(function($imports,$export,$importMeta,$impor,module,exports,require,__filename,__dirname){{\
@@ -87,19 +109,28 @@ impl Linker {
             Statement::ImportDeclaration(import) => {
                 let names = import.specifiers.iter().flatten().map(|specifier| {
                     let there = match specifier {
-                        ImportDeclarationSpecifier::ImportSpecifier(named) => named.imported.name().to_string(),
-                        ImportDeclarationSpecifier::ImportDefaultSpecifier(_) => "default".to_owned(),
+                        ImportDeclarationSpecifier::ImportSpecifier(named) => {
+                            named.imported.name().to_string()
+                        }
+                        ImportDeclarationSpecifier::ImportDefaultSpecifier(_) => {
+                            "default".to_owned()
+                        }
                         ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => "*".to_owned(),
                     };
                     (there, specifier.local().name.to_string())
                 });
                 let from = import.source.value.to_string();
-                self.linked.imports.push(Import { from, names: names.collect(), ..Import::default() });
+                self.linked.imports.push(Import {
+                    from,
+                    names: names.collect(),
+                    ..Import::default()
+                });
             }
             Statement::ExportFromDeclaration(export) => {
                 let forwards = export.specifiers.iter();
-                let forwards =
-                    forwards.map(|it| (it.local.name().to_string(), it.exported.name().to_string())).collect();
+                let forwards = forwards
+                    .map(|it| (it.local.name().to_string(), it.exported.name().to_string()))
+                    .collect();
                 self.linked.imports.push(Import {
                     from: export.source.value.to_string(),
                     forwards,
@@ -107,13 +138,25 @@ impl Linker {
                 });
             }
             Statement::ExportAllDeclaration(export) => {
-                let forwards = Vec::from_iter(export.exported.iter().map(|name| ("*".into(), name.name().to_string())));
+                let forwards = Vec::from_iter(
+                    export
+                        .exported
+                        .iter()
+                        .map(|name| ("*".into(), name.name().to_string())),
+                );
                 let (from, all) = (export.source.value.to_string(), forwards.is_empty());
-                self.linked.imports.push(Import { from, forwards, all, names: Vec::new() });
+                self.linked.imports.push(Import {
+                    from,
+                    forwards,
+                    all,
+                    names: Vec::new(),
+                });
             }
             Statement::ExportNamedDeclaration(export) => {
                 let names = export.specifiers.iter();
-                self.locals.extend(names.map(|it| (it.exported.name().to_string(), it.local.name().to_string())));
+                self.locals.extend(
+                    names.map(|it| (it.exported.name().to_string(), it.local.name().to_string())),
+                );
             }
             Statement::ExportDeclaration(export) => {
                 let names = match &export.declaration {
@@ -124,7 +167,11 @@ impl Linker {
                         .collect(),
                     other => Vec::from_iter(other.id()),
                 };
-                self.locals.extend(names.iter().map(|id| (id.name.to_string(), id.name.to_string())));
+                self.locals.extend(
+                    names
+                        .iter()
+                        .map(|id| (id.name.to_string(), id.name.to_string())),
+                );
                 syntax.end = export.declaration.span().start;
             }
             Statement::ExportDefaultDeclaration(export) => return self.default_export(export),
@@ -135,20 +182,31 @@ impl Linker {
 
     fn default_export(&mut self, export: &ExportDefaultDeclaration<'_>) {
         let (id, is_declaration) = match &export.declaration {
-            ExportDefaultDeclarationKind::FunctionDeclaration(function) => (function.id.as_ref(), true),
+            ExportDefaultDeclarationKind::FunctionDeclaration(function) => {
+                (function.id.as_ref(), true)
+            }
             ExportDefaultDeclarationKind::ClassDeclaration(class) => (class.id.as_ref(), true),
             _ => (None, false),
         };
-        self.blank(Span::new(export.span.start, export.declaration.span().start));
+        self.blank(Span::new(
+            export.span.start,
+            export.declaration.span().start,
+        ));
         if id.is_none() {
             self.overwrite(export.span.start, "var $default=");
             self.needs_end = is_declaration.then_some(export.span.end as usize);
         }
-        self.locals.push(("default".to_owned(), id.map_or("$default".to_owned(), |id| id.name.to_string())));
+        self.locals.push((
+            "default".to_owned(),
+            id.map_or("$default".to_owned(), |id| id.name.to_string()),
+        ));
     }
 
     fn blank(&mut self, span: Span) {
-        for byte in self.text[span.start as usize..span.end as usize].iter_mut().filter(|byte| **byte != b'\n') {
+        for byte in self.text[span.start as usize..span.end as usize]
+            .iter_mut()
+            .filter(|byte| **byte != b'\n')
+        {
             *byte = b' ';
         }
     }
@@ -159,9 +217,13 @@ impl Linker {
 
     fn request(&mut self, specifier: Option<&Expression<'_>>) {
         match specifier {
-            Some(Expression::StringLiteral(text)) => self.linked.requests.push(text.value.to_string()),
+            Some(Expression::StringLiteral(text)) => {
+                self.linked.requests.push(text.value.to_string())
+            }
             Some(Expression::TemplateLiteral(text)) if text.expressions.is_empty() => {
-                self.linked.requests.extend(text.quasis.iter().map(|quasi| quasi.value.raw.to_string()));
+                self.linked
+                    .requests
+                    .extend(text.quasis.iter().map(|quasi| quasi.value.raw.to_string()));
             }
             _ => {}
         }
@@ -171,7 +233,11 @@ impl Linker {
 impl<'a> Visit<'a> for Linker {
     fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
         if call.callee.is_specific_id("require") {
-            self.request(call.arguments.first().and_then(|argument| argument.as_expression()));
+            self.request(
+                call.arguments
+                    .first()
+                    .and_then(|argument| argument.as_expression()),
+            );
         }
         walk::walk_call_expression(self, call);
     }

@@ -80,7 +80,10 @@ impl Entry {
 impl Scripts {
     /// Reads nothing and starts nothing.
     pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), limits: Limits::default() }
+        Self {
+            settings: Arc::new(settings),
+            limits: Limits::default(),
+        }
     }
 
     /// Replaces the default limits.
@@ -103,39 +106,79 @@ impl Scripts {
                 let index = slot.read().unwrap_or_default();
                 (slot, index, false)
             });
-            let cached = index.get(path).and_then(|entry| Some((entry.confirm(&disk)?, entry.contents.clone())));
+            let cached = index
+                .get(path)
+                .and_then(|entry| Some((entry.confirm(&disk)?, entry.contents.clone())));
             let (seen, contents) = cached.unwrap_or_else(|| {
                 loaded.evaluated += 1;
-                let Inspection { contents, seen, repeatable } = self.evaluate(path, &disk);
+                let Inspection {
+                    contents,
+                    seen,
+                    repeatable,
+                } = self.evaluate(path, &disk);
                 if repeatable {
-                    let fingerprints =
-                        seen.iter().map(|(query, answer)| (query.clone(), answer.fingerprint())).collect();
-                    index.insert(path.clone(), Entry { fingerprints, contents: contents.clone() });
+                    let fingerprints = seen
+                        .iter()
+                        .map(|(query, answer)| (query.clone(), answer.fingerprint()))
+                        .collect();
+                    index.insert(
+                        path.clone(),
+                        Entry {
+                            fingerprints,
+                            contents: contents.clone(),
+                        },
+                    );
                     *changed = true;
                 }
                 (seen, contents)
             });
             for answer in seen.values() {
                 if let Answer::Text(text) = answer {
-                    sources.entry(text.path.clone()).or_insert_with(|| text.digest.clone());
+                    sources
+                        .entry(text.path.clone())
+                        .or_insert_with(|| text.digest.clone());
                 }
             }
             loaded.problems.extend(contents.problems);
             let seen = Arc::new(seen);
-            exports.extend(contents.agents.into_iter().map(|exported| (path, exported, seen.clone())));
+            exports.extend(
+                contents
+                    .agents
+                    .into_iter()
+                    .map(|exported| (path, exported, seen.clone())),
+            );
         }
         for (slot, mut index, _) in indexes.into_values().filter(|(.., changed)| *changed) {
             index.retain(|path, _| self.settings.project_root.join(path).exists());
             slot.write(&index);
         }
 
-        let repeated = repeats(&exports.iter().map(|(_, exported, _)| exported).collect::<Vec<_>>());
-        for ((path, exported, seen), _) in exports.into_iter().zip(repeated).filter(|(_, repeated)| !repeated) {
+        let repeated = repeats(
+            &exports
+                .iter()
+                .map(|(_, exported, _)| exported)
+                .collect::<Vec<_>>(),
+        );
+        for ((path, exported, seen), _) in exports
+            .into_iter()
+            .zip(repeated)
+            .filter(|(_, repeated)| !repeated)
+        {
             let origin = json!({ "path": exported.module, "keys": exported.keys });
             let program = exported.steps.map(|_| self.program(origin, seen));
-            loaded.agents.push(ScriptAgent { path: path.clone(), definition: exported.definition, program });
+            loaded.agents.push(ScriptAgent {
+                path: path.clone(),
+                definition: exported.definition,
+                program,
+            });
         }
-        loaded.sources = sources.into_iter().map(|(path, digest)| Source { path: (*path).into(), digest }).collect();
+        loaded.sources = sources
+            .into_iter()
+            .map(|(path, digest)| Source {
+                path: (*path).into(),
+                digest,
+            })
+            .collect();
         loaded
     }
 
@@ -145,11 +188,21 @@ impl Scripts {
     }
 
     fn program(&self, origin: serde_json::Value, seen: Arc<Seen>) -> ProgramFactory {
-        factory(Script { settings: self.settings.clone(), limits: self.limits, origin, seen })
+        factory(Script {
+            settings: self.settings.clone(),
+            limits: self.limits,
+            origin,
+            seen,
+        })
     }
 
     fn index_slot(&self, folder: &Path) -> Slot {
-        let Settings { cache_dir, project_root, env, .. } = &*self.settings;
+        let Settings {
+            cache_dir,
+            project_root,
+            env,
+            ..
+        } = &*self.settings;
         Slot::new(
             cache_dir,
             "agents",
@@ -163,16 +216,34 @@ impl Scripts {
         let (sender, receiver) = mpsc::channel();
         // QuickJS cannot be interrupted inside some of its own functions; such a thread is left behind.
         let patience = self.limits.load_time.saturating_mul(5);
-        let outcome =
-            vm::spawn(move || sender.send(inspect(&own_path, &scripts.settings, scripts.limits, &disk)).is_ok())
-                .map_err(|error| format!("The script engine could not start: {error}."))
-                .and_then(|_| {
-                    receiver.recv_timeout(patience).map_err(|_| "The file did not finish loading.".to_owned())
-                });
+        let outcome = vm::spawn(move || {
+            sender
+                .send(inspect(&own_path, &scripts.settings, scripts.limits, &disk))
+                .is_ok()
+        })
+        .map_err(|error| format!("The script engine could not start: {error}."))
+        .and_then(|_| {
+            receiver
+                .recv_timeout(patience)
+                .map_err(|_| "The file did not finish loading.".to_owned())
+        });
         outcome.unwrap_or_else(|message| {
-            let problem = Problem { path: path.to_owned(), line: None, message, hint: None, severity: Severity::Error };
-            let contents = Contents { agents: Vec::new(), problems: vec![problem] };
-            Inspection { contents, seen: Seen::new(), repeatable: false }
+            let problem = Problem {
+                path: path.to_owned(),
+                line: None,
+                message,
+                hint: None,
+                severity: Severity::Error,
+            };
+            let contents = Contents {
+                agents: Vec::new(),
+                problems: vec![problem],
+            };
+            Inspection {
+                contents,
+                seen: Seen::new(),
+                repeatable: false,
+            }
         })
     }
 }
@@ -182,11 +253,22 @@ fn repeats(exports: &[&Exported]) -> Vec<bool> {
     let is_default = |exported: &Exported| exported.keys.is_empty() || exported.keys == ["default"];
     let mut originals: HashMap<&str, Vec<&Exported>> = HashMap::new();
     for exported in exports.iter().filter(|exported| is_default(exported)) {
-        originals.entry(&exported.definition.id).or_default().push(exported);
+        originals
+            .entry(&exported.definition.id)
+            .or_default()
+            .push(exported);
     }
     let is_repeat = |exported: &Exported| {
-        let mut originals = originals.get(&*exported.definition.id).into_iter().flatten();
-        originals.any(|original| original.definition == exported.definition && original.steps == exported.steps)
+        let mut originals = originals
+            .get(&*exported.definition.id)
+            .into_iter()
+            .flatten();
+        originals.any(|original| {
+            original.definition == exported.definition && original.steps == exported.steps
+        })
     };
-    exports.iter().map(|exported| !is_default(exported) && is_repeat(exported)).collect()
+    exports
+        .iter()
+        .map(|exported| !is_default(exported) && is_repeat(exported))
+        .collect()
 }

@@ -31,19 +31,39 @@ pub(crate) struct Modules {
 
 impl Modules {
     pub fn new(settings: Arc<Settings>, files: impl Fn(Query) -> Answer + 'static) -> Self {
-        Self { settings, files: Box::new(files), compiled: RefCell::default() }
+        Self {
+            settings,
+            files: Box::new(files),
+            compiled: RefCell::default(),
+        }
     }
 
     /// Answers the loader's requests; nothing for any other.
-    pub fn serve(&self, request: &str, subject: &str, detail: &str) -> Option<Result<Value, String>> {
+    pub fn serve(
+        &self,
+        request: &str,
+        subject: &str,
+        detail: &str,
+    ) -> Option<Result<Value, String>> {
         Some(match request {
             "resolve" => Ok(self.resolve(subject, detail).as_deref().into()),
             "text" => self.text(subject).map(|text| text.content.as_str().into()),
             "module" if !is_code(subject) => Ok(Value::Null),
-            "module" => self.module(subject).map(|module| json!(module.linked)).map_err(|failure| {
-                let line = failure.frames.first().map(|frame| format!(":{}", frame.line)).unwrap_or_default();
-                format!("{}{line}: {}", self.settings.shorten(subject), failure.message)
-            }),
+            "module" => self
+                .module(subject)
+                .map(|module| json!(module.linked))
+                .map_err(|failure| {
+                    let line = failure
+                        .frames
+                        .first()
+                        .map(|frame| format!(":{}", frame.line))
+                        .unwrap_or_default();
+                    format!(
+                        "{}{line}: {}",
+                        self.settings.shorten(subject),
+                        failure.message
+                    )
+                }),
             "steps" => self.steps(subject),
             _ => return None,
         })
@@ -63,7 +83,12 @@ impl Modules {
             Some(module) => module,
             None => compile(path, &text.content).inspect(|module| slot.write(module))?,
         };
-        Ok(self.compiled.borrow_mut().entry(path.to_owned()).or_insert(Rc::new(module)).clone())
+        Ok(self
+            .compiled
+            .borrow_mut()
+            .entry(path.to_owned())
+            .or_insert(Rc::new(module))
+            .clone())
     }
 
     /// Reads what the modules so far may ask for once they run, so that it is among the sources.
@@ -72,11 +97,20 @@ impl Modules {
         let mut visited: HashSet<_> = waiting.iter().cloned().collect();
         while let Some(path) = waiting.pop() {
             // A broken module is reported when something asks for it.
-            let Some(Ok(module)) = (self.text(&path).is_ok() && is_code(&path)).then(|| self.module(&path)) else {
+            let Some(Ok(module)) =
+                (self.text(&path).is_ok() && is_code(&path)).then(|| self.module(&path))
+            else {
                 continue;
             };
-            let specifiers = module.linked.imports.iter().map(|import| &import.from).chain(&module.linked.requests);
-            let found = specifiers.filter_map(|specifier| self.resolve(specifier, &path)).map(|path| path.to_string());
+            let specifiers = module
+                .linked
+                .imports
+                .iter()
+                .map(|import| &import.from)
+                .chain(&module.linked.requests);
+            let found = specifiers
+                .filter_map(|specifier| self.resolve(specifier, &path))
+                .map(|path| path.to_string());
             waiting.extend(found.filter(|path| visited.insert(path.clone())));
         }
     }
@@ -93,17 +127,34 @@ impl Modules {
             Path::new(importer).parent()?
         } else if specifier.contains('/') && !specifier.contains(['@', ':']) {
             // Codebuff's own tsconfig.json makes this folder the `baseUrl`.
-            Path::new(importer).ancestors().find(|folder| folder.ends_with(".agents"))?
+            Path::new(importer)
+                .ancestors()
+                .find(|folder| folder.ends_with(".agents"))?
         } else {
             return None;
         };
         let named = base.join(specifier.strip_prefix("./").unwrap_or(specifier));
         let named = named.to_str()?;
         let has_extension = Path::new(specifier).extension().is_some();
-        let typescript = [(".js", ".ts"), (".js", ".tsx"), (".jsx", ".tsx"), (".mjs", ".mts"), (".cjs", ".cts")];
-        let extended = |infix| CODE_EXTENSIONS.iter().chain(&["json"]).map(move |end| format!("{named}{infix}.{end}"));
+        let typescript = [
+            (".js", ".ts"),
+            (".js", ".tsx"),
+            (".jsx", ".tsx"),
+            (".mjs", ".mts"),
+            (".cjs", ".cts"),
+        ];
+        let extended = |infix| {
+            CODE_EXTENSIONS
+                .iter()
+                .chain(&["json"])
+                .map(move |end| format!("{named}{infix}.{end}"))
+        };
         (has_extension.then(|| named.to_owned()).into_iter())
-            .chain(typescript.iter().filter_map(|(said, meant)| Some(format!("{}{meant}", named.strip_suffix(said)?))))
+            .chain(
+                typescript.iter().filter_map(|(said, meant)| {
+                    Some(format!("{}{meant}", named.strip_suffix(said)?))
+                }),
+            )
             .chain(extended(""))
             .chain(extended("/index"))
             .find_map(|candidate| match (self.files)(Query::Find(candidate)) {
@@ -117,15 +168,27 @@ impl Modules {
         let source = source.trim_end().trim_end_matches(';');
         let module = compile(STEPS_TEXT, &format!("export default ({source}\n)"))
             .or_else(|first| {
-                compile(STEPS_TEXT, &format!("export default Object.values({{{source}\n}})[0]")).map_err(|_| first)
+                compile(
+                    STEPS_TEXT,
+                    &format!("export default Object.values({{{source}\n}})[0]"),
+                )
+                .map_err(|_| first)
             })
-            .map_err(|failure| format!("The text of `handleSteps` is not a function: {}", failure.message))?;
+            .map_err(|failure| {
+                format!(
+                    "The text of `handleSteps` is not a function: {}",
+                    failure.message
+                )
+            })?;
         let described = json!([STEPS_TEXT, module.linked]);
-        self.compiled.borrow_mut().insert(STEPS_TEXT.to_owned(), Rc::new(module));
+        self.compiled
+            .borrow_mut()
+            .insert(STEPS_TEXT.to_owned(), Rc::new(module));
         Ok(described)
     }
 }
 
 fn is_code(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, extension)| CODE_EXTENSIONS.contains(&extension))
+    path.rsplit_once('.')
+        .is_some_and(|(_, extension)| CODE_EXTENSIONS.contains(&extension))
 }

@@ -46,7 +46,13 @@ pub struct Problem {
 impl Remark {
     /// The same, placed in a file.
     pub fn at(self, path: &Path, line: Option<u32>) -> Problem {
-        Problem { path: path.to_owned(), line, message: self.message, hint: self.hint, severity: self.severity }
+        Problem {
+            path: path.to_owned(),
+            line,
+            message: self.message,
+            hint: self.hint,
+            severity: self.severity,
+        }
     }
 }
 
@@ -78,11 +84,18 @@ pub(crate) struct Frame {
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
-        Self { message, ..Self::default() }
+        Self {
+            message,
+            ..Self::default()
+        }
     }
 }
 
 /// The line, from 1, that holds a byte offset.
 pub(crate) fn line_at(text: &str, offset: usize) -> u32 {
-    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count() as u32
+    1 + text
+        .bytes()
+        .take(offset)
+        .filter(|byte| *byte == b'\n')
+        .count() as u32
 }

@@ -11,7 +11,8 @@ use std::{
 
 use async_trait::async_trait;
 use consort_protocol::{
-    Instruction, Message, ProgramFactory, ProgramHost, ProgramInput, Resumption, StepProgram, ToolSpec,
+    Instruction, Message, ProgramFactory, ProgramHost, ProgramInput, Resumption, StepProgram,
+    ToolSpec,
 };
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -73,9 +74,14 @@ impl Program {
             Some(run) => run,
             None => {
                 let (turns, receiver) = mpsc::channel();
-                let (script, input, abandoned) = (self.script.clone(), self.input.clone(), self.abandoned.clone());
-                let thread = vm::spawn(move || run::serve(&script, &input, &receiver, abandoned))
-                    .map_err(|error| format!("The script engine could not start: {error}."))?;
+                let (script, input, abandoned) = (
+                    self.script.clone(),
+                    self.input.clone(),
+                    self.abandoned.clone(),
+                );
+                let thread =
+                    vm::spawn(move || run::serve(&script, &input, &receiver, abandoned))
+                        .map_err(|error| format!("The script engine could not start: {error}."))?;
                 (turns, thread.thread().clone())
             }
         };
@@ -106,10 +112,17 @@ impl StepProgram for Program {
             "nResponses": resumption.responses,
         });
         let (reply, outcome) = oneshot::channel();
-        let turn = Turn { input: input.to_string(), state: state.clone(), host: resumption.host.clone(), reply };
+        let turn = Turn {
+            input: input.to_string(),
+            state: state.clone(),
+            host: resumption.host.clone(),
+            reply,
+        };
         // A thread that has ended drops the turn, and with it the reply.
         let _ = self.turns()?.send(turn);
-        outcome.await.unwrap_or_else(|_| Err("`handleSteps` has already ended.".into()))
+        outcome
+            .await
+            .unwrap_or_else(|_| Err("`handleSteps` has already ended.".into()))
     }
 }
 

@@ -50,7 +50,8 @@ impl Outside {
     fn serve(&self, request: &str, subject: &str, detail: &str) -> Result<Value, String> {
         let host = self.host.borrow().clone().ok_or("The agent has stopped.")?;
         let loading = self.loading.get();
-        if let Some((query, answer)) = file_query(request, subject).and_then(|query| self.seen.get_key_value(&query))
+        if let Some((query, answer)) =
+            file_query(request, subject).and_then(|query| self.seen.get_key_value(&query))
             && loading
         {
             return file_answer(query, answer.clone());
@@ -64,14 +65,28 @@ impl Outside {
             "write" => host.request(HostRequest::Write(path(), detail.to_owned())),
             "remove" => host.request(HostRequest::Remove(path())),
             "now" => {
-                let now = self.now.borrow_mut().get_or_insert_with(|| host.request(HostRequest::Now)).clone()?;
-                Ok(json!(now.as_u64().unwrap_or_default() + self.waited.get().as_millis() as u64))
+                let now = self
+                    .now
+                    .borrow_mut()
+                    .get_or_insert_with(|| host.request(HostRequest::Now))
+                    .clone()?;
+                Ok(json!(
+                    now.as_u64().unwrap_or_default() + self.waited.get().as_millis() as u64
+                ))
             }
-            "sleep" if !loading => self.sleep(Duration::from_millis(subject.parse().unwrap_or(u64::MAX))),
+            "sleep" if !loading => {
+                self.sleep(Duration::from_millis(subject.parse().unwrap_or(u64::MAX)))
+            }
             "log" => {
                 match self.logged.replace(self.logged.get() + 1) {
-                    ..MOST_LOG_LINES => host.log(subject, &detail.chars().take(LONGEST_LOG_LINE).collect::<String>()),
-                    MOST_LOG_LINES => host.log("warn", "Further lines are dropped until the script next yields."),
+                    ..MOST_LOG_LINES => host.log(
+                        subject,
+                        &detail.chars().take(LONGEST_LOG_LINE).collect::<String>(),
+                    ),
+                    MOST_LOG_LINES => host.log(
+                        "warn",
+                        "Further lines are dropped until the script next yields.",
+                    ),
                     _ => {}
                 }
                 Ok(Value::Null)
@@ -101,7 +116,12 @@ struct Run<'a> {
     vm: Option<Vm>,
 }
 
-pub(crate) fn serve(script: &Script, input: &ProgramInput, turns: &Receiver<Turn>, abandoned: Arc<AtomicBool>) {
+pub(crate) fn serve(
+    script: &Script,
+    input: &ProgramInput,
+    turns: &Receiver<Turn>,
+    abandoned: Arc<AtomicBool>,
+) {
     let outside = Rc::new(Outside {
         settings: script.settings.clone(),
         seen: script.seen.clone(),
@@ -112,14 +132,34 @@ pub(crate) fn serve(script: &Script, input: &ProgramInput, turns: &Receiver<Turn
         waited: Cell::default(),
         logged: Cell::new(0),
     });
-    let mut run = Run { script, input, outside: outside.clone(), lent: Rc::default(), vm: None };
-    for Turn { input, state, host, reply } in turns {
+    let mut run = Run {
+        script,
+        input,
+        outside: outside.clone(),
+        lent: Rc::default(),
+        vm: None,
+    };
+    for Turn {
+        input,
+        state,
+        host,
+        reply,
+    } in turns
+    {
         outside.host.replace(Some(host.clone()));
-        let outcome = run.resume(&input, state).map_err(|failure| report(&failure, &script.settings));
+        let outcome = run
+            .resume(&input, state)
+            .map_err(|failure| report(&failure, &script.settings));
         if let Some(advice) = outcome.iter().flatten().find_map(advice) {
             host.log("warn", advice);
         }
-        drop((host, outside.host.take(), outside.now.take(), outside.waited.take(), outside.logged.take()));
+        drop((
+            host,
+            outside.host.take(),
+            outside.now.take(),
+            outside.waited.take(),
+            outside.logged.take(),
+        ));
         let ended = !matches!(outcome, Ok(Some(_)));
         if reply.send(outcome).is_err() || ended {
             return;
@@ -141,7 +181,9 @@ impl Run<'_> {
         }
         match instruction(step["value"].take()) {
             Ok(mut instruction) => {
-                if let Instruction::Call { tool_name, input, .. } = &mut instruction
+                if let Instruction::Call {
+                    tool_name, input, ..
+                } = &mut instruction
                     && tool_name == "set_messages"
                 {
                     self.lent.borrow().take_back(input);
@@ -153,14 +195,39 @@ impl Run<'_> {
     }
 
     fn start(&self) -> Result<Vm, Failure> {
-        let Script { settings, limits, origin, seen } = self.script;
+        let Script {
+            settings,
+            limits,
+            origin,
+            seen,
+        } = self.script;
         let (seen, outside) = (seen.clone(), self.outside.clone());
-        let modules = Modules::new(settings.clone(), move |query| seen.get(&query).cloned().unwrap_or(Answer::Missing));
-        let world = Box::new(move |request: &str, subject: &str, detail: &str| outside.serve(request, subject, detail));
-        let vm = Vm::new(Rc::new(modules), world, limits.memory, self.input.seed, self.outside.abandoned.clone())?;
-        let ProgramInput { prompt, params, model, .. } = self.input;
+        let modules = Modules::new(settings.clone(), move |query| {
+            seen.get(&query).cloned().unwrap_or(Answer::Missing)
+        });
+        let world = Box::new(move |request: &str, subject: &str, detail: &str| {
+            outside.serve(request, subject, detail)
+        });
+        let vm = Vm::new(
+            Rc::new(modules),
+            world,
+            limits.memory,
+            self.input.seed,
+            self.outside.abandoned.clone(),
+        )?;
+        let ProgramInput {
+            prompt,
+            params,
+            model,
+            ..
+        } = self.input;
         let input = json!({ "origin": origin, "prompt": prompt, "params": params, "model": model });
-        vm.call("prepare", &input.to_string(), None, limits.load_time.max(limits.step_time))?;
+        vm.call(
+            "prepare",
+            &input.to_string(),
+            None,
+            limits.load_time.max(limits.step_time),
+        )?;
         self.outside.loading.set(false);
         Ok(vm)
     }

@@ -34,7 +34,11 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { load_time: Duration::from_secs(2), step_time: Duration::from_secs(10), memory: 256 << 20 }
+        Self {
+            load_time: Duration::from_secs(2),
+            step_time: Duration::from_secs(10),
+            memory: 256 << 20,
+        }
     }
 }
 

@@ -14,7 +14,8 @@ use std::{
 };
 
 use rquickjs::{
-    Coerced, Context, Ctx, Exception, Function, Object, Persistent, Promise, Runtime, context::EvalOptions, qjs,
+    Coerced, Context, Ctx, Exception, Function, Object, Persistent, Promise, Runtime,
+    context::EvalOptions, qjs,
 };
 use serde_json::{Value, json};
 
@@ -57,8 +58,13 @@ pub(crate) type World = dyn Fn(&str, &str, &str) -> Result<Value, String>;
 pub(crate) type StateReader = Box<dyn Fn(&str) -> String>;
 
 /// Starts a thread with the stack that a [`Vm`] needs.
-pub(crate) fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
-    thread::Builder::new().name("script".into()).stack_size(THREAD_STACK).spawn(work)
+pub(crate) fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    thread::Builder::new()
+        .name("script".into())
+        .stack_size(THREAD_STACK)
+        .spawn(work)
 }
 
 pub(crate) struct Vm {
@@ -79,8 +85,12 @@ struct Watch {
 
 impl Watch {
     fn must_stop(&self) -> bool {
-        let late = self.deadline.get().is_some_and(|deadline| Instant::now() > deadline);
-        self.expired.set(self.expired.get() || late || self.abandoned.load(Ordering::Relaxed));
+        let late = self
+            .deadline
+            .get()
+            .is_some_and(|deadline| Instant::now() > deadline);
+        self.expired
+            .set(self.expired.get() || late || self.abandoned.load(Ordering::Relaxed));
         self.expired.get()
     }
 
@@ -89,7 +99,8 @@ impl Watch {
         let start = Instant::now();
         let outcome = wait();
         let excused = start.elapsed().saturating_sub(Duration::from_millis(1));
-        self.deadline.set(self.deadline.get().map(|deadline| deadline + excused));
+        self.deadline
+            .set(self.deadline.get().map(|deadline| deadline + excused));
         outcome
     }
 }
@@ -102,7 +113,11 @@ impl Vm {
         seed: u64,
         abandoned: Arc<AtomicBool>,
     ) -> Result<Self, Failure> {
-        let watch = Rc::new(Watch { deadline: Cell::new(None), expired: Cell::new(false), abandoned });
+        let watch = Rc::new(Watch {
+            deadline: Cell::new(None),
+            expired: Cell::new(false),
+            abandoned,
+        });
         let settings = json!({
             "root": modules.settings.project_root.to_string_lossy(),
             "env": modules.settings.env,
@@ -112,30 +127,50 @@ impl Vm {
         let (own_modules, own_watch) = (modules.clone(), watch.clone());
         let native = move |ctx: Ctx<'_>, request: String, subject: String, detail: String| {
             if own_watch.must_stop() {
-                return Err(Exception::throw_message(&ctx, "The script has been stopped."));
+                return Err(Exception::throw_message(
+                    &ctx,
+                    "The script has been stopped.",
+                ));
             }
             let answer = own_watch.excuse(|| match request.as_str() {
                 "builtin" => Ok(builtin(&subject).into()),
                 _ => (own_modules.serve(&request, &subject, &detail))
                     .unwrap_or_else(|| world(&request, &subject, &detail)),
             });
-            answer.map(|value| value.to_string()).map_err(|reason| Exception::throw_message(&ctx, &reason))
+            answer
+                .map(|value| value.to_string())
+                .map_err(|reason| Exception::throw_message(&ctx, &reason))
         };
         let start = || {
             let runtime = Runtime::new()?;
             runtime.set_max_stack_size(SCRIPT_STACK);
             let context = Context::full(&runtime)?;
             let driver = context.with(|ctx| {
-                let prelude: Function = evaluate(ctx.clone(), PRELUDE.to_owned(), "consort".to_owned())?;
-                let natives = (Function::new(ctx.clone(), native)?, Function::new(ctx.clone(), evaluate)?);
-                let driver: Object = prelude.call((natives.0, natives.1, ctx.json_parse(settings.to_string())?))?;
+                let prelude: Function =
+                    evaluate(ctx.clone(), PRELUDE.to_owned(), "consort".to_owned())?;
+                let natives = (
+                    Function::new(ctx.clone(), native)?,
+                    Function::new(ctx.clone(), evaluate)?,
+                );
+                let driver: Object =
+                    prelude.call((natives.0, natives.1, ctx.json_parse(settings.to_string())?))?;
                 rquickjs::Result::Ok(Persistent::save(&ctx, driver))
             })?;
             runtime.set_interrupt_handler(Some(interrupter(&context, watch.clone(), memory)));
             runtime.set_memory_limit(memory);
-            rquickjs::Result::Ok(Self { driver, context, runtime, modules, watch, memory })
+            rquickjs::Result::Ok(Self {
+                driver,
+                context,
+                runtime,
+                modules,
+                watch,
+                memory,
+            })
         };
-        start().map_err(|error| Failure { passing: true, ..format!("QuickJS could not start: {error}").into() })
+        start().map_err(|error| Failure {
+            passing: true,
+            ..format!("QuickJS could not start: {error}").into()
+        })
     }
 
     /// Calls a method of `js/driver.js`, and runs promises and timers until it has its result.
@@ -150,13 +185,18 @@ impl Vm {
         let outcome = self.context.with(|ctx| {
             let finish = || {
                 let driver = self.driver.clone().restore(&ctx)?;
-                let state = state.map(|read| Function::new(ctx.clone(), move |field: String| read(&field)));
-                let work: Promise = driver.get::<_, Function>(method)?.call((input, state.transpose()?))?;
+                let state =
+                    state.map(|read| Function::new(ctx.clone(), move |field: String| read(&field)));
+                let work: Promise = driver
+                    .get::<_, Function>(method)?
+                    .call((input, state.transpose()?))?;
                 loop {
                     let jobs = ctx.drain_jobs();
                     // First, because an async generator turns an interruption into a rejection, which has the stack.
                     if let Some(result) = work.result::<rquickjs::Value>() {
-                        return driver.get::<_, Function>("finish")?.call::<_, String>((method, result?));
+                        return driver
+                            .get::<_, Function>("finish")?
+                            .call::<_, String>((method, result?));
                     }
                     if let Err(error) = jobs {
                         return Err(ctx.throw(error.into_value(&ctx)?));
@@ -167,7 +207,8 @@ impl Vm {
             finish().map_err(|error| (error, Persistent::save(&ctx, ctx.catch())))
         });
         match outcome {
-            Ok(json) => serde_json::from_str(&json).map_err(|error| format!("A value is not usable: {error}.").into()),
+            Ok(json) => serde_json::from_str(&json)
+                .map_err(|error| format!("A value is not usable: {error}.").into()),
             Err((error, thrown)) => Err(self.explain(&error, thrown, time)),
         }
     }
@@ -180,9 +221,12 @@ impl Vm {
     ) -> Failure {
         let expired = self.watch.expired.replace(false);
         // Describing the error takes a little more of whatever ran out.
-        self.runtime.set_memory_limit(self.memory.saturating_add(16 << 20));
+        self.runtime
+            .set_memory_limit(self.memory.saturating_add(16 << 20));
         self.runtime.set_max_stack_size(SCRIPT_STACK);
-        self.watch.deadline.set(Instant::now().checked_add(Duration::from_secs(1)));
+        self.watch
+            .deadline
+            .set(Instant::now().checked_add(Duration::from_secs(1)));
         let described = self.context.with(|ctx| {
             let describe: Function = self.driver.clone().restore(&ctx)?.get("describe")?;
             describe.call::<_, Vec<Coerced<String>>>((thrown.restore(&ctx)?,))
@@ -192,29 +236,50 @@ impl Vm {
             _ => [error.to_string(), String::new()],
         };
         let (message, hint) = match message.as_str() {
-            _ if expired => {
-                (format!("The script ran for more than {time:?} at a stretch."), Some("Look for an endless loop."))
-            }
+            _ if expired => (
+                format!("The script ran for more than {time:?} at a stretch."),
+                Some("Look for an endless loop."),
+            ),
             // With no room for an error, QuickJS throws null.
-            "InternalError: out of memory" | "null" => {
-                (format!("The script ran out of memory; its limit is {} MB.", self.memory >> 20), None)
-            }
+            "InternalError: out of memory" | "null" => (
+                format!(
+                    "The script ran out of memory; its limit is {} MB.",
+                    self.memory >> 20
+                ),
+                None,
+            ),
             _ => (message.chars().take(LONGEST_MESSAGE).collect(), None),
         };
         let mut frames: Vec<_> = stack.lines().filter_map(|line| self.frame(line)).collect();
         frames.dedup();
         frames.truncate(MOST_FRAMES);
-        Failure { message, hint: hint.map(str::to_owned), frames, passing: expired }
+        Failure {
+            message,
+            hint: hint.map(str::to_owned),
+            frames,
+            passing: expired,
+        }
     }
 
     /// Reads `at function (path:line:column)` or `at path:line:column`. Frames outside the author's files give nothing.
     fn frame(&self, text: &str) -> Option<Frame> {
         let text = text.trim().strip_prefix("at ")?;
-        let (function, place) = text.strip_suffix(')').and_then(|text| text.split_once(" (")).unwrap_or(("", text));
+        let (function, place) = text
+            .strip_suffix(')')
+            .and_then(|text| text.split_once(" ("))
+            .unwrap_or(("", text));
         let mut pieces = place.rsplitn(3, ':');
-        let (column, line, path) = (pieces.next()?.parse().ok()?, pieces.next()?.parse().ok()?, pieces.next()?);
+        let (column, line, path) = (
+            pieces.next()?.parse().ok()?,
+            pieces.next()?.parse().ok()?,
+            pieces.next()?,
+        );
         let line = self.modules.author_line(path, line, column)?;
-        Some(Frame { function: function.replace("<anonymous>", ""), path: path.to_owned(), line })
+        Some(Frame {
+            function: function.replace("<anonymous>", ""),
+            path: path.to_owned(),
+            line,
+        })
     }
 }
 

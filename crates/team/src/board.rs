@@ -50,15 +50,25 @@ pub(crate) struct Board {
 pub(crate) struct Draft(Vec<Task>);
 
 /// The tasks of a conversation, which may be running in another process.
-pub async fn read_tasks(journal: &Journal, conversation: &ConversationInfo) -> Result<Vec<Task>, String> {
+pub async fn read_tasks(
+    journal: &Journal,
+    conversation: &ConversationInfo,
+) -> Result<Vec<Task>, String> {
     Ok(Contents::read(journal.peek(conversation, STREAM).await)?.visible())
 }
 
 impl Contents {
     fn read(run: Result<Option<Run>, consort_journal::Error>) -> Result<Self, String> {
         let mut contents = Self::default();
-        for record in run.map_err(|error| error.to_string())?.into_iter().flat_map(|run| run.records) {
-            contents.apply(serde_json::from_str(&record).map_err(|error| format!("the journal is damaged: {error}"))?);
+        for record in run
+            .map_err(|error| error.to_string())?
+            .into_iter()
+            .flat_map(|run| run.records)
+        {
+            contents.apply(
+                serde_json::from_str(&record)
+                    .map_err(|error| format!("the journal is damaged: {error}"))?,
+            );
         }
         Ok(contents)
     }
@@ -79,19 +89,31 @@ impl Contents {
     }
 
     fn visible(&self) -> Vec<Task> {
-        self.tasks.iter().filter(|task| task.status != TaskStatus::Deleted).cloned().collect()
+        self.tasks
+            .iter()
+            .filter(|task| task.status != TaskStatus::Deleted)
+            .cloned()
+            .collect()
     }
 }
 
 impl Board {
     pub async fn open(log: Arc<Log>) -> Result<Self, String> {
-        let contents =
-            if log.agents() == 0 { Contents::default() } else { Contents::read(log.run(STREAM, None).await)? };
-        Ok(Self { log, contents: Mutex::new(contents), pulse: watch::Sender::new(()) })
+        let contents = if log.agents() == 0 {
+            Contents::default()
+        } else {
+            Contents::read(log.run(STREAM, None).await)?
+        };
+        Ok(Self {
+            log,
+            contents: Mutex::new(contents),
+            pulse: watch::Sender::new(()),
+        })
     }
 
     fn commit(&self, contents: &mut Contents, entry: Entry) {
-        self.log.append(STREAM, 1, serde_json::json!(entry).to_string());
+        self.log
+            .append(STREAM, 1, serde_json::json!(entry).to_string());
         contents.apply(entry);
         self.pulse.send_replace(());
     }
@@ -101,7 +123,10 @@ impl Board {
     }
 
     /// Makes one change, whole or not at all, that no other can overlap. Returns the tasks that it changed too.
-    pub fn change<T>(&self, edit: impl FnOnce(&mut Draft) -> Result<T, String>) -> Result<(T, Vec<Task>), String> {
+    pub fn change<T>(
+        &self,
+        edit: impl FnOnce(&mut Draft) -> Result<T, String>,
+    ) -> Result<(T, Vec<Task>), String> {
         let mut contents = lock(&self.contents);
         let mut draft = Draft(contents.visible());
         let value = edit(&mut draft)?;
@@ -121,16 +146,32 @@ impl Board {
     }
 
     pub fn mail(&self, to: &AgentId) -> Vec<String> {
-        lock(&self.contents).mail.get(to).cloned().unwrap_or_default()
+        lock(&self.contents)
+            .mail
+            .get(to)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Drops from an agent's mail what it has `read`, and adds what is `new`.
     pub fn update_mail(&self, to: &AgentId, read: &[String], new: Option<String>) {
         let mut contents = lock(&self.contents);
         let known = contents.mail.get(to).map_or(&[][..], Vec::as_slice);
-        let unread: Vec<_> = known.strip_prefix(read).unwrap_or(known).iter().cloned().chain(new).collect();
+        let unread: Vec<_> = known
+            .strip_prefix(read)
+            .unwrap_or(known)
+            .iter()
+            .cloned()
+            .chain(new)
+            .collect();
         if unread != known {
-            self.commit(&mut contents, Entry::Mail { to: to.clone(), unread });
+            self.commit(
+                &mut contents,
+                Entry::Mail {
+                    to: to.clone(),
+                    unread,
+                },
+            );
         }
     }
 
@@ -141,14 +182,30 @@ impl Board {
     /// Registers a team under `wanted` or, if that is taken, under it with a suffix.
     pub fn add_team(&self, wanted: &str, members: impl Fn(&str) -> Vec<AgentId>) -> String {
         let mut contents = lock(&self.contents);
-        let names = std::iter::once(wanted.to_owned()).chain((2..).map(|number: u64| format!("{wanted}-{number}")));
-        let name = names.into_iter().find(|name| !contents.teams.contains_key(name)).unwrap_or_default();
-        self.commit(&mut contents, Entry::Team { name: name.clone(), members: Some(members(&name)) });
+        let names = std::iter::once(wanted.to_owned())
+            .chain((2..).map(|number: u64| format!("{wanted}-{number}")));
+        let name = names
+            .into_iter()
+            .find(|name| !contents.teams.contains_key(name))
+            .unwrap_or_default();
+        self.commit(
+            &mut contents,
+            Entry::Team {
+                name: name.clone(),
+                members: Some(members(&name)),
+            },
+        );
         name
     }
 
     pub fn remove_team(&self, name: &str) {
-        self.commit(&mut lock(&self.contents), Entry::Team { name: name.to_owned(), members: None });
+        self.commit(
+            &mut lock(&self.contents),
+            Entry::Team {
+                name: name.to_owned(),
+                members: None,
+            },
+        );
     }
 }
 
@@ -169,7 +226,12 @@ impl Draft {
 
     /// By its id, or by a start of at least 8 characters that no other id has.
     pub fn get(&self, id: &str) -> Result<&Task, String> {
-        match self.0.iter().filter(|task| id.len() >= 8 && task.id.starts_with(id)).collect::<Vec<_>>()[..] {
+        match self
+            .0
+            .iter()
+            .filter(|task| id.len() >= 8 && task.id.starts_with(id))
+            .collect::<Vec<_>>()[..]
+        {
             [task] => Ok(task),
             _ => Err(format!(
                 "There is no task `{id}`.{} TaskList shows them.",
@@ -186,7 +248,8 @@ impl Draft {
     /// The tasks that `task` still waits for.
     pub fn blockers<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         self.0.iter().filter(|other| {
-            task.blocked_by.contains(&other.id) && !matches!(other.status, TaskStatus::Completed | TaskStatus::Deleted)
+            task.blocked_by.contains(&other.id)
+                && !matches!(other.status, TaskStatus::Completed | TaskStatus::Deleted)
         })
     }
 
@@ -199,7 +262,11 @@ impl Draft {
         if waits.is_empty() {
             Ok(())
         } else {
-            Err(format!("`{}` is blocked until these are completed: {}.", task.subject, waits.join(", ")))
+            Err(format!(
+                "`{}` is blocked until these are completed: {}.",
+                task.subject,
+                waits.join(", ")
+            ))
         }
     }
 
@@ -211,9 +278,10 @@ impl Draft {
             (TaskStatus::InProgress, Some(other)) if other != owner => {
                 Err(format!("`{}` is already claimed by {other}.", task.subject))
             }
-            (TaskStatus::Completed, _) => {
-                Err(format!("`{}` is completed. To redo it, set it to pending first.", task.subject))
-            }
+            (TaskStatus::Completed, _) => Err(format!(
+                "`{}` is completed. To redo it, set it to pending first.",
+                task.subject
+            )),
             _ => {
                 (task.status, task.owner) = (TaskStatus::InProgress, Some(owner.to_owned()));
                 Ok(task.clone())
@@ -232,7 +300,12 @@ impl Draft {
                     later.subject, first.subject
                 ));
             }
-            let new: Vec<_> = self.get(id)?.blocks.iter().filter(|id| !reached.contains(id)).collect();
+            let new: Vec<_> = self
+                .get(id)?
+                .blocks
+                .iter()
+                .filter(|id| !reached.contains(id))
+                .collect();
             reached.extend(new);
             next += 1;
         }

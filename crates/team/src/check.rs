@@ -56,19 +56,28 @@ pub(crate) enum Judgement {
 impl Team {
     /// The user's check, else the project's test command.
     pub(crate) fn check_command(&self) -> Option<String> {
-        let command = self.settings.check.clone().or_else(|| detect_check(self.settings.bench.project.root()));
+        let command = self
+            .settings
+            .check
+            .clone()
+            .or_else(|| detect_check(self.settings.bench.project.root()));
         command.filter(|command| !command.trim().is_empty())
     }
 
     /// `None` if there is no check. An error means that it may not be run.
     pub(crate) async fn check(&self, context: &Context) -> Result<Option<Check>, ToolError> {
         let (bench, given) = (&self.settings.bench, &self.settings.check);
-        let Some(command) = self.check_command() else { return Ok(None) };
+        let Some(command) = self.check_command() else {
+            return Ok(None);
+        };
         let mut allowed = self.checks.allowed.lock().await;
         let confinement = match allowed.get(&command) {
             Some(confinement) => *confinement,
             // Naming a check is consent to run it, though not to run it unconfined.
-            None if given.is_some() && bench.policy.mode() == Mode::Ask && bench.shell.sandbox_support().is_ok() => {
+            None if given.is_some()
+                && bench.policy.mode() == Mode::Ask
+                && bench.shell.sandbox_support().is_ok() =>
+            {
                 Confinement::Project
             }
             None => {
@@ -82,7 +91,10 @@ impl Team {
             }
         };
         allowed.insert(command.clone(), confinement);
-        Ok(Some(Check { command, confinement }))
+        Ok(Some(Check {
+            command,
+            confinement,
+        }))
     }
 
     /// Judges the files of `merged` against those of `base`, each in a tree of its own.
@@ -95,15 +107,25 @@ impl Team {
     ) -> Result<Judgement, ToolError> {
         let Some(check) = check else {
             return Ok(Judgement::Good(
-                "It is unchecked, because the project has no test command and none was given.".to_owned(),
+                "It is unchecked, because the project has no test command and none was given."
+                    .to_owned(),
             ));
         };
         let after = self.run_on(check, merged, context).await?;
-        let before = if after.passed { None } else { Some(self.run_on(check, base, context).await?) };
+        let before = if after.passed {
+            None
+        } else {
+            Some(self.run_on(check, base, context).await?)
+        };
         Ok(check.compare(before.as_ref(), &after))
     }
 
-    async fn run_on(&self, check: &Check, snapshot: &Snapshot, context: &Context) -> Result<Run, ToolError> {
+    async fn run_on(
+        &self,
+        check: &Check,
+        snapshot: &Snapshot,
+        context: &Context,
+    ) -> Result<Run, ToolError> {
         let cell = lock(&self.checks.results)
             .entry((check.command.clone(), snapshot.content_id().to_owned()))
             .or_default()
@@ -129,9 +151,19 @@ impl Check {
     pub async fn run(&self, bench: &Arc<Workbench>, context: &Context) -> Result<Run, ToolError> {
         let (site, allowed) = (bench.clone(), self.confinement);
         let (shell, confinement) = blocking(move || sandbox(&site, allowed, Vec::new())).await?;
-        let (command, cwd, owner) = (self.command.clone(), bench.project.root().to_owned(), "#check".to_owned());
-        let invocation =
-            Invocation { command, cwd, owner, timeout: Some(LONGEST_CHECK), background: false, confinement };
+        let (command, cwd, owner) = (
+            self.command.clone(),
+            bench.project.root().to_owned(),
+            "#check".to_owned(),
+        );
+        let invocation = Invocation {
+            command,
+            cwd,
+            owner,
+            timeout: Some(LONGEST_CHECK),
+            background: false,
+            confinement,
+        };
         // A check that prints nothing is no silence of the agent that waits for it.
         let waiting = async {
             context.wait(pending::<()>()).await;
@@ -153,12 +185,16 @@ impl Check {
             ),
             Status::Exited(_) | Status::Signalled(_) => describe_outcome(&outcome).text,
         };
-        let spilled = outcome.spill.as_ref().and_then(|path| std::fs::read(path).ok());
+        let spilled = outcome
+            .spill
+            .as_ref()
+            .and_then(|path| std::fs::read(path).ok());
         let whole = spilled.map_or_else(
             || format!("{}\n{}", outcome.stdout, outcome.stderr),
             |bytes| String::from_utf8_lossy(&bytes).into_owned(),
         );
-        let output = text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES))..].to_owned();
+        let output =
+            text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES))..].to_owned();
         Ok(Run {
             passed: outcome.status == Status::Exited(0),
             failures: failures(&whole).filter(|_| outcome.status != Status::Running),
@@ -169,12 +205,17 @@ impl Check {
     /// `before` is needed only if `after` failed.
     pub fn compare(&self, before: Option<&Run>, after: &Run) -> Judgement {
         let (command, output) = (&self.command, &after.output);
-        let names = |names: &mut dyn Iterator<Item = &String>| names.take(20).cloned().collect::<Vec<_>>().join(", ");
+        let names = |names: &mut dyn Iterator<Item = &String>| {
+            names.take(20).cloned().collect::<Vec<_>>().join(", ")
+        };
         let earlier = match before.filter(|before| !before.passed) {
             _ if after.passed => return Judgement::Good(format!("`{command}` passes.")),
             None => {
                 // The end of a long output need not name them.
-                let failing = after.failures.as_ref().map(|all| format!("\nFailing: {}.", names(&mut all.iter())));
+                let failing = after
+                    .failures
+                    .as_ref()
+                    .map(|all| format!("\nFailing: {}.", names(&mut all.iter())));
                 let failing = failing.unwrap_or_default();
                 return Judgement::Bad(format!(
                     "`{command}` fails with this change, and passes without it:\n{output}{failing}"
@@ -191,9 +232,9 @@ impl Check {
                 "`{command}` has new failures with this change: {}.\n{output}",
                 names(&mut new.difference(old))
             )),
-            (Some(_), None) => {
-                Judgement::Bad(format!("With this change `{command}` no longer runs to its end:\n{output}"))
-            }
+            (Some(_), None) => Judgement::Bad(format!(
+                "With this change `{command}` no longer runs to its end:\n{output}"
+            )),
             (None, _) => Judgement::Unclear(format!(
                 "`{command}` fails with and without this change, and the failures cannot be compared:\n{output}"
             )),

@@ -58,7 +58,11 @@ impl Team {
                 crew.detached.clear();
             }
             Event::SubagentStart { agent_id, .. } => {
-                lock(&self.crew).at_work.get_mut(agent_id).into_iter().for_each(|member| member.has_run = true);
+                lock(&self.crew)
+                    .at_work
+                    .get_mut(agent_id)
+                    .into_iter()
+                    .for_each(|member| member.has_run = true);
                 self.board.pulse.send_replace(());
             }
             _ => {}
@@ -69,14 +73,24 @@ impl Team {
     pub(crate) async fn detach(&self, id: &AgentId, mut output: ToolOutput, context: &Context) {
         lock(&self.crew).detached.insert(id.to_string());
         self.board.pulse.send_replace(());
-        output.effects.facts.scratch.insert(background_key(id.as_str()), true.into());
+        output
+            .effects
+            .facts
+            .scratch
+            .insert(background_key(id.as_str()), true.into());
         context.detach(output).await;
     }
 
     /// On resume, a call about a background worker or teammate may start before the call that runs it.
     pub(crate) async fn await_resumed(&self, id: &AgentId, context: &Context) {
-        for name in [id.as_str()].into_iter().chain(id.as_str().split_once('@').map(|(_, team)| team)) {
-            if context.scratch(&background_key(name)).is_some_and(|note| *note == true) {
+        for name in [id.as_str()]
+            .into_iter()
+            .chain(id.as_str().split_once('@').map(|(_, team)| team))
+        {
+            if context
+                .scratch(&background_key(name))
+                .is_some_and(|note| *note == true)
+            {
                 let resumed = self.until(context, || lock(&self.crew).detached.contains(name));
                 let _ = tokio::time::timeout(TIME_TO_RESUME, resumed).await;
             }
@@ -97,11 +111,21 @@ impl Team {
         let dismissed = CancellationToken::new();
         crew.at_work.insert(
             id.clone(),
-            Member { phase, is_teammate, has_run: false, dismissed: dismissed.clone(), why_dismissed: None },
+            Member {
+                phase,
+                is_teammate,
+                has_run: false,
+                dismissed: dismissed.clone(),
+                why_dismissed: None,
+            },
         );
         drop(crew);
         self.enter(phase, context);
-        Ok(Shift { team: self, id: id.clone(), dismissed })
+        Ok(Shift {
+            team: self,
+            id: id.clone(),
+            dismissed,
+        })
     }
 
     pub(crate) fn member(&self, id: &AgentId) -> Option<Member> {
@@ -121,13 +145,18 @@ impl Team {
     /// Waits until `ready` holds. It is tried whenever the board or the crew changes. False if the call should give up.
     pub(crate) async fn until(&self, context: &Context, ready: impl Fn() -> bool) -> bool {
         let mut pulse = self.board.pulse.subscribe();
-        context.wait(async { while !ready() && pulse.changed().await.is_ok() {} }).await.is_some()
+        context
+            .wait(async { while !ready() && pulse.changed().await.is_ok() {} })
+            .await
+            .is_some()
     }
 
     /// Stops a member, whether it is running, idle or waiting to be merged.
     pub(crate) fn dismiss(&self, id: &AgentId, reason: &str, context: &Context) -> bool {
         let mut crew = lock(&self.crew);
-        let Some(member) = crew.at_work.get_mut(id) else { return false };
+        let Some(member) = crew.at_work.get_mut(id) else {
+            return false;
+        };
         member.why_dismissed = Some(reason.to_owned());
         member.dismissed.cancel();
         drop(crew);
@@ -147,8 +176,12 @@ impl Shift<'_> {
     /// When the last researcher reports, the coordinator has the findings to read.
     pub fn end(self, result: Option<&Outcome>, context: &Context) {
         let mut crew = lock(&self.team.crew);
-        crew.results.extend(result.map(|result| (self.id.clone(), result.clone())));
-        let was_research = crew.at_work.remove(&self.id).is_some_and(|member| member.phase == Phase::Research);
+        crew.results
+            .extend(result.map(|result| (self.id.clone(), result.clone())));
+        let was_research = crew
+            .at_work
+            .remove(&self.id)
+            .is_some_and(|member| member.phase == Phase::Research);
         if was_research && crew.at_work.is_empty() {
             drop(crew);
             self.team.enter(Phase::Synthesis, context);

@@ -30,5 +30,6 @@ async fn blocking<T: Send + 'static, E: ToString>(
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, String> {
     let task = tokio::task::spawn_blocking(move || work().map_err(|error| error.to_string()));
-    task.await.unwrap_or_else(|_| Err("consort met an internal error.".to_owned()))
+    task.await
+        .unwrap_or_else(|_| Err("consort met an internal error.".to_owned()))
 }

@@ -53,8 +53,16 @@ impl Team {
             return Ok(Ruling::Refused(reason));
         }
         let mut place = Some(context.in_order(agent, "merge").await);
-        let names: Vec<_> = change.files().iter().map(|path| path.to_string_lossy()).collect();
-        context.emit(Event::Merge { agent_id: agent.clone(), state: MergeState::Queued, detail: names.join(", ") });
+        let names: Vec<_> = change
+            .files()
+            .iter()
+            .map(|path| path.to_string_lossy())
+            .collect();
+        context.emit(Event::Merge {
+            agent_id: agent.clone(),
+            state: MergeState::Queued,
+            detail: names.join(", "),
+        });
         // Another agent's call may have taken the entry and then been stopped.
         while !context.stop().is_cancelled() {
             let (reply, mut ruling) = oneshot::channel();
@@ -89,10 +97,18 @@ impl Team {
     /// A command in a tree can change a file that the worker could not have edited in the user's project.
     async fn may_land(&self, change: &Change, context: &Context) -> Result<(), ToolError> {
         let (site, root) = (context.site(), self.settings.bench.project.root());
-        for access in change.files().iter().map(|file| Access::Write(root.join(file))) {
+        for access in change
+            .files()
+            .iter()
+            .map(|file| Access::Write(root.join(file)))
+        {
             // In `ask` mode the user has approved each edit and command already.
             let approved = site.policy.mode() == Mode::Ask
-                && matches!(site.policy.judge(&access, context.is_read_only(), &*site.environment), Verdict::Ask(_));
+                && matches!(
+                    site.policy
+                        .judge(&access, context.is_read_only(), &*site.environment),
+                    Verdict::Ask(_)
+                );
             if !approved {
                 context.permit(&access).await?;
             }
@@ -132,7 +148,10 @@ impl Team {
             return Ok(());
         }
         let check = self.check(context).await?;
-        for (entry, check) in group.iter().zip(std::iter::repeat(&check).map_while(Option::as_ref)) {
+        for (entry, check) in group
+            .iter()
+            .zip(std::iter::repeat(&check).map_while(Option::as_ref))
+        {
             context.emit(Event::Merge {
                 agent_id: entry.agent.clone(),
                 state: MergeState::Checking,
@@ -151,8 +170,15 @@ impl Team {
             }
             Judgement::Unclear(reason) => {
                 let agents: Vec<_> = group.iter().map(|entry| entry.agent.as_str()).collect();
-                if !context.confirm(format!("Merge the change of {}", agents.join(", ")), reason.clone()).await? {
-                    let advice = "Only the user can accept that, or name a better command with --check.";
+                if !context
+                    .confirm(
+                        format!("Merge the change of {}", agents.join(", ")),
+                        reason.clone(),
+                    )
+                    .await?
+                {
+                    let advice =
+                        "Only the user can accept that, or name a better command with --check.";
                     return Err(format!("{reason}\n{advice}").into());
                 }
                 "The check fails, as it did before; the user accepted the change.".to_owned()
@@ -165,7 +191,15 @@ impl Team {
             later.push(std::mem::take(group));
             return Ok(());
         }
-        match self.land(trees, base, merged, group.iter().map(|entry| entry.change.clone()).collect()).await? {
+        match self
+            .land(
+                trees,
+                base,
+                merged,
+                group.iter().map(|entry| entry.change.clone()).collect(),
+            )
+            .await?
+        {
             Landing::Landed { .. } => rule(group.drain(..), &Ruling::Merged(note)),
             Landing::Stale { .. } if group.iter().any(|entry| entry.retries < STALE_RETRIES) => {
                 group.iter_mut().for_each(|entry| entry.retries += 1);
@@ -173,7 +207,9 @@ impl Team {
                 later.extend(group.drain(..).rev().map(|entry| vec![entry]));
             }
             Landing::Stale { files } => {
-                return Err(format!("The user is editing {files:?}, or has ignored files there.").into());
+                return Err(
+                    format!("The user is editing {files:?}, or has ignored files there.").into(),
+                );
             }
         }
         Ok(())
@@ -188,9 +224,14 @@ impl Team {
     ) -> Result<Landing, String> {
         let turn = self.settings.bench.turn();
         let checkpoint = move |file: &FileChange| {
-            let [old, new] =
-                [&file.old, &file.new].map(|content| content.as_ref().map(|Content { bytes, .. }| bytes.as_slice()));
-            turn.iter().try_for_each(|turn| turn.edit(&file.path, old, new)).map_err(io::Error::other)
+            let [old, new] = [&file.old, &file.new].map(|content| {
+                content
+                    .as_ref()
+                    .map(|Content { bytes, .. }| bytes.as_slice())
+            });
+            turn.iter()
+                .try_for_each(|turn| turn.edit(&file.path, old, new))
+                .map_err(io::Error::other)
         };
         blocking(move || trees.land(&base, &merged, &changes, checkpoint)).await
     }
@@ -202,7 +243,10 @@ async fn merge_all(
     group: &mut Vec<Entry>,
     later: &mut Vec<Vec<Entry>>,
 ) -> Result<(Snapshot, Snapshot), String> {
-    let (trees, changes): (_, Vec<_>) = (trees.clone(), group.iter().map(|entry| entry.change.clone()).collect());
+    let (trees, changes): (_, Vec<_>) = (
+        trees.clone(),
+        group.iter().map(|entry| entry.change.clone()).collect(),
+    );
     let (base, merged, conflicts) = blocking(move || -> consort_worktree::Result<_> {
         let base = trees.snapshot()?;
         let (mut merged, mut conflicts) = (base.clone(), Vec::new());
@@ -219,9 +263,12 @@ async fn merge_all(
     for (entry, conflict) in std::mem::take(group).into_iter().zip(conflicts) {
         match conflict {
             None => group.push(entry),
-            Some((text, true)) => {
-                rule([entry], &Ruling::Faulty(format!("It conflicts with changes made since it began:\n{text}")))
-            }
+            Some((text, true)) => rule(
+                [entry],
+                &Ruling::Faulty(format!(
+                    "It conflicts with changes made since it began:\n{text}"
+                )),
+            ),
             // What it conflicts with may yet fail its check.
             Some((_, false)) => undecided.push(entry),
         }
@@ -231,5 +278,7 @@ async fn merge_all(
 }
 
 fn rule(entries: impl IntoIterator<Item = Entry>, ruling: &Ruling) {
-    entries.into_iter().for_each(|entry| drop(entry.reply.send(ruling.clone())));
+    entries
+        .into_iter()
+        .for_each(|entry| drop(entry.reply.send(ruling.clone())));
 }

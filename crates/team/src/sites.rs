@@ -42,25 +42,36 @@ impl Team {
             env: self.settings.shell.env.clone(),
             hidden: Arc::new(move |path| policy.hides(path)),
         };
-        self.sites.trees.get_or_try_init(|| blocking(|| Worktrees::open(settings))).await.cloned()
+        self.sites
+            .trees
+            .get_or_try_init(|| blocking(|| Worktrees::open(settings)))
+            .await
+            .cloned()
     }
 
     pub(crate) async fn require_trees(&self) -> Result<Worktrees, String> {
-        self.trees()
-            .await?
-            .ok_or_else(|| "The project is not in a git repository, so work cannot be isolated.".to_owned())
+        self.trees().await?.ok_or_else(|| {
+            "The project is not in a git repository, so work cannot be isolated.".to_owned()
+        })
     }
 
     /// Implementation follows research, so trees are made ready meanwhile.
     pub(crate) async fn expect_writers(&self) {
         if let Ok(Some(trees)) = self.trees().await {
-            self.sites.pool_filled.get_or_init(|| self.settings.bench.work_ahead(move || trees.prepare(POOLED_TREES)));
+            self.sites.pool_filled.get_or_init(|| {
+                self.settings
+                    .bench
+                    .work_ahead(move || trees.prepare(POOLED_TREES))
+            });
         }
     }
 
     /// Unique in the repository, and valid in a ref.
     pub(crate) fn tree_name(&self, agent: &AgentId) -> String {
-        let agent = agent.as_str().replace('@', "__").replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        let agent = agent
+            .as_str()
+            .replace('@', "__")
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
         format!("{}-{agent}", self.settings.log.id())
     }
 
@@ -78,26 +89,39 @@ impl Team {
             None => return None,
         };
         Some(made.map(|(site, bench)| {
-            lock(&self.sites.open).entry(name.to_owned()).or_insert((Arc::new(site), bench)).0.clone()
+            lock(&self.sites.open)
+                .entry(name.to_owned())
+                .or_insert((Arc::new(site), bench))
+                .0
+                .clone()
         }))
     }
 
     async fn make_tree_site(&self, name: &str) -> Result<(Site, Arc<Workbench>), String> {
         let (trees, owned) = (self.require_trees().await?, name.to_owned());
-        let tree = blocking(move || trees.get(&owned)?.map_or_else(|| trees.create(&owned), Ok)).await?;
+        let tree =
+            blocking(move || trees.get(&owned)?.map_or_else(|| trees.create(&owned), Ok)).await?;
         let (mut site, bench) = self.furnish(self.bench_in(&tree)?);
         if self.panes.expects(name) {
             self.open_pane(&tree, &mut site).await?;
         } else {
             // Dependencies are brought in while the worker reads.
             let bench = bench.clone();
-            self.settings.bench.work_ahead(move || bench.runner().map(drop));
+            self.settings
+                .bench
+                .work_ahead(move || bench.runner().map(drop));
         }
         Ok((site, bench))
     }
 
     fn furnish(&self, bench: Workbench) -> (Site, Arc<Workbench>) {
-        let (bench, tools) = (Arc::new(bench), self.me.upgrade().map(|team| team.tools()).unwrap_or_default());
+        let (bench, tools) = (
+            Arc::new(bench),
+            self.me
+                .upgrade()
+                .map(|team| team.tools())
+                .unwrap_or_default(),
+        );
         ((self.settings.make_site)(&bench, &tools), bench)
     }
 
@@ -105,11 +129,15 @@ impl Team {
         let project = Project::open(tree.root()).map_err(|error| error.message)?;
         let (tree, settings) = (tree.clone(), self.settings.shell.clone());
         let shell: MakeShell = Box::new(move || {
-            let commands = tree
-                .commands()
-                .map_err(|error| format!("The project's dependencies could not be brought in: {error}"))?;
+            let commands = tree.commands().map_err(|error| {
+                format!("The project's dependencies could not be brought in: {error}")
+            })?;
             // What a read-only agent may write to must not include the sources.
-            let outer = commands.writable.into_iter().filter(|folder| folder != tree.root()).collect();
+            let outer = commands
+                .writable
+                .into_iter()
+                .filter(|folder| folder != tree.root())
+                .collect();
             Ok(OwnShell {
                 shell: Arc::new(Shell::new(moved(settings, tree.root(), commands.env))),
                 writable: Vec::new(),
@@ -120,17 +148,29 @@ impl Team {
     }
 
     fn testing_bench(&self) -> Workbench {
-        let (project, settings) = (self.settings.bench.project.clone(), self.settings.shell.clone());
+        let (project, settings) = (
+            self.settings.bench.project.clone(),
+            self.settings.shell.clone(),
+        );
         let shell: MakeShell = Box::new({
             let project = project.clone();
             move || {
-                let writable: Vec<PathBuf> =
-                    Git::open(&project, settings.env.clone()).and_then(|git| git.ignored_folders()).unwrap_or_default();
+                let writable: Vec<PathBuf> = Git::open(&project, settings.env.clone())
+                    .and_then(|git| git.ignored_folders())
+                    .unwrap_or_default();
                 // A build folder that does not exist yet cannot be made in a read-only project.
-                let target =
-                    (!writable.contains(&project.root().join("target"))).then(|| settings.scratch.join("cargo-target"));
-                let target = target.filter(|_| settings.env.iter().all(|(name, _)| name != "CARGO_TARGET_DIR"));
-                let env = target.map(|folder| ("CARGO_TARGET_DIR".into(), folder.into())).into_iter().collect();
+                let target = (!writable.contains(&project.root().join("target")))
+                    .then(|| settings.scratch.join("cargo-target"));
+                let target = target.filter(|_| {
+                    settings
+                        .env
+                        .iter()
+                        .all(|(name, _)| name != "CARGO_TARGET_DIR")
+                });
+                let env = target
+                    .map(|folder| ("CARGO_TARGET_DIR".into(), folder.into()))
+                    .into_iter()
+                    .collect();
                 Ok(OwnShell {
                     shell: Arc::new(Shell::new(moved(settings, project.root(), env))),
                     writable,
@@ -174,7 +214,9 @@ pub(crate) fn moved(
     root: &Path,
     env: Vec<(OsString, OsString)>,
 ) -> consort_exec::Settings {
-    settings.env.retain(|(name, _)| env.iter().all(|(new, _)| new != name));
+    settings
+        .env
+        .retain(|(name, _)| env.iter().all(|(new, _)| new != name));
     settings.env.extend(env);
     settings.project = root.to_owned();
     settings

@@ -64,7 +64,17 @@ impl Team {
     pub async fn open(settings: Settings) -> Result<Arc<Self>, String> {
         let board = Board::open(settings.log.clone()).await?;
         let (sites, checks, queue, panes, pen, crew) = Default::default();
-        Ok(Arc::new_cyclic(|me| Self { me: me.clone(), settings, board, sites, checks, queue, panes, pen, crew }))
+        Ok(Arc::new_cyclic(|me| Self {
+            me: me.clone(),
+            settings,
+            board,
+            sites,
+            checks,
+            queue,
+            panes,
+            pen,
+            crew,
+        }))
     }
 
     /// The tools of coordinators and teammates.
@@ -84,7 +94,9 @@ impl Team {
         edit: impl FnOnce(&mut Draft) -> Result<T, String>,
     ) -> Result<T, String> {
         let (value, changed) = self.board.change(edit)?;
-        changed.into_iter().for_each(|task| context.emit(Event::Task { task }));
+        changed
+            .into_iter()
+            .for_each(|task| context.emit(Event::Task { task }));
         Ok(value)
     }
 }

@@ -7,15 +7,33 @@ use crate::{Team, blocking};
 
 impl Team {
     /// Commits an agent's tree. `None` if it holds nothing that has not landed.
-    pub(crate) async fn commit(&self, agent: &AgentId, message: &str) -> Result<Option<Change>, String> {
-        let (trees, name, message) = (self.require_trees().await?, self.tree_name(agent), message.to_owned());
-        blocking(move || trees.get(&name)?.map_or_else(|| trees.change(&name), |tree| tree.commit(&message))).await
+    pub(crate) async fn commit(
+        &self,
+        agent: &AgentId,
+        message: &str,
+    ) -> Result<Option<Change>, String> {
+        let (trees, name, message) = (
+            self.require_trees().await?,
+            self.tree_name(agent),
+            message.to_owned(),
+        );
+        blocking(move || {
+            trees
+                .get(&name)?
+                .map_or_else(|| trees.change(&name), |tree| tree.commit(&message))
+        })
+        .await
     }
 
     /// Brings the user's latest files into an agent's tree, if it has one.
     pub(crate) async fn catch_up(&self, agent: &AgentId) -> Result<Option<Conflict>, String> {
         let (trees, name) = (self.require_trees().await?, self.tree_name(agent));
-        blocking(move || trees.get(&name)?.map_or(Ok(None), |tree| tree.update(&trees.snapshot()?))).await
+        blocking(move || {
+            trees
+                .get(&name)?
+                .map_or(Ok(None), |tree| tree.update(&trees.snapshot()?))
+        })
+        .await
     }
 
     /// Commits an agent's work, and says where it is. Empty if there is none.
@@ -23,17 +41,28 @@ impl Team {
         match self.commit(agent, "Unfinished work").await {
             Ok(Some(change)) => kept_at(&change),
             Ok(None) => String::new(),
-            Err(_) => self.locate(agent).await.unwrap_or_else(|error| format!("Its work was not found: {error}")),
+            Err(_) => self
+                .locate(agent)
+                .await
+                .unwrap_or_else(|error| format!("Its work was not found: {error}")),
         }
     }
 
     /// Where work is that cannot be committed, as when it holds conflict markers.
     async fn locate(&self, agent: &AgentId) -> Result<String, String> {
         let (trees, name) = (self.require_trees().await?, self.tree_name(agent));
-        let (tree, change) =
-            blocking(move || trees.get(&name).and_then(|tree| Ok((tree, trees.change(&name)?)))).await?;
+        let (tree, change) = blocking(move || {
+            trees
+                .get(&name)
+                .and_then(|tree| Ok((tree, trees.change(&name)?)))
+        })
+        .await?;
         let latest = tree.map(|tree| format!("Its latest files are in {}.", tree.root().display()));
-        Ok(latest.into_iter().chain(change.as_ref().map(kept_at)).collect::<Vec<_>>().join(" "))
+        Ok(latest
+            .into_iter()
+            .chain(change.as_ref().map(kept_at))
+            .collect::<Vec<_>>()
+            .join(" "))
     }
 }
 
@@ -48,14 +77,23 @@ pub(crate) fn kept_at(change: &Change) -> String {
 
 /// What a released tree still held after its change had landed.
 pub(crate) fn leftovers(kept: &Kept) -> Option<String> {
-    let late = kept.change.iter().map(|change| format!("Some files changed after it had ended. {}", kept_at(change)));
-    let aside = kept
-        .folder
+    let late = kept
+        .change
         .iter()
-        .map(|folder| format!("Files that are never merged, such as secrets, are kept in {}.", folder.display()));
+        .map(|change| format!("Some files changed after it had ended. {}", kept_at(change)));
+    let aside = kept.folder.iter().map(|folder| {
+        format!(
+            "Files that are never merged, such as secrets, are kept in {}.",
+            folder.display()
+        )
+    });
     Some(late.chain(aside).collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 
 pub(crate) fn names(change: &Change) -> Vec<String> {
-    change.files().iter().map(|path| path.to_string_lossy().into_owned()).collect()
+    change
+        .files()
+        .iter()
+        .map(|path| path.to_string_lossy().into_owned())
+        .collect()
 }

@@ -28,7 +28,15 @@ pub(crate) struct Body {
 
 impl Body {
     pub fn new(frames: Vec<String>, ending: Ending, flight: Option<Flight>) -> Self {
-        Self { frames: frames.into_iter().filter(|frame| !frame.is_empty()).collect(), ending, flight, flush: true }
+        Self {
+            frames: frames
+                .into_iter()
+                .filter(|frame| !frame.is_empty())
+                .collect(),
+            ending,
+            flight,
+            flush: true,
+        }
     }
 }
 
@@ -36,7 +44,10 @@ impl hyper::body::Body for Body {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         // hyper writes out what it holds only when the body is pending.
         if std::mem::take(&mut self.flush) {
             cx.waker().wake_by_ref();

@@ -16,7 +16,12 @@ use tempfile::TempDir;
 
 /// Only a test that has already failed waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
-const PROGRAMS: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
+const PROGRAMS: [&str; 4] = [
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+];
 const FLAGS: [&str; 10] = [
     "--headless",
     "--remote-debugging-pipe",
@@ -49,19 +54,44 @@ impl Browser {
         let profile = TempDir::new().unwrap();
         let mut command = Command::new("sh");
         // Chromium reads descriptor 3 and writes descriptor 4.
-        command.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"]).arg(program()).args(FLAGS);
-        command.arg(format!("--user-data-dir={}", profile.path().display())).env("TMPDIR", profile.path());
+        command
+            .args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"])
+            .arg(program())
+            .args(FLAGS);
+        command
+            .arg(format!("--user-data-dir={}", profile.path().display()))
+            .env("TMPDIR", profile.path());
         // It will not start as root otherwise.
         command.args((profile.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
         command.stderr(std::fs::File::create(profile.path().join("log")).unwrap());
-        let mut process = command.arg("about:blank").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, messages)) = (BufReader::new(process.stdout.take().unwrap()), mpsc::channel());
-        let mut parsed = output.split(0).map_while(|message| serde_json::from_slice(&message.ok()?).ok());
+        let mut process = command
+            .arg("about:blank")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (output, (sender, messages)) = (
+            BufReader::new(process.stdout.take().unwrap()),
+            mpsc::channel(),
+        );
+        let mut parsed = output
+            .split(0)
+            .map_while(|message| serde_json::from_slice(&message.ok()?).ok());
         std::thread::spawn(move || parsed.try_for_each(|message| sender.send(message)));
 
-        let mut browser = Self { process, messages, last_id: 0, session: None, events: Vec::new(), profile };
+        let mut browser = Self {
+            process,
+            messages,
+            last_id: 0,
+            session: None,
+            events: Vec::new(),
+            profile,
+        };
         let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
-        let attached = browser.call("Target.attachToTarget", json!({ "targetId": tab["targetId"], "flatten": true }));
+        let attached = browser.call(
+            "Target.attachToTarget",
+            json!({ "targetId": tab["targetId"], "flatten": true }),
+        );
         browser.session = Some(attached["sessionId"].clone());
         for domain in ["Page", "Runtime", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
@@ -75,36 +105,56 @@ impl Browser {
     pub fn open(&mut self, file: &Path) {
         let path = file.canonicalize().unwrap();
         let encoded = |part: &std::ffi::OsStr| {
-            form_urlencoded::byte_serialize(part.as_encoded_bytes()).collect::<String>().replace('+', "%20")
+            form_urlencoded::byte_serialize(part.as_encoded_bytes())
+                .collect::<String>()
+                .replace('+', "%20")
         };
-        let url = format!("file:///{}", path.iter().skip(1).map(encoded).collect::<Vec<_>>().join("/"));
+        let url = format!(
+            "file:///{}",
+            path.iter()
+                .skip(1)
+                .map(encoded)
+                .collect::<Vec<_>>()
+                .join("/")
+        );
         self.settle();
         self.events.clear();
         let navigation = self.call("Page.navigate", json!({ "url": url }));
-        assert!(navigation["errorText"].is_null(), "cannot open {url}: {navigation}");
+        assert!(
+            navigation["errorText"].is_null(),
+            "cannot open {url}: {navigation}"
+        );
         while self.events_named("Page.loadEventFired").next().is_none() {
             let event = self.receive();
             self.events.push(event);
         }
         // The page itself is no request of the page's.
-        self.events.retain(|event| event["params"]["requestId"] != navigation["loaderId"]);
+        self.events
+            .retain(|event| event["params"]["requestId"] != navigation["loaderId"]);
         self.settle();
     }
 
     /// The value of a JavaScript expression, as JSON. A promise is awaited.
     #[track_caller]
     pub fn eval(&mut self, expression: &str) -> Value {
-        let request = json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
+        let request =
+            json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
         let mut answer = self.call("Runtime.evaluate", request);
-        assert!(answer["exceptionDetails"].is_null(), "`{expression}` threw {}", answer["exceptionDetails"]);
+        assert!(
+            answer["exceptionDetails"].is_null(),
+            "`{expression}` threw {}",
+            answer["exceptionDetails"]
+        );
         answer["result"]["value"].take()
     }
 
     /// The visible text of the first element that a CSS selector matches.
     #[track_caller]
     pub fn text(&mut self, selector: &str) -> String {
-        let text =
-            self.eval(&format!("(e => e.innerText ?? e.textContent)(document.querySelector({}))", json!(selector)));
+        let text = self.eval(&format!(
+            "(e => e.innerText ?? e.textContent)(document.querySelector({}))",
+            json!(selector)
+        ));
         text.as_str().unwrap_or_default().to_owned()
     }
 
@@ -129,7 +179,11 @@ impl Browser {
 
     /// Presses the mouse button at one point, and lets go at another.
     pub fn drag(&mut self, from: (f64, f64), to: (f64, f64)) {
-        for (kind, (x, y)) in [("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)] {
+        for (kind, (x, y)) in [
+            ("mousePressed", from),
+            ("mouseMoved", to),
+            ("mouseReleased", to),
+        ] {
             let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
             self.call("Input.dispatchMouseEvent", event);
         }
@@ -154,27 +208,42 @@ impl Browser {
 
     /// Sets the window's size in pixels.
     pub fn resize(&mut self, width: u32, height: u32) {
-        let size = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        let size =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
         self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
     /// Sets `prefers-color-scheme`.
     pub fn set_dark(&mut self, dark: bool) {
-        let scheme = json!({ "name": "prefers-color-scheme", "value": if dark { "dark" } else { "light" } });
-        self.call("Emulation.setEmulatedMedia", json!({ "features": [scheme] }));
+        let scheme =
+            json!({ "name": "prefers-color-scheme", "value": if dark { "dark" } else { "light" } });
+        self.call(
+            "Emulation.setEmulatedMedia",
+            json!({ "features": [scheme] }),
+        );
     }
 
     /// The window, as a PNG.
     pub fn screenshot(&mut self) -> Vec<u8> {
         self.settle();
-        BASE64_STANDARD.decode(self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap()).unwrap()
+        BASE64_STANDARD
+            .decode(
+                self.call("Page.captureScreenshot", json!({}))["data"]
+                    .as_str()
+                    .unwrap(),
+            )
+            .unwrap()
     }
 
     /// Saves a screenshot as `NAME.png` in the folder that `CONSORT_SCREENSHOTS` names, if it is set.
     pub fn keep_screenshot(&mut self, name: &str) {
         if let Some(folder) = std::env::var_os("CONSORT_SCREENSHOTS") {
             std::fs::create_dir_all(&folder).unwrap();
-            std::fs::write(Path::new(&folder).join(format!("{name}.png")), self.screenshot()).unwrap();
+            std::fs::write(
+                Path::new(&folder).join(format!("{name}.png")),
+                self.screenshot(),
+            )
+            .unwrap();
         }
     }
 
@@ -182,17 +251,30 @@ impl Browser {
     pub fn errors(&mut self) -> Vec<String> {
         self.settle();
         let thrown = self.events_named("Runtime.exceptionThrown");
-        let printed = self.events_named("Runtime.consoleAPICalled").filter(|call| call["type"] == "error");
-        let logged = self.events_named("Log.entryAdded").filter(|log| log["entry"]["level"] == "error");
+        let printed = self
+            .events_named("Runtime.consoleAPICalled")
+            .filter(|call| call["type"] == "error");
+        let logged = self
+            .events_named("Log.entryAdded")
+            .filter(|log| log["entry"]["level"] == "error");
         let dialogs = self.events_named("Page.javascriptDialogOpening");
-        thrown.chain(printed).chain(logged).chain(dialogs).map(Value::to_string).collect()
+        thrown
+            .chain(printed)
+            .chain(logged)
+            .chain(dialogs)
+            .map(Value::to_string)
+            .collect()
     }
 
     /// Every address that the page has asked for, except `data:` ones.
     pub fn requests(&mut self) -> Vec<String> {
         self.settle();
-        let urls = self.events_named("Network.requestWillBeSent").filter_map(|sent| sent["request"]["url"].as_str());
-        urls.filter(|url| !url.starts_with("data:")).map(str::to_owned).collect()
+        let urls = self
+            .events_named("Network.requestWillBeSent")
+            .filter_map(|sent| sent["request"]["url"].as_str());
+        urls.filter(|url| !url.starts_with("data:"))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Any method of the DevTools protocol.
@@ -202,7 +284,11 @@ impl Browser {
         loop {
             let mut message = self.receive();
             if message["id"] == id {
-                assert!(message["error"].is_null(), "{method} failed: {}", message["error"]);
+                assert!(
+                    message["error"].is_null(),
+                    "{method} failed: {}",
+                    message["error"]
+                );
                 return message["result"].take();
             }
             self.events.push(message);
@@ -211,23 +297,36 @@ impl Browser {
 
     /// Waits until what has happened so far is drawn.
     fn settle(&mut self) {
-        self.eval("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))");
+        self.eval(
+            "new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))",
+        );
     }
 
     fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
         let mut message = json!({ "id": self.last_id, "method": method, "params": params });
-        self.session.iter().for_each(|session| message["sessionId"] = session.clone());
+        self.session
+            .iter()
+            .for_each(|session| message["sessionId"] = session.clone());
         // If Chromium has gone, `receive` says why.
-        let _ = self.process.stdin.as_ref().unwrap().write_all(format!("{message}\0").as_bytes());
+        let _ = self
+            .process
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(format!("{message}\0").as_bytes());
         self.last_id
     }
 
     fn receive(&mut self) -> Value {
-        let message = self.messages.recv_timeout(PATIENCE).unwrap_or_else(|error| {
-            let log = std::fs::read_to_string(self.profile.path().join("log")).unwrap_or_default();
-            panic!("Chromium does not answer: {error}\n{log}")
-        });
+        let message = self
+            .messages
+            .recv_timeout(PATIENCE)
+            .unwrap_or_else(|error| {
+                let log =
+                    std::fs::read_to_string(self.profile.path().join("log")).unwrap_or_default();
+                panic!("Chromium does not answer: {error}\n{log}")
+            });
         if message["method"] == "Page.javascriptDialogOpening" {
             self.send("Page.handleJavaScriptDialog", json!({ "accept": false }));
         }
@@ -235,7 +334,10 @@ impl Browser {
     }
 
     fn events_named(&self, method: &str) -> impl Iterator<Item = &Value> {
-        self.events.iter().filter(move |event| event["method"] == method).map(|event| &event["params"])
+        self.events
+            .iter()
+            .filter(move |event| event["method"] == method)
+            .map(|event| &event["params"])
     }
 }
 
@@ -252,7 +354,9 @@ impl Drop for Browser {
 
 fn program() -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut places = PROGRAMS.iter().flat_map(|name| std::env::split_paths(&path).map(move |folder| folder.join(name)));
+    let mut places = PROGRAMS
+        .iter()
+        .flat_map(|name| std::env::split_paths(&path).map(move |folder| folder.join(name)));
     std::env::var_os("CONSORT_CHROMIUM")
         .or_else(|| places.find(|place| place.is_file()).map(Into::into))
         .expect("this test needs Chromium: put `chromium` on PATH, or name it in CONSORT_CHROMIUM")

@@ -19,14 +19,20 @@ const CACHE_READ: f64 = 0.1;
 const CACHE_WRITE: f64 = 1.25;
 
 pub(crate) fn openrouter_cost(model: &str, usage: Usage) -> f64 {
-    let (_, input, output) = OPENROUTER.iter().find(|(id, ..)| *id == model).unwrap_or(&OPENROUTER[0]);
-    let weighted = usage.input as f64 + usage.cache_read as f64 * CACHE_READ + usage.cache_write as f64 * CACHE_WRITE;
+    let (_, input, output) = OPENROUTER
+        .iter()
+        .find(|(id, ..)| *id == model)
+        .unwrap_or(&OPENROUTER[0]);
+    let weighted = usage.input as f64
+        + usage.cache_read as f64 * CACHE_READ
+        + usage.cache_write as f64 * CACHE_WRITE;
     (weighted * input + usage.output as f64 * output) / 1e6
 }
 
 /// The document at a catalog endpoint, if there is one.
 pub(crate) fn document(flavor: Flavor, method: &str, endpoint: &str, window: u64) -> Option<Value> {
-    let each = |entry: &dyn Fn(&str) -> Value| models(flavor).into_iter().map(entry).collect::<Value>();
+    let each =
+        |entry: &dyn Fn(&str) -> Value| models(flavor).into_iter().map(entry).collect::<Value>();
     let list = |entry: &dyn Fn(&str) -> Value| json!({"object": "list", "data": each(entry)});
     Some(match (flavor, method, endpoint) {
         (Flavor::Anthropic, "GET", "/v1/models") => json!({
@@ -37,20 +43,23 @@ pub(crate) fn document(flavor: Flavor, method: &str, endpoint: &str, window: u64
             "name": format!("models/{id}"), "inputTokenLimit": window, "outputTokenLimit": 65_536,
             "supportedGenerationMethods": ["generateContent", "countTokens"],
         }))}),
-        (Flavor::OpenRouter, "GET", "/models") => json!({"data": OPENROUTER.map(|row| openrouter_entry(row, window))}),
+        (Flavor::OpenRouter, "GET", "/models") => {
+            json!({"data": OPENROUTER.map(|row| openrouter_entry(row, window))})
+        }
         (Flavor::OpenRouter, "GET", "/key") => {
             json!({"data": {"label": "dummy", "limit": null, "limit_remaining": null, "usage": 0, "is_free_tier": false}})
         }
         (Flavor::Compatible, "GET", "/models") => list(
             &|id| json!({"id": id, "object": "model", "owned_by": "llamacpp", "meta": {"n_ctx": window, "n_ctx_train": 262_144}}),
         ),
-        (Flavor::Groq, "GET", "/models") => {
-            list(&|id| json!({"id": id, "object": "model", "context_window": window, "max_completion_tokens": 65_536}))
+        (Flavor::Groq, "GET", "/models") => list(
+            &|id| json!({"id": id, "object": "model", "context_window": window, "max_completion_tokens": 65_536}),
+        ),
+        (Flavor::OpenAi | Flavor::DeepSeek, "GET", "/models")
+        | (Flavor::Ollama, "GET", "/v1/models") => list(&|id| json!({"id": id, "object": "model"})),
+        (Flavor::Ollama, "GET", "/api/tags") => {
+            json!({"models": each(&|id| json!({"name": id, "model": id}))})
         }
-        (Flavor::OpenAi | Flavor::DeepSeek, "GET", "/models") | (Flavor::Ollama, "GET", "/v1/models") => {
-            list(&|id| json!({"id": id, "object": "model"}))
-        }
-        (Flavor::Ollama, "GET", "/api/tags") => json!({"models": each(&|id| json!({"name": id, "model": id}))}),
         (Flavor::Ollama, "GET", "/api/ps") => {
             json!({"models": each(&|id| json!({"name": id, "model": id, "context_length": window}))})
         }
@@ -76,7 +85,11 @@ fn models(flavor: Flavor) -> Vec<&'static str> {
 }
 
 fn openrouter_entry((id, input, output): (&str, f64, f64), window: u64) -> Value {
-    let per_token = |price: f64| format!("{:.12}", price / 1e6).trim_end_matches('0').to_owned();
+    let per_token = |price: f64| {
+        format!("{:.12}", price / 1e6)
+            .trim_end_matches('0')
+            .to_owned()
+    };
     json!({
         "id": id, "name": id, "context_length": window, "expiration_date": null,
         "architecture": {"input_modalities": ["text", "image"], "output_modalities": ["text"]},

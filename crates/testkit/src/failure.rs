@@ -39,7 +39,12 @@ pub(crate) struct ApiError {
 
 impl From<&Breach> for ApiError {
     fn from(breach: &Breach) -> Self {
-        Self { status: breach.status, message: breach.message.clone(), code: breach.code, retry_after: None }
+        Self {
+            status: breach.status,
+            message: breach.message.clone(),
+            code: breach.code,
+            retry_after: None,
+        }
     }
 }
 
@@ -47,8 +52,12 @@ const QUOTA: &str = "You exceeded your current quota, please check your plan and
 
 impl Failure {
     pub(crate) fn native(&self, flavor: Flavor, model: &str, prompt_tokens: u64) -> ApiError {
-        let error =
-            |status, message: &str, code| ApiError { status, message: message.to_owned(), code, retry_after: None };
+        let error = |status, message: &str, code| ApiError {
+            status,
+            message: message.to_owned(),
+            code,
+            retry_after: None,
+        };
         match (self, flavor) {
             (Self::RateLimit(wait), _) => {
                 let message = match flavor {
@@ -58,21 +67,28 @@ impl Failure {
                     }
                     _ => "Rate limit reached on tokens per min (TPM). Please try again later.",
                 };
-                ApiError { retry_after: Some(*wait), ..error(429, message, Some("rate_limit_exceeded")) }
+                ApiError {
+                    retry_after: Some(*wait),
+                    ..error(429, message, Some("rate_limit_exceeded"))
+                }
             }
             (Self::Overloaded, Flavor::Anthropic) => error(529, "Overloaded", None),
-            (Self::Overloaded, _) => {
-                error(503, "The model is overloaded. Please try again later.", Some("server_is_overloaded"))
-            }
+            (Self::Overloaded, _) => error(
+                503,
+                "The model is overloaded. Please try again later.",
+                Some("server_is_overloaded"),
+            ),
             (Self::Server, _) => error(500, "Internal server error", Some("server_error")),
             (Self::OutOfMoney, Flavor::Anthropic) => error(
                 400,
                 "Your credit balance is too low to access the Anthropic API. Please go to Plans & Billing to upgrade or purchase credits.",
                 None,
             ),
-            (Self::OutOfMoney, Flavor::OpenRouter) => {
-                error(402, "Insufficient credits. Add more credits to continue.", None)
-            }
+            (Self::OutOfMoney, Flavor::OpenRouter) => error(
+                402,
+                "Insufficient credits. Add more credits to continue.",
+                None,
+            ),
             (Self::OutOfMoney, Flavor::DeepSeek) => error(402, "Insufficient Balance", None),
             (Self::OutOfMoney, _) => error(429, QUOTA, Some("insufficient_quota")),
             (Self::CanOnlyAfford(tokens), _) => error(
@@ -85,7 +101,9 @@ impl Failure {
             ),
             (Self::BadKey, _) => (&bad_key(flavor)).into(),
             (Self::UnknownModel, _) => (&unknown_model(flavor, model)).into(),
-            (Self::Overflow, _) => (&overflow(flavor, prompt_tokens, prompt_tokens.saturating_sub(1))).into(),
+            (Self::Overflow, _) => {
+                (&overflow(flavor, prompt_tokens, prompt_tokens.saturating_sub(1))).into()
+            }
             (Self::Other(status, message), _) => error(*status, message, None),
         }
     }
@@ -108,12 +126,17 @@ pub(crate) fn unknown_model(flavor: Flavor, model: &str) -> Breach {
         Flavor::Anthropic => (404, format!("model: {model}")),
         Flavor::Gemini => (
             404,
-            format!("models/{model} is not found for API version v1beta, or is not supported for generateContent."),
+            format!(
+                "models/{model} is not found for API version v1beta, or is not supported for generateContent."
+            ),
         ),
         Flavor::OpenRouter => (400, format!("{model} is not a valid model ID")),
         Flavor::DeepSeek => (400, "Model Not Exist".to_owned()),
         Flavor::Ollama => (404, format!("model '{model}' not found")),
-        _ => (404, format!("The model `{model}` does not exist or you do not have access to it.")),
+        _ => (
+            404,
+            format!("The model `{model}` does not exist or you do not have access to it."),
+        ),
     };
     Breach::new(Rule::Model, message).coded(status, "model_not_found")
 }
@@ -141,12 +164,20 @@ pub(crate) fn overflow(flavor: Flavor, tokens: u64, window: u64) -> Breach {
     };
     // Only some services add a code; with the others the words are all that a client has.
     let code = matches!(flavor, Flavor::OpenAi | Flavor::Groq).then_some("context_length_exceeded");
-    Breach { code, ..Breach::new(Rule::Overflow, message) }
+    Breach {
+        code,
+        ..Breach::new(Rule::Overflow, message)
+    }
 }
 
 impl ApiError {
     pub fn body(&self, flavor: Flavor) -> Value {
-        let Self { status, message, code, .. } = self;
+        let Self {
+            status,
+            message,
+            code,
+            ..
+        } = self;
         match flavor {
             Flavor::Anthropic => {
                 let kind = match status {

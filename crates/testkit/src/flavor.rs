@@ -43,7 +43,12 @@ impl Flavor {
     ];
 
     /// One flavor for each wire protocol.
-    pub const PROTOCOLS: [Self; 4] = [Self::Anthropic, Self::OpenAi, Self::Gemini, Self::Compatible];
+    pub const PROTOCOLS: [Self; 4] = [
+        Self::Anthropic,
+        Self::OpenAi,
+        Self::Gemini,
+        Self::Compatible,
+    ];
 
     /// A model name that consort routes to this flavor, as `--model` takes it.
     pub fn model(self) -> &'static str {
@@ -108,14 +113,18 @@ impl Flavor {
 
     /// Splits a path into its flavor and what follows the base URL.
     pub(crate) fn route(path: &str) -> (Self, &str) {
-        let matched = Self::ALL.into_iter().find_map(|flavor| Some((flavor, path.strip_prefix(flavor.base_path())?)));
+        let matched = Self::ALL
+            .into_iter()
+            .find_map(|flavor| Some((flavor, path.strip_prefix(flavor.base_path())?)));
         matched.unwrap_or((Self::Ollama, path))
     }
 
     /// The protocol spoken at an endpoint, if it is one that generates.
     pub(crate) fn protocol_at(self, endpoint: &str) -> Option<Protocol> {
         match (self, endpoint) {
-            (Self::Anthropic, "/v1/messages") | (Self::OpenRouter, "/messages") => Some(Protocol::Messages),
+            (Self::Anthropic, "/v1/messages") | (Self::OpenRouter, "/messages") => {
+                Some(Protocol::Messages)
+            }
             (Self::OpenAi, "/responses") => Some(Protocol::Responses),
             (Self::Gemini, _) => gemini_model(endpoint).map(|_| Protocol::Gemini),
             (Self::Ollama, "/v1/chat/completions") => Some(Protocol::Chat),

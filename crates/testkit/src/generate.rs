@@ -16,9 +16,17 @@ use crate::{Failure, Reply, Request, Usage, window};
 
 const EVENT_STREAM: &str = "text/event-stream";
 
-pub(crate) async fn answer(shared: &Arc<Shared>, incoming: Incoming, protocol: Protocol) -> Response {
-    let window = shared.lock().window.unwrap_or(incoming.flavor.default_window());
-    let checked = read(&incoming, protocol).and_then(|mut prompt| window::fit(&mut prompt, window).map(|()| prompt));
+pub(crate) async fn answer(
+    shared: &Arc<Shared>,
+    incoming: Incoming,
+    protocol: Protocol,
+) -> Response {
+    let window = shared
+        .lock()
+        .window
+        .unwrap_or(incoming.flavor.default_window());
+    let checked = read(&incoming, protocol)
+        .and_then(|mut prompt| window::fit(&mut prompt, window).map(|()| prompt));
     let prompt = match checked {
         Ok(prompt) => prompt,
         Err(breach) => return refuse(shared, incoming, &breach),
@@ -26,22 +34,28 @@ pub(crate) async fn answer(shared: &Arc<Shared>, incoming: Incoming, protocol: P
     let (input_usage, cache_entries) = shared.lock().cache.bill(&prompt);
     let flight = admit(shared, incoming, &prompt, input_usage);
     let (owner, request) = (shared.clone(), flight.request.clone());
-    let reply =
-        tokio::task::spawn_blocking(move || run_script(&owner, &request)).await.unwrap_or_else(|_| Reply::hang());
+    let reply = tokio::task::spawn_blocking(move || run_script(&owner, &request))
+        .await
+        .unwrap_or_else(|_| Reply::hang());
     if !reply.delay.is_zero() {
         tokio::time::sleep(reply.delay).await;
     }
     let mut response = match &reply.fault {
         Some(Fault::HangBefore) => std::future::pending().await,
-        Some(Fault::Http(failure)) => {
-            error_response(prompt.flavor, &failure.native(prompt.flavor, &prompt.model.name, prompt.tokens()))
-        }
-        Some(Fault::Raw { status: 200, body }) => {
-            response(200, EVENT_STREAM, Body::new(vec![body.clone()], Ending::Delivered, Some(flight)))
-        }
-        Some(Fault::Raw { status, body }) => {
-            response(*status, "application/json", Body::new(vec![body.clone()], Ending::Closed, Some(flight)))
-        }
+        Some(Fault::Http(failure)) => error_response(
+            prompt.flavor,
+            &failure.native(prompt.flavor, &prompt.model.name, prompt.tokens()),
+        ),
+        Some(Fault::Raw { status: 200, body }) => response(
+            200,
+            EVENT_STREAM,
+            Body::new(vec![body.clone()], Ending::Delivered, Some(flight)),
+        ),
+        Some(Fault::Raw { status, body }) => response(
+            *status,
+            "application/json",
+            Body::new(vec![body.clone()], Ending::Closed, Some(flight)),
+        ),
         _ => {
             // An entry can be read only once the reply that wrote it has started.
             shared.lock().cache.store(cache_entries);
@@ -76,14 +90,25 @@ fn admit(shared: &Arc<Shared>, incoming: Incoming, prompt: &Prompt, input_usage:
         state.peak = state.peak.max(state.in_flight);
         request
     });
-    Flight { shared: shared.clone(), request, delivered: false }
+    Flight {
+        shared: shared.clone(),
+        request,
+        delivered: false,
+    }
 }
 
 /// A panic is kept for the test's thread, and the client gets an error that it will not retry.
 fn run_script(shared: &Shared, request: &Request) -> Reply {
     catch_unwind(AssertUnwindSafe(|| (shared.script)(request))).unwrap_or_else(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let message = format!("the script panicked on request {}: {}", request.index, cause.unwrap_or("no message"));
+        let cause = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        let message = format!(
+            "the script panicked on request {}: {}",
+            request.index,
+            cause.unwrap_or("no message")
+        );
         shared.update(|state| state.panics.push(message.clone()));
         Reply::error(Failure::Other(400, message))
     })
@@ -91,21 +116,44 @@ fn run_script(shared: &Shared, request: &Request) -> Reply {
 
 fn stream(prompt: &Prompt, reply: &Reply, flight: Flight) -> Body {
     let request = &flight.request;
-    let output = reply.parts.iter().map(Part::bytes).sum::<u64>().div_ceil(BYTES_PER_TOKEN);
-    let usage = *request.final_usage.get_or_init(|| reply.usage.unwrap_or(Usage { output, ..request.input_usage }));
+    let output = reply
+        .parts
+        .iter()
+        .map(Part::bytes)
+        .sum::<u64>()
+        .div_ceil(BYTES_PER_TOKEN);
+    let usage = *request.final_usage.get_or_init(|| {
+        reply.usage.unwrap_or(Usage {
+            output,
+            ..request.input_usage
+        })
+    });
     let error = match &reply.fault {
-        Some(Fault::InStream(failure)) => Some(failure.native(prompt.flavor, &prompt.model.name, prompt.tokens())),
+        Some(Fault::InStream(failure)) => {
+            Some(failure.native(prompt.flavor, &prompt.model.name, prompt.tokens()))
+        }
         _ => None,
     };
     let nonce = digest((request.index, prompt.signer().prefix));
-    let Events { content, terminal } = Exchange { prompt, body: &request.body, reply, usage, nonce, error }.render();
+    let Events { content, terminal } = Exchange {
+        prompt,
+        body: &request.body,
+        reply,
+        usage,
+        nonce,
+        error,
+    }
+    .render();
     let (frames, ending) = match reply.fault {
         Some(Fault::HangMidway) => (content, Ending::Hang),
         Some(Fault::Cut) => (content, Ending::Cut),
         Some(Fault::EndEarly) => (content, Ending::Closed),
         Some(_) => ([content, terminal].concat(), Ending::Closed),
         // A client may leave at the first terminal event, so they go out together.
-        None => ([content, vec![terminal.concat()]].concat(), Ending::Delivered),
+        None => (
+            [content, vec![terminal.concat()]].concat(),
+            Ending::Delivered,
+        ),
     };
     Body::new(frames, ending, Some(flight))
 }

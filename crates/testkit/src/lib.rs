@@ -62,5 +62,9 @@ pub const MCP_SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mcp_server.py
 
 /// A path from the top of consort's own repository, for tests of its documents, examples and Node.js package.
 pub fn in_checkout(path: &str) -> std::path::PathBuf {
-    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in `crates`").join(path)
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("this crate is in `crates`")
+        .join(path)
 }

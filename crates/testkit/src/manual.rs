@@ -6,8 +6,13 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use crate::in_checkout;
 
-const OUTSIDE_DOCS: [&str; 5] =
-    ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", "examples/README.md", "sdk/node/README.md"];
+const OUTSIDE_DOCS: [&str; 5] = [
+    "README.md",
+    "CONTRIBUTING.md",
+    "CHANGELOG.md",
+    "examples/README.md",
+    "sdk/node/README.md",
+];
 
 /// One Markdown file.
 #[derive(Default)]
@@ -27,15 +32,27 @@ pub struct Page {
 impl Page {
     /// The README, the manual and the other documents.
     pub fn all() -> Vec<Self> {
-        let manual = fs::read_dir(in_checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
-        let manual = manual.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-        OUTSIDE_DOCS.into_iter().map(in_checkout).chain(manual).map(Self::read).collect()
+        let manual = fs::read_dir(in_checkout("docs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let manual =
+            manual.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+        OUTSIDE_DOCS
+            .into_iter()
+            .map(in_checkout)
+            .chain(manual)
+            .map(Self::read)
+            .collect()
     }
 
     /// Panics if the file cannot be read.
     pub fn read(path: PathBuf) -> Self {
-        let source = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-        let mut page = Self { path, ..Self::default() };
+        let source =
+            fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let mut page = Self {
+            path,
+            ..Self::default()
+        };
         let (mut info, mut text) = (String::new(), String::new());
         for event in Parser::new_ext(&source, Options::ENABLE_TABLES) {
             match event {
@@ -52,7 +69,9 @@ impl Page {
                     text.push_str(&code);
                     page.spans.push(code.to_string());
                 }
-                Event::End(TagEnd::CodeBlock) => page.blocks.push((std::mem::take(&mut info), text.clone())),
+                Event::End(TagEnd::CodeBlock) => {
+                    page.blocks.push((std::mem::take(&mut info), text.clone()))
+                }
                 Event::End(TagEnd::Heading(_)) => page.anchors.push(anchor(&text)),
                 _ => {}
             }
@@ -62,5 +81,8 @@ impl Page {
 }
 
 fn anchor(heading: &str) -> String {
-    heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    heading
+        .to_lowercase()
+        .replace(' ', "-")
+        .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
 }

@@ -27,10 +27,16 @@ impl Model {
             _ => Family::Other,
         };
         // Longer numbers are dates; a name without a version is an alias of the newest model.
-        let mut numbers = bare.split(['-', '.']).filter_map(|word| word.trim_end_matches('o').parse().ok());
+        let mut numbers = bare
+            .split(['-', '.'])
+            .filter_map(|word| word.trim_end_matches('o').parse().ok());
         let major = numbers.next().unwrap_or(u32::MAX);
         let minor = numbers.next().filter(|minor| *minor < 100).unwrap_or(0);
-        Self { name: name.to_owned(), family, version: (major, minor) }
+        Self {
+            name: name.to_owned(),
+            family,
+            version: (major, minor),
+        }
     }
 
     pub fn is(&self, family: Family) -> bool {
@@ -44,7 +50,8 @@ impl Model {
 
     /// Claude models that take neither sampling parameters nor a thinking budget.
     pub fn is_adaptive_only(&self) -> bool {
-        self.since(Family::Claude, 5, 0) || (self.since(Family::Claude, 4, 7) && self.name.contains("opus"))
+        self.since(Family::Claude, 5, 0)
+            || (self.since(Family::Claude, 4, 7) && self.name.contains("opus"))
     }
 
     /// Claude models that cannot stop thinking, and so cannot be forced to call a tool.

@@ -69,7 +69,10 @@ impl Prompt {
 
     /// Signs for a reply to the prompt as it stands.
     pub fn signer(&self) -> Signer {
-        Signer { issuer: digest((self.flavor, &self.model.name)), prefix: self.prefix() }
+        Signer {
+            issuer: digest((self.flavor, &self.model.name)),
+            prefix: self.prefix(),
+        }
     }
 
     fn prefix(&self) -> u64 {
@@ -78,8 +81,17 @@ impl Prompt {
 
     fn push(&mut self, content: impl std::hash::Hash, bytes: usize) {
         let content = digest(content);
-        let (prefix, message) = (digest((self.prefix(), content)), self.messages.len().checked_sub(1));
-        self.blocks.push(Block { content, prefix, bytes: bytes as u64, message, marked: false });
+        let (prefix, message) = (
+            digest((self.prefix(), content)),
+            self.messages.len().checked_sub(1),
+        );
+        self.blocks.push(Block {
+            content,
+            prefix,
+            bytes: bytes as u64,
+            message,
+            marked: false,
+        });
     }
 
     /// Puts the `cache_control` of `holder`, if it has one, on the latest block.
@@ -88,7 +100,11 @@ impl Prompt {
         if control.is_null() {
             return Ok(());
         }
-        require!(control["type"] == "ephemeral", Cache, "cache_control.type: Input should be 'ephemeral'");
+        require!(
+            control["type"] == "ephemeral",
+            Cache,
+            "cache_control.type: Input should be 'ephemeral'"
+        );
         let long = control["ttl"] == "1h";
         require!(
             !long || self.long_marks.iter().all(|long| *long),
@@ -136,7 +152,11 @@ impl Prompt {
 
     pub fn check_text(&self, text: &str) -> Checked {
         if self.model.is(Family::Claude) {
-            require!(!text.is_empty(), EmptyContent, "messages: text content blocks must be non-empty");
+            require!(
+                !text.is_empty(),
+                EmptyContent,
+                "messages: text content blocks must be non-empty"
+            );
             require!(
                 !text.trim().is_empty(),
                 EmptyContent,
@@ -169,10 +189,17 @@ impl Prompt {
     /// Checks a signature in the current assistant turn.
     pub fn verify(&mut self, signature: &str, content: &str) -> Checked<Verdict> {
         self.turn()?;
-        Ok(match (Signer { prefix: self.turn_prefix, ..self.signer() }).verify(signature, content) {
-            Verdict::Moved if !self.model.binds_reasoning_to_prefix() => Verdict::Valid,
-            verdict => verdict,
-        })
+        Ok(
+            match (Signer {
+                prefix: self.turn_prefix,
+                ..self.signer()
+            })
+            .verify(signature, content)
+            {
+                Verdict::Moved if !self.model.binds_reasoning_to_prefix() => Verdict::Valid,
+                verdict => verdict,
+            },
+        )
     }
 
     pub fn reasoning(&mut self, text: &str, signature: &str) -> Checked {
@@ -183,17 +210,34 @@ impl Prompt {
 
     /// Records reasoning that was sent and that the model does not see.
     pub fn drop_reasoning(&mut self, text: &str, signature: &str, path: String) {
-        let (content, message) = (digest(("reasoning", text, signature)), self.messages.len().checked_sub(1));
-        self.blocks.push(Block { content, prefix: self.prefix(), bytes: 0, message, marked: false });
+        let (content, message) = (
+            digest(("reasoning", text, signature)),
+            self.messages.len().checked_sub(1),
+        );
+        self.blocks.push(Block {
+            content,
+            prefix: self.prefix(),
+            bytes: 0,
+            message,
+            marked: false,
+        });
         self.drops.push(path);
     }
 
     pub fn call(&mut self, id: &str, name: &str, arguments: Value) -> Checked {
-        require!(arguments.is_object(), Arguments, "tool call input: Input should be a valid dictionary");
+        require!(
+            arguments.is_object(),
+            Arguments,
+            "tool call input: Input should be a valid dictionary"
+        );
         self.check_call_id(id)?;
         crate::tools::check_name(self, name)?;
         let text = arguments.to_string();
-        let call = Call { id: id.to_owned(), name: name.to_owned(), arguments };
+        let call = Call {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            arguments,
+        };
         self.turn()?.calls.push(call.clone());
         self.open_calls.push(call);
         self.push(("call", id, name, &text), name.len() + text.len());
@@ -211,13 +255,23 @@ impl Prompt {
         );
         let limit = match (self.model.family, self.protocol) {
             (Family::Claude, _) => {
-                let plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-                require!(plain, CallId, "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'");
+                let plain = id
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+                require!(
+                    plain,
+                    CallId,
+                    "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"
+                );
                 64
             }
             (Family::Mistral, _) => {
                 let fits = id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-                require!(fits, CallId, "Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9.");
+                require!(
+                    fits,
+                    CallId,
+                    "Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9."
+                );
                 9
             }
             (_, Protocol::Responses) => 64,
@@ -230,7 +284,11 @@ impl Prompt {
             "Invalid tool call id: string too long. Expected a string with maximum length {limit}, but got a string with length {} instead.",
             id.len()
         );
-        require!(self.call_ids.insert(id.to_owned()), CallId, "`tool_use` ids must be unique: {id}");
+        require!(
+            self.call_ids.insert(id.to_owned()),
+            CallId,
+            "`tool_use` ids must be unique: {id}"
+        );
         Ok(())
     }
 
@@ -241,7 +299,8 @@ impl Prompt {
     /// Answers an open call. A result that names its tool must name the right one.
     pub fn result(&mut self, mut result: ToolResult) -> Checked {
         let id = &result.id;
-        let answers = |call: &Call| call.id == *id && (result.name.is_empty() || call.name == result.name);
+        let answers =
+            |call: &Call| call.id == *id && (result.name.is_empty() || call.name == result.name);
         let Some(at) = self.open_calls.iter().position(answers) else {
             match self.protocol {
                 Protocol::Messages => refuse!(
@@ -249,7 +308,10 @@ impl Prompt {
                     "unexpected `tool_use_id` found in `tool_result` blocks: {id}. Each `tool_result` block must have a corresponding `tool_use` block in the previous message."
                 ),
                 Protocol::Responses => {
-                    refuse!(Pairing, "No tool call found for function call output with call_id {id}.")
+                    refuse!(
+                        Pairing,
+                        "No tool call found for function call output with call_id {id}."
+                    )
                 }
                 Protocol::Gemini => refuse!(
                     Pairing,
@@ -272,7 +334,9 @@ impl Prompt {
 
     /// Marks a point by which every call must have been answered.
     pub fn close_calls(&self) -> Checked {
-        let Some(Call { id, .. }) = self.open_calls.first() else { return Ok(()) };
+        let Some(Call { id, .. }) = self.open_calls.first() else {
+            return Ok(());
+        };
         let message = match self.protocol {
             Protocol::Messages => format!(
                 "`tool_use` ids were found without `tool_result` blocks immediately after: {id}. Each `tool_use` block must have a corresponding `tool_result` block in the next message."
@@ -296,16 +360,26 @@ impl Prompt {
                 "This model does not support assistant message prefill. The conversation must end with a user message."
             ),
             (Some(Message::Assistant(_)), Family::Gemini) => {
-                refuse!(LastMessage, "Requests ending with a model turn are not supported.")
+                refuse!(
+                    LastMessage,
+                    "Requests ending with a model turn are not supported."
+                )
             }
             (Some(Message::Assistant(_)), _) => {
-                refuse!(LastMessage, "Expected last role User or Tool but got assistant")
+                refuse!(
+                    LastMessage,
+                    "Expected last role User or Tool but got assistant"
+                )
             }
             _ => {}
         }
         if self.model.is(Family::Claude) {
             let marks = self.long_marks.len();
-            require!(marks <= 4, Cache, "A maximum of 4 blocks with cache_control may be provided. Found {marks}.");
+            require!(
+                marks <= 4,
+                Cache,
+                "A maximum of 4 blocks with cache_control may be provided. Found {marks}."
+            );
             require!(
                 self.call_ids.is_empty() || !self.tools.is_empty(),
                 ToolsMissing,

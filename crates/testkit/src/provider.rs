@@ -29,7 +29,10 @@ impl Provider {
             changed: Default::default(),
             changed_async: Default::default(),
         });
-        Self { server: Server::start(shared.clone()), shared }
+        Self {
+            server: Server::start(shared.clone()),
+            shared,
+        }
     }
 
     /// Starts a provider that gives these replies in order. One request too many fails the test.
@@ -59,7 +62,10 @@ impl Provider {
     pub fn env(&self, flavor: Flavor) -> Vec<(String, String)> {
         let (url, key) = flavor.variables();
         let key = key.map(|name| (name.to_owned(), flavor.key().to_owned()));
-        [(url.to_owned(), self.base_url(flavor))].into_iter().chain(key).collect()
+        [(url.to_owned(), self.base_url(flavor))]
+            .into_iter()
+            .chain(key)
+            .collect()
     }
 
     /// Sets every model's context window, in tokens. Catalogs report it.
@@ -97,10 +103,12 @@ impl Provider {
     /// Everything that was silently discarded from any request. See [`Request::drops`].
     pub fn drops(&self) -> Vec<String> {
         let state = self.shared.lock();
-        let drops = state
-            .requests
-            .iter()
-            .flat_map(|request| request.drops.iter().map(|path| format!("request {}: {path}", request.index)));
+        let drops = state.requests.iter().flat_map(|request| {
+            request
+                .drops
+                .iter()
+                .map(|path| format!("request {}: {path}", request.index))
+        });
         drops.collect()
     }
 
@@ -138,14 +146,19 @@ impl Provider {
                 return requests;
             }
             let left = deadline.saturating_duration_since(Instant::now());
-            let woken =
-                self.shared.changed.wait_timeout_while(self.shared.lock(), left, |state| state.version == version);
+            let woken = self
+                .shared
+                .changed
+                .wait_timeout_while(self.shared.lock(), left, |state| state.version == version);
             drop(woken.unwrap_or_else(PoisonError::into_inner));
         }
     }
 
     /// [`Provider::wait_for`] for async tests, whose client may need the waiting thread.
-    pub async fn wait_for_async(&self, condition: impl Fn(&[Arc<Request>]) -> bool) -> Vec<Arc<Request>> {
+    pub async fn wait_for_async(
+        &self,
+        condition: impl Fn(&[Arc<Request>]) -> bool,
+    ) -> Vec<Arc<Request>> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let changed = self.shared.changed_async.notified();
@@ -167,7 +180,11 @@ impl Provider {
             return Some(requests);
         }
         let hopeful = Instant::now() < deadline && self.shared.lock().panics.is_empty();
-        assert!(hopeful, "the condition did not hold after {} requests", requests.len());
+        assert!(
+            hopeful,
+            "the condition did not hold after {} requests",
+            requests.len()
+        );
         None
     }
 }
@@ -175,8 +192,16 @@ impl Provider {
 impl Drop for Provider {
     fn drop(&mut self) {
         let state = self.shared.lock();
-        let refusals = state.violations[state.examined..].iter().map(|violation| format!("{violation:?}"));
-        let problems = state.panics.iter().cloned().chain(refusals).collect::<Vec<_>>().join("\n");
+        let refusals = state.violations[state.examined..]
+            .iter()
+            .map(|violation| format!("{violation:?}"));
+        let problems = state
+            .panics
+            .iter()
+            .cloned()
+            .chain(refusals)
+            .collect::<Vec<_>>()
+            .join("\n");
         drop(state);
         if problems.is_empty() {
             return;

@@ -38,7 +38,10 @@ impl Incoming {
             // Anthropic's own SDK sends the key as a bearer token instead.
             Flavor::Anthropic if self.headers.contains_key("x-api-key") => self.header("x-api-key"),
             Flavor::Gemini => self.header("x-goog-api-key"),
-            _ => self.header("authorization").strip_prefix("Bearer ").unwrap_or_default(),
+            _ => self
+                .header("authorization")
+                .strip_prefix("Bearer ")
+                .unwrap_or_default(),
         };
         match self.flavor {
             Flavor::Ollama => Ok(()),
@@ -52,12 +55,23 @@ impl Incoming {
 pub(crate) fn read(incoming: &Incoming, protocol: Protocol) -> Checked<Prompt> {
     incoming.check_key()?;
     let body = &incoming.body;
-    require!(body.is_object(), Shape, "We could not parse the JSON body of your request.");
+    require!(
+        body.is_object(),
+        Shape,
+        "We could not parse the JSON body of your request."
+    );
     let (model, streams) = match gemini_model(&incoming.endpoint) {
-        Some(model) => (model, incoming.query.split('&').any(|pair| pair == "alt=sse")),
+        Some(model) => (
+            model,
+            incoming.query.split('&').any(|pair| pair == "alt=sse"),
+        ),
         None => (string(body, "model")?, body["stream"] == true),
     };
-    require!(streams, Shape, "The scripted provider only streams: send `stream: true`, or `alt=sse` to Gemini.");
+    require!(
+        streams,
+        Shape,
+        "The scripted provider only streams: send `stream: true`, or `alt=sse` to Gemini."
+    );
     let well_named = match incoming.flavor {
         Flavor::Anthropic => model.starts_with("claude-") && !model.contains('.'),
         Flavor::OpenAi | Flavor::Gemini | Flavor::DeepSeek => !model.contains('/'),
@@ -81,8 +95,12 @@ pub(crate) fn read(incoming: &Incoming, protocol: Protocol) -> Checked<Prompt> {
 
 fn check_shared_settings(prompt: &Prompt, incoming: &Incoming) -> Checked {
     let (body, model) = (&incoming.body, &prompt.model);
-    for name in ["temperature", "top_p", "top_k"].into_iter().filter(|name| !body[name].is_null()) {
-        let refused = model.is_adaptive_only() || incoming.header("anthropic-version") == messages::NEWEST_VERSION;
+    for name in ["temperature", "top_p", "top_k"]
+        .into_iter()
+        .filter(|name| !body[name].is_null())
+    {
+        let refused = model.is_adaptive_only()
+            || incoming.header("anthropic-version") == messages::NEWEST_VERSION;
         require!(!refused, Sampling, "`{name}` is deprecated for this model.");
         require!(
             !model.since(Family::Gpt, 5, 0),
@@ -91,19 +109,32 @@ fn check_shared_settings(prompt: &Prompt, incoming: &Incoming) -> Checked {
         );
     }
     let choice = &body["tool_choice"];
-    if matches!(choice["type"].as_str().or(choice.as_str()), Some("any" | "tool" | "required" | "function")) {
+    if matches!(
+        choice["type"].as_str().or(choice.as_str()),
+        Some("any" | "tool" | "required" | "function")
+    ) {
         require!(
             !model.always_thinks(),
             ForcedTool,
             "tool_choice: type \"tool\" and \"any\" are not supported for this model."
         );
         let thinks = prompt.flavor == Flavor::DeepSeek && body["thinking"]["type"] != "disabled";
-        require!(!thinks, ForcedTool, "Thinking mode does not support this tool_choice");
-        require!(prompt.flavor != Flavor::Ollama, ForcedTool, "tool_choice is not supported");
+        require!(
+            !thinks,
+            ForcedTool,
+            "Thinking mode does not support this tool_choice"
+        );
+        require!(
+            prompt.flavor != Flavor::Ollama,
+            ForcedTool,
+            "tool_choice is not supported"
+        );
     }
     for (name, limit) in [("prompt_cache_key", 64), ("session_id", 256)] {
         require!(
-            body[name].as_str().is_none_or(|key| key.chars().count() <= limit),
+            body[name]
+                .as_str()
+                .is_none_or(|key| key.chars().count() <= limit),
             Cache,
             "Invalid '{name}': string too long. Expected a string with maximum length {limit}."
         );
@@ -112,9 +143,12 @@ fn check_shared_settings(prompt: &Prompt, incoming: &Incoming) -> Checked {
 }
 
 pub(crate) fn string<'a>(holder: &'a Value, name: &str) -> Checked<&'a str> {
-    holder[name]
-        .as_str()
-        .ok_or_else(|| Breach::new(Rule::Shape, format!("{name}: Field required, and should be a valid string")))
+    holder[name].as_str().ok_or_else(|| {
+        Breach::new(
+            Rule::Shape,
+            format!("{name}: Field required, and should be a valid string"),
+        )
+    })
 }
 
 /// A list that may be absent.
@@ -136,7 +170,10 @@ fn blocks(holder: &Value, name: &str, text_type: &str) -> Checked<Vec<Value>> {
 
 /// The first field of `holder` that is not in the space-separated list.
 fn unknown_field<'a>(holder: &'a Value, known: &str) -> Option<&'a String> {
-    holder.as_object()?.keys().find(|key| !known.split(' ').any(|name| name == *key))
+    holder
+        .as_object()?
+        .keys()
+        .find(|key| !known.split(' ').any(|name| name == *key))
 }
 
 /// Whether an optional field is absent or in the space-separated list.
@@ -156,23 +193,41 @@ fn check_cap(holder: &Value, name: &str, least: u64) -> Checked {
 
 /// Arguments that travel as a string of JSON.
 fn arguments(call: &Value) -> Checked<Value> {
-    serde_json::from_str(string(call, "arguments")?)
-        .map_err(|error| Breach::new(Rule::Arguments, format!("Failed to parse tool call arguments as JSON: {error}")))
+    serde_json::from_str(string(call, "arguments")?).map_err(|error| {
+        Breach::new(
+            Rule::Arguments,
+            format!("Failed to parse tool call arguments as JSON: {error}"),
+        )
+    })
 }
 
 fn image(media_type: &str, base64: &str) -> Checked<Image> {
     require!(
-        matches!(media_type, "image/jpeg" | "image/png" | "image/gif" | "image/webp"),
+        matches!(
+            media_type,
+            "image/jpeg" | "image/png" | "image/gif" | "image/webp"
+        ),
         Shape,
         "media_type: Input should be 'image/jpeg', 'image/png', 'image/gif' or 'image/webp'"
     );
-    let Ok(data) = BASE64_STANDARD.decode(base64) else { refuse!(Shape, "image: invalid base64 data") };
-    Ok(Image { media_type: media_type.to_owned(), data })
+    let Ok(data) = BASE64_STANDARD.decode(base64) else {
+        refuse!(Shape, "image: invalid base64 data")
+    };
+    Ok(Image {
+        media_type: media_type.to_owned(),
+        data,
+    })
 }
 
 fn image_from_url(url: &str) -> Checked<Image> {
-    match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
+    match url
+        .strip_prefix("data:")
+        .and_then(|rest| rest.split_once(";base64,"))
+    {
         Some((media_type, data)) => image(media_type, data),
-        None => refuse!(Shape, "Invalid image URL. Expected a base64-encoded data URL with an image MIME type."),
+        None => refuse!(
+            Shape,
+            "Invalid image URL. Expected a base64-encoded data URL with an image MIME type."
+        ),
     }
 }

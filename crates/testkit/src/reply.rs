@@ -77,7 +77,10 @@ impl Reply {
 
     /// Exactly this status and body. The body of a 200 is served as an event stream.
     pub fn raw(status: u16, body: impl Into<String>) -> Self {
-        Self::new().fault(Fault::Raw { status, body: body.into() })
+        Self::new().fault(Fault::Raw {
+            status,
+            body: body.into(),
+        })
     }
 
     /// Accepts the request and never answers.
@@ -113,49 +116,76 @@ impl Reply {
 
     /// Adds a tool call with a chosen id.
     pub fn call_with_id(self, id: &str, name: &str, arguments: Value) -> Self {
-        self.part(Part::Call { id: Some(id.to_owned()), name: name.to_owned(), arguments: arguments.to_string() })
+        self.part(Part::Call {
+            id: Some(id.to_owned()),
+            name: name.to_owned(),
+            arguments: arguments.to_string(),
+        })
     }
 
     /// Adds a call whose arguments need not be JSON. Two services never pass such a call on: Gemini finishes with
     /// `MALFORMED_FUNCTION_CALL`, and Groq sends a `tool_use_failed` error.
     pub fn raw_call(self, name: &str, arguments: &str) -> Self {
-        self.part(Part::Call { id: None, name: name.to_owned(), arguments: arguments.to_owned() })
+        self.part(Part::Call {
+            id: None,
+            name: name.to_owned(),
+            arguments: arguments.to_owned(),
+        })
     }
 
     /// Adds a call that the output cap cuts halfway through its arguments. Gemini leaves the call out.
     pub fn cut_off_call(self, name: &str, arguments: Value) -> Self {
         let whole = arguments.to_string();
-        self.raw_call(name, &whole[..whole.floor_char_boundary(whole.len() / 2)]).length_stop()
+        self.raw_call(name, &whole[..whole.floor_char_boundary(whole.len() / 2)])
+            .length_stop()
     }
 
     /// Sends calls without ids, on the protocols where that happens: Chat Completions and Gemini.
     pub fn without_ids(self) -> Self {
-        Self { without_ids: true, ..self }
+        Self {
+            without_ids: true,
+            ..self
+        }
     }
 
     /// Finishes with `stop` or `end_turn` even if there are calls.
     pub fn plain_stop(self) -> Self {
-        Self { stop: Stop::Plain, ..self }
+        Self {
+            stop: Stop::Plain,
+            ..self
+        }
     }
 
     /// Finishes at the output cap.
     pub fn length_stop(self) -> Self {
-        Self { stop: Stop::Length, ..self }
+        Self {
+            stop: Stop::Length,
+            ..self
+        }
     }
 
     /// Finishes with a refusal or a content filter.
     pub fn refusal(self) -> Self {
-        Self { stop: Stop::Refusal, ..self }
+        Self {
+            stop: Stop::Refusal,
+            ..self
+        }
     }
 
     /// Reports this usage instead of the simulated one.
     pub fn usage(self, usage: Usage) -> Self {
-        Self { usage: Some(usage), ..self }
+        Self {
+            usage: Some(usage),
+            ..self
+        }
     }
 
     /// Sets the cost in USD that OpenRouter reports, which otherwise follows its catalog's prices.
     pub fn cost(self, usd: f64) -> Self {
-        Self { cost: Some(usd), ..self }
+        Self {
+            cost: Some(usd),
+            ..self
+        }
     }
 
     /// Waits before the first byte.
@@ -195,11 +225,16 @@ impl Reply {
     }
 
     fn fault(self, fault: Fault) -> Self {
-        Self { fault: Some(fault), ..self }
+        Self {
+            fault: Some(fault),
+            ..self
+        }
     }
 
     pub(crate) fn has_calls(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Call { .. }))
+        self.parts
+            .iter()
+            .any(|part| matches!(part, Part::Call { .. }))
     }
 }
 
@@ -207,7 +242,9 @@ impl Part {
     pub fn bytes(&self) -> u64 {
         (match self {
             Self::Text(text) | Self::Reasoning(text) => text.len(),
-            Self::Call { name, arguments, .. } => name.len() + arguments.len(),
+            Self::Call {
+                name, arguments, ..
+            } => name.len() + arguments.len(),
         }) as u64
     }
 }

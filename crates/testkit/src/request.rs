@@ -129,7 +129,9 @@ pub struct Request {
 impl Request {
     /// A header's value.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(&name.to_ascii_lowercase()).map(String::as_str)
+        self.headers
+            .get(&name.to_ascii_lowercase())
+            .map(String::as_str)
     }
 
     /// The names of the tools on offer, in order.
@@ -172,7 +174,12 @@ impl Request {
 
     /// The results that follow the last assistant turn.
     pub fn last_results(&self) -> Vec<&ToolResult> {
-        results(self.messages.rsplit(|message| matches!(message, Message::Assistant(_))).next().unwrap_or_default())
+        results(
+            self.messages
+                .rsplit(|message| matches!(message, Message::Assistant(_)))
+                .next()
+                .unwrap_or_default(),
+        )
     }
 
     /// Every image, whether the user's or a tool's.
@@ -194,7 +201,9 @@ impl Request {
     pub fn contains(&self, text: &str) -> bool {
         self.system.contains(text)
             || self.messages.iter().any(|message| match message {
-                Message::User(said) | Message::Result(ToolResult { text: said, .. }) => said.contains(text),
+                Message::User(said) | Message::Result(ToolResult { text: said, .. }) => {
+                    said.contains(text)
+                }
                 Message::Image(_) => false,
                 Message::Assistant(turn) => {
                     turn.text.contains(text)
@@ -221,7 +230,9 @@ impl Request {
 
     /// Whether `earlier`'s tools, system prompt and messages are a prefix of these. Cache marks are ignored.
     pub fn extends(&self, earlier: &Request) -> bool {
-        self.tools == earlier.tools && self.system == earlier.system && self.blocks.starts_with(&earlier.blocks)
+        self.tools == earlier.tools
+            && self.system == earlier.system
+            && self.blocks.starts_with(&earlier.blocks)
     }
 }
 
@@ -237,13 +248,19 @@ impl fmt::Debug for Request {
 }
 
 pub(crate) fn offers_search(flavor: Flavor, body: &Value) -> bool {
-    body["tools"].as_array().into_iter().flatten().any(|tool| match flavor {
-        Flavor::Anthropic => tool["type"] == "web_search_20250305" && tool["name"] == "web_search",
-        Flavor::OpenAi => tool["type"] == "web_search",
-        Flavor::Gemini => tool["googleSearch"].is_object(),
-        Flavor::OpenRouter => tool["type"] == "openrouter:web_search",
-        _ => false,
-    })
+    body["tools"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|tool| match flavor {
+            Flavor::Anthropic => {
+                tool["type"] == "web_search_20250305" && tool["name"] == "web_search"
+            }
+            Flavor::OpenAi => tool["type"] == "web_search",
+            Flavor::Gemini => tool["googleSearch"].is_object(),
+            Flavor::OpenRouter => tool["type"] == "openrouter:web_search",
+            _ => false,
+        })
 }
 
 fn results(messages: &[Message]) -> Vec<&ToolResult> {

@@ -37,20 +37,30 @@ impl Server {
         let (bound, address) = mpsc::channel();
         let thread = thread::spawn(move || {
             let mut builder = tokio::runtime::Builder::new_current_thread();
-            let runtime =
-                builder.enable_all().max_blocking_threads(MAX_CONCURRENT as usize).build().expect("build a runtime");
+            let runtime = builder
+                .enable_all()
+                .max_blocking_threads(MAX_CONCURRENT as usize)
+                .build()
+                .expect("build a runtime");
             runtime.block_on(async {
                 let socket = TcpSocket::new_v4().expect("open a socket");
-                socket.bind((Ipv4Addr::LOCALHOST, 0).into()).expect("bind a loopback port");
+                socket
+                    .bind((Ipv4Addr::LOCALHOST, 0).into())
+                    .expect("bind a loopback port");
                 let listener = socket.listen(MAX_CONCURRENT).expect("listen");
-                bound.send(listener.local_addr().expect("read the port")).expect("report the port");
+                bound
+                    .send(listener.local_addr().expect("read the port"))
+                    .expect("report the port");
                 tokio::spawn(accept(listener, shared));
                 stopped.await.ok();
             });
             // A script may be blocked for good.
             runtime.shutdown_background();
         });
-        Self { address: address.recv().expect("start the provider"), running: Some((stop, thread)) }
+        Self {
+            address: address.recv().expect("start the provider"),
+            running: Some((stop, thread)),
+        }
     }
 }
 
@@ -67,7 +77,9 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     loop {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
-            Err(error) => return shared.update(|state| state.panics.push(format!("accept failed: {error}"))),
+            Err(error) => {
+                return shared.update(|state| state.panics.push(format!("accept failed: {error}")));
+            }
         };
         stream.set_nodelay(true).ok();
         shared.lock().connections += 1;
@@ -77,23 +89,44 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-async fn handle(shared: Arc<Shared>, request: hyper::Request<hyper::body::Incoming>) -> hyper::Result<Response> {
+async fn handle(
+    shared: Arc<Shared>,
+    request: hyper::Request<hyper::body::Incoming>,
+) -> hyper::Result<Response> {
     let (head, body) = request.into_parts();
     let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or(Value::Null);
     let (flavor, endpoint) = Flavor::route(head.uri.path());
     let mut headers = BTreeMap::new();
     for name in head.headers.keys() {
-        let values: Vec<_> =
-            head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        let values: Vec<_> = head
+            .headers
+            .get_all(name)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .collect();
         headers.insert(name.to_string(), values.join(","));
     }
     let query = head.uri.query().unwrap_or_default().to_owned();
-    let incoming = Incoming { flavor, endpoint: endpoint.to_owned(), query, headers, body };
-    if let Some(protocol) = flavor.protocol_at(endpoint).filter(|_| head.method == "POST") {
+    let incoming = Incoming {
+        flavor,
+        endpoint: endpoint.to_owned(),
+        query,
+        headers,
+        body,
+    };
+    if let Some(protocol) = flavor
+        .protocol_at(endpoint)
+        .filter(|_| head.method == "POST")
+    {
         return Ok(generate::answer(&shared, incoming, protocol).await);
     }
-    shared.update(|state| state.lookups.push(format!("{} {}", head.method, head.uri.path())));
-    Ok(look_up(&shared, head.method.as_str(), &incoming).unwrap_or_else(|breach| refuse(&shared, incoming, &breach)))
+    shared.update(|state| {
+        state
+            .lookups
+            .push(format!("{} {}", head.method, head.uri.path()))
+    });
+    Ok(look_up(&shared, head.method.as_str(), &incoming)
+        .unwrap_or_else(|breach| refuse(&shared, incoming, &breach)))
 }
 
 fn look_up(shared: &Shared, method: &str, incoming: &Incoming) -> Checked<Response> {
@@ -102,12 +135,24 @@ fn look_up(shared: &Shared, method: &str, incoming: &Incoming) -> Checked<Respon
     if (flavor, method, endpoint) == (Flavor::OpenRouter, "POST", "/auth/keys") {
         return Ok(json_response(200, &state.logins.exchange(&incoming.body)?));
     }
-    let window = state.advertised_window.or(state.window).unwrap_or(flavor.default_window());
+    let window = state
+        .advertised_window
+        .or(state.window)
+        .unwrap_or(flavor.default_window());
     let Some(document) = catalog::document(flavor, method, endpoint, window) else {
-        let breach =
-            Breach { status: 404, ..Breach::new(Rule::Shape, format!("Unknown request URL: {method} {endpoint}")) };
+        let breach = Breach {
+            status: 404,
+            ..Breach::new(
+                Rule::Shape,
+                format!("Unknown request URL: {method} {endpoint}"),
+            )
+        };
         // A client may probe for what kind of server this is, but it must know where to post.
-        return if method == "POST" { Err(breach) } else { Ok(error_response(flavor, &(&breach).into())) };
+        return if method == "POST" {
+            Err(breach)
+        } else {
+            Ok(error_response(flavor, &(&breach).into()))
+        };
     };
     if (flavor, endpoint) != (Flavor::OpenRouter, "/models") {
         incoming.check_key()?;
@@ -118,7 +163,12 @@ fn look_up(shared: &Shared, method: &str, incoming: &Incoming) -> Checked<Respon
 pub(crate) fn refuse(shared: &Shared, incoming: Incoming, breach: &Breach) -> Response {
     let Incoming { flavor, body, .. } = incoming;
     shared.update(|state| {
-        state.violations.push(Violation { flavor, rule: breach.rule, message: breach.message.clone(), body })
+        state.violations.push(Violation {
+            flavor,
+            rule: breach.rule,
+            message: breach.message.clone(),
+            body,
+        })
     });
     error_response(flavor, &breach.into())
 }
@@ -126,20 +176,34 @@ pub(crate) fn refuse(shared: &Shared, incoming: Incoming, breach: &Breach) -> Re
 pub(crate) fn error_response(flavor: Flavor, error: &ApiError) -> Response {
     let mut response = json_response(error.status, &error.body(flavor));
     if let Some(wait) = error.retry_after.filter(|_| flavor != Flavor::Gemini) {
-        set_header(&mut response, "retry-after", &wait.as_secs_f64().to_string());
+        set_header(
+            &mut response,
+            "retry-after",
+            &wait.as_secs_f64().to_string(),
+        );
     }
     response
 }
 
 fn json_response(status: u16, document: &Value) -> Response {
-    response(status, "application/json", Body::new(vec![document.to_string()], Ending::Closed, None))
+    response(
+        status,
+        "application/json",
+        Body::new(vec![document.to_string()], Ending::Closed, None),
+    )
 }
 
 pub(crate) fn response(status: u16, content_type: &str, body: Body) -> Response {
-    hyper::Response::builder().status(status).header("content-type", content_type).body(body).expect("a valid status")
+    hyper::Response::builder()
+        .status(status)
+        .header("content-type", content_type)
+        .body(body)
+        .expect("a valid status")
 }
 
 pub(crate) fn set_header(response: &mut Response, name: &str, value: &str) {
     let name: hyper::header::HeaderName = name.parse().expect("a valid header name");
-    response.headers_mut().insert(name, value.parse().expect("a valid header value"));
+    response
+        .headers_mut()
+        .insert(name, value.parse().expect("a valid header value"));
 }

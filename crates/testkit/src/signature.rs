@@ -30,14 +30,24 @@ pub(crate) struct Signer {
 impl Signer {
     /// Three hexadecimal words, which is also valid base64.
     pub fn sign(self, content: &str, nonce: u64) -> String {
-        format!("{:016x}{nonce:016x}{:016x}", self.prefix, digest((self.issuer, self.prefix, nonce, content)))
+        format!(
+            "{:016x}{nonce:016x}{:016x}",
+            self.prefix,
+            digest((self.issuer, self.prefix, nonce, content))
+        )
     }
 
     pub fn verify(self, signature: &str, content: &str) -> Verdict {
         let word = |at: usize| u64::from_str_radix(signature.get(at..at + 16)?, 16).ok();
         match (word(0), word(16)) {
-            (Some(prefix), Some(nonce)) if (Self { prefix, ..self }).sign(content, nonce) == signature => {
-                if prefix == self.prefix { Verdict::Valid } else { Verdict::Moved }
+            (Some(prefix), Some(nonce))
+                if (Self { prefix, ..self }).sign(content, nonce) == signature =>
+            {
+                if prefix == self.prefix {
+                    Verdict::Valid
+                } else {
+                    Verdict::Moved
+                }
             }
             _ => Verdict::Invalid,
         }

@@ -13,36 +13,53 @@ use crate::violation::{Checked, require};
 pub(crate) fn declare(prompt: &mut Prompt, spec: &Value, schema: &Value) -> Checked {
     let name = string(spec, "name")?;
     check_name(prompt, name)?;
-    require!(prompt.tools.iter().all(|tool| tool.name != name), ToolName, "tools: Tool names must be unique.");
+    require!(
+        prompt.tools.iter().all(|tool| tool.name != name),
+        ToolName,
+        "tools: Tool names must be unique."
+    );
     if !schema.is_null() || prompt.protocol == Protocol::Messages {
         require!(
             schema["type"]
                 .as_str()
-                .is_some_and(|kind| kind == "object" || (kind == "OBJECT" && prompt.model.is(Family::Gemini))),
+                .is_some_and(|kind| kind == "object"
+                    || (kind == "OBJECT" && prompt.model.is(Family::Gemini))),
             Schema,
             "Invalid schema for function '{name}': schema must be a JSON Schema of 'type: \"object\"', got 'type: {}'.",
             schema["type"]
         );
     }
     if prompt.model.is(Family::Claude) || prompt.model.is(Family::Gpt) {
-        subschemas(schema).into_iter().try_for_each(|schema| check_keywords(prompt, name, schema))?;
+        subschemas(schema)
+            .into_iter()
+            .try_for_each(|schema| check_keywords(prompt, name, schema))?;
     }
     let strict = spec["strict"] == true;
     if prompt.model.is(Family::Claude) {
-        let is_plain = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        let is_plain = |key: &str| {
+            key.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+        };
         require!(
             properties(schema).all(|(key, _)| (1..=64).contains(&key.len()) && is_plain(key)),
             Schema,
             "tools.{name}.input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{{1,64}}$'"
         );
         require!(
-            ["anyOf", "oneOf", "allOf"].iter().all(|key| schema.get(key).is_none()),
+            ["anyOf", "oneOf", "allOf"]
+                .iter()
+                .all(|key| schema.get(key).is_none()),
             Schema,
             "tools.{name}.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level"
         );
         if strict {
-            let unsupported = find_keyword(schema, &["minimum", "maximum", "maxItems"]).unwrap_or_default();
-            require!(unsupported.is_empty(), Schema, "tools.{name}: property '{unsupported}' is not supported");
+            let unsupported =
+                find_keyword(schema, &["minimum", "maximum", "maxItems"]).unwrap_or_default();
+            require!(
+                unsupported.is_empty(),
+                Schema,
+                "tools.{name}: property '{unsupported}' is not supported"
+            );
         }
     } else if strict && prompt.model.is(Family::Gpt) {
         require!(
@@ -52,13 +69,18 @@ pub(crate) fn declare(prompt: &mut Prompt, spec: &Value, schema: &Value) -> Chec
         );
     }
     let description = spec["description"].as_str().unwrap_or_default().to_owned();
-    prompt.tool(Tool { name: name.to_owned(), description, schema: schema.clone() });
+    prompt.tool(Tool {
+        name: name.to_owned(),
+        description,
+        schema: schema.clone(),
+    });
     Ok(())
 }
 
 /// The ways in which MCP servers are known to break the dialect, and what OpenAI refuses besides.
 fn check_keywords(prompt: &Prompt, name: &str, schema: &Value) -> Checked {
-    let holds = |keyword: &str, is_right: fn(&Value) -> bool| schema.get(keyword).is_none_or(is_right);
+    let holds =
+        |keyword: &str, is_right: fn(&Value) -> bool| schema.get(keyword).is_none_or(is_right);
     require!(
         (schema.is_object() || schema.is_boolean() || schema.is_null())
             && holds("required", Value::is_array)
@@ -70,7 +92,10 @@ fn check_keywords(prompt: &Prompt, name: &str, schema: &Value) -> Checked {
     );
     let pattern = schema["pattern"].as_str().unwrap_or_default();
     require!(
-        !prompt.model.is(Family::Gpt) || ["(?=", "(?!", "(?<=", "(?<!"].iter().all(|look| !pattern.contains(look)),
+        !prompt.model.is(Family::Gpt)
+            || ["(?=", "(?!", "(?<=", "(?<!"]
+                .iter()
+                .all(|look| !pattern.contains(look)),
         Schema,
         "Invalid JSON schema: regex lookaround is not supported."
     );
@@ -80,7 +105,9 @@ fn check_keywords(prompt: &Prompt, name: &str, schema: &Value) -> Checked {
 pub(crate) fn check_name(prompt: &Prompt, name: &str) -> Checked {
     let fits = |limit: usize, extra: &[u8]| {
         (1..=limit).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || extra.contains(&byte))
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || extra.contains(&byte))
     };
     match prompt.model.family {
         Family::Claude => {
@@ -92,7 +119,8 @@ pub(crate) fn check_name(prompt: &Prompt, name: &str) -> Checked {
         }
         Family::Gemini => {
             require!(
-                fits(128, b"_-.:") && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_'),
+                fits(128, b"_-.:")
+                    && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_'),
                 ToolName,
                 "Invalid function name '{name}'. Must start with a letter or an underscore. Must be alphameric (a-z, A-Z, 0-9), underscores (_), dots (.), colons (:), or dashes (-), with a maximum length of 128."
             );
@@ -110,7 +138,12 @@ pub(crate) fn check_name(prompt: &Prompt, name: &str) -> Checked {
 
 /// The limits that Claude sets on a request's strict tools taken together.
 pub(crate) fn check_strict_totals(schemas: &[&Value]) -> Checked {
-    require!(schemas.len() <= 20, Schema, "Too many strict tools ({}). The maximum is 20.", schemas.len());
+    require!(
+        schemas.len() <= 20,
+        Schema,
+        "Too many strict tools ({}). The maximum is 20.",
+        schemas.len()
+    );
     let (mut optional, mut unions) = (0, 0);
     for schema in schemas.iter().flat_map(|schema| subschemas(schema)) {
         for (name, property) in properties(schema) {
@@ -118,21 +151,45 @@ pub(crate) fn check_strict_totals(schemas: &[&Value]) -> Checked {
             unions += usize::from(property.get("anyOf").is_some() || property["type"].is_array());
         }
     }
-    require!(optional <= 24, Schema, "Schemas contain too many optional parameters ({optional}). The limit is 24.");
-    require!(unions <= 16, Schema, "Schemas contain too many parameters with union types ({unions}). The limit is 16.");
+    require!(
+        optional <= 24,
+        Schema,
+        "Schemas contain too many optional parameters ({optional}). The limit is 24."
+    );
+    require!(
+        unions <= 16,
+        Schema,
+        "Schemas contain too many parameters with union types ({unions}). The limit is 16."
+    );
     Ok(())
 }
 
 /// The first of `keywords` that the schema uses at any depth.
 pub(crate) fn find_keyword<'a>(schema: &Value, keywords: &[&'a str]) -> Option<&'a str> {
     let all = subschemas(schema);
-    keywords.iter().copied().find(|keyword| all.iter().any(|schema| schema.get(keyword).is_some()))
+    keywords
+        .iter()
+        .copied()
+        .find(|keyword| all.iter().any(|schema| schema.get(keyword).is_some()))
 }
 
 fn subschemas(schema: &Value) -> Vec<&Value> {
-    let named = ["properties", "$defs"].into_iter().filter_map(|key| schema[key].as_object()).flat_map(Map::values);
-    let listed = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-    std::iter::once(schema).chain(named.chain(listed).chain(schema.get("items")).flat_map(subschemas)).collect()
+    let named = ["properties", "$defs"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_object())
+        .flat_map(Map::values);
+    let listed = ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_array())
+        .flatten();
+    std::iter::once(schema)
+        .chain(
+            named
+                .chain(listed)
+                .chain(schema.get("items"))
+                .flat_map(subschemas),
+        )
+        .collect()
 }
 
 fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -140,10 +197,13 @@ fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn is_required(schema: &Value, name: &str) -> bool {
-    schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
+    schema["required"]
+        .as_array()
+        .is_some_and(|names| names.iter().any(|required| required == name))
 }
 
 fn is_closed(schema: &Value) -> bool {
     schema["type"] != "object"
-        || (schema["additionalProperties"] == false && properties(schema).all(|(name, _)| is_required(schema, name)))
+        || (schema["additionalProperties"] == false
+            && properties(schema).all(|(name, _)| is_required(schema, name)))
 }

@@ -67,7 +67,11 @@ pub struct Violation {
 // Leaves out the body, which can be megabytes.
 impl fmt::Debug for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} refused a request ({:?}): {}", self.flavor, self.rule, self.message)
+        write!(
+            f,
+            "{:?} refused a request ({:?}): {}",
+            self.flavor, self.rule, self.message
+        )
     }
 }
 
@@ -82,11 +86,20 @@ pub(crate) type Checked<T = ()> = Result<T, Breach>;
 
 impl Breach {
     pub fn new(rule: Rule, message: impl Into<String>) -> Self {
-        Self { rule, message: message.into(), status: 400, code: None }
+        Self {
+            rule,
+            message: message.into(),
+            status: 400,
+            code: None,
+        }
     }
 
     pub fn coded(self, status: u16, code: &'static str) -> Self {
-        Self { status, code: Some(code), ..self }
+        Self {
+            status,
+            code: Some(code),
+            ..self
+        }
     }
 }
 

@@ -19,14 +19,20 @@ fn drop_oldest(prompt: &mut Prompt, window: u64) {
     let mut bytes: u64 = prompt.blocks.iter().map(|block| block.bytes).sum();
     let mut dropped = 0;
     for block in &mut prompt.blocks {
-        let Some(message) = block.message else { continue };
+        let Some(message) = block.message else {
+            continue;
+        };
         let starts_message = message == dropped;
-        if starts_message && (bytes / BYTES_PER_TOKEN <= window || message + 1 == prompt.messages.len()) {
+        if starts_message
+            && (bytes / BYTES_PER_TOKEN <= window || message + 1 == prompt.messages.len())
+        {
             break;
         }
         dropped = message + 1;
         bytes -= std::mem::take(&mut block.bytes);
     }
     prompt.messages.drain(..dropped);
-    prompt.drops.extend((0..dropped).map(|at| format!("messages[{at}]")));
+    prompt
+        .drops
+        .extend((0..dropped).map(|at| format!("messages[{at}]")));
 }

@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-use consort_engine::{AgentSpec, Assignment, Context, Lane, PRUNER, Report, Target, ToolOutput, ToolResult, TypedTool};
+use consort_engine::{
+    AgentSpec, Assignment, Context, Lane, PRUNER, Report, Target, ToolOutput, ToolResult, TypedTool,
+};
 use consort_protocol::{AgentOutput, AgentStatus, ModelRole, Part, ToolCall};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,7 +35,9 @@ pub(crate) struct Entry {
 
 impl Entry {
     fn name(&self) -> &str {
-        self.earlier().or(self.agent_type.as_deref()).unwrap_or_default()
+        self.earlier()
+            .or(self.agent_type.as_deref())
+            .unwrap_or_default()
     }
 
     fn earlier(&self) -> Option<&str> {
@@ -42,7 +46,10 @@ impl Entry {
 
     fn assignment(&self, inline: bool) -> Assignment {
         Assignment {
-            target: self.earlier().map_or_else(|| Target::New(self.name().to_owned()), |id| Target::Earlier(id.into())),
+            target: self.earlier().map_or_else(
+                || Target::New(self.name().to_owned()),
+                |id| Target::Earlier(id.into()),
+            ),
             prompt: self.prompt.clone().unwrap_or_default(),
             params: self.params.clone().map_or(Value::Null, Value::Object),
             inline,
@@ -53,59 +60,112 @@ impl Entry {
 impl TypedTool for SpawnAgents {
     type Input = SpawnInput;
     const NAME: &'static str = "spawn_agents";
-    const DESCRIPTION: &'static str = "Run sub-agents in parallel, and wait for all of their reports.";
+    const DESCRIPTION: &'static str =
+        "Run sub-agents in parallel, and wait for all of their reports.";
 
     fn lane(&self, input: &SpawnInput, caller: &Context) -> Lane {
-        let read_only = |entry: &Entry| caller.roster().get(entry.name()).is_some_and(|spec| spec.definition.read_only);
-        if input.agents.iter().all(read_only) { Lane::Consult } else { Lane::Delegate }
+        let read_only = |entry: &Entry| {
+            caller
+                .roster()
+                .get(entry.name())
+                .is_some_and(|spec| spec.definition.read_only)
+        };
+        if input.agents.iter().all(read_only) {
+            Lane::Consult
+        } else {
+            Lane::Delegate
+        }
     }
 
     fn summary(&self, input: &SpawnInput) -> String {
         let runs = input.agents.chunk_by(|one, next| one.name() == next.name());
         let name = |run: &[Entry]| {
-            if run.len() == 1 { run[0].name().to_owned() } else { format!("{} × {}", run.len(), run[0].name()) }
+            if run.len() == 1 {
+                run[0].name().to_owned()
+            } else {
+                format!("{} × {}", run.len(), run[0].name())
+            }
         };
         runs.map(name).collect::<Vec<_>>().join(", ")
     }
 
     fn implied_by(&self, agent: &AgentSpec) -> bool {
         let definition = &agent.definition;
-        let spawns_inline = definition.tool_names.iter().any(|name| name == SpawnAgentInline::NAME);
+        let spawns_inline = definition
+            .tool_names
+            .iter()
+            .any(|name| name == SpawnAgentInline::NAME);
         !definition.spawnable_agents.is_empty() && agent.program.is_none() && !spawns_inline
     }
 
     /// Calling a spawnable agent by its name spawns it.
     fn adopt(&self, call: &ToolCall, caller: &Context) -> Option<Value> {
-        let child = caller.roster().child_of(caller.definition(), &call.tool_name).ok()?;
+        let child = caller
+            .roster()
+            .child_of(caller.definition(), &call.tool_name)
+            .ok()?;
         let mut params = call.input.as_object()?.clone();
         let prompt = params.shift_remove("prompt");
         let params = params.shift_remove("params").unwrap_or(params.into());
-        Some(json!({ "agents": [{ "agent_type": child.definition.id, "prompt": prompt, "params": params }] }))
+        Some(
+            json!({ "agents": [{ "agent_type": child.definition.id, "prompt": prompt, "params": params }] }),
+        )
     }
 
     async fn run(&self, input: SpawnInput, context: Context) -> ToolResult {
-        Ok(summarise(&input.agents, context.spawn(input.assignments()?).await?, &context))
+        Ok(summarise(
+            &input.agents,
+            context.spawn(input.assignments()?).await?,
+            &context,
+        ))
     }
 }
 
 impl SpawnInput {
     fn assignments(&self) -> Result<Vec<Assignment>, String> {
-        let assignments: Vec<_> = self.agents.iter().map(|entry| entry.assignment(false)).collect();
-        if assignments.is_empty() { Err("Give at least one agent.".to_owned()) } else { Ok(assignments) }
+        let assignments: Vec<_> = self
+            .agents
+            .iter()
+            .map(|entry| entry.assignment(false))
+            .collect();
+        if assignments.is_empty() {
+            Err("Give at least one agent.".to_owned())
+        } else {
+            Ok(assignments)
+        }
     }
 }
 
-fn summarise(entries: &[Entry], reports: Vec<Result<Report, String>>, caller: &Context) -> ToolOutput {
-    let mut output = ToolOutput { is_error: reports.iter().all(Result::is_err), ..ToolOutput::default() };
+fn summarise(
+    entries: &[Entry],
+    reports: Vec<Result<Report, String>>,
+    caller: &Context,
+) -> ToolOutput {
+    let mut output = ToolOutput {
+        is_error: reports.iter().all(Result::is_err),
+        ..ToolOutput::default()
+    };
     let (mut values, mut texts, mut reviews) = (Vec::new(), Vec::new(), Vec::new());
     for (entry, report) in entries.iter().zip(reports) {
         match report {
             Ok(report) => {
-                let mut text = format!("## {}{}\n{}", report.id, verdict(report.status), describe(&report));
+                let mut text = format!(
+                    "## {}{}\n{}",
+                    report.id,
+                    verdict(report.status),
+                    describe(&report)
+                );
                 if let AgentOutput::Error { .. } = report.output {
-                    let _ = write!(text, "\nIf it should go on, spawn it with agent_id `{}`.", report.id);
+                    let _ = write!(
+                        text,
+                        "\nIf it should go on, spawn it with agent_id `{}`.",
+                        report.id
+                    );
                 }
-                if caller.roster().get(&report.agent_type).is_some_and(|spec| spec.definition.role == ModelRole::Review)
+                if caller
+                    .roster()
+                    .get(&report.agent_type)
+                    .is_some_and(|spec| spec.definition.role == ModelRole::Review)
                 {
                     reviews.push(text.clone());
                 }
@@ -120,13 +180,16 @@ fn summarise(entries: &[Entry], reports: Vec<Result<Report, String>>, caller: &C
         }
     }
     if !reviews.is_empty() {
-        output
-            .effects
-            .facts
-            .knowledge
-            .insert("pin:review".into(), format!("The latest review:\n{}", reviews.join("\n")).into());
+        output.effects.facts.knowledge.insert(
+            "pin:review".into(),
+            format!("The latest review:\n{}", reviews.join("\n")).into(),
+        );
     }
-    ToolOutput { value: values.into(), text: texts.join("\n\n"), ..output }
+    ToolOutput {
+        value: values.into(),
+        text: texts.join("\n\n"),
+        ..output
+    }
 }
 
 pub(crate) struct SpawnAgentsAsync;
@@ -134,8 +197,7 @@ pub(crate) struct SpawnAgentsAsync;
 impl TypedTool for SpawnAgentsAsync {
     type Input = SpawnInput;
     const NAME: &'static str = "spawn_agents_async";
-    const DESCRIPTION: &'static str =
-        "Start sub-agents and go on working. Their reports reach you as a message once all have ended.";
+    const DESCRIPTION: &'static str = "Start sub-agents and go on working. Their reports reach you as a message once all have ended.";
 
     fn lane(&self, _: &SpawnInput, _: &Context) -> Lane {
         Lane::Delegate
@@ -148,28 +210,44 @@ impl TypedTool for SpawnAgentsAsync {
     async fn run(&self, input: SpawnInput, context: Context) -> ToolResult {
         let children = context.begin("", input.assignments()?).await;
         let started = |(entry, id): (&Entry, _)| match id {
-            Ok(id) => {
-                (json!({ "agentType": entry.name(), "success": true, "agentId": id }), format!("{id} has started."))
-            }
+            Ok(id) => (
+                json!({ "agentType": entry.name(), "success": true, "agentId": id }),
+                format!("{id} has started."),
+            ),
             Err(reason) => (
                 json!({ "agentType": entry.name(), "success": false, "errorMessage": reason }),
                 format!("{}: {reason}", entry.name()),
             ),
         };
-        let (values, lines): (Vec<_>, Vec<_>) = input.agents.iter().zip(children.ids()).map(started).unzip();
+        let (values, lines): (Vec<_>, Vec<_>) =
+            input.agents.iter().zip(children.ids()).map(started).unzip();
         let mut output = ToolOutput::new(values.into(), lines.join("\n"));
         if children.ids().iter().all(Result::is_err) {
-            return Ok(ToolOutput { is_error: true, ..output });
+            return Ok(ToolOutput {
+                is_error: true,
+                ..output
+            });
         }
-        let running = input.agents.iter().zip(children.ids()).filter_map(|(entry, id)| {
-            let (id, task) = (id.ok()?, entry.prompt.as_deref().unwrap_or_default());
-            Some((format!("pin:child:{id}"), format!("{id} is running, and has not yet reported: {task}").into()))
-        });
+        let running = input
+            .agents
+            .iter()
+            .zip(children.ids())
+            .filter_map(|(entry, id)| {
+                let (id, task) = (id.ok()?, entry.prompt.as_deref().unwrap_or_default());
+                Some((
+                    format!("pin:child:{id}"),
+                    format!("{id} is running, and has not yet reported: {task}").into(),
+                ))
+            });
         let pins: Map<String, Value> = running.collect();
         output.effects.facts.knowledge.clone_from(&pins);
         context.detach(output).await;
         let mut output = summarise(&input.agents, children.finish().await?, &context);
-        output.effects.facts.knowledge.extend(pins.into_iter().map(|(key, _)| (key, Value::Null)));
+        output
+            .effects
+            .facts
+            .knowledge
+            .extend(pins.into_iter().map(|(key, _)| (key, Value::Null)));
         Ok(output)
     }
 }
@@ -179,7 +257,8 @@ pub(crate) struct SpawnAgentInline;
 impl TypedTool for SpawnAgentInline {
     type Input = Entry;
     const NAME: &'static str = "spawn_agent_inline";
-    const DESCRIPTION: &'static str = "Run one sub-agent inside this conversation. Its messages become part of it.";
+    const DESCRIPTION: &'static str =
+        "Run one sub-agent inside this conversation. Its messages become part of it.";
 
     fn lane(&self, _: &Entry, _: &Context) -> Lane {
         Lane::Change
@@ -191,20 +270,37 @@ impl TypedTool for SpawnAgentInline {
 
     async fn run(&self, input: Entry, context: Context) -> ToolResult {
         if input.earlier().is_some() {
-            return Err("An inline agent is always a new one. Give `agent_type`.".to_owned().into());
+            return Err("An inline agent is always a new one. Give `agent_type`."
+                .to_owned()
+                .into());
         }
         // The engine prunes by itself, so the built-in pruner only has a limit to pass on.
-        if context.roster().get(input.name()).is_some_and(|spec| spec.definition.id == PRUNER && spec.program.is_none())
+        if context
+            .roster()
+            .get(input.name())
+            .is_some_and(|spec| spec.definition.id == PRUNER && spec.program.is_none())
         {
             let mut output = ToolOutput::message("The history is within its limit.");
-            let limit = input.params.as_ref().and_then(|params| params.get("maxContextLength")?.as_u64());
-            output.effects.facts.prune_at = Some(limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX));
+            let limit = input
+                .params
+                .as_ref()
+                .and_then(|params| params.get("maxContextLength")?.as_u64());
+            output.effects.facts.prune_at =
+                Some(limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX));
             return Ok(output);
         }
-        let mut report = context.spawn(vec![input.assignment(true)]).await?.remove(0)?;
+        let mut report = context
+            .spawn(vec![input.assignment(true)])
+            .await?
+            .remove(0)?;
         let mut output = match report.status {
             AgentStatus::Completed => ToolOutput::message(format!("{} has finished.", report.id)),
-            status => ToolOutput::error(format!("{}{}\n{}", report.id, verdict(status), describe(&report))),
+            status => ToolOutput::error(format!(
+                "{}{}\n{}",
+                report.id,
+                verdict(status),
+                describe(&report)
+            )),
         };
         if let Some((history, knowledge)) = report.legacy.take() {
             (output.effects.history, output.effects.facts.knowledge) = (Some(history), knowledge);
@@ -225,10 +321,15 @@ fn verdict(status: AgentStatus) -> &'static str {
 fn value_of(report: &Report) -> Value {
     match (&report.output, &report.transcript) {
         (AgentOutput::Error { status_code, .. }, _) => {
-            json!(AgentOutput::Error { message: describe(report), status_code: *status_code })
+            json!(AgentOutput::Error {
+                message: describe(report),
+                status_code: *status_code
+            })
         }
         (_, Some(messages)) => {
-            json!(AgentOutput::StructuredOutput { value: json!({ "output": { "messages": messages } }) })
+            json!(AgentOutput::StructuredOutput {
+                value: json!({ "output": { "messages": messages } })
+            })
         }
         (output, None) => json!(output),
     }
@@ -244,19 +345,32 @@ pub fn describe(report: &Report) -> String {
                     Part::ToolCall(call) => Some(format!("{} {}", call.tool_name, call.input)),
                     _ => None,
                 });
-                std::iter::once(message.rendered.clone().unwrap_or_else(|| message.text())).chain(calls)
+                std::iter::once(message.rendered.clone().unwrap_or_else(|| message.text()))
+                    .chain(calls)
             });
-            lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+            lines
+                .filter(|line| !line.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n")
         }
         output @ (AgentOutput::LastMessage { .. } | AgentOutput::Error { .. }) => output.text(),
     };
     if matches!(report.output, AgentOutput::Error { .. }) && !report.last_words.is_empty() {
         let _ = write!(text, "\nIts last words: {}", report.last_words);
     }
-    report.last_failure.iter().for_each(|failure| _ = write!(text, "\nIts last call failed: {failure}"));
+    report
+        .last_failure
+        .iter()
+        .for_each(|failure| _ = write!(text, "\nIts last call failed: {failure}"));
     if !report.changed.is_empty() {
-        let (shown, rest) = report.changed.split_at(report.changed.len().min(CHANGED_FILES_SHOWN));
-        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let (shown, rest) = report
+            .changed
+            .split_at(report.changed.len().min(CHANGED_FILES_SHOWN));
+        let more = if rest.is_empty() {
+            String::new()
+        } else {
+            format!(" and {} more", rest.len())
+        };
         let _ = write!(text, "\nChanged: {}{more}", shown.join(", "));
     }
     text
@@ -267,15 +381,23 @@ fn plain(value: &Value, depth: usize) -> String {
     let entry = |label: String, value: &Value| {
         let nested = value.as_array().is_some_and(|items| !items.is_empty())
             || value.as_object().is_some_and(|fields| !fields.is_empty());
-        let gap = if nested || value.as_str().is_some_and(|text| text.contains('\n')) { '\n' } else { ' ' };
+        let gap = if nested || value.as_str().is_some_and(|text| text.contains('\n')) {
+            '\n'
+        } else {
+            ' '
+        };
         format!("{:depth$}{label}{gap}{}", "", plain(value, depth + 1))
     };
     let lines: Vec<String> = match value {
         Value::String(text) => return text.trim_end().to_owned(),
-        Value::Array(items) if !items.is_empty() => items.iter().map(|item| entry("-".to_owned(), item)).collect(),
-        Value::Object(fields) if !fields.is_empty() => {
-            fields.iter().map(|(key, field)| entry(format!("{key}:"), field)).collect()
-        }
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .map(|item| entry("-".to_owned(), item))
+            .collect(),
+        Value::Object(fields) if !fields.is_empty() => fields
+            .iter()
+            .map(|(key, field)| entry(format!("{key}:"), field))
+            .collect(),
         scalar => return scalar.to_string(),
     };
     lines.join("\n")

@@ -1,6 +1,8 @@
 //! Tools with which an agent changes its own history, output and turn.
 
-use consort_engine::{AgentSpec, Context, Flow, Lane, ToolOutput, ToolResult, TypedTool, check_schema};
+use consort_engine::{
+    AgentSpec, Context, Flow, Lane, ToolOutput, ToolResult, TypedTool, check_schema,
+};
 use consort_protocol::{Message, OutputMode, Part};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,8 +23,7 @@ pub(crate) struct RecallInput {
 impl TypedTool for Recall {
     type Input = RecallInput;
     const NAME: &'static str = "recall";
-    const DESCRIPTION: &'static str =
-        "Bring back output that was pruned from this conversation, as it was then. For a file as it is now, read it.";
+    const DESCRIPTION: &'static str = "Bring back output that was pruned from this conversation, as it was then. For a file as it is now, read it.";
     const FOLLOWS_PRUNING: bool = true;
 
     fn lane(&self, _: &RecallInput, _: &Context) -> Lane {
@@ -33,18 +34,32 @@ impl TypedTool for Recall {
         input.handle.to_string()
     }
 
-    async fn run(&self, RecallInput { handle, offset }: RecallInput, context: Context) -> ToolResult {
-        let message = context
-            .recall(handle)
-            .await
-            .ok_or_else(|| format!("Nothing has the handle {handle}. Use a number that follows `recall` above."))?;
+    async fn run(
+        &self,
+        RecallInput { handle, offset }: RecallInput,
+        context: Context,
+    ) -> ToolResult {
+        let message = context.recall(handle).await.ok_or_else(|| {
+            format!("Nothing has the handle {handle}. Use a number that follows `recall` above.")
+        })?;
         let whole = message.rendered.clone().unwrap_or_else(|| message.text());
         let start = whole.floor_char_boundary(offset.unwrap_or(0));
         let end = whole.floor_char_boundary(start + RECALL_BYTES);
-        let rest =
-            (end < whole.len()).then(|| format!("\n[{} more bytes; go on with offset {end}]", whole.len() - end));
-        let media = message.content.into_iter().filter(|part| matches!(part, Part::Media { .. })).collect();
-        Ok(ToolOutput { media, ..ToolOutput::message(whole[start..end].to_owned() + &rest.unwrap_or_default()) })
+        let rest = (end < whole.len()).then(|| {
+            format!(
+                "\n[{} more bytes; go on with offset {end}]",
+                whole.len() - end
+            )
+        });
+        let media = message
+            .content
+            .into_iter()
+            .filter(|part| matches!(part, Part::Media { .. }))
+            .collect();
+        Ok(ToolOutput {
+            media,
+            ..ToolOutput::message(whole[start..end].to_owned() + &rest.unwrap_or_default())
+        })
     }
 }
 
@@ -62,7 +77,8 @@ pub(crate) struct OutputInput {
 impl TypedTool for SetOutput {
     type Input = OutputInput;
     const NAME: &'static str = "set_output";
-    const DESCRIPTION: &'static str = "Set the value that you give back, in place of any earlier one.";
+    const DESCRIPTION: &'static str =
+        "Set the value that you give back, in place of any earlier one.";
 
     fn lane(&self, _: &OutputInput, _: &Context) -> Lane {
         Lane::Change
@@ -72,7 +88,11 @@ impl TypedTool for SetOutput {
         agent.definition.output_mode == OutputMode::StructuredOutput && agent.program.is_none()
     }
 
-    async fn run(&self, OutputInput { data, mut fields }: OutputInput, context: Context) -> ToolResult {
+    async fn run(
+        &self,
+        OutputInput { data, mut fields }: OutputInput,
+        context: Context,
+    ) -> ToolResult {
         let only_data = data.clone().filter(|_| fields.is_empty());
         fields.extend(data.clone().map(|data| ("data".to_owned(), data)));
         let whole = Value::Object(fields);
@@ -81,9 +101,15 @@ impl TypedTool for SetOutput {
             Some(schema) => {
                 // A loose schema would accept the wrapper too, so a lone `data` that the schema does not name goes first.
                 let wrapped = only_data.is_some() && schema["properties"].get("data").is_none();
-                let candidates = if wrapped { [data, Some(whole)] } else { [Some(whole), data] };
-                let checked =
-                    candidates.into_iter().flatten().map(|value| check_schema(schema, &value).map(|()| value));
+                let candidates = if wrapped {
+                    [data, Some(whole)]
+                } else {
+                    [Some(whole), data]
+                };
+                let checked = candidates
+                    .into_iter()
+                    .flatten()
+                    .map(|value| check_schema(schema, &value).map(|()| value));
                 checked
                     .reduce(|first, second| first.or_else(|problems| second.map_err(|_| problems)))
                     .unwrap_or(Ok(Value::Null))
@@ -99,7 +125,10 @@ impl TypedTool for SetOutput {
                 let text = format!(
                     "Output not set, because it does not match your schema: {problems}. Mend it and call again."
                 );
-                ToolOutput { is_error: true, ..ToolOutput::message(text) }
+                ToolOutput {
+                    is_error: true,
+                    ..ToolOutput::message(text)
+                }
             }
         })
     }
@@ -173,7 +202,8 @@ pub(crate) struct EndTurn;
 impl TypedTool for EndTurn {
     type Input = NoInput;
     const NAME: &'static str = "end_turn";
-    const DESCRIPTION: &'static str = "End your turn. You will not see the results of other calls in the same reply.";
+    const DESCRIPTION: &'static str =
+        "End your turn. You will not see the results of other calls in the same reply.";
 
     fn lane(&self, _: &NoInput, _: &Context) -> Lane {
         Lane::Consult
@@ -189,8 +219,7 @@ pub(crate) struct TaskCompleted;
 impl TypedTool for TaskCompleted {
     type Input = NoInput;
     const NAME: &'static str = "task_completed";
-    const DESCRIPTION: &'static str =
-        "Say that the task is done, or that you need the user. Your turn goes on until you call this.";
+    const DESCRIPTION: &'static str = "Say that the task is done, or that you need the user. Your turn goes on until you call this.";
     const DEMANDS_EXPLICIT_END: bool = true;
 
     fn lane(&self, _: &NoInput, _: &Context) -> Lane {

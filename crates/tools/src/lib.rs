@@ -62,6 +62,10 @@ pub fn toolbox(bench: &Arc<Workbench>) -> Toolbox {
         Arc::new(history::TaskCompleted),
     ];
     let mut toolbox = Toolbox::default();
-    machine_tools(bench).into_iter().map(|tool| tool as _).chain(tools).for_each(|tool| toolbox.add(tool));
+    machine_tools(bench)
+        .into_iter()
+        .map(|tool| tool as _)
+        .chain(tools)
+        .for_each(|tool| toolbox.add(tool));
     toolbox
 }

@@ -51,8 +51,11 @@ pub(crate) trait MachineTool: Send + Sync + 'static {
 /// A tool that can also be called from outside the engine.
 pub trait PortableTool: Tool {
     /// Runs one call.
-    fn call(self: Arc<Self>, input: Value, caller: Arc<dyn Caller>)
-    -> Pin<Box<dyn Future<Output = ToolResult> + Send>>;
+    fn call(
+        self: Arc<Self>,
+        input: Value,
+        caller: Arc<dyn Caller>,
+    ) -> Pin<Box<dyn Future<Output = ToolResult> + Send>>;
 }
 
 pub(crate) struct OnMachine<T>(pub T);
@@ -80,10 +83,19 @@ impl<T: MachineTool> TypedTool for OnMachine<T> {
 }
 
 impl<T: MachineTool> PortableTool for OnMachine<T> {
-    fn call(self: Arc<Self>, input: Value, caller: Call) -> Pin<Box<dyn Future<Output = ToolResult> + Send>> {
-        Box::pin(
-            async move { self.0.run(serde_json::from_value(input).map_err(|error| error.to_string())?, caller).await },
-        )
+    fn call(
+        self: Arc<Self>,
+        input: Value,
+        caller: Call,
+    ) -> Pin<Box<dyn Future<Output = ToolResult> + Send>> {
+        Box::pin(async move {
+            self.0
+                .run(
+                    serde_json::from_value(input).map_err(|error| error.to_string())?,
+                    caller,
+                )
+                .await
+        })
     }
 }
 

@@ -52,7 +52,11 @@ impl MachineTool for RunTerminalCommand {
     const DESCRIPTION: &'static str = "Run a bash command in a fresh shell at the project root, with no stdin. Long output is cut to its head and tail, so do not pipe to tail, which hides the exit code. At its timeout, or with BACKGROUND (for servers), it goes on as a job.";
 
     fn lane(&self, input: &CommandInput) -> Lane {
-        if is_read_only(&input.command) { Lane::Look } else { Lane::Run }
+        if is_read_only(&input.command) {
+            Lane::Look
+        } else {
+            Lane::Run
+        }
     }
 
     fn summary(&self, input: &CommandInput) -> String {
@@ -60,16 +64,37 @@ impl MachineTool for RunTerminalCommand {
     }
 
     async fn run(&self, input: CommandInput, context: Call) -> ToolResult {
-        let CommandInput { command, unsandboxed, .. } = &input;
-        let cwd = self.0.resolve(input.cwd.as_deref().filter(|cwd| !cwd.is_empty()).unwrap_or("."))?;
-        let access = Access::Command { command: command.clone(), cwd: cwd.clone(), unsandboxed: *unsandboxed };
+        let CommandInput {
+            command,
+            unsandboxed,
+            ..
+        } = &input;
+        let cwd = self.0.resolve(
+            input
+                .cwd
+                .as_deref()
+                .filter(|cwd| !cwd.is_empty())
+                .unwrap_or("."),
+        )?;
+        let access = Access::Command {
+            command: command.clone(),
+            cwd: cwd.clone(),
+            unsandboxed: *unsandboxed,
+        };
         let allowed = context.permit(&access).await?;
         let (shell, confinement) = self.confine(allowed, &input, &context).await?;
         let may_write = allowed != Confinement::ReadOnly && !is_read_only(command);
-        let watch = if may_write { self.checkpoint(&context).await? } else { None };
+        let watch = if may_write {
+            self.checkpoint(&context).await?
+        } else {
+            None
+        };
         context.begin_effect().await?;
 
-        let timeout = input.timeout_seconds.filter(|seconds| *seconds != 0.0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let timeout = input
+            .timeout_seconds
+            .filter(|seconds| *seconds != 0.0)
+            .unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let background = input.process_type == Some(ProcessType::Background);
         let invocation = Invocation {
             command: command.clone(),
@@ -79,7 +104,9 @@ impl MachineTool for RunTerminalCommand {
             background,
             confinement,
         };
-        let outcome = shell.run(invocation, context.stop(), |_, text| context.progress(text)).await;
+        let outcome = shell
+            .run(invocation, context.stop(), |_, text| context.progress(text))
+            .await;
         let outcome = outcome.map_err(|error| format!("The command did not run: {error}"))?;
         let mut output = report(&self.0, &outcome, watch, &context).await?;
         if outcome.status == Status::Running && !background {
@@ -89,7 +116,11 @@ impl MachineTool for RunTerminalCommand {
             output.text += &format!("\n{}", self.advise(denial, allowed));
         }
         if may_write {
-            output.effects.facts.knowledge.extend(pin_failure(command, &output, &context));
+            output
+                .effects
+                .facts
+                .knowledge
+                .extend(pin_failure(command, &output, &context));
         }
         output.value["command"] = command.as_str().into();
         output.value["startingCwd"] = cwd.to_string_lossy().into();
@@ -106,14 +137,17 @@ impl RunTerminalCommand {
     ) -> Result<(Arc<Shell>, consort_exec::Confinement), ToolError> {
         let mut ports = Vec::new();
         for grant in input.grant.iter().filter(|_| allowed != Confinement::None) {
-            let grant = grant.as_str().map_or_else(|| grant.to_string(), str::to_owned);
+            let grant = grant
+                .as_str()
+                .map_or_else(|| grant.to_string(), str::to_owned);
             match grant.parse() {
                 Ok(port) => ports.push(context.permit(&Access::Port(port)).await.map(|_| port)?),
                 Err(_) => _ = self.0.readable(Some(&grant), context).await?,
             }
         }
-        let builds =
-            allowed == Confinement::Project && input.command.contains("cargo") && !is_read_only(&input.command);
+        let builds = allowed == Confinement::Project
+            && input.command.contains("cargo")
+            && !is_read_only(&input.command);
         let confining = self.0.blocking(context, move |scope| {
             if builds && let Some(workspace) = scope.bench.cargo() {
                 workspace.prepare();
@@ -124,36 +158,59 @@ impl RunTerminalCommand {
     }
 
     async fn checkpoint(&self, context: &Call) -> Result<Option<Watch>, ToolError> {
-        match self.0.blocking(context, |scope| scope.bench.turn().map(|turn| turn.before_command()).transpose()).await?
+        match self
+            .0
+            .blocking(context, |scope| {
+                scope
+                    .bench
+                    .turn()
+                    .map(|turn| turn.before_command())
+                    .transpose()
+            })
+            .await?
         {
             Ok(watch) => Ok(watch),
             Err(error @ consort_undo::Error::TooLarge(_)) => {
                 context.notice(&error.to_string());
                 Ok(None)
             }
-            Err(error) => {
-                Err(format!("The command did not run, because no checkpoint could be taken for undo: {error}").into())
-            }
+            Err(error) => Err(format!(
+                "The command did not run, because no checkpoint could be taken for undo: {error}"
+            )
+            .into()),
         }
     }
 
     fn advise(&self, denial: &Denial, allowed: Confinement) -> String {
         let name = |path| self.0.project.display(path);
         let (blocked, grant) = match denial {
-            Denial::WriteOutside if allowed == Confinement::ReadOnly => ("a write".to_owned(), None),
+            Denial::WriteOutside if allowed == Confinement::ReadOnly => {
+                ("a write".to_owned(), None)
+            }
             Denial::WriteOutside => ("a write outside the project".to_owned(), None),
             Denial::Git => ("a write to .git".to_owned(), None),
             Denial::Protected(path) => (format!("a write to {}", name(path)), None),
             Denial::Network => ("network access".to_owned(), None),
             Denial::Hidden(path) => (format!("reading {}", name(path)), Some(name(path))),
-            Denial::HostPort(port) => (format!("port {port} of the user's machine"), Some(port.to_string())),
+            Denial::HostPort(port) => (
+                format!("port {port} of the user's machine"),
+                Some(port.to_string()),
+            ),
         };
         let next = match grant {
-            _ if allowed == Confinement::ReadOnly => "You are read-only, and may write only to $TMPDIR.".to_owned(),
-            Some(grant) => {
-                format!("If the task needs it, call again with grant: {}, and the user is asked.", json!([grant]))
+            _ if allowed == Confinement::ReadOnly => {
+                "You are read-only, and may write only to $TMPDIR.".to_owned()
             }
-            None => "If the task needs it, call again with unsandboxed: true, and the user is asked.".to_owned(),
+            Some(grant) => {
+                format!(
+                    "If the task needs it, call again with grant: {}, and the user is asked.",
+                    json!([grant])
+                )
+            }
+            None => {
+                "If the task needs it, call again with unsandboxed: true, and the user is asked."
+                    .to_owned()
+            }
         };
         format!("The sandbox blocked {blocked}. {next}")
     }
@@ -165,18 +222,33 @@ pub fn sandbox(
     allowed: Confinement,
     ports: Vec<u16>,
 ) -> Result<(Arc<Shell>, consort_exec::Confinement), String> {
-    let OwnShell { shell, mut writable, outer } = bench.runner()?;
+    let OwnShell {
+        shell,
+        mut writable,
+        outer,
+    } = bench.runner()?;
     if allowed == Confinement::None {
         return Ok((shell, consort_exec::Confinement::None));
     }
-    let (paths, writes) = (bench.policy.sandbox_paths(), allowed == Confinement::Project);
+    let (paths, writes) = (
+        bench.policy.sandbox_paths(),
+        allowed == Confinement::Project,
+    );
     writable.retain(|path| path.exists());
     let sandbox = Sandbox {
         project_writable: writes,
-        also_writable: if writes { [writable, outer, paths.also_writable].concat() } else { writable },
+        also_writable: if writes {
+            [writable, outer, paths.also_writable].concat()
+        } else {
+            writable
+        },
         protected: paths.protected,
         hidden: paths.hidden,
-        host_ports: if writes { [paths.host_ports, ports].concat() } else { Vec::new() },
+        host_ports: if writes {
+            [paths.host_ports, ports].concat()
+        } else {
+            Vec::new()
+        },
     };
     Ok((shell, consort_exec::Confinement::Sandbox(sandbox)))
 }
@@ -208,40 +280,67 @@ impl MachineTool for BackgroundJob {
 
     /// Any command can become a job, so whoever runs commands can follow them.
     fn implied_by(&self, agent: &consort_engine::AgentSpec) -> bool {
-        agent.definition.tool_names.iter().any(|name| name == RunTerminalCommand::NAME)
+        agent
+            .definition
+            .tool_names
+            .iter()
+            .any(|name| name == RunTerminalCommand::NAME)
     }
 
     async fn run(&self, input: JobInput, context: Call) -> ToolResult {
         let (shell, wait) = (
             self.0.used_shell().unwrap_or(&self.0.shell),
-            input.wait_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            input
+                .wait_seconds
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         );
         let outcome = match input.stop {
             true => shell.stop_job(input.id).await,
-            false => {
-                context.stop().run_until_cancelled(shell.read_job(input.id, wait)).await.ok_or(ToolError::Stopped)?
-            }
+            false => context
+                .stop()
+                .run_until_cancelled(shell.read_job(input.id, wait))
+                .await
+                .ok_or(ToolError::Stopped)?,
         };
         let outcome = outcome.map_err(|error| error.to_string())?;
-        let watch = (outcome.status != Status::Running).then(|| self.0.job_watches()?.remove(&input.id)).flatten();
+        let watch = (outcome.status != Status::Running)
+            .then(|| self.0.job_watches()?.remove(&input.id))
+            .flatten();
         let output = report(&self.0, &outcome, watch, &context).await?;
-        Ok(ToolOutput { is_error: output.is_error && !input.stop, ..output })
+        Ok(ToolOutput {
+            is_error: output.is_error && !input.stop,
+            ..output
+        })
     }
 }
 
 /// Describes a command's state, and closes its checkpoint or leaves it open for the job.
-async fn report(bench: &Arc<Workbench>, outcome: &Outcome, watch: Option<Watch>, context: &Call) -> ToolResult {
+async fn report(
+    bench: &Arc<Workbench>,
+    outcome: &Outcome,
+    watch: Option<Watch>,
+    context: &Call,
+) -> ToolResult {
     let mut output = describe(outcome);
     if let Some(watch) = watch {
         let job = outcome.job.filter(|_| outcome.status == Status::Running);
         let closing = bench.blocking(context, move |scope| match job {
             Some(job) => watch
                 .detach()
-                .map(|()| scope.bench.job_watches().map(|mut open| open.insert(job, watch)))
+                .map(|()| {
+                    scope
+                        .bench
+                        .job_watches()
+                        .map(|mut open| open.insert(job, watch))
+                })
                 .map(|_| Vec::new()),
-            None => watch
-                .finish()
-                .map(|paths| paths.iter().take(CHANGED_FILES_KEPT).map(|path| scope.project.display(path)).collect()),
+            None => watch.finish().map(|paths| {
+                paths
+                    .iter()
+                    .take(CHANGED_FILES_KEPT)
+                    .map(|path| scope.project.display(path))
+                    .collect()
+            }),
         });
         match closing.await? {
             Ok(changed) => output.effects.facts.changed = changed,
@@ -253,16 +352,28 @@ async fn report(bench: &Arc<Workbench>, outcome: &Outcome, watch: Option<Watch>,
 
 /// A command's state as a tool's result.
 pub fn describe(outcome: &Outcome) -> ToolOutput {
-    let Outcome { status, job, stdout, stderr, spill, .. } = outcome;
+    let Outcome {
+        status,
+        job,
+        stdout,
+        stderr,
+        spill,
+        ..
+    } = outcome;
     let message = match (status, job) {
         (Status::Running, job) => {
-            format!("Running as job {}: use background_job to read or stop it.", job.unwrap_or_default())
+            format!(
+                "Running as job {}: use background_job to read or stop it.",
+                job.unwrap_or_default()
+            )
         }
         (Status::Exited(code), _) => format!("Exit code {code}."),
         (Status::Signalled(signal), _) => format!("Killed by signal {signal}."),
         (Status::Stopped, _) => "Stopped before it finished.".to_owned(),
     };
-    let spilled = spill.as_ref().map(|path| format!("The full output is in {}", path.display()));
+    let spilled = spill
+        .as_ref()
+        .map(|path| format!("The full output is in {}", path.display()));
     let both = !stdout.trim().is_empty() && !stderr.trim().is_empty();
     let lines = [
         Some(stdout.trim_end()),
@@ -271,7 +382,12 @@ pub fn describe(outcome: &Outcome) -> ToolOutput {
         spilled.as_deref(),
         Some(&message),
     ];
-    let text = lines.into_iter().flatten().filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+    let text = lines
+        .into_iter()
+        .flatten()
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n");
     let mut value = json!({ "stdout": stdout, "stderr": stderr, "message": message });
     match status {
         Status::Exited(code) => value["exitCode"] = (*code).into(),
@@ -290,14 +406,22 @@ pub fn describe(outcome: &Outcome) -> ToolOutput {
         }
         .into();
     }
-    ToolOutput { is_error, ..ToolOutput::new(value, text) }
+    ToolOutput {
+        is_error,
+        ..ToolOutput::new(value, text)
+    }
 }
 
 /// Keeps the latest failure of a command before the model, through any pruning, until that command passes.
 fn pin_failure(command: &str, output: &ToolOutput, context: &Call) -> Vec<(String, Value)> {
     const ORDER: &str = "failing commands";
     let key = |command: &str| format!("pin:failure:{command}");
-    let known = context.knowledge(ORDER).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    let known = context
+        .knowledge(ORDER)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     let mut failing: Vec<&str> = known.filter(|known| *known != command).collect();
     let note = output.is_error.then(|| {
         failing.push(command);
@@ -306,10 +430,18 @@ fn pin_failure(command: &str, output: &ToolOutput, context: &Call) -> Vec<(Strin
         let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(FAILURE_BYTES))..];
         format!("`{command}` failed when it was last run:\n{tail}")
     });
-    let forgotten: Vec<_> =
-        failing.drain(..failing.len().saturating_sub(FAILURES_PINNED)).map(|old| (key(old), Value::Null)).collect();
+    let forgotten: Vec<_> = failing
+        .drain(..failing.len().saturating_sub(FAILURES_PINNED))
+        .map(|old| (key(old), Value::Null))
+        .collect();
     if note.is_none() && context.knowledge(&key(command)).is_none() {
         return Vec::new();
     }
-    [(key(command), note.into()), (ORDER.to_owned(), failing.into())].into_iter().chain(forgotten).collect()
+    [
+        (key(command), note.into()),
+        (ORDER.to_owned(), failing.into()),
+    ]
+    .into_iter()
+    .chain(forgotten)
+    .collect()
 }

@@ -36,7 +36,12 @@ impl TypedTool for AskUser {
     }
 
     fn summary(&self, input: &AskInput) -> String {
-        input.questions.iter().map(|question| question.question.as_str()).collect::<Vec<_>>().join(" ")
+        input
+            .questions
+            .iter()
+            .map(|question| question.question.as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     async fn run(&self, input: AskInput, context: Context) -> ToolResult {
@@ -44,7 +49,9 @@ impl TypedTool for AskUser {
             return Err("Give at least one question.".to_owned().into());
         }
         let skipped = |why: &str| {
-            let text = format!("{why} Take the most reasonable option, and say in your answer what you assumed.");
+            let text = format!(
+                "{why} Take the most reasonable option, and say in your answer what you assumed."
+            );
             Ok(ToolOutput::new(json!({ "skipped": true }), text))
         };
         match context.ask_user(input.questions.clone()).await? {
@@ -53,9 +60,19 @@ impl TypedTool for AskUser {
             Some(answers) => {
                 let line = |(index, question): (usize, &Question)| {
                     let answer = answers.iter().find(|answer| answer.question_index == index);
-                    format!("{}\n> {}", question.question, answer.map_or_else(|| "(skipped)".to_owned(), spell_out))
+                    format!(
+                        "{}\n> {}",
+                        question.question,
+                        answer.map_or_else(|| "(skipped)".to_owned(), spell_out)
+                    )
                 };
-                let text = input.questions.iter().enumerate().map(line).collect::<Vec<_>>().join("\n");
+                let text = input
+                    .questions
+                    .iter()
+                    .enumerate()
+                    .map(line)
+                    .collect::<Vec<_>>()
+                    .join("\n");
                 let key = format!("pin:answers:{}", input.questions[0].question);
                 let pinned = format!("The user answered:\n{text}");
                 let mut output = ToolOutput::new(json!({ "answers": answers }), text);
@@ -67,7 +84,11 @@ impl TypedTool for AskUser {
 }
 
 fn spell_out(answer: &Answer) -> String {
-    let parts = answer.selected_option.iter().chain(&answer.selected_options).chain(&answer.other_text);
+    let parts = answer
+        .selected_option
+        .iter()
+        .chain(&answer.selected_options)
+        .chain(&answer.other_text);
     parts.map(String::as_str).collect::<Vec<_>>().join("; ")
 }
 
@@ -89,19 +110,41 @@ impl TypedTool for WriteTodos {
     }
 
     async fn run(&self, TodosInput { todos }: TodosInput, context: Context) -> ToolResult {
-        let text = format!("{} of {} done.", todos.iter().filter(|todo| todo.completed).count(), todos.len());
-        let open: String =
-            todos.iter().filter(|todo| !todo.completed).map(|todo| format!("\n- {}", todo.task)).collect();
-        context.emit(Event::Todos { agent_id: context.agent_id().clone(), todos });
+        let text = format!(
+            "{} of {} done.",
+            todos.iter().filter(|todo| todo.completed).count(),
+            todos.len()
+        );
+        let open: String = todos
+            .iter()
+            .filter(|todo| !todo.completed)
+            .map(|todo| format!("\n- {}", todo.task))
+            .collect();
+        context.emit(Event::Todos {
+            agent_id: context.agent_id().clone(),
+            todos,
+        });
         // Beside a final answer, it must not cost a step that could only repeat that answer.
-        let is_final = |reply: &Message| reply.calls().any(|call| call.tool_name == SuggestFollowups::NAME);
-        let is_final = context.history().last().is_some_and(|reply| is_final(reply));
-        let mut output = ToolOutput::message(text).with_flow(if is_final { Flow::Quiet } else { Flow::Continue });
-        output
-            .effects
-            .facts
-            .knowledge
-            .insert("pin:todos".into(), (!open.is_empty()).then(|| format!("Still to do:{open}")).into());
+        let is_final = |reply: &Message| {
+            reply
+                .calls()
+                .any(|call| call.tool_name == SuggestFollowups::NAME)
+        };
+        let is_final = context
+            .history()
+            .last()
+            .is_some_and(|reply| is_final(reply));
+        let mut output = ToolOutput::message(text).with_flow(if is_final {
+            Flow::Quiet
+        } else {
+            Flow::Continue
+        });
+        output.effects.facts.knowledge.insert(
+            "pin:todos".into(),
+            (!open.is_empty())
+                .then(|| format!("Still to do:{open}"))
+                .into(),
+        );
         Ok(output)
     }
 }
@@ -123,11 +166,21 @@ impl TypedTool for SuggestFollowups {
         Lane::Consult
     }
 
-    async fn run(&self, FollowupsInput { followups }: FollowupsInput, context: Context) -> ToolResult {
-        context.emit(Event::Followups { agent_id: context.agent_id().clone(), followups });
+    async fn run(
+        &self,
+        FollowupsInput { followups }: FollowupsInput,
+        context: Context,
+    ) -> ToolResult {
+        context.emit(Event::Followups {
+            agent_id: context.agent_id().clone(),
+            followups,
+        });
         // Ending the turn on a reply with no words would leave the user without an answer.
-        let unanswered =
-            context.is_model_call() && context.history().last().is_some_and(|reply| reply.text().trim().is_empty());
+        let unanswered = context.is_model_call()
+            && context
+                .history()
+                .last()
+                .is_some_and(|reply| reply.text().trim().is_empty());
         Ok(match unanswered {
             true => ToolOutput::message("Shown. Now give your answer."),
             false => ToolOutput::message("Shown.").with_flow(Flow::Quiet),

@@ -80,7 +80,12 @@ impl Workbench {
     ) -> Self {
         let checkpoints = undo.map(|undo| {
             let turn = Mutex::new(Arc::new(undo.turn("", "")));
-            Arc::new(Checkpoints { undo, turn, warmed: Once::new(), job_watches: Mutex::default() })
+            Arc::new(Checkpoints {
+                undo,
+                turn,
+                warmed: Once::new(),
+                job_watches: Mutex::default(),
+            })
         });
         let (shell, finder) = (Arc::new(shell), Arc::new(finder));
         Self {
@@ -99,8 +104,12 @@ impl Workbench {
 
     /// The same project, jobs and checkpoints under another policy.
     pub fn with_policy(&self, policy: Arc<Policy>) -> Self {
-        let (project, shell, finder, scratch) =
-            (self.project.clone(), self.shell.clone(), self.finder.clone(), self.scratch.clone());
+        let (project, shell, finder, scratch) = (
+            self.project.clone(),
+            self.shell.clone(),
+            self.finder.clone(),
+            self.scratch.clone(),
+        );
         Self {
             project,
             shell,
@@ -118,15 +127,26 @@ impl Workbench {
     /// For a site with a shell of its own and no checkpoints, at the same project or at an isolated copy.
     pub fn apart(&self, project: Project, shell: MakeShell) -> Self {
         let is_copy = project.root() != self.project.root();
-        let policy =
-            if is_copy { Arc::new(self.policy.for_worktree(project.root().to_owned())) } else { self.policy.clone() };
+        let policy = if is_copy {
+            Arc::new(self.policy.for_worktree(project.root().to_owned()))
+        } else {
+            self.policy.clone()
+        };
         let finder = Arc::new(self.finder.for_project(project.clone()));
-        Self { project, finder, own_shell: Some(LazyLock::new(shell)), checkpoints: None, ..self.with_policy(policy) }
+        Self {
+            project,
+            finder,
+            own_shell: Some(LazyLock::new(shell)),
+            checkpoints: None,
+            ..self.with_policy(policy)
+        }
     }
 
     /// From now on, changes are undone as part of the turn with this key.
     pub fn begin_turn(&self, key: &str, label: &str) {
-        self.checkpoints.iter().for_each(|own| *lock(&own.turn) = Arc::new(own.undo.turn(key, label)));
+        self.checkpoints
+            .iter()
+            .for_each(|own| *lock(&own.turn) = Arc::new(own.undo.turn(key, label)));
     }
 
     /// The checkpoints of the current turn, if this site has any.
@@ -144,7 +164,10 @@ impl Workbench {
             None => OwnShell {
                 shell: self.shell.clone(),
                 writable: Vec::new(),
-                outer: self.cargo().map(CargoWorkspace::writable).unwrap_or_default(),
+                outer: self
+                    .cargo()
+                    .map(CargoWorkspace::writable)
+                    .unwrap_or_default(),
             },
             Some(own) => own.clone()?,
         };
@@ -154,7 +177,12 @@ impl Workbench {
 
     /// The Cargo workspace above the user's project. A site with its own shell has its own writable folders.
     pub(crate) fn cargo(&self) -> Option<&CargoWorkspace> {
-        let find = || self.own_shell.is_none().then(|| CargoWorkspace::around(self.project.root())).flatten();
+        let find = || {
+            self.own_shell
+                .is_none()
+                .then(|| CargoWorkspace::around(self.project.root()))
+                .flatten()
+        };
         self.cargo.get_or_init(find).as_ref()
     }
 
@@ -171,7 +199,10 @@ impl Workbench {
         if let Some(shell) = self.used_shell() {
             shell.shutdown().await;
         }
-        let watches = self.job_watches().map(|mut watches| std::mem::take(&mut *watches)).unwrap_or_default();
+        let watches = self
+            .job_watches()
+            .map(|mut watches| std::mem::take(&mut *watches))
+            .unwrap_or_default();
         if !watches.is_empty() {
             let _ = tokio::task::spawn_blocking(|| drop(watches)).await;
         }
@@ -179,12 +210,15 @@ impl Workbench {
 
     /// Whether listings and searches skip a path: the policy withholds it, or it is only the sandbox's placeholder.
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        let is_dotted = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_dotted = path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         self.policy.hides(path) || is_dotted && consort_exec::is_placeholder(path)
     }
 
     pub(crate) fn is_scratch(&self, path: &Path) -> bool {
-        !path.starts_with(self.project.root()) && self.scratch.iter().any(|folder| path.starts_with(folder))
+        !path.starts_with(self.project.root())
+            && self.scratch.iter().any(|folder| path.starts_with(folder))
     }
 
     /// Does `work` on a plain thread, because exit waits for the runtime's blocking tasks.
@@ -200,7 +234,8 @@ impl Workbench {
     pub(crate) fn expect_commands(&self) {
         if let Some(own) = &self.checkpoints {
             let undo = own.undo.clone();
-            own.warmed.call_once(|| self.work_ahead(move || undo.warm()));
+            own.warmed
+                .call_once(|| self.work_ahead(move || undo.warm()));
         }
     }
 
@@ -209,12 +244,19 @@ impl Workbench {
         let real = self.project.resolve(typed).map_err(|error| error.message)?;
         match self.shell.host_path(&real) {
             same if same == real => Ok(real),
-            mapped => self.project.resolve(&mapped.to_string_lossy()).map_err(|error| error.message),
+            mapped => self
+                .project
+                .resolve(&mapped.to_string_lossy())
+                .map_err(|error| error.message),
         }
     }
 
     /// The real path, once the caller may read it. No path means the project's root.
-    pub(crate) async fn readable(&self, typed: Option<&str>, context: &Call) -> Result<PathBuf, ToolError> {
+    pub(crate) async fn readable(
+        &self,
+        typed: Option<&str>,
+        context: &Call,
+    ) -> Result<PathBuf, ToolError> {
         let path = self.resolve(typed.filter(|typed| !typed.is_empty()).unwrap_or("."))?;
         context.permit(&Access::Read(path.clone())).await?;
         Ok(path)
@@ -229,8 +271,14 @@ impl Workbench {
         let (bench, stop) = (self.clone(), context.stop().clone());
         let task = tokio::task::spawn_blocking(move || {
             let (hidden, cancelled) = (&|path: &Path| bench.hides(path), &|| stop.is_cancelled());
-            work(Scope { bench: &bench, project: &bench.project, hidden, cancelled })
+            work(Scope {
+                bench: &bench,
+                project: &bench.project,
+                hidden,
+                cancelled,
+            })
         });
-        task.await.map_err(|_| ToolError::Failed("The tool met an internal error.".to_owned()))
+        task.await
+            .map_err(|_| ToolError::Failed("The tool met an internal error.".to_owned()))
     }
 }

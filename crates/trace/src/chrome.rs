@@ -18,38 +18,76 @@ impl Trace {
         let mut events = Vec::new();
         let first_threads = self.name_threads(&mut events);
         let thread_of_run = |run: usize| first_threads[self.layout.lane_of_run[run]];
-        let thread_of_span =
-            |span: usize| thread_of_run(self.timeline.spans[span].run) + self.layout.track_of_span[span];
+        let thread_of_span = |span: usize| {
+            thread_of_run(self.timeline.spans[span].run) + self.layout.track_of_span[span]
+        };
         let mut slices = self.overview();
         for (index, run) in self.timeline.runs.iter().enumerate() {
             let args = json!({ "prompt": describe::one_line(&run.prompt), "state": run.state, "parent": run.parent });
-            slices.push(slice(thread_of_run(index), "run", &run.agent_type, &run.time, args));
+            slices.push(slice(
+                thread_of_run(index),
+                "run",
+                &run.agent_type,
+                &run.time,
+                args,
+            ));
         }
         let mut spans: Vec<_> = self.timeline.spans.iter().enumerate().collect();
         spans.sort_by_key(|(_, span)| span.within.is_some());
         for (index, span) in spans {
-            let mut args = if span.kind == Kind::Model { usage_args(span.usage) } else { json!({}) };
+            let mut args = if span.kind == Kind::Model {
+                usage_args(span.usage)
+            } else {
+                json!({})
+            };
             args["state"] = json!(span.state);
             if span.kind == Kind::Tool {
                 args["input"] = describe::subject(&self.timeline, span).into();
             }
-            slices.push(slice(thread_of_span(index), json!(span.kind), describe::name(span), &span.time, args));
+            slices.push(slice(
+                thread_of_span(index),
+                json!(span.kind),
+                describe::name(span),
+                &span.time,
+                args,
+            ));
         }
         // Of two that start together, viewers take the first for the outer one.
-        slices.sort_by_key(|slice| (slice["ts"].as_u64(), std::cmp::Reverse(slice["dur"].as_u64())));
+        slices.sort_by_key(|slice| {
+            (
+                slice["ts"].as_u64(),
+                std::cmp::Reverse(slice["dur"].as_u64()),
+            )
+        });
         events.extend(slices);
         for (index, run) in self.timeline.runs.iter().enumerate() {
             let Some(span) = run.spawned_by else { continue };
             let from = self.timeline.spans[span].time.start.min(run.time.start);
-            events.push(event("s", thread_of_span(span), "spawn", from, json!({ "cat": "spawn", "id": index })));
+            events.push(event(
+                "s",
+                thread_of_span(span),
+                "spawn",
+                from,
+                json!({ "cat": "spawn", "id": index }),
+            ));
             // Without `bp`, the end binds to the next slice, and one that starts at the same time may not count.
             let end = json!({ "cat": "spawn", "id": index, "bp": "e" });
-            events.push(event("f", thread_of_run(index), "spawn", run.time.start, end));
+            events.push(event(
+                "f",
+                thread_of_run(index),
+                "spawn",
+                run.time.start,
+                end,
+            ));
         }
         events.extend(self.counters());
         let lines: Vec<_> = events.iter().map(Value::to_string).collect();
-        let about = json!({ "conversation": self.timeline.id, "startedAtMs": self.clock.gaps[0].until });
-        format!("{{\"traceEvents\":[\n{}\n],\"displayTimeUnit\":\"ms\",\"otherData\":{about}}}\n", lines.join(",\n"))
+        let about =
+            json!({ "conversation": self.timeline.id, "startedAtMs": self.clock.gaps[0].until });
+        format!(
+            "{{\"traceEvents\":[\n{}\n],\"displayTimeUnit\":\"ms\",\"otherData\":{about}}}\n",
+            lines.join(",\n")
+        )
     }
 
     /// Returns each lane's first thread.
@@ -61,11 +99,20 @@ impl Trace {
             names.push(lane.agent.clone());
             names.extend((2..=lane.tracks).map(|track| format!("{} ({track})", lane.agent)));
         }
-        let metadata = |thread, name, args: Value| event("M", thread, name, 0, json!({ "args": args }));
-        events.push(metadata(TURNS, "process_name", json!({ "name": format!("consort {}", self.timeline.id) })));
+        let metadata =
+            |thread, name, args: Value| event("M", thread, name, 0, json!({ "args": args }));
+        events.push(metadata(
+            TURNS,
+            "process_name",
+            json!({ "name": format!("consort {}", self.timeline.id) }),
+        ));
         for (thread, name) in (TURNS..).zip(names) {
             events.push(metadata(thread, "thread_name", json!({ "name": name })));
-            events.push(metadata(thread, "thread_sort_index", json!({ "sort_index": thread })));
+            events.push(metadata(
+                thread,
+                "thread_sort_index",
+                json!({ "sort_index": thread }),
+            ));
         }
         first_threads
     }
@@ -75,11 +122,25 @@ impl Trace {
         let turns = self.turns.iter().map(|turn| {
             let prompt = describe::one_line(&self.timeline.runs[turn.run].prompt);
             let name = if prompt.is_empty() { "turn" } else { &prompt };
-            slice(TURNS, "turn", name, &turn.time, json!({ "state": turn.state }))
+            slice(
+                TURNS,
+                "turn",
+                name,
+                &turn.time,
+                json!({ "state": turn.state }),
+            )
         });
         let steps = self.critical_path().iter().map(|step| {
-            let name = step.span.map_or("between steps", |span| describe::name(&self.timeline.spans[span]));
-            slice(PATH, "critical path", name, &step.time, json!({ "agent": self.timeline.runs[step.run].agent }))
+            let name = step.span.map_or("between steps", |span| {
+                describe::name(&self.timeline.spans[span])
+            });
+            slice(
+                PATH,
+                "critical path",
+                name,
+                &step.time,
+                json!({ "agent": self.timeline.runs[step.run].agent }),
+            )
         });
         turns.chain(steps).collect()
     }
@@ -88,8 +149,15 @@ impl Trace {
     fn counters(&self) -> Vec<Value> {
         let idle = |length: u64| json!({ "s": "t", "args": { "ms": length } });
         let gaps = self.clock.gaps.iter().skip(1);
-        let mut events: Vec<_> = gaps.map(|gap| event("i", TURNS, "idle", gap.at, idle(gap.length))).collect();
-        let mut calls: Vec<_> = self.timeline.spans.iter().filter(|span| span.usage.requests > 0).collect();
+        let mut events: Vec<_> = gaps
+            .map(|gap| event("i", TURNS, "idle", gap.at, idle(gap.length)))
+            .collect();
+        let mut calls: Vec<_> = self
+            .timeline
+            .spans
+            .iter()
+            .filter(|span| span.usage.requests > 0)
+            .collect();
         calls.sort_by_key(|span| span.time.end);
         let mut total = Usage::default();
         for span in calls {
@@ -97,9 +165,12 @@ impl Trace {
             // Viewers stack a counter's series, so these must not overlap.
             let (cached, out) = (total.cache_read_tokens, total.output_tokens);
             let tokens = json!({ "uncached": total.input_tokens.saturating_sub(cached), "cached": cached, "out": out });
-            let cost = (total.known_cost > 0.0).then(|| ("known cost", json!({ "USD": total.known_cost })));
+            let cost = (total.known_cost > 0.0)
+                .then(|| ("known cost", json!({ "USD": total.known_cost })));
             let counts = [("tokens", tokens)].into_iter().chain(cost);
-            events.extend(counts.map(|(name, args)| event("C", TURNS, name, span.time.end, json!({ "args": args }))));
+            events.extend(counts.map(|(name, args)| {
+                event("C", TURNS, name, span.time.end, json!({ "args": args }))
+            }));
         }
         events
     }
@@ -115,7 +186,13 @@ fn usage_args(usage: Usage) -> Value {
     })
 }
 
-fn slice(thread: usize, category: impl Into<Value>, name: &str, time: &Range<u64>, args: Value) -> Value {
+fn slice(
+    thread: usize,
+    category: impl Into<Value>,
+    name: &str,
+    time: &Range<u64>,
+    args: Value,
+) -> Value {
     event(
         "X",
         thread,
@@ -127,8 +204,15 @@ fn slice(thread: usize, category: impl Into<Value>, name: &str, time: &Range<u64
 
 /// The format counts in microseconds.
 fn event(phase: &str, thread: usize, name: &str, at_ms: u64, mut more: Value) -> Value {
-    let common = [("name", json!(name)), ("ph", json!(phase)), ("ts", json!(at_ms * 1000))];
-    for (field, value) in common.into_iter().chain([("pid", json!(PROCESS)), ("tid", json!(thread))]) {
+    let common = [
+        ("name", json!(name)),
+        ("ph", json!(phase)),
+        ("ts", json!(at_ms * 1000)),
+    ];
+    for (field, value) in common
+        .into_iter()
+        .chain([("pid", json!(PROCESS)), ("tid", json!(thread))])
+    {
         more[field] = value;
     }
     more

@@ -23,10 +23,17 @@ impl Clock {
     /// `turns` are in order, and `pauses` lie anywhere.
     pub fn new(turns: &[Range<u64>], pauses: &[Range<u64>]) -> Self {
         let ends = [0].into_iter().chain(turns.iter().map(|turn| turn.end));
-        let mut idle: Vec<_> =
-            ends.zip(turns).map(|(end, next)| end..next.start).chain(pauses.iter().cloned()).collect();
+        let mut idle: Vec<_> = ends
+            .zip(turns)
+            .map(|(end, next)| end..next.start)
+            .chain(pauses.iter().cloned())
+            .collect();
         idle.sort_by_key(|stretch| stretch.start);
-        let mut gaps = vec![Gap { at: 0, until: 0, length: 0 }];
+        let mut gaps = vec![Gap {
+            at: 0,
+            until: 0,
+            length: 0,
+        }];
         for Range { start, end } in idle.into_iter().filter(|stretch| !stretch.is_empty()) {
             let last = gaps.last_mut().expect("it starts with one");
             if start <= last.until {
@@ -34,7 +41,11 @@ impl Clock {
                 last.until = last.until.max(end);
             } else {
                 let at = last.at + (start - last.until);
-                gaps.push(Gap { at, until: end, length: end - start });
+                gaps.push(Gap {
+                    at,
+                    until: end,
+                    length: end - start,
+                });
             }
         }
         Self { gaps }
@@ -46,7 +57,10 @@ impl Clock {
     }
 
     fn read(&self, real: u64) -> u64 {
-        let gap = &self.gaps[self.gaps.partition_point(|gap| gap.until - gap.length <= real) - 1];
+        let gap = &self.gaps[self
+            .gaps
+            .partition_point(|gap| gap.until - gap.length <= real)
+            - 1];
         gap.at + real.saturating_sub(gap.until)
     }
 }

@@ -8,8 +8,19 @@ use serde_json::Value;
 
 const LONGEST_LINE: usize = 120;
 /// The fields of a tool's input that say most about a call, the most telling first.
-const TELLING: [&str; 11] =
-    ["command", "description", "subject", "path", "paths", "pattern", "query", "url", "agents", "agent_type", "prompt"];
+const TELLING: [&str; 11] = [
+    "command",
+    "description",
+    "subject",
+    "path",
+    "paths",
+    "pattern",
+    "query",
+    "url",
+    "agents",
+    "agent_type",
+    "prompt",
+];
 
 pub(crate) fn name(span: &Span) -> &str {
     match span.kind {
@@ -23,7 +34,10 @@ pub(crate) fn name(span: &Span) -> &str {
 /// A tool call's input in a few words or, for a patch, its files.
 pub(crate) fn subject(timeline: &Timeline, span: &Span) -> String {
     let patched = value_of(timeline, span).and_then(|value| value.get("applied"));
-    patched.or(call_of(timeline, span).map(|call| &call.input)).map(|about| one_line(&gist(about))).unwrap_or_default()
+    patched
+        .or(call_of(timeline, span).map(|call| &call.input))
+        .map(|about| one_line(&gist(about)))
+        .unwrap_or_default()
 }
 
 pub(crate) fn one_line(text: &str) -> String {
@@ -34,7 +48,11 @@ pub(crate) fn one_line(text: &str) -> String {
 pub(crate) fn diff<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a str> {
     let (input, value) = (&call_of(timeline, span)?.input, value_of(timeline, span)?);
     // A patch's result only lists the files.
-    let patch = [&input["patch"], &input["input"], &input["operation"]["diff"]];
+    let patch = [
+        &input["patch"],
+        &input["input"],
+        &input["operation"]["diff"],
+    ];
     let patch = patch.into_iter().filter(|_| span.name == "apply_patch");
     [&value["unifiedDiff"], &value["diff"]]
         .into_iter()
@@ -45,8 +63,15 @@ pub(crate) fn diff<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a str> {
 
 /// The result of a call that succeeded.
 fn value_of<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a Value> {
-    let result = timeline.messages.get(&span.result?).filter(|result| !result.is_error)?;
-    if let Part::Json { value } = result.content.first()? { Some(value) } else { None }
+    let result = timeline
+        .messages
+        .get(&span.result?)
+        .filter(|result| !result.is_error)?;
+    if let Part::Json { value } = result.content.first()? {
+        Some(value)
+    } else {
+        None
+    }
 }
 
 fn call_of<'a>(timeline: &'a Timeline, span: &Span) -> Option<&'a ToolCall> {
@@ -58,15 +83,20 @@ fn gist(input: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(items) => {
             let gists: Vec<_> = items.iter().map(gist).collect();
-            let counted = gists.chunk_by(|one, next| one == next).map(|same| match same.len() {
-                1 => same[0].clone(),
-                count => format!("{} ×{count}", same[0]),
-            });
+            let counted = gists
+                .chunk_by(|one, next| one == next)
+                .map(|same| match same.len() {
+                    1 => same[0].clone(),
+                    count => format!("{} ×{count}", same[0]),
+                });
             counted.collect::<Vec<_>>().join(", ")
         }
         Value::Object(fields) => {
             let telling = TELLING.iter().find_map(|name| fields.get(*name));
-            telling.or_else(|| fields.values().find(|field| field.is_string())).map(gist).unwrap_or_default()
+            telling
+                .or_else(|| fields.values().find(|field| field.is_string()))
+                .map(gist)
+                .unwrap_or_default()
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => String::new(),
     }

@@ -10,9 +10,15 @@ use consort_protocol::{
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::{Step, Trace, clock::Gap, describe, lanes::Lane, summary::Summary, trace::Turn, transcript::Texts};
+use crate::{
+    Step, Trace, clock::Gap, describe, lanes::Lane, summary::Summary, trace::Turn,
+    transcript::Texts,
+};
 
-const STYLE: &str = concat!(include_str!("../assets/page.css"), include_str!("../assets/chart.css"));
+const STYLE: &str = concat!(
+    include_str!("../assets/page.css"),
+    include_str!("../assets/chart.css")
+);
 /// Each after those that it imports. They become one module, so their top-level names must differ.
 const MODULES: [&str; 9] = [
     include_str!("../assets/data.js"),
@@ -80,10 +86,14 @@ struct SpanData<'a> {
 impl Trace {
     /// One HTML page that needs no other file. Its content policy forbids every request, and any script but its own.
     pub fn page(&self) -> String {
-        let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
+        let lines = MODULES
+            .iter()
+            .flat_map(|module| module.lines())
+            .filter(|line| !line.starts_with("import "));
         let script = lines.collect::<Vec<_>>().join("\n");
         let style = STYLE.lines().collect::<Vec<_>>().join("\n");
-        let [script_hash, style_hash] = [&script, &style].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
+        let [script_hash, style_hash] =
+            [&script, &style].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
         format!(
             include_str!("../assets/page.html"),
             style = style,
@@ -97,14 +107,18 @@ impl Trace {
 
     fn data(&self) -> Data<'_> {
         let (timeline, layout) = (&self.timeline, &self.layout);
-        let runs = timeline.runs.iter().zip(&layout.lane_of_run).map(|(run, lane)| RunData {
-            lane: *lane,
-            r#type: &run.agent_type,
-            prompt: describe::one_line(&run.prompt),
-            time: &run.time,
-            state: run.state,
-            spawner: run.spawned_by,
-        });
+        let runs = timeline
+            .runs
+            .iter()
+            .zip(&layout.lane_of_run)
+            .map(|(run, lane)| RunData {
+                lane: *lane,
+                r#type: &run.agent_type,
+                prompt: describe::one_line(&run.prompt),
+                time: &run.time,
+                state: run.state,
+                spawner: run.spawned_by,
+            });
         Data {
             id: &timeline.id,
             length: self.active_ms(),
@@ -125,19 +139,55 @@ impl Trace {
     }
 
     fn span_data<'a>(&self, span: &'a Span, track: usize) -> SpanData<'a> {
-        let Span { run, within, kind, ref time, state, usage, reply, call, result, .. } = *span;
-        let (name, subject) = (describe::name(span), describe::subject(&self.timeline, span));
-        let (usage, change) = ((usage.requests > 0).then_some(usage), describe::diff(&self.timeline, span).map(tally));
-        SpanData { run, track, kind, name, subject, time, state, usage, within, reply, call, result, change }
+        let Span {
+            run,
+            within,
+            kind,
+            ref time,
+            state,
+            usage,
+            reply,
+            call,
+            result,
+            ..
+        } = *span;
+        let (name, subject) = (
+            describe::name(span),
+            describe::subject(&self.timeline, span),
+        );
+        let (usage, change) = (
+            (usage.requests > 0).then_some(usage),
+            describe::diff(&self.timeline, span).map(tally),
+        );
+        SpanData {
+            run,
+            track,
+            kind,
+            name,
+            subject,
+            time,
+            state,
+            usage,
+            within,
+            reply,
+            call,
+            result,
+            change,
+        }
     }
 }
 
 fn tally(diff: &str) -> [usize; 2] {
-    [("+", "+++ "), ("-", "--- ")]
-        .map(|(sign, header)| diff.lines().filter(|line| line.starts_with(sign) && !line.starts_with(header)).count())
+    [("+", "+++ "), ("-", "--- ")].map(|(sign, header)| {
+        diff.lines()
+            .filter(|line| line.starts_with(sign) && !line.starts_with(header))
+            .count()
+    })
 }
 
 /// JSON that cannot end its script element or open a comment in it.
 fn embedded(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("its keys are strings and numbers").replace('<', "\\u003c")
+    serde_json::to_string(value)
+        .expect("its keys are strings and numbers")
+        .replace('<', "\\u003c")
 }

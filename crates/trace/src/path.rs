@@ -36,30 +36,70 @@ struct Walk {
 }
 
 pub(crate) fn critical(timeline: &Timeline, turns: &[Turn]) -> Vec<Step> {
-    let (mut of_runs, mut of_spans) = (vec![Vec::new(); timeline.runs.len()], vec![Vec::new(); timeline.spans.len()]);
+    let (mut of_runs, mut of_spans) = (
+        vec![Vec::new(); timeline.runs.len()],
+        vec![Vec::new(); timeline.spans.len()],
+    );
     let mut of_turns = vec![Vec::new(); turns.len()];
     for (index, span) in timeline.spans.iter().enumerate() {
-        let whole = Step { run: span.run, span: Some(index), time: span.time.clone() };
-        let owner = span.within.map_or(&mut of_runs[span.run], |within| &mut of_spans[within]);
-        owner.push(Part { whole, background: span.background });
+        let whole = Step {
+            run: span.run,
+            span: Some(index),
+            time: span.time.clone(),
+        };
+        let owner = span
+            .within
+            .map_or(&mut of_runs[span.run], |within| &mut of_spans[within]);
+        owner.push(Part {
+            whole,
+            background: span.background,
+        });
     }
     for (index, run) in timeline.runs.iter().enumerate() {
-        let part = Part { whole: Step { run: index, span: None, time: run.time.clone() }, background: false };
+        let part = Part {
+            whole: Step {
+                run: index,
+                span: None,
+                time: run.time.clone(),
+            },
+            background: false,
+        };
         match run.spawned_by {
             Some(span) => of_spans[span].push(part),
-            None if run.parent.is_none() => of_turns[turns.partition_point(|turn| turn.run <= index) - 1].push(part),
+            None if run.parent.is_none() => {
+                of_turns[turns.partition_point(|turn| turn.run <= index) - 1].push(part)
+            }
             None => {}
         }
     }
     let mut walk = Walk { of_runs, of_spans };
-    for parts in walk.of_runs.iter_mut().chain(&mut walk.of_spans).chain(&mut of_turns) {
+    for parts in walk
+        .of_runs
+        .iter_mut()
+        .chain(&mut walk.of_spans)
+        .chain(&mut of_turns)
+    {
         parts.retain(|part| !part.whole.time.is_empty());
         // Of two that end together, the one that the agent stood waiting for comes last, and then the longer.
-        parts.sort_by_key(|part| (part.whole.time.end, !part.background, Reverse(part.whole.time.start)));
+        parts.sort_by_key(|part| {
+            (
+                part.whole.time.end,
+                !part.background,
+                Reverse(part.whole.time.start),
+            )
+        });
     }
     let mut steps = Vec::new();
     for (turn, parts) in turns.iter().zip(&of_turns).rev() {
-        walk.through(Step { run: turn.run, span: None, time: turn.time.clone() }, parts, &mut steps);
+        walk.through(
+            Step {
+                run: turn.run,
+                span: None,
+                time: turn.time.clone(),
+            },
+            parts,
+            &mut steps,
+        );
     }
     steps.reverse();
     steps
@@ -68,27 +108,50 @@ pub(crate) fn critical(timeline: &Timeline, turns: &[Turn]) -> Vec<Step> {
 impl Walk {
     /// Adds the steps within `whole`, latest first. The time that no part explains is its own.
     fn through(&self, whole: Step, parts: &[Part], steps: &mut Vec<Step>) {
-        let Range { start, end: mut now } = whole.time;
+        let Range {
+            start,
+            end: mut now,
+        } = whole.time;
         while now > start {
-            let (ended, going) = parts.split_at(parts.partition_point(|part| part.whole.time.end <= now));
+            let (ended, going) =
+                parts.split_at(parts.partition_point(|part| part.whole.time.end <= now));
             let last = ended.last().filter(|part| part.whole.time.end > start);
             let since = last.map_or(start, |part| part.whole.time.end);
-            let awaited = || going.iter().find(|part| part.whole.time.start + BOOKKEEPING_MS < now);
+            let awaited = || {
+                going
+                    .iter()
+                    .find(|part| part.whole.time.start + BOOKKEEPING_MS < now)
+            };
             if let Some(part) = (now - since > BOOKKEEPING_MS).then(awaited).flatten() {
                 now = self.enter(part, since..now, steps);
                 continue;
             }
-            steps.extend((since < now).then(|| Step { time: since..now, ..whole.clone() }));
+            steps.extend((since < now).then(|| Step {
+                time: since..now,
+                ..whole.clone()
+            }));
             now = last.map_or(start, |part| self.enter(part, start..since, steps));
         }
     }
 
     /// Walks through as much of `part` as lies within `bounds`, and returns where that starts.
     fn enter(&self, part: &Part, bounds: Range<u64>, steps: &mut Vec<Step>) -> u64 {
-        let Step { run, span, ref time } = part.whole;
+        let Step {
+            run,
+            span,
+            ref time,
+        } = part.whole;
         let start = time.start.max(bounds.start);
         let parts = span.map_or(&self.of_runs[run], |span| &self.of_spans[span]);
-        self.through(Step { run, span, time: start..bounds.end }, parts, steps);
+        self.through(
+            Step {
+                run,
+                span,
+                time: start..bounds.end,
+            },
+            parts,
+            steps,
+        );
         start
     }
 }

@@ -41,8 +41,17 @@ impl Trace {
     pub(crate) fn summary(&self) -> Summary<'_> {
         let timeline = &self.timeline;
         let calls = timeline.spans.iter().filter(|span| span.usage.requests > 0);
-        let placed = calls.map(|span| (&*timeline.runs[span.run].agent_type, &*span.name, span.usage));
-        let unplaced = timeline.unplaced.iter().map(|rest| (&*rest.agent_type, &*rest.model, rest.usage));
+        let placed = calls.map(|span| {
+            (
+                &*timeline.runs[span.run].agent_type,
+                &*span.name,
+                span.usage,
+            )
+        });
+        let unplaced = timeline
+            .unplaced
+            .iter()
+            .map(|rest| (&*rest.agent_type, &*rest.model, rest.usage));
         let charges = placed.chain(unplaced);
         Summary {
             total: self.usage(),
@@ -57,9 +66,22 @@ impl Trace {
         let length = |step: usize| path[step].time.end - path[step].time.start;
         for (index, step) in path.iter().enumerate() {
             let span: Option<&Span> = step.span.map(|span| &self.timeline.spans[span]);
-            let (kind, name) = (span.map(|span| span.kind), span.map_or("between steps", describe::name));
-            let agent = if span.is_some() { self.timeline.runs[step.run].agent_type.as_str() } else { "consort" };
-            let delay = delays.entry((kind, name, agent)).or_insert(Delay { kind, name, agent, ms: 0, longest: index });
+            let (kind, name) = (
+                span.map(|span| span.kind),
+                span.map_or("between steps", describe::name),
+            );
+            let agent = if span.is_some() {
+                self.timeline.runs[step.run].agent_type.as_str()
+            } else {
+                "consort"
+            };
+            let delay = delays.entry((kind, name, agent)).or_insert(Delay {
+                kind,
+                name,
+                agent,
+                ms: 0,
+                longest: index,
+            });
             delay.ms += length(index);
             if length(index) > length(delay.longest) {
                 delay.longest = index;
@@ -74,9 +96,15 @@ impl Trace {
 fn spenders<'a>(charges: impl Iterator<Item = (&'a str, Usage)>) -> Vec<Spender<'a>> {
     let mut totals = BTreeMap::<_, Usage>::new();
     charges.for_each(|(name, usage)| *totals.entry(name).or_default() += usage);
-    let mut spenders: Vec<_> = totals.into_iter().map(|(name, usage)| Spender { name, usage }).collect();
+    let mut spenders: Vec<_> = totals
+        .into_iter()
+        .map(|(name, usage)| Spender { name, usage })
+        .collect();
     spenders.sort_by(|Spender { usage: one, .. }, Spender { usage: other, .. }| {
-        other.known_cost.total_cmp(&one.known_cost).then(other.input_tokens.cmp(&one.input_tokens))
+        other
+            .known_cost
+            .total_cmp(&one.known_cost)
+            .then(other.input_tokens.cmp(&one.input_tokens))
     });
     spenders
 }

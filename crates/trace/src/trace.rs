@@ -30,11 +30,31 @@ impl Trace {
     /// Analyses a timeline.
     pub fn new(mut timeline: Timeline) -> Self {
         let mut turns = turns(&timeline);
-        let clock = Clock::new(&turns.iter().map(|turn| turn.time.clone()).collect::<Vec<_>>(), &timeline.pauses);
-        turns.iter_mut().for_each(|turn| clock.convert(&mut turn.time));
-        timeline.runs.iter_mut().for_each(|run| clock.convert(&mut run.time));
-        timeline.spans.iter_mut().for_each(|span| clock.convert(&mut span.time));
-        Self { layout: Layout::new(&timeline), path: path::critical(&timeline, &turns), timeline, clock, turns }
+        let clock = Clock::new(
+            &turns
+                .iter()
+                .map(|turn| turn.time.clone())
+                .collect::<Vec<_>>(),
+            &timeline.pauses,
+        );
+        turns
+            .iter_mut()
+            .for_each(|turn| clock.convert(&mut turn.time));
+        timeline
+            .runs
+            .iter_mut()
+            .for_each(|run| clock.convert(&mut run.time));
+        timeline
+            .spans
+            .iter_mut()
+            .for_each(|span| clock.convert(&mut span.time));
+        Self {
+            layout: Layout::new(&timeline),
+            path: path::critical(&timeline, &turns),
+            timeline,
+            clock,
+            turns,
+        }
     }
 
     /// The chain of work that decided how long each turn took. Its steps are in order, and cover every turn exactly.
@@ -54,17 +74,34 @@ impl Trace {
 
     /// What they spent together.
     pub fn usage(&self) -> Usage {
-        let Timeline { spans, unplaced, .. } = &self.timeline;
-        spans.iter().map(|span| span.usage).chain(unplaced.iter().map(|spending| spending.usage)).sum()
+        let Timeline {
+            spans, unplaced, ..
+        } = &self.timeline;
+        spans
+            .iter()
+            .map(|span| span.usage)
+            .chain(unplaced.iter().map(|spending| spending.usage))
+            .sum()
     }
 }
 
 /// A turn has several runs of the root if one kind of agent handed it over to another.
 fn turns(timeline: &Timeline) -> Vec<Turn> {
-    let roots: Vec<_> = timeline.runs.iter().enumerate().filter(|(_, run)| run.parent.is_none()).collect();
-    let turns = roots.chunk_by(|(_, one), (_, next)| one.turn == next.turn).map(|runs| {
-        let ((index, first), (_, last)) = (runs[0], runs[runs.len() - 1]);
-        Turn { run: index, time: first.time.start..last.time.end, state: last.state }
-    });
+    let roots: Vec<_> = timeline
+        .runs
+        .iter()
+        .enumerate()
+        .filter(|(_, run)| run.parent.is_none())
+        .collect();
+    let turns = roots
+        .chunk_by(|(_, one), (_, next)| one.turn == next.turn)
+        .map(|runs| {
+            let ((index, first), (_, last)) = (runs[0], runs[runs.len() - 1]);
+            Turn {
+                run: index,
+                time: first.time.start..last.time.end,
+                state: last.state,
+            }
+        });
     turns.collect()
 }

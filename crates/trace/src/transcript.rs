@@ -64,16 +64,29 @@ impl<'a> Texts<'a> {
         };
         let runs = timeline.runs.iter().map(|run| Transcript {
             system: run.system_prompt,
-            inherited: run.inherited.iter().fold(None, |before, ids| Some(link((before, ids.start, ids.end)))),
+            inherited: run
+                .inherited
+                .iter()
+                .fold(None, |before, ids| Some(link((before, ids.start, ids.end)))),
             messages: &run.messages,
             reason: &run.reason,
         });
         let runs = runs.collect();
-        let diffs = timeline.spans.iter().map(|span| describe::diff(timeline, span)).enumerate();
+        let diffs = timeline
+            .spans
+            .iter()
+            .map(|span| describe::diff(timeline, span))
+            .enumerate();
         Self {
-            messages: timeline.messages.iter().map(|(id, message)| (*id, Shown::new(message))).collect(),
+            messages: timeline
+                .messages
+                .iter()
+                .map(|(id, message)| (*id, Shown::new(message)))
+                .collect(),
             systems: &timeline.system_prompts,
-            diffs: diffs.filter_map(|(span, diff)| Some((span, diff?))).collect(),
+            diffs: diffs
+                .filter_map(|(span, diff)| Some((span, diff?)))
+                .collect(),
             links,
             runs,
         }
@@ -82,7 +95,9 @@ impl<'a> Texts<'a> {
 
 /// A request without the tags that mark it for the model.
 fn unwrapped(text: &str) -> &str {
-    text.strip_prefix("<user_message>").and_then(|rest| rest.strip_suffix("</user_message>")).unwrap_or(text)
+    text.strip_prefix("<user_message>")
+        .and_then(|rest| rest.strip_suffix("</user_message>"))
+        .unwrap_or(text)
 }
 
 impl<'a> Shown<'a> {
@@ -90,16 +105,37 @@ impl<'a> Shown<'a> {
         let parts = message.content.iter().filter_map(|part| match part {
             Part::Text { text, .. } => Some(Piece::Text(unwrapped(text).into())),
             Part::Reasoning { text, .. } => (!text.is_empty()).then_some(Piece::Thought(text)),
-            Part::ToolCall(call) => Some(Piece::Call { name: &call.tool_name, input: &call.input }),
-            Part::Json { value } => message.rendered.is_none().then(|| Piece::Text(format!("{value:#}").into())),
-            Part::Image { media_type, .. } | Part::Media { media_type, .. } => Some(Piece::Attachment(media_type)),
-            Part::File { filename, media_type, .. } => Some(Piece::Attachment(filename.as_ref().unwrap_or(media_type))),
+            Part::ToolCall(call) => Some(Piece::Call {
+                name: &call.tool_name,
+                input: &call.input,
+            }),
+            Part::Json { value } => message
+                .rendered
+                .is_none()
+                .then(|| Piece::Text(format!("{value:#}").into())),
+            Part::Image { media_type, .. } | Part::Media { media_type, .. } => {
+                Some(Piece::Attachment(media_type))
+            }
+            Part::File {
+                filename,
+                media_type,
+                ..
+            } => Some(Piece::Attachment(filename.as_ref().unwrap_or(media_type))),
         });
         Self {
             role: message.role,
-            label: message.tool_name.as_ref().or(message.tags.first()).map_or("", String::as_str),
+            label: message
+                .tool_name
+                .as_ref()
+                .or(message.tags.first())
+                .map_or("", String::as_str),
             failed: message.is_error,
-            parts: message.rendered.iter().map(|text| Piece::Text(text.into())).chain(parts).collect(),
+            parts: message
+                .rendered
+                .iter()
+                .map(|text| Piece::Text(text.into()))
+                .chain(parts)
+                .collect(),
         }
     }
 }

@@ -34,7 +34,10 @@ fn crowded(start: Instant, agents: &[AgentId]) -> App {
     });
     for step in 0..MESSAGES / 2 {
         let (tool_call_id, tool_name) = (step.to_string(), "str_replace".to_owned());
-        app.show(Event::Text { agent_id: main(), text: REPLY.into() });
+        app.show(Event::Text {
+            agent_id: main(),
+            text: REPLY.into(),
+        });
         app.show(Event::ToolCall {
             agent_id: main(),
             parent_agent_id: None,
@@ -44,8 +47,7 @@ fn crowded(start: Instant, agents: &[AgentId]) -> App {
             include_tool_call: true,
             summary: "api/app.py".into(),
         });
-        let value =
-            json!({ "unifiedDiff": "@@ -1,2 +1,2 @@\n def allows(client):\n-    return True\n+    return False\n" });
+        let value = json!({ "unifiedDiff": "@@ -1,2 +1,2 @@\n def allows(client):\n-    return True\n+    return False\n" });
         let output = vec![Part::Json { value }];
         app.show(Event::ToolResult {
             agent_id: main(),
@@ -72,33 +74,74 @@ fn crowded(start: Instant, agents: &[AgentId]) -> App {
 
 fn measure(name: &str, keys: impl Fn(usize) -> Option<KeyEvent>, width: impl Fn(usize) -> u16) {
     let workers = (1..=AGENTS).map(|number| format!("worker-{number}").as_str().into());
-    let (start, agents) = (Instant::now(), Vec::from_iter([AgentId::root()].into_iter().chain(workers)));
+    let (start, agents) = (
+        Instant::now(),
+        Vec::from_iter([AgentId::root()].into_iter().chain(workers)),
+    );
     let (mut app, mut shown) = (crowded(start, &agents), Buffer::default());
     let frame = |(number, piece): (usize, &str)| {
         let began = Instant::now();
         app.tick(start + Duration::from_millis(16) * number as u32);
-        agents.iter().for_each(|id| app.show(Event::Text { agent_id: id.clone(), text: piece.into() }));
+        agents.iter().for_each(|id| {
+            app.show(Event::Text {
+                agent_id: id.clone(),
+                text: piece.into(),
+            })
+        });
         app.input(&Vec::from_iter(keys(number).map(Input::Key)));
-        let (mut next, mut bytes) = (Buffer::empty(Rect::new(0, 0, width(number), 50)), Vec::new());
+        let (mut next, mut bytes) = (
+            Buffer::empty(Rect::new(0, 0, width(number), 50)),
+            Vec::new(),
+        );
         app.draw(&mut next);
         if shown.area != next.area {
             shown = Buffer::empty(next.area);
         }
-        CrosstermBackend::new(&mut bytes).draw(shown.diff(&next).into_iter()).unwrap();
+        CrosstermBackend::new(&mut bytes)
+            .draw(shown.diff(&next).into_iter())
+            .unwrap();
         black_box(bytes);
         shown = next;
         began.elapsed()
     };
-    let mut times: Vec<_> = REPLY.split_inclusive(' ').cycle().take(FRAMES).enumerate().map(frame).collect();
+    let mut times: Vec<_> = REPLY
+        .split_inclusive(' ')
+        .cycle()
+        .take(FRAMES)
+        .enumerate()
+        .map(frame)
+        .collect();
     times.sort();
     let ms = |place: usize| times[place].as_secs_f64() * 1000.0;
-    println!("{name:<22} median {:.2} ms, 99th percentile {:.2} ms", ms(FRAMES / 2), ms(FRAMES * 99 / 100));
+    println!(
+        "{name:<22} median {:.2} ms, 99th percentile {:.2} ms",
+        ms(FRAMES / 2),
+        ms(FRAMES * 99 / 100)
+    );
 }
 
 fn main() {
     let browse = KeyEvent::new(KeyCode::Char('t'), KeyModifiers::CONTROL);
     measure("following the end", |_| None, |_| 200);
-    measure("a page up each frame", |_| Some(KeyCode::PageUp.into()), |_| 200);
-    measure("next agent each frame", |number| Some(if number == 0 { browse } else { KeyCode::Down.into() }), |_| 200);
-    measure("resized each frame", |_| None, |number| 200 - (number % 2) as u16);
+    measure(
+        "a page up each frame",
+        |_| Some(KeyCode::PageUp.into()),
+        |_| 200,
+    );
+    measure(
+        "next agent each frame",
+        |number| {
+            Some(if number == 0 {
+                browse
+            } else {
+                KeyCode::Down.into()
+            })
+        },
+        |_| 200,
+    );
+    measure(
+        "resized each frame",
+        |_| None,
+        |number| 200 - (number % 2) as u16,
+    );
 }

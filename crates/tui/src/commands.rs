@@ -49,20 +49,44 @@ const fn builtin(verb: Verb, names: &'static [&'static str], about: &'static str
 pub const BUILTINS: &[Builtin] = &[
     builtin(Verb::Help, &["help", "h", "?"], "Commands and keys"),
     builtin(Verb::Init, &["init"], Errand::INIT.about),
-    builtin(Verb::New, &["new", "clear", "n", "c", "reset"], "Start a new conversation"),
-    builtin(Verb::Resume, &["resume", "history", "chats"], "Take up an earlier conversation"),
-    builtin(Verb::Continue, &["continue"], "Carry on an interrupted turn"),
+    builtin(
+        Verb::New,
+        &["new", "clear", "n", "c", "reset"],
+        "Start a new conversation",
+    ),
+    builtin(
+        Verb::Resume,
+        &["resume", "history", "chats"],
+        "Take up an earlier conversation",
+    ),
+    builtin(
+        Verb::Continue,
+        &["continue"],
+        "Carry on an interrupted turn",
+    ),
     builtin(Verb::Plan, &["plan"], "Plan without changing anything"),
     builtin(Verb::Review, &["review"], Errand::REVIEW.about),
     builtin(Verb::Interview, &["interview"], Errand::INTERVIEW.about),
     builtin(Verb::Diff, &["diff"], "Show the latest changes"),
-    builtin(Verb::Undo, &["undo"], "Revert the latest turn's file changes"),
+    builtin(
+        Verb::Undo,
+        &["undo"],
+        "Revert the latest turn's file changes",
+    ),
     builtin(Verb::Redo, &["redo"], "Bring back what was undone"),
     builtin(Verb::Model, &["model"], "Choose a role's model"),
     builtin(Verb::Mode, &["mode", "agent"], "Choose the lead agent"),
-    builtin(Verb::Permissions, &["permissions"], "Choose what agents may do unasked"),
+    builtin(
+        Verb::Permissions,
+        &["permissions"],
+        "Choose what agents may do unasked",
+    ),
     builtin(Verb::Agents, &["agents"], "List the kinds of agent"),
-    builtin(Verb::Tasks, &["tasks"], "Show the task board and the merge queue"),
+    builtin(
+        Verb::Tasks,
+        &["tasks"],
+        "Show the task board and the merge queue",
+    ),
     builtin(Verb::Mcp, &["mcp"], "Show the MCP servers"),
     builtin(Verb::Context, &["context"], "Show what fills the context"),
     builtin(Verb::Compact, &["compact"], "Prune the context now"),
@@ -78,12 +102,19 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 pub fn find(name: &str) -> Option<Verb> {
-    BUILTINS.iter().find(|builtin| builtin.names.contains(&name)).map(|builtin| builtin.verb)
+    BUILTINS
+        .iter()
+        .find(|builtin| builtin.names.contains(&name))
+        .map(|builtin| builtin.verb)
 }
 
 /// The name and the argument of `/name argument` or `/name:argument`. A path such as `/etc/hosts` is no command.
 pub fn parse(text: &str) -> Option<(&str, &str)> {
-    match text.strip_prefix('/')?.split_once(':').filter(|(name, _)| find(name).is_some()) {
+    match text
+        .strip_prefix('/')?
+        .split_once(':')
+        .filter(|(name, _)| find(name).is_some())
+    {
         Some((name, argument)) => Some((name, argument.trim())),
         None => slash_command(text),
     }

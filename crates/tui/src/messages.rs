@@ -25,7 +25,10 @@ pub struct Submission {
 }
 
 pub enum Work {
-    Prompt { submission: Submission, agent: Option<String> },
+    Prompt {
+        submission: Submission,
+        agent: Option<String>,
+    },
     CarryOn,
     Compact,
 }

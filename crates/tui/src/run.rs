@@ -67,7 +67,16 @@ pub enum Resume {
 }
 
 /// Runs the interface until the user leaves, then prints the transcript. It must be polled on one thread.
-pub async fn run(Launch { options, prompt, images, agent, resume, show }: Launch) -> Result<ExitCode, Error> {
+pub async fn run(
+    Launch {
+        options,
+        prompt,
+        images,
+        agent,
+        resume,
+        show,
+    }: Launch,
+) -> Result<ExitCode, Error> {
     let desktop = Desktop(options.env.clone());
     if !io::stdin().is_terminal()
         || !io::stdout().is_terminal()
@@ -80,24 +89,42 @@ pub async fn run(Launch { options, prompt, images, agent, resume, show }: Launch
     }
     let mut app = App::new(&short_name(&options.cwd, &desktop), Instant::now());
     let inherited = (!matches!(resume, Resume::No)).then(|| crate::commands::LAST_AGENT.to_owned());
-    show.iter().for_each(|words| app.update(Update::note(Tone::Warning, words)));
+    show.iter()
+        .for_each(|words| app.update(Update::note(Tone::Warning, words)));
     app.begin_with(agent.or(inherited), prompt, images);
     let ((updates, inbox), (requests, asked)) = (unbounded_channel(), unbounded_channel());
     let mut screen = Screen::open(app, desktop, requests, updates.clone()).map_err(lost)?;
     let backend = tokio::spawn(async move {
-        if let Err(panic) = tokio::spawn(backend::serve(options, resume, asked, updates.clone())).await {
-            let _ = updates.send(Update::Fatal(Error::Failed(format!("consort met an internal error: {panic}"))));
+        if let Err(panic) =
+            tokio::spawn(backend::serve(options, resume, asked, updates.clone())).await
+        {
+            let _ = updates.send(Update::Fatal(Error::Failed(format!(
+                "consort met an internal error: {panic}"
+            ))));
         }
     });
     let outcome = screen.follow(inbox, show.is_some()).await;
 
-    let Screen { mut app, terminal, requests, .. } = screen;
+    let Screen {
+        mut app,
+        terminal,
+        requests,
+        ..
+    } = screen;
     drop((terminal, requests));
     let mut lines = app.farewell();
-    if let Some(id) = app.conversation.as_ref().filter(|_| !lines.is_empty() && show.is_none()) {
+    if let Some(id) = app
+        .conversation
+        .as_ref()
+        .filter(|_| !lines.is_empty() && show.is_none())
+    {
         lines.extend([
             Default::default(),
-            vec![span("To go on: ", DIM), span(format!("consort -r {id}"), PLAIN)].into(),
+            vec![
+                span("To go on: ", DIM),
+                span(format!("consort -r {id}"), PLAIN),
+            ]
+            .into(),
         ]);
     }
     // The terminal may be gone, and the session must be closed all the same.
@@ -111,7 +138,10 @@ fn lost(error: io::Error) -> Error {
 }
 
 fn short_name(folder: &Path, desktop: &Desktop) -> String {
-    match desktop.variable("HOME").and_then(|home| folder.strip_prefix(home).ok()) {
+    match desktop
+        .variable("HOME")
+        .and_then(|home| folder.strip_prefix(home).ok())
+    {
         Some(inside) => format!("~/{}", inside.display()),
         None => folder.display().to_string(),
     }
@@ -137,11 +167,15 @@ impl Screen {
         requests: UnboundedSender<Request>,
         updates: UnboundedSender<Update>,
     ) -> io::Result<Self> {
-        let signals =
-            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+        let signals = [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ];
         let reports = updates.clone();
-        let terminal =
-            Terminal::open(move |panic| _ = reports.send(Update::note(Tone::Error, format!("consort {panic}"))))?;
+        let terminal = Terminal::open(move |panic| {
+            _ = reports.send(Update::note(Tone::Error, format!("consort {panic}")))
+        })?;
         match desktop.variable("NO_COLOR") {
             Some(_) => app.detect_theme(Theme::Mono),
             None => terminal.ask_background()?,
@@ -160,10 +194,18 @@ impl Screen {
         Ok(screen)
     }
 
-    async fn follow(&mut self, mut inbox: UnboundedReceiver<Update>, is_show: bool) -> Result<ExitCode, Error> {
+    async fn follow(
+        &mut self,
+        mut inbox: UnboundedReceiver<Update>,
+        is_show: bool,
+    ) -> Result<ExitCode, Error> {
         let (mut drawn, mut is_stale, mut updates) = (Instant::now(), false, Vec::new());
         loop {
-            let wait = if is_stale { Some(FRAME) } else { self.app.is_animated().then_some(ANIMATION_STEP) };
+            let wait = if is_stale {
+                Some(FRAME)
+            } else {
+                self.app.is_animated().then_some(ANIMATION_STEP)
+            };
             let [interrupt, terminate, hangup] = &mut self.signals;
             let mut draws_now = true;
             tokio::select! {
@@ -203,9 +245,16 @@ impl Screen {
     }
 
     fn take_in(&mut self, batch: Batch) {
-        batch.theme.into_iter().for_each(|theme| self.app.detect_theme(theme));
+        batch
+            .theme
+            .into_iter()
+            .for_each(|theme| self.app.detect_theme(theme));
         // A terminal that shrank and grew again has lost some of the screen, though its size is the same.
-        if batch.events.iter().any(|event| matches!(event, Event::Resize(..))) {
+        if batch
+            .events
+            .iter()
+            .any(|event| matches!(event, Event::Resize(..)))
+        {
             self.terminal.forget();
         }
         self.app.tick(Instant::now());
@@ -216,7 +265,10 @@ impl Screen {
         self.terminal.draw(|buffer| self.app.draw(buffer))?;
         for snippet in std::mem::take(&mut self.app.look().colours.wanted) {
             // If the thread has failed, code stays plain.
-            let _ = self.highlighter.get_or_insert_with(|| start_highlighter(self.updates.clone())).send(snippet);
+            let _ = self
+                .highlighter
+                .get_or_insert_with(|| start_highlighter(self.updates.clone()))
+                .send(snippet);
         }
         Ok(())
     }
@@ -238,9 +290,10 @@ impl Screen {
                 self.terminal.leave();
                 match self.desktop.edit(&draft).await {
                     Ok(text) => self.app.set_draft(&text),
-                    Err(error) => {
-                        self.app.update(Update::note(Tone::Error, format!("The draft is unchanged: {error}.")))
-                    }
+                    Err(error) => self.app.update(Update::note(
+                        Tone::Error,
+                        format!("The draft is unchanged: {error}."),
+                    )),
                 }
                 // A Ctrl+C meanwhile was meant for the editor.
                 self.signals[0] = signal(SignalKind::interrupt())?;
@@ -261,7 +314,9 @@ fn start_highlighter(updates: UnboundedSender<Update>) -> mpsc::Sender<Snippet> 
     let (sender, snippets) = mpsc::channel::<Snippet>();
     std::thread::spawn(move || {
         let highlighter = Highlighter::load();
-        snippets.iter().for_each(|snippet| _ = updates.send(Update::Colours(snippet.key, highlighter.lines(&snippet))));
+        snippets.iter().for_each(|snippet| {
+            _ = updates.send(Update::Colours(snippet.key, highlighter.lines(&snippet)))
+        });
     });
     sender
 }

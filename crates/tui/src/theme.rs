@@ -75,11 +75,18 @@ pub enum Theme {
 }
 
 impl Theme {
-    pub const NAMED: [(&str, Self); 4] =
-        [("dark", Self::Dark), ("light", Self::Light), ("ansi", Self::Ansi), ("mono", Self::Mono)];
+    pub const NAMED: [(&str, Self); 4] = [
+        ("dark", Self::Dark),
+        ("light", Self::Light),
+        ("ansi", Self::Ansi),
+        ("mono", Self::Mono),
+    ];
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, theme)| *theme)
+        Self::NAMED
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, theme)| *theme)
     }
 
     pub fn paint(self, buffer: &mut Buffer) {
@@ -91,19 +98,44 @@ impl Theme {
     /// The band behind prompts and code is dropped, since there it would end with the text.
     pub fn for_scrollback(self, style: Style) -> Style {
         let ground = style.bg.filter(|_| style.bg != BAND.bg).unwrap_or_default();
-        let (fg, bg, add_modifier) = self.resolve(style.fg.unwrap_or_default(), ground, style.add_modifier);
+        let (fg, bg, add_modifier) =
+            self.resolve(style.fg.unwrap_or_default(), ground, style.add_modifier);
         let [fg, bg] = [fg, bg].map(|colour| Some(colour).filter(|colour| *colour != Color::Reset));
-        Style { fg, bg, add_modifier, ..PLAIN }
+        Style {
+            fg,
+            bg,
+            add_modifier,
+            ..PLAIN
+        }
     }
 
     fn resolve(self, fg: Color, bg: Color, modifier: Modifier) -> (Color, Color, Modifier) {
-        let role = |colour| if let Color::Indexed(role) = colour { ROLES.get(usize::from(role)) } else { None };
+        let role = |colour| {
+            if let Color::Indexed(role) = colour {
+                ROLES.get(usize::from(role))
+            } else {
+                None
+            }
+        };
         let (fg, bg) = (role(fg), role(bg));
-        let pick = |role: &(u8, u8, _, _)| Color::Indexed(if self == Self::Dark { role.0 } else { role.1 });
-        let marked = [fg, bg].into_iter().flatten().fold(modifier, |all, role| all | role.3);
+        let pick = |role: &(u8, u8, _, _)| {
+            Color::Indexed(if self == Self::Dark { role.0 } else { role.1 })
+        };
+        let marked = [fg, bg]
+            .into_iter()
+            .flatten()
+            .fold(modifier, |all, role| all | role.3);
         match self {
-            Self::Dark | Self::Light => (fg.map_or(Color::Reset, pick), bg.map_or(Color::Reset, pick), modifier),
-            Self::Ansi => (fg.or(bg).map_or(Color::Reset, |role| role.2), Color::Reset, marked),
+            Self::Dark | Self::Light => (
+                fg.map_or(Color::Reset, pick),
+                bg.map_or(Color::Reset, pick),
+                modifier,
+            ),
+            Self::Ansi => (
+                fg.or(bg).map_or(Color::Reset, |role| role.2),
+                Color::Reset,
+                marked,
+            ),
             Self::Mono => (Color::Reset, Color::Reset, marked),
         }
     }

@@ -17,11 +17,22 @@ fn make_repository(root: &Path, files: usize) {
     for number in 0..files {
         let path = file(root, number);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, format!("pub fn item_{number:05}() -> u32 {{ 1 }}\n").repeat(64)).unwrap();
+        fs::write(
+            path,
+            format!("pub fn item_{number:05}() -> u32 {{ 1 }}\n").repeat(64),
+        )
+        .unwrap();
     }
     let script = "git init -q && git -c core.bigFileThreshold=1 add -A \
                   && git -c gc.auto=0 -c user.name=bench -c user.email=bench commit -qm files && git repack -qd && sync";
-    assert!(Command::new("sh").args(["-c", script]).current_dir(root).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", script])
+            .current_dir(root)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
@@ -33,8 +44,11 @@ fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
 fn report(name: &str, runs: usize, run: impl FnMut(usize) -> Duration) {
     let mut times: Vec<_> = (0..runs).map(run).collect();
     times.sort();
-    let [median, high, worst] = [runs / 2, runs * 99 / 100, runs - 1].map(|at| times[at].as_secs_f64() * 1e3);
-    println!("{name:<52} median {median:>8.2} ms   p99 {high:>8.2} ms   max {worst:>8.2} ms   ({runs} runs)");
+    let [median, high, worst] =
+        [runs / 2, runs * 99 / 100, runs - 1].map(|at| times[at].as_secs_f64() * 1e3);
+    println!(
+        "{name:<52} median {median:>8.2} ms   p99 {high:>8.2} ms   max {worst:>8.2} ms   ({runs} runs)"
+    );
 }
 
 fn edit(turn: &Turn, path: &Path) -> Duration {
@@ -48,7 +62,9 @@ fn edit(turn: &Turn, path: &Path) -> Duration {
 /// Both snapshots around a command that rewrites these files.
 fn command(turn: &Turn, root: &Path, numbers: impl Iterator<Item = usize>) -> Duration {
     let (before, watch) = timed(|| turn.before_command().unwrap());
-    let written = numbers.map(|number| fs::write(file(root, number), format!("{number} {before:?}")).unwrap()).count();
+    let written = numbers
+        .map(|number| fs::write(file(root, number), format!("{number} {before:?}")).unwrap())
+        .count();
     let (after, changed) = timed(|| watch.finish().unwrap());
     assert_eq!(changed.len(), written);
     before + after
@@ -56,7 +72,10 @@ fn command(turn: &Turn, root: &Path, numbers: impl Iterator<Item = usize>) -> Du
 
 fn print_memory(when: &str) {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    for line in status.lines().filter(|line| line.starts_with("VmHWM") || line.starts_with("RssAnon")) {
+    for line in status
+        .lines()
+        .filter(|line| line.starts_with("VmHWM") || line.starts_with("RssAnon"))
+    {
         println!("{when}: {line}");
     }
 }
@@ -76,30 +95,55 @@ fn main() {
     };
     print_memory("at the start");
 
-    report("first snapshot of a project", 5, |run| first_snapshot(&Store::new(settings(&format!("store{run}")))));
-    report("first snapshot of a later process", 10, |_| first_snapshot(&Store::new(settings("store0"))));
+    report("first snapshot of a project", 5, |run| {
+        first_snapshot(&Store::new(settings(&format!("store{run}"))))
+    });
+    report("first snapshot of a later process", 10, |_| {
+        first_snapshot(&Store::new(settings("store0")))
+    });
     report("first edit of a project", 10, |run| {
-        edit(&Store::new(settings(&format!("new{run}"))).turn("1", ""), &file(root, run))
+        edit(
+            &Store::new(settings(&format!("new{run}"))).turn("1", ""),
+            &file(root, run),
+        )
     });
     report("first edit of a later process", 10, |run| {
-        edit(&Store::new(settings("store0")).turn("1", ""), &file(root, run))
+        edit(
+            &Store::new(settings("store0")).turn("1", ""),
+            &file(root, run),
+        )
     });
 
     let store = Store::new(settings("store0"));
     store.warm();
-    println!("store after the first snapshot: {} kB", store.size().unwrap() >> 10);
+    println!(
+        "store after the first snapshot: {} kB",
+        store.size().unwrap() >> 10
+    );
     let turn = store.turn("2", "");
     report("edit", 1000, |run| edit(&turn, &file(root, run * 7)));
     first_snapshot(&store);
-    report("command that changes nothing", 100, |_| command(&turn, root, 0..0));
-    report("command that changes 1 committed file", 100, |run| command(&turn, root, (10_000 + run..).take(1)));
+    report("command that changes nothing", 100, |_| {
+        command(&turn, root, 0..0)
+    });
+    report("command that changes 1 committed file", 100, |run| {
+        command(&turn, root, (10_000 + run..).take(1))
+    });
     drop(turn);
     let turn = store.turn("3", "");
     report("command that changes 100 committed files", 20, |run| {
         command(&turn, root, (20_000 + run..).step_by(200).take(100))
     });
     report("undo of 2,000 files", 1, |_| {
-        timed(|| store.apply(store.plan(Direction::Undo).unwrap().unwrap(), OnOverlap::Refuse).unwrap()).0
+        timed(|| {
+            store
+                .apply(
+                    store.plan(Direction::Undo).unwrap().unwrap(),
+                    OnOverlap::Refuse,
+                )
+                .unwrap()
+        })
+        .0
     });
     print_memory("so far");
     report("closing the store", 1, {
@@ -107,10 +151,15 @@ fn main() {
         move |_| timed(|| drop(handles.take())).0
     });
 
-    let walking = Store::new(Settings { large_project_files: u64::MAX, ..settings("store0") });
+    let walking = Store::new(Settings {
+        large_project_files: u64::MAX,
+        ..settings("store0")
+    });
     walking.warm();
     let turn = walking.turn("4", "");
-    report("command that changes 1 file, without inotify", 10, |run| command(&turn, root, (45_000 + run..).take(1)));
+    report("command that changes 1 file, without inotify", 10, |run| {
+        command(&turn, root, (45_000 + run..).take(1))
+    });
 
     let warming = Store::new(settings("warming"));
     let turn = warming.turn("1", "");
@@ -124,9 +173,20 @@ fn main() {
 
     let small = &temporary.path().join("small");
     make_repository(small, 500);
-    let open = |run| Store::new(Settings { root: small.clone(), ..settings(&format!("small{run}")) });
-    report("500 files: first snapshot of a project", 10, |run| first_snapshot(&open(run)));
-    report("500 files: first snapshot of a later process", 10, |run| first_snapshot(&open(run)));
+    let open = |run| {
+        Store::new(Settings {
+            root: small.clone(),
+            ..settings(&format!("small{run}"))
+        })
+    };
+    report("500 files: first snapshot of a project", 10, |run| {
+        first_snapshot(&open(run))
+    });
+    report("500 files: first snapshot of a later process", 10, |run| {
+        first_snapshot(&open(run))
+    });
     let turn = open(0).turn("1", "");
-    report("500 files: command that changes 1 file", 100, |run| command(&turn, small, run..=run));
+    report("500 files: command that changes 1 file", 100, |run| {
+        command(&turn, small, run..=run)
+    });
 }

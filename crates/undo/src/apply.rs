@@ -64,7 +64,10 @@ pub(crate) fn apply(shared: &Shared, mut plan: Plan, on_overlap: OnOverlap) -> R
     match &outcome {
         Ok(()) => record_outcome(&db, &plan)?,
         Err(Error::Interrupted(_)) => {}
-        Err(_) => drop(db.run("DELETE FROM steps WHERE turn = ? AND kind = 3 AND seq > ?", (plan.turn, first_seq))?),
+        Err(_) => drop(db.run(
+            "DELETE FROM steps WHERE turn = ? AND kind = 3 AND seq > ?",
+            (plan.turn, first_seq),
+        )?),
     }
     db.commit()?;
     if commands_running {
@@ -74,7 +77,11 @@ pub(crate) fn apply(shared: &Shared, mut plan: Plan, on_overlap: OnOverlap) -> R
     outcome?;
 
     let files = plan.describe(&shared.settings().root, &moves);
-    Ok(Report { files, label: plan.label, skipped: if force { Vec::new() } else { plan.overlaps } })
+    Ok(Report {
+        files,
+        label: plan.label,
+        skipped: if force { Vec::new() } else { plan.overlaps },
+    })
 }
 
 /// Checks that the files are as planned and that both versions of each are saved.
@@ -92,26 +99,50 @@ fn record_intent(db: &Db, turn: i64, moves: &Moves) -> Result<()> {
 /// The store is about to hold the only copy of what is replaced, so here it does wait for the disk.
 fn flush(shared: &Shared, moves: &Moves) -> Result<()> {
     let db = shared.begin()?;
-    let objects = moves.values().filter_map(|step| step.before.id()).map(|id| db.object_file(id));
-    for path in objects.chain([db.dir.join(format!("{}-wal", db::FILE_NAME))]).filter(|path| path.exists()) {
-        File::open(&path).and_then(|file| file.sync_data()).at(&path)?;
+    let objects = moves
+        .values()
+        .filter_map(|step| step.before.id())
+        .map(|id| db.object_file(id));
+    for path in objects
+        .chain([db.dir.join(format!("{}-wal", db::FILE_NAME))])
+        .filter(|path| path.exists())
+    {
+        File::open(&path)
+            .and_then(|file| file.sync_data())
+            .at(&path)?;
     }
     Ok(())
 }
 
 fn record_outcome(db: &Db, plan: &Plan) -> Result<()> {
     let done = db.steps(plan.turn, Kind::Pending, Kind::Pending)?;
-    db.run("DELETE FROM steps WHERE turn = ? AND kind >= ?", (plan.turn, Kind::Undo as u8))?;
+    db.run(
+        "DELETE FROM steps WHERE turn = ? AND kind >= ?",
+        (plan.turn, Kind::Undo as u8),
+    )?;
     for (path, attempts) in done {
         // After a crash there are two. If the second only finished the first, the first knows what was there.
-        let Some((_, last)) = attempts.last() else { continue };
-        let step = attempts.iter().map(|(_, step)| step).find(|step| step.after == last.after).unwrap_or(last);
+        let Some((_, last)) = attempts.last() else {
+            continue;
+        };
+        let step = attempts
+            .iter()
+            .map(|(_, step)| step)
+            .find(|step| step.after == last.after)
+            .unwrap_or(last);
         match plan.direction {
-            Direction::Undo => {
-                db.put_step(db.next_seq()?, plan.turn, Kind::Undo, &path, &step.clone().with(Doubt::None))?
-            }
+            Direction::Undo => db.put_step(
+                db.next_seq()?,
+                plan.turn,
+                Kind::Undo,
+                &path,
+                &step.clone().with(Doubt::None),
+            )?,
             Direction::Redo if step.doubt == Doubt::Overwrote => {
-                db.run("DELETE FROM steps WHERE turn = ? AND path = ?", (plan.turn, bytes_of(&path)))?;
+                db.run(
+                    "DELETE FROM steps WHERE turn = ? AND path = ?",
+                    (plan.turn, bytes_of(&path)),
+                )?;
                 let step = step.clone().with(Doubt::None);
                 db.put_step(db.next_seq()?, plan.turn, Kind::Command, &path, &step)?;
             }
@@ -119,6 +150,9 @@ fn record_outcome(db: &Db, plan: &Plan) -> Result<()> {
         }
     }
     let row = (plan.direction == Direction::Undo, db.next_seq()?, plan.turn);
-    db.run("UPDATE turns SET undone = ?, position = ? WHERE id = ?", row)?;
+    db.run(
+        "UPDATE turns SET undone = ?, position = ? WHERE id = ?",
+        row,
+    )?;
     plan.spent.iter().try_for_each(|&turn| db.delete_turn(turn))
 }

@@ -27,7 +27,13 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn of(state: State) -> Self {
-        Self { state, stamp: 0, inode: 0, borrowed: false, cover: Cover::Whole }
+        Self {
+            state,
+            stamp: 0,
+            inode: 0,
+            borrowed: false,
+            cover: Cover::Whole,
+        }
     }
 
     fn read(row: &Row) -> rusqlite::Result<Self> {
@@ -42,11 +48,19 @@ impl Entry {
 }
 
 fn key(folder: &Path) -> Vec<u8> {
-    folder.iter().flat_map(|name| [name.as_bytes(), b"/"]).flatten().copied().collect()
+    folder
+        .iter()
+        .flat_map(|name| [name.as_bytes(), b"/"])
+        .flatten()
+        .copied()
+        .collect()
 }
 
 fn split(path: &Path) -> (Vec<u8>, &[u8]) {
-    (key(path.parent().unwrap_or(path)), path.file_name().map_or(bytes_of(path), OsStr::as_bytes))
+    (
+        key(path.parent().unwrap_or(path)),
+        path.file_name().map_or(bytes_of(path), OsStr::as_bytes),
+    )
 }
 
 fn path_in(row: &Row) -> rusqlite::Result<PathBuf> {
@@ -55,8 +69,11 @@ fn path_in(row: &Row) -> rusqlite::Result<PathBuf> {
 
 impl Db {
     pub fn entry(&self, path: &Path) -> Result<Option<Entry>> {
-        let found: Vec<_> =
-            self.rows("SELECT * FROM catalog WHERE folder = ? AND name = ?", split(path), Entry::read)?;
+        let found: Vec<_> = self.rows(
+            "SELECT * FROM catalog WHERE folder = ? AND name = ?",
+            split(path),
+            Entry::read,
+        )?;
         Ok(found.into_iter().next())
     }
 
@@ -64,7 +81,9 @@ impl Db {
     pub fn covered_entry(&self, path: &Path) -> Result<Option<Entry>> {
         for place in path.ancestors().filter(|place| *place != Path::new("")) {
             match self.entry(place)? {
-                Some(entry) if entry.state == State::Uncovered || entry.cover != Cover::Whole => return Ok(None),
+                Some(entry) if entry.state == State::Uncovered || entry.cover != Cover::Whole => {
+                    return Ok(None);
+                }
                 Some(entry) if place == path => return Ok(Some(entry)),
                 Some(_) => break,
                 None => {}
@@ -74,31 +93,53 @@ impl Db {
     }
 
     pub fn entries_in(&self, folder: &Path) -> Result<HashMap<OsString, Entry>> {
-        self.rows("SELECT * FROM catalog WHERE folder = ?", [key(folder)], |row| {
-            Ok((OsString::from_vec(row.get(1)?), Entry::read(row)?))
-        })
+        self.rows(
+            "SELECT * FROM catalog WHERE folder = ?",
+            [key(folder)],
+            |row| Ok((OsString::from_vec(row.get(1)?), Entry::read(row)?)),
+        )
     }
 
     /// The ignored folders in which changes go unnoticed, although they are not generated.
     pub fn unlisted_folders(&self) -> Result<Vec<PathBuf>> {
-        self.rows("SELECT folder, name FROM catalog WHERE ignored = ?", [Cover::TooLarge as u8], path_in)
+        self.rows(
+            "SELECT folder, name FROM catalog WHERE ignored = ?",
+            [Cover::TooLarge as u8],
+            path_in,
+        )
     }
 
     pub fn put_entry(&self, path: &Path, entry: &Entry) -> Result<()> {
         let (folder, name) = split(path);
         if entry.state == State::Absent {
-            return self.run("DELETE FROM catalog WHERE folder = ? AND name = ?", (folder, name)).map(drop);
+            return self
+                .run(
+                    "DELETE FROM catalog WHERE folder = ? AND name = ?",
+                    (folder, name),
+                )
+                .map(drop);
         }
-        let row = (folder, name, &entry.state, entry.stamp, entry.inode, entry.borrowed, entry.cover as u8);
-        self.run("REPLACE INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        let row = (
+            folder,
+            name,
+            &entry.state,
+            entry.stamp,
+            entry.inode,
+            entry.borrowed,
+            entry.cover as u8,
+        );
+        self.run("REPLACE INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     /// Removes and returns everything below `folder`.
     pub fn take_entries_below(&self, folder: &Path) -> Result<Vec<(PathBuf, Entry)>> {
         // '0' is the byte after '/'.
         let range = (key(folder), [bytes_of(folder), b"0"].concat());
-        self.rows("DELETE FROM catalog WHERE folder >= ? AND folder < ? RETURNING *", range, |row| {
-            Ok((path_in(row)?, Entry::read(row)?))
-        })
+        self.rows(
+            "DELETE FROM catalog WHERE folder >= ? AND folder < ? RETURNING *",
+            range,
+            |row| Ok((path_in(row)?, Entry::read(row)?)),
+        )
     }
 }

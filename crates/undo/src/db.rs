@@ -30,14 +30,25 @@ pub(crate) struct Db {
 impl Db {
     pub fn open(dir: &Path) -> Result<Self> {
         for folder in ["objects", "owners", "staging"] {
-            DirBuilder::new().recursive(true).mode(0o700).create(dir.join(folder)).at(dir)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(dir.join(folder))
+                .at(dir)?;
         }
         fs::set_permissions(dir, Permissions::from_mode(0o700)).at(dir)?;
         let sql = connect(dir)?;
-        let owner = RandomState::new().hash_one(std::process::id()).cast_signed();
+        let owner = RandomState::new()
+            .hash_one(std::process::id())
+            .cast_signed();
         let path = owner_file(dir, owner);
         let alive = Claim::create(&path).at(&path)?;
-        Ok(Self { sql, dir: dir.to_owned(), owner, _alive: alive })
+        Ok(Self {
+            sql,
+            dir: dir.to_owned(),
+            owner,
+            _alive: alive,
+        })
     }
 
     pub fn is_alive(&self, owner: i64) -> bool {
@@ -54,7 +65,12 @@ impl Db {
     }
 
     pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.sql.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?.flatten())
+        Ok(self
+            .sql
+            .prepare_cached(sql)?
+            .query_row(params, |row| row.get(0))
+            .optional()?
+            .flatten())
     }
 
     pub fn rows<T, C: FromIterator<T>>(
@@ -63,15 +79,22 @@ impl Db {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<C> {
-        Ok(self.sql.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<C>>()?)
+        Ok(self
+            .sql
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<rusqlite::Result<C>>()?)
     }
 
     pub fn get<T: FromSql + Default>(&self, name: &str) -> Result<T> {
-        Ok(self.value("SELECT value FROM meta WHERE name = ?", [name])?.unwrap_or_default())
+        Ok(self
+            .value("SELECT value FROM meta WHERE name = ?", [name])?
+            .unwrap_or_default())
     }
 
     pub fn set(&self, name: &str, value: impl ToSql) -> Result<()> {
-        self.run("REPLACE INTO meta VALUES (?, ?)", (name, value)).map(drop)
+        self.run("REPLACE INTO meta VALUES (?, ?)", (name, value))
+            .map(drop)
     }
 
     pub fn add(&self, name: &str, amount: i64) -> Result<i64> {
@@ -107,7 +130,9 @@ fn connect(dir: &Path) -> Result<Connection> {
         newer => return Err(Error::NewerFormat(newer)),
     }
     // A commit then survives a kill without waiting for the disk, and so does exit.
-    sql.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 0;")?;
+    sql.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 0;",
+    )?;
     sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     Ok(sql)
 }

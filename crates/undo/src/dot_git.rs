@@ -11,23 +11,39 @@ const MAX_INDEX_BYTES: u64 = 256 << 10;
 
 /// The outermost `.git` that `path` is or lies in.
 pub(crate) fn enclosing(path: &Path) -> Option<&Path> {
-    path.ancestors().filter(|ancestor| ancestor.ends_with(".git")).last()
+    path.ancestors()
+        .filter(|ancestor| ancestor.ends_with(".git"))
+        .last()
 }
 
 pub(crate) fn is_small(dot_git: &Path, max_bytes: u64) -> bool {
-    if dot_git.join("index").metadata().is_ok_and(|index| index.len() > MAX_INDEX_BYTES) {
+    if dot_git
+        .join("index")
+        .metadata()
+        .is_ok_and(|index| index.len() > MAX_INDEX_BYTES)
+    {
         return false;
     }
     let mut bytes = 0;
-    ignore::WalkBuilder::new(dot_git).standard_filters(false).build().enumerate().all(|(count, item)| {
-        bytes += item.and_then(|item| item.metadata()).map_or(0, |meta| if meta.is_file() { meta.len() } else { 0 });
-        count < MAX_ENTRIES && bytes <= max_bytes
-    })
+    ignore::WalkBuilder::new(dot_git)
+        .standard_filters(false)
+        .build()
+        .enumerate()
+        .all(|(count, item)| {
+            bytes += item
+                .and_then(|item| item.metadata())
+                .map_or(0, |meta| if meta.is_file() { meta.len() } else { 0 });
+            count < MAX_ENTRIES && bytes <= max_bytes
+        })
 }
 
 /// Leaves out the steps that removed or brought back each `.git` that `chosen` picks, and returns those.
 pub(crate) fn leave_out(steps: &mut Steps, chosen: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let found: Vec<_> = steps.keys().filter(|path| path.ends_with(".git") && chosen(path)).cloned().collect();
+    let found: Vec<_> = steps
+        .keys()
+        .filter(|path| path.ends_with(".git") && chosen(path))
+        .cloned()
+        .collect();
     steps.retain(|path, _| !found.iter().any(|dot_git| path.starts_with(dot_git)));
     found
 }

@@ -21,7 +21,9 @@ pub enum Error {
     #[error("the undo store cannot be used: {0}")]
     Database(#[from] rusqlite::Error),
     /// A later release wrote the store.
-    #[error("the undo store has format {0}, but this consort reads format {FORMAT_VERSION}; upgrade consort")]
+    #[error(
+        "the undo store has format {0}, but this consort reads format {FORMAT_VERSION}; upgrade consort"
+    )]
     NewerFormat(u32),
     /// The project is past a limit, so commands are not covered. Edits still are.
     #[error("changes made by commands cannot be undone here: {0}")]
@@ -36,7 +38,9 @@ pub enum Error {
     #[error("{} changed after the plan was made; no file was changed, so try again", .0.display())]
     Stale(PathBuf),
     /// Applying failed part-way, and so did putting the files back.
-    #[error("{0}; some files were already changed, so fix the cause and run the same command again")]
+    #[error(
+        "{0}; some files were already changed, so fix the cause and run the same command again"
+    )]
     Interrupted(Box<Error>),
 }
 
@@ -47,6 +51,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|source| Error::Io { path: path.to_owned(), source })
+        self.map_err(|source| Error::Io {
+            path: path.to_owned(),
+            source,
+        })
     }
 }

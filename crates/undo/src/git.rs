@@ -33,8 +33,19 @@ fn start(settings: &Settings, args: &[&str]) -> Option<Child> {
 
 /// The id of the commit that `name` refers to, if it exists.
 pub(crate) fn commit(settings: &Settings, name: &str) -> Option<String> {
-    let child = start(settings, &["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")])?;
-    let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
+    let child = start(
+        settings,
+        &[
+            "rev-parse",
+            "--quiet",
+            "--verify",
+            &format!("{name}^{{commit}}"),
+        ],
+    )?;
+    let output = child
+        .wait_with_output()
+        .ok()
+        .filter(|output| output.status.success())?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
@@ -48,15 +59,24 @@ pub(crate) struct Committed {
 impl Committed {
     pub fn list(settings: &Settings, commit: &str) -> Self {
         let mut listed = Self::default();
-        let Some(mut child) = start(settings, &["ls-tree", "-r", "-t", "-z", commit]) else { return listed };
-        let records = child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).split(0));
+        let Some(mut child) = start(settings, &["ls-tree", "-r", "-t", "-z", commit]) else {
+            return listed;
+        };
+        let records = child
+            .stdout
+            .take()
+            .into_iter()
+            .flat_map(|output| BufReader::new(output).split(0));
         // Each record is "<mode> <type> <id>\t<path>".
         for record in records.map_while(std::result::Result::ok) {
-            let Some(tab) = record.iter().position(|&byte| byte == b'\t') else { continue };
+            let Some(tab) = record.iter().position(|&byte| byte == b'\t') else {
+                continue;
+            };
             let path = &record[tab + 1..];
             listed.digests.push(digest(path, b""));
-            if let Some(id) =
-                record[..tab].strip_prefix(b"100644 blob ").or(record[..tab].strip_prefix(b"100755 blob "))
+            if let Some(id) = record[..tab]
+                .strip_prefix(b"100644 blob ")
+                .or(record[..tab].strip_prefix(b"100755 blob "))
             {
                 listed.digests.push(digest(path, id));
                 listed.files += 1;
@@ -68,11 +88,15 @@ impl Committed {
     }
 
     pub fn has_path(&self, relative: &Path) -> bool {
-        self.digests.binary_search(&digest(bytes_of(relative), b"")).is_ok()
+        self.digests
+            .binary_search(&digest(bytes_of(relative), b""))
+            .is_ok()
     }
 
     pub fn has_content(&self, relative: &Path, id: Id) -> bool {
-        self.digests.binary_search(&digest(bytes_of(relative), id.hex().as_bytes())).is_ok()
+        self.digests
+            .binary_search(&digest(bytes_of(relative), id.hex().as_bytes()))
+            .is_ok()
     }
 }
 
@@ -93,7 +117,10 @@ pub(crate) fn fetch(settings: &Settings, db: &Db, ids: impl Iterator<Item = Id>)
     if request.is_empty() {
         return Ok(());
     }
-    let Some(mut child) = start(settings, &["cat-file", "--batch=%(objectsize)", "--buffer"]) else { return Ok(()) };
+    let Some(mut child) = start(settings, &["cat-file", "--batch=%(objectsize)", "--buffer"])
+    else {
+        return Ok(());
+    };
     let (input, output) = (child.stdin.take(), child.stdout.take());
     let saved = std::thread::scope(|scope| {
         scope.spawn(move || input.map(|mut input| input.write_all(request.as_bytes())));

@@ -35,16 +35,30 @@ pub(crate) enum Doubt {
 }
 
 impl Doubt {
-    const ALL: [Self; 6] =
-        [Self::None, Self::Killed, Self::Background, Self::OtherConversation, Self::MovedIn, Self::Overwrote];
+    const ALL: [Self; 6] = [
+        Self::None,
+        Self::Killed,
+        Self::Background,
+        Self::OtherConversation,
+        Self::MovedIn,
+        Self::Overwrote,
+    ];
 
     pub fn reason(self) -> Option<&'static str> {
         Some(match self {
             Self::None | Self::Overwrote => return None,
-            Self::Killed => "consort was stopped during a command, so this change cannot be told from yours",
-            Self::Background => "it changed while a background job ran, so the change cannot be told from yours",
-            Self::OtherConversation => "it changed while commands of two conversations ran, and may be either's work",
-            Self::MovedIn => "it was moved here from a place that undo does not cover, and may be the only copy",
+            Self::Killed => {
+                "consort was stopped during a command, so this change cannot be told from yours"
+            }
+            Self::Background => {
+                "it changed while a background job ran, so the change cannot be told from yours"
+            }
+            Self::OtherConversation => {
+                "it changed while commands of two conversations ran, and may be either's work"
+            }
+            Self::MovedIn => {
+                "it was moved here from a place that undo does not cover, and may be the only copy"
+            }
         })
     }
 }
@@ -60,7 +74,12 @@ pub(crate) struct Step {
 
 impl Step {
     pub fn new(before: State, after: State) -> Self {
-        Self { before, after, doubt: Doubt::None, is_edit: false }
+        Self {
+            before,
+            after,
+            doubt: Doubt::None,
+            is_edit: false,
+        }
     }
 
     pub fn with(self, doubt: Doubt) -> Self {
@@ -78,7 +97,10 @@ impl Db {
     }
 
     pub fn find_turn(&self, key: &str) -> Result<Option<i64>> {
-        self.value("SELECT max(id) FROM turns WHERE key = ? AND NOT undone", [key])
+        self.value(
+            "SELECT max(id) FROM turns WHERE key = ? AND NOT undone",
+            [key],
+        )
     }
 
     /// Finds or makes the turn. Turns are undone by `position`: the number of their latest edit or command.
@@ -90,7 +112,10 @@ impl Db {
             )?;
             return Ok(self.sql.last_insert_rowid());
         };
-        self.run("UPDATE turns SET owner = ?1, position = ?2 WHERE id = ?3 AND position < ?2", (owner, position, id))?;
+        self.run(
+            "UPDATE turns SET owner = ?1, position = ?2 WHERE id = ?3 AND position < ?2",
+            (owner, position, id),
+        )?;
         Ok(id)
     }
 
@@ -99,32 +124,62 @@ impl Db {
         self.run("DELETE FROM turns WHERE id = ?", [turn]).map(drop)
     }
 
-    pub fn put_step(&self, seq: i64, turn: i64, kind: Kind, path: &Path, step: &Step) -> Result<()> {
-        let row = (seq, turn, kind as u8, bytes_of(path), &step.before, &step.after, step.doubt as u8);
-        self.run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    pub fn put_step(
+        &self,
+        seq: i64,
+        turn: i64,
+        kind: Kind,
+        path: &Path,
+        step: &Step,
+    ) -> Result<()> {
+        let row = (
+            seq,
+            turn,
+            kind as u8,
+            bytes_of(path),
+            &step.before,
+            &step.after,
+            step.doubt as u8,
+        );
+        self.run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     pub fn steps(&self, turn: i64, first: Kind, last: Kind) -> Result<Steps> {
         let sql = "SELECT * FROM steps WHERE turn = ? AND kind BETWEEN ? AND ? ORDER BY seq";
-        self.rows(sql, (turn, first as u8, last as u8), read_step).map(by_path)
+        self.rows(sql, (turn, first as u8, last as u8), read_step)
+            .map(by_path)
     }
 
     /// The steps of one file in all turns, latest first.
     pub fn steps_of(&self, path: &Path) -> Result<Vec<Step>> {
         let sql = "SELECT * FROM steps WHERE path = ? ORDER BY seq DESC";
-        self.rows(sql, [bytes_of(path)], |row| read_step(row).map(|(.., step)| step))
+        self.rows(sql, [bytes_of(path)], |row| {
+            read_step(row).map(|(.., step)| step)
+        })
     }
 
     pub fn steps_since(&self, seq: i64, kind: Kind) -> Result<Steps> {
-        self.rows("SELECT * FROM steps WHERE seq > ? AND kind = ? ORDER BY seq", (seq, kind as u8), read_step)
-            .map(by_path)
+        self.rows(
+            "SELECT * FROM steps WHERE seq > ? AND kind = ? ORDER BY seq",
+            (seq, kind as u8),
+            read_step,
+        )
+        .map(by_path)
     }
 }
 
 fn read_step(row: &Row) -> rusqlite::Result<(PathBuf, i64, Step)> {
-    let doubt = Doubt::ALL.get(usize::from(row.get::<_, u8>(6)?)).copied().unwrap_or(Doubt::Killed);
-    let step =
-        Step { before: row.get(4)?, after: row.get(5)?, doubt, is_edit: row.get::<_, u8>(2)? == Kind::Edit as u8 };
+    let doubt = Doubt::ALL
+        .get(usize::from(row.get::<_, u8>(6)?))
+        .copied()
+        .unwrap_or(Doubt::Killed);
+    let step = Step {
+        before: row.get(4)?,
+        after: row.get(5)?,
+        doubt,
+        is_edit: row.get::<_, u8>(2)? == Kind::Edit as u8,
+    };
     Ok((path_of(&row.get::<_, Vec<u8>>(3)?), row.get(0)?, step))
 }
 

@@ -34,7 +34,9 @@ pub(crate) enum Cover {
 impl Cover {
     pub fn from_stored(number: u8) -> Self {
         let all = [Self::Whole, Self::Copies, Self::Names, Self::TooLarge];
-        all.into_iter().find(|cover| *cover as u8 == number).unwrap_or(Self::Committed)
+        all.into_iter()
+            .find(|cover| *cover as u8 == number)
+            .unwrap_or(Self::Committed)
     }
 
     pub fn only_committed(self) -> bool {
@@ -48,13 +50,19 @@ impl Cover {
 
 /// Whether `folder` is a store of packages or a cache, ignored or not.
 pub fn is_cache(folder: &Path) -> bool {
-    ["node_modules", "__pycache__"].iter().any(|name| folder.ends_with(name))
-        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())
+    ["node_modules", "__pycache__"]
+        .iter()
+        .any(|name| folder.ends_with(name))
+        || ["CACHEDIR.TAG", "pyvenv.cfg"]
+            .iter()
+            .any(|marker| folder.join(marker).exists())
 }
 
 /// Whether `folder`, given that git ignores it, is one that builds make anew.
 pub fn is_build_output(folder: &Path) -> bool {
-    OUTPUT_NAMES.split_ascii_whitespace().any(|name| folder.ends_with(name))
+    OUTPUT_NAMES
+        .split_ascii_whitespace()
+        .any(|name| folder.ends_with(name))
 }
 
 /// The cover for an ignored folder, and how many entries were counted. Without `may_name`, it is copied or left out.
@@ -63,8 +71,9 @@ pub(crate) fn measure(settings: &Settings, folder: &Path, may_name: bool) -> (Co
         return (Cover::Committed, 0);
     }
     let (mut waiting, mut entries, mut bytes) = (vec![folder.to_owned()], 0, 0);
-    let is_small =
-        |entries: u64, bytes: u64| entries <= MAX_COPIED_ENTRIES && bytes <= settings.max_ignored_folder_bytes;
+    let is_small = |entries: u64, bytes: u64| {
+        entries <= MAX_COPIED_ENTRIES && bytes <= settings.max_ignored_folder_bytes
+    };
     while let Some(folder) = waiting.pop() {
         for item in folder.read_dir().into_iter().flatten().flatten() {
             entries += 1;
@@ -78,7 +87,14 @@ pub(crate) fn measure(settings: &Settings, folder: &Path, may_name: bool) -> (Co
             }
         }
     }
-    (if is_small(entries, bytes) { Cover::Copies } else { Cover::Names }, entries)
+    (
+        if is_small(entries, bytes) {
+            Cover::Copies
+        } else {
+            Cover::Names
+        },
+        entries,
+    )
 }
 
 /// The files and ignored folders, too large to copy and not generated, that would lose something for good if the real
@@ -88,7 +104,8 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
     let removed: HashSet<&Path> = removed.iter().map(PathBuf::as_path).collect();
     let root = &settings.root;
     let whole = root.ancestors().any(|folder| removed.contains(folder));
-    let mut waiting = std::collections::VecDeque::from([(root.clone(), Rules::of_root(settings), whole)]);
+    let mut waiting =
+        std::collections::VecDeque::from([(root.clone(), Rules::of_root(settings), whole)]);
     let (mut found, mut searched) = (Vec::new(), 0);
     while let Some((folder, rules, whole)) = waiting.pop_front() {
         for item in folder.read_dir().into_iter().flatten().flatten() {
@@ -102,10 +119,12 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
             }
             let Ok(meta) = item.metadata() else { continue };
             if !meta.is_dir() {
-                let bulky = meta.len() > settings.max_ignored_file_bytes && rules.ignores(&path, false);
+                let bulky =
+                    meta.len() > settings.max_ignored_file_bytes && rules.ignores(&path, false);
                 found.extend((bulky || meta.len() > settings.max_file_bytes).then_some(path));
             } else if rules.ignores(&path, true) {
-                found.extend((measure(settings, &path, false).0 == Cover::TooLarge).then_some(path));
+                found
+                    .extend((measure(settings, &path, false).0 == Cover::TooLarge).then_some(path));
             } else {
                 let whole = whole || removed.contains(path.as_path());
                 waiting.push_back((path, rules.enter(Path::new(&item.file_name())), whole));

@@ -15,25 +15,44 @@ pub(crate) type Moves = BTreeMap<PathBuf, Step>;
 
 /// Completes `moves`. Whatever stands in the way is moved too with `force`; otherwise the move it blocks is dropped
 /// and returned with the reason.
-pub(crate) fn arrange(db: &Db, moves: &mut Moves, force: bool) -> Result<Vec<(PathBuf, &'static str)>> {
+pub(crate) fn arrange(
+    db: &Db,
+    moves: &mut Moves,
+    force: bool,
+) -> Result<Vec<(PathBuf, &'static str)>> {
     let mut blocked = Vec::new();
     let paths: Vec<PathBuf> = moves.keys().cloned().collect();
     for path in &paths {
         if moves[path].after != State::Absent && !provide_parents(db, moves, path, force)? {
             moves.remove(path);
-            blocked.push((path.clone(), "a file or link has taken the place of its folder"));
+            blocked.push((
+                path.clone(),
+                "a file or link has taken the place of its folder",
+            ));
         }
     }
     for path in paths.iter().rev() {
-        let Some(step) = moves.get(path).filter(|step| step.before.is_folder() && !step.after.is_folder()) else {
+        let Some(step) = moves
+            .get(path)
+            .filter(|step| step.before.is_folder() && !step.after.is_folder())
+        else {
             continue;
         };
         let replaced = step.after != State::Absent;
         if replaced && force {
             clear(db, moves, path)?;
-        } else if children(path)?.iter().any(|child| moves.get(child).is_none_or(|step| step.after != State::Absent)) {
+        } else if children(path)?.iter().any(|child| {
+            moves
+                .get(child)
+                .is_none_or(|step| step.after != State::Absent)
+        }) {
             moves.remove(path);
-            blocked.extend(replaced.then(|| (path.clone(), "the folder now in its place holds other files")));
+            blocked.extend(replaced.then(|| {
+                (
+                    path.clone(),
+                    "the folder now in its place holds other files",
+                )
+            }));
         }
     }
     Ok(blocked)
@@ -52,8 +71,16 @@ fn provide_parents(db: &Db, moves: &mut Moves, path: &Path, force: bool) -> Resu
                 _ => return Ok(false),
             },
         };
-        let after = if now.is_folder() { now.clone() } else { State::Folder(None) };
-        let doubt = if now == State::Absent || now.is_folder() { Doubt::None } else { Doubt::Overwrote };
+        let after = if now.is_folder() {
+            now.clone()
+        } else {
+            State::Folder(None)
+        };
+        let doubt = if now == State::Absent || now.is_folder() {
+            Doubt::None
+        } else {
+            Doubt::Overwrote
+        };
         needed.push((parent.to_owned(), Step::new(now, after).with(doubt)));
     }
     moves.extend(needed);
@@ -67,12 +94,16 @@ fn clear(db: &Db, moves: &mut Moves, folder: &Path) -> Result<()> {
         if before.is_folder() {
             clear(db, moves, &child)?;
         }
-        let step = moves.entry(child).or_insert(Step::new(before, State::Absent).with(Doubt::Overwrote));
+        let step = moves
+            .entry(child)
+            .or_insert(Step::new(before, State::Absent).with(Doubt::Overwrote));
         step.after = State::Absent;
     }
     Ok(())
 }
 
 fn children(folder: &Path) -> Result<Vec<PathBuf>> {
-    fs::read_dir(folder).and_then(|items| items.map(|item| Ok(item?.path())).collect()).at(folder)
+    fs::read_dir(folder)
+        .and_then(|items| items.map(|item| Ok(item?.path())).collect())
+        .at(folder)
 }

@@ -24,8 +24,16 @@ mod system {
     use super::Dirty;
 
     /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. Network and shared file systems change unannounced.
-    const LOCAL: [u32; 8] =
-        [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630, 0x2FC1_2FC1, 0xF2F5_2010, 0xCA45_1A4E];
+    const LOCAL: [u32; 8] = [
+        0xEF53,
+        0x5846_5342,
+        0x9123_683E,
+        0x0102_1994,
+        0x794C_7630,
+        0x2FC1_2FC1,
+        0xF2F5_2010,
+        0xCA45_1A4E,
+    ];
 
     pub(crate) struct Notifier {
         queue: OwnedFd,
@@ -35,18 +43,29 @@ mod system {
     impl Notifier {
         pub fn new() -> Option<Self> {
             let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            Some(Self { queue, folders: HashMap::new() })
+            Some(Self {
+                queue,
+                folders: HashMap::new(),
+            })
         }
 
         /// False when changes to the folder would go unreported.
         pub fn watch(&mut self, root: &Path, folder: &Path) -> bool {
             let path = root.join(folder);
-            let events = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB | WatchFlags::CREATE;
-            let events = events | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF | WatchFlags::ONLYDIR;
+            let events = WatchFlags::MODIFY
+                | WatchFlags::CLOSE_WRITE
+                | WatchFlags::ATTRIB
+                | WatchFlags::CREATE;
+            let events = events
+                | WatchFlags::DELETE
+                | WatchFlags::MOVE
+                | WatchFlags::MOVE_SELF
+                | WatchFlags::ONLYDIR;
             match inotify::add_watch(&self.queue, &path, events | WatchFlags::EXCL_UNLINK) {
                 Ok(watch) => {
                     self.folders.insert(watch, folder.to_owned());
-                    !rustix::fs::statfs(&path).is_ok_and(|system| !LOCAL.contains(&(system.f_type as u32)))
+                    !rustix::fs::statfs(&path)
+                        .is_ok_and(|system| !LOCAL.contains(&(system.f_type as u32)))
                 }
                 // The parent's watch reports it when such a folder comes back.
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => folder != Path::new(""),
@@ -65,11 +84,18 @@ mod system {
                     Err(Errno::INTR) => continue,
                     Err(error) => return (error == Errno::AGAIN && !lost).then_some(dirty),
                 };
-                lost |= event.events().intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT);
-                let Some(folder) = self.folders.get(&event.wd()) else { continue };
+                lost |= event
+                    .events()
+                    .intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT);
+                let Some(folder) = self.folders.get(&event.wd()) else {
+                    continue;
+                };
                 match event.file_name() {
                     Some(name) => {
-                        dirty.entry(folder.clone()).or_default().insert(OsStr::from_bytes(name.to_bytes()).into());
+                        dirty
+                            .entry(folder.clone())
+                            .or_default()
+                            .insert(OsStr::from_bytes(name.to_bytes()).into());
                     }
                     None => lost |= folder == Path::new(""),
                 }

@@ -33,18 +33,29 @@ impl Content {
         if size <= MAX_INLINE {
             let mut bytes = Vec::with_capacity(size as usize);
             source.take(size).read_to_end(&mut bytes)?;
-            return Ok(Self { id: Id::of(&bytes), size: bytes.len() as u64, data: Data::Inline(bytes) });
+            return Ok(Self {
+                id: Id::of(&bytes),
+                size: bytes.len() as u64,
+                data: Data::Inline(bytes),
+            });
         }
         let (mut copy, path) = NamedTempFile::new_in(store.join("staging"))?.into_parts();
         let size = io::copy(&mut source.by_ref().take(size), &mut copy)?;
         copy.rewind()?;
-        Ok(Self { id: Id::of_stream(copy, size)?, size, data: Data::Staged(path) })
+        Ok(Self {
+            id: Id::of_stream(copy, size)?,
+            size,
+            data: Data::Staged(path),
+        })
     }
 }
 
 /// Opens a file without following a link or waiting on a pipe that has just replaced it.
 pub(crate) fn open_plain(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed()).open(path)
+    File::options()
+        .read(true)
+        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed())
+        .open(path)
 }
 
 /// Also opens a file of ours from which a command took the right to read.
@@ -53,7 +64,10 @@ fn open_regardless(path: &Path, meta: &Metadata) -> io::Result<File> {
         if error.kind() != io::ErrorKind::PermissionDenied {
             return Err(error);
         }
-        fs::set_permissions(path, Permissions::from_mode(meta.permissions().mode() | 0o400))?;
+        fs::set_permissions(
+            path,
+            Permissions::from_mode(meta.permissions().mode() | 0o400),
+        )?;
         let file = open_plain(path);
         fs::set_permissions(path, meta.permissions()).and(file)
     })
@@ -64,7 +78,10 @@ pub(crate) fn metadata(path: &Path) -> Result<Option<Metadata>> {
     let direct = |parent: &Path| fs::canonicalize(parent).is_ok_and(|real| real == parent);
     match fs::symlink_metadata(path) {
         Ok(meta) => Ok(path.parent().is_none_or(direct).then_some(meta)),
-        Err(error) if is_absent(&error) || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
+        Err(error)
+            if is_absent(&error)
+                || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) =>
+        {
             Ok(None)
         }
         Err(error) => Err(error).at(path),
@@ -77,12 +94,17 @@ impl Db {
     }
 
     pub fn has(&self, id: Id) -> Result<bool> {
-        Ok(self.value::<i64>("SELECT 1 FROM objects WHERE id = ?", [id.0])?.is_some())
+        Ok(self
+            .value::<i64>("SELECT 1 FROM objects WHERE id = ?", [id.0])?
+            .is_some())
     }
 
     pub fn save(&self, Content { id, size, data }: Content) -> Result<Id> {
         let insert = |data: Option<&[u8]>| {
-            self.run("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", (id.0, size.cast_signed(), data))
+            self.run(
+                "INSERT OR IGNORE INTO objects VALUES (?, ?, ?)",
+                (id.0, size.cast_signed(), data),
+            )
         };
         match data {
             Data::Inline(bytes) => drop(insert(Some(&bytes))?),
@@ -103,14 +125,17 @@ impl Db {
 
     /// The state of `path` now, with its content saved.
     pub fn capture(&self, path: &Path) -> Result<State> {
-        let Some(meta) = metadata(path)? else { return Ok(State::Absent) };
+        let Some(meta) = metadata(path)? else {
+            return Ok(State::Absent);
+        };
         Ok(if meta.is_dir() {
             State::Folder(mode_of(&meta))
         } else if meta.is_symlink() {
             State::Link(fs::read_link(path).at(path)?)
         } else if meta.is_file() {
-            let content =
-                open_regardless(path, &meta).and_then(|file| Content::read(file, meta.len(), &self.dir)).at(path)?;
+            let content = open_regardless(path, &meta)
+                .and_then(|file| Content::read(file, meta.len(), &self.dir))
+                .at(path)?;
             State::File(self.save(content)?, mode_of(&meta))
         } else {
             State::Uncovered
@@ -121,6 +146,8 @@ impl Db {
     pub fn load(&self, id: Id, path: &Path) -> Result<Vec<u8>> {
         let inline = self.value("SELECT data FROM objects WHERE id = ?", [id.0])?;
         let bytes = inline.or_else(|| fs::read(self.object_file(id)).ok());
-        bytes.filter(|bytes| Id::of(bytes) == id).ok_or_else(|| Error::Missing(path.to_owned()))
+        bytes
+            .filter(|bytes| Id::of(bytes) == id)
+            .ok_or_else(|| Error::Missing(path.to_owned()))
     }
 }

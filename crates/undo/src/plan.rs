@@ -57,7 +57,12 @@ impl fmt::Display for FilePlan {
             Action::Restore => "restore",
             Action::Merge => "merge",
         };
-        write!(f, "{verb} {}{}", printable(&self.path.to_string_lossy()), if self.is_folder { "/" } else { "" })
+        write!(
+            f,
+            "{verb} {}{}",
+            printable(&self.path.to_string_lossy()),
+            if self.is_folder { "/" } else { "" }
+        )
     }
 }
 
@@ -97,7 +102,8 @@ pub(crate) fn make(shared: &Shared, direction: Direction) -> Result<Option<Plan>
     shared.catch_up()?;
     let db = shared.begin()?;
     let sql = "SELECT id, label, position FROM turns WHERE undone = ? ORDER BY position DESC";
-    let turns: Vec<(i64, String, i64)> = db.rows(sql, [direction == Direction::Redo], |row| row.try_into())?;
+    let turns: Vec<(i64, String, i64)> =
+        db.rows(sql, [direction == Direction::Redo], |row| row.try_into())?;
     let mut spent = Vec::new();
     for (turn, label, position) in turns {
         let mut plan = Plan {
@@ -122,23 +128,35 @@ pub(crate) fn make(shared: &Shared, direction: Direction) -> Result<Option<Plan>
 }
 
 fn shorten(root: &Path, path: &Path) -> PathBuf {
-    path.strip_prefix(root).ok().filter(|_| path != root).unwrap_or(path).to_owned()
+    path.strip_prefix(root)
+        .ok()
+        .filter(|_| path != root)
+        .unwrap_or(path)
+        .to_owned()
 }
 
 impl Plan {
     /// A line for each move, but only one for a whole `.git`.
     pub(crate) fn describe(&self, root: &Path, moves: &Moves) -> Vec<FilePlan> {
-        let is_detail =
-            |path: &Path| dot_git::enclosing(path).is_some_and(|top| top != path && moves.contains_key(top));
-        let lines = moves.iter().filter(|(path, _)| !is_detail(path)).map(|(path, step)| {
-            let (action, subject) = match (&step.before, &step.after) {
-                (State::Absent, after) => (Action::Create, after),
-                (before, State::Absent) => (Action::Delete, before),
-                (_, after) if self.merged.contains(path) => (Action::Merge, after),
-                (_, after) => (Action::Restore, after),
-            };
-            FilePlan { path: shorten(root, path), action, is_folder: subject.is_folder() }
-        });
+        let is_detail = |path: &Path| {
+            dot_git::enclosing(path).is_some_and(|top| top != path && moves.contains_key(top))
+        };
+        let lines = moves
+            .iter()
+            .filter(|(path, _)| !is_detail(path))
+            .map(|(path, step)| {
+                let (action, subject) = match (&step.before, &step.after) {
+                    (State::Absent, after) => (Action::Create, after),
+                    (before, State::Absent) => (Action::Delete, before),
+                    (_, after) if self.merged.contains(path) => (Action::Merge, after),
+                    (_, after) => (Action::Restore, after),
+                };
+                FilePlan {
+                    path: shorten(root, path),
+                    action,
+                    is_folder: subject.is_folder(),
+                }
+            });
         lines.collect()
     }
 
@@ -150,34 +168,68 @@ impl Plan {
             Direction::Redo => db.steps(self.turn, Kind::Undo, Kind::Undo)?,
         };
         git::fetch(settings, db, revert::ids(&steps))?;
-        let line = |path: &Path, text: &str| format!("{}: {text}", printable(&shorten(root, path).to_string_lossy()));
+        let line = |path: &Path, text: &str| {
+            format!(
+                "{}: {text}",
+                printable(&shorten(root, path).to_string_lossy())
+            )
+        };
 
         let pending = db.steps(self.turn, Kind::Pending, Kind::Pending)?;
-        self.notes
-            .extend((!pending.is_empty()).then(|| "an earlier attempt was cut short; this finishes it".to_owned()));
-        for (path, (_, step)) in pending.into_iter().filter_map(|(path, mut steps)| Some((path, steps.pop()?))) {
+        self.notes.extend(
+            (!pending.is_empty())
+                .then(|| "an earlier attempt was cut short; this finishes it".to_owned()),
+        );
+        for (path, (_, step)) in pending
+            .into_iter()
+            .filter_map(|(path, mut steps)| Some((path, steps.pop()?)))
+        {
             // Between a removal and the creation that follows it, nothing is there.
             let now = db.capture(&path)?;
-            if now == State::Absent || now.same_content(&step.before) || now.same_content(&step.after) {
+            if now == State::Absent
+                || now.same_content(&step.before)
+                || now.same_content(&step.after)
+            {
                 steps.remove(&path);
-                self.safe.insert(path, Step { before: now, ..step });
+                self.safe.insert(
+                    path,
+                    Step {
+                        before: now,
+                        ..step
+                    },
+                );
             }
         }
 
-        for dot_git in dot_git::leave_out(&mut steps, |dot_git| dot_git.symlink_metadata().is_ok()) {
-            self.notes.push(line(&dot_git, "left as it is, because a repository that exists is never changed"));
+        for dot_git in dot_git::leave_out(&mut steps, |dot_git| dot_git.symlink_metadata().is_ok())
+        {
+            self.notes.push(line(
+                &dot_git,
+                "left as it is, because a repository that exists is never changed",
+            ));
         }
 
         let (mut reasons, mut unkept) = (Vec::new(), Vec::new());
         for (path, steps) in steps {
-            let Some(Reverted { now, target, merged, overlap, doubt }) = revert::revert(db, &path, steps)? else {
+            let Some(Reverted {
+                now,
+                target,
+                merged,
+                overlap,
+                doubt,
+            }) = revert::revert(db, &path, steps)?
+            else {
                 continue;
             };
             if target == State::Uncovered {
                 unkept.push(path);
             } else if let Some(reason) = overlap.filter(|_| !now.matches(&target)) {
-                reasons.push((path.clone(), reason + &revert::preview(db, &path, &now, &target)?));
-                self.risky.insert(path, Step::new(now, target).with(Doubt::Overwrote));
+                reasons.push((
+                    path.clone(),
+                    reason + &revert::preview(db, &path, &now, &target)?,
+                ));
+                self.risky
+                    .insert(path, Step::new(now, target).with(Doubt::Overwrote));
             } else if !now.matches(&target) {
                 self.notes.extend(doubt.map(|reason| line(&path, reason)));
                 self.merged.extend(merged.then(|| path.clone()));
@@ -186,18 +238,37 @@ impl Plan {
         }
 
         let why = "not restored, because it was ignored or too large, so no copy was kept";
-        self.notes.extend(unkept.iter().take(MAX_UNKEPT_NOTES).map(|path| line(path, why)));
+        self.notes.extend(
+            unkept
+                .iter()
+                .take(MAX_UNKEPT_NOTES)
+                .map(|path| line(path, why)),
+        );
         let mut more = BTreeMap::<&Path, usize>::new();
-        for folder in unkept.iter().skip(MAX_UNKEPT_NOTES).filter_map(|path| path.parent()) {
+        for folder in unkept
+            .iter()
+            .skip(MAX_UNKEPT_NOTES)
+            .filter_map(|path| path.parent())
+        {
             *more.entry(folder).or_default() += 1;
         }
-        self.notes.extend(more.into_iter().map(|(folder, count)| line(folder, &format!("{count} more not restored"))));
+        self.notes.extend(
+            more.into_iter()
+                .map(|(folder, count)| line(folder, &format!("{count} more not restored"))),
+        );
 
         let mut moves = self.safe.clone();
-        reasons.extend(layout::arrange(db, &mut moves, false)?.into_iter().map(|(path, why)| (path, why.to_owned())));
+        reasons.extend(
+            layout::arrange(db, &mut moves, false)?
+                .into_iter()
+                .map(|(path, why)| (path, why.to_owned())),
+        );
         reasons.sort();
         for (path, reason) in reasons {
-            self.overlaps.push(Overlap { path: shorten(root, &path), text: line(&path, &reason) });
+            self.overlaps.push(Overlap {
+                path: shorten(root, &path),
+                text: line(&path, &reason),
+            });
         }
         moves.retain(|_, step| !step.before.matches(&step.after));
         for (path, step) in &moves {
@@ -208,8 +279,13 @@ impl Plan {
             return Ok(false);
         }
         if self.direction == Direction::Undo {
-            let why = "ignored and too large to follow, so anything that commands changed in it stays";
-            self.notes.extend(db.unlisted_folders()?.iter().map(|folder| line(folder, why)));
+            let why =
+                "ignored and too large to follow, so anything that commands changed in it stays";
+            self.notes.extend(
+                db.unlisted_folders()?
+                    .iter()
+                    .map(|folder| line(folder, why)),
+            );
         }
         Ok(true)
     }

@@ -27,14 +27,26 @@ pub(crate) struct Reverted {
 }
 
 pub(crate) fn ids(steps: &Steps) -> impl Iterator<Item = Id> {
-    steps.values().flatten().flat_map(|(_, step)| [step.before.id(), step.after.id()]).flatten()
+    steps
+        .values()
+        .flatten()
+        .flat_map(|(_, step)| [step.before.id(), step.after.id()])
+        .flatten()
 }
 
 /// `None` when the steps cancel out.
 pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Option<Reverted>> {
-    let mut reverted =
-        Reverted { now: State::Absent, target: State::Uncovered, merged: false, overlap: None, doubt: None };
-    if steps.first().is_some_and(|(_, step)| step.before == State::Uncovered) {
+    let mut reverted = Reverted {
+        now: State::Absent,
+        target: State::Uncovered,
+        merged: false,
+        overlap: None,
+        doubt: None,
+    };
+    if steps
+        .first()
+        .is_some_and(|(_, step)| step.before == State::Uncovered)
+    {
         return Ok(Some(reverted));
     }
     reverted.now = db.capture(path)?;
@@ -43,7 +55,11 @@ pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Op
         return Ok(None);
     }
     let mut state = reverted.now.clone();
-    for run in runs.iter().rev().filter(|run| run.before != State::Uncovered) {
+    for run in runs
+        .iter()
+        .rev()
+        .filter(|run| run.before != State::Uncovered)
+    {
         let previous = match take_back(db, path, run, &state)? {
             Some(previous) => {
                 reverted.merged |= !previous.same_content(&run.before);
@@ -63,8 +79,12 @@ pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Op
     if reverted.now != State::Absent && reverted.overlap.is_none() {
         reverted.overlap = reverted.doubt.map(str::to_owned);
     }
-    reverted.target =
-        state.with_mode(state.mode().or(reverted.now.mode().filter(|_| same_kind(&state, &reverted.now))));
+    reverted.target = state.with_mode(
+        state.mode().or(reverted
+            .now
+            .mode()
+            .filter(|_| same_kind(&state, &reverted.now))),
+    );
     Ok(Some(reverted))
 }
 
@@ -76,9 +96,15 @@ fn same_kind(a: &State, b: &State) -> bool {
 fn as_carried_out(steps: Vec<(i64, Step)>, now: &State) -> Vec<Step> {
     let mut steps: Vec<Step> = steps.into_iter().map(|(_, step)| step).collect();
     // The write failed, or never began.
-    while steps.pop_if(|last| last.is_edit && last.before.matches(now) && !last.after.same_content(now)).is_some() {}
+    while steps
+        .pop_if(|last| last.is_edit && last.before.matches(now) && !last.after.same_content(now))
+        .is_some()
+    {}
     // A snapshot caught it half written, and none followed to see it whole.
-    let edited = steps.iter().rfind(|step| step.is_edit).and_then(|edit| edit.after.id());
+    let edited = steps
+        .iter()
+        .rfind(|step| step.is_edit)
+        .and_then(|edit| edit.after.id());
     if let Some(State::File(id, _)) = steps.last_mut().map(|last| &mut last.after) {
         *id = edited.filter(|_| edited == now.id()).unwrap_or(*id);
     }
@@ -106,7 +132,9 @@ fn join(steps: Vec<Step>) -> Vec<Step> {
         }
     }
     // A file that an edit made again has lost its mode, even if its content is the same.
-    runs.retain(|run| !run.before.matches(&run.after) || run.before.mode().is_some() && run.after.mode().is_none());
+    runs.retain(|run| {
+        !run.before.matches(&run.after) || run.before.mode().is_some() && run.after.mode().is_none()
+    });
     runs
 }
 
@@ -118,7 +146,11 @@ fn take_back(db: &Db, path: &Path, run: &Step, state: &State) -> Result<Option<S
     } else if state.same_content(before) || before.same_content(after) {
         state.clone()
     } else if let (Some(base), Some(ours), Some(theirs)) = (after.id(), state.id(), before.id()) {
-        let Some(merged) = merge(&db.load(base, path)?, &db.load(ours, path)?, &db.load(theirs, path)?) else {
+        let Some(merged) = merge(
+            &db.load(base, path)?,
+            &db.load(ours, path)?,
+            &db.load(theirs, path)?,
+        ) else {
             return Ok(None);
         };
         State::File(db.save_bytes(&merged)?, None)
@@ -128,7 +160,11 @@ fn take_back(db: &Db, path: &Path, run: &Step, state: &State) -> Result<Option<S
     let as_left = *after == State::Uncovered
         || same_kind(before, after) && after.mode().is_none_or(|mode| state.mode() == Some(mode));
     let mode_is_the_runs = as_left && before.mode().is_some();
-    let mode = if mode_is_the_runs || !same_kind(&content, state) { before.mode() } else { state.mode() };
+    let mode = if mode_is_the_runs || !same_kind(&content, state) {
+        before.mode()
+    } else {
+        state.mode()
+    };
     Ok(Some(content.with_mode(mode)))
 }
 
@@ -137,14 +173,19 @@ fn is_text(bytes: &[u8]) -> bool {
 }
 
 fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    let merge = [base, ours, theirs].into_iter().all(is_text).then(|| TextMerge::from_lines(base, ours, theirs))?;
+    let merge = [base, ours, theirs]
+        .into_iter()
+        .all(is_text)
+        .then(|| TextMerge::from_lines(base, ours, theirs))?;
     let mut merged = Vec::new();
     (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
 }
 
 fn overlap_reason(left: &State, found: &State) -> &'static str {
     match (left, found) {
-        (State::Uncovered, _) => "it became too large or unreadable, so later changes cannot be ruled out",
+        (State::Uncovered, _) => {
+            "it became too large or unreadable, so later changes cannot be ruled out"
+        }
         (_, State::Absent) => "it was deleted afterwards",
         (State::Absent, _) => "it was created again afterwards",
         (State::File(..), State::File(..)) => "later edits overlap the change",
@@ -159,13 +200,25 @@ pub(crate) fn preview(db: &Db, path: &Path, now: &State, target: &State) -> Resu
     if !is_text(&now) || !is_text(&target) {
         return Ok(String::new());
     }
-    let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&now[..], &target[..]);
-    let diff = diff.unified_diff().context_radius(2).header("now", "if overwritten").to_string();
-    let mut lines: Vec<String> =
-        diff.lines().take(MAX_DIFF_LINES).map(|line| line.chars().take(200).collect()).collect();
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_millis(200))
+        .diff_lines(&now[..], &target[..]);
+    let diff = diff
+        .unified_diff()
+        .context_radius(2)
+        .header("now", "if overwritten")
+        .to_string();
+    let mut lines: Vec<String> = diff
+        .lines()
+        .take(MAX_DIFF_LINES)
+        .map(|line| line.chars().take(200).collect())
+        .collect();
     let left_out = diff.lines().count() - lines.len();
     lines.extend((left_out > 0).then(|| format!("({left_out} more lines)")));
-    Ok(lines.iter().map(|line| format!("\n  {}", printable(line))).collect())
+    Ok(lines
+        .iter()
+        .map(|line| format!("\n  {}", printable(line)))
+        .collect())
 }
 
 /// Keeps a file's name or content from acting as terminal commands.

@@ -26,14 +26,23 @@ impl Rules {
         let config = config.or_else(|| Some(settings.var("HOME")?.join(".config")));
         let global: Option<Arc<Path>> = config.map(|config| config.join("git/ignore").into());
         let start = |folder: &Path| {
-            Arc::new(Self { folder: folder.to_owned(), parent: None, global: global.clone(), own: OnceLock::new() })
+            Arc::new(Self {
+                folder: folder.to_owned(),
+                parent: None,
+                global: global.clone(),
+                own: OnceLock::new(),
+            })
         };
         let top = git::top_of(&settings.root).unwrap_or(&settings.root);
         let mut rules = start(top);
         for name in settings.root.iter().skip(top.iter().count()) {
             let folder = rules.folder.join(name);
             // A repository that ignores the whole project, as one of dotfiles does, has no say inside it.
-            rules = if rules.matches(&folder, true) { start(&folder) } else { rules.enter(Path::new(name)) };
+            rules = if rules.matches(&folder, true) {
+                start(&folder)
+            } else {
+                rules.enter(Path::new(name))
+            };
         }
         rules
     }
@@ -42,7 +51,12 @@ impl Rules {
     pub fn enter(self: &Arc<Self>, relative: &Path) -> Arc<Self> {
         relative.iter().fold(self.clone(), |parent, name| {
             let (folder, global) = (parent.folder.join(name), parent.global.clone());
-            Arc::new(Self { folder, global, parent: Some(parent), own: OnceLock::new() })
+            Arc::new(Self {
+                folder,
+                global,
+                parent: Some(parent),
+                own: OnceLock::new(),
+            })
         })
     }
 
@@ -55,20 +69,31 @@ impl Rules {
         let own = self.own.get_or_init(|| self.read());
         let found = own.patterns.matched(path, is_folder);
         match &self.parent {
-            Some(parent) if found.is_none() && !own.is_repository => parent.matches(path, is_folder),
+            Some(parent) if found.is_none() && !own.is_repository => {
+                parent.matches(path, is_folder)
+            }
             _ => found.is_ignore(),
         }
     }
 
     fn read(&self) -> Own {
         let is_repository = self.folder.join(".git").exists();
-        let global = self.global.as_deref().filter(|_| is_repository).map(Path::to_owned);
-        let files = global.into_iter().chain([".git/info/exclude", ".gitignore"].map(|name| self.folder.join(name)));
+        let global = self
+            .global
+            .as_deref()
+            .filter(|_| is_repository)
+            .map(Path::to_owned);
+        let files = global
+            .into_iter()
+            .chain([".git/info/exclude", ".gitignore"].map(|name| self.folder.join(name)));
         let mut builder = GitignoreBuilder::new(&self.folder);
         for file in files.filter(|file| file.is_file()) {
             // A bad pattern ignores nothing, which only widens what is covered.
             builder.add(file);
         }
-        Own { patterns: builder.build().unwrap_or_else(|_| Gitignore::empty()), is_repository }
+        Own {
+            patterns: builder.build().unwrap_or_else(|_| Gitignore::empty()),
+            is_repository,
+        }
     }
 }

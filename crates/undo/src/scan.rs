@@ -60,7 +60,11 @@ impl Scanner {
         refuse_home(settings)?;
         self.choose_commit(settings);
         let mut db = shared.begin()?;
-        let suspect = if charge { attribute::suspect(&db)? } else { None };
+        let suspect = if charge {
+            attribute::suspect(&db)?
+        } else {
+            None
+        };
         let commit = self.commit.as_deref();
         let new_commit = db.get::<String>("commit")? != commit.unwrap_or("none");
         if new_commit {
@@ -68,11 +72,26 @@ impl Scanner {
         }
         let drop_ignored = self.completed == 0 && suspect.is_none();
         let (committed, tally) = (&self.committed, Tally::default());
-        let survey = Survey { settings, commit, committed, new_commit, drop_ignored, tally };
+        let survey = Survey {
+            settings,
+            commit,
+            committed,
+            new_commit,
+            drop_ignored,
+            tally,
+        };
 
         let usable = !new_commit && db.get::<i64>("coverage")? == self.coverage;
-        let dirty = self.notifier.as_mut().and_then(Notifier::drain).filter(|_| usable);
-        let size = db.get::<i64>("files")?.cast_unsigned().max(if new_commit { survey.committed().files } else { 0 });
+        let dirty = self
+            .notifier
+            .as_mut()
+            .and_then(Notifier::drain)
+            .filter(|_| usable);
+        let size = db.get::<i64>("files")?.cast_unsigned().max(if new_commit {
+            survey.committed().files
+        } else {
+            0
+        });
         let notify = size >= settings.large_project_files && !self.cannot_notify;
         if notify && self.notifier.is_none() {
             self.notifier = Notifier::new();
@@ -87,7 +106,11 @@ impl Scanner {
             began: Instant::now(),
         };
         let walked = look(&mut walk, dirty);
-        let Walk { differences, coverage_changed, .. } = walk;
+        let Walk {
+            differences,
+            coverage_changed,
+            ..
+        } = walk;
         if matches!(walked, Err(Error::TooLarge(_))) && survey.tally.full.load(Relaxed) {
             return discard_catalog(db).and(walked);
         }
@@ -117,9 +140,14 @@ impl Scanner {
 
 fn refuse_home(settings: &Settings) -> Result<()> {
     let root = &settings.root;
-    let holds_home = settings.var("HOME").is_some_and(|home| real_path(home).starts_with(root));
+    let holds_home = settings
+        .var("HOME")
+        .is_some_and(|home| real_path(home).starts_with(root));
     if root.parent().is_none() || holds_home && !root.join(".git").exists() {
-        return Err(Error::TooLarge(format!("{} is or holds your home folder; start in a project", root.display())));
+        return Err(Error::TooLarge(format!(
+            "{} is or holds your home folder; start in a project",
+            root.display()
+        )));
     }
     Ok(())
 }
@@ -137,8 +165,14 @@ fn look(walk: &mut Walk, dirty: Option<Dirty>) -> Result<()> {
     let rules = Rules::of_root(walk.survey.settings);
     let linked_before = std::mem::take(walk.hard_linked);
     if let Some(mut dirty) = dirty {
-        for (folder, name) in linked_before.iter().filter_map(|path| path.parent().zip(path.file_name())) {
-            dirty.entry(folder.to_owned()).or_default().insert(name.to_owned());
+        for (folder, name) in linked_before
+            .iter()
+            .filter_map(|path| path.parent().zip(path.file_name()))
+        {
+            dirty
+                .entry(folder.to_owned())
+                .or_default()
+                .insert(name.to_owned());
         }
         look_at_dirty(walk, &rules, dirty)?;
         // A new hard link's other name got no event, and may be anywhere.
@@ -146,29 +180,56 @@ fn look(walk: &mut Walk, dirty: Option<Dirty>) -> Result<()> {
             return Ok(());
         }
     }
-    let Tally { files, copied_bytes, ignored_files, ignored_bytes, .. } = &walk.survey.tally;
-    [files, copied_bytes, ignored_files, ignored_bytes].iter().for_each(|count| count.store(0, Relaxed));
-    walk.run(vec![Visit { folder: PathBuf::new(), rules, names: None, cover: Cover::Whole, adopted: false }])?;
-    walk.db.set("files", walk.survey.tally.files.load(Relaxed).cast_signed())
+    let Tally {
+        files,
+        copied_bytes,
+        ignored_files,
+        ignored_bytes,
+        ..
+    } = &walk.survey.tally;
+    [files, copied_bytes, ignored_files, ignored_bytes]
+        .iter()
+        .for_each(|count| count.store(0, Relaxed));
+    walk.run(vec![Visit {
+        folder: PathBuf::new(),
+        rules,
+        names: None,
+        cover: Cover::Whole,
+        adopted: false,
+    }])?;
+    walk.db
+        .set("files", walk.survey.tally.files.load(Relaxed).cast_signed())
 }
 
 /// Goes level by level, because a change to a folder makes the events below it void.
 fn look_at_dirty(walk: &mut Walk, rules: &Arc<Rules>, dirty: Dirty) -> Result<()> {
     let mut levels = BTreeMap::<usize, Vec<_>>::new();
     for (folder, names) in dirty {
-        levels.entry(folder.iter().count()).or_default().push((folder, names));
+        levels
+            .entry(folder.iter().count())
+            .or_default()
+            .push((folder, names));
     }
     let mut listed = HashSet::new();
     for level in levels.into_values() {
         let mut visits = Vec::new();
-        for (folder, names) in level.into_iter().filter(|(folder, _)| !listed.contains(folder)) {
+        for (folder, names) in level
+            .into_iter()
+            .filter(|(folder, _)| !listed.contains(folder))
+        {
             let cover = match walk.db.entry(&folder)? {
                 Some(entry) if entry.state.is_folder() => entry.cover,
                 _ if folder == Path::new("") => Cover::Whole,
                 _ => continue,
             };
             let names = Some(names).filter(|names| !names.iter().any(|name| name == ".gitignore"));
-            visits.push(Visit { rules: rules.enter(&folder), folder, names, cover, adopted: false });
+            visits.push(Visit {
+                rules: rules.enter(&folder),
+                folder,
+                names,
+                cover,
+                adopted: false,
+            });
         }
         listed.extend(walk.run(visits)?);
     }

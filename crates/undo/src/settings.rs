@@ -52,6 +52,10 @@ impl Settings {
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<&Path> {
-        self.env.iter().rev().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| Path::new(value))
+        self.env
+            .iter()
+            .rev()
+            .find(|(key, value)| key == name && !value.is_empty())
+            .map(|(_, value)| Path::new(value))
     }
 }

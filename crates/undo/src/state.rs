@@ -16,7 +16,12 @@ pub(crate) struct Id(pub [u8; 20]);
 
 impl Id {
     pub fn of(bytes: &[u8]) -> Self {
-        Self(Self::hasher(bytes.len() as u64).chain_update(bytes).finalize().into())
+        Self(
+            Self::hasher(bytes.len() as u64)
+                .chain_update(bytes)
+                .finalize()
+                .into(),
+        )
     }
 
     pub fn of_stream(reader: impl Read, len: u64) -> io::Result<Self> {
@@ -30,7 +35,11 @@ impl Id {
     }
 
     pub fn hex(self) -> String {
-        self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|n| char::from_digit(n.into(), 16)).collect()
+        self.0
+            .iter()
+            .flat_map(|byte| [byte >> 4, byte & 15])
+            .filter_map(|n| char::from_digit(n.into(), 16))
+            .collect()
     }
 }
 
@@ -77,7 +86,11 @@ impl State {
     }
 
     pub fn id(&self) -> Option<Id> {
-        if let Self::File(id, _) = self { Some(*id) } else { None }
+        if let Self::File(id, _) = self {
+            Some(*id)
+        } else {
+            None
+        }
     }
 
     pub fn is_folder(&self) -> bool {
@@ -95,18 +108,29 @@ impl ToSql for State {
             Self::Link(target) => (b'l', bytes_of(target)),
             Self::Uncovered => (b'?', &[]),
         };
-        Ok([&[tag][..], &self.mode().unwrap_or(u16::MAX).to_be_bytes(), rest].concat().into())
+        Ok([
+            &[tag][..],
+            &self.mode().unwrap_or(u16::MAX).to_be_bytes(),
+            rest,
+        ]
+        .concat()
+        .into())
     }
 }
 
 impl FromSql for State {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let [tag, high, low, rest @ ..] = value.as_blob()? else { return Err(FromSqlError::InvalidType) };
+        let [tag, high, low, rest @ ..] = value.as_blob()? else {
+            return Err(FromSqlError::InvalidType);
+        };
         let mode = Some(u16::from_be_bytes([*high, *low])).filter(|&mode| mode != u16::MAX);
         Ok(match tag {
             b'-' => Self::Absent,
             b'd' => Self::Folder(mode),
-            b'f' => Self::File(Id(rest.try_into().map_err(|_| FromSqlError::InvalidType)?), mode),
+            b'f' => Self::File(
+                Id(rest.try_into().map_err(|_| FromSqlError::InvalidType)?),
+                mode,
+            ),
             b'l' => Self::Link(path_of(rest)),
             b'?' => Self::Uncovered,
             _ => return Err(FromSqlError::InvalidType),

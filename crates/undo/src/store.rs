@@ -45,7 +45,11 @@ impl Store {
 
     /// Works out what undo or redo would do, changing no file. `None` when there is nothing to do.
     pub fn plan(&self, direction: Direction) -> Result<Option<Plan>> {
-        if self.0.is_empty() { Ok(None) } else { plan::make(&self.0, direction) }
+        if self.0.is_empty() {
+            Ok(None)
+        } else {
+            plan::make(&self.0, direction)
+        }
     }
 
     /// Carries out a plan. On an error the files are as they were, unless it is [`crate::Error::Interrupted`].
@@ -55,7 +59,12 @@ impl Store {
 
     /// What the file at a real path held before each of the `most` latest changes that led, with no other's between,
     /// to `content`. The changes are those of tools, commands and undo, latest first.
-    pub fn versions_before(&self, path: &Path, content: &[u8], most: usize) -> Result<Vec<Vec<u8>>> {
+    pub fn versions_before(
+        &self,
+        path: &Path,
+        content: &[u8],
+        most: usize,
+    ) -> Result<Vec<Vec<u8>>> {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
@@ -71,7 +80,11 @@ impl Store {
 
     /// The bytes in use, as counted against [`Settings::max_bytes`].
     pub fn size(&self) -> Result<u64> {
-        if self.0.is_empty() { Ok(0) } else { prune::size(&*self.0.begin()?) }
+        if self.0.is_empty() {
+            Ok(0)
+        } else {
+            prune::size(&*self.0.begin()?)
+        }
     }
 }
 
@@ -104,7 +117,11 @@ impl Shared {
     pub fn settings(&self) -> &Settings {
         self.resolved.get_or_init(|| {
             let real = |path| real_path(&std::path::absolute(path).unwrap_or_default());
-            Settings { dir: real(&self.given.dir), root: real(&self.given.root), ..self.given.clone() }
+            Settings {
+                dir: real(&self.given.dir),
+                root: real(&self.given.root),
+                ..self.given.clone()
+            }
         })
     }
 
@@ -123,7 +140,11 @@ impl Shared {
     }
 
     pub fn begin(&self) -> Result<Transaction<'_>> {
-        let transaction = Transaction { shared: self, db: Some(self.connect()?), began: Instant::now() };
+        let transaction = Transaction {
+            shared: self,
+            db: Some(self.connect()?),
+            began: Instant::now(),
+        };
         transaction.run("BEGIN IMMEDIATE", ())?;
         Ok(transaction)
     }
@@ -136,7 +157,11 @@ impl Shared {
         if scanner.completed == 0 {
             // Copies that a killed process left half made. Nobody is staging while both locks are held.
             let _transaction = self.begin()?;
-            for leftover in fs::read_dir(dir.join("staging")).into_iter().flatten().flatten() {
+            for leftover in fs::read_dir(dir.join("staging"))
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
                 let _ = fs::remove_file(leftover.path());
             }
         }
@@ -154,12 +179,19 @@ impl Shared {
     }
 
     pub fn has_commands(&self) -> Result<bool> {
-        Ok(self.begin()?.value::<i64>("SELECT 1 FROM commands LIMIT 1", ())?.is_some())
+        Ok(self
+            .begin()?
+            .value::<i64>("SELECT 1 FROM commands LIMIT 1", ())?
+            .is_some())
     }
 
     /// Records what running or killed commands have changed so far. Free when there are none.
     pub fn catch_up(&self) -> Result<()> {
-        if self.has_commands()? { self.scan().map(drop) } else { Ok(()) }
+        if self.has_commands()? {
+            self.scan().map(drop)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -194,7 +226,10 @@ impl Deref for Transaction<'_> {
     type Target = Db;
 
     fn deref(&self) -> &Db {
-        self.db.as_deref().and_then(Option::as_ref).expect("a transaction holds an open database")
+        self.db
+            .as_deref()
+            .and_then(Option::as_ref)
+            .expect("a transaction holds an open database")
     }
 }
 

@@ -49,7 +49,15 @@ pub(crate) struct Difference {
 
 impl Difference {
     pub fn gone(path: PathBuf, old: Entry) -> Self {
-        Self { path, old, new: Entry::of(State::Absent), content: None, adopted: false, spoiled: false, born: None }
+        Self {
+            path,
+            old,
+            new: Entry::of(State::Absent),
+            content: None,
+            adopted: false,
+            spoiled: false,
+            born: None,
+        }
     }
 }
 
@@ -87,7 +95,8 @@ pub(crate) struct Tally {
 
 /// Nanoseconds since 1970.
 pub(crate) fn nanos(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_nanos() as i64)
 }
 
 /// How far file times may lag the clock.
@@ -95,12 +104,29 @@ pub(crate) const CLOCK_TICK: i64 = 20_000_000;
 
 /// Zero for a file changed so lately that another change could leave the same times.
 pub(crate) fn stamp(meta: &Metadata, now: i64) -> i64 {
-    let tick = if meta.ctime_nsec() == 0 { 2_000_000_000 } else { CLOCK_TICK };
-    if meta.ctime().saturating_mul(1_000_000_000).saturating_add(meta.ctime_nsec()) > now - tick {
+    let tick = if meta.ctime_nsec() == 0 {
+        2_000_000_000
+    } else {
+        CLOCK_TICK
+    };
+    if meta
+        .ctime()
+        .saturating_mul(1_000_000_000)
+        .saturating_add(meta.ctime_nsec())
+        > now - tick
+    {
         return 0;
     }
     let mut hasher = DefaultHasher::new();
-    (meta.ino(), meta.len(), meta.mode(), meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec())
+    (
+        meta.ino(),
+        meta.len(),
+        meta.mode(),
+        meta.mtime(),
+        meta.mtime_nsec(),
+        meta.ctime(),
+        meta.ctime_nsec(),
+    )
         .hash(&mut hasher);
     hasher.finish().cast_signed()
 }
@@ -114,7 +140,11 @@ fn outline(meta: &Metadata) -> i64 {
 
 impl Survey<'_> {
     pub fn committed(&self) -> &Committed {
-        self.committed.get_or_init(|| self.commit.map(|id| Committed::list(self.settings, id)).unwrap_or_default())
+        self.committed.get_or_init(|| {
+            self.commit
+                .map(|id| Committed::list(self.settings, id))
+                .unwrap_or_default()
+        })
     }
 
     /// Reports each finding until `report` returns false.
@@ -127,9 +157,15 @@ impl Survey<'_> {
         let folder = self.settings.root.join(&visit.folder);
         let now = nanos(SystemTime::now());
         let listing: Box<dyn Iterator<Item = io::Result<_>>> = match &visit.names {
-            Some(names) => Box::new(names.iter().map(|name| Ok((name.clone(), folder.join(name).symlink_metadata())))),
+            Some(names) => Box::new(
+                names
+                    .iter()
+                    .map(|name| Ok((name.clone(), folder.join(name).symlink_metadata()))),
+            ),
             None => match fs::read_dir(&folder) {
-                Ok(items) => Box::new(items.map(|item| item.map(|item| (item.file_name(), item.metadata())))),
+                Ok(items) => {
+                    Box::new(items.map(|item| item.map(|item| (item.file_name(), item.metadata()))))
+                }
                 Err(error) if is_absent(&error) => Box::new(std::iter::empty()),
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(()),
                 Err(error) => return Err(error).at(&folder),
@@ -146,13 +182,22 @@ impl Survey<'_> {
             let old = known.remove(&name).unwrap_or(Entry::of(State::Absent));
             // What cannot be examined is left as it was known.
             let Ok(meta) = meta else { continue };
-            for finding in self.examine(visit, name, old, &meta, now)?.into_iter().flatten() {
+            for finding in self
+                .examine(visit, name, old, &meta, now)?
+                .into_iter()
+                .flatten()
+            {
                 if !report(finding) {
                     return Ok(());
                 }
             }
         }
-        known.into_iter().all(|(name, old)| report(Finding::Differs(Difference::gone(visit.folder.join(name), old))));
+        known.into_iter().all(|(name, old)| {
+            report(Finding::Differs(Difference::gone(
+                visit.folder.join(name),
+                old,
+            )))
+        });
         Ok(())
     }
 
@@ -166,11 +211,14 @@ impl Survey<'_> {
     ) -> Result<[Option<Finding>; 2]> {
         self.tally.files.fetch_add(1, Relaxed);
         let in_ignored = visit.cover.is_ignored_but_listed();
-        self.tally.ignored_files.fetch_add(in_ignored.into(), Relaxed);
+        self.tally
+            .ignored_files
+            .fetch_add(in_ignored.into(), Relaxed);
         let path = visit.folder.join(&name);
         let stamp = stamp(meta, now);
         let unchanged = stamp != 0 && stamp == old.stamp && old.state != State::Uncovered;
-        let stranded = |id| old.borrowed && self.new_commit && !self.committed().has_content(&path, id);
+        let stranded =
+            |id| old.borrowed && self.new_commit && !self.committed().has_content(&path, id);
         let (mut new, content) = if unchanged && !old.state.id().is_some_and(stranded) {
             (old.clone(), None)
         } else {
@@ -178,7 +226,11 @@ impl Survey<'_> {
         };
         if new.state.id().is_some() {
             (new.stamp, new.inode) = (stamp, meta.ino().cast_signed());
-            let bytes = if in_ignored { &self.tally.ignored_bytes } else { &self.tally.copied_bytes };
+            let bytes = if in_ignored {
+                &self.tally.ignored_bytes
+            } else {
+                &self.tally.copied_bytes
+            };
             bytes.fetch_add(if new.borrowed { 0 } else { meta.len() }, Relaxed);
         } else if new.state == State::Uncovered && meta.is_file() && !visit.cover.only_committed() {
             new.stamp = outline(meta);
@@ -188,26 +240,52 @@ impl Survey<'_> {
         let follow_up = match new.state {
             State::Folder(_) => {
                 let rules = visit.rules.enter(Path::new(&name));
-                Some(Finding::Folder(Visit { folder: path.clone(), rules, names: None, cover: new.cover, adopted }))
+                Some(Finding::Folder(Visit {
+                    folder: path.clone(),
+                    rules,
+                    names: None,
+                    cover: new.cover,
+                    adopted,
+                }))
             }
             State::File(..) if meta.nlink() > 1 => Some(Finding::HardLinked(path.clone())),
             _ => None,
         };
         let difference = (new != old).then(|| {
-            let born = meta.created().ok().filter(|_| new.inode != old.inode && new.inode != 0 && meta.nlink() == 1);
-            Finding::Differs(Difference { path, old, new, content, adopted, spoiled, born: born.map(nanos) })
+            let born = meta
+                .created()
+                .ok()
+                .filter(|_| new.inode != old.inode && new.inode != 0 && meta.nlink() == 1);
+            Finding::Differs(Difference {
+                path,
+                old,
+                new,
+                content,
+                adopted,
+                spoiled,
+                born: born.map(nanos),
+            })
         });
         Ok([difference, follow_up])
     }
 
-    fn read(&self, visit: &Visit, path: &Path, old: &Entry, meta: &Metadata) -> Result<(Entry, Option<Content>)> {
+    fn read(
+        &self,
+        visit: &Visit,
+        path: &Path,
+        old: &Entry,
+        meta: &Metadata,
+    ) -> Result<(Entry, Option<Content>)> {
         let full_path = self.settings.root.join(path);
         let uncovered = Ok((Entry::of(State::Uncovered), None));
         let was_covered = !matches!(old.state, State::Absent | State::Uncovered);
         let settled = old.state == State::Uncovered && !self.new_commit;
         let committed = || !settled && self.committed().has_path(path);
         let excluded = full_path == self.settings.dir || self.settings.exclude.contains(&full_path);
-        if excluded || !was_covered && (self.tally.full.load(Relaxed) || visit.cover.only_committed() && !committed()) {
+        if excluded
+            || !was_covered
+                && (self.tally.full.load(Relaxed) || visit.cover.only_committed() && !committed())
+        {
             return uncovered;
         }
         let in_git = dot_git::enclosing(path);
@@ -218,35 +296,64 @@ impl Survey<'_> {
             && let Some(dot_git) = in_git
         {
             let covered = match old.state == State::Absent || self.drop_ignored {
-                true => dot_git != path || dot_git::is_small(&full_path, self.settings.max_git_bytes),
+                true => {
+                    dot_git != path || dot_git::is_small(&full_path, self.settings.max_git_bytes)
+                }
                 false => dot_git != path || was_covered,
             };
-            return if covered { Ok((Entry::of(State::Folder(mode_of(meta))), None)) } else { uncovered };
+            return if covered {
+                Ok((Entry::of(State::Folder(mode_of(meta))), None))
+            } else {
+                uncovered
+            };
         }
         if meta.is_dir() {
-            let cover = match (old.state.is_folder() || old.cover == Cover::TooLarge) && !self.drop_ignored {
+            let cover = match (old.state.is_folder() || old.cover == Cover::TooLarge)
+                && !self.drop_ignored
+            {
                 true => old.cover,
                 false => self.cover_of(visit, &full_path),
             };
-            let kept = old.state.is_folder() && old.cover == cover && !(self.new_commit && self.drop_ignored);
+            let kept = old.state.is_folder()
+                && old.cover == cover
+                && !(self.new_commit && self.drop_ignored);
             if cover.only_committed() && !kept && !committed() {
-                return Ok((Entry { cover, ..Entry::of(State::Uncovered) }, None));
+                return Ok((
+                    Entry {
+                        cover,
+                        ..Entry::of(State::Uncovered)
+                    },
+                    None,
+                ));
             }
-            return Ok((Entry { cover, ..Entry::of(State::Folder(mode_of(meta))) }, None));
+            return Ok((
+                Entry {
+                    cover,
+                    ..Entry::of(State::Folder(mode_of(meta)))
+                },
+                None,
+            ));
         }
         if meta.is_symlink() {
-            return Ok((Entry::of(fs::read_link(&full_path).map_or(State::Absent, State::Link)), None));
+            return Ok((
+                Entry::of(fs::read_link(&full_path).map_or(State::Absent, State::Link)),
+                None,
+            ));
         }
         let room = self.settings.max_ignored_folder_bytes;
         let too_much = match visit.cover {
-            Cover::Copies => meta.len() > room || !was_covered && self.tally.ignored_bytes.load(Relaxed) > room * 4,
+            Cover::Copies => {
+                meta.len() > room
+                    || !was_covered && self.tally.ignored_bytes.load(Relaxed) > room * 4
+            }
             Cover::Names => !was_covered,
             _ => {
                 let bulky = in_git.is_none() && meta.len() > self.settings.max_ignored_file_bytes;
                 bulky && visit.rules.ignores(&full_path, false)
             }
         };
-        if !meta.is_file() || meta.len() > self.settings.max_file_bytes || too_much && !committed() {
+        if !meta.is_file() || meta.len() > self.settings.max_file_bytes || too_much && !committed()
+        {
             return uncovered;
         }
         match open_plain(&full_path) {
@@ -280,7 +387,10 @@ impl Survey<'_> {
         old: &Entry,
         meta: &Metadata,
     ) -> io::Result<(Entry, Option<Content>)> {
-        let entry = |id, borrowed| Entry { borrowed, ..Entry::of(State::File(id, mode_of(meta))) };
+        let entry = |id, borrowed| Entry {
+            borrowed,
+            ..Entry::of(State::File(id, mode_of(meta)))
+        };
         let may_borrow = self.new_commit
             && (self.committed().files >= self.settings.large_project_files
                 || self.tally.copied_bytes.load(Relaxed) > self.settings.max_bytes / 4);

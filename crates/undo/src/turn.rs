@@ -35,31 +35,59 @@ pub struct FileChange {
 
 impl Turn {
     pub(crate) fn new(shared: Arc<Shared>, key: &str, label: &str) -> Self {
-        Self { shared, key: key.to_owned(), label: label.to_owned(), began: nanos(SystemTime::now()) }
+        Self {
+            shared,
+            key: key.to_owned(),
+            label: label.to_owned(),
+            began: nanos(SystemTime::now()),
+        }
     }
 
     /// Call just before a tool changes the file from `old` to `new`, where `None` means no file. The write may then
     /// fail or never happen. A relative `path` starts at the project's root.
-    pub fn edit(&self, path: impl AsRef<Path>, old: Option<&[u8]>, new: Option<&[u8]>) -> Result<()> {
+    pub fn edit(
+        &self,
+        path: impl AsRef<Path>,
+        old: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<()> {
         if old == new {
             return Ok(());
         }
         let settings = self.shared.settings();
         let path = settings.root.join(path);
-        let path = if new.is_some() { real_path(&path) } else { real_parent(&path) };
-        let mode = path.symlink_metadata().ok().filter(|meta| meta.is_file()).and_then(|meta| mode_of(&meta));
+        let path = if new.is_some() {
+            real_path(&path)
+        } else {
+            real_parent(&path)
+        };
+        let mode = path
+            .symlink_metadata()
+            .ok()
+            .filter(|meta| meta.is_file())
+            .and_then(|meta| mode_of(&meta));
 
         let db = self.shared.begin()?;
         self.detach_earlier_turns(&db)?;
         let turn = db.open_turn(&self.key, &self.label, db.owner, db.next_seq()?)?;
         let record = |path: &Path, step| db.put_step(db.next_seq()?, turn, Kind::Edit, path, &step);
-        for folder in path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err()) {
+        for folder in path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.symlink_metadata().is_err())
+        {
             record(folder, Step::new(State::Absent, State::Folder(None)))?;
         }
         let state = |bytes: Option<&[u8]>| -> Result<State> {
-            bytes.map_or(Ok(State::Absent), |bytes| Ok(State::File(db.save_bytes(bytes)?, mode)))
+            bytes.map_or(Ok(State::Absent), |bytes| {
+                Ok(State::File(db.save_bytes(bytes)?, mode))
+            })
         };
-        let before = if path.is_symlink() { db.capture(&path)? } else { state(old)? };
+        let before = if path.is_symlink() {
+            db.capture(&path)?
+        } else {
+            state(old)?
+        };
         record(&path, Step::new(before, state(new)?))?;
         prune::keep_to_cap(&db, settings.max_bytes)?;
         db.commit()
@@ -74,10 +102,17 @@ impl Turn {
         let db = self.shared.begin()?;
         let since = db.next_seq()?;
         let row = (&self.key, &self.label, db.owner, self.began, since);
-        db.run("INSERT INTO commands (key, label, owner, turn_began, position) VALUES (?, ?, ?, ?, ?)", row)?;
+        db.run(
+            "INSERT INTO commands (key, label, owner, turn_began, position) VALUES (?, ?, ?, ?, ?)",
+            row,
+        )?;
         let command = db.sql.last_insert_rowid();
         db.commit()?;
-        Ok(Watch { shared: self.shared.clone(), command: Some(command), since })
+        Ok(Watch {
+            shared: self.shared.clone(),
+            command: Some(command),
+            since,
+        })
     }
 
     /// A command that outlives its turn is a background job, whether or not anyone said so.
@@ -93,13 +128,17 @@ impl Turn {
         }
         self.shared.catch_up()?;
         let db = self.shared.begin()?;
-        let Some(turn) = db.find_turn(&self.key)? else { return Ok(Vec::new()) };
+        let Some(turn) = db.find_turn(&self.key)? else {
+            return Ok(Vec::new());
+        };
         let mut steps = db.steps(turn, Kind::Edit, Kind::Command)?;
         dot_git::leave_out(&mut steps, |_| true);
         git::fetch(self.shared.settings(), &db, revert::ids(&steps))?;
         let mut changes = Vec::new();
         for (path, steps) in steps {
-            let Some(Reverted { now, target, .. }) = revert::revert(&db, &path, steps)? else { continue };
+            let Some(Reverted { now, target, .. }) = revert::revert(&db, &path, steps)? else {
+                continue;
+            };
             let content = |state: State| match state {
                 State::File(id, _) => db.load(id, &path).map(Some),
                 State::Link(target) => Ok(Some(bytes_of(&target).to_vec())),
@@ -107,7 +146,11 @@ impl Turn {
             };
             if target != State::Uncovered {
                 let (before, after) = (content(target)?, content(now)?);
-                changes.extend((before != after).then_some(FileChange { path, before, after }));
+                changes.extend((before != after).then_some(FileChange {
+                    path,
+                    before,
+                    after,
+                }));
             }
         }
         db.commit().map(|()| changes)
@@ -128,7 +171,10 @@ impl Watch {
     pub fn detach(&self) -> Result<()> {
         let _exclusive = self.shared.scan()?;
         let db = self.shared.begin()?;
-        db.run("UPDATE commands SET detached = 1 WHERE id = ?", [self.command])?;
+        db.run(
+            "UPDATE commands SET detached = 1 WHERE id = ?",
+            [self.command],
+        )?;
         db.commit()
     }
 
@@ -136,20 +182,30 @@ impl Watch {
     /// changed.
     pub fn finish(mut self) -> Result<Vec<PathBuf>> {
         self.end()?;
-        let mut steps = self.shared.begin()?.steps_since(self.since, Kind::Command)?;
+        let mut steps = self
+            .shared
+            .begin()?
+            .steps_since(self.since, Kind::Command)?;
         dot_git::leave_out(&mut steps, |_| true);
         let is_file = |state: &State| matches!(state, State::File(..) | State::Link(_));
-        let changed =
-            steps.into_iter().filter(|(_, steps)| steps.iter().any(|(_, s)| is_file(&s.before) || is_file(&s.after)));
+        let changed = steps.into_iter().filter(|(_, steps)| {
+            steps
+                .iter()
+                .any(|(_, s)| is_file(&s.before) || is_file(&s.after))
+        });
         Ok(changed.map(|(path, _)| path).collect())
     }
 
     fn end(&mut self) -> Result<()> {
-        let Some(command) = self.command.take() else { return Ok(()) };
+        let Some(command) = self.command.take() else {
+            return Ok(());
+        };
         let scanned = self.shared.scan();
         let db = self.shared.begin()?;
         match &scanned {
-            Ok(_) | Err(Error::TooLarge(_)) => db.run("DELETE FROM commands WHERE id = ?", [command])?,
+            Ok(_) | Err(Error::TooLarge(_)) => {
+                db.run("DELETE FROM commands WHERE id = ?", [command])?
+            }
             // Left as if its process had died, for the next snapshot that succeeds.
             Err(_) => db.run("UPDATE commands SET owner = 0 WHERE id = ?", [command])?,
         };

@@ -44,7 +44,9 @@ pub(crate) struct Walk<'a, 'db> {
 impl Walk<'_, '_> {
     /// Visits the folders and every folder found in them. Returns those that were listed whole.
     pub fn run(&mut self, mut waiting: Vec<Visit>) -> Result<Vec<PathBuf>> {
-        let threads = std::thread::available_parallelism().map_or(2, usize::from).min(6);
+        let threads = std::thread::available_parallelism()
+            .map_or(2, usize::from)
+            .min(6);
         let (jobs, queue) = mpsc::channel();
         let (queue, survey) = (&Mutex::new(queue), self.survey);
         std::thread::scope(move |scope| {
@@ -63,7 +65,9 @@ impl Walk<'_, '_> {
                 }
                 match batches.recv_timeout(Duration::from_millis(1)) {
                     Ok(Batch { findings, outcome }) => {
-                        findings.into_iter().try_for_each(|finding| self.take(finding, &mut waiting))?;
+                        findings
+                            .into_iter()
+                            .try_for_each(|finding| self.take(finding, &mut waiting))?;
                         running -= usize::from(outcome.transpose()?.is_some());
                     }
                     Err(RecvTimeoutError::Timeout) => {}
@@ -79,12 +83,20 @@ impl Walk<'_, '_> {
     fn prepare(&mut self, visit: Visit) -> Result<Job> {
         let Some(names) = &visit.names else {
             // Watching comes before listing, so that no change falls between them.
-            self.notifier.take_if(|notifier| !notifier.watch(&self.survey.settings.root, &visit.folder));
-            return self.db.entries_in(&visit.folder).map(|known| (visit, known));
+            self.notifier
+                .take_if(|notifier| !notifier.watch(&self.survey.settings.root, &visit.folder));
+            return self
+                .db
+                .entries_in(&visit.folder)
+                .map(|known| (visit, known));
         };
         let mut known = HashMap::new();
         for name in names {
-            known.extend(self.db.entry(&visit.folder.join(name))?.map(|entry| (name.clone(), entry)));
+            known.extend(
+                self.db
+                    .entry(&visit.folder.join(name))?
+                    .map(|entry| (name.clone(), entry)),
+            );
         }
         Ok((visit, known))
     }
@@ -94,15 +106,32 @@ impl Walk<'_, '_> {
             Finding::Folder(visit) => waiting.push(visit),
             Finding::HardLinked(path) => drop(self.hard_linked.insert(path)),
             Finding::Differs(mut difference) => {
-                let Difference { path, old, new, content, .. } = &mut difference;
-                content.take().map(|content| self.db.save(content)).transpose()?;
+                let Difference {
+                    path,
+                    old,
+                    new,
+                    content,
+                    ..
+                } = &mut difference;
+                content
+                    .take()
+                    .map(|content| self.db.save(content))
+                    .transpose()?;
                 self.db.put_entry(path, new)?;
                 self.coverage_changed |= old.state.is_folder() && new.state == State::Uncovered
                     || new.state.is_folder() && old.state == State::Uncovered;
                 let emptied = old.state.is_folder() && !new.state.is_folder();
-                let below = if emptied { self.db.take_entries_below(path)? } else { Vec::new() };
+                let below = if emptied {
+                    self.db.take_entries_below(path)?
+                } else {
+                    Vec::new()
+                };
                 if let Some(differences) = &mut self.differences {
-                    differences.extend(below.into_iter().map(|(path, old)| Difference::gone(path, old)));
+                    differences.extend(
+                        below
+                            .into_iter()
+                            .map(|(path, old)| Difference::gone(path, old)),
+                    );
                     differences.push(difference);
                 }
             }
@@ -111,13 +140,21 @@ impl Walk<'_, '_> {
     }
 
     fn keep_to_limits(&mut self) -> Result<()> {
-        let Survey { settings, tally, .. } = self.survey;
+        let Survey {
+            settings, tally, ..
+        } = self.survey;
         // Ignored folders have their own limits, and never cost the rest of the project its cover.
-        let files = tally.files.load(Relaxed).saturating_sub(tally.ignored_files.load(Relaxed));
+        let files = tally
+            .files
+            .load(Relaxed)
+            .saturating_sub(tally.ignored_files.load(Relaxed));
         let excess = if files > settings.max_files {
             Some(format!("more than {} files", settings.max_files))
         } else if tally.copied_bytes.load(Relaxed) > settings.max_bytes {
-            Some(format!("more than {} MB that git does not hold", settings.max_bytes >> 20))
+            Some(format!(
+                "more than {} MB that git does not hold",
+                settings.max_bytes >> 20
+            ))
         } else {
             None
         };
@@ -130,10 +167,15 @@ impl Walk<'_, '_> {
         }
         let root = settings.root.display();
         if let Some(excess) = excess {
-            return Err(Error::TooLarge(format!("{root} has {excess}; list bulky folders in a .gitignore")));
+            return Err(Error::TooLarge(format!(
+                "{root} has {excess}; list bulky folders in a .gitignore"
+            )));
         }
         if self.began.elapsed() > settings.max_scan_time {
-            return Err(Error::TooLarge(format!("reading {root} took more than {:?}", settings.max_scan_time)));
+            return Err(Error::TooLarge(format!(
+                "reading {root} took more than {:?}",
+                settings.max_scan_time
+            )));
         }
         self.db.give_way()
     }
@@ -145,7 +187,11 @@ fn work(survey: &Survey, queue: &Mutex<Receiver<Job>>, batches: &SyncSender<Batc
         let (mut findings, mut weight) = (Vec::new(), 0);
         let outcome = survey.visit(&visit, known, &mut |finding| {
             weight += 512;
-            if let Finding::Differs(Difference { content: Some(content), .. }) = &finding {
+            if let Finding::Differs(Difference {
+                content: Some(content),
+                ..
+            }) = &finding
+            {
                 weight += content.size;
             }
             findings.push(finding);
@@ -153,9 +199,20 @@ fn work(survey: &Survey, queue: &Mutex<Receiver<Job>>, batches: &SyncSender<Batc
                 return true;
             }
             weight = 0;
-            batches.send(Batch { findings: std::mem::take(&mut findings), outcome: None }).is_ok()
+            batches
+                .send(Batch {
+                    findings: std::mem::take(&mut findings),
+                    outcome: None,
+                })
+                .is_ok()
         });
-        if batches.send(Batch { findings, outcome: Some(outcome) }).is_err() {
+        if batches
+            .send(Batch {
+                findings,
+                outcome: Some(outcome),
+            })
+            .is_err()
+        {
             return;
         }
     }

@@ -45,24 +45,43 @@ impl TypedTool for ReadDocs {
     }
 
     fn summary(&self, input: &DocsInput) -> String {
-        input.topic.iter().fold(input.library_title.clone(), |library, topic| format!("{library}: {topic}"))
+        input
+            .topic
+            .iter()
+            .fold(input.library_title.clone(), |library, topic| {
+                format!("{library}: {topic}")
+            })
     }
 
     async fn run(&self, input: DocsInput, context: Context) -> ToolResult {
         let documentation = unless_stopped(&context, self.look_up(&input)).await?;
-        Ok(ToolOutput::new(json!({ "documentation": documentation }), documentation))
+        Ok(ToolOutput::new(
+            json!({ "documentation": documentation }),
+            documentation,
+        ))
     }
 }
 
 impl ReadDocs {
     async fn look_up(&self, input: &DocsInput) -> Result<String, String> {
         let library = query("libraryTitle", &input.library_title)?;
-        let topic = query("topic", input.topic.as_deref().filter(|topic| !topic.trim().is_empty()).unwrap_or(library))?;
+        let topic = query(
+            "topic",
+            input
+                .topic
+                .as_deref()
+                .filter(|topic| !topic.trim().is_empty())
+                .unwrap_or(library),
+        )?;
         let context7 = Service {
             settings: &self.settings,
             title: "Context7",
             base: &self.settings.base_urls.context7,
-            key: Some(Key { variable: CONTEXT7_KEY, header: "authorization", scheme: "Bearer " }),
+            key: Some(Key {
+                variable: CONTEXT7_KEY,
+                header: "authorization",
+                scheme: "Bearer ",
+            }),
             advice: "The user can set CONTEXT7_API_KEY to a valid key, which has higher limits.",
         };
         let ids = if library.starts_with('/') {
@@ -75,22 +94,56 @@ impl ReadDocs {
                 "Context7 knows no library called `{library}`. Try its official name, or search the web."
             ));
         };
-        let text = context7.text("/api/v2/context", &[("libraryId", id), ("query", topic)], None).await?;
+        let text = context7
+            .text(
+                "/api/v2/context",
+                &[("libraryId", id), ("query", topic)],
+                None,
+            )
+            .await?;
         if text.trim().is_empty() {
-            return Err(format!("Context7 has nothing on that in {id}. Try another topic, or search the web."));
+            return Err(format!(
+                "Context7 has nothing on that in {id}. Try another topic, or search the web."
+            ));
         }
-        let tokens = input.max_tokens.filter(|tokens| *tokens > 0).unwrap_or(DEFAULT_TOKENS).min(MAX_TOKENS);
+        let tokens = input
+            .max_tokens
+            .filter(|tokens| *tokens > 0)
+            .unwrap_or(DEFAULT_TOKENS)
+            .min(MAX_TOKENS);
         let (shown, rest) = split_chars(text.trim(), tokens * CHARS_PER_TOKEN);
         // The best match may be another library of the same name.
-        let others = if others.is_empty() { String::new() } else { format!(" (other matches: {})", others.join(", ")) };
-        let cut = if rest.is_empty() { "" } else { "\n\n[Cut short. A narrower topic gives the part that you need.]" };
+        let others = if others.is_empty() {
+            String::new()
+        } else {
+            format!(" (other matches: {})", others.join(", "))
+        };
+        let cut = if rest.is_empty() {
+            ""
+        } else {
+            "\n\n[Cut short. A narrower topic gives the part that you need.]"
+        };
         Ok(format!("Library: {id}{others}\n\n{shown}{cut}"))
     }
 }
 
 /// The ids of the libraries that fit, best first.
-async fn matches(context7: &Service<'_>, library: &str, topic: &str) -> Result<Vec<String>, String> {
-    let answer = context7.json("/api/v2/libs/search", &[("libraryName", library), ("query", topic)], None).await?;
-    let ids = answer["results"].as_array().into_iter().flatten().filter_map(|result| result["id"].as_str());
+async fn matches(
+    context7: &Service<'_>,
+    library: &str,
+    topic: &str,
+) -> Result<Vec<String>, String> {
+    let answer = context7
+        .json(
+            "/api/v2/libs/search",
+            &[("libraryName", library), ("query", topic)],
+            None,
+        )
+        .await?;
+    let ids = answer["results"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|result| result["id"].as_str());
     Ok(ids.take(1 + OTHER_MATCHES).map(str::to_owned).collect())
 }

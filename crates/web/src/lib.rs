@@ -25,8 +25,14 @@ pub use settings::{Backend, BaseUrls, KEY_VARIABLES, Settings, secrets};
 pub fn tools(settings: Settings) -> Vec<Arc<dyn Tool>> {
     let (settings, vouched) = (Arc::new(settings), Arc::new(vouch::Vouched::default()));
     vec![
-        Arc::new(search::WebSearch { settings: settings.clone(), vouched: vouched.clone() }),
-        Arc::new(page::ReadUrl { models: settings.models.clone(), vouched }),
+        Arc::new(search::WebSearch {
+            settings: settings.clone(),
+            vouched: vouched.clone(),
+        }),
+        Arc::new(page::ReadUrl {
+            models: settings.models.clone(),
+            vouched,
+        }),
         Arc::new(docs::ReadDocs { settings }),
     ]
 }

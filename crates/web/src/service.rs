@@ -30,53 +30,99 @@ pub struct Key {
 
 impl Service<'_> {
     /// A GET, or with a `body` a POST. The error is fit for the model.
-    pub async fn text(&self, path: &str, query: &[(&str, &str)], body: Option<Value>) -> Result<String, String> {
+    pub async fn text(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<Value>,
+    ) -> Result<String, String> {
         let Self { title, advice, .. } = self;
         let mut response = self.send(path, query, body).await?;
-        let (bytes, cut) = read_body(&mut response).await.map_err(|cause| format!("{title} broke off: {cause}."))?;
+        let (bytes, cut) = read_body(&mut response)
+            .await
+            .map_err(|cause| format!("{title} broke off: {cause}."))?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         let said = || {
-            let hidden =
-                secrets(&self.settings.env).iter().fold(text.to_string(), |text, key| text.replace(key, "[key]"));
-            if text.trim_start().starts_with('<') { String::new() } else { format!(" {}", excerpt(&hidden, 300)) }
+            let hidden = secrets(&self.settings.env)
+                .iter()
+                .fold(text.to_string(), |text, key| text.replace(key, "[key]"));
+            if text.trim_start().starts_with('<') {
+                String::new()
+            } else {
+                format!(" {}", excerpt(&hidden, 300))
+            }
         };
         let status = response.status();
         match status.as_u16() {
-            200..=299 if cut => Err(format!("{title}'s answer is over the limit of {} MiB.", MAX_BODY_BYTES >> 20)),
+            200..=299 if cut => Err(format!(
+                "{title}'s answer is over the limit of {} MiB.",
+                MAX_BODY_BYTES >> 20
+            )),
             200..=299 => Ok(text.into_owned()),
-            300..=399 => {
-                Err(format!("{title} redirects ({status}), and consort sends a query only where it is told to."))
-            }
+            300..=399 => Err(format!(
+                "{title} redirects ({status}), and consort sends a query only where it is told to."
+            )),
             401..=403 | 422 | 429 => Err(format!("{title} answered {status}.{}\n{advice}", said())),
             _ => Err(format!("{title} answered {status}.{}", said())),
         }
     }
 
-    pub async fn json(&self, path: &str, query: &[(&str, &str)], body: Option<Value>) -> Result<Value, String> {
-        let answer = serde_json::from_str(&self.text(path, query, body).await?).ok().filter(Value::is_object);
-        answer.ok_or_else(|| format!("{}'s answer is not a JSON object. Its address may be wrong.", self.title))
+    pub async fn json(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<Value>,
+    ) -> Result<Value, String> {
+        let answer = serde_json::from_str(&self.text(path, query, body).await?)
+            .ok()
+            .filter(Value::is_object);
+        answer.ok_or_else(|| {
+            format!(
+                "{}'s answer is not a JSON object. Its address may be wrong.",
+                self.title
+            )
+        })
     }
 
-    async fn send(&self, path: &str, query: &[(&str, &str)], body: Option<Value>) -> Result<Response, String> {
+    async fn send(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<Value>,
+    ) -> Result<Response, String> {
         let title = self.title;
-        let url = Url::parse(self.base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(|| format!("{title}'s address must start with http:// or https://."))?;
+        let url = Url::parse(self.base)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url =
+            url.ok_or_else(|| format!("{title}'s address must start with http:// or https://."))?;
         // People paste the address of the search page too.
         let base = url.path().trim_end_matches('/');
-        url.set_path(&format!("{}{path}", base.strip_suffix(path).unwrap_or(base)));
+        url.set_path(&format!(
+            "{}{path}",
+            base.strip_suffix(path).unwrap_or(base)
+        ));
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
         let client = self.settings.models.http().client(&url)?;
         let mut request = match body {
-            Some(body) => client.post(url).header("content-type", "application/json").body(body.to_string()),
+            Some(body) => client
+                .post(url)
+                .header("content-type", "application/json")
+                .body(body.to_string()),
             None => client.get(url),
         };
-        if let Some(Key { variable, header, scheme }) = self.key
+        if let Some(Key {
+            variable,
+            header,
+            scheme,
+        }) = self.key
             && let Some(key) = self.settings.variable(variable)
         {
-            let mut value = HeaderValue::from_str(&format!("{scheme}{key}"))
-                .map_err(|_| format!("{variable} holds a line break or a character that no key has."))?;
+            let mut value = HeaderValue::from_str(&format!("{scheme}{key}")).map_err(|_| {
+                format!("{variable} holds a line break or a character that no key has.")
+            })?;
             value.set_sensitive(true);
             request = request.header(header, value);
         }
@@ -89,7 +135,11 @@ impl Service<'_> {
 }
 
 pub fn cause(error: reqwest::Error) -> String {
-    if error.is_timeout() { "it took too long".to_owned() } else { describe_http_error(error) }
+    if error.is_timeout() {
+        "it took too long".to_owned()
+    } else {
+        describe_http_error(error)
+    }
 }
 
 /// The body up to [`MAX_BODY_BYTES`], and whether there was more.
@@ -110,5 +160,9 @@ pub async fn unless_stopped<T>(
     context: &Context,
     work: impl Future<Output = Result<T, String>>,
 ) -> Result<T, ToolError> {
-    Ok(context.stop().run_until_cancelled(work).await.ok_or(ToolError::Stopped)??)
+    Ok(context
+        .stop()
+        .run_until_cancelled(work)
+        .await
+        .ok_or(ToolError::Stopped)??)
 }

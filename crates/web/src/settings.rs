@@ -13,7 +13,11 @@ pub const KEY_VARIABLES: &[&str] = &[BRAVE_KEY, EXA_KEY, CONTEXT7_KEY];
 
 /// The keys that are set in `env`, to be redacted.
 pub fn secrets(env: &BTreeMap<String, String>) -> Vec<String> {
-    KEY_VARIABLES.iter().filter_map(|name| filled(env.get(*name))).map(str::to_owned).collect()
+    KEY_VARIABLES
+        .iter()
+        .filter_map(|name| filled(env.get(*name)))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// What the user has set up. It holds keys, so it has no `Debug`.
@@ -70,7 +74,8 @@ impl Settings {
     }
 
     pub(crate) fn searxng(&self) -> Option<&str> {
-        self.variable(SEARXNG_URL).or(filled(self.searxng_url.as_ref()))
+        self.variable(SEARXNG_URL)
+            .or(filled(self.searxng_url.as_ref()))
     }
 
     pub(crate) fn chosen_backend(&self) -> Backend {
@@ -79,7 +84,9 @@ impl Settings {
             (Backend::Brave, self.variable(BRAVE_KEY)),
             (Backend::Exa, self.variable(EXA_KEY)),
         ];
-        let first = set_up.into_iter().find_map(|(backend, setting)| setting.and(Some(backend)));
+        let first = set_up
+            .into_iter()
+            .find_map(|(backend, setting)| setting.and(Some(backend)));
         self.backend.or(first).unwrap_or(Backend::Native)
     }
 }

@@ -44,16 +44,27 @@ impl Vouched {
 
 /// Whether `text` holds `url` whole, in any spelling that parses to it.
 fn stands_in(url: &Url, text: &str) -> bool {
-    let is_url =
-        |written: &str| Url::parse(written).is_ok_and(|parsed| without_fragment(&parsed) == without_fragment(url));
-    let words = text.split(|c: char| c.is_whitespace() || "<>\"`".contains(c)).flat_map(|word| word.split("]("));
-    words.filter_map(|word| Some(&word[word.to_ascii_lowercase().find(&format!("{}://", url.scheme()))?..])).any(
-        |word| {
-            std::iter::successors(Some(word), |word| word.strip_suffix(|c| CLOSERS.contains(c)))
-                .take(MAX_CLOSERS + 1)
-                .any(is_url)
-        },
-    )
+    let is_url = |written: &str| {
+        Url::parse(written).is_ok_and(|parsed| without_fragment(&parsed) == without_fragment(url))
+    };
+    let words = text
+        .split(|c: char| c.is_whitespace() || "<>\"`".contains(c))
+        .flat_map(|word| word.split("]("));
+    words
+        .filter_map(|word| {
+            Some(
+                &word[word
+                    .to_ascii_lowercase()
+                    .find(&format!("{}://", url.scheme()))?..],
+            )
+        })
+        .any(|word| {
+            std::iter::successors(Some(word), |word| {
+                word.strip_suffix(|c| CLOSERS.contains(c))
+            })
+            .take(MAX_CLOSERS + 1)
+            .any(is_url)
+        })
 }
 
 #[cfg(test)]
@@ -86,29 +97,50 @@ mod tests {
         }
 
         async fn run(&self, mut input: Urls, context: Context) -> ToolResult {
-            input.urls.retain(|url| self.0.covers(&url.parse().unwrap(), &context));
+            input
+                .urls
+                .retain(|url| self.0.covers(&url.parse().unwrap(), &context));
             Ok(ToolOutput::message(input.urls.join(" ")))
         }
     }
 
     #[tokio::test]
     async fn only_the_users_urls_and_a_searchs_sources_are_vouched_for() {
-        let urls =
-            ["user.example/a", "user.exam", "user.example", "found.example/#x", "said.example/", "asked.example/"]
-                .map(|url| format!("https://{url}"));
+        let urls = [
+            "user.example/a",
+            "user.exam",
+            "user.example",
+            "found.example/#x",
+            "said.example/",
+            "asked.example/",
+        ]
+        .map(|url| format!("https://{url}"));
         let provider = Provider::start(move |request| match request.step() {
-            _ if request.offers_search() => Reply::say("See https://said.example/").source("https://found.example", ""),
+            _ if request.offers_search() => {
+                Reply::say("See https://said.example/").source("https://found.example", "")
+            }
             0 => Reply::tool("web_search", json!({"query": "https://asked.example/"})),
             1 => Reply::tool("probe", json!({ "urls": urls })),
             _ => Reply::say("Done."),
         });
         let env = provider.env(Flavor::Anthropic).into_iter().collect();
-        let models = Arc::new(Models::new(consort_models::Settings { env, ..Default::default() }));
+        let models = Arc::new(Models::new(consort_models::Settings {
+            env,
+            ..Default::default()
+        }));
         let (backend, base_urls) = (Some(Backend::Native), BaseUrls::default());
-        let settings =
-            Settings { env: Default::default(), models: models.clone(), backend, searxng_url: None, base_urls };
+        let settings = Settings {
+            env: Default::default(),
+            models: models.clone(),
+            backend,
+            searxng_url: None,
+            base_urls,
+        };
         // The probe does not share the search's memory, as after a restart.
-        let search = WebSearch { settings: Arc::new(settings), vouched: Arc::default() };
+        let search = WebSearch {
+            settings: Arc::new(settings),
+            vouched: Arc::default(),
+        };
         crate::agent::run(
             models,
             vec![Arc::new(search), Arc::new(Probe(Arc::default()))],
@@ -127,10 +159,22 @@ mod tests {
     fn a_url_stands_in_a_text_only_whole() {
         for (url, text, expected) in [
             ("https://a.example/x", "see https://a.example/x.", true),
-            ("https://a.example/x#two", "(see <https://a.example/x#one>)", true),
+            (
+                "https://a.example/x#two",
+                "(see <https://a.example/x#one>)",
+                true,
+            ),
             ("https://a.example/", "HTTPS://A.example, please", true),
-            ("https://a.example/x", "[https://b.example](https://a.example/x)", true),
-            ("https://a.example/C_(lang)", "read (https://a.example/C_(lang)).", true),
+            (
+                "https://a.example/x",
+                "[https://b.example](https://a.example/x)",
+                true,
+            ),
+            (
+                "https://a.example/C_(lang)",
+                "read (https://a.example/C_(lang)).",
+                true,
+            ),
             ("https://a.example/%C3%A9", "https://a.example/é\r\n", true),
             ("https://a.exam/", "https://a.example/x", false),
             ("https://a.example/x", "https://a.example/xy", false),
@@ -138,7 +182,11 @@ mod tests {
             ("https://name@a.example/x", "https://a.example/x", false),
             ("http://a.example/x", "https://a.example/x", false),
         ] {
-            assert_eq!(stands_in(&url.parse().unwrap(), text), expected, "{url} in {text}");
+            assert_eq!(
+                stands_in(&url.parse().unwrap(), text),
+                expected,
+                "{url} in {text}"
+            );
         }
     }
 }

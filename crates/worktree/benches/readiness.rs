@@ -9,8 +9,14 @@ use std::time::{Duration, Instant};
 use consort_worktree::{Merge, Settings, Worktrees};
 
 fn main() {
-    let counts: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
-    for count in if counts.is_empty() { vec![5_000, 50_000] } else { counts } {
+    let counts: Vec<usize> = std::env::args()
+        .filter_map(|argument| argument.parse().ok())
+        .collect();
+    for count in if counts.is_empty() {
+        vec![5_000, 50_000]
+    } else {
+        counts
+    } {
         println!("{count} files");
         measure(count);
     }
@@ -32,20 +38,35 @@ fn fill(dir: &Path, count: usize) {
 }
 
 fn file(number: usize) -> (String, String) {
-    (format!("m{}/f{number}.txt", number / 25), format!("line of file {number}\n").repeat(50))
+    (
+        format!("m{}/f{number}.txt", number / 25),
+        format!("line of file {number}\n").repeat(50),
+    )
 }
 
 /// Makes one pack, as a clone has.
 fn commit(root: &Path, count: usize) {
-    let entry = |(path, text): (String, String)| format!("M 644 inline {path}\ndata {}\n{text}", text.len());
+    let entry = |(path, text): (String, String)| {
+        format!("M 644 inline {path}\ndata {}\n{text}", text.len())
+    };
     let entries: String = (0..count).map(file).map(entry).collect();
     let stream = format!("commit refs/heads/main\ncommitter b <b@b> 0 +0000\ndata 0\n{entries}");
     fs::write(root.with_file_name("stream"), stream).unwrap();
-    sh(root, "git init -q -b main; git fast-import --quiet < ../stream");
+    sh(
+        root,
+        "git init -q -b main; git fast-import --quiet < ../stream",
+    );
 }
 
 fn sh(dir: &Path, script: &str) {
-    assert!(Command::new("sh").args(["-ec", script]).current_dir(dir).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(dir)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 fn measure(count: usize) {
@@ -56,13 +77,21 @@ fn measure(count: usize) {
     // Git reads files again until they are a second older than its index, as a real project's are.
     sh(&root, "sleep 1; git reset -q");
     let env = std::env::vars_os().collect();
-    let settings = Settings { root: root.clone(), dir: temp.path().join("trees"), env, hidden: Arc::new(|_| false) };
+    let settings = Settings {
+        root: root.clone(),
+        dir: temp.path().join("trees"),
+        env,
+        hidden: Arc::new(|_| false),
+    };
 
     let trees = timed("open", || Worktrees::open(settings).unwrap().unwrap());
     timed("first snapshot", || trees.snapshot().unwrap());
     timed("tree in a new folder", || trees.create("first").unwrap());
     timed("release", || trees.release("first").unwrap());
-    for (label, edits) in [("pooled tree, median of 7", false), ("pooled tree after an edit, median of 7", true)] {
+    for (label, edits) in [
+        ("pooled tree, median of 7", false),
+        ("pooled tree after an edit, median of 7", true),
+    ] {
         let once = |round: usize| {
             if edits {
                 fs::write(root.join("m0/f0.txt"), round.to_string()).unwrap();
@@ -81,8 +110,13 @@ fn measure(count: usize) {
     let tree = trees.create("edit").unwrap();
     fs::write(tree.root().join("m0/f1.txt"), "edited").unwrap();
     timed("commit, merge and land", || {
-        let (change, now) = (tree.commit("m").unwrap().unwrap(), trees.snapshot().unwrap());
-        let Merge::Merged(to) = trees.merge(&now, &change).unwrap() else { panic!("a conflict") };
+        let (change, now) = (
+            tree.commit("m").unwrap().unwrap(),
+            trees.snapshot().unwrap(),
+        );
+        let Merge::Merged(to) = trees.merge(&now, &change).unwrap() else {
+            panic!("a conflict")
+        };
         trees.land(&now, &to, &[change], |_| Ok(())).unwrap()
     });
     if count > 5_000 {
@@ -92,13 +126,18 @@ fn measure(count: usize) {
         let (trees, names) = (&trees, (0..16).map(|number| format!("w{number}")));
         timed(label, || {
             std::thread::scope(|scope| {
-                names.clone().for_each(|name| _ = scope.spawn(move || trees.create(&name).unwrap()))
+                names
+                    .clone()
+                    .for_each(|name| _ = scope.spawn(move || trees.create(&name).unwrap()))
             });
         });
         names.for_each(|name| _ = trees.release(&name).unwrap());
     }
     fill(&root.join("node_modules"), 10_000);
-    for label in ["10,000 dependency files, first time", "10,000 dependency files, pooled"] {
+    for label in [
+        "10,000 dependency files, first time",
+        "10,000 dependency files, pooled",
+    ] {
         let tree = trees.create("packages").unwrap();
         timed(label, || tree.commands().unwrap());
         trees.release("packages").unwrap();

@@ -22,16 +22,38 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn new(repo: &Arc<Repo>, name: &str, base: String, result: Snapshot) -> Result<Self> {
-        let listed = repo.plumbing().run(&["diff-tree", "-r", "-z", "--name-only", &base, &result.tree])?;
-        let files = paths_in(&listed).iter().map(|path| repo.relative_to_root(path)).collect();
-        Ok(Self { repo: repo.clone(), name: name.into(), base, result, files })
+    pub(crate) fn new(
+        repo: &Arc<Repo>,
+        name: &str,
+        base: String,
+        result: Snapshot,
+    ) -> Result<Self> {
+        let listed =
+            repo.plumbing()
+                .run(&["diff-tree", "-r", "-z", "--name-only", &base, &result.tree])?;
+        let files = paths_in(&listed)
+            .iter()
+            .map(|path| repo.relative_to_root(path))
+            .collect();
+        Ok(Self {
+            repo: repo.clone(),
+            name: name.into(),
+            base,
+            result,
+            files,
+        })
     }
 
     pub(crate) fn find(repo: &Arc<Repo>, name: &str) -> Result<Option<Self>> {
         let reference = reference(name);
-        match repo.resolve([&reference, &format!("{reference}^{{tree}}"), &format!("{reference}^")])? {
-            [Some(commit), Some(tree), Some(base)] => Self::new(repo, name, base, Snapshot { commit, tree }).map(Some),
+        match repo.resolve([
+            &reference,
+            &format!("{reference}^{{tree}}"),
+            &format!("{reference}^"),
+        ])? {
+            [Some(commit), Some(tree), Some(base)] => {
+                Self::new(repo, name, base, Snapshot { commit, tree }).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -53,7 +75,10 @@ impl Change {
 
     /// A shell command with which the user can apply the work to their files.
     pub fn apply_command(&self) -> String {
-        format!("git diff-tree -p --binary {0}~ {0} | git apply", self.reference())
+        format!(
+            "git diff-tree -p --binary {0}~ {0} | git apply",
+            self.reference()
+        )
     }
 
     /// The files added, changed or deleted, relative to the project's root.
@@ -64,10 +89,25 @@ impl Change {
     /// A unified diff. Past `max_bytes` it is cut at a line, and a last line says so.
     pub fn diff(&self, max_bytes: usize) -> Result<String> {
         let relative = format!("--relative={}", self.repo.prefix.join("").display());
-        let arguments = ["diff-tree", "-p", "-M", &relative, &self.base, &self.result.tree];
-        let mut diff = self.repo.plumbing().head(&arguments, (max_bytes as u64).saturating_add(1))?;
+        let arguments = [
+            "diff-tree",
+            "-p",
+            "-M",
+            &relative,
+            &self.base,
+            &self.result.tree,
+        ];
+        let mut diff = self
+            .repo
+            .plumbing()
+            .head(&arguments, (max_bytes as u64).saturating_add(1))?;
         if diff.len() > max_bytes {
-            diff.truncate(diff[..max_bytes].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+            diff.truncate(
+                diff[..max_bytes]
+                    .iter()
+                    .rposition(|&byte| byte == b'\n')
+                    .map_or(0, |end| end + 1),
+            );
             diff.extend(format!("[diff cut at {max_bytes} bytes]\n").bytes());
         }
         Ok(String::from_utf8_lossy(&diff).into())
@@ -76,7 +116,13 @@ impl Change {
 
 impl fmt::Debug for Change {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Change({} at {}: {:?})", self.name, self.id(), self.files)
+        write!(
+            formatter,
+            "Change({} at {}: {:?})",
+            self.name,
+            self.id(),
+            self.files
+        )
     }
 }
 

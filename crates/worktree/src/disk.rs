@@ -22,7 +22,9 @@ pub(crate) fn name_of(path: &Path) -> &str {
 
 /// The fields of git's `-z` output.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+    output
+        .split(|&byte| byte == 0)
+        .filter(|field| !field.is_empty())
 }
 
 pub(crate) fn paths_in(output: &[u8]) -> Vec<PathBuf> {
@@ -30,13 +32,18 @@ pub(crate) fn paths_in(output: &[u8]) -> Vec<PathBuf> {
 }
 
 pub(crate) fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
-    paths.into_iter().flat_map(|path| bytes_of(path).iter().copied().chain([0])).collect()
+    paths
+        .into_iter()
+        .flat_map(|path| bytes_of(path).iter().copied().chain([0]))
+        .collect()
 }
 
 /// `None` where the path does not exist.
 pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -50,7 +57,8 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
 }
 
 pub(crate) fn make_parent(path: &Path) -> Result<()> {
-    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).at(parent))
+    path.parent()
+        .map_or(Ok(()), |parent| fs::create_dir_all(parent).at(parent))
 }
 
 /// Replaces one of our own records in one step. The caller holds the lock that covers it.
@@ -58,34 +66,50 @@ pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     make_parent(path)?;
     let draft = path.with_added_extension("draft");
     remove(&draft)?;
-    fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).at(path)
+    fs::write(&draft, content)
+        .and_then(|()| fs::rename(&draft, path))
+        .at(path)
 }
 
 /// Removes whatever is there, following no link.
 pub(crate) fn remove(path: &Path) -> Result<()> {
-    let removed = path.symlink_metadata().and_then(|found| match found.is_dir() {
-        true => fs::remove_dir_all(path),
-        false => fs::remove_file(path),
-    });
+    let removed = path
+        .symlink_metadata()
+        .and_then(|found| match found.is_dir() {
+            true => fs::remove_dir_all(path),
+            false => fs::remove_file(path),
+        });
     if_present(removed).map(drop).at(path)
 }
 
 /// The paths in a folder, sorted; none if it cannot be read.
 pub(crate) fn children(dir: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
 
 /// Whether a symbolic link lies between `top` and its entry `path`.
 pub(crate) fn is_behind_link(top: &Path, path: &Path) -> bool {
-    path.ancestors().skip(1).any(|parent| parent != Path::new("") && top.join(parent).is_symlink())
+    path.ancestors()
+        .skip(1)
+        .any(|parent| parent != Path::new("") && top.join(parent).is_symlink())
 }
 
 /// Excludes other threads and processes until the file is closed.
 pub(crate) fn lock(path: &Path) -> Result<File> {
     make_parent(path)?;
-    let file = File::options().read(true).append(true).create(true).open(path).at(path)?;
+    let file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)
+        .at(path)?;
     file.lock().at(path)?;
     Ok(file)
 }
@@ -97,7 +121,10 @@ pub(crate) fn lock_in(dir: &Path, name: &str) -> Result<File> {
 
 /// Removes the folders between `top` and its entry `path` that are empty.
 pub(crate) fn prune_parents(top: &Path, path: &Path) {
-    let mut parents = path.ancestors().skip(1).filter(|parent| *parent != Path::new(""));
+    let mut parents = path
+        .ancestors()
+        .skip(1)
+        .filter(|parent| *parent != Path::new(""));
     _ = parents.try_for_each(|parent| fs::remove_dir(top.join(parent)));
 }
 

@@ -28,9 +28,21 @@ impl<'a> Git<'a> {
     /// `env` is the whole environment.
     pub fn new(env: &[(OsString, OsString)], cwd: &Path) -> Self {
         let mut command = consort_common::git::command(env);
-        command.envs(env.iter().filter(|(name, _)| name == "GIT_CEILING_DIRECTORIES").cloned()).envs(VARIABLES);
-        command.current_dir(cwd).args(["-c", "core.packedRefsTimeout=20000"]);
-        Self { command, lock: None, input: &[] }
+        command
+            .envs(
+                env.iter()
+                    .filter(|(name, _)| name == "GIT_CEILING_DIRECTORIES")
+                    .cloned(),
+            )
+            .envs(VARIABLES);
+        command
+            .current_dir(cwd)
+            .args(["-c", "core.packedRefsTimeout=20000"]);
+        Self {
+            command,
+            lock: None,
+            input: &[],
+        }
     }
 
     /// Sets a variable, whatever its name.
@@ -46,29 +58,46 @@ impl<'a> Git<'a> {
 
     /// Makes the locked file git's standard error, so that a git which outlives us keeps the lock until it ends.
     pub fn holding(self, lock: &'a File) -> Self {
-        Self { lock: Some(lock), ..self }
+        Self {
+            lock: Some(lock),
+            ..self
+        }
     }
 
     /// The output, if git succeeds.
     pub fn run(self, arguments: &[&str]) -> Result<Vec<u8>> {
         let output = self.output(arguments)?;
-        if output.status.success() { Ok(output.stdout) } else { Err(refusal(arguments, &output)) }
+        if output.status.success() {
+            Ok(output.stdout)
+        } else {
+            Err(refusal(arguments, &output))
+        }
     }
 
     /// The output as text, without its last line break.
     pub fn line(self, arguments: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end().into())
+        Ok(String::from_utf8_lossy(&self.run(arguments)?)
+            .trim_end()
+            .into())
     }
 
     /// The first `limit` bytes of the output.
     pub fn head(mut self, arguments: &[&str], limit: u64) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         let output = self.start(arguments).and_then(|mut child| {
-            child.stdout.take().map(|pipe| pipe.take(limit).read_to_end(&mut head)).transpose()?;
+            child
+                .stdout
+                .take()
+                .map(|pipe| pipe.take(limit).read_to_end(&mut head))
+                .transpose()?;
             child.wait_with_output()
         });
         let output = output.map_err(|error| failure(arguments, error.to_string()))?;
-        if output.status.success() || head.len() as u64 == limit { Ok(head) } else { Err(refusal(arguments, &output)) }
+        if output.status.success() || head.len() as u64 == limit {
+            Ok(head)
+        } else {
+            Err(refusal(arguments, &output))
+        }
     }
 
     /// The output, whatever the exit status.
@@ -94,27 +123,54 @@ impl<'a> Git<'a> {
             Some(lock) => lock.set_len(0).and_then(|()| lock.try_clone())?.into(),
             None => Stdio::piped(),
         };
-        let input = if self.input.is_empty() { Stdio::null() } else { Stdio::piped() };
-        self.command.args(arguments).stdin(input).stdout(Stdio::piped()).stderr(errors).spawn()
+        let input = if self.input.is_empty() {
+            Stdio::null()
+        } else {
+            Stdio::piped()
+        };
+        self.command
+            .args(arguments)
+            .stdin(input)
+            .stdout(Stdio::piped())
+            .stderr(errors)
+            .spawn()
     }
 }
 
 pub(crate) fn refusal(arguments: &[&str], output: &Output) -> Error {
     let said = String::from_utf8_lossy(output.stderr.trim_ascii());
-    failure(arguments, if said.is_empty() { output.status.to_string() } else { said.into() })
+    failure(
+        arguments,
+        if said.is_empty() {
+            output.status.to_string()
+        } else {
+            said.into()
+        },
+    )
 }
 
 pub(crate) fn failure(arguments: &[&str], message: String) -> Error {
-    Error::Git { command: arguments[0].into(), message }
+    Error::Git {
+        command: arguments[0].into(),
+        message,
+    }
 }
 
 /// Splits a listing's `MODE ID ...<tab>PATH` into its words and its path.
 pub(crate) fn split_entry(entry: &[u8]) -> Option<(Vec<&str>, &Path)> {
     let tab = entry.iter().position(|&byte| byte == b'\t')?;
-    Some((str::from_utf8(&entry[..tab]).ok()?.split(' ').collect(), Path::new(OsStr::from_bytes(&entry[tab + 1..]))))
+    Some((
+        str::from_utf8(&entry[..tab]).ok()?.split(' ').collect(),
+        Path::new(OsStr::from_bytes(&entry[tab + 1..])),
+    ))
 }
 
 /// A record for `update-index -z --index-info`.
 pub(crate) fn index_entry(mode: &str, id: &str, path: &Path) -> Vec<u8> {
-    [format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
+    [
+        format!("{mode} {id}\t").as_bytes(),
+        path.as_os_str().as_bytes(),
+        b"\0",
+    ]
+    .concat()
 }

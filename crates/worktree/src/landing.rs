@@ -67,13 +67,27 @@ pub(crate) fn plan(repo: &Repo, from: &str, to: &str) -> Result<Vec<FileChange>>
         _ => None,
     };
     let differences = repo.differences(from, to)?;
-    let entries = differences.iter().flat_map(|difference| [&difference.old, &difference.new]);
-    let ids: Vec<_> = entries.filter(|entry| kind(entry).is_some()).map(|entry| entry.id.as_str()).collect();
+    let entries = differences
+        .iter()
+        .flat_map(|difference| [&difference.old, &difference.new]);
+    let ids: Vec<_> = entries
+        .filter(|entry| kind(entry).is_some())
+        .map(|entry| entry.id.as_str())
+        .collect();
     let mut blobs = repo.blobs(&ids)?.into_iter();
     let mut changes = Vec::new();
     for Difference { path, old, new } in differences {
-        let [old, new] = [old, new].map(|entry| Some(Content { kind: kind(&entry)?, bytes: blobs.next()? }));
-        changes.push(FileChange { path: repo.top.join(path), old, new });
+        let [old, new] = [old, new].map(|entry| {
+            Some(Content {
+                kind: kind(&entry)?,
+                bytes: blobs.next()?,
+            })
+        });
+        changes.push(FileChange {
+            path: repo.top.join(path),
+            old,
+            new,
+        });
     }
     changes.sort_by_key(|change| change.new.is_some());
     Ok(changes)
@@ -95,7 +109,9 @@ pub(crate) fn progress(repo: &Repo, changes: Vec<FileChange>) -> Result<Progress
             continue;
         }
         // Some file systems have no executable bit, and a user's own `chmod` is no reason to refuse.
-        if found.as_ref().map(Content::without_mode) == change.old.as_ref().map(Content::without_mode) {
+        if found.as_ref().map(Content::without_mode)
+            == change.old.as_ref().map(Content::without_mode)
+        {
             progress.due.push(change);
         } else {
             progress.stale.push(shown(repo, &change.path));
@@ -119,14 +135,23 @@ fn within<'a>(repo: &Repo, path: &'a Path) -> &'a Path {
 }
 
 fn read(repo: &Repo, path: &Path) -> io::Result<Option<Content>> {
-    let found = if_present(path.symlink_metadata())?.filter(|_| !disk::is_behind_link(&repo.top, within(repo, path)));
+    let found = if_present(path.symlink_metadata())?
+        .filter(|_| !disk::is_behind_link(&repo.top, within(repo, path)));
     Ok(match found {
-        Some(found) if found.is_symlink() => {
-            Some(Content { bytes: bytes_of(&path.read_link()?).into(), kind: Kind::Symlink })
-        }
+        Some(found) if found.is_symlink() => Some(Content {
+            bytes: bytes_of(&path.read_link()?).into(),
+            kind: Kind::Symlink,
+        }),
         Some(found) if found.is_file() => {
-            let kind = if found.mode() & 0o100 == 0 { Kind::File } else { Kind::Executable };
-            Some(Content { bytes: fs::read(path)?, kind })
+            let kind = if found.mode() & 0o100 == 0 {
+                Kind::File
+            } else {
+                Kind::Executable
+            };
+            Some(Content {
+                bytes: fs::read(path)?,
+                kind,
+            })
         }
         _ => None,
     })
@@ -165,7 +190,9 @@ fn replace(repo: &Repo, path: &Path, old: Option<&Content>, new: Option<&Content
         }
         fs::rename(&draft, path)
     });
-    written.inspect_err(|_| _ = fs::remove_file(&draft)).at(path)
+    written
+        .inspect_err(|_| _ = fs::remove_file(&draft))
+        .at(path)
 }
 
 fn write_draft(draft: &Path, path: &Path, old: Option<&Content>, new: &Content) -> io::Result<()> {
@@ -174,7 +201,11 @@ fn write_draft(draft: &Path, path: &Path, old: Option<&Content>, new: &Content) 
     }
     let is_executable = new.kind == Kind::Executable;
     let mode = if is_executable { 0o777 } else { 0o666 };
-    let mut file = File::options().write(true).create_new(true).mode(mode).open(draft)?;
+    let mut file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(draft)?;
     if let Some(found) = path.symlink_metadata().ok().filter(|found| found.is_file()) {
         _ = fchown(&file, Some(found.uid()), Some(found.gid()));
         let mode = match found.mode() {

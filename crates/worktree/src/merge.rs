@@ -40,23 +40,38 @@ pub(crate) fn merge(repo: &Repo, base: &str, worker: &str, latest: &str) -> Resu
     let mut fields = output.stdout.split(|&byte| byte == 0);
     let tree = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();
     match output.status.code() {
-        Some(0) => return Ok(Outcome { tree, conflict: None }),
+        Some(0) => {
+            return Ok(Outcome {
+                tree,
+                conflict: None,
+            });
+        }
         Some(1) if !tree.is_empty() => {}
         _ => return Err(git::refusal(&arguments, &output)),
     }
 
     let mut unmerged = BTreeMap::<&Path, Stages>::new();
     for (words, path) in fields.by_ref().map_while(split_entry) {
-        let stage = ["1", "2"].iter().position(|stage| *stage == words[2]).unwrap_or(2);
+        let stage = ["1", "2"]
+            .iter()
+            .position(|stage| *stage == words[2])
+            .unwrap_or(2);
         unmerged.entry(path).or_default()[stage] = Some((words[0], words[1]));
     }
     let (mut files, mut text) = (BTreeSet::new(), String::new());
-    while let Some(count) = fields.next().and_then(|count| str::from_utf8(count).ok()?.parse().ok()) {
+    while let Some(count) = fields
+        .next()
+        .and_then(|count| str::from_utf8(count).ok()?.parse().ok())
+    {
         let paths: Vec<_> = fields.by_ref().take(count).map(path_from).collect();
-        let [kind, message] = [(); 2].map(|()| String::from_utf8_lossy(fields.next().unwrap_or_default()));
+        let [kind, message] =
+            [(); 2].map(|()| String::from_utf8_lossy(fields.next().unwrap_or_default()));
         if kind.starts_with("CONFLICT") && kind != "CONFLICT (contents)" {
             files.extend(paths);
-            text += message.replace(worker, "your change").replace(&latest, "the latest result").trim_end();
+            text += message
+                .replace(worker, "your change")
+                .replace(&latest, "the latest result")
+                .trim_end();
             text.push('\n');
         }
     }
@@ -71,12 +86,22 @@ pub(crate) fn merge(repo: &Repo, base: &str, worker: &str, latest: &str) -> Resu
         };
         let (mut line, mut counted) = (1, 0);
         for region in merged.conflicts {
-            line += merged.text[counted..region.start].iter().filter(|&&byte| byte == b'\n').count();
+            line += merged.text[counted..region.start]
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
             counted = region.start;
             files.insert(path.into());
-            text += &format!("{}:{line}\n{}", shown.display(), String::from_utf8_lossy(&merged.text[region]));
+            text += &format!(
+                "{}:{line}\n{}",
+                shown.display(),
+                String::from_utf8_lossy(&merged.text[region])
+            );
         }
-        let blob = repo.plumbing().input(&merged.text).line(&["hash-object", "-w", "--stdin"])?;
+        let blob = repo
+            .plumbing()
+            .input(&merged.text)
+            .line(&["hash-object", "-w", "--stdin"])?;
         entries.extend(git::index_entry(mode, &blob, path));
     }
 
@@ -84,27 +109,60 @@ pub(crate) fn merge(repo: &Repo, base: &str, worker: &str, latest: &str) -> Resu
         text.truncate(text.floor_char_boundary(MAX_CONFLICT_TEXT_BYTES));
         text += "\n[more conflicts follow]\n";
     }
-    let files: Vec<_> = files.iter().map(|path| repo.relative_to_root(path)).collect();
+    let files: Vec<_> = files
+        .iter()
+        .map(|path| repo.relative_to_root(path))
+        .collect();
     let conflict = (!files.is_empty()).then_some(Conflict { files, text });
-    Ok(Outcome { tree: with_entries(repo, &tree, &entries)?, conflict })
+    Ok(Outcome {
+        tree: with_entries(repo, &tree, &entries)?,
+        conflict,
+    })
 }
 
 /// `None` unless both sides have a text file.
 fn merge_text<'a>(repo: &Repo, stages: Stages<'a>) -> Result<Option<(&'a str, lines::Merged)>> {
-    let [base, Some((worker_mode, _)), Some((latest_mode, _))] = stages else { return Ok(None) };
-    let blobs = repo.blobs(&stages.iter().flatten().map(|(_, id)| *id).collect::<Vec<_>>())?;
-    let [before @ .., worker, latest] = &blobs[..] else { return Ok(None) };
-    if stages.iter().flatten().any(|(mode, _)| !mode.starts_with("100")) || blobs.iter().any(|blob| blob.contains(&0)) {
+    let [base, Some((worker_mode, _)), Some((latest_mode, _))] = stages else {
+        return Ok(None);
+    };
+    let blobs = repo.blobs(
+        &stages
+            .iter()
+            .flatten()
+            .map(|(_, id)| *id)
+            .collect::<Vec<_>>(),
+    )?;
+    let [before @ .., worker, latest] = &blobs[..] else {
+        return Ok(None);
+    };
+    if stages
+        .iter()
+        .flatten()
+        .any(|(mode, _)| !mode.starts_with("100"))
+        || blobs.iter().any(|blob| blob.contains(&0))
+    {
         return Ok(None);
     }
-    let mode = if base.is_some_and(|(mode, _)| mode == worker_mode) { latest_mode } else { worker_mode };
-    Ok(Some((mode, lines::merge(before.first().map_or(&[], Vec::as_slice), worker, latest))))
+    let mode = if base.is_some_and(|(mode, _)| mode == worker_mode) {
+        latest_mode
+    } else {
+        worker_mode
+    };
+    Ok(Some((
+        mode,
+        lines::merge(before.first().map_or(&[], Vec::as_slice), worker, latest),
+    )))
 }
 
 fn with_entries(repo: &Repo, tree: &str, entries: &[u8]) -> Result<String> {
     let scratch = tempfile::tempdir_in(&repo.dir).at(&repo.dir)?;
-    let git = || repo.plumbing().env("GIT_INDEX_FILE", scratch.path().join("index"));
+    let git = || {
+        repo.plumbing()
+            .env("GIT_INDEX_FILE", scratch.path().join("index"))
+    };
     git().run(&["read-tree", tree])?;
-    git().input(entries).run(&["update-index", "-z", "--index-info"])?;
+    git()
+        .input(entries)
+        .run(&["update-index", "-z", "--index-info"])?;
     git().line(&["write-tree"])
 }

@@ -22,7 +22,10 @@ const DISCARDED: &str = "discarded";
 ///
 /// The project need not exist any more. Workers' trees, and so all unmerged work, stay.
 pub fn drop_idle_pool(dir: &Path, age: Duration) -> Result<()> {
-    let last_use = dir.join("slots").metadata().and_then(|found| found.modified());
+    let last_use = dir
+        .join("slots")
+        .metadata()
+        .and_then(|found| found.modified());
     if !last_use.is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle >= age)) {
         return Ok(());
     }
@@ -32,19 +35,25 @@ pub fn drop_idle_pool(dir: &Path, age: Duration) -> Result<()> {
 }
 
 pub(crate) fn mark_used(dir: &Path) -> Result<()> {
-    let touched = File::open(dir.join("slots")).and_then(|slots| slots.set_modified(SystemTime::now()));
+    let touched =
+        File::open(dir.join("slots")).and_then(|slots| slots.set_modified(SystemTime::now()));
     disk::if_present(touched).map(drop).at(dir)
 }
 
 /// Removes all but so many free folders and idle check trees. The caller holds [`LOCK`].
 pub(crate) fn shrink(dir: &Path, free: usize, checks: usize) -> Result<()> {
     let discard = |link: &Path| {
-        let Some(number) = disk::if_present(link.read_link()).at(link)? else { return Ok(()) };
+        let Some(number) = disk::if_present(link.read_link()).at(link)? else {
+            return Ok(());
+        };
         let mark = dir.join(DISCARDED).join(number);
         disk::make_parent(&mark)?;
         disk::if_present(fs::rename(link, mark)).map(drop).at(link)
     };
-    disk::children(&dir.join("free")).iter().skip(free).try_for_each(|link| discard(link))?;
+    disk::children(&dir.join("free"))
+        .iter()
+        .skip(free)
+        .try_for_each(|link| discard(link))?;
     for name in check_names(dir).iter().skip(checks) {
         if let Some(_lease) = lease(dir, name)? {
             discard(&dir.join("names").join(name))?;
@@ -52,7 +61,9 @@ pub(crate) fn shrink(dir: &Path, free: usize, checks: usize) -> Result<()> {
     }
     for mark in disk::children(&dir.join(DISCARDED)) {
         let slot = dir.join("slots").join(name_of(&mark));
-        disk::children(&slot).iter().try_for_each(|part| disk::remove(part))?;
+        disk::children(&slot)
+            .iter()
+            .try_for_each(|part| disk::remove(part))?;
         // The mark goes first, or it could come to mean a new slot of the same number.
         disk::remove(&mark)?;
         disk::remove(&slot)?;
@@ -62,7 +73,11 @@ pub(crate) fn shrink(dir: &Path, free: usize, checks: usize) -> Result<()> {
 
 pub(crate) fn check_names(dir: &Path) -> Vec<String> {
     let links = disk::children(&dir.join("names"));
-    links.iter().map(|link| name_of(link).to_owned()).filter(|name| name.starts_with(CHECK)).collect()
+    links
+        .iter()
+        .map(|link| name_of(link).to_owned())
+        .filter(|name| name.starts_with(CHECK))
+        .collect()
 }
 
 /// The right to a check tree, unless someone has it.

@@ -39,12 +39,19 @@ pub(crate) struct Slot<'a> {
 
 impl<'a> Name<'a> {
     pub fn lock(repo: &'a Repo, name: &'a str) -> Result<Self> {
-        Ok(Self { repo, name, lock: disk::lock(&repo.dir.join("locks/names").join(name))? })
+        Ok(Self {
+            repo,
+            name,
+            lock: disk::lock(&repo.dir.join("locks/names").join(name))?,
+        })
     }
 
     pub fn slot(&self) -> Result<Option<Slot<'a>>> {
         let link = link(self.repo, self.name);
-        if_present(link.read_link()).at(&link)?.map(|number| self.open(&number)).transpose()
+        if_present(link.read_link())
+            .at(&link)?
+            .map(|number| self.open(&number))
+            .transpose()
     }
 
     /// The name's slot, a free one if `reuse` allows, or a new one.
@@ -52,16 +59,22 @@ impl<'a> Name<'a> {
         let link = link(self.repo, self.name);
         disk::make_parent(&link)?;
         if reuse && !link.is_symlink() {
-            disk::children(&self.repo.dir.join("free")).iter().any(|free| fs::rename(free, &link).is_ok());
+            disk::children(&self.repo.dir.join("free"))
+                .iter()
+                .any(|free| fs::rename(free, &link).is_ok());
         }
         if let Some(slot) = self.slot()? {
             return Ok(slot);
         }
         let _lock = self.repo.lock("pool")?;
         let slots = self.repo.dir.join("slots");
-        let number = (0..u32::MAX).map(|number| number.to_string()).find(|number| !slots.join(number).exists());
+        let number = (0..u32::MAX)
+            .map(|number| number.to_string())
+            .find(|number| !slots.join(number).exists());
         let number = number.unwrap_or_default();
-        fs::create_dir_all(slots.join(&number)).and_then(|()| symlink(&number, &link)).at(&link)?;
+        fs::create_dir_all(slots.join(&number))
+            .and_then(|()| symlink(&number, &link))
+            .at(&link)?;
         self.open(Path::new(&number))
     }
 
@@ -69,7 +82,11 @@ impl<'a> Name<'a> {
         let dir = self.repo.dir.join("slots").join(number);
         let lock = self.lock.try_clone().at(&dir)?;
         let tracker = Tracker::new(self.repo, dir.join("git"), dir.join("tree"), lock)?;
-        Ok(Slot { name: self.name, dir, tracker })
+        Ok(Slot {
+            name: self.name,
+            dir,
+            tracker,
+        })
     }
 }
 
@@ -84,7 +101,9 @@ impl Slot<'_> {
 
     /// `None` if the slot was left half made or half released.
     pub fn base(&self) -> Result<Option<Snapshot>> {
-        Ok(disk::read_text(&self.record(BASE))?.as_deref().and_then(Snapshot::decode))
+        Ok(disk::read_text(&self.record(BASE))?
+            .as_deref()
+            .and_then(Snapshot::decode))
     }
 
     pub fn set_base(&self, base: &Snapshot) -> Result<()> {
@@ -108,7 +127,9 @@ impl Slot<'_> {
         self.end_state()?;
         if !tracker.folder.exists() {
             tracker.reset(&base.tree)?;
-        } else if !clean.is_some_and(|old| old == base.tree || tracker.advance(&old, &base.tree).is_ok()) {
+        } else if !clean
+            .is_some_and(|old| old == base.tree || tracker.advance(&old, &base.tree).is_ok())
+        {
             self.restore(base, keep)?;
         }
         let root = tracker.folder.join(&tracker.repo.prefix);
@@ -128,7 +149,12 @@ impl Slot<'_> {
     ///
     /// We never read that repository, so nothing that a worker does to it can mislead us or reach the user's.
     pub fn show_to_git(&self, base: &Snapshot) -> Result<()> {
-        let Tracker { repo, git_dir, folder, .. } = &self.tracker;
+        let Tracker {
+            repo,
+            git_dir,
+            folder,
+            ..
+        } = &self.tracker;
         let shown = folder.join(".git");
         if shown.is_symlink() || shown.is_file() {
             disk::remove(&shown)?;
@@ -148,7 +174,9 @@ impl Slot<'_> {
         let repo = self.tracker.repo;
         let base = self.base()?;
         self.end_state()?;
-        if let Some(base) = base.filter(|base| self.restore(base, dependencies::is_installed).is_ok()) {
+        if let Some(base) =
+            base.filter(|base| self.restore(base, dependencies::is_installed).is_ok())
+        {
             disk::write(&self.dir.join(CLEAN), base.tree)?;
         }
         repo.set_ref(&repo.pin(self.name), None, &self.tracker.lock)?;

@@ -40,7 +40,10 @@ impl Snapshot {
     }
 
     pub(crate) fn decode(text: &str) -> Option<Self> {
-        text.split_once(' ').map(|(commit, tree)| Self { commit: commit.into(), tree: tree.into() })
+        text.split_once(' ').map(|(commit, tree)| Self {
+            commit: commit.into(),
+            tree: tree.into(),
+        })
     }
 }
 
@@ -58,20 +61,32 @@ pub(crate) struct UserFiles<'a>(pub Tracker<'a>);
 
 impl<'a> UserFiles<'a> {
     pub fn lock(repo: &'a Repo) -> Result<Self> {
-        Tracker::new(repo, repo.dir.join("user"), repo.top.clone(), repo.lock("user")?).map(Self)
+        Tracker::new(
+            repo,
+            repo.dir.join("user"),
+            repo.top.clone(),
+            repo.lock("user")?,
+        )
+        .map(Self)
     }
 
     /// `seen` holds the times as of the caller's last snapshot.
     pub fn snapshot(&self, seen: &mut Option<RuleTimes>) -> Result<Snapshot> {
         let repo = self.0.repo;
-        let rules = [repo.git_dir.join("index"), repo.common_dir.join("info/exclude")];
+        let rules = [
+            repo.git_dir.join("index"),
+            repo.common_dir.join("info/exclude"),
+        ];
         let times = rules.map(|path| path.metadata().and_then(|found| found.modified()).ok());
         let began = SystemTime::now() - CLOCK_TICK;
         // A file can change under git's hands, and our index can outlive its objects.
-        let snapshot = self.scan(*seen != Some(times)).or_else(|_| self.scan(true)).or_else(|_| {
-            disk::remove(&self.seeded_mark())?;
-            self.scan(true)
-        })?;
+        let snapshot = self
+            .scan(*seen != Some(times))
+            .or_else(|_| self.scan(true))
+            .or_else(|_| {
+                disk::remove(&self.seeded_mark())?;
+                self.scan(true)
+            })?;
         *seen = Some(times);
         // Git may compare whole seconds, and trusts its listing of a folder that is older than the index. A file that
         // was made during this scan must not pass for seen.
@@ -89,10 +104,16 @@ impl<'a> UserFiles<'a> {
     fn ignoring_misfits(&self, mut status: Status) -> Status {
         let fits = |path: &PathBuf| {
             let path = self.0.folder.join(path);
-            let size = || File::open(&path).and_then(|file| file.metadata()).map(|found| found.len());
+            let size = || {
+                File::open(&path)
+                    .and_then(|file| file.metadata())
+                    .map(|found| found.len())
+            };
             path.is_symlink() || size().is_ok_and(|size| size <= MAX_UNTRACKED_BYTES)
         };
-        status.ignored.extend(status.untracked.extract_if(.., |path| !fits(path)));
+        status
+            .ignored
+            .extend(status.untracked.extract_if(.., |path| !fits(path)));
         status
     }
 
@@ -106,19 +127,33 @@ impl<'a> UserFiles<'a> {
         let pin = repo.pin(PIN);
         let [head, commit, tree, parent] =
             repo.resolve(["HEAD", &pin, &format!("{pin}^{{tree}}"), &format!("{pin}^")])?;
-        let last = commit.zip(tree).map(|(commit, tree)| Snapshot { commit, tree });
+        let last = commit
+            .zip(tree)
+            .map(|(commit, tree)| Snapshot { commit, tree });
         let last = last.filter(|_| self.seeded_mark().exists());
         match &last {
             Some(last) => tracker.set_head(&last.commit)?,
             None => self.seed()?,
         }
 
-        let Status { is_staged, changed, deleted, untracked, .. } = self.ignoring_misfits(tracker.quick_status()?);
+        let Status {
+            is_staged,
+            changed,
+            deleted,
+            untracked,
+            ..
+        } = self.ignoring_misfits(tracker.quick_status()?);
         let mut added = tracker.flatten([changed, untracked].concat())?;
         added.retain(|path| !repo.is_hidden(path));
         tracker.stage(&deleted, &added)?;
         let mut is_dirty = is_staged || !added.is_empty() || !deleted.is_empty();
-        if last.is_some() && (rules_changed || added.iter().chain(&deleted).any(|path| is_ignore_file(path))) {
+        if last.is_some()
+            && (rules_changed
+                || added
+                    .iter()
+                    .chain(&deleted)
+                    .any(|path| is_ignore_file(path)))
+        {
             is_dirty |= self.apply_rules()?;
         }
 
@@ -142,23 +177,36 @@ impl<'a> UserFiles<'a> {
         let repo = tracker.repo;
         let listed = repo.user_git().run(&["ls-files", "-z"])?;
         let ours = tracker.git().run(&["ls-files", "-z"])?;
-        let (theirs, held): (HashSet<_>, HashSet<_>) = (fields(&listed).collect(), fields(&ours).collect());
+        let (theirs, held): (HashSet<_>, HashSet<_>) =
+            (fields(&listed).collect(), fields(&ours).collect());
 
         let is_nested = |path: &Path| {
-            path.ancestors().skip(1).any(|dir| dir != Path::new("") && repo.top.join(dir).join(".git").exists())
+            path.ancestors()
+                .skip(1)
+                .any(|dir| dir != Path::new("") && repo.top.join(dir).join(".git").exists())
         };
         let mut removed = tracker.tracked_yet_ignored()?;
         removed.retain(|path| !theirs.contains(disk::bytes_of(path)) && !is_nested(path));
-        removed.extend(paths_in(&ours).into_iter().filter(|path| repo.is_hidden(path)));
+        removed.extend(
+            paths_in(&ours)
+                .into_iter()
+                .filter(|path| repo.is_hidden(path)),
+        );
         let lacking = theirs.difference(&held).map(|path| disk::path_from(path));
-        let added = self.recordable(lacking.filter(|path| !repo.top.join(path).join(".git").exists()).collect())?;
+        let added = self.recordable(
+            lacking
+                .filter(|path| !repo.top.join(path).join(".git").exists())
+                .collect(),
+        )?;
         tracker.stage(&removed, &added)?;
         Ok(!removed.is_empty() || !added.is_empty())
     }
 
     fn recordable(&self, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         let mut files = self.0.flatten(paths)?;
-        files.retain(|path| !self.0.repo.is_hidden(path) && !disk::is_behind_link(&self.0.folder, path));
+        files.retain(|path| {
+            !self.0.repo.is_hidden(path) && !disk::is_behind_link(&self.0.folder, path)
+        });
         Ok(files)
     }
 
@@ -176,7 +224,10 @@ impl<'a> UserFiles<'a> {
         }
         // There is no index, or it is split over files.
         disk::remove(&index)?;
-        tracker.stage(&[], &self.recordable(paths_in(&tracker.repo.user_git().run(&["ls-files", "-z"])?))?)
+        tracker.stage(
+            &[],
+            &self.recordable(paths_in(&tracker.repo.user_git().run(&["ls-files", "-z"])?))?,
+        )
     }
 
     /// Entries that are hidden, flagged, unmerged, submodules, filtered, or of another size than their file.
@@ -185,14 +236,27 @@ impl<'a> UserFiles<'a> {
         let repo = tracker.repo;
         let listing = tracker.git().run(&["ls-files", "-z", "-s", "-v"])?;
         let entries: Vec<_> = fields(&listing).filter_map(split_entry).collect();
-        let ids: String = entries.iter().flat_map(|(words, _)| [words[2], "\n"]).collect();
+        let ids: String = entries
+            .iter()
+            .flat_map(|(words, _)| [words[2], "\n"])
+            .collect();
         let sizes = repo.plumbing().input(ids.as_bytes());
         let sizes = sizes.line(&["cat-file", "--buffer", "--batch-check=%(objectsize)"])?;
 
-        let mut doubtful = paths_in(&repo.user_git().run(&["ls-files", "-z", ":(exclude,attr:!filter)"])?);
+        let mut doubtful =
+            paths_in(
+                &repo
+                    .user_git()
+                    .run(&["ls-files", "-z", ":(exclude,attr:!filter)"])?,
+            );
         for ((words, path), size) in entries.iter().zip(sizes.lines()) {
             let is_plain = words[0] == "H" && words[1] != "160000" && words[3] == "0";
-            let is_whole = || repo.top.join(path).symlink_metadata().is_ok_and(|found| size.parse() == Ok(found.len()));
+            let is_whole = || {
+                repo.top
+                    .join(path)
+                    .symlink_metadata()
+                    .is_ok_and(|found| size.parse() == Ok(found.len()))
+            };
             if !is_plain || !is_whole() || repo.is_hidden(path) {
                 doubtful.push(path.into());
             }

@@ -37,11 +37,18 @@ impl<'a> Tracker<'a> {
         repo.make_git_dir(&git_dir)?;
         // Whoever made it held our lock, so has died.
         disk::remove(&git_dir.join("index.lock"))?;
-        Ok(Self { repo, git_dir, folder, lock })
+        Ok(Self {
+            repo,
+            git_dir,
+            folder,
+            lock,
+        })
     }
 
     pub fn git(&self) -> Git<'_> {
-        self.repo.own_git(&self.git_dir, &self.folder).holding(&self.lock)
+        self.repo
+            .own_git(&self.git_dir, &self.folder)
+            .holding(&self.lock)
     }
 
     pub fn set_head(&self, commit: &str) -> Result<()> {
@@ -59,14 +66,26 @@ impl<'a> Tracker<'a> {
 
     /// Leaves the index, and so its time, alone.
     pub fn passive_status(&self) -> Result<Status> {
-        self.read_status(self.git().env("GIT_OPTIONAL_LOCKS", "0"), "--ignored=matching")
+        self.read_status(
+            self.git().env("GIT_OPTIONAL_LOCKS", "0"),
+            "--ignored=matching",
+        )
     }
 
     fn read_status(&self, git: Git, ignored: &str) -> Result<Status> {
-        let arguments = ["status", "--porcelain", "-z", ignored, "--no-renames", "--ignore-submodules"];
+        let arguments = [
+            "status",
+            "--porcelain",
+            "-z",
+            ignored,
+            "--no-renames",
+            "--ignore-submodules",
+        ];
         let mut status = Status::default();
         for line in fields(&git.run(&arguments)?) {
-            let [staged, state, _, path @ ..] = line else { continue };
+            let [staged, state, _, path @ ..] = line else {
+                continue;
+            };
             status.is_staged |= staged.is_ascii_alphabetic();
             let path = path_from(path.strip_suffix(b"/").unwrap_or(path));
             match state {
@@ -78,8 +97,13 @@ impl<'a> Tracker<'a> {
             }
         }
 
-        let marks = status.untracked.iter().filter(|path| GENERATED_MARKS.contains(&name_of(path)));
-        let folders = marks.filter_map(|mark| mark.parent()).filter(|folder| !self.repo.prefix.starts_with(folder));
+        let marks = status
+            .untracked
+            .iter()
+            .filter(|path| GENERATED_MARKS.contains(&name_of(path)));
+        let folders = marks
+            .filter_map(|mark| mark.parent())
+            .filter(|folder| !self.repo.prefix.starts_with(folder));
         let generated: BTreeSet<_> = folders.map(PathBuf::from).collect();
         for paths in [&mut status.untracked, &mut status.ignored] {
             paths.retain(|path| !path.ancestors().any(|folder| generated.contains(folder)));
@@ -93,12 +117,17 @@ impl<'a> Tracker<'a> {
         let mut files = Vec::new();
         for path in paths {
             let full = self.folder.join(&path);
-            let Ok(found) = full.symlink_metadata() else { continue };
+            let Ok(found) = full.symlink_metadata() else {
+                continue;
+            };
             if found.is_file() || found.is_symlink() {
                 files.push(path);
             } else if full.join(".git").exists() {
-                let git = Git::new(&self.repo.env, &full).env("GIT_DIR", full.join(".git")).env("GIT_WORK_TREE", &full);
-                let listed = paths_in(&git.run(&["ls-files", "-z", "-co", "--exclude-standard"])?);
+                let git = Git::new(&self.repo.env, &full)
+                    .env("GIT_DIR", full.join(".git"))
+                    .env("GIT_WORK_TREE", &full);
+                let listed =
+                    paths_in(&git.run(&["ls-files", "-z", "-co", "--exclude-standard"])?);
                 files.extend(self.flatten(listed.iter().map(|file| path.join(file)).collect())?);
             }
         }
@@ -108,10 +137,22 @@ impl<'a> Tracker<'a> {
     /// Drops `removed` from the index, then reads `added` into it.
     pub fn stage(&self, removed: &[PathBuf], added: &[PathBuf]) -> Result<()> {
         if !removed.is_empty() {
-            self.git().input(&nul_separated(removed)).run(&["update-index", "--force-remove", "-z", "--stdin"])?;
+            self.git().input(&nul_separated(removed)).run(&[
+                "update-index",
+                "--force-remove",
+                "-z",
+                "--stdin",
+            ])?;
         }
         if !added.is_empty() {
-            let arguments = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+            let arguments = [
+                "update-index",
+                "--add",
+                "--remove",
+                "--replace",
+                "-z",
+                "--stdin",
+            ];
             self.git().input(&nul_separated(added)).run(&arguments)?;
         }
         Ok(())
@@ -119,7 +160,12 @@ impl<'a> Tracker<'a> {
 
     /// Files in the index that the ignore rules match.
     pub fn tracked_yet_ignored(&self) -> Result<Vec<PathBuf>> {
-        Ok(paths_in(&self.git().run(&["ls-files", "-z", "-ci", "--exclude-standard"])?))
+        Ok(paths_in(&self.git().run(&[
+            "ls-files",
+            "-z",
+            "-ci",
+            "--exclude-standard",
+        ])?))
     }
 
     pub fn write_tree(&self) -> Result<String> {
@@ -129,7 +175,9 @@ impl<'a> Tracker<'a> {
     /// Makes the tracked files those of `tree`, whatever state they are in. Files that are right keep their times.
     pub fn reset(&self, tree: &str) -> Result<()> {
         fs::create_dir_all(&self.folder).at(&self.folder)?;
-        self.git().run(&["read-tree", "--reset", "-u", tree]).map(drop)
+        self.git()
+            .run(&["read-tree", "--reset", "-u", tree])
+            .map(drop)
     }
 
     /// Takes a folder that matches the tree `from` to `to`. Unlike a reset, it looks only at the files that differ.
@@ -144,15 +192,28 @@ impl<'a> Tracker<'a> {
                 written.push(path);
             }
         }
-        self.git().input(&entries).run(&["update-index", "-z", "--index-info"])?;
-        self.git().input(&nul_separated(&written)).run(&["checkout-index", "-fu", "-z", "--stdin"]).map(drop)
+        self.git()
+            .input(&entries)
+            .run(&["update-index", "-z", "--index-info"])?;
+        self.git()
+            .input(&nul_separated(&written))
+            .run(&["checkout-index", "-fu", "-z", "--stdin"])
+            .map(drop)
     }
 
     /// Removes all that is not tracked, except the ignored paths that `keep` picks.
     pub fn sweep(&self, keep: impl Fn(&Path) -> bool) -> Result<()> {
-        let Status { untracked, mut ignored, .. } = self.status()?;
+        let Status {
+            untracked,
+            mut ignored,
+            ..
+        } = self.status()?;
         ignored.retain(|path| !keep(&self.folder.join(path)));
-        for path in untracked.iter().chain(&ignored).filter(|path| !bytes_of(path).is_empty()) {
+        for path in untracked
+            .iter()
+            .chain(&ignored)
+            .filter(|path| !bytes_of(path).is_empty())
+        {
             disk::remove(&self.folder.join(path))?;
             disk::prune_parents(&self.folder, path);
         }

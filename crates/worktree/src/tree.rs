@@ -51,7 +51,13 @@ impl Tree {
     pub(crate) fn new(repo: &Arc<Repo>, slot: &Slot, lease: Option<Claim>) -> Self {
         let top = slot.tracker.folder.clone();
         let root = top.join(&repo.prefix).components().collect();
-        Self { repo: repo.clone(), name: slot.name.into(), top, root, _lease: lease.map(Arc::new) }
+        Self {
+            repo: repo.clone(),
+            name: slot.name.into(),
+            top,
+            root,
+            _lease: lease.map(Arc::new),
+        }
     }
 
     /// The name that it was created with.
@@ -71,7 +77,11 @@ impl Tree {
     pub fn commands(&self) -> Result<Commands> {
         let provided = self.locked(|slot, _| disk::read(&slot.record(PROVIDED)))?;
         // The user's files are never locked after a name.
-        let ignored = if provided.is_none() { UserFiles::lock(&self.repo)?.ignored()? } else { Vec::new() };
+        let ignored = if provided.is_none() {
+            UserFiles::lock(&self.repo)?.ignored()?
+        } else {
+            Vec::new()
+        };
         self.locked(|slot, _| {
             let missing = match disk::read(&slot.record(PROVIDED))? {
                 Some(missing) => paths_in(&missing),
@@ -93,7 +103,15 @@ impl Tree {
             let tree = capture(slot, base)?;
             if slot.record(MARKED).exists() {
                 let marker = format!("-G^({OPENING}|{CLOSING})");
-                let arguments = ["diff-tree", "-r", "-z", "--name-only", &marker, &base.tree, &tree];
+                let arguments = [
+                    "diff-tree",
+                    "-r",
+                    "-z",
+                    "--name-only",
+                    &marker,
+                    &base.tree,
+                    &tree,
+                ];
                 let marked = paths_in(&self.repo.plumbing().run(&arguments)?);
                 if !marked.is_empty() {
                     return Err(Error::Markers(self.shown(&marked)));
@@ -136,7 +154,9 @@ impl Tree {
         if let Some(base) = slot.base()?.filter(|_| self.top.exists()) {
             self.save(slot, &base)?;
             let git_dir = self.top.join(".git");
-            if git_dir.join("refs/stash").exists() || disk::children(&git_dir.join("refs/heads")).len() > 1 {
+            if git_dir.join("refs/stash").exists()
+                || disk::children(&git_dir.join("refs/heads")).len() > 1
+            {
                 let kept = kept_folder(&self.repo, &self.name);
                 let kept = kept.join(format!("{}.git", disk::children(&kept).len()));
                 disk::make_parent(&kept)?;
@@ -148,10 +168,15 @@ impl Tree {
 
     /// Frees the slot if the user has deleted the ref of its work, and it holds nothing besides that work.
     pub(crate) fn release_if_dropped(&self, slot: &Slot) -> Result<()> {
-        let committed = disk::read_text(&slot.record(COMMITTED))?.as_deref().and_then(Snapshot::decode);
-        let Some((committed, base)) = committed.zip(slot.base()?) else { return Ok(()) };
+        let committed = disk::read_text(&slot.record(COMMITTED))?
+            .as_deref()
+            .and_then(Snapshot::decode);
+        let Some((committed, base)) = committed.zip(slot.base()?) else {
+            return Ok(());
+        };
         let is_dropped = self.top.exists() && Change::find(&self.repo, &self.name)?.is_none();
-        if is_dropped && !slot.record(UPDATING).exists() && capture(slot, &base)? == committed.tree {
+        if is_dropped && !slot.record(UPDATING).exists() && capture(slot, &base)? == committed.tree
+        {
             slot.set_base(&committed)?;
             self.release(slot)?;
         }
@@ -161,19 +186,27 @@ impl Tree {
     fn locked<T>(&self, action: impl FnOnce(&Slot, &Snapshot) -> Result<T>) -> Result<T> {
         let released = || Error::Released(self.name.clone());
         let slot = Name::lock(&self.repo, &self.name)?.slot()?;
-        let slot = slot.filter(|slot| slot.tracker.folder == self.top).ok_or_else(released)?;
+        let slot = slot
+            .filter(|slot| slot.tracker.folder == self.top)
+            .ok_or_else(released)?;
         finish_update(&slot)?;
         action(&slot, &slot.base()?.ok_or_else(released)?)
     }
 
     fn shown(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
-        paths.iter().map(|path| self.repo.relative_to_root(path)).collect()
+        paths
+            .iter()
+            .map(|path| self.repo.relative_to_root(path))
+            .collect()
     }
 
     /// Puts everything beyond the reach of a reset, markers or not.
     fn save(&self, slot: &Slot, base: &Snapshot) -> Result<Option<Change>> {
         let tree = capture(slot, base)?;
-        for path in withheld(slot)?.iter().filter(|path| !self.top.join(path).is_symlink()) {
+        for path in withheld(slot)?
+            .iter()
+            .filter(|path| !self.top.join(path).is_symlink())
+        {
             let copy = kept_folder(&self.repo, &self.name).join(path);
             disk::make_parent(&copy)?;
             disk::remove(&copy)?;
@@ -185,18 +218,32 @@ impl Tree {
         {
             return Ok(Some(change));
         }
-        self.record(slot, base, tree, &format!("Unfinished work of {}", self.name))
+        self.record(
+            slot,
+            base,
+            tree,
+            &format!("Unfinished work of {}", self.name),
+        )
     }
 
-    fn record(&self, slot: &Slot, base: &Snapshot, tree: String, message: &str) -> Result<Option<Change>> {
+    fn record(
+        &self,
+        slot: &Slot,
+        base: &Snapshot,
+        tree: String,
+        message: &str,
+    ) -> Result<Option<Change>> {
         let last = Change::find(&self.repo, &self.name)?;
-        let set_ref =
-            |commit: Option<&str>| self.repo.set_ref(&change::reference(&self.name), commit, &slot.tracker.lock);
+        let set_ref = |commit: Option<&str>| {
+            self.repo
+                .set_ref(&change::reference(&self.name), commit, &slot.tracker.lock)
+        };
         if tree == base.tree {
             disk::remove(&slot.record(COMMITTED))?;
             return last.map_or(Ok(()), |_| set_ref(None)).map(|()| None);
         }
-        if let Some(last) = last.filter(|last| last.result.tree == tree && last.base == base.commit) {
+        if let Some(last) = last.filter(|last| last.result.tree == tree && last.base == base.commit)
+        {
             return Ok(Some(last));
         }
         let commit = self.repo.commit(&tree, Some(&base.commit), message)?;
@@ -212,14 +259,21 @@ pub(crate) fn kept_folder(repo: &Repo, name: &str) -> PathBuf {
 }
 
 fn withheld(slot: &Slot) -> Result<Vec<PathBuf>> {
-    Ok(paths_in(&disk::read(&slot.record(WITHHELD))?.unwrap_or_default()))
+    Ok(paths_in(
+        &disk::read(&slot.record(WITHHELD))?.unwrap_or_default(),
+    ))
 }
 
 /// The git tree of the worker's files.
 fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
     let tracker = &slot.tracker;
     let repo = tracker.repo;
-    let Status { changed, mut deleted, untracked, .. } = tracker.status()?;
+    let Status {
+        changed,
+        mut deleted,
+        untracked,
+        ..
+    } = tracker.status()?;
     let mut added = tracker.flatten([changed, untracked].concat())?;
     let is_withheld = |path: &mut PathBuf| !path.starts_with(&repo.prefix) || repo.is_hidden(path);
     let mut withheld: Vec<_> = added.extract_if(.., is_withheld).collect();
@@ -229,7 +283,14 @@ fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
 
     if added.iter().any(|path| is_ignore_file(path)) {
         // An earlier commit may have taken files that the worker has since ignored.
-        let arguments = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=A", &base.tree];
+        let arguments = [
+            "diff-index",
+            "--cached",
+            "-z",
+            "--name-only",
+            "--diff-filter=A",
+            &base.tree,
+        ];
         let mut new = paths_in(&tracker.git().run(&arguments)?);
         let ignored: HashSet<_> = tracker.tracked_yet_ignored()?.into_iter().collect();
         new.retain(|path| ignored.contains(path));
@@ -240,12 +301,17 @@ fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
 
 fn finish_update(slot: &Slot) -> Result<()> {
     let record = disk::read_text(&slot.record(UPDATING))?.unwrap_or_default();
-    let Some((tree, Some(onto))) = record.split_once(' ').map(|(tree, onto)| (tree, Snapshot::decode(onto))) else {
+    let Some((tree, Some(onto))) = record
+        .split_once(' ')
+        .map(|(tree, onto)| (tree, Snapshot::decode(onto)))
+    else {
         return Ok(());
     };
     slot.tracker.reset(tree)?;
     // The worker's `git diff` is to show its own edits alone.
-    slot.tracker.git().run(&["read-tree", "--reset", &onto.tree])?;
+    slot.tracker
+        .git()
+        .run(&["read-tree", "--reset", &onto.tree])?;
     slot.show_to_git(&onto)?;
     slot.tracker.git().run(&["read-tree", "--reset", tree])?;
     slot.set_base(&onto)?;

@@ -53,8 +53,14 @@ impl Worktrees {
     ///
     /// A landing that was interrupted is finished, so that its changes no longer count as unmerged.
     pub fn open(settings: Settings) -> Result<Option<Self>> {
-        let Some(repo) = Repo::find(settings)? else { return Ok(None) };
-        let trees = Self { repo: Arc::new(repo), scans: Arc::default(), is_done: Arc::default() };
+        let Some(repo) = Repo::find(settings)? else {
+            return Ok(None);
+        };
+        let trees = Self {
+            repo: Arc::new(repo),
+            scans: Arc::default(),
+            is_done: Arc::default(),
+        };
         if trees.repo.dir.join(LANDING).exists() {
             trees.user_files()?;
         }
@@ -86,7 +92,12 @@ impl Worktrees {
     /// A new tree with the files of `base`.
     pub fn create_from(&self, name: &str, base: &Snapshot) -> Result<Tree> {
         let locked = Name::lock(&self.repo, checked(name)?)?;
-        let has_tree = locked.slot()?.map(|slot| slot.base()).transpose()?.flatten().is_some();
+        let has_tree = locked
+            .slot()?
+            .map(|slot| slot.base())
+            .transpose()?
+            .flatten()
+            .is_some();
         if has_tree || self.change(name)?.is_some() {
             return Err(Error::NameTaken(name.into()));
         }
@@ -97,7 +108,9 @@ impl Worktrees {
 
     /// The tree of that name, if it was created in full and has not been released.
     pub fn get(&self, name: &str) -> Result<Option<Tree>> {
-        let Some(slot) = Name::lock(&self.repo, checked(name)?)?.slot()? else { return Ok(None) };
+        let Some(slot) = Name::lock(&self.repo, checked(name)?)?.slot()? else {
+            return Ok(None);
+        };
         Ok(slot.base()?.map(|_| Tree::new(&self.repo, &slot, None)))
     }
 
@@ -108,10 +121,17 @@ impl Worktrees {
 
     /// The names that have a tree or unmerged work.
     pub fn names(&self) -> Result<BTreeSet<String>> {
-        let refs = self.repo.user_git().line(&["for-each-ref", "--format=%(refname:lstrip=2)", change::REFS])?;
+        let refs = self.repo.user_git().line(&[
+            "for-each-ref",
+            "--format=%(refname:lstrip=2)",
+            change::REFS,
+        ])?;
         let links = disk::children(&self.repo.dir.join("names"));
         let names = refs.lines().chain(links.iter().map(|link| name_of(link)));
-        Ok(names.filter(|name| checked(name).is_ok()).map(String::from).collect())
+        Ok(names
+            .filter(|name| checked(name).is_ok())
+            .map(String::from)
+            .collect())
     }
 
     /// Commits what is left in the tree and returns its folder to the pool. End the tree's processes first.
@@ -122,7 +142,10 @@ impl Worktrees {
             Tree::new(&self.repo, &slot, None).release(&slot)?;
         }
         let folder = Some(tree::kept_folder(&self.repo, name)).filter(|folder| folder.exists());
-        Ok(Kept { change: self.change(name)?, folder })
+        Ok(Kept {
+            change: self.change(name)?,
+            folder,
+        })
     }
 
     /// Fills the pool to `count` folders, dependencies included, so that as many trees cost only what changes until then.
@@ -131,7 +154,8 @@ impl Worktrees {
         let free = disk::children(&self.repo.dir.join("free")).len();
         for _ in (free..count).take_while(|_| !self.is_done.load(Ordering::Relaxed)) {
             let base = self.snapshot()?;
-            self.start_own(pool::SPARE, &base, false, None)?.commands()?;
+            self.start_own(pool::SPARE, &base, false, None)?
+                .commands()?;
             Name::lock(&self.repo, pool::SPARE)?.claim(false)?.free()?;
         }
         Ok(())
@@ -151,7 +175,13 @@ impl Worktrees {
         }
     }
 
-    fn start_own(&self, name: &str, base: &Snapshot, reuse: bool, lease: Option<Claim>) -> Result<Tree> {
+    fn start_own(
+        &self,
+        name: &str,
+        base: &Snapshot,
+        reuse: bool,
+        lease: Option<Claim>,
+    ) -> Result<Tree> {
         let slot = Name::lock(&self.repo, name)?.claim(reuse)?;
         // Python trusts bytecode if its source has the same size and was written in the same second.
         slot.start(base, |path: &Path| name_of(path) != "__pycache__")?;
@@ -164,8 +194,15 @@ impl Worktrees {
         if let Some(conflict) = outcome.conflict {
             return Ok(Merge::Conflict(conflict));
         }
-        let commit = self.repo.commit(&outcome.tree, Some(&onto.commit), &format!("Merge {}", change.name))?;
-        Ok(Merge::Merged(Snapshot { commit, tree: outcome.tree }))
+        let commit = self.repo.commit(
+            &outcome.tree,
+            Some(&onto.commit),
+            &format!("Merge {}", change.name),
+        )?;
+        Ok(Merge::Merged(Snapshot {
+            commit,
+            tree: outcome.tree,
+        }))
     }
 
     /// What turning the user's files from `from` into `to` would write.
@@ -189,19 +226,37 @@ impl Worktrees {
         let _user = self.user_files()?;
         let mut progress = self.progress(&from.tree, &to.tree)?;
         if progress.stale.is_empty() {
-            progress.due.iter().try_for_each(|change| before_write(change).at(&change.path))?;
+            progress
+                .due
+                .iter()
+                .try_for_each(|change| before_write(change).at(&change.path))?;
             progress = landing::progress(repo, progress.due)?;
         }
         if !progress.stale.is_empty() {
-            return Ok(Landing::Stale { files: progress.stale });
+            return Ok(Landing::Stale {
+                files: progress.stale,
+            });
         }
 
-        let landed =
-            changes.iter().map(|change| format!("{} {} {}\n", change.name, change.base, change.result.encode()));
+        let landed = changes.iter().map(|change| {
+            format!(
+                "{} {} {}\n",
+                change.name,
+                change.base,
+                change.result.encode()
+            )
+        });
         let landed: String = landed.collect();
-        disk::write(&repo.dir.join(LANDING), format!("{} {}\n{landed}", from.tree, to.tree))?;
+        disk::write(
+            &repo.dir.join(LANDING),
+            format!("{} {}\n{landed}", from.tree, to.tree),
+        )?;
         self.write_landing(&progress, &landed)?;
-        let files = progress.due.iter().map(|change| landing::shown(repo, &change.path)).collect();
+        let files = progress
+            .due
+            .iter()
+            .map(|change| landing::shown(repo, &change.path))
+            .collect();
         Ok(Landing::Landed { files })
     }
 
@@ -220,12 +275,17 @@ impl Worktrees {
     }
 
     fn settle(&self, landed: &str) -> Result<()> {
-        let [name, base, commit, tree] = landed.split(' ').collect::<Vec<_>>()[..] else { return Ok(()) };
+        let [name, base, commit, tree] = landed.split(' ').collect::<Vec<_>>()[..] else {
+            return Ok(());
+        };
         let locked = Name::lock(&self.repo, name)?;
         if let Some(slot) = locked.slot()?
             && slot.base()?.is_some_and(|current| current.commit == base)
         {
-            slot.set_base(&Snapshot { commit: commit.into(), tree: tree.into() })?;
+            slot.set_base(&Snapshot {
+                commit: commit.into(),
+                tree: tree.into(),
+            })?;
         }
         let reference = change::reference(name);
         if self.repo.resolve([&reference])? == [Some(commit.into())] {
@@ -241,7 +301,9 @@ impl Worktrees {
         if let Some((trees, landed)) = record.split_once('\n')
             && let Some((from, to)) = trees.split_once(' ')
         {
-            let progress = self.progress(from, to).inspect_err(|_| _ = disk::remove(&self.repo.dir.join(LANDING)))?;
+            let progress = self
+                .progress(from, to)
+                .inspect_err(|_| _ = disk::remove(&self.repo.dir.join(LANDING)))?;
             self.write_landing(&progress, landed)?;
         }
         Ok(user)
@@ -254,14 +316,20 @@ impl Worktrees {
         let repo = &*self.repo;
         self.is_done.store(true, Ordering::Relaxed);
         drop(self.user_files()?);
-        for link in disk::children(&repo.dir.join("names")).iter().filter(|link| checked(name_of(link)).is_ok()) {
+        for link in disk::children(&repo.dir.join("names"))
+            .iter()
+            .filter(|link| checked(name_of(link)).is_ok())
+        {
             if let Some(slot) = Name::lock(repo, name_of(link))?.slot()? {
                 Tree::new(&self.repo, &slot, None).release_if_dropped(&slot)?;
             }
         }
 
         let _lock = repo.lock(pool::LOCK)?;
-        Name::lock(repo, pool::SPARE)?.slot()?.iter().try_for_each(Slot::free)?;
+        Name::lock(repo, pool::SPARE)?
+            .slot()?
+            .iter()
+            .try_for_each(Slot::free)?;
         for name in pool::check_names(&repo.dir) {
             if let Some(_lease) = pool::lease(&repo.dir, &name)? {
                 repo.set_ref(&repo.pin(&name), None, &Name::lock(repo, &name)?.lock)?;
@@ -275,6 +343,12 @@ impl Worktrees {
 
 /// Our own trees have a dot in their names, so no caller can reach them.
 fn checked(name: &str) -> Result<&str> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    if is_plain && (1..=100).contains(&name.len()) { Ok(name) } else { Err(Error::BadName(name.into())) }
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if is_plain && (1..=100).contains(&name.len()) {
+        Ok(name)
+    } else {
+        Err(Error::BadName(name.into()))
+    }
 }

@@ -23,7 +23,11 @@ impl Fault {
     pub const NOT_FOUND: i64 = -32002;
 
     pub fn new(code: i64, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), data: None }
+        Self {
+            code,
+            message: message.to_string(),
+            data: None,
+        }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -35,7 +39,10 @@ impl Fault {
     }
 
     pub fn unknown_method(method: &str) -> Self {
-        Self::new(Self::UNKNOWN_METHOD, format!("consort has no method `{method:.100}`."))
+        Self::new(
+            Self::UNKNOWN_METHOD,
+            format!("consort has no method `{method:.100}`."),
+        )
     }
 }
 
@@ -56,5 +63,6 @@ impl From<consort::Error> for Fault {
 
 /// Reads a method's params.
 pub fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Fault> {
-    serde_json::from_value(params).map_err(|error| Fault::invalid(format!("Invalid params: {error}")))
+    serde_json::from_value(params)
+        .map_err(|error| Fault::invalid(format!("Invalid params: {error}")))
 }

@@ -61,30 +61,58 @@ enum Body {
 
 impl Peer {
     /// Writes from a thread of its own, which calls `on_end` when nobody reads any more.
-    pub fn new(output: impl Write + Send + 'static, on_end: impl FnOnce() + Send + 'static) -> Self {
+    pub fn new(
+        output: impl Write + Send + 'static,
+        on_end: impl FnOnce() + Send + 'static,
+    ) -> Self {
         let (sender, queue) = mpsc::channel();
         std::thread::spawn(move || {
             let _ = write(&queue, BufWriter::new(output));
             on_end();
         });
-        Self(Arc::new(Link { output: sender, next_id: AtomicU64::new(1), waiting: Mutex::new(Some(HashMap::new())) }))
+        Self(Arc::new(Link {
+            output: sender,
+            next_id: AtomicU64::new(1),
+            waiting: Mutex::new(Some(HashMap::new())),
+        }))
     }
 
     pub fn notify(&self, method: &str, params: impl Serialize) {
-        if let Err(fault) = self.send(&Request { jsonrpc: VERSION, id: None, method, params }) {
+        if let Err(fault) = self.send(&Request {
+            jsonrpc: VERSION,
+            id: None,
+            method,
+            params,
+        }) {
             eprintln!("error: cannot send {method}: {fault}");
         }
     }
 
     /// Dropping the future withdraws the request.
-    pub async fn request<T: DeserializeOwned>(&self, method: &str, params: impl Serialize) -> Result<T, Fault> {
+    pub async fn request<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T, Fault> {
         let gone = || Fault::new(Fault::CANCELLED, "The client has gone.");
-        let (id, (sender, response)) = (self.0.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        lock(&self.0.waiting).as_mut().ok_or_else(gone)?.insert(id, sender);
+        let (id, (sender, response)) = (
+            self.0.next_id.fetch_add(1, Ordering::Relaxed),
+            oneshot::channel(),
+        );
+        lock(&self.0.waiting)
+            .as_mut()
+            .ok_or_else(gone)?
+            .insert(id, sender);
         let _open = Open { peer: self, id };
-        self.send(&Request { jsonrpc: VERSION, id: Some(id), method, params })?;
+        self.send(&Request {
+            jsonrpc: VERSION,
+            id: Some(id),
+            method,
+            params,
+        })?;
         let result = response.await.map_err(|_| gone())??;
-        serde_json::from_value(result).map_err(|error| Fault::failed(format!("Invalid answer to {method}: {error}")))
+        serde_json::from_value(result)
+            .map_err(|error| Fault::failed(format!("Invalid answer to {method}: {error}")))
     }
 
     /// Fails every open request, and all later ones.
@@ -107,7 +135,11 @@ impl Peer {
     }
 
     pub(super) fn respond(&self, id: Value, outcome: Outcome) {
-        let _ = self.send(&Response { jsonrpc: VERSION, id, body: outcome.map_or_else(Body::Error, Body::Result) });
+        let _ = self.send(&Response {
+            jsonrpc: VERSION,
+            id,
+            body: outcome.map_or_else(Body::Error, Body::Result),
+        });
     }
 
     fn stop_waiting(&self, id: u64) -> Option<oneshot::Sender<Outcome>> {
@@ -145,7 +177,8 @@ struct Open<'a> {
 impl Drop for Open<'_> {
     fn drop(&mut self) {
         if self.peer.stop_waiting(self.id).is_some() {
-            self.peer.notify("$/cancel_request", json!({ "requestId": self.id }));
+            self.peer
+                .notify("$/cancel_request", json!({ "requestId": self.id }));
         }
     }
 }
@@ -176,7 +209,8 @@ impl Responder {
 impl Drop for Responder {
     fn drop(&mut self) {
         if let Some(id) = self.id.take() {
-            self.peer.respond(id, Err(Fault::failed("consort met an internal error.")));
+            self.peer
+                .respond(id, Err(Fault::failed("consort met an internal error.")));
         }
     }
 }

@@ -35,13 +35,23 @@ impl Filter {
     pub async fn rules(&self, root: PathBuf) -> Result<Vec<Rule>, Fault> {
         let paths = off_thread(move || Ok(files_under(&root))).await?;
         let statuses = self.statuses(paths.clone()).await?;
-        let judged = || paths.iter().map(Path::new).zip(statuses.iter().map(|status| *status == FileStatus::Blocked));
-        let mut blocked: BTreeSet<&Path> = judged().filter_map(|(path, blocked)| blocked.then_some(path)).collect();
+        let judged = || {
+            paths
+                .iter()
+                .map(Path::new)
+                .zip(statuses.iter().map(|status| *status == FileStatus::Blocked))
+        };
+        let mut blocked: BTreeSet<&Path> = judged()
+            .filter_map(|(path, blocked)| blocked.then_some(path))
+            .collect();
         if blocked.len() > FEW_RULES {
-            let open = judged().filter(|(_, blocked)| !blocked).flat_map(|(path, _)| path.ancestors());
+            let open = judged()
+                .filter(|(_, blocked)| !blocked)
+                .flat_map(|(path, _)| path.ancestors());
             let open: HashSet<&Path> = open.chain([Path::new("")]).collect();
-            let outermost =
-                blocked.iter().filter_map(|path| path.ancestors().take_while(|it| !open.contains(it)).last());
+            let outermost = blocked
+                .iter()
+                .filter_map(|path| path.ancestors().take_while(|it| !open.contains(it)).last());
             blocked = outermost.collect();
         }
         if blocked.len() > MOST_RULES {
@@ -56,22 +66,36 @@ impl Filter {
 
     async fn statuses(&self, paths: Vec<String>) -> Result<Vec<FileStatus>, Fault> {
         let count = paths.len();
-        let statuses: Vec<_> = self.0.ask(wire::FILTER_FILES, FilterRequest { paths }).await?;
-        Some(statuses).filter(|all| all.len() == count).ok_or_else(|| Fault::failed("`fileFilter` missed a path."))
+        let statuses: Vec<_> = self
+            .0
+            .ask(wire::FILTER_FILES, FilterRequest { paths })
+            .await?;
+        Some(statuses)
+            .filter(|all| all.len() == count)
+            .ok_or_else(|| Fault::failed("`fileFilter` missed a path."))
     }
 }
 
 #[async_trait]
 impl Extension for Filter {
     async fn after_tool(&self, tool: &str, _: &Value, output: &mut ToolOutput, context: &Context) {
-        let Some(files) = output.value.as_array().filter(|_| tool == "read_files") else { return };
-        let names: Vec<String> =
-            files.iter().map(|file| file["path"].as_str().unwrap_or_default().to_owned()).collect();
+        let Some(files) = output.value.as_array().filter(|_| tool == "read_files") else {
+            return;
+        };
+        let names: Vec<String> = files
+            .iter()
+            .map(|file| file["path"].as_str().unwrap_or_default().to_owned())
+            .collect();
         let root = context.site().environment.root();
         let paths = names.iter().map(|name| from_root(root, name)).collect();
         // If this future is dropped or the filter fails, nothing that was read gets out.
-        let mut read = std::mem::replace(output, ToolOutput::error("Not read, because `fileFilter` gave no answer."));
-        let Ok(statuses) = self.statuses(paths).await else { return };
+        let mut read = std::mem::replace(
+            output,
+            ToolOutput::error("Not read, because `fileFilter` gave no answer."),
+        );
+        let Ok(statuses) = self.statuses(paths).await else {
+            return;
+        };
         let mut withheld = Vec::new();
         for (index, (name, status)) in names.iter().zip(statuses).enumerate() {
             let content = &mut read.value[index]["content"];
@@ -90,8 +114,14 @@ impl Extension for Filter {
         *output = match withheld.as_slice() {
             [] => read,
             names => {
-                let text = format!("[BLOCKED] {}. Ask again for any other file of this call.", names.join(", "));
-                ToolOutput { is_error: true, ..ToolOutput::new(read.value, text) }
+                let text = format!(
+                    "[BLOCKED] {}. Ask again for any other file of this call.",
+                    names.join(", ")
+                );
+                ToolOutput {
+                    is_error: true,
+                    ..ToolOutput::new(read.value, text)
+                }
             }
         };
     }
@@ -99,16 +129,29 @@ impl Extension for Filter {
 
 /// Ignored files too, since those are what a filter most often guards.
 fn files_under(root: &Path) -> Vec<String> {
-    let is_listed = |entry: &walkdir::DirEntry| UNLISTED_FOLDERS.iter().all(|name| entry.file_name() != *name);
-    let entries = WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_listed).flatten();
+    let is_listed = |entry: &walkdir::DirEntry| {
+        UNLISTED_FOLDERS
+            .iter()
+            .all(|name| entry.file_name() != *name)
+    };
+    let entries = WalkDir::new(root)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(is_listed)
+        .flatten();
     let files = entries.filter(|entry| !entry.file_type().is_dir());
-    files.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_str()?.to_owned())).collect()
+    files
+        .filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
+        .collect()
 }
 
 fn from_root(root: &Path, typed: &str) -> String {
     let path = root.join(typed);
     let real = path.canonicalize().unwrap_or(path);
-    real.strip_prefix(root).unwrap_or(&real).to_string_lossy().into_owned()
+    real.strip_prefix(root)
+        .unwrap_or(&real)
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn denial(path: &Path) -> Result<Rule, Fault> {
@@ -122,5 +165,10 @@ fn denial(path: &Path) -> Result<Rule, Fault> {
         }
     }
     let rule = format!("Read(./{pattern}/**)").parse();
-    rule.map_err(|error| Fault::invalid(format!("`fileFilter` blocks {}, but {error}", path.display())))
+    rule.map_err(|error| {
+        Fault::invalid(format!(
+            "`fileFilter` blocks {}, but {error}",
+            path.display()
+        ))
+    })
 }

@@ -20,7 +20,12 @@ pub fn factory(caller: &Arc<Caller>, agent_index: usize) -> ProgramFactory {
         Box::new(Generator {
             id: caller.next_program_id(),
             caller: caller.clone(),
-            start: Some(ProgramStart { agent_index, prompt: input.prompt, params: input.params, model: input.model }),
+            start: Some(ProgramStart {
+                agent_index,
+                prompt: input.prompt,
+                params: input.params,
+                model: input.model,
+            }),
             history: Vec::new(),
             prefix: None,
             lent: Lent::default(),
@@ -42,12 +47,18 @@ struct Generator {
 impl StepProgram for Generator {
     async fn next(&mut self, resumption: Resumption<'_>) -> Result<Option<Instruction>, String> {
         let request = self.request(resumption);
-        let reply: StepReply = self.caller.ask(wire::STEP, request).await.map_err(|fault| fault.message)?;
+        let reply: StepReply = self
+            .caller
+            .ask(wire::STEP, request)
+            .await
+            .map_err(|fault| fault.message)?;
         if reply.done {
             return Ok(None);
         }
         let mut instruction = instruction(reply.value)?;
-        if let Instruction::Call { tool_name, input, .. } = &mut instruction
+        if let Instruction::Call {
+            tool_name, input, ..
+        } = &mut instruction
             && tool_name == "set_messages"
         {
             self.lent.take_back(input);
@@ -59,12 +70,18 @@ impl StepProgram for Generator {
 impl Generator {
     fn request(&mut self, resumption: Resumption<'_>) -> StepRequest {
         let agent = resumption.agent;
-        let kept = self.history.iter().zip(agent.history).take_while(|(sent, now)| Arc::ptr_eq(sent, now)).count();
+        let kept = self
+            .history
+            .iter()
+            .zip(agent.history)
+            .take_while(|(sent, now)| Arc::ptr_eq(sent, now))
+            .count();
         let new_messages = agent.history[kept..].to_vec();
         self.history.splice(kept.., new_messages.iter().cloned());
         self.lent.lend(&new_messages);
-        let is_known =
-            |(system, tools): &(String, Vec<ToolSpec>)| system == agent.system_prompt && tools == agent.tools;
+        let is_known = |(system, tools): &(String, Vec<ToolSpec>)| {
+            system == agent.system_prompt && tools == agent.tools
+        };
         let prefix = (!self.prefix.as_ref().is_some_and(is_known)).then(|| {
             self.prefix = Some((agent.system_prompt.to_owned(), agent.tools.to_vec()));
             Prefix::new(agent.system_prompt, agent.tools)
@@ -91,15 +108,26 @@ impl Generator {
 
 impl Drop for Generator {
     fn drop(&mut self) {
-        self.caller.tell(wire::END_PROGRAM, ProgramEnd { program_id: self.id });
+        self.caller.tell(
+            wire::END_PROGRAM,
+            ProgramEnd {
+                program_id: self.id,
+            },
+        );
     }
 }
 
 impl Prefix {
     pub fn new(system_prompt: &str, tools: &[ToolSpec]) -> Self {
         let entry = |tool: &ToolSpec| {
-            (tool.name.clone(), json!({ "description": tool.description, "inputSchema": tool.input_schema }))
+            (
+                tool.name.clone(),
+                json!({ "description": tool.description, "inputSchema": tool.input_schema }),
+            )
         };
-        Self { system_prompt: system_prompt.to_owned(), tool_definitions: tools.iter().map(entry).collect() }
+        Self {
+            system_prompt: system_prompt.to_owned(),
+            tool_definitions: tools.iter().map(entry).collect(),
+        }
     }
 }

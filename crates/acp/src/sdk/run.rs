@@ -35,22 +35,40 @@ pub async fn run(
     let control = Arc::new(SetOnce::new());
     if request.filters_files {
         let filter = Filter(caller.clone());
-        base.deny.extend(filter.rules(request.place.cwd.clone()).await?);
+        base.deny
+            .extend(filter.rules(request.place.cwd.clone()).await?);
         base.extensions.push(Arc::new(filter));
     }
-    let steering = request.steers.then(|| Steering { caller: caller.clone(), control: control.clone() });
-    base.extensions.extend(steering.map(|steering| Arc::new(steering) as Arc<dyn Extension>));
+    let steering = request.steers.then(|| Steering {
+        caller: caller.clone(),
+        control: control.clone(),
+    });
+    base.extensions
+        .extend(steering.map(|steering| Arc::new(steering) as Arc<dyn Extension>));
 
     let asking = caller.clone();
-    let (mut prepared, mut request) =
-        off_thread(move || Ok((setup::prepare(&clients, &asking, base, &mut request)?, request))).await?;
+    let (mut prepared, mut request) = off_thread(move || {
+        Ok((
+            setup::prepare(&clients, &asking, base, &mut request)?,
+            request,
+        ))
+    })
+    .await?;
     let (client, warnings) = (&prepared.client, std::mem::take(&mut prepared.warnings));
-    let earlier = history::with_results(request.previous_run.take(), std::mem::take(&mut request.extra_tool_results))?;
+    let earlier = history::with_results(
+        request.previous_run.take(),
+        std::mem::take(&mut request.extra_tool_results),
+    )?;
     let session = match &earlier {
         Some(state) => client.continue_from(state).await?,
         None => client.session().await?,
     };
-    request.content = match request.content.into_iter().map(|part| vetted(&session, part)).collect() {
+    request.content = match request
+        .content
+        .into_iter()
+        .map(|part| vetted(&session, part))
+        .collect()
+    {
         Ok(content) => content,
         Err(error) => {
             session.close().await;
@@ -58,7 +76,13 @@ pub async fn run(
         }
     };
     let ending = (TurnStatus::Interrupted, AgentOutput::error("Interrupted."));
-    let mut run = Run { caller, session, warnings, ending, usage: Usage::default() };
+    let mut run = Run {
+        caller,
+        session,
+        warnings,
+        ending,
+        usage: Usage::default(),
+    };
     run.take_turn(request, &mut commands, &control).await;
     let outcome = run.outcome().await;
     run.session.close().await;
@@ -67,8 +91,12 @@ pub async fn run(
 
 /// A picture that providers refuse would stay in the history, and fail every run that continues this one.
 fn vetted(session: &Session, part: Part) -> Result<Part, Error> {
-    let Part::Image { image, .. } = &part else { return Ok(part) };
-    let in_url = image.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
+    let Part::Image { image, .. } = &part else {
+        return Ok(part);
+    };
+    let in_url = image
+        .strip_prefix("data:")
+        .and_then(|url| url.split_once(";base64,"));
     session.attach_bytes("the picture", None, in_url.map_or(image, |(_, data)| data))
 }
 
@@ -94,7 +122,11 @@ impl Run {
             return;
         }
         let wants_snapshots = request.wants_snapshots;
-        let started = async { self.session.start(turn_of(self.session.client(), request)?).await };
+        let started = async {
+            self.session
+                .start(turn_of(self.session.client(), request)?)
+                .await
+        };
         match started.await {
             Ok(turn) => {
                 let _ = control.set(turn.control());
@@ -107,8 +139,14 @@ impl Run {
         }
     }
 
-    async fn follow(&mut self, mut turn: Turn, commands: &mut UnboundedReceiver<Command>, wants_snapshots: bool) {
-        let (control, mut snapshots, mut changed) = (turn.control(), interval(BETWEEN_SNAPSHOTS), false);
+    async fn follow(
+        &mut self,
+        mut turn: Turn,
+        commands: &mut UnboundedReceiver<Command>,
+        wants_snapshots: bool,
+    ) {
+        let (control, mut snapshots, mut changed) =
+            (turn.control(), interval(BETWEEN_SNAPSHOTS), false);
         snapshots.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -132,17 +170,25 @@ impl Run {
     fn pass_on(&mut self, event: Event) {
         match &event {
             Event::Usage { total, .. } => self.usage = *total,
-            Event::Finish(finish) => (self.ending, self.usage) = ((finish.status, finish.output.clone()), finish.usage),
+            Event::Finish(finish) => {
+                (self.ending, self.usage) = ((finish.status, finish.output.clone()), finish.usage)
+            }
             _ => {}
         }
         self.caller.emit(event);
-        self.warnings.drain(..).for_each(|message| self.caller.emit(Event::Notice { message }));
+        self.warnings
+            .drain(..)
+            .for_each(|message| self.caller.emit(Event::Notice { message }));
     }
 
     async fn outcome(&self) -> Result<Outcome, Fault> {
         let (status, output) = self.ending.clone();
         let (state, root) = (self.session.state().await?, self.session.last_run().await?);
-        let steps_remaining = self.session.client().step_limit().saturating_sub(root.steps);
+        let steps_remaining = self
+            .session
+            .client()
+            .step_limit()
+            .saturating_sub(root.steps);
         let prefix = Prefix::new(&root.system_prompt, &root.tools);
         let agent_state = AgentFacts {
             agent_id: AgentId::root(),
@@ -151,12 +197,28 @@ impl Run {
             output: root.output,
             context_token_count: root.context_tokens,
         };
-        Ok(Outcome { output, status, usage: self.usage, state, agent_state, prefix, steps_remaining })
+        Ok(Outcome {
+            output,
+            status,
+            usage: self.usage,
+            state,
+            agent_state,
+            prefix,
+            steps_remaining,
+        })
     }
 }
 
 fn turn_of(client: &Client, request: RunRequest) -> Result<TurnRequest, Error> {
-    let RunRequest { agent, cost_mode, prompt, params, content, attended, .. } = request;
+    let RunRequest {
+        agent,
+        cost_mode,
+        prompt,
+        params,
+        content,
+        attended,
+        ..
+    } = request;
     let lead = match cost_mode.filter(|_| agent.as_deref().is_none_or(|agent| agent == "base")) {
         Some(CostMode::Free | CostMode::Lite) => Some("base-fast"),
         Some(CostMode::Max) => Some("base-max"),
@@ -164,7 +226,17 @@ fn turn_of(client: &Client, request: RunRequest) -> Result<TurnRequest, Error> {
         Some(CostMode::Normal | CostMode::Experimental) | None => None,
     };
     let agent = lead.map(str::to_owned).or(agent);
-    agent.iter().try_for_each(|agent| client.check_agent(agent))?;
+    agent
+        .iter()
+        .try_for_each(|agent| client.check_agent(agent))?;
     let text = client.expand(&prompt).unwrap_or(prompt);
-    Ok(TurnRequest { prompt: Some(Prompt { text, params, content }), agent, attended })
+    Ok(TurnRequest {
+        prompt: Some(Prompt {
+            text,
+            params,
+            content,
+        }),
+        agent,
+        attended,
+    })
 }

@@ -24,8 +24,16 @@ pub struct Prepared {
 
 impl Place {
     pub fn apply(self, base: Options) -> Options {
-        let env = self.env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Options { cwd: self.cwd, env, ..base }
+        let env = self
+            .env
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Options {
+            cwd: self.cwd,
+            env,
+            ..base
+        }
     }
 }
 
@@ -58,8 +66,13 @@ pub fn prepare(
     let (client, entry) = with_key(clients, options, request.api_key.take())?;
 
     let (mut agents, mut warnings) = (Vec::new(), Vec::new());
-    for (index, CallerAgent { definition, has_generator }) in
-        take(&mut request.agent_definitions).into_iter().enumerate()
+    for (
+        index,
+        CallerAgent {
+            definition,
+            has_generator,
+        },
+    ) in take(&mut request.agent_definitions).into_iter().enumerate()
     {
         let program = match has_generator {
             true => Some(program::factory(caller, index)),
@@ -69,30 +82,64 @@ pub fn prepare(
         agents.push(agent);
         warnings.extend(doubts);
     }
-    let client = if agents.is_empty() { client } else { client.with(|options| options.agents.extend(agents))? };
+    let client = if agents.is_empty() {
+        client
+    } else {
+        client.with(|options| options.agents.extend(agents))?
+    };
     warnings.extend_from_slice(client.warnings());
-    Ok(Prepared { client, warnings, _entry: entry })
+    Ok(Prepared {
+        client,
+        warnings,
+        _entry: entry,
+    })
 }
 
 /// Whether a run of the default agent would find its model.
-pub fn check(base: Options, CheckRequest { place, api_key, model }: CheckRequest) -> Result<bool, Fault> {
+pub fn check(
+    base: Options,
+    CheckRequest {
+        place,
+        api_key,
+        model,
+    }: CheckRequest,
+) -> Result<bool, Fault> {
     let options = place.apply(base);
-    let (client, _) =
-        with_key(&Clients::default(), Options { model: model.or(options.model.clone()), ..options }, api_key)?;
+    let (client, _) = with_key(
+        &Clients::default(),
+        Options {
+            model: model.or(options.model.clone()),
+            ..options
+        },
+        api_key,
+    )?;
     Ok(client.models().choose(None, ModelRole::Lead).is_ok())
 }
 
-fn with_key(clients: &Clients, mut options: Options, key: Option<String>) -> Result<(Client, Arc<Client>), Fault> {
-    let named =
-        options.model.as_deref().and_then(|model| Provider::find(&model.trim().split_once('/')?.0.to_lowercase()));
-    let variable = named.or(Provider::find("openrouter")).map(|provider| provider.key_variable).unwrap_or_default();
+fn with_key(
+    clients: &Clients,
+    mut options: Options,
+    key: Option<String>,
+) -> Result<(Client, Arc<Client>), Fault> {
+    let named = options
+        .model
+        .as_deref()
+        .and_then(|model| Provider::find(&model.trim().split_once('/')?.0.to_lowercase()));
+    let variable = named
+        .or(Provider::find("openrouter"))
+        .map(|provider| provider.key_variable)
+        .unwrap_or_default();
     let fallback = options.env.remove(std::ffi::OsStr::new(CODEBUFF_KEY));
     // Codebuff's own examples pass that variable as `apiKey`.
     let key = key.filter(|key| !key.trim().is_empty() && fallback.as_deref() != Some(key.as_ref()));
-    options.env.extend(key.map(|key| (variable.into(), key.into())));
+    options
+        .env
+        .extend(key.map(|key| (variable.into(), key.into())));
     let entry = clients.make(options)?;
     // It may still hold a key of Codebuff's own, which must not displace one that works.
-    let needs_key = || entry.models().secrets().is_empty() || entry.models().choose(None, ModelRole::Lead).is_err();
+    let needs_key = || {
+        entry.models().secrets().is_empty() || entry.models().choose(None, ModelRole::Lead).is_err()
+    };
     let client = match fallback.filter(|_| needs_key()) {
         Some(key) => entry.with(|options| drop(options.env.insert(variable.into(), key)))?,
         None => Client::clone(&entry),

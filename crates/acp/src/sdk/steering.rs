@@ -26,7 +26,11 @@ impl Steering {
     async fn drain(&self, agent: &AgentId) {
         if agent.is_root() {
             let control = self.control.wait().await;
-            match self.caller.ask::<Vec<String>>(wire::DRAIN_STEERING, Nothing {}).await {
+            match self
+                .caller
+                .ask::<Vec<String>>(wire::DRAIN_STEERING, Nothing {})
+                .await
+            {
                 Ok(texts) => texts.into_iter().for_each(|text| control.steer(text)),
                 Err(fault) => control.reject(format!("`drainSteeringMessages` failed: {fault}")),
             }

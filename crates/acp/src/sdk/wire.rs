@@ -32,7 +32,10 @@ pub const END_PROGRAM: &str = "_consort/end_program";
 pub fn schema() -> Value {
     fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
         let required = fields.each_ref().map(|(name, _)| *name);
-        let properties: Map<_, _> = fields.into_iter().map(|(name, field)| (name.to_owned(), field)).collect();
+        let properties: Map<_, _> = fields
+            .into_iter()
+            .map(|(name, field)| (name.to_owned(), field))
+            .collect();
         json!({ "type": "object", "properties": properties, "required": required.as_slice() })
     }
     let mut types = SchemaSettings::draft07().for_serialize().into_generator();
@@ -59,7 +62,11 @@ pub fn schema() -> Value {
         (FILTER_FILES, of!(FilterRequest => Vec<FileStatus>)),
         (DRAIN_STEERING, of!(Nothing => Vec<String>)),
     ]);
-    let updates = object([(EVENT, of!(EventUpdate)), (SNAPSHOT, of!(SnapshotUpdate)), (END_PROGRAM, of!(ProgramEnd))]);
+    let updates = object([
+        (EVENT, of!(EventUpdate)),
+        (SNAPSHOT, of!(SnapshotUpdate)),
+        (END_PROGRAM, of!(ProgramEnd)),
+    ]);
     let mut schema = object([
         ("requests", requests),
         ("notifications", object([(COMMAND, of!(RunCommand))])),

@@ -27,7 +27,11 @@ pub struct Offer<T> {
 
 impl<T> Offer<T> {
     pub fn new(effect: Effect, name: impl Into<String>, value: T) -> Self {
-        Self { effect, name: name.into(), value }
+        Self {
+            effect,
+            name: name.into(),
+            value,
+        }
     }
 }
 
@@ -36,17 +40,33 @@ async fn request<T>(editor: &Editor, call: Value, offers: Vec<Offer<T>>) -> Opti
     let option = |(index, offer): (usize, &Offer<T>)| json!({ "optionId": index.to_string(), "name": offer.name, "kind": offer.effect });
     let options: Vec<_> = offers.iter().enumerate().map(option).collect();
     let params = json!({ "sessionId": editor.session_id(), "toolCall": call, "options": options });
-    let response: Value = editor.peer.request("session/request_permission", params).await.ok()?;
+    let response: Value = editor
+        .peer
+        .request("session/request_permission", params)
+        .await
+        .ok()?;
     let outcome = Some(&response["outcome"]).filter(|outcome| outcome["outcome"] == "selected")?;
-    offers.into_iter().nth(outcome["optionId"].as_str()?.parse().ok()?)
+    offers
+        .into_iter()
+        .nth(outcome["optionId"].as_str()?.parse().ok()?)
 }
 
 /// A choice that belongs to no tool call, in a row of its own.
-pub async fn choose<T>(editor: &Editor, row: &str, title: &str, body: &str, offers: Vec<Offer<T>>) -> Option<T> {
+pub async fn choose<T>(
+    editor: &Editor,
+    row: &str,
+    title: &str,
+    body: &str,
+    offers: Vec<Offer<T>>,
+) -> Option<T> {
     let content = Vec::from_iter((!body.is_empty()).then(|| words(body)));
     let call = json!({ "toolCallId": row, "title": title, "kind": "other", "status": "pending", "content": content });
     editor.update("tool_call", call.clone());
-    let mut row = OwnRow { editor, id: row, is_granted: false };
+    let mut row = OwnRow {
+        editor,
+        id: row,
+        is_granted: false,
+    };
     let chosen = request(editor, call, offers).await?;
     row.is_granted = chosen.effect != Effect::Reject;
     Some(chosen.value)
@@ -61,13 +81,25 @@ struct OwnRow<'a> {
 
 impl Drop for OwnRow<'_> {
     fn drop(&mut self) {
-        let status = if self.is_granted { "completed" } else { "failed" };
-        self.editor.update("tool_call_update", json!({ "toolCallId": self.id, "status": status }));
+        let status = if self.is_granted {
+            "completed"
+        } else {
+            "failed"
+        };
+        self.editor.update(
+            "tool_call_update",
+            json!({ "toolCallId": self.id, "status": status }),
+        );
     }
 }
 
 pub async fn approve(editor: &Editor, approval: Approval, rules: Vec<String>) -> Decision {
-    let Approval { row, title, why, call } = approval;
+    let Approval {
+        row,
+        title,
+        why,
+        call,
+    } = approval;
     let always = format!("Always allow {}", rules.join(", "));
     let offers = [
         Some(Offer::new(Effect::AllowOnce, "Allow", Decision::Once)),
@@ -76,40 +108,75 @@ pub async fn approve(editor: &Editor, approval: Approval, rules: Vec<String>) ->
     ];
     let offers = offers.into_iter().flatten().collect();
     let Some(mut call) = call else {
-        return choose(editor, &row, &title, &why, offers).await.unwrap_or(Decision::Deny);
+        return choose(editor, &row, &title, &why, offers)
+            .await
+            .unwrap_or(Decision::Deny);
     };
     if let Some((path, content)) = &call.rewrite {
-        call.changes = vec![diff(editor.locate(path), editor.text_of(path).await.as_deref(), content)];
+        call.changes = vec![diff(
+            editor.locate(path),
+            editor.text_of(path).await.as_deref(),
+            content,
+        )];
     }
     let content = [&[words(&why)], &call.changes[..]].concat();
     let asked = json!({
         "toolCallId": row, "title": title, "kind": call.kind, "status": "pending", "content": content, "locations": call.locations,
     });
-    let decision = request(editor, asked, offers).await.map_or(Decision::Deny, |offer| offer.value);
+    let decision = request(editor, asked, offers)
+        .await
+        .map_or(Decision::Deny, |offer| offer.value);
     if decision != Decision::Deny {
-        editor
-            .update("tool_call_update", json!({ "toolCallId": row, "status": "in_progress", "content": call.changes }));
+        editor.update(
+            "tool_call_update",
+            json!({ "toolCallId": row, "status": "in_progress", "content": call.changes }),
+        );
     }
     decision
 }
 
 /// With a form if the editor has them, and else with a choice for each question.
-pub async fn answer(editor: &Editor, row: String, asker: AgentId, questions: Vec<Question>) -> Vec<Answer> {
+pub async fn answer(
+    editor: &Editor,
+    row: String,
+    asker: AgentId,
+    questions: Vec<Question>,
+) -> Vec<Answer> {
     if editor.abilities.shows_forms {
         return fill_in(editor, &asker, &questions).await;
     }
     let mut answers = Vec::new();
-    for (question_index, Question { question, options, .. }) in questions.iter().enumerate() {
-        let picks = options.iter().map(|choice| Offer::new(Effect::AllowOnce, &choice.label, Some(&choice.label)));
-        let offers = picks.chain([Offer::new(Effect::Reject, "Skip", None)]).collect();
-        let meanings =
-            options.iter().filter_map(|choice| Some(format!("{}: {}", choice.label, choice.description.as_ref()?)));
+    for (
+        question_index,
+        Question {
+            question, options, ..
+        },
+    ) in questions.iter().enumerate()
+    {
+        let picks = options
+            .iter()
+            .map(|choice| Offer::new(Effect::AllowOnce, &choice.label, Some(&choice.label)));
+        let offers = picks
+            .chain([Offer::new(Effect::Reject, "Skip", None)])
+            .collect();
+        let meanings = options.iter().filter_map(|choice| {
+            Some(format!(
+                "{}: {}",
+                choice.label,
+                choice.description.as_ref()?
+            ))
+        });
         let body = Some(meanings.collect::<Vec<_>>().join("\n")).filter(|body| !body.is_empty());
-        let (row, body) = (format!("{row}-{question_index}"), body.map(|body| fenced("", &body)).unwrap_or_default());
+        let (row, body) = (
+            format!("{row}-{question_index}"),
+            body.map(|body| fenced("", &body)).unwrap_or_default(),
+        );
         match choose(editor, &row, &attributed(&asker, question), &body, offers).await {
-            Some(Some(label)) => {
-                answers.push(Answer { question_index, selected_option: Some(label.clone()), ..Answer::default() })
-            }
+            Some(Some(label)) => answers.push(Answer {
+                question_index,
+                selected_option: Some(label.clone()),
+                ..Answer::default()
+            }),
             Some(None) => {}
             None => return Vec::new(),
         }
@@ -118,8 +185,11 @@ pub async fn answer(editor: &Editor, row: String, asker: AgentId, questions: Vec
 }
 
 async fn fill_in(editor: &Editor, asker: &AgentId, questions: &[Question]) -> Vec<Answer> {
-    let fields: Map<_, _> =
-        questions.iter().enumerate().flat_map(|(index, question)| fields(index, question)).collect();
+    let fields: Map<_, _> = questions
+        .iter()
+        .enumerate()
+        .flat_map(|(index, question)| fields(index, question))
+        .collect();
     let message = match questions {
         [only] => &only.question,
         _ => "Please answer these questions.",
@@ -130,18 +200,41 @@ async fn fill_in(editor: &Editor, asker: &AgentId, questions: &[Question]) -> Ve
         "message": attributed(asker, message),
         "requestedSchema": { "type": "object", "properties": fields },
     });
-    let response = editor.peer.request::<Value>("elicitation/create", params).await;
-    let Some(response) = response.ok().filter(|response| response["action"] == "accept") else { return Vec::new() };
-    let text = |value: &Value| value.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+    let response = editor
+        .peer
+        .request::<Value>("elicitation/create", params)
+        .await;
+    let Some(response) = response
+        .ok()
+        .filter(|response| response["action"] == "accept")
+    else {
+        return Vec::new();
+    };
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .filter(|text| !text.trim().is_empty())
+            .map(str::to_owned)
+    };
     let answer = |question_index: usize| {
         let [picked, typed] = field_names(question_index).map(|name| &response["content"][name]);
         let answer = Answer {
             question_index,
             selected_option: text(picked),
-            selected_options: picked.as_array().into_iter().flatten().filter_map(text).collect(),
+            selected_options: picked
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(text)
+                .collect(),
             other_text: text(typed),
         };
-        (answer != Answer { question_index, ..Answer::default() }).then_some(answer)
+        (answer
+            != Answer {
+                question_index,
+                ..Answer::default()
+            })
+        .then_some(answer)
     };
     (0..questions.len()).filter_map(answer).collect()
 }
@@ -153,7 +246,13 @@ fn field_names(index: usize) -> [String; 2] {
 /// A question's choices, if it has any, and a field for the user's own words.
 fn fields(
     index: usize,
-    Question { question, options, multi_select, validation, .. }: &Question,
+    Question {
+        question,
+        options,
+        multi_select,
+        validation,
+        ..
+    }: &Question,
 ) -> Vec<(String, Value)> {
     let [picked, typed] = field_names(index);
     let choices = options
@@ -173,5 +272,9 @@ fn fields(
         "maxLength": rules.max_length,
         "pattern": rules.pattern,
     });
-    (!options.is_empty()).then_some((picked, picker)).into_iter().chain([(typed, own_words)]).collect()
+    (!options.is_empty())
+        .then_some((picked, picker))
+        .into_iter()
+        .chain([(typed, own_words)])
+        .collect()
 }

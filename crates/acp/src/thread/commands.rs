@@ -36,21 +36,40 @@ const BUILTINS: [(&str, &str); 7] = [
 
 /// Each command's name, purpose and hint.
 fn all(client: &Client) -> Vec<(String, String, String)> {
-    let errands = ERRANDS.iter().map(|errand| (errand.name, errand.about, "what to heed"));
+    let errands = ERRANDS
+        .iter()
+        .map(|errand| (errand.name, errand.about, "what to heed"));
     let builtins = errands.chain(BUILTINS.map(|(name, about)| (name, about, "")));
-    let mut all: Vec<_> = builtins.map(|(name, about, hint)| (name.into(), about.into(), hint.into())).collect();
+    let mut all: Vec<_> = builtins
+        .map(|(name, about, hint)| (name.into(), about.into(), hint.into()))
+        .collect();
     let mut own = client.commands();
     own.retain(|command| all.iter().all(|(name, ..)| *name != command.name));
     // An editor may refuse arguments to a command that has no hint.
-    let hint = |hint: String| if hint.is_empty() { "arguments".to_owned() } else { hint };
-    all.extend(own.into_iter().map(|command| (command.name, command.description, hint(command.argument_hint))));
+    let hint = |hint: String| {
+        if hint.is_empty() {
+            "arguments".to_owned()
+        } else {
+            hint
+        }
+    };
+    all.extend(own.into_iter().map(|command| {
+        (
+            command.name,
+            command.description,
+            hint(command.argument_hint),
+        )
+    }));
     all
 }
 
 pub fn announce(editor: &Editor, client: &Client) {
     let describe = |(name, about, hint): (String, String, String)| json!({ "name": name, "description": about, "input": (!hint.is_empty()).then(|| json!({ "hint": hint })) });
     let commands: Vec<_> = all(client).into_iter().map(describe).collect();
-    editor.update("available_commands_update", json!({ "availableCommands": commands }));
+    editor.update(
+        "available_commands_update",
+        json!({ "availableCommands": commands }),
+    );
 }
 
 impl Thread {
@@ -90,7 +109,13 @@ impl Thread {
             Some(("continue", _)) => {
                 // Named, so that a turn that may edit is not carried on while the editor shows plan mode.
                 let agent = Some(lead).filter(|lead| lead == display::PLAN_AGENT);
-                open.session.start(TurnRequest { prompt: None, agent, attended: true }).await?
+                open.session
+                    .start(TurnRequest {
+                        prompt: None,
+                        agent,
+                        attended: true,
+                    })
+                    .await?
             }
             Some(("compact", _)) => open.session.compact().await?,
             _ => {
@@ -98,7 +123,13 @@ impl Thread {
                 if let Some((name, argument)) = command {
                     prompt.text = expand(client, name, argument, &typed)?;
                 }
-                open.session.start(TurnRequest { prompt: Some(prompt), agent: Some(lead), attended: true }).await?
+                open.session
+                    .start(TurnRequest {
+                        prompt: Some(prompt),
+                        agent: Some(lead),
+                        attended: true,
+                    })
+                    .await?
             }
         };
         self.follow(open, turn, stop).await
@@ -116,16 +147,31 @@ impl Thread {
         Ok(())
     }
 
-    async fn offer_trust(&self, open: &mut Open, stop: &CancellationToken) -> Result<&'static str, Fault> {
+    async fn offer_trust(
+        &self,
+        open: &mut Open,
+        stop: &CancellationToken,
+    ) -> Result<&'static str, Fault> {
         let client = open.session.client().clone();
         if client.held_back().is_empty() {
             return Ok("Nothing in this project waits for trust.");
         }
-        let files = client.held_back().iter().map(|path| self.editor.relative(path).to_string_lossy());
+        let files = client
+            .held_back()
+            .iter()
+            .map(|path| self.editor.relative(path).to_string_lossy());
         let files = fenced("", &files.collect::<Vec<_>>().join("\n"));
         let offers = vec![
-            Offer::new(Effect::AllowOnce, "Trust them in this conversation", Some(false)),
-            Offer::new(Effect::AllowAlways, "Trust them until one changes", Some(true)),
+            Offer::new(
+                Effect::AllowOnce,
+                "Trust them in this conversation",
+                Some(false),
+            ),
+            Offer::new(
+                Effect::AllowAlways,
+                "Trust them until one changes",
+                Some(true),
+            ),
             Offer::new(Effect::Reject, "Not now", None),
         ];
         let row = open.view.new_row_id();
@@ -137,13 +183,20 @@ impl Thread {
         if for_good {
             blocking(move || client.set_trust(true)).await?;
         }
-        self.reconfigure(open, |options| options.trust |= !for_good).await?;
+        self.reconfigure(open, |options| options.trust |= !for_good)
+            .await?;
         announce(&self.editor, open.session.client());
-        self.editor.update("config_option_update", lock(&self.settings).options());
+        self.editor
+            .update("config_option_update", lock(&self.settings).options());
         Ok("The project is trusted.")
     }
 
-    async fn revert(&self, open: &mut Open, direction: Direction, stop: &CancellationToken) -> Result<String, Fault> {
+    async fn revert(
+        &self,
+        open: &mut Open,
+        direction: Direction,
+        stop: &CancellationToken,
+    ) -> Result<String, Fault> {
         let mut looking = Box::pin(open.session.unsaved_in_the_way(direction));
         let Some(unsaved) = stop.run_until_cancelled(&mut looking).await else {
             self.editor.withdraw_reads();
@@ -151,26 +204,51 @@ impl Thread {
             return Ok("No file was changed.".to_owned());
         };
         if !unsaved.is_empty() {
-            let names = unsaved.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join("\n");
-            return Ok(format!("No file was changed. Save these first, and try again:\n{}", fenced("", &names)));
+            let names = unsaved
+                .iter()
+                .map(|path| path.to_string_lossy())
+                .collect::<Vec<_>>()
+                .join("\n");
+            return Ok(format!(
+                "No file was changed. Save these first, and try again:\n{}",
+                fenced("", &names)
+            ));
         }
         let mut on_overlap = OnOverlap::Refuse;
         loop {
             let client = open.session.client().clone();
-            let overlaps = match blocking(move || display::revert(&client, direction, on_overlap)).await? {
-                Reverted::Nothing(words) => return Ok(words),
-                Reverted::Done(report) => return Ok(fenced("", &report)),
-                Reverted::Overlaps(overlaps) => overlaps,
-            };
-            let body = overlaps.iter().map(|overlap| fenced("diff", &overlap.text)).collect::<Vec<_>>().join("\n");
+            let overlaps =
+                match blocking(move || display::revert(&client, direction, on_overlap)).await? {
+                    Reverted::Nothing(words) => return Ok(words),
+                    Reverted::Done(report) => return Ok(fenced("", &report)),
+                    Reverted::Overlaps(overlaps) => overlaps,
+                };
+            let body = overlaps
+                .iter()
+                .map(|overlap| fenced("diff", &overlap.text))
+                .collect::<Vec<_>>()
+                .join("\n");
             let offers = vec![
-                Offer::new(Effect::AllowOnce, "Leave these, and do the other files", Some(OnOverlap::Skip)),
-                Offer::new(Effect::AllowOnce, "Overwrite them", Some(OnOverlap::Overwrite)),
+                Offer::new(
+                    Effect::AllowOnce,
+                    "Leave these, and do the other files",
+                    Some(OnOverlap::Skip),
+                ),
+                Offer::new(
+                    Effect::AllowOnce,
+                    "Overwrite them",
+                    Some(OnOverlap::Overwrite),
+                ),
                 Offer::new(Effect::Reject, "Cancel", None),
             ];
             let row = open.view.new_row_id();
-            let choice =
-                asking::choose(&self.editor, &row, "These files hold changes that may be yours", &body, offers);
+            let choice = asking::choose(
+                &self.editor,
+                &row,
+                "These files hold changes that may be yours",
+                &body,
+                offers,
+            );
             match stop.run_until_cancelled(choice).await.flatten().flatten() {
                 Some(chosen) => on_overlap = chosen,
                 None => return Ok("No file was changed.".to_owned()),
@@ -189,7 +267,10 @@ fn expand(client: &Client, name: &str, argument: &str, typed: &str) -> Result<St
 }
 
 fn servers(client: &Client) -> String {
-    let lines = client.mcp_servers().into_iter().map(|server| format!("{}: {}", server.name, server.state));
+    let lines = client
+        .mcp_servers()
+        .into_iter()
+        .map(|server| format!("{}: {}", server.name, server.state));
     match lines.collect::<Vec<_>>() {
         lines if lines.is_empty() => {
             "No MCP server is set up. Add one in the editor, or with `consort mcp add`.".into()

@@ -68,10 +68,27 @@ impl Thread {
         closing: CancellationToken,
     ) -> Arc<Self> {
         let settings = Mutex::new(Settings::new(session.client(), lead));
-        let queue = Mutex::new(Queue { latest: None, prompting: Weak::new(), stop: closing.child_token() });
+        let queue = Mutex::new(Queue {
+            latest: None,
+            prompting: Weak::new(),
+            stop: closing.child_token(),
+        });
         let view = View::new(editor.clone(), how == Opening::New);
-        let open = Some(Open { session, view, is_introduced: false, has_title: false }).into();
-        Arc::new(Self { editor, settings, queue, open, closing, _entry: entry })
+        let open = Some(Open {
+            session,
+            view,
+            is_introduced: false,
+            has_title: false,
+        })
+        .into();
+        Arc::new(Self {
+            editor,
+            settings,
+            queue,
+            open,
+            closing,
+            _entry: entry,
+        })
     }
 
     pub fn id(&self) -> &str {
@@ -82,11 +99,16 @@ impl Thread {
     /// knows the session.
     pub async fn greet(self: Arc<Self>, how: Opening, responder: Responder) {
         let mut open = self.open.lock().await;
-        let Some(Open { session, view, .. }) = open.as_mut() else { return responder.send(Err(closed())) };
+        let Some(Open { session, view, .. }) = open.as_mut() else {
+            return responder.send(Err(closed()));
+        };
         if how == Opening::Load
             && let Err(error) = view.replay(session).await
         {
-            view.notice(Severity::Error, &format!("Part of the history cannot be shown: {error}"));
+            view.notice(
+                Severity::Error,
+                &format!("Part of the history cannot be shown: {error}"),
+            );
         }
         let mut result = lock(&self.settings).describe();
         if how == Opening::New {
@@ -100,11 +122,15 @@ impl Thread {
     /// Providers may be slow to list their models, so nothing waits for this.
     fn list_models(self: Arc<Self>, client: Client) {
         tokio::spawn(async move {
-            let names = self.closing.run_until_cancelled(client.models().names()).await;
+            let names = self
+                .closing
+                .run_until_cancelled(client.models().names())
+                .await;
             if let Some(names) = names.filter(|names| !names.is_empty()) {
                 let mut settings = lock(&self.settings);
                 settings.models = names;
-                self.editor.update("config_option_update", settings.options());
+                self.editor
+                    .update("config_option_update", settings.options());
             }
         });
     }
@@ -139,7 +165,11 @@ impl Thread {
             };
             self.editor.resume_reads();
             // The protocol wants this reason whatever the cancellation led to.
-            let outcome = if stop.is_cancelled() { Ok(turn::CANCELLED) } else { outcome };
+            let outcome = if stop.is_cancelled() {
+                Ok(turn::CANCELLED)
+            } else {
+                outcome
+            };
             drop(prompting);
             responder.send(outcome.map(|reason| json!({ "stopReason": reason })));
         }
@@ -149,29 +179,42 @@ impl Thread {
     pub fn set_mode(&self, params: &Value) -> Result<Value, Fault> {
         let mut settings = lock(&self.settings);
         settings.set_mode(&params["modeId"])?;
-        self.editor.update("config_option_update", settings.options());
+        self.editor
+            .update("config_option_update", settings.options());
         Ok(json!({}))
     }
 
-    pub fn set_option(self: Arc<Self>, params: Value, responder: Responder) -> impl Future<Output = ()> {
+    pub fn set_option(
+        self: Arc<Self>,
+        params: Value,
+        responder: Responder,
+    ) -> impl Future<Output = ()> {
         let is_busy = lock(&self.queue).prompting.strong_count() > 0;
         let change = Change::read(&params).and_then(|change| match change {
             Change::Mode => {
                 lock(&self.settings).set_mode(&params["value"])?;
-                self.editor.update("current_mode_update", json!({ "currentModeId": params["value"] }));
+                self.editor.update(
+                    "current_mode_update",
+                    json!({ "currentModeId": params["value"] }),
+                );
                 Ok(None)
             }
             // To accept it would show a restriction that the running agents are not under.
-            _ if is_busy => {
-                Err(Fault::invalid("That cannot change during a turn. Stop the turn, or wait for its end."))
-            }
+            _ if is_busy => Err(Fault::invalid(
+                "That cannot change during a turn. Stop the turn, or wait for its end.",
+            )),
             change => Ok(Some((change, self.ticket()))),
         });
         async move {
             let apply = async {
-                let Some((change, mut ticket)) = change? else { return Ok(()) };
+                let Some((change, mut ticket)) = change? else {
+                    return Ok(());
+                };
                 let mut open = self.enter(&mut ticket).await;
-                self.reconfigure(open.as_mut().ok_or_else(closed)?, |options| change.apply(options)).await
+                self.reconfigure(open.as_mut().ok_or_else(closed)?, |options| {
+                    change.apply(options)
+                })
+                .await
             };
             responder.send(apply.await.map(|()| lock(&self.settings).options()));
         }
@@ -190,7 +233,10 @@ impl Thread {
 
     fn ticket(&self) -> Ticket {
         let (_later, answered) = oneshot::channel();
-        Ticket { earlier: lock(&self.queue).latest.replace(answered), _later }
+        Ticket {
+            earlier: lock(&self.queue).latest.replace(answered),
+            _later,
+        }
     }
 
     async fn enter(&self, ticket: &mut Ticket) -> tokio::sync::MutexGuard<'_, Option<Open>> {
@@ -201,13 +247,20 @@ impl Thread {
     }
 
     /// Reads the set-up again, with a change to the options.
-    async fn reconfigure(&self, open: &mut Open, change: impl FnOnce(&mut Options)) -> Result<(), Fault> {
+    async fn reconfigure(
+        &self,
+        open: &mut Open,
+        change: impl FnOnce(&mut Options),
+    ) -> Result<(), Fault> {
         let mut options = open.session.client().options().clone();
         change(&mut options);
         let is_other_model = options.model != open.session.client().options().model;
         let client = blocking(|| Client::new(options)).await?;
         if is_other_model {
-            client.models().choose(None, consort::protocol::ModelRole::Lead).map_err(Fault::invalid)?;
+            client
+                .models()
+                .choose(None, consort::protocol::ModelRole::Lead)
+                .map_err(Fault::invalid)?;
         }
         open.session.reconfigure(&client).await?;
         lock(&self.settings).follow(&client);

@@ -21,7 +21,11 @@ struct Params {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 enum Block {
     Text { text: String },
     Image { data: String, uri: Option<String> },
@@ -45,16 +49,22 @@ pub fn read(params: Value, editor: &Editor, session: &Session) -> Result<Prompt,
             Block::Text { text } => text,
             Block::Image { data, uri } => {
                 let path = uri.as_deref().and_then(|uri| identify(uri, editor).1);
-                prompt.content.push(session.attach_bytes("the picture", path.as_deref(), &data)?);
+                prompt
+                    .content
+                    .push(session.attach_bytes("the picture", path.as_deref(), &data)?);
                 continue;
             }
             Block::ResourceLink { uri } => format!("@{}", identify(&uri, editor).0),
-            Block::Resource { resource: Resource { uri, text, blob } } => {
+            Block::Resource {
+                resource: Resource { uri, text, blob },
+            } => {
                 let (name, path) = identify(&uri, editor);
                 prompt.content.push(match (text, blob) {
                     (Some(text), _) => session.attach_text(&name, path.as_deref(), &text),
                     (None, Some(blob)) => session.attach_bytes(&name, path.as_deref(), &blob)?,
-                    (None, None) => return Err(Fault::invalid("A resource needs `text` or `blob`.")),
+                    (None, None) => {
+                        return Err(Fault::invalid("A resource needs `text` or `blob`."));
+                    }
                 });
                 format!("@{name}")
             }
@@ -71,7 +81,13 @@ pub fn read(params: Value, editor: &Editor, session: &Session) -> Result<Prompt,
     if prompt.text.trim().is_empty() && prompt.content.is_empty() {
         return Err(Fault::invalid("The prompt is empty."));
     }
-    let attached = prompt.content.iter().map(|part| if let Part::Text { text, .. } = part { text.len() } else { 0 });
+    let attached = prompt.content.iter().map(|part| {
+        if let Part::Text { text, .. } = part {
+            text.len()
+        } else {
+            0
+        }
+    });
     if attached.sum::<usize>() > MAX_PROMPT_BYTES {
         let limit = MAX_PROMPT_BYTES >> 20;
         return Err(Fault::invalid(format!(
@@ -84,8 +100,16 @@ pub fn read(params: Value, editor: &Editor, session: &Session) -> Result<Prompt,
 /// A resource's name for the model and, if it is a file, its path. A fragment such as `#L3:9` marks a selection.
 fn identify(uri: &str, editor: &Editor) -> (String, Option<PathBuf>) {
     let url = Url::parse(uri).ok().filter(|url| url.scheme() == "file");
-    let Some(path) = url.as_ref().and_then(|url| url.to_file_path().ok()) else { return (uri.to_owned(), None) };
-    let selection = url.as_ref().and_then(Url::fragment).map(|lines| format!("#{lines}")).unwrap_or_default();
-    let name = Some(editor.relative(&path).to_string_lossy()).filter(|name| !name.is_empty()).unwrap_or(".".into());
+    let Some(path) = url.as_ref().and_then(|url| url.to_file_path().ok()) else {
+        return (uri.to_owned(), None);
+    };
+    let selection = url
+        .as_ref()
+        .and_then(Url::fragment)
+        .map(|lines| format!("#{lines}"))
+        .unwrap_or_default();
+    let name = Some(editor.relative(&path).to_string_lossy())
+        .filter(|name| !name.is_empty())
+        .unwrap_or(".".into());
     (format!("{name}{selection}"), Some(path))
 }

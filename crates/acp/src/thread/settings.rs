@@ -30,12 +30,16 @@ pub enum Change {
 impl Change {
     /// From the params of `session/set_config_option`.
     pub fn read(params: &Value) -> Result<Self, Fault> {
-        let value = params["value"].as_str().ok_or_else(|| Fault::invalid("`value` must be a string."))?;
+        let value = params["value"]
+            .as_str()
+            .ok_or_else(|| Fault::invalid("`value` must be a string."))?;
         match params["configId"].as_str() {
             Some("mode") => Ok(Self::Mode),
             Some("permissions") => value.parse().map(Self::Permissions).map_err(Fault::invalid),
             Some("model") => Ok(Self::Model((value != BY_ROLE).then(|| value.to_owned()))),
-            _ => Err(Fault::invalid("`configId` must be `mode`, `permissions` or `model`.")),
+            _ => Err(Fault::invalid(
+                "`configId` must be `mode`, `permissions` or `model`.",
+            )),
         }
     }
 
@@ -50,9 +54,20 @@ impl Change {
 
 impl Settings {
     pub fn new(client: &Client, lead: Option<String>) -> Self {
-        let own_lead = lead.clone().filter(|lead| MODES.iter().all(|(_, agent, _)| agent != lead));
-        let (lead, model) = (lead.unwrap_or_else(|| DEFAULT_AGENT.to_owned()), client.options().model.clone());
-        Self { lead, own_lead, permissions: client.permissions(), model, models: Vec::new() }
+        let own_lead = lead
+            .clone()
+            .filter(|lead| MODES.iter().all(|(_, agent, _)| agent != lead));
+        let (lead, model) = (
+            lead.unwrap_or_else(|| DEFAULT_AGENT.to_owned()),
+            client.options().model.clone(),
+        );
+        Self {
+            lead,
+            own_lead,
+            permissions: client.permissions(),
+            model,
+            models: Vec::new(),
+        }
     }
 
     pub fn follow(&mut self, client: &Client) {
@@ -61,18 +76,30 @@ impl Settings {
 
     /// Each mode's id, agent and purpose.
     fn modes(&self) -> impl Iterator<Item = (&str, &str, &str)> {
-        let own = self.own_lead.as_deref().map(|agent| (agent, agent, "The agent that this conversation began with"));
+        let own = self
+            .own_lead
+            .as_deref()
+            .map(|agent| (agent, agent, "The agent that this conversation began with"));
         own.into_iter().chain(MODES)
     }
 
     fn mode(&self) -> &str {
-        self.modes().find(|(_, agent, _)| *agent == self.lead).map_or(&self.lead, |(id, ..)| id)
+        self.modes()
+            .find(|(_, agent, _)| *agent == self.lead)
+            .map_or(&self.lead, |(id, ..)| id)
     }
 
     pub fn set_mode(&mut self, wanted: &Value) -> Result<(), Fault> {
-        let Some(agent) = self.modes().find(|(id, ..)| wanted == id).map(|(_, agent, _)| agent.to_owned()) else {
+        let Some(agent) = self
+            .modes()
+            .find(|(id, ..)| wanted == id)
+            .map(|(_, agent, _)| agent.to_owned())
+        else {
             let ids: Vec<_> = self.modes().map(|(id, ..)| id).collect();
-            return Err(Fault::invalid(format!("There is no such mode. Use one of: {}.", ids.join(", "))));
+            return Err(Fault::invalid(format!(
+                "There is no such mode. Use one of: {}.",
+                ids.join(", ")
+            )));
         };
         self.lead = agent;
         Ok(())
@@ -82,11 +109,25 @@ impl Settings {
     pub fn options(&self) -> Value {
         let choice = |value: &str, about: &str| json!({ "value": value, "name": value, "description": about });
         let picker = |id: &str, name: &str, category: &str, current: &str, options: Vec<Value>| json!({ "id": id, "name": name, "category": category, "type": "select", "currentValue": current, "options": options });
-        let modes = self.modes().map(|(id, _, about)| choice(id, about)).collect();
-        let permissions = PERMISSIONS.iter().map(|(mode, about)| choice(mode.name(), about)).collect();
-        let unlisted = self.model.iter().filter(|model| !self.models.contains(model));
-        let named = unlisted.chain(&self.models).map(|name| json!({ "value": name, "name": name }));
-        let models = [choice(BY_ROLE, "Each role has its own model")].into_iter().chain(named).collect();
+        let modes = self
+            .modes()
+            .map(|(id, _, about)| choice(id, about))
+            .collect();
+        let permissions = PERMISSIONS
+            .iter()
+            .map(|(mode, about)| choice(mode.name(), about))
+            .collect();
+        let unlisted = self
+            .model
+            .iter()
+            .filter(|model| !self.models.contains(model));
+        let named = unlisted
+            .chain(&self.models)
+            .map(|name| json!({ "value": name, "name": name }));
+        let models = [choice(BY_ROLE, "Each role has its own model")]
+            .into_iter()
+            .chain(named)
+            .collect();
         json!({ "configOptions": [
             picker("mode", "Mode", "mode", self.mode(), modes),
             picker("permissions", "Permissions", "_permissions", self.permissions.name(), permissions),
@@ -97,8 +138,11 @@ impl Settings {
     /// As [`options`](Self::options), with `modes` for editors that know only those.
     pub fn describe(&self) -> Value {
         let mut described = self.options();
-        let modes = self.modes().map(|(id, _, about)| json!({ "id": id, "name": id, "description": about }));
-        described["modes"] = json!({ "currentModeId": self.mode(), "availableModes": modes.collect::<Vec<_>>() });
+        let modes = self
+            .modes()
+            .map(|(id, _, about)| json!({ "id": id, "name": id, "description": about }));
+        described["modes"] =
+            json!({ "currentModeId": self.mode(), "availableModes": modes.collect::<Vec<_>>() });
         described
     }
 }

@@ -55,17 +55,48 @@ impl Thread {
                 event = turn.next() => event.ok_or_else(|| Fault::failed("The turn ended without a result."))?,
             };
             match event {
-                Event::ApprovalRequest { agent_id, request_id, action, reason, rules } => {
+                Event::ApprovalRequest {
+                    agent_id,
+                    request_id,
+                    action,
+                    reason,
+                    rules,
+                } => {
                     let approval = view.approval(&agent_id, action, reason);
                     let decision = asking::approve(&self.editor, approval, rules);
-                    request = Some(decision.map(move |decision| Command::Approve { request_id, decision }).boxed());
+                    request = Some(
+                        decision
+                            .map(move |decision| Command::Approve {
+                                request_id,
+                                decision,
+                            })
+                            .boxed(),
+                    );
                 }
-                Event::Question { agent_id, request_id, questions } => {
-                    let answers = asking::answer(&self.editor, view.new_row_id(), agent_id, questions);
-                    request = Some(answers.map(move |answers| Command::Answer { request_id, answers }).boxed());
+                Event::Question {
+                    agent_id,
+                    request_id,
+                    questions,
+                } => {
+                    let answers =
+                        asking::answer(&self.editor, view.new_row_id(), agent_id, questions);
+                    request = Some(
+                        answers
+                            .map(move |answers| Command::Answer {
+                                request_id,
+                                answers,
+                            })
+                            .boxed(),
+                    );
                 }
                 Event::RequestWithdrawn { .. } => request = None,
-                Event::Usage { agent_id, model, total, context_tokens, .. } if agent_id.is_root() => {
+                Event::Usage {
+                    agent_id,
+                    model,
+                    total,
+                    context_tokens,
+                    ..
+                } if agent_id.is_root() => {
                     let models = session.client().models();
                     let chosen = models.choose(Some(&model), ModelRole::Lead).ok();
                     view.show_usage(
@@ -89,7 +120,10 @@ impl Thread {
             && let Ok(conversation) = open.session.client().conversation(Some(self.id())).await
             && !conversation.title.is_empty()
         {
-            self.editor.update("session_info_update", json!({ "title": conversation.title }));
+            self.editor.update(
+                "session_info_update",
+                json!({ "title": conversation.title }),
+            );
             open.has_title = true;
         }
     }
@@ -101,7 +135,10 @@ fn stop_reason(open: &mut Open, finish: &Finish) -> Result<&'static str, Fault> 
         TurnStatus::Interrupted => Ok(CANCELLED),
         TurnStatus::Failed => Err(Fault::failed(finish.output.text())),
         TurnStatus::Limit => {
-            open.view.notice(Severity::Warning, &format!("{} /continue carries on.", finish.output.text()));
+            open.view.notice(
+                Severity::Warning,
+                &format!("{} /continue carries on.", finish.output.text()),
+            );
             Ok(AT_LIMIT)
         }
     }

@@ -15,7 +15,11 @@ pub fn words(markdown: &str) -> Value {
 
 /// Markdown that shows a text as it is. The fence is longer than any run of backticks inside.
 pub fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let longest = text
+        .split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
@@ -51,11 +55,20 @@ impl Hunk {
         let (mut hunks, mut last_sign, mut has_differed) = (Vec::<Self>::new(), " ", false);
         for line in unified.split_inclusive('\n') {
             if let Some(place) = line.strip_prefix("@@ -") {
-                let start = place.split(['+', ',']).nth(2).and_then(|start| start.parse().ok());
+                let start = place
+                    .split(['+', ','])
+                    .nth(2)
+                    .and_then(|start| start.parse().ok());
                 let is_creation = unified.starts_with("--- /dev/null");
-                hunks.push(Self { is_creation, line: start.unwrap_or(1).max(1), ..Self::default() });
+                hunks.push(Self {
+                    is_creation,
+                    line: start.unwrap_or(1).max(1),
+                    ..Self::default()
+                });
                 has_differed = false;
-            } else if let (Some(hunk), Some((sign, text))) = (hunks.last_mut(), line.split_at_checked(1)) {
+            } else if let (Some(hunk), Some((sign, text))) =
+                (hunks.last_mut(), line.split_at_checked(1))
+            {
                 // A backslash says that the line before it has no ending.
                 let is_remark = sign == "\\";
                 last_sign = if is_remark { last_sign } else { sign };

@@ -48,8 +48,20 @@ pub struct View {
 
 impl View {
     pub fn new(editor: Arc<Editor>, is_new: bool) -> Self {
-        let (rows, plan, spent) = (Rows::new(editor.clone()), Plan::default(), is_new.then(Usage::default));
-        Self { editor, rows, plan, flow: None, is_sealed: false, has_spoken: false, spent }
+        let (rows, plan, spent) = (
+            Rows::new(editor.clone()),
+            Plan::default(),
+            is_new.then(Usage::default),
+        );
+        Self {
+            editor,
+            rows,
+            plan,
+            flow: None,
+            is_sealed: false,
+            has_spoken: false,
+            spent,
+        }
     }
 
     pub fn begin_reply(&mut self) {
@@ -63,24 +75,66 @@ impl View {
                 self.stream(REPLY, &text);
             }
             Event::Text { agent_id, text } => self.rows.child_says(&agent_id, &text),
-            Event::ReasoningDelta { run_id, text, .. } if run_id.is_root() => self.stream(THOUGHT, &text),
-            Event::Retry { agent_id, attempt, delay_ms, message } => {
+            Event::ReasoningDelta { run_id, text, .. } if run_id.is_root() => {
+                self.stream(THOUGHT, &text)
+            }
+            Event::Retry {
+                agent_id,
+                attempt,
+                delay_ms,
+                message,
+            } => {
                 let wait = delay_ms as f64 / 1000.0;
-                self.remark(&agent_id, Severity::Warning, &format!("Retry {attempt} in {wait:.1} s: {message}"));
+                self.remark(
+                    &agent_id,
+                    Severity::Warning,
+                    &format!("Retry {attempt} in {wait:.1} s: {message}"),
+                );
             }
-            Event::ToolCall { agent_id, tool_call_id, tool_name, input, summary, .. } => {
+            Event::ToolCall {
+                agent_id,
+                tool_call_id,
+                tool_name,
+                input,
+                summary,
+                ..
+            } => {
                 self.is_sealed |= agent_id.is_root();
-                self.rows.begin_call(agent_id, tool_call_id, &tool_name, &summary, input);
+                self.rows
+                    .begin_call(agent_id, tool_call_id, &tool_name, &summary, input);
             }
-            Event::ToolProgress { agent_id, tool_call_id, text } => self.rows.progress(agent_id, tool_call_id, &text),
-            Event::ToolResult { agent_id, tool_call_id, output, is_error, .. } => {
-                self.rows.end_call(agent_id, tool_call_id, &output, is_error)
-            }
-            Event::SubagentStart { agent_id, prompt, .. } => self.rows.begin_child(agent_id, &prompt),
-            Event::SubagentFinish { agent_id, status, usage, .. } => self.rows.end_child(&agent_id, status, &usage),
-            Event::Idle { agent_id, activity, idle_seconds, .. } if !agent_id.is_root() => {
-                self.rows.child_did(&agent_id, &format!("Silent for {idle_seconds} s: {activity}"))
-            }
+            Event::ToolProgress {
+                agent_id,
+                tool_call_id,
+                text,
+            } => self.rows.progress(agent_id, tool_call_id, &text),
+            Event::ToolResult {
+                agent_id,
+                tool_call_id,
+                output,
+                is_error,
+                ..
+            } => self
+                .rows
+                .end_call(agent_id, tool_call_id, &output, is_error),
+            Event::SubagentStart {
+                agent_id, prompt, ..
+            } => self.rows.begin_child(agent_id, &prompt),
+            Event::SubagentFinish {
+                agent_id,
+                status,
+                usage,
+                ..
+            } => self.rows.end_child(&agent_id, status, &usage),
+            Event::Idle {
+                agent_id,
+                activity,
+                idle_seconds,
+                ..
+            } if !agent_id.is_root() => self.rows.child_did(
+                &agent_id,
+                &format!("Silent for {idle_seconds} s: {activity}"),
+            ),
             Event::Todos { agent_id, todos } if agent_id.is_root() => {
                 self.plan.todos = todos;
                 self.editor.update("plan", self.plan.entries());
@@ -89,32 +143,62 @@ impl View {
                 self.plan.set_task(task);
                 self.editor.update("plan", self.plan.entries());
             }
-            Event::Followups { agent_id, followups } if agent_id.is_root() && !followups.is_empty() => {
-                let lines: String = followups.iter().map(|followup| format!("\n- {}", followup.prompt)).collect();
+            Event::Followups {
+                agent_id,
+                followups,
+            } if agent_id.is_root() && !followups.is_empty() => {
+                let lines: String = followups
+                    .iter()
+                    .map(|followup| format!("\n- {}", followup.prompt))
+                    .collect();
                 self.say(&format!("You could ask next:{lines}"));
             }
-            Event::Compaction { agent_id, before, after } => {
-                self.remark(&agent_id, Severity::Info, &format!("Pruned the context from {before} to {after} tokens."))
+            Event::Compaction {
+                agent_id,
+                before,
+                after,
+            } => self.remark(
+                &agent_id,
+                Severity::Info,
+                &format!("Pruned the context from {before} to {after} tokens."),
+            ),
+            Event::Handover { agent_type } => self.notice(
+                Severity::Info,
+                &format!("The lead goes on as {agent_type}."),
+            ),
+            Event::Phase { phase } => {
+                self.notice(Severity::Info, &format!("Phase: {}.", phase.name()))
             }
-            Event::Handover { agent_type } => {
-                self.notice(Severity::Info, &format!("The lead goes on as {agent_type}."))
-            }
-            Event::Phase { phase } => self.notice(Severity::Info, &format!("Phase: {}.", phase.name())),
-            Event::Merge { agent_id, state, detail } => {
+            Event::Merge {
+                agent_id,
+                state,
+                detail,
+            } => {
                 let line = format!("Change {}: {detail}", state.name());
                 match state {
                     MergeState::Queued | MergeState::Checking | MergeState::Returned => {
                         self.rows.child_did(&agent_id, &line)
                     }
-                    MergeState::Merged => self.notice(Severity::Info, &attributed(&agent_id, &line)),
-                    MergeState::Refused => self.notice(Severity::Warning, &attributed(&agent_id, &line)),
+                    MergeState::Merged => {
+                        self.notice(Severity::Info, &attributed(&agent_id, &line))
+                    }
+                    MergeState::Refused => {
+                        self.notice(Severity::Warning, &attributed(&agent_id, &line))
+                    }
                 }
             }
-            Event::Log { agent_id, level, text } if level != "debug" => {
+            Event::Log {
+                agent_id,
+                level,
+                text,
+            } if level != "debug" => {
                 self.remark(&agent_id, Severity::Info, &format!("{level}: {text}"))
             }
             Event::Notice { message } => self.notice(Severity::Warning, &message),
-            Event::Error { agent_id: Some(id), message } if !id.is_root() => self.rows.child_did(&id, &message),
+            Event::Error {
+                agent_id: Some(id),
+                message,
+            } if !id.is_root() => self.rows.child_did(&id, &message),
             // The root's failure is the prompt's error. The only commands that can fail are answers that came too late.
             Event::Error { .. }
             | Event::Start { .. }
@@ -134,16 +218,23 @@ impl View {
     /// One of the root's model calls has ended. `total` is what the whole tree has spent in this turn.
     pub fn show_usage(&mut self, context_tokens: u64, window: Option<u64>, total: Usage) {
         self.is_sealed = true;
-        let cost = self.spent.and_then(|spent| Some(spent.cost()? + total.cost()?));
+        let cost = self
+            .spent
+            .and_then(|spent| Some(spent.cost()? + total.cost()?));
         let cost = cost.map(|amount| json!({ "amount": amount, "currency": "USD" }));
         if let Some(window) = window {
-            self.editor.update("usage_update", json!({ "used": context_tokens, "size": window, "cost": cost }));
+            self.editor.update(
+                "usage_update",
+                json!({ "used": context_tokens, "size": window, "cost": cost }),
+            );
         }
     }
 
     pub fn end_turn(&mut self, finish: &Finish) {
         self.rows.settle();
-        self.spent.iter_mut().for_each(|spent| *spent += finish.usage);
+        self.spent
+            .iter_mut()
+            .for_each(|spent| *spent += finish.usage);
         match &finish.output {
             _ if finish.status != TurnStatus::Completed => {}
             AgentOutput::StructuredOutput { value } if !value.is_null() => {
@@ -163,7 +254,8 @@ impl View {
         match self.editor.abilities.shows_notices {
             true => {
                 self.is_sealed = true;
-                self.editor.update("notice", json!({ "severity": severity, "title": text }));
+                self.editor
+                    .update("notice", json!({ "severity": severity, "title": text }));
             }
             false => self.say(&format!("> {}", text.trim_end().replace('\n', "\n> "))),
         }
@@ -187,7 +279,11 @@ impl View {
     }
 
     fn remark(&mut self, agent: &AgentId, severity: Severity, text: &str) {
-        if agent.is_root() { self.notice(severity, text) } else { self.rows.child_did(agent, text) }
+        if agent.is_root() {
+            self.notice(severity, text)
+        } else {
+            self.rows.child_did(agent, text)
+        }
     }
 
     fn paragraph(&mut self, kind: &'static str, text: &str) {
@@ -201,7 +297,11 @@ impl View {
             return;
         }
         let flow = Some((kind, self.rows.count()));
-        let gap = if self.is_sealed && self.flow == flow { "\n\n" } else { "" };
+        let gap = if self.is_sealed && self.flow == flow {
+            "\n\n"
+        } else {
+            ""
+        };
         (self.flow, self.is_sealed) = (flow, false);
         self.chunk(kind, text_block(&format!("{gap}{text}")));
     }

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use consort::{
     Error, Session, display,
-    protocol::{AgentId, AgentStatus, Event, Message, Part, Role, ToolCall, TurnStatus, Usage, tags},
+    protocol::{
+        AgentId, AgentStatus, Event, Message, Part, Role, ToolCall, TurnStatus, Usage, tags,
+    },
 };
 use serde_json::json;
 
@@ -15,14 +17,22 @@ impl View {
         let (root, mut shown) = (AgentId::root(), HashSet::new());
         let history = session.transcript(&root).await?;
         for message in &history {
-            self.replay_message(session, &root, message, &mut shown).await?;
+            self.replay_message(session, &root, message, &mut shown)
+                .await?;
         }
         self.rows.settle();
-        session.tasks().into_iter().for_each(|task| self.plan.set_task(task));
+        session
+            .tasks()
+            .into_iter()
+            .for_each(|task| self.plan.set_task(task));
         if !self.plan.is_empty() {
             self.editor.update("plan", self.plan.entries());
         }
-        let status = session.client().conversation(Some(session.id())).await?.status;
+        let status = session
+            .client()
+            .conversation(Some(session.id()))
+            .await?
+            .status;
         if !history.is_empty() && status != TurnStatus::Completed.name() {
             self.say("> The last turn did not finish. /continue carries on.");
         }
@@ -42,7 +52,10 @@ impl View {
                 self.paragraph(REQUEST, &display::typed_text(message));
                 for part in &message.content {
                     if let Part::Image { image, media_type } = part {
-                        self.chunk(REQUEST, json!({ "type": "image", "data": image, "mimeType": media_type }));
+                        self.chunk(
+                            REQUEST,
+                            json!({ "type": "image", "data": image, "mimeType": media_type }),
+                        );
                     }
                 }
             }
@@ -51,10 +64,20 @@ impl View {
                 self.say("> Earlier messages were pruned from the context.")
             }
             Role::User | Role::System => {}
-            Role::Assistant => message.content.iter().for_each(|part| self.replay_part(agent, part)),
+            Role::Assistant => message
+                .content
+                .iter()
+                .for_each(|part| self.replay_part(agent, part)),
             Role::Tool => {
-                for report in display::result_value(&message.content).as_array().into_iter().flatten() {
-                    if message.tool_name.as_ref().is_some_and(|tool| tool.starts_with("spawn_agents"))
+                for report in display::result_value(&message.content)
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                {
+                    if message
+                        .tool_name
+                        .as_ref()
+                        .is_some_and(|tool| tool.starts_with("spawn_agents"))
                         && let Some(child) = report["agentId"].as_str().map(AgentId::from)
                         && shown.insert(child.clone())
                     {
@@ -63,7 +86,8 @@ impl View {
                     }
                 }
                 let id = message.tool_call_id.clone().unwrap_or_default();
-                self.rows.end_call(agent.clone(), id, &message.content, message.is_error);
+                self.rows
+                    .end_call(agent.clone(), id, &message.content, message.is_error);
             }
         }
         Ok(())
@@ -72,15 +96,27 @@ impl View {
     fn replay_part(&mut self, agent: &AgentId, part: &Part) {
         let agent_id = agent.clone();
         match part {
-            Part::Text { text, .. } => self.show(Event::Text { agent_id, text: text.clone() }),
-            Part::Reasoning { text, .. } => {
-                self.show(Event::ReasoningDelta { run_id: agent_id, ancestor_run_ids: Vec::new(), text: text.clone() })
-            }
-            Part::ToolCall(ToolCall { tool_call_id, tool_name, input, .. }) => {
+            Part::Text { text, .. } => self.show(Event::Text {
+                agent_id,
+                text: text.clone(),
+            }),
+            Part::Reasoning { text, .. } => self.show(Event::ReasoningDelta {
+                run_id: agent_id,
+                ancestor_run_ids: Vec::new(),
+                text: text.clone(),
+            }),
+            Part::ToolCall(ToolCall {
+                tool_call_id,
+                tool_name,
+                input,
+                ..
+            }) => {
                 if agent.is_root() && tool_name == "write_todos" {
-                    self.plan.todos = serde_json::from_value(input["todos"].clone()).unwrap_or_default();
+                    self.plan.todos =
+                        serde_json::from_value(input["todos"].clone()).unwrap_or_default();
                 }
-                self.rows.begin_call(agent_id, tool_call_id.clone(), tool_name, "", input.clone());
+                self.rows
+                    .begin_call(agent_id, tool_call_id.clone(), tool_name, "", input.clone());
             }
             Part::Image { .. } | Part::File { .. } | Part::Json { .. } | Part::Media { .. } => {}
         }
@@ -95,13 +131,26 @@ impl View {
     ) -> Result<(), Error> {
         let history = session.transcript(&child).await?;
         let own = display::own_messages(&history);
-        let task = own.iter().find(|message| message.has_tag(tags::USER_PROMPT));
-        self.rows.begin_child(child.clone(), &task.map(|task| display::typed_text(task)).unwrap_or_default());
+        let task = own
+            .iter()
+            .find(|message| message.has_tag(tags::USER_PROMPT));
+        self.rows.begin_child(
+            child.clone(),
+            &task
+                .map(|task| display::typed_text(task))
+                .unwrap_or_default(),
+        );
         for message in own {
             self.replay_message(session, &child, message, shown).await?;
         }
-        failure.into_iter().for_each(|cause| self.rows.child_did(&child, cause));
-        let status = if failure.is_some() { AgentStatus::Failed } else { AgentStatus::Completed };
+        failure
+            .into_iter()
+            .for_each(|cause| self.rows.child_did(&child, cause));
+        let status = if failure.is_some() {
+            AgentStatus::Failed
+        } else {
+            AgentStatus::Completed
+        };
         self.rows.end_child(&child, status, &Usage::default());
         Ok(())
     }

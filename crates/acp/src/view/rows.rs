@@ -69,7 +69,10 @@ impl Tail {
         self.text.push_str(text);
         self.has_grown = true;
         if self.text.len() > 2 * TAIL_BYTES {
-            self.text.replace_range(..self.text.ceil_char_boundary(self.text.len() - TAIL_BYTES), "…");
+            self.text.replace_range(
+                ..self.text.ceil_char_boundary(self.text.len() - TAIL_BYTES),
+                "…",
+            );
         }
     }
 
@@ -80,26 +83,44 @@ impl Tail {
 
 /// Says who it is from, unless that is the root.
 pub fn attributed(agent: &AgentId, text: &str) -> String {
-    if agent.is_root() { text.to_owned() } else { format!("{agent}: {text}") }
+    if agent.is_root() {
+        text.to_owned()
+    } else {
+        format!("{agent}: {text}")
+    }
 }
 
 fn headline(text: &str) -> String {
     let first = text.trim().lines().next().unwrap_or_default();
     let line = format!("{first:.TITLE_CHARS$}");
-    if line == text.trim() { line } else { line + "…" }
+    if line == text.trim() {
+        line
+    } else {
+        line + "…"
+    }
 }
 
 impl Child {
     fn content(&self) -> Vec<Value> {
         let said = Some(self.said.text.trim()).filter(|said| !said.is_empty());
-        verbatim(&self.log.text).into_iter().chain(said.map(words)).collect()
+        verbatim(&self.log.text)
+            .into_iter()
+            .chain(said.map(words))
+            .collect()
     }
 }
 
 impl Rows {
     pub fn new(editor: Arc<Editor>) -> Self {
         let (calls, children, stale) = Default::default();
-        Self { editor, id_prefix: fastrand::u32(..), count: 0, calls, children, stale }
+        Self {
+            editor,
+            id_prefix: fastrand::u32(..),
+            count: 0,
+            calls,
+            children,
+            stale,
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -119,7 +140,13 @@ impl Rows {
     }
 
     fn add_call(&mut self, agent: &AgentId, call: &Call, input: Value) -> String {
-        let Call { tool, kind, title, locations, .. } = call;
+        let Call {
+            tool,
+            kind,
+            title,
+            locations,
+            ..
+        } = call;
         let mut row = json!({ "title": attributed(agent, title), "name": tool, "kind": kind, "locations": locations });
         row["rawInput"] = input;
         self.add(row)
@@ -130,34 +157,65 @@ impl Rows {
         self.editor.update("tool_call_update", fields);
     }
 
-    pub fn begin_call(&mut self, agent: AgentId, id: String, tool: &str, summary: &str, input: Value) {
-        let (call, is_shown) = (Call::new(&self.editor, tool, summary, &input), display::has_row(tool));
-        let has_row = is_shown && (agent.is_root() || matches!(call.kind, "edit" | "execute" | "other"));
+    pub fn begin_call(
+        &mut self,
+        agent: AgentId,
+        id: String,
+        tool: &str,
+        summary: &str,
+        input: Value,
+    ) {
+        let (call, is_shown) = (
+            Call::new(&self.editor, tool, summary, &input),
+            display::has_row(tool),
+        );
+        let has_row =
+            is_shown && (agent.is_root() || matches!(call.kind, "edit" | "execute" | "other"));
         let row = has_row.then(|| self.add_call(&agent, &call, input));
         if let Some(child) = self.children.get_mut(&agent).filter(|_| is_shown) {
             child.said = Tail::default();
             self.child_did(&agent, &headline(&call.title));
         }
-        self.calls.entry(agent).or_default().push(Running { id, call, row, output: Tail::default() });
+        self.calls.entry(agent).or_default().push(Running {
+            id,
+            call,
+            row,
+            output: Tail::default(),
+        });
     }
 
     pub fn progress(&mut self, agent: AgentId, id: String, text: &str) {
-        if let Some(running) = self.calls.get_mut(&agent).into_iter().flatten().find(|running| running.id == id) {
+        if let Some(running) = self
+            .calls
+            .get_mut(&agent)
+            .into_iter()
+            .flatten()
+            .find(|running| running.id == id)
+        {
             running.output.push(text);
             self.stale.insert(agent);
         }
     }
 
     pub fn end_call(&mut self, agent: AgentId, id: String, output: &[Part], is_error: bool) {
-        let Some(calls) = self.calls.get_mut(&agent) else { return };
-        let Some(position) = calls.iter().position(|running| running.id == id) else { return };
+        let Some(calls) = self.calls.get_mut(&agent) else {
+            return;
+        };
+        let Some(position) = calls.iter().position(|running| running.id == id) else {
+            return;
+        };
         let Running { call, row, .. } = calls.remove(position);
-        let row = row.or_else(|| (is_error && agent.is_root()).then(|| self.add_call(&agent, &call, Value::Null)));
+        let row = row.or_else(|| {
+            (is_error && agent.is_root()).then(|| self.add_call(&agent, &call, Value::Null))
+        });
         match row {
             Some(row) => self.change(&row, call.outcome(&self.editor, output, is_error)),
             None if is_error => {
                 let cause = display::describe(display::result_value(output));
-                self.child_did(&agent, &format!("{} failed: {}", display::verb(&call.tool), headline(&cause)));
+                self.child_did(
+                    &agent,
+                    &format!("{} failed: {}", display::verb(&call.tool), headline(&cause)),
+                );
             }
             None => {}
         }
@@ -165,18 +223,48 @@ impl Rows {
 
     pub fn approval(&mut self, asker: &AgentId, action: String, reason: String) -> Approval {
         let why = format!("{}\n{reason}", fenced("", &action));
-        match self.calls.get(asker).into_iter().flatten().find(|running| running.call.is_meant_by(&action)) {
-            Some(Running { row: Some(row), call, .. }) => {
-                Approval { row: row.clone(), title: attributed(asker, &call.title), why, call: Some(call.clone()) }
-            }
-            _ => Approval { row: self.new_id(), title: attributed(asker, &headline(&action)), why, call: None },
+        match self
+            .calls
+            .get(asker)
+            .into_iter()
+            .flatten()
+            .find(|running| running.call.is_meant_by(&action))
+        {
+            Some(Running {
+                row: Some(row),
+                call,
+                ..
+            }) => Approval {
+                row: row.clone(),
+                title: attributed(asker, &call.title),
+                why,
+                call: Some(call.clone()),
+            },
+            _ => Approval {
+                row: self.new_id(),
+                title: attributed(asker, &headline(&action)),
+                why,
+                call: None,
+            },
         }
     }
 
     pub fn begin_child(&mut self, agent: AgentId, task: &str) {
-        let title = if task.trim().is_empty() { agent.to_string() } else { attributed(&agent, &headline(task)) };
-        let row = self.add(json!({ "title": title, "kind": "think", "rawInput": { "prompt": task } }));
-        self.children.insert(agent, Child { row, log: Tail::default(), said: Tail::default() });
+        let title = if task.trim().is_empty() {
+            agent.to_string()
+        } else {
+            attributed(&agent, &headline(task))
+        };
+        let row =
+            self.add(json!({ "title": title, "kind": "think", "rawInput": { "prompt": task } }));
+        self.children.insert(
+            agent,
+            Child {
+                row,
+                log: Tail::default(),
+                said: Tail::default(),
+            },
+        );
     }
 
     pub fn child_says(&mut self, agent: &AgentId, text: &str) {
@@ -204,21 +292,40 @@ impl Rows {
         }
         self.abandon_calls(agent);
         if let Some(child) = self.children.remove(agent) {
-            let status = if status == AgentStatus::Completed { "completed" } else { "failed" };
-            self.change(&child.row, json!({ "status": status, "content": child.content() }));
+            let status = if status == AgentStatus::Completed {
+                "completed"
+            } else {
+                "failed"
+            };
+            self.change(
+                &child.row,
+                json!({ "status": status, "content": child.content() }),
+            );
         }
     }
 
     /// Nothing is under way any more, so no row may go on spinning.
     pub fn settle(&mut self) {
-        for agent in self.children.keys().chain(self.calls.keys()).cloned().collect::<BTreeSet<_>>() {
+        for agent in self
+            .children
+            .keys()
+            .chain(self.calls.keys())
+            .cloned()
+            .collect::<BTreeSet<_>>()
+        {
             self.end_child(&agent, AgentStatus::Suspended, &Usage::default());
         }
         self.stale.clear();
     }
 
     fn abandon_calls(&mut self, agent: &AgentId) {
-        for row in self.calls.remove(agent).into_iter().flatten().filter_map(|running| running.row) {
+        for row in self
+            .calls
+            .remove(agent)
+            .into_iter()
+            .flatten()
+            .filter_map(|running| running.row)
+        {
             self.change(&row, json!({ "status": "failed" }));
         }
     }
@@ -236,9 +343,15 @@ impl Rows {
                 grown.push((child.row.clone(), child.content()));
             }
             for Running { row, output, .. } in self.calls.get_mut(&agent).into_iter().flatten() {
-                grown.extend(row.clone().filter(|_| output.take_growth()).map(|row| (row, verbatim(&output.text))));
+                grown.extend(
+                    row.clone()
+                        .filter(|_| output.take_growth())
+                        .map(|row| (row, verbatim(&output.text))),
+                );
             }
         }
-        grown.into_iter().for_each(|(row, content)| self.change(&row, json!({ "content": content })));
+        grown
+            .into_iter()
+            .for_each(|(row, content)| self.change(&row, json!({ "content": content })));
     }
 }

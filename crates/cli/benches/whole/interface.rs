@@ -34,8 +34,13 @@ pub enum Interface {
     Node,
 }
 
-pub const INTERFACES: [Interface; 5] =
-    [Interface::Headless, Interface::Terminal, Interface::Acp, Interface::Rust, Interface::Node];
+pub const INTERFACES: [Interface; 5] = [
+    Interface::Headless,
+    Interface::Terminal,
+    Interface::Acp,
+    Interface::Rust,
+    Interface::Node,
+];
 
 impl Interface {
     pub fn name(self) -> &'static str {
@@ -45,7 +50,15 @@ impl Interface {
     pub fn run(self, rig: &Rig, answer: &str) -> Option<(Measured, Instant)> {
         let consort = |first: &[&str]| {
             let mut command = rig.command(binary());
-            command.args(first).args(["-m", MODEL, "--trust", "--permissions", "auto", "--agent", rig.agent]);
+            command.args(first).args([
+                "-m",
+                MODEL,
+                "--trust",
+                "--permissions",
+                "auto",
+                "--agent",
+                rig.agent,
+            ]);
             command
         };
         let continuing = rig.continues.then_some("-c");
@@ -55,10 +68,17 @@ impl Interface {
             Self::Acp => as_editor(&mut consort(&["acp"]), rig),
             Self::Rust => {
                 let program = std::env::current_exe().unwrap();
-                until_exit(answer, rig.command(program).args([AS_RUST_PROGRAM, rig.agent]).args(continuing))
+                until_exit(
+                    answer,
+                    rig.command(program)
+                        .args([AS_RUST_PROGRAM, rig.agent])
+                        .args(continuing),
+                )
             }
             // A Node.js program continues from a value that it kept, so it has no latest conversation.
-            Self::Node if rig.continues || !in_checkout(NODE_PACKAGE).join("dist").exists() => return None,
+            Self::Node if rig.continues || !in_checkout(NODE_PACKAGE).join("dist").exists() => {
+                return None;
+            }
             Self::Node => until_exit(
                 answer,
                 rig.command("node".into()).args([
@@ -76,25 +96,42 @@ impl Interface {
 
 fn until_exit(answer: &str, command: &mut Command) -> (Measured, Instant) {
     let started = Instant::now();
-    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     watch(child.id(), started, || {
         let output = child.wait_with_output().unwrap();
-        assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(answer), "{output:?}");
+        assert!(
+            output.status.success() && String::from_utf8_lossy(&output.stdout).contains(answer),
+            "{output:?}"
+        );
     })
 }
 
 /// Ends when the answer is on the screen.
 fn in_terminal(answer: &str, command: &Command) -> (Measured, Instant) {
-    let size = PtySize { rows: 40, cols: 120, ..PtySize::default() };
+    let size = PtySize {
+        rows: 40,
+        cols: 120,
+        ..PtySize::default()
+    };
     let pair = native_pty_system().openpty(size).unwrap();
     let mut builder = CommandBuilder::new(command.get_program());
     builder.args(command.get_args());
     builder.cwd(command.get_current_dir().unwrap());
     builder.env_clear();
-    command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
+    command
+        .get_envs()
+        .for_each(|(name, value)| builder.env(name, value.unwrap()));
     let (mut output, mut screen) = (
         pair.master.try_clone_reader().unwrap(),
-        vt100::Parser::new(size.rows.try_into().unwrap(), size.cols.try_into().unwrap(), 0),
+        vt100::Parser::new(
+            size.rows.try_into().unwrap(),
+            size.cols.try_into().unwrap(),
+            0,
+        ),
     );
     let started = Instant::now();
     let mut child = pair.slave.spawn_command(builder).unwrap();
@@ -117,25 +154,54 @@ fn in_terminal(answer: &str, command: &Command) -> (Measured, Instant) {
 
 fn as_editor(command: &mut Command, rig: &Rig) -> (Measured, Instant) {
     let started = Instant::now();
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut lines) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut input, mut lines) = (
+        child.stdin.take().unwrap(),
+        BufReader::new(child.stdout.take().unwrap()).lines(),
+    );
     let mut ask = |method: &str, params: Value| {
-        writeln!(input, "{}", json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params })).unwrap();
+        writeln!(
+            input,
+            "{}",
+            json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params })
+        )
+        .unwrap();
         let id = format!("\"id\":\"{method}\"");
-        let line = lines.find_map(|line| line.ok().filter(|line| line.contains(&id))).unwrap();
-        serde_json::from_str::<Value>(&line).unwrap().get("result").expect(&line).clone()
+        let line = lines
+            .find_map(|line| line.ok().filter(|line| line.contains(&id)))
+            .unwrap();
+        serde_json::from_str::<Value>(&line)
+            .unwrap()
+            .get("result")
+            .expect(&line)
+            .clone()
     };
     let measured = watch(child.id(), started, || {
         let cwd = rig.repo.path();
-        ask("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }));
+        ask(
+            "initialize",
+            json!({ "protocolVersion": 1, "clientCapabilities": {} }),
+        );
         let id = match rig.continues {
             true => ask("session/list", json!({ "cwd": cwd }))["sessions"][0]["sessionId"].take(),
-            false => ask("session/new", json!({ "cwd": cwd, "mcpServers": [] }))["sessionId"].take(),
+            false => {
+                ask("session/new", json!({ "cwd": cwd, "mcpServers": [] }))["sessionId"].take()
+            }
         };
         if rig.continues {
-            ask("session/load", json!({ "sessionId": id, "cwd": cwd, "mcpServers": [] }));
+            ask(
+                "session/load",
+                json!({ "sessionId": id, "cwd": cwd, "mcpServers": [] }),
+            );
         }
-        let ended = ask("session/prompt", json!({ "sessionId": id, "prompt": [{ "type": "text", "text": PROMPT }] }));
+        let ended = ask(
+            "session/prompt",
+            json!({ "sessionId": id, "prompt": [{ "type": "text", "text": PROMPT }] }),
+        );
         assert_eq!(ended["stopReason"], "end_turn");
     });
     drop(input);
@@ -146,16 +212,36 @@ fn as_editor(command: &mut Command, rig: &Rig) -> (Measured, Instant) {
 /// The exit status, if this process was started to be the Rust program.
 pub fn serve_as_rust_program() -> Option<i32> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [agent, rest @ ..] = arguments.strip_prefix(&[AS_RUST_PROGRAM.to_owned()])? else { return None };
+    let [agent, rest @ ..] = arguments.strip_prefix(&[AS_RUST_PROGRAM.to_owned()])? else {
+        return None;
+    };
     consort::raise_open_file_limit().unwrap();
     let run = async {
-        let client = Client::new(Options { model: Some(MODEL.into()), trust: true, ..Options::from_process()? })?;
+        let client = Client::new(Options {
+            model: Some(MODEL.into()),
+            trust: true,
+            ..Options::from_process()?
+        })?;
         let session = match rest.is_empty() {
             true => client.session().await?,
             false => client.resume(&client.conversation(None).await?).await?,
         };
-        let request = TurnRequest { prompt: Some(PROMPT.into()), agent: Some(agent.clone()), ..TurnRequest::default() };
-        println!("{}", session.start(request).await?.finish().await.unwrap().output.text());
+        let request = TurnRequest {
+            prompt: Some(PROMPT.into()),
+            agent: Some(agent.clone()),
+            ..TurnRequest::default()
+        };
+        println!(
+            "{}",
+            session
+                .start(request)
+                .await?
+                .finish()
+                .await
+                .unwrap()
+                .output
+                .text()
+        );
         session.close().await;
         Ok::<_, consort::Error>(0)
     };

@@ -25,33 +25,83 @@ pub struct Job {
 
 const TRACE: &[&str] = &["trace", "--output", "~/trace.html"];
 
-const fn job(name: &'static str, unit: &'static str, sizes: [usize; 2], prepare: fn(&mut Rig, usize)) -> Job {
-    Job { name, unit, sizes, runs: 1, prepare, is_used_up: false, then: &[] }
+const fn job(
+    name: &'static str,
+    unit: &'static str,
+    sizes: [usize; 2],
+    prepare: fn(&mut Rig, usize),
+) -> Job {
+    Job {
+        name,
+        unit,
+        sizes,
+        runs: 1,
+        prepare,
+        is_used_up: false,
+        then: &[],
+    }
 }
 
 pub const ALL: [Job; 12] = [
-    Job { runs: 5, ..job("launch", "files", [100, 50_000], add_files) },
-    Job { then: &[&["undo"], &["find", "scale seven"]], ..job("repository", "files", [5_000, 50_000], repository) },
+    Job {
+        runs: 5,
+        ..job("launch", "files", [100, 50_000], add_files)
+    },
+    Job {
+        then: &[&["undo"], &["find", "scale seven"]],
+        ..job("repository", "files", [5_000, 50_000], repository)
+    },
     job("steps", "steps", [200, 2_000], steps),
-    Job { then: &[TRACE], ..job("fan-out", "agents", [64, 512], fan_out) },
-    Job { then: &[TRACE], is_used_up: true, ..job("resume", "messages", [1_000, 10_000], long_conversation) },
-    Job { then: &[&["history"], &["usage"]], ..job("past", "conversations", [100, 1_000], past_conversations) },
-    Job { then: &[&["undo"]], ..job("edit", "MB", [2, 20], large_edit) },
+    Job {
+        then: &[TRACE],
+        ..job("fan-out", "agents", [64, 512], fan_out)
+    },
+    Job {
+        then: &[TRACE],
+        is_used_up: true,
+        ..job("resume", "messages", [1_000, 10_000], long_conversation)
+    },
+    Job {
+        then: &[&["history"], &["usage"]],
+        ..job("past", "conversations", [100, 1_000], past_conversations)
+    },
+    Job {
+        then: &[&["undo"]],
+        ..job("edit", "MB", [2, 20], large_edit)
+    },
     job("output", "MB", [100, 1_000], large_output),
-    Job { runs: 3, then: &[&["agents"]], ..job("agent-files", "files", [50, 500], agent_files) },
-    Job { runs: 3, ..job("mcp", "tools", [50, 500], mcp_tools) },
+    Job {
+        runs: 3,
+        then: &[&["agents"]],
+        ..job("agent-files", "files", [50, 500], agent_files)
+    },
+    Job {
+        runs: 3,
+        ..job("mcp", "tools", [50, 500], mcp_tools)
+    },
     job("worktrees", "workers", [8, 64], worktrees),
-    Job { then: &[TRACE], ..job("inherit", "children", [100, 1_000], inheriting_children) },
+    Job {
+        then: &[TRACE],
+        ..job("inherit", "children", [100, 1_000], inheriting_children)
+    },
 ];
 
 fn path(file: usize) -> String {
-    format!("src/area{}/part{}/file{file}.py", file / 1000, file / 40 % 25)
+    format!(
+        "src/area{}/part{}/file{file}.py",
+        file / 1000,
+        file / 40 % 25
+    )
 }
 
 fn add_files(rig: &mut Rig, count: usize) {
     for file in 0..count {
-        let functions = (0..12).map(|n| format!("def scale_{file}_{n}(value):\n    return value * {n}\n\n"));
-        rig.repo.write(&path(file), format!("MARK_{file}_ = 'old'\n\n{}", functions.collect::<String>()));
+        let functions =
+            (0..12).map(|n| format!("def scale_{file}_{n}(value):\n    return value * {n}\n\n"));
+        rig.repo.write(
+            &path(file),
+            format!("MARK_{file}_ = 'old'\n\n{}", functions.collect::<String>()),
+        );
     }
     rig.repo.commit("Add files");
     rig.run(Interface::Headless);
@@ -62,11 +112,16 @@ fn shell(command: String) -> (&'static str, Value) {
 }
 
 fn replace(path: &str, old: &str, new: &str) -> (&'static str, Value) {
-    ("str_replace", json!({ "path": path, "replacements": [{ "old": old, "new": new }] }))
+    (
+        "str_replace",
+        json!({ "path": path, "replacements": [{ "old": old, "new": new }] }),
+    )
 }
 
 fn spawn(agent_type: &str, count: usize) -> Calls {
-    let agents: Vec<_> = (0..count).map(|n| json!({ "agent_type": agent_type, "prompt": n.to_string() })).collect();
+    let agents: Vec<_> = (0..count)
+        .map(|n| json!({ "agent_type": agent_type, "prompt": n.to_string() }))
+        .collect();
     vec![("spawn_agents", json!({ "agents": agents }))]
 }
 
@@ -82,7 +137,11 @@ fn work(request: &Request, steps: usize) -> Calls {
         replace(&path(file), "'old'", "'new'"),
         shell(format!("head -1 {} | tr a-z A-Z", path(file))),
     ];
-    if request.step < steps { vec![calls.remove(request.step % 4)] } else { Vec::new() }
+    if request.step < steps {
+        vec![calls.remove(request.step % 4)]
+    } else {
+        Vec::new()
+    }
 }
 
 fn steps(rig: &mut Rig, count: usize) {
@@ -123,8 +182,17 @@ fn long_conversation(rig: &mut Rig, messages: usize) {
     const CALLS: usize = 9;
     add_files(rig, 100);
     rig.script(move |request| {
-        let read = |n| ("read_files", json!({ "paths": [path((request.step * CALLS + n) % 100)] }));
-        if request.step < messages / (CALLS + 1) { (0..CALLS).map(read).collect() } else { Vec::new() }
+        let read = |n| {
+            (
+                "read_files",
+                json!({ "paths": [path((request.step * CALLS + n) % 100)] }),
+            )
+        };
+        if request.step < messages / (CALLS + 1) {
+            (0..CALLS).map(read).collect()
+        } else {
+            Vec::new()
+        }
     });
     rig.run(Interface::Headless);
     rig.continues = true;
@@ -138,13 +206,21 @@ fn past_conversations(rig: &mut Rig, count: usize) {
 
 fn large_edit(rig: &mut Rig, megabytes: usize) {
     let lines = megabytes * (1 << 20) / 32;
-    rig.repo
-        .write("large.py", (0..lines).map(|n| format!("value_{n:09} = compute({:04})\n", n % 977)).collect::<String>());
+    rig.repo.write(
+        "large.py",
+        (0..lines)
+            .map(|n| format!("value_{n:09} = compute({:04})\n", n % 977))
+            .collect::<String>(),
+    );
     rig.repo.commit("Add a large file");
     rig.reset_with("git checkout -q .");
     rig.script(move |request| match request.step {
         0 => vec![("read_files", json!({ "paths": ["large.py"] }))],
-        1 => vec![replace("large.py", &format!("value_{:09}", lines / 2), "changed")],
+        1 => vec![replace(
+            "large.py",
+            &format!("value_{:09}", lines / 2),
+            "changed",
+        )],
         2 => vec![shell("grep changed large.py | tr a-z A-Z".into())],
         _ => finish(request, "CHANGED = COMPUTE"),
     });
@@ -152,17 +228,24 @@ fn large_edit(rig: &mut Rig, megabytes: usize) {
 
 fn large_output(rig: &mut Rig, megabytes: usize) {
     rig.script(move |request| match request.step {
-        0 => vec![shell(format!("yes 'a line of a long build log' | head -c {megabytes}000000; echo $((6 * 7))nd"))],
+        0 => vec![shell(format!(
+            "yes 'a line of a long build log' | head -c {megabytes}000000; echo $((6 * 7))nd"
+        ))],
         _ => finish(request, "42nd"),
     });
 }
 
 fn agent_files(rig: &mut Rig, count: usize) {
     for n in 0..count / 2 {
-        let fields = format!("id: 'script-{n}', displayName: 'Script', spawnerPrompt: 'Does job {n}'");
+        let fields =
+            format!("id: 'script-{n}', displayName: 'Script', spawnerPrompt: 'Does job {n}'");
         let program = "*handleSteps() { yield 'STEP_ALL' }";
-        rig.repo.write(&format!(".agents/script-{n}.ts"), format!("export default {{ {fields}, {program} }}\n"));
-        let page = format!("---\nname: page-{n}\ndescription: Does chore {n}\n---\nDo the chore.\n");
+        rig.repo.write(
+            &format!(".agents/script-{n}.ts"),
+            format!("export default {{ {fields}, {program} }}\n"),
+        );
+        let page =
+            format!("---\nname: page-{n}\ndescription: Does chore {n}\n---\nDo the chore.\n");
         rig.repo.write(&format!(".claude/agents/page-{n}.md"), page);
     }
     rig.script(|request| match (request.is_lead(), request.step) {
@@ -175,9 +258,15 @@ fn agent_files(rig: &mut Rig, count: usize) {
 fn mcp_tools(rig: &mut Rig, count: usize) {
     rig.repo.write("server.py", include_str!("mcp_server.py"));
     let server = json!({ "command": "python3", "args": ["-S", "server.py", count.to_string()] });
-    rig.repo.write(".mcp.json", json!({ "mcpServers": { "many": server } }).to_string());
+    rig.repo.write(
+        ".mcp.json",
+        json!({ "mcpServers": { "many": server } }).to_string(),
+    );
     rig.script(|request| match request.step {
-        0 => vec![("call_mcp_tool", json!({ "name": "many__tool_7", "arguments": { "text": "quiet" } }))],
+        0 => vec![(
+            "call_mcp_tool",
+            json!({ "name": "many__tool_7", "arguments": { "text": "quiet" } }),
+        )],
         _ => finish(request, "QUIET"),
     });
 }
@@ -187,14 +276,27 @@ fn worktrees(rig: &mut Rig, count: usize) {
     rig.agent = "coordinator";
     rig.reset_with("git checkout -q .");
     rig.script(move |request| {
-        let task = |n: usize| ("Task", json!({ "description": "Edit", "prompt": n.to_string() }));
-        let file = request.task.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().map(path);
+        let task = |n: usize| {
+            (
+                "Task",
+                json!({ "description": "Edit", "prompt": n.to_string() }),
+            )
+        };
+        let file = request
+            .task
+            .split(|c: char| !c.is_ascii_digit())
+            .next()
+            .unwrap()
+            .parse()
+            .map(path);
         match (file, request.step) {
             (Ok(path), 0) => vec![("read_files", json!({ "paths": [path] }))],
             (Ok(path), 1) => vec![replace(&path, "'old'", "'new'")],
             (Ok(_), _) => Vec::new(),
             (Err(_), 0) => (0..count).map(task).collect(),
-            (Err(_), _) => (0..count).flat_map(|n| finish(request, &format!("Merged: {}", path(n)))).collect(),
+            (Err(_), _) => (0..count)
+                .flat_map(|n| finish(request, &format!("Merged: {}", path(n))))
+                .collect(),
         }
     });
 }
@@ -204,7 +306,8 @@ fn inheriting_children(rig: &mut Rig, count: usize) {
     const FILES: usize = 10;
     for file in 0..FILES {
         let lines = (0..900).map(|n| format!("Line {n} of note {file} says very little.\n"));
-        rig.repo.write(&format!("{file}.txt"), lines.collect::<String>());
+        rig.repo
+            .write(&format!("{file}.txt"), lines.collect::<String>());
     }
     rig.script(move |request| match (request.is_lead(), request.step) {
         (true, file @ ..FILES) => vec![("read_files", json!({ "paths": [format!("{file}.txt")] }))],

@@ -14,17 +14,28 @@ fn main() {
     if let Some(status) = interface::serve_as_rust_program() {
         std::process::exit(status);
     }
-    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let words: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let is_wanted = |row: &[&str]| words.iter().all(|word| row.contains(&word.as_str()));
-    println!("| Job | Size | Interface | First request, ms | Whole, ms | Median gap, ms | Peak MB |");
+    println!(
+        "| Job | Size | Interface | First request, ms | Whole, ms | Median gap, ms | Peak MB |"
+    );
     println!("|---|---|---|---|---|---|---|");
     for job in jobs::ALL {
         for size in job.sizes {
             let size_word = size.to_string();
-            let wanted: Vec<_> = INTERFACES.iter().filter(|by| is_wanted(&[job.name, &size_word, by.name()])).collect();
+            let wanted: Vec<_> = INTERFACES
+                .iter()
+                .filter(|by| is_wanted(&[job.name, &size_word, by.name()]))
+                .collect();
             let mut prepared = None;
             let show = |interface: &str, measured: Measured| {
-                println!("| {} | {size} {} | {interface} | {measured} |", job.name, job.unit);
+                println!(
+                    "| {} | {size} {} | {interface} | {measured} |",
+                    job.name, job.unit
+                );
             };
             for &interface in wanted {
                 prepared.take_if(|_| job.is_used_up);
@@ -40,7 +51,9 @@ fn main() {
                     show(interface.name(), median);
                 }
                 if interface == Interface::Headless {
-                    job.then.iter().for_each(|words| show(&format!("`{}`", words[0]), rig.subcommand(words)));
+                    job.then
+                        .iter()
+                        .for_each(|words| show(&format!("`{}`", words[0]), rig.subcommand(words)));
                 }
             }
         }

@@ -31,7 +31,10 @@ impl Request<'_> {
     /// Fails the run unless a tool reported this.
     pub fn expect(&self, text: &str) {
         let end = self.body[self.body.len().saturating_sub(1500)..].as_bstr();
-        assert!(self.body.contains_str(text), "{text:?} is not in the request, which ends in {end}");
+        assert!(
+            self.body.contains_str(text),
+            "{text:?} is not in the request, which ends in {end}"
+        );
     }
 }
 
@@ -61,7 +64,10 @@ impl Model {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         rustix::net::listen(&listener, 4096).unwrap();
-        let model = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), log: Arc::default() };
+        let model = Self {
+            url: format!("http://{}/v1", listener.local_addr().unwrap()),
+            log: Arc::default(),
+        };
         let log = model.log.clone();
         std::thread::spawn(move || {
             for (stream, log) in listener.incoming().flatten().zip(std::iter::repeat(log)) {
@@ -76,9 +82,18 @@ fn serve(mut stream: &TcpStream, log: &Mutex<Log>) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
     let (mut reader, mut body) = (BufReader::new(stream), Vec::new());
     loop {
-        let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let Some(first) = head.first() else { return Ok(()) };
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let Some(first) = head.first() else {
+            return Ok(());
+        };
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         body.resize(length.unwrap_or(0), 0);
         reader.read_exact(&mut body)?;
         let (status, events) = match first.starts_with("POST /v1/chat/completions") {
@@ -86,14 +101,19 @@ fn serve(mut stream: &TcpStream, log: &Mutex<Log>) -> std::io::Result<()> {
             false => (404, "{}".to_owned()),
         };
         let length = events.len();
-        let head = format!("HTTP/1.1 {status} -\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked");
-        stream.write_all(format!("{head}\r\n\r\n{length:x}\r\n{events}\r\n0\r\n\r\n").as_bytes())?;
+        let head = format!(
+            "HTTP/1.1 {status} -\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked"
+        );
+        stream
+            .write_all(format!("{head}\r\n\r\n{length:x}\r\n{events}\r\n0\r\n\r\n").as_bytes())?;
     }
 }
 
 fn reply(body: &[u8], log: &Mutex<Log>) -> String {
     let arrived = Instant::now();
-    let task = body.rsplit_once_str("<user_message>").and_then(|(_, rest)| rest.split_once_str("</user_message>"));
+    let task = body
+        .rsplit_once_str("<user_message>")
+        .and_then(|(_, rest)| rest.split_once_str("</user_message>"));
     let task = task.map_or("", |(task, _)| task.to_str().unwrap());
     let (script, latency, answer, step) = {
         let log = &mut *log.lock().unwrap();
@@ -101,24 +121,41 @@ fn reply(body: &[u8], log: &Mutex<Log>) -> String {
         let (steps, answered) = log.agents.entry(task.to_owned()).or_default();
         log.gaps.extend(answered.map(|answered| arrived - answered));
         *steps += 1;
-        (log.script.clone().unwrap(), log.latency, log.answer.clone(), *steps - 1)
+        (
+            log.script.clone().unwrap(),
+            log.latency,
+            log.answer.clone(),
+            *steps - 1,
+        )
     };
     let request = Request { task, step, body };
-    let calls = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| script(&request))).unwrap_or_else(|_| {
-        log.lock().unwrap().has_failed = true;
-        Vec::new()
-    });
+    let calls = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| script(&request)))
+        .unwrap_or_else(|_| {
+            log.lock().unwrap().has_failed = true;
+            Vec::new()
+        });
     let call = |(index, (name, input)): (usize, &(&str, Value))| {
         let function = json!({ "name": name, "arguments": input.to_string() });
         json!({ "index": index, "id": format!("c{:x}", fastrand::u64(..)), "type": "function", "function": function })
     };
     let (delta, reason) = match calls.is_empty() {
-        true => (json!({ "content": if request.is_lead() { &answer } else { "Done." } }), "stop"),
-        false => (json!({ "tool_calls": calls.iter().enumerate().map(call).collect::<Vec<_>>() }), "tool_calls"),
+        true => (
+            json!({ "content": if request.is_lead() { &answer } else { "Done." } }),
+            "stop",
+        ),
+        false => (
+            json!({ "tool_calls": calls.iter().enumerate().map(call).collect::<Vec<_>>() }),
+            "tool_calls",
+        ),
     };
     let usage = json!({ "prompt_tokens": body.len() / 4, "completion_tokens": 10 });
     let chunk = json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }], "usage": usage });
     std::thread::sleep(latency);
-    log.lock().unwrap().agents.entry(task.to_owned()).or_default().1 = Some(Instant::now());
+    log.lock()
+        .unwrap()
+        .agents
+        .entry(task.to_owned())
+        .or_default()
+        .1 = Some(Instant::now());
     format!("data: {chunk}\n\ndata: [DONE]\n\n")
 }

@@ -18,7 +18,10 @@ use crate::{
 
 /// They are raised so that no job stops early.
 const LIMITS: &str = "[limits]\nsteps = 100000\nagents = 100000\nparallel = 512\n";
-const FILES: [(&str, &str); 2] = [("README.md", "A sample.\n"), (".gitignore", "*.log\n/build/\n")];
+const FILES: [(&str, &str); 2] = [
+    ("README.md", "A sample.\n"),
+    (".gitignore", "*.log\n/build/\n"),
+];
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 
 pub struct Rig {
@@ -48,7 +51,16 @@ impl Rig {
         std::fs::write(home.path().join("config.toml"), LIMITS).unwrap();
         let (repo, script) = (Repo::git(&FILES), Arc::new(|_: &Request| Vec::new()));
         let (model, latency) = (Model::start(), Duration::ZERO);
-        Self { repo, agent: "base", continues: false, latency, script, reset: None, home, model }
+        Self {
+            repo,
+            agent: "base",
+            continues: false,
+            latency,
+            script,
+            reset: None,
+            home,
+            model,
+        }
     }
 
     pub fn script(&mut self, script: impl Fn(&Request) -> Calls + Send + Sync + 'static) {
@@ -67,11 +79,17 @@ impl Rig {
 
     /// `None` if this machine lacks the interface.
     pub fn run(&self, interface: Interface) -> Option<Measured> {
-        self.reset.iter().for_each(|command| assert!(self.repo.sh(command).status.success()));
+        self.reset
+            .iter()
+            .for_each(|command| assert!(self.repo.sh(command).status.success()));
         // A resumed conversation shows the answers of earlier runs.
         let answer = format!("Everything-is-done-{:08x}", fastrand::u32(..));
-        *self.model.log.lock().unwrap() =
-            Log { script: Some(self.script.clone()), latency: self.latency, answer: answer.clone(), ..Log::default() };
+        *self.model.log.lock().unwrap() = Log {
+            script: Some(self.script.clone()),
+            latency: self.latency,
+            answer: answer.clone(),
+            ..Log::default()
+        };
         let mut measured = interface.run(self, &answer)?;
         let mut log = self.model.log.lock().unwrap();
         assert!(!log.has_failed, "a tool gave a wrong result");
@@ -83,25 +101,45 @@ impl Rig {
 
     pub fn subcommand(&self, words: &[&str]) -> Measured {
         let mut command = self.command(binary());
-        command.args(words.iter().map(|word| word.replace('~', self.home.path().to_str().unwrap())));
+        command.args(
+            words
+                .iter()
+                .map(|word| word.replace('~', self.home.path().to_str().unwrap())),
+        );
         let started = Instant::now();
         let child = command.stdout(Stdio::null()).spawn().unwrap();
-        watch(child.id(), started, || assert!(child.wait_with_output().unwrap().status.success(), "{words:?}")).0
+        watch(child.id(), started, || {
+            assert!(
+                child.wait_with_output().unwrap().status.success(),
+                "{words:?}"
+            )
+        })
+        .0
     }
 
     pub fn command(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.repo.path()).env_clear().stdin(Stdio::null());
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm-256color");
-        command.env("HOME", self.home.path()).env("CONSORT_HOME", self.home.path());
-        command.env("CONSORT_BASE_URL", &self.model.url).env("CONSORT_BIN", binary());
+        command
+            .current_dir(self.repo.path())
+            .env_clear()
+            .stdin(Stdio::null());
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("TERM", "xterm-256color");
+        command
+            .env("HOME", self.home.path())
+            .env("CONSORT_HOME", self.home.path());
+        command
+            .env("CONSORT_BASE_URL", &self.model.url)
+            .env("CONSORT_BIN", binary());
         command
     }
 }
 
 /// `CONSORT_BIN` names another build to measure.
 pub fn binary() -> PathBuf {
-    std::env::var_os("CONSORT_BIN").map_or_else(|| env!("CARGO_BIN_EXE_consort").into(), PathBuf::from)
+    std::env::var_os("CONSORT_BIN")
+        .map_or_else(|| env!("CARGO_BIN_EXE_consort").into(), PathBuf::from)
 }
 
 /// Times `attend`, and follows the process's peak resident memory meanwhile. Gives `started` back.
@@ -117,7 +155,15 @@ pub fn watch(pid: u32, started: Instant, attend: impl FnOnce()) -> (Measured, In
     attend();
     let whole = started.elapsed();
     drop(running);
-    (Measured { whole, first_request: None, median_gap: None, peak_kb: sampler.join().unwrap() }, started)
+    (
+        Measured {
+            whole,
+            first_request: None,
+            median_gap: None,
+            peak_kb: sampler.join().unwrap(),
+        },
+        started,
+    )
 }
 
 /// For Node.js, that of the server which it starts.
@@ -127,15 +173,28 @@ fn peak_kb(pid: u32) -> Option<u64> {
         let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
         return peak_kb(children.split_whitespace().next()?.parse().ok()?);
     }
-    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
+    status
+        .split_once("VmHWM:")?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }
 
 impl fmt::Display for Measured {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let milliseconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64() * 1000.0);
         let cells = [self.first_request, Some(self.whole), self.median_gap].map(milliseconds);
-        let cells = cells.into_iter().chain([self.peak_kb.map(|kb| kb as f64 / 1024.0)]);
+        let cells = cells
+            .into_iter()
+            .chain([self.peak_kb.map(|kb| kb as f64 / 1024.0)]);
         let text = |cell: f64| format!("{cell:.*}", usize::from(cell < 100.0));
-        out.write_str(&cells.map(|cell| cell.map(text).unwrap_or_default()).collect::<Vec<_>>().join(" | "))
+        out.write_str(
+            &cells
+                .map(|cell| cell.map(text).unwrap_or_default())
+                .collect::<Vec<_>>()
+                .join(" | "),
+        )
     }
 }

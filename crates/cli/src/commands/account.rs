@@ -40,14 +40,27 @@ pub async fn login(client: &Client, args: LoginArgs) -> Result<ExitCode, Failure
         ))
     })?;
     let key = if provider.id != "openrouter" || args.key {
-        let source = provider.key_url.map(|url| format!(" (from {url})")).unwrap_or_default();
+        let source = provider
+            .key_url
+            .map(|url| format!(" (from {url})"))
+            .unwrap_or_default();
         pasted(&format!("Your {} key{source}: ", provider.title))?
     } else if args.no_browser {
-        let login = client.models().begin_pasted_login().map_err(Failure::failed)?;
+        let login = client
+            .models()
+            .begin_pasted_login()
+            .map_err(Failure::failed)?;
         eprintln!("Open this page in any browser:\n{}", login.url());
-        login.finish(pasted("The code that it shows: ")?.trim()).await.map_err(Failure::failed)?
+        login
+            .finish(pasted("The code that it shows: ")?.trim())
+            .await
+            .map_err(Failure::failed)?
     } else {
-        let login = client.models().begin_login().await.map_err(Failure::failed)?;
+        let login = client
+            .models()
+            .begin_login()
+            .await
+            .map_err(Failure::failed)?;
         eprintln!(
             "Sign in on this page. With no browser here, use --no-browser; to paste a key, --key.\n{}",
             login.url()
@@ -60,11 +73,18 @@ pub async fn login(client: &Client, args: LoginArgs) -> Result<ExitCode, Failure
     let path = client.save_key(provider, &key)?;
     let shadowed = std::env::var_os(provider.key_variable).is_some_and(|value| !value.is_empty());
     let caveat = if shadowed {
-        format!(" {} is set, and is used instead until you unset it.", provider.key_variable)
+        format!(
+            " {} is set, and is used instead until you unset it.",
+            provider.key_variable
+        )
     } else {
         String::new()
     };
-    print(&format!("Saved your {} key in {}.{caveat} `consort doctor` checks it.", provider.title, path.display()))
+    print(&format!(
+        "Saved your {} key in {}.{caveat} `consort doctor` checks it.",
+        provider.title,
+        path.display()
+    ))
 }
 
 /// One line, which a terminal does not show.

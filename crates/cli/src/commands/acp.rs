@@ -31,12 +31,19 @@ enum Instead {
 }
 
 pub async fn acp(_: Options, args: AcpArgs) -> Result<ExitCode, Failure> {
-    let launch = Launch { options: args.setup.options()?, agent: args.root.id() };
+    let launch = Launch {
+        options: args.setup.options()?,
+        agent: args.root.id(),
+    };
     if let Some(Instead::Login(args)) = args.instead {
         return login(&Client::new(launch.options)?, args).await;
     }
-    let [interrupt, terminate, hangup] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let [interrupt, terminate, hangup] = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ]
+    .map(signal);
     let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
     let stop = async {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }

@@ -25,17 +25,38 @@ pub fn agents(client: &Client, args: AgentsArgs) -> Result<ExitCode, Failure> {
         return print_exactly(&serde_json::to_string_pretty(&report).map_err(Failure::failed)?);
     }
     let row = |agent: &AgentInfo| {
-        let place = agent.path.as_ref().map_or_else(|| "built in".to_owned(), |path| shown(client, path));
+        let place = agent
+            .path
+            .as_ref()
+            .map_or_else(|| "built in".to_owned(), |path| shown(client, path));
         let held = if agent.held_back { " (held back)" } else { "" };
-        vec![agent.id.clone(), place + held, one_line(&agent.description, DESCRIPTION_WIDTH)]
+        vec![
+            agent.id.clone(),
+            place + held,
+            one_line(&agent.description, DESCRIPTION_WIDTH),
+        ]
     };
-    let mut text = table(&report.agents.iter().map(row).collect::<Vec<_>>(), usize::MAX);
+    let mut text = table(
+        &report.agents.iter().map(row).collect::<Vec<_>>(),
+        usize::MAX,
+    );
     if report.agents.iter().any(|agent| agent.held_back) {
         text += "\nAn agent that is held back runs once you have read its file and run `consort trust`.\n";
     }
     for problem in report.problems {
-        let severity = if problem.severity == Severity::Error { "error" } else { "warning" };
-        let _ = write!(text, "\n{severity}: {}", Problem { path: shown(client, &problem.path).into(), ..problem });
+        let severity = if problem.severity == Severity::Error {
+            "error"
+        } else {
+            "warning"
+        };
+        let _ = write!(
+            text,
+            "\n{severity}: {}",
+            Problem {
+                path: shown(client, &problem.path).into(),
+                ..problem
+            }
+        );
     }
     print(&text)
 }
@@ -44,8 +65,19 @@ pub fn init(options: Options) -> Result<ExitCode, Failure> {
     let (files, client) = keeping_trust(options, Client::init)?;
     let mut text = String::new();
     for (path, written) in files {
-        let _ = writeln!(text, "{} {}", if written { "Wrote" } else { "Kept " }, shown(&client, &path));
+        let _ = writeln!(
+            text,
+            "{} {}",
+            if written { "Wrote" } else { "Kept " },
+            shown(&client, &path)
+        );
     }
-    let first = if client.held_back().is_empty() { "" } else { "consort trust; " };
-    print(&format!("{text}Try it: {first}consort --agent change-reviewer \"Review my changes\""))
+    let first = if client.held_back().is_empty() {
+        ""
+    } else {
+        "consort trust; "
+    };
+    print(&format!(
+        "{text}Try it: {first}consort --agent change-reviewer \"Review my changes\""
+    ))
 }

@@ -17,7 +17,11 @@ fn script(shell: Shell) -> String {
         .version(env!("CARGO_PKG_VERSION"))
         .disable_help_subcommand(true)
         .args(all.get_arguments().cloned())
-        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+        .subcommands(
+            all.get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .cloned(),
+        );
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut shown, "consort", &mut script);
     String::from_utf8_lossy(&script).into_owned()
@@ -31,8 +35,16 @@ mod tests {
     fn a_hidden_subcommand_is_not_offered() {
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
             let script = script(shell);
-            let offers = |name| script.split(|c: char| !c.is_alphanumeric()).any(|word| word == name);
-            assert_eq!(["history", "coordinator", "teammate"].map(offers), [true, true, false], "{shell}");
+            let offers = |name| {
+                script
+                    .split(|c: char| !c.is_alphanumeric())
+                    .any(|word| word == name)
+            };
+            assert_eq!(
+                ["history", "coordinator", "teammate"].map(offers),
+                [true, true, false],
+                "{shell}"
+            );
         }
     }
 }

@@ -38,7 +38,15 @@ const REQUEST: &str = "tally crashes on expenses.txt. Fix that, and add two comm
 const CHECK: &str = "sh test.sh";
 
 /// All that the demo takes from the user's environment, besides any `LC_` variables.
-const KEPT_VARIABLES: [&str; 7] = ["PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "TMUX", "GIT_EXEC_PATH"];
+const KEPT_VARIABLES: [&str; 7] = [
+    "PATH",
+    "TERM",
+    "COLORTERM",
+    "NO_COLOR",
+    "LANG",
+    "TMUX",
+    "GIT_EXEC_PATH",
+];
 
 const OPENING: &str = "This is a demo. The model's replies are a model-written recording, so no model is called and \
                        nothing is spent. The tools, the merges and the tests are real, on a sample project in a \
@@ -69,7 +77,10 @@ pub struct DemoArgs {
 
 pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
     let mut folder = tempfile::Builder::new().prefix("consort-demo-").tempdir()?;
-    let (project, script) = (folder.path().join("tally"), folder.path().join("recording.jsonl"));
+    let (project, script) = (
+        folder.path().join("tally"),
+        folder.path().join("recording.jsonl"),
+    );
     let model = user.model.filter(|_| args.record.is_some());
     let is_watched = !args.print && args.record.is_none() && has_terminal(&user.env);
     let env = environment(user.env, folder.path(), model.is_some())?;
@@ -89,7 +100,10 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
         cwd: project.clone(),
         // The recorded commands only run the sample. With no sandbox, each would ask.
         allow: vec!["Bash(sh *)".parse().map_err(Failure::failed)?],
-        workers: WorkerSettings { check: Some(CHECK.to_owned()), ..WorkerSettings::default() },
+        workers: WorkerSettings {
+            check: Some(CHECK.to_owned()),
+            ..WorkerSettings::default()
+        },
         recording: Some(recording),
         env,
         model,
@@ -97,19 +111,40 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
     };
     let (prompt, of_trace) = (Some(REQUEST.into()), options.clone());
     let status = if is_watched {
-        consort_tui::run(Launch { options, prompt, show: Some(OPENING.to_owned()), ..Launch::default() }).await?
+        consort_tui::run(Launch {
+            options,
+            prompt,
+            show: Some(OPENING.to_owned()),
+            ..Launch::default()
+        })
+        .await?
     } else {
         if is_replay {
             let _ = writeln!(io::stderr(), "{OPENING}\n\n> {REQUEST}\n");
         }
-        headless::run_once(&Client::new(options)?, TurnRequest { prompt, ..TurnRequest::default() }).await?
+        headless::run_once(
+            &Client::new(options)?,
+            TurnRequest {
+                prompt,
+                ..TurnRequest::default()
+            },
+        )
+        .await?
     };
 
     if args.keep {
         folder.disable_cleanup(true);
-        writeln!(io::stdout(), "\nThe sample project is in {}", project.display())?;
+        writeln!(
+            io::stdout(),
+            "\nThe sample project is in {}",
+            project.display()
+        )?;
         if status == ExitCode::SUCCESS {
-            trace(of_trace, TraceArgs::of_latest(folder.path().join("trace.html"))).await?;
+            trace(
+                of_trace,
+                TraceArgs::of_latest(folder.path().join("trace.html")),
+            )
+            .await?;
         }
     }
     if is_replay && status != ExitCode::FAILURE {
@@ -119,7 +154,9 @@ pub async fn demo(user: Options, args: DemoArgs) -> Result<ExitCode, Failure> {
 }
 
 fn has_terminal(env: &BTreeMap<OsString, OsString>) -> bool {
-    let is_dumb = env.get(&OsString::from("TERM")).is_some_and(|name| name == "dumb");
+    let is_dumb = env
+        .get(&OsString::from("TERM"))
+        .is_some_and(|name| name == "dumb");
     io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
 }
 
@@ -131,12 +168,16 @@ fn environment(
 ) -> io::Result<BTreeMap<OsString, OsString>> {
     env.retain(|name, _| {
         let name = name.to_string_lossy();
-        let reaches_model = name.ends_with("_API_KEY") || name.ends_with("_BASE_URL") || name == "OLLAMA_HOST";
+        let reaches_model =
+            name.ends_with("_API_KEY") || name.ends_with("_BASE_URL") || name == "OLLAMA_HOST";
         KEPT_VARIABLES.contains(&&*name) || name.starts_with("LC_") || needs_keys && reaches_model
     });
     let home = folder.join("home");
     fs::create_dir(&home)?;
-    env.extend([("HOME".into(), home.into()), ("GIT_CONFIG_NOSYSTEM".into(), "1".into())]);
+    env.extend([
+        ("HOME".into(), home.into()),
+        ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
+    ]);
     Ok(env)
 }
 
@@ -146,15 +187,28 @@ fn unpack(project: &Path, env: &BTreeMap<OsString, OsString>) -> Result<(), Fail
         fs::create_dir_all(path.parent().unwrap_or(project))?;
         fs::write(path, text)?;
     }
-    let identity = ["-c", "user.name=consort", "-c", "user.email=demo@example.invalid"];
+    let identity = [
+        "-c",
+        "user.name=consort",
+        "-c",
+        "user.email=demo@example.invalid",
+    ];
     let steps: [&[&str]; 3] = [
         &["init", "--quiet", "--initial-branch=main", "--template="],
         &["add", "."],
         &["commit", "--quiet", "-m", "Add up expenses"],
     ];
     for step in steps {
-        let ran = Command::new("git").args(identity).args(step).current_dir(project).env_clear().envs(env).output();
-        let ran = ran.map_err(|cause| Failure::failed(format!("The demo needs git, which cannot be run: {cause}")))?;
+        let ran = Command::new("git")
+            .args(identity)
+            .args(step)
+            .current_dir(project)
+            .env_clear()
+            .envs(env)
+            .output();
+        let ran = ran.map_err(|cause| {
+            Failure::failed(format!("The demo needs git, which cannot be run: {cause}"))
+        })?;
         if !ran.status.success() {
             let cause = String::from_utf8_lossy(&ran.stderr);
             return Err(Failure::failed(format!(

@@ -15,30 +15,68 @@ type Finding = (&'static str, String, String);
 
 pub async fn doctor(client: &Client) -> Result<ExitCode, Failure> {
     let config = client.folders().config_file();
-    let absent = if config.exists() { "" } else { " (none, so defaults apply)" };
-    let mut findings: Vec<Finding> = vec![(OK, "config".into(), format!("{}{absent}", config.display()))];
-    findings.extend(client.warnings().iter().map(|warning| (WARNING, "config".into(), warning.clone())));
+    let absent = if config.exists() {
+        ""
+    } else {
+        " (none, so defaults apply)"
+    };
+    let mut findings: Vec<Finding> =
+        vec![(OK, "config".into(), format!("{}{absent}", config.display()))];
+    findings.extend(
+        client
+            .warnings()
+            .iter()
+            .map(|warning| (WARNING, "config".into(), warning.clone())),
+    );
     findings.push(match client.history(true, 1).await {
-        Ok(_) => (OK, "journal".into(), client.folders().data.display().to_string()),
+        Ok(_) => (
+            OK,
+            "journal".into(),
+            client.folders().data.display().to_string(),
+        ),
         Err(error) => (PROBLEM, "journal".into(), error.to_string()),
     });
     findings.push(match Command::new("git").arg("--version").output() {
-        Ok(output) => (OK, "git".into(), String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-        Err(error) => (WARNING, "git".into(), format!("{error}. Agents will not be told the git state.")),
+        Ok(output) => (
+            OK,
+            "git".into(),
+            String::from_utf8_lossy(&output.stdout).trim().to_owned(),
+        ),
+        Err(error) => (
+            WARNING,
+            "git".into(),
+            format!("{error}. Agents will not be told the git state."),
+        ),
     });
     findings.push(match client.sandbox_support() {
-        Ok(()) => (OK, "sandbox".into(), format!("available; permissions are `{}`", client.permissions())),
-        Err(reason) => (WARNING, "sandbox".into(), format!("{reason}. Every command will need approval.")),
+        Ok(()) => (
+            OK,
+            "sandbox".into(),
+            format!("available; permissions are `{}`", client.permissions()),
+        ),
+        Err(reason) => (
+            WARNING,
+            "sandbox".into(),
+            format!("{reason}. Every command will need approval."),
+        ),
     });
-    let unchosen = ModelRole::ALL.into_iter().find_map(|role| client.models().choose(None, role).err());
+    let unchosen = ModelRole::ALL
+        .into_iter()
+        .find_map(|role| client.models().choose(None, role).err());
     findings.extend(client.models().check().await.iter().flat_map(of_provider));
     findings.extend(unchosen.map(|error| (PROBLEM, "models".into(), error.message)));
 
     let healthy = findings.iter().all(|(verdict, ..)| *verdict != PROBLEM);
-    let rows: Vec<_> =
-        findings.into_iter().map(|(verdict, subject, detail)| vec![verdict.to_owned(), subject, detail]).collect();
+    let rows: Vec<_> = findings
+        .into_iter()
+        .map(|(verdict, subject, detail)| vec![verdict.to_owned(), subject, detail])
+        .collect();
     print(&table(&rows, usize::MAX))?;
-    Ok(if healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if healthy {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn of_provider(check: &ProviderCheck) -> Vec<Finding> {
@@ -50,10 +88,17 @@ fn of_provider(check: &ProviderCheck) -> Vec<Finding> {
     };
     let models = check.models.iter().map(|model| {
         let (role, name) = (format!("{} model", model.role.name()), &model.name);
-        let window = model.window.map(|tokens| format!(", window {tokens} tokens")).unwrap_or_default();
+        let window = model
+            .window
+            .map(|tokens| format!(", window {tokens} tokens"))
+            .unwrap_or_default();
         match model.listed {
             Some(true) => (OK, role, format!("{name}{window}")),
-            Some(false) => (PROBLEM, role, format!("{name} is not in the provider's list.{}", model.suggestion)),
+            Some(false) => (
+                PROBLEM,
+                role,
+                format!("{name} is not in the provider's list.{}", model.suggestion),
+            ),
             None => (WARNING, role, format!("{name} could not be checked")),
         }
     });

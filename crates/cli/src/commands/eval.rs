@@ -12,7 +12,8 @@ use std::{
 use clap::{Args, Subcommand};
 use consort::{Client, Options, protocol::TurnStatus};
 use consort_eval::{
-    CancellationToken, Contestant, Kind, MakeSettings, Progress, Report, Resume, RunSettings, Status, TaskFile,
+    CancellationToken, Contestant, Kind, MakeSettings, Progress, Report, Resume, RunSettings,
+    Status, TaskFile,
 };
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
@@ -180,7 +181,11 @@ fn seconds(count: NonZeroU64) -> Duration {
 
 fn cancelled_by_signals() -> io::Result<CancellationToken> {
     let cancel = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ] {
         let (mut signal, cancel) = (signal(kind)?, cancel.clone());
         tokio::spawn(async move { signal.recv().await.map(|()| cancel.cancel()) });
     }
@@ -191,10 +196,16 @@ async fn make(options: Options, args: MakeArgs) -> Result<ExitCode, Failure> {
     if let Some(path) = &args.output {
         check_folder(path)?;
         if path.exists() {
-            return Err(Failure::usage(format!("{} exists. Remove it, or name another file.", path.display())));
+            return Err(Failure::usage(format!(
+                "{} exists. Remove it, or name another file.",
+                path.display()
+            )));
         }
     }
-    let client = Client::new(Options { permissions: args.permissions, ..options })?;
+    let client = Client::new(Options {
+        permissions: args.permissions,
+        ..options
+    })?;
     let settings = MakeSettings {
         repo: args.repo,
         revision: args.from,
@@ -208,11 +219,20 @@ async fn make(options: Options, args: MakeArgs) -> Result<ExitCode, Failure> {
         describe_usd: args.describe.then_some(args.max_budget_usd),
     };
     let cancel = cancelled_by_signals()?;
-    let made = consort_eval::make(&client, &settings, &Progress::on_standard_error(), &cancel).await?;
+    let made =
+        consort_eval::make(&client, &settings, &Progress::on_standard_error(), &cancel).await?;
     let mut summary = format!("Tasks made: {}.\n", made.tasks.len());
-    summary.extend(made.passed_over.iter().map(|(reason, count)| format!("Passed over {count}: {reason}.\n")));
+    summary.extend(
+        made.passed_over
+            .iter()
+            .map(|(reason, count)| format!("Passed over {count}: {reason}.\n")),
+    );
     summary.extend(args.describe.then(|| format!("Prompts: {}.\n", made.usage)));
-    summary.extend(made.sample_failure.filter(|_| made.tasks.is_empty()).map(|output| format!("\n{output}\n")));
+    summary.extend(
+        made.sample_failure
+            .filter(|_| made.tasks.is_empty())
+            .map(|output| format!("\n{output}\n")),
+    );
     let _ = write!(io::stderr(), "{}", inert(&summary));
     let lines = json_lines(made.tasks.iter().map(|task| json!(task)));
     match &args.output {
@@ -224,13 +244,18 @@ async fn make(options: Options, args: MakeArgs) -> Result<ExitCode, Failure> {
         Some(path) if !made.tasks.is_empty() => save(path, &lines)?,
         _ => io::stdout().write_all(lines.as_bytes())?,
     }
-    Ok(exit_status(if cancel.is_cancelled() { TurnStatus::Interrupted } else { TurnStatus::Completed }))
+    Ok(exit_status(if cancel.is_cancelled() {
+        TurnStatus::Interrupted
+    } else {
+        TurnStatus::Completed
+    }))
 }
 
 async fn run(args: RunArgs) -> Result<ExitCode, Failure> {
     let client = Client::new(args.setup.clone().options()?)?;
     let file = args.task_file()?;
-    args.output.check(&[&args.tasks, args.results.as_ref().unwrap_or(&args.tasks)])?;
+    args.output
+        .check(&[&args.tasks, args.results.as_ref().unwrap_or(&args.tasks)])?;
     let resume = match (&args.results, args.resume, args.fresh) {
         (Some(path), ..) => Resume::File(path.clone()),
         (_, true, _) => Resume::Latest,
@@ -249,8 +274,13 @@ async fn run(args: RunArgs) -> Result<ExitCode, Failure> {
         resume,
     };
     let (cancel, progress) = (cancelled_by_signals()?, Progress::on_standard_error());
-    file.notes.iter().chain(client.warnings()).for_each(|note| progress.say(&format!("note: {note}")));
-    if args.judge.is_empty() && args.output.predictions.is_none() && file.tasks.iter().any(|task| task.check.is_none())
+    file.notes
+        .iter()
+        .chain(client.warnings())
+        .for_each(|note| progress.say(&format!("note: {note}")));
+    if args.judge.is_empty()
+        && args.output.predictions.is_none()
+        && file.tasks.iter().any(|task| task.check.is_none())
     {
         progress.say("note: some tasks have no check. --judge scores their changes, and --predictions saves them.");
     }
@@ -258,13 +288,27 @@ async fn run(args: RunArgs) -> Result<ExitCode, Failure> {
     drop(progress);
     args.output.write(&report)?;
     if !report.is_finished() {
-        let _ = writeln!(io::stderr(), "The run is unfinished. The same command, without --fresh, does the rest.");
+        let _ = writeln!(
+            io::stderr(),
+            "The run is unfinished. The same command, without --fresh, does the rest."
+        );
     }
-    let any = |status| report.results.iter().any(|attempt| attempt.status == status);
+    let any = |status| {
+        report
+            .results
+            .iter()
+            .any(|attempt| attempt.status == status)
+    };
     Ok(exit_status(match () {
         () if cancel.is_cancelled() => TurnStatus::Interrupted,
         () if any(Status::Skipped) => TurnStatus::Limit,
-        () if report.results.iter().all(|attempt| attempt.status == Status::Broken) => TurnStatus::Failed,
+        () if report
+            .results
+            .iter()
+            .all(|attempt| attempt.status == Status::Broken) =>
+        {
+            TurnStatus::Failed
+        }
         () => TurnStatus::Completed,
     }))
 }
@@ -272,34 +316,68 @@ async fn run(args: RunArgs) -> Result<ExitCode, Failure> {
 impl RunArgs {
     fn task_file(&self) -> Result<TaskFile, Failure> {
         let mut file = consort_eval::read_tasks(&self.tasks)?;
-        if let Some(id) = self.task.iter().find(|id| file.tasks.iter().all(|task| task.id != **id)) {
-            let hint = consort::protocol::did_you_mean(id, file.tasks.iter().map(|task| task.id.as_str()));
-            return Err(Failure::usage(format!("{} has no task `{id}`.{hint}", self.tasks.display())));
+        if let Some(id) = self
+            .task
+            .iter()
+            .find(|id| file.tasks.iter().all(|task| task.id != **id))
+        {
+            let hint =
+                consort::protocol::did_you_mean(id, file.tasks.iter().map(|task| task.id.as_str()));
+            return Err(Failure::usage(format!(
+                "{} has no task `{id}`.{hint}",
+                self.tasks.display()
+            )));
         }
-        file.tasks.retain(|task| self.task.is_empty() || self.task.contains(&task.id));
+        file.tasks
+            .retain(|task| self.task.is_empty() || self.task.contains(&task.id));
         if let Some(clone) = &self.repo {
             let clone = std::path::absolute(clone)?.to_string_lossy().into_owned();
-            file.tasks.iter_mut().for_each(|task| task.repo.clone_from(&clone));
+            file.tasks
+                .iter_mut()
+                .for_each(|task| task.repo.clone_from(&clone));
         }
         Ok(file)
     }
 
     fn contestants(&self) -> Result<Vec<Contestant>, Failure> {
-        let unnamed = (self.contestant.is_empty() && self.command.is_empty()).then(|| "default".to_owned());
-        let root = self.root.id().or(unnamed).map(|id| Contestant::parse(&id)).transpose().map_err(Failure::usage)?;
-        let command = |pair: &[String]| Contestant { name: pair[0].clone(), kind: Kind::Command(pair[1].clone()) };
-        Ok(root.into_iter().chain(self.contestant.clone()).chain(self.command.chunks_exact(2).map(command)).collect())
+        let unnamed =
+            (self.contestant.is_empty() && self.command.is_empty()).then(|| "default".to_owned());
+        let root = self
+            .root
+            .id()
+            .or(unnamed)
+            .map(|id| Contestant::parse(&id))
+            .transpose()
+            .map_err(Failure::usage)?;
+        let command = |pair: &[String]| Contestant {
+            name: pair[0].clone(),
+            kind: Kind::Command(pair[1].clone()),
+        };
+        Ok(root
+            .into_iter()
+            .chain(self.contestant.clone())
+            .chain(self.command.chunks_exact(2).map(command))
+            .collect())
     }
 }
 
 impl OutputArgs {
     /// Refuses, before anything is spent, a file that cannot be made or that would replace an input.
     fn check(&self, inputs: &[&Path]) -> Result<(), Failure> {
-        let is_readable = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "json" || ending == "jsonl");
+        let is_readable = |path: &PathBuf| {
+            path.extension()
+                .is_some_and(|ending| ending == "json" || ending == "jsonl")
+        };
         if !self.predictions.iter().all(is_readable) {
-            return Err(Failure::usage("SWE-bench reads predictions only from a name that ends in .json or .jsonl."));
+            return Err(Failure::usage(
+                "SWE-bench reads predictions only from a name that ends in .json or .jsonl.",
+            ));
         }
-        let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let real = |path: &Path| {
+            path.canonicalize()
+                .or_else(|_| std::path::absolute(path))
+                .ok()
+        };
         for path in self.html.iter().chain(&self.predictions) {
             check_folder(path)?;
             if inputs.iter().any(|input| real(input) == real(path)) {
@@ -322,9 +400,16 @@ impl OutputArgs {
         if self.json {
             return Ok(writeln!(io::stdout(), "{}", json!(report))?);
         }
-        let section = |part: consort_eval::Table| format!("{}\n{}{}\n\n", part.title, table(&part.rows, 1), part.note);
+        let section = |part: consort_eval::Table| {
+            format!("{}\n{}{}\n\n", part.title, table(&part.rows, 1), part.note)
+        };
         let tables: String = report.tables().into_iter().map(section).collect();
-        super::print(&format!("{tables}{}\nResults: {}", report.summary(), report.file)).map(drop)
+        super::print(&format!(
+            "{tables}{}\nResults: {}",
+            report.summary(),
+            report.file
+        ))
+        .map(drop)
     }
 }
 
@@ -332,28 +417,51 @@ impl OutputArgs {
 fn save_predictions(report: &Report, path: &Path) -> Result<(), Failure> {
     let ending = path.extension().unwrap_or_default().to_string_lossy();
     for (number, standing) in (1..).zip(&report.contestants) {
-        let name = standing.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let name = standing
+            .name
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let own = path.with_extension(format!("{number}-{name}.{ending}"));
         let predictions = report.predictions(&standing.name);
-        let text = if ending == "json" { json_lines([predictions.into()]) } else { json_lines(predictions) };
-        save(if report.contestants.len() == 1 { path } else { &own }, &text)?;
+        let text = if ending == "json" {
+            json_lines([predictions.into()])
+        } else {
+            json_lines(predictions)
+        };
+        save(
+            if report.contestants.len() == 1 {
+                path
+            } else {
+                &own
+            },
+            &text,
+        )?;
     }
     Ok(())
 }
 
 fn json_lines(values: impl IntoIterator<Item = Value>) -> String {
-    values.into_iter().map(|value| format!("{value}\n")).collect()
+    values
+        .into_iter()
+        .map(|value| format!("{value}\n"))
+        .collect()
 }
 
 fn check_folder(path: &Path) -> Result<(), Failure> {
-    let is_usable = !path.is_dir() && std::path::absolute(path)?.parent().is_some_and(Path::is_dir);
+    let is_usable = !path.is_dir()
+        && std::path::absolute(path)?
+            .parent()
+            .is_some_and(Path::is_dir);
     if is_usable {
         Ok(())
     } else {
-        Err(Failure::usage(format!("{} must be a file in a folder that exists.", path.display())))
+        Err(Failure::usage(format!(
+            "{} must be a file in a folder that exists.",
+            path.display()
+        )))
     }
 }
 
 fn save(path: &Path, text: &str) -> Result<(), Failure> {
-    fs::write(path, text).map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
+    fs::write(path, text)
+        .map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
 }

@@ -27,9 +27,15 @@ pub struct FindArgs {
 }
 
 pub fn find(client: &Client, args: FindArgs) -> Result<ExitCode, Failure> {
-    let query = if args.query == ["-"] { read_standard_input()? } else { args.query.join(" ") };
+    let query = if args.query == ["-"] {
+        read_standard_input()?
+    } else {
+        args.query.join(" ")
+    };
     if query.trim().is_empty() {
-        return Err(Failure::usage("The query is empty. Say what you are looking for."));
+        return Err(Failure::usage(
+            "The query is empty. Say what you are looking for.",
+        ));
     }
     let is_watched = io::stderr().is_terminal();
     let show = |text: &str| {
@@ -37,12 +43,18 @@ pub fn find(client: &Client, args: FindArgs) -> Result<ExitCode, Failure> {
             eprint!("\r\x1b[K{text}");
         }
     };
-    let hits =
-        client.find(&query, args.limit, &|Progress { done, total }| show(&format!("Indexing {done} of {total} files")));
+    let hits = client.find(&query, args.limit, &|Progress { done, total }| {
+        show(&format!("Indexing {done} of {total} files"))
+    });
     show("");
     let line = |hit: &Hit| {
-        let symbols = hit.symbols.iter().map(|symbol| format!(" {}:{}", symbol.name, symbol.line));
-        format!("{} {}", hit.path, symbols.collect::<String>()).trim_end().to_owned()
+        let symbols = hit
+            .symbols
+            .iter()
+            .map(|symbol| format!(" {}:{}", symbol.name, symbol.line));
+        format!("{} {}", hit.path, symbols.collect::<String>())
+            .trim_end()
+            .to_owned()
     };
     match hits? {
         hits if args.json => print_exactly(&serde_json::to_string(&hits).map_err(Failure::failed)?),

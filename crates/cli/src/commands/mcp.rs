@@ -56,15 +56,27 @@ pub struct AddArgs {
 pub async fn mcp(options: Options, command: McpCommand) -> Result<ExitCode, Failure> {
     match command {
         McpCommand::Add(args) => {
-            let (scope, config) =
-                (if args.scope == "user" { McpScope::User } else { McpScope::Project }, args.config()?);
-            let (path, client) = keeping_trust(options, |client| client.add_mcp_server(scope, &args.name, config))?;
+            let (scope, config) = (
+                if args.scope == "user" {
+                    McpScope::User
+                } else {
+                    McpScope::Project
+                },
+                args.config()?,
+            );
+            let (path, client) = keeping_trust(options, |client| {
+                client.add_mcp_server(scope, &args.name, config)
+            })?;
             let next = if client.held_back().contains(&path) {
                 "It starts after `consort trust`."
             } else {
                 "`consort mcp list` checks it."
             };
-            print(&format!("Added `{}` to {}. {next}", args.name, shown(&client, &path)))
+            print(&format!(
+                "Added `{}` to {}. {next}",
+                args.name,
+                shown(&client, &path)
+            ))
         }
         McpCommand::Remove { name } => {
             let (path, client) = keeping_trust(options, |client| client.remove_mcp_server(&name))?;
@@ -88,7 +100,10 @@ pub async fn mcp(options: Options, command: McpCommand) -> Result<ExitCode, Fail
 }
 
 async fn list(client: &Client, json: bool) -> Result<ExitCode, Failure> {
-    client.warnings().iter().for_each(|warning| eprintln!("consort: {}", inert(warning)));
+    client
+        .warnings()
+        .iter()
+        .for_each(|warning| eprintln!("consort: {}", inert(warning)));
     let servers = client.check_mcp_servers().await;
     let row = |server: &McpServer| {
         vec![
@@ -100,31 +115,59 @@ async fn list(client: &Client, json: bool) -> Result<ExitCode, Failure> {
     };
     match json {
         true => print_exactly(&serde_json::to_string_pretty(&servers).map_err(Failure::failed)?),
-        false if servers.is_empty() => print("No MCP server is set up. `consort mcp add` adds one."),
-        false => print(&table(&servers.iter().map(row).collect::<Vec<_>>(), usize::MAX)),
+        false if servers.is_empty() => {
+            print("No MCP server is set up. `consort mcp add` adds one.")
+        }
+        false => print(&table(
+            &servers.iter().map(row).collect::<Vec<_>>(),
+            usize::MAX,
+        )),
     }
 }
 
 impl AddArgs {
     fn config(&self) -> Result<Value, Failure> {
-        let is_url = ["http://", "https://"].iter().any(|scheme| self.target[0].starts_with(scheme));
-        let transport = self.transport.as_deref().unwrap_or(if is_url { "http" } else { "stdio" });
+        let is_url = ["http://", "https://"]
+            .iter()
+            .any(|scheme| self.target[0].starts_with(scheme));
+        let transport = self
+            .transport
+            .as_deref()
+            .unwrap_or(if is_url { "http" } else { "stdio" });
         let (mut config, key, entries, divider) = match (transport, &self.target[..]) {
-            ("stdio", [command, args @ ..]) if self.header.is_empty() => {
-                (json!({ "command": command, "args": args }), "env", &self.env, '=')
+            ("stdio", [command, args @ ..]) if self.header.is_empty() => (
+                json!({ "command": command, "args": args }),
+                "env",
+                &self.env,
+                '=',
+            ),
+            ("http" | "sse", [url]) if self.env.is_empty() => (
+                json!({ "type": transport, "url": url }),
+                "headers",
+                &self.header,
+                ':',
+            ),
+            _ => {
+                return Err(Failure::usage(
+                    "Give a command with any --env, or one URL with any --header.",
+                ));
             }
-            ("http" | "sse", [url]) if self.env.is_empty() => {
-                (json!({ "type": transport, "url": url }), "headers", &self.header, ':')
-            }
-            _ => return Err(Failure::usage("Give a command with any --env, or one URL with any --header.")),
         };
         let pair = |entry: &String| {
-            entry.split_once(divider).map(|(name, value)| (name.trim().to_owned(), value.trim_start().into()))
+            entry
+                .split_once(divider)
+                .map(|(name, value)| (name.trim().to_owned(), value.trim_start().into()))
         };
         // The entry is not repeated, because it may be a key.
-        let malformed = || Failure::usage(format!("Each entry of `{key}` must be NAME{divider}VALUE."));
+        let malformed =
+            || Failure::usage(format!("Each entry of `{key}` must be NAME{divider}VALUE."));
         if !entries.is_empty() {
-            config[key] = entries.iter().map(pair).collect::<Option<Map<_, _>>>().ok_or_else(malformed)?.into();
+            config[key] = entries
+                .iter()
+                .map(pair)
+                .collect::<Option<Map<_, _>>>()
+                .ok_or_else(malformed)?
+                .into();
         }
         Ok(config)
     }

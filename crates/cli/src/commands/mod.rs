@@ -36,7 +36,8 @@ use crate::failure::Failure;
 
 /// A path as people would type it here.
 fn shown(client: &Client, path: &Path) -> String {
-    let in_home = || Some(Path::new("~").join(path.strip_prefix(client.folders().home.as_ref()?).ok()?));
+    let in_home =
+        || Some(Path::new("~").join(path.strip_prefix(client.folders().home.as_ref()?).ok()?));
     path.strip_prefix(client.root())
         .ok()
         .map(Path::to_owned)
@@ -52,7 +53,10 @@ fn keeping_trust<T>(
     options: Options,
     change: impl FnOnce(&Client) -> Result<T, consort::Error>,
 ) -> Result<(T, Client), Failure> {
-    let options = Options { trust: false, ..options };
+    let options = Options {
+        trust: false,
+        ..options
+    };
     let before = Client::new(options.clone())?;
     let outcome = change(&before)?;
     let after = Client::new(options.clone())?;

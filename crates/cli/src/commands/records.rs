@@ -29,17 +29,23 @@ pub struct HistoryArgs {
 
 pub async fn history(client: &Client, args: HistoryArgs) -> Result<ExitCode, Failure> {
     let conversations = client.history(args.all, args.limit).await?;
-    let updated = |known: &ConversationInfo| Timestamp::from_millisecond(known.updated_ms).unwrap_or_default();
+    let updated = |known: &ConversationInfo| {
+        Timestamp::from_millisecond(known.updated_ms).unwrap_or_default()
+    };
     if args.json {
         let object = |known: &ConversationInfo| {
-            let (project, updated_at) = (known.project.to_string_lossy(), updated(known).to_string());
+            let (project, updated_at) =
+                (known.project.to_string_lossy(), updated(known).to_string());
             json!({ "id": known.id, "project": project, "title": known.title, "status": known.status, "updatedAt": updated_at })
         };
         return print_exactly(&Value::from_iter(conversations.iter().map(object)).to_string());
     }
     let zone = TimeZone::system();
     let row = |known: &ConversationInfo| {
-        let time = updated(known).to_zoned(zone.clone()).strftime("%F %R").to_string();
+        let time = updated(known)
+            .to_zoned(zone.clone())
+            .strftime("%F %R")
+            .to_string();
         let project = args.all.then(|| known.project.display().to_string());
         [known.id.clone(), time, known.status.clone()]
             .into_iter()
@@ -66,12 +72,22 @@ pub struct UsageArgs {
 pub async fn usage(client: &Client, args: UsageArgs) -> Result<ExitCode, Failure> {
     let since = Timestamp::now().as_millisecond() - i64::from(args.days) * DAY_MS;
     let (mut object, mut rows, mut total) = (json!({}), Vec::new(), Usage::default());
-    for (grouping, title) in [(Grouping::Agent, "agent"), (Grouping::Model, "model"), (Grouping::Day, "day")] {
+    for (grouping, title) in [
+        (Grouping::Agent, "agent"),
+        (Grouping::Model, "model"),
+        (Grouping::Day, "day"),
+    ] {
         let groups = client.spending(grouping, since).await?;
         total = groups.iter().map(|(_, usage)| *usage).sum();
-        object[format!("{title}s")] =
-            groups.iter().map(|(name, usage)| json!({ "name": name, "usage": usage, "cost": usage.cost() })).collect();
-        rows.push([title, "calls", "tokens in", "cached", "tokens out", "cost"].map(str::to_uppercase).to_vec());
+        object[format!("{title}s")] = groups
+            .iter()
+            .map(|(name, usage)| json!({ "name": name, "usage": usage, "cost": usage.cost() }))
+            .collect();
+        rows.push(
+            [title, "calls", "tokens in", "cached", "tokens out", "cost"]
+                .map(str::to_uppercase)
+                .to_vec(),
+        );
         rows.extend(groups.iter().map(|(name, usage)| row(name, usage)));
         rows.push(vec![String::new(); 6]);
     }
@@ -85,8 +101,18 @@ pub async fn usage(client: &Client, args: UsageArgs) -> Result<ExitCode, Failure
 }
 
 fn row(name: &str, usage: &Usage) -> Vec<String> {
-    let cached = format!("{}%", 100 * usage.cache_read_tokens / usage.input_tokens.max(1));
+    let cached = format!(
+        "{}%",
+        100 * usage.cache_read_tokens / usage.input_tokens.max(1)
+    );
     let [calls, input, output] =
         [usage.requests, usage.input_tokens, usage.output_tokens].map(|count| count.to_string());
-    vec![name.to_owned(), calls, input, cached, output, usage.cost_text()]
+    vec![
+        name.to_owned(),
+        calls,
+        input,
+        cached,
+        output,
+        usage.cost_text(),
+    ]
 }

@@ -28,8 +28,13 @@ pub async fn tasks(client: &Client, args: TasksArgs) -> Result<ExitCode, Failure
         ]
     };
     match client.tasks().await? {
-        tasks if args.json => print_exactly(&serde_json::to_string_pretty(&tasks).map_err(Failure::failed)?),
+        tasks if args.json => {
+            print_exactly(&serde_json::to_string_pretty(&tasks).map_err(Failure::failed)?)
+        }
         tasks if tasks.is_empty() => print("The latest conversation has no tasks."),
-        tasks => print(&table(&tasks.iter().map(row).collect::<Vec<_>>(), usize::MAX)),
+        tasks => print(&table(
+            &tasks.iter().map(row).collect::<Vec<_>>(),
+            usize::MAX,
+        )),
     }
 }

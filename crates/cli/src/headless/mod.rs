@@ -25,12 +25,17 @@ use crate::{
 };
 
 pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
-    if args.input_format == InputFormat::StreamJson && args.output_format != OutputFormat::StreamJson {
+    if args.input_format == InputFormat::StreamJson
+        && args.output_format != OutputFormat::StreamJson
+    {
         return Err(Failure::usage(
             "--input-format stream-json needs --output-format stream-json, which shows what to answer.",
         ));
     }
-    args.root.agent.iter().try_for_each(|id| client.check_agent(id))?;
+    args.root
+        .agent
+        .iter()
+        .try_for_each(|id| client.check_agent(id))?;
     let earlier = match args.continue_latest || args.resume.is_some() {
         true => Some(client.conversation(args.resume.as_deref()).await?),
         false => None,
@@ -43,21 +48,44 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
         Some(conversation) => client.resume(conversation).await?,
         None => client.session().await?,
     };
-    let request = TurnRequest { prompt, agent: args.root.id(), attended: args.input_format == InputFormat::StreamJson };
-    let outcome = follow(client, &session, request, late, Output::new(args.output_format)).await;
+    let request = TurnRequest {
+        prompt,
+        agent: args.root.id(),
+        attended: args.input_format == InputFormat::StreamJson,
+    };
+    let outcome = follow(
+        client,
+        &session,
+        request,
+        late,
+        Output::new(args.output_format),
+    )
+    .await;
     session.close().await;
     let status = outcome?;
     if status == TurnStatus::Completed && client.recorded_turn().is_some() {
-        let _ = writeln!(io::stderr(), "note: The recording has more turns. With no prompt, -p replays them all.");
+        let _ = writeln!(
+            io::stderr(),
+            "note: The recording has more turns. With no prompt, -p replays them all."
+        );
     }
     Ok(exit_status(status))
 }
 
 /// Runs each recorded turn as it was asked for, until one leaves the recording. The status is the last turn's.
 async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, Failure> {
-    let is_on_course = || client.options().recording.as_ref().is_some_and(Recording::is_on_course);
+    let is_on_course = || {
+        client
+            .options()
+            .recording
+            .as_ref()
+            .is_some_and(Recording::is_on_course)
+    };
     let (mut session, mut outcome) = (None::<Session>, Ok(TurnStatus::Completed));
-    while let Some(turn) = client.recorded_turn().filter(|_| outcome.is_ok() && is_on_course()) {
+    while let Some(turn) = client
+        .recorded_turn()
+        .filter(|_| outcome.is_ok() && is_on_course())
+    {
         if let Some(earlier) = session.take_if(|_| !turn.continues) {
             earlier.close().await;
         }
@@ -88,8 +116,12 @@ async fn follow(
     late: Option<pipe::Late>,
     mut output: Output,
 ) -> Result<TurnStatus, Failure> {
-    let [interrupt, terminate, hangup] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let [interrupt, terminate, hangup] = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ]
+    .map(signal);
     let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
     let attended = request.attended;
     let mut turn = session.start(request).await?;
@@ -97,7 +129,8 @@ async fn follow(
     if attended {
         input::forward_commands(turn.control());
     }
-    late.into_iter().for_each(|late| late.forward(turn.control()));
+    late.into_iter()
+        .for_each(|late| late.forward(turn.control()));
     // A task of its own, so that a signal is obeyed even while standard output is blocked.
     tokio::spawn(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
@@ -106,10 +139,11 @@ async fn follow(
     while let Some(event) = turn.next().await {
         output.show(&event)?;
         if let Event::Start { .. } = event {
-            client
-                .warnings()
-                .iter()
-                .try_for_each(|warning| output.show(&Event::Notice { message: warning.clone() }))?;
+            client.warnings().iter().try_for_each(|warning| {
+                output.show(&Event::Notice {
+                    message: warning.clone(),
+                })
+            })?;
         }
         if !turn.has_more_now() {
             output.flush()?;

@@ -15,7 +15,11 @@ pub struct Output {
 
 impl Output {
     pub fn new(format: OutputFormat) -> Self {
-        Self { format, stdout: BufWriter::new(io::stdout()), progress: Progress::default() }
+        Self {
+            format,
+            stdout: BufWriter::new(io::stdout()),
+            progress: Progress::default(),
+        }
     }
 
     /// For a conversation that is thrown away afterwards.
@@ -54,7 +58,16 @@ impl Output {
         if finish.status != TurnStatus::Completed {
             return Ok(());
         }
-        writeln!(self.stdout, "{}", if io::stdout().is_terminal() { inert(&text) } else { text.into() }.trim_end())
+        writeln!(
+            self.stdout,
+            "{}",
+            if io::stdout().is_terminal() {
+                inert(&text)
+            } else {
+                text.into()
+            }
+            .trim_end()
+        )
     }
 }
 

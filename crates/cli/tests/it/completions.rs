@@ -25,7 +25,12 @@ fn bash_completes_subcommands_flags_and_their_values() {
         ("consort --mode co", "coordinator"),
         ("consort --permissions a", "ask auto"),
     ] {
-        let ran = Ran::from(world.command_under(&["bash", "-c", PRESS_TAB, typed], &[]).output().unwrap());
+        let ran = Ran::from(
+            world
+                .command_under(&["bash", "-c", PRESS_TAB, typed], &[])
+                .output()
+                .unwrap(),
+        );
         assert_eq!(ran.succeeded().stdout.trim(), offered, "{typed}");
     }
 }
@@ -35,7 +40,13 @@ fn a_script_needs_no_sound_configuration_and_an_unknown_shell_is_refused() {
     let world = World::with_replies(one_file(), []);
     world.configure("not = [toml");
 
-    assert_has!(world.run(&["completions", "zsh"]).succeeded().stdout, "#compdef consort");
-    assert_has!(world.run(&["completions", "fish"]).succeeded().stdout, "complete -c consort");
+    assert_has!(
+        world.run(&["completions", "zsh"]).succeeded().stdout,
+        "#compdef consort"
+    );
+    assert_has!(
+        world.run(&["completions", "fish"]).succeeded().stdout,
+        "complete -c consort"
+    );
     assert_has!(world.run(&["completions", "csh"]).exited(2).stderr, "bash");
 }

@@ -15,7 +15,12 @@ use consort_testkit::{Flavor, Reply, Repo, Request};
 use crate::world::{Ran, World, agent_of};
 
 /// One service for each wire protocol.
-const PROTOCOLS: [Flavor; 4] = [Flavor::Anthropic, Flavor::OpenAi, Flavor::Gemini, Flavor::Compatible];
+const PROTOCOLS: [Flavor; 4] = [
+    Flavor::Anthropic,
+    Flavor::OpenAi,
+    Flavor::Gemini,
+    Flavor::Compatible,
+];
 const NOTES: &str = "Learned: the notes of the fast model.";
 const FILES: usize = 12;
 const SUMMARY: &str = "<conversation_summary>";
@@ -35,7 +40,9 @@ fn project() -> Repo {
     for name in (0..FILES).map(file) {
         repo.write(
             &name,
-            (0..100).map(|line| format!("{name} line {line} {}\n", "word ".repeat(9))).collect::<String>(),
+            (0..100)
+                .map(|line| format!("{name} line {line} {}\n", "word ".repeat(9)))
+                .collect::<String>(),
         );
     }
     repo
@@ -51,28 +58,48 @@ fn scripted(script: impl Fn(usize, &Request) -> Reply + Send + Sync + 'static) -
     summarised_by(|| Reply::say(NOTES), script)
 }
 
-fn summarised_by(summary: fn() -> Reply, script: impl Fn(usize, &Request) -> Reply + Send + Sync + 'static) -> World {
+fn summarised_by(
+    summary: fn() -> Reply,
+    script: impl Fn(usize, &Request) -> Reply + Send + Sync + 'static,
+) -> World {
     let counts = [AtomicUsize::new(0), AtomicUsize::new(0)];
     World::new(project(), move |request| match is_summary(request) {
         true => summary(),
-        false => script(counts[usize::from(agent_of(request) != "lead")].fetch_add(1, Ordering::Relaxed), request),
+        false => script(
+            counts[usize::from(agent_of(request) != "lead")].fetch_add(1, Ordering::Relaxed),
+            request,
+        ),
     })
 }
 
 /// A step that thinks and reads a file.
 fn look(step: usize) -> Reply {
-    Reply::new().reasoning(format!("Step {step}.")).call("read_files", serde_json::json!({ "paths": [file(step)] }))
+    Reply::new()
+        .reasoning(format!("Step {step}."))
+        .call("read_files", serde_json::json!({ "paths": [file(step)] }))
 }
 
 /// A step with so many words of its own that handles cannot make up for them.
 fn ramble(step: usize) -> Reply {
     let words = format!("Remark {step}: {}", "and so on ".repeat(400));
-    Reply::new().reasoning("Hm.").text(words).call("read_files", serde_json::json!({ "paths": [file(step)] }))
+    Reply::new()
+        .reasoning("Hm.")
+        .text(words)
+        .call("read_files", serde_json::json!({ "paths": [file(step)] }))
 }
 
 /// So many steps of one kind, and then the end.
-fn steps(count: usize, kind: fn(usize) -> Reply) -> impl Fn(usize, &Request) -> Reply + Send + Sync {
-    move |step, _| if step < count { kind(step) } else { Reply::say("Done.") }
+fn steps(
+    count: usize,
+    kind: fn(usize) -> Reply,
+) -> impl Fn(usize, &Request) -> Reply + Send + Sync {
+    move |step, _| {
+        if step < count {
+            kind(step)
+        } else {
+            Reply::say("Done.")
+        }
+    }
 }
 
 /// The arguments of a headless run with little room.
@@ -84,38 +111,67 @@ impl World {
     }
 
     fn summaries(&self) -> usize {
-        self.provider.requests().iter().filter(|request| is_summary(request)).count()
+        self.provider
+            .requests()
+            .iter()
+            .filter(|request| is_summary(request))
+            .count()
     }
 
     fn steps_of(&self, agent: &str) -> Vec<Arc<Request>> {
-        self.requests_of(agent).into_iter().filter(|request| !is_summary(request)).collect()
+        self.requests_of(agent)
+            .into_iter()
+            .filter(|request| !is_summary(request))
+            .collect()
     }
 
     /// How often an agent's request did not extend the one before.
     fn rewrites(&self, agent: &str) -> usize {
-        self.steps_of(agent).windows(2).filter(|pair| !pair[1].extends(&pair[0])).count()
+        self.steps_of(agent)
+            .windows(2)
+            .filter(|pair| !pair[1].extends(&pair[0]))
+            .count()
     }
 
     fn largest_request(&self) -> u64 {
-        self.provider.requests().iter().map(|request| request.usage().prompt()).max().unwrap()
+        self.provider
+            .requests()
+            .iter()
+            .map(|request| request.usage().prompt())
+            .max()
+            .unwrap()
     }
 
     fn define(&self, id: &str, fields: &str) {
         let tools = "toolNames: ['read_files'], systemPrompt: 'Read.'";
-        self.repo.write(&format!(".agents/{id}.ts"), format!("export default {{ id: '{id}', {tools}, {fields} }}"));
+        self.repo.write(
+            &format!(".agents/{id}.ts"),
+            format!("export default {{ id: '{id}', {tools}, {fields} }}"),
+        );
     }
 }
 
 #[track_caller]
 fn assert_holds(request: &Request, pieces: &[&str]) {
     for piece in pieces {
-        assert!(request.contains(piece), "{piece:?} is not in {:#?}", request.user_texts());
+        assert!(
+            request.contains(piece),
+            "{piece:?} is not in {:#?}",
+            request.user_texts()
+        );
     }
 }
 
 /// The number in the first handle of a text.
 fn handle_in(text: &str) -> u32 {
-    text.split_once("recall ").unwrap().1.split([' ', ')']).next().unwrap().parse().unwrap()
+    text.split_once("recall ")
+        .unwrap()
+        .1
+        .split([' ', ')'])
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 fn recall(handle: u32) -> Reply {

@@ -10,7 +10,9 @@ use crate::{
 #[test]
 fn the_model_that_was_named_is_kept() {
     let world = World::with_replies(one_file(), []);
-    world.run(&["-p", "-m", "anthropic/claude-haiku-5-5", "One."]).succeeded();
+    world
+        .run(&["-p", "-m", "anthropic/claude-haiku-5-5", "One."])
+        .succeeded();
 
     world.run(&["-p", "-c", "Two."]).succeeded();
 
@@ -20,10 +22,11 @@ fn the_model_that_was_named_is_kept() {
 #[test]
 fn a_turn_that_began_with_trust_is_not_carried_on_without_the_projects_guards() {
     let world = World::with_replies(one_file(), [read(&["a.txt"]), write("b.txt", "b\n")]);
-    let guard =
-        r#"{"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "exit 2"}]}]}}"#;
+    let guard = r#"{"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "exit 2"}]}]}}"#;
     world.repo.write(".claude/settings.json", guard);
-    world.run(&["-p", "--trust", "--max-steps", "1", "Go."]).exited(3);
+    world
+        .run(&["-p", "--trust", "--max-steps", "1", "Go."])
+        .exited(3);
 
     assert_has!(world.run(&["-p", "-c"]).exited(2).stderr, "Pass --trust");
     world.run(&["-p", "-c", "--trust"]).succeeded();
@@ -39,15 +42,26 @@ fn the_model_is_told_what_the_user_has_undone() {
 
     world.run(&["-p", "-c", "Go on."]).succeeded();
 
-    assert!(world.last_request().contains("undone the changes made for \"Make b.\", in: b.txt."));
+    assert!(
+        world
+            .last_request()
+            .contains("undone the changes made for \"Make b.\", in: b.txt.")
+    );
 }
 
 #[test]
 fn an_unwrapped_paragraph_of_instructions_arrives_whole() {
     let world = World::with_replies(one_file(), []);
-    world.repo.write("AGENTS.md", format!("\u{feff}{}Never push.\r\n", "Be careful. ".repeat(400)));
+    world.repo.write(
+        "AGENTS.md",
+        format!("\u{feff}{}Never push.\r\n", "Be careful. ".repeat(400)),
+    );
 
     world.ask("Go.");
 
-    assert_has!(world.last_request().system, ">\nBe careful.", "Never push.\n<");
+    assert_has!(
+        world.last_request().system,
+        ">\nBe careful.",
+        "Never push.\n<"
+    );
 }

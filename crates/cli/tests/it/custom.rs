@@ -34,7 +34,9 @@ fn settings(hooks: &[(&str, &str, &str)]) -> String {
     let mut events = json!({});
     for (event, matcher, command) in hooks {
         let mut groups = events[event].as_array().cloned().unwrap_or_default();
-        groups.push(json!({ "matcher": matcher, "hooks": [{ "type": "command", "command": command }] }));
+        groups.push(
+            json!({ "matcher": matcher, "hooks": [{ "type": "command", "command": command }] }),
+        );
         events[event] = groups.into();
     }
     json!({ "hooks": events }).to_string()
@@ -47,6 +49,16 @@ fn ask(world: &World, prompt: &str) -> Ran {
 
 /// The structured output of a trusted root agent.
 fn output_of(world: &World, agent: &str, params: Value) -> Value {
-    let args = ["-p", "--trust", "--output-format", "json", "--agent", agent, "--params", &params.to_string(), "Go."];
+    let args = [
+        "-p",
+        "--trust",
+        "--output-format",
+        "json",
+        "--agent",
+        agent,
+        "--params",
+        &params.to_string(),
+        "Go.",
+    ];
     world.run(&args).succeeded().json()["output"]["value"].take()
 }

@@ -11,8 +11,14 @@ fn every_link_leads_to_a_file_and_a_heading() {
     for page in Page::all() {
         for link in page.links.iter().filter(|link| !link.contains("://")) {
             let (file, heading) = link.split_once('#').unwrap_or((link.as_str(), ""));
-            let path = if file.is_empty() { page.path.clone() } else { page.path.with_file_name(file) };
-            if !path.exists() || !(heading.is_empty() || Page::read(path).anchors.iter().any(|it| it == heading)) {
+            let path = if file.is_empty() {
+                page.path.clone()
+            } else {
+                page.path.with_file_name(file)
+            };
+            if !path.exists()
+                || !(heading.is_empty() || Page::read(path).anchors.iter().any(|it| it == heading))
+            {
                 broken.push(format!("{}: {link}", page.path.display()));
             }
         }
@@ -22,15 +28,25 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_readme_lists_every_page() {
-    let listed: Vec<_> = Page::read(in_checkout("README.md")).links.iter().map(|link| in_checkout(link)).collect();
-    for page in Page::all().iter().filter(|page| page.path.starts_with(in_checkout("docs"))) {
+    let listed: Vec<_> = Page::read(in_checkout("README.md"))
+        .links
+        .iter()
+        .map(|link| in_checkout(link))
+        .collect();
+    for page in Page::all()
+        .iter()
+        .filter(|page| page.path.starts_with(in_checkout("docs")))
+    {
         assert!(listed.contains(&page.path), "{}", page.path.display());
     }
 }
 
 /// What `consort agents` finds. It starts no server and runs no hook.
 fn report(world: &World) -> Value {
-    world.run(&["agents", "--trust", "--json"]).succeeded().json()
+    world
+        .run(&["agents", "--trust", "--json"])
+        .succeeded()
+        .json()
 }
 
 fn blocks() -> impl Iterator<Item = (String, String)> {
@@ -51,8 +67,9 @@ fn every_example_of_configuration_loads() {
 /// A block names its file after its language, as in `json .mcp.json`.
 #[test]
 fn every_example_of_a_projects_file_loads() {
-    let examples: Vec<_> =
-        blocks().filter_map(|(info, text)| Some((info.split_once(' ')?.1.to_owned(), text))).collect();
+    let examples: Vec<_> = blocks()
+        .filter_map(|(info, text)| Some((info.split_once(' ')?.1.to_owned(), text)))
+        .collect();
     assert!(!examples.is_empty());
     for (path, text) in &examples {
         let problems = |text: &str| {
@@ -60,6 +77,10 @@ fn every_example_of_a_projects_file_loads() {
             report(&world)["problems"].take()
         };
         assert_eq!(problems(text), json!([]), "{path}");
-        assert_ne!(problems("---\n{ broken"), json!([]), "consort does not read {path}");
+        assert_ne!(
+            problems("---\n{ broken"),
+            json!([]),
+            "consort does not read {path}"
+        );
     }
 }

@@ -16,7 +16,9 @@ pub fn agent(mut definition: Value) -> AgentSpec {
     if definition["systemPrompt"].is_null() && definition["inheritParentSystemPrompt"].is_null() {
         definition["systemPrompt"] = definition["id"].clone();
     }
-    serde_json::from_value::<consort::protocol::AgentDefinition>(definition).unwrap().into()
+    serde_json::from_value::<consort::protocol::AgentDefinition>(definition)
+        .unwrap()
+        .into()
 }
 
 /// What a program was resumed with.
@@ -39,7 +41,10 @@ impl Trace {
 
     /// Every tool result, in order.
     pub fn values(&self) -> Vec<Value> {
-        self.steps().into_iter().flat_map(|step| step.values).collect()
+        self.steps()
+            .into_iter()
+            .flat_map(|step| step.values)
+            .collect()
     }
 }
 
@@ -66,16 +71,25 @@ impl StepProgram for Listed {
 }
 
 /// An agent whose program gives these instructions in order. An `Err` is thrown.
-pub fn fallible_program(definition: Value, instructions: Vec<Result<Instruction, String>>) -> (AgentSpec, Trace) {
+pub fn fallible_program(
+    definition: Value,
+    instructions: Vec<Result<Instruction, String>>,
+) -> (AgentSpec, Trace) {
     let (mut spec, trace) = (agent(definition), Trace::default());
     let shared = trace.clone();
     spec.program = Some(Arc::new(move |_| {
-        Box::new(Listed { instructions: instructions.clone().into_iter(), trace: shared.clone() })
+        Box::new(Listed {
+            instructions: instructions.clone().into_iter(),
+            trace: shared.clone(),
+        })
     }));
     (spec, trace)
 }
 
-pub fn program(definition: Value, instructions: impl IntoIterator<Item = Instruction>) -> (AgentSpec, Trace) {
+pub fn program(
+    definition: Value,
+    instructions: impl IntoIterator<Item = Instruction>,
+) -> (AgentSpec, Trace) {
     fallible_program(definition, instructions.into_iter().map(Ok).collect())
 }
 
@@ -97,7 +111,8 @@ impl World {
         decision: Option<Decision>,
     ) -> (Finish, Vec<Value>) {
         self.drive(agents, decision.is_some(), |event| {
-            let answer = json!({ "type": "approve", "requestId": event["requestId"], "decision": decision });
+            let answer =
+                json!({ "type": "approve", "requestId": event["requestId"], "decision": decision });
             (event["type"] == "approval_request").then_some(answer)
         })
     }
@@ -118,12 +133,21 @@ impl World {
         react: impl Fn(&Value) -> Option<Value>,
     ) -> (Finish, Vec<Value>) {
         let (agents, command): (Vec<_>, _) = (agents.into_iter().collect(), self.command(&[]));
-        let request =
-            TurnRequest { prompt: Some("Go.".into()), agent: Some(agents[0].definition.id.clone()), attended };
+        let request = TurnRequest {
+            prompt: Some("Go.".into()),
+            agent: Some(agents[0].definition.id.clone()),
+            attended,
+        };
         let options = Options {
             cwd: self.repo.path().to_owned(),
-            env: command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect(),
-            model: command.get_args().nth(1).map(|model| model.to_string_lossy().into_owned()),
+            env: command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name.into(), value?.into())))
+                .collect(),
+            model: command
+                .get_args()
+                .nth(1)
+                .map(|model| model.to_string_lossy().into_owned()),
             agents,
             ..Options::default()
         };
@@ -138,11 +162,16 @@ impl World {
                 }
                 let event = json!(event);
                 if let Some(command) = react(&event) {
-                    turn.control().send(serde_json::from_value(command).unwrap());
+                    turn.control()
+                        .send(serde_json::from_value(command).unwrap());
                 }
                 events.push(event);
             }
         };
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run)
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(run)
     }
 }

@@ -12,12 +12,22 @@ use crate::{
 fn odd_files_and_names_work_in_a_folder_without_git() {
     let files: [(&str, &[u8], &[u8]); 4] = [
         ("windows.txt", b"old\r\nrest\r\n", b"new\r\nrest\r\n"),
-        ("marked.txt", b"\xef\xbb\xbfold\nrest\n", b"\xef\xbb\xbfnew\nrest\n"),
-        ("latin.txt", b"old\nrest\ncaf\xe9\n", b"new\nrest\ncaf\xe9\n"),
+        (
+            "marked.txt",
+            b"\xef\xbb\xbfold\nrest\n",
+            b"\xef\xbb\xbfnew\nrest\n",
+        ),
+        (
+            "latin.txt",
+            b"old\nrest\ncaf\xe9\n",
+            b"new\nrest\ncaf\xe9\n",
+        ),
         ("mes données/été 2.txt", b"old\nrest\n", b"new\nrest\n"),
     ];
     let names = files.map(|(name, ..)| name);
-    let edit = |reply: Reply, name: &&str| reply.call("str_replace", replace(name, "old\nrest", "new\nrest"));
+    let edit = |reply: Reply, name: &&str| {
+        reply.call("str_replace", replace(name, "old\nrest", "new\nrest"))
+    };
     let replies = [
         read(&names)
             .call("read_files", json!({ "paths": ["blob.bin"] }))
@@ -26,31 +36,52 @@ fn odd_files_and_names_work_in_a_folder_without_git() {
         shell("cat 'mes données/été 2.txt'"),
     ];
     let world = World::with_replies(Repo::plain(&[("blob.bin", "\0\u{1}old\n")]), replies);
-    files.iter().for_each(|(name, old, _)| world.repo.write(name, old));
+    files
+        .iter()
+        .for_each(|(name, old, _)| world.repo.write(name, old));
 
     world.ask("Édite tout.");
 
     let results = world.results();
-    assert_eq!(results[0].matches("<==\nold\nrest\n").count(), 4, "{}", results[0]);
+    assert_eq!(
+        results[0].matches("<==\nold\nrest\n").count(),
+        4,
+        "{}",
+        results[0]
+    );
     assert_has!(results[1], "binary file");
     names.iter().for_each(|name| assert_has!(results[2], name));
     assert_has!(results[7], "new\nrest");
-    files.iter().for_each(|(name, _, new)| assert_eq!(world.repo.read_bytes(name), *new));
+    files
+        .iter()
+        .for_each(|(name, _, new)| assert_eq!(world.repo.read_bytes(name), *new));
     world.run(&["undo"]).succeeded();
-    files.iter().for_each(|(name, old, _)| assert_eq!(world.repo.read_bytes(name), *old));
+    files
+        .iter()
+        .for_each(|(name, old, _)| assert_eq!(world.repo.read_bytes(name), *old));
 }
 
 #[test]
 fn an_overwrite_is_refused_once_the_user_has_changed_the_file_since_it_was_read() {
     for (users, kept) in [("alpha\nmine\n", "alpha\nmine\n"), ("alpha\n", "beta\n")] {
-        let world = World::with_replies(one_file(), [read(&["a.txt"]), Reply::say("Read."), write("a.txt", "beta\n")]);
+        let world = World::with_replies(
+            one_file(),
+            [
+                read(&["a.txt"]),
+                Reply::say("Read."),
+                write("a.txt", "beta\n"),
+            ],
+        );
         world.ask("Read it.");
         world.repo.write("a.txt", users);
 
         world.run(&["-p", "-c", "Rewrite it."]).succeeded();
 
         assert_eq!(world.repo.read("a.txt"), kept);
-        assert_eq!(world.last_request().last_results()[0].is_error, users == kept);
+        assert_eq!(
+            world.last_request().last_results()[0].is_error,
+            users == kept
+        );
     }
 }
 
@@ -69,35 +100,69 @@ fn no_tool_writes_utf8_characters_into_a_file_of_another_encoding() {
 
     world.ask("Edit.");
 
-    world.results()[1..4].iter().for_each(|result| assert_has!(result, "The file is not UTF-8"));
+    world.results()[1..4]
+        .iter()
+        .for_each(|result| assert_has!(result, "The file is not UTF-8"));
     assert_eq!(world.repo.read_bytes("a.txt"), b"caf\xe9\ntea\n");
 }
 
 #[test]
 fn listings_leave_out_the_placeholders_of_a_running_command() {
-    let job = Reply::tool("run_terminal_command", json!({ "command": "sleep 600", "process_type": "BACKGROUND" }));
-    let world = World::with_replies(one_file(), [job, Reply::tool("list_directory", json!({})), shell("ls -A")]);
+    let job = Reply::tool(
+        "run_terminal_command",
+        json!({ "command": "sleep 600", "process_type": "BACKGROUND" }),
+    );
+    let world = World::with_replies(
+        one_file(),
+        [
+            job,
+            Reply::tool("list_directory", json!({})),
+            shell("ls -A"),
+        ],
+    );
 
     world.ask("List.");
 
     let results = world.results();
-    assert!(results[1].contains("a.txt") && !results[1].contains(".claude"), "{}", results[1]);
+    assert!(
+        results[1].contains("a.txt") && !results[1].contains(".claude"),
+        "{}",
+        results[1]
+    );
     assert_has!(results[2], ".claude");
 }
 
 #[test]
 fn a_long_file_is_read_in_windows_and_one_past_the_limit_is_refused() {
-    let window = Reply::tool("read_files", json!({ "paths": [{ "path": "long.txt", "offset": 2500, "limit": 2 }] }));
-    let world = World::with_replies(one_file(), [read(&["long.txt"]), window, read(&["huge.txt"])]);
-    world.repo.write("long.txt", (1..=3000).map(|line| format!("line {line}\n")).collect::<String>());
-    std::fs::File::create(world.repo.path().join("huge.txt")).unwrap().set_len(65 << 20).unwrap();
+    let window = Reply::tool(
+        "read_files",
+        json!({ "paths": [{ "path": "long.txt", "offset": 2500, "limit": 2 }] }),
+    );
+    let world = World::with_replies(
+        one_file(),
+        [read(&["long.txt"]), window, read(&["huge.txt"])],
+    );
+    world.repo.write(
+        "long.txt",
+        (1..=3000)
+            .map(|line| format!("line {line}\n"))
+            .collect::<String>(),
+    );
+    std::fs::File::create(world.repo.path().join("huge.txt"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
 
     world.ask("Read.");
 
     let results = world.results();
     assert!(results[0].contains("line 2000\n") && !results[0].contains("line 2001\n"));
     assert_has!(results[1], "<==\nline 2500\nline 2501\n[");
-    assert!(world.last_request().last_results()[0].is_error, "{}", results[2]);
+    assert!(
+        world.last_request().last_results()[0].is_error,
+        "{}",
+        results[2]
+    );
 }
 
 #[test]
@@ -117,11 +182,25 @@ fn the_lead_is_given_the_instruction_files_the_tree_and_the_git_state() {
     std::fs::create_dir(world.consort_home()).unwrap();
     std::fs::write(world.consort_home().join("AGENTS.md"), "My rule.").unwrap();
 
-    let output = world.command(&["-p", "Go."]).current_dir(world.repo.path().join("app")).output().unwrap();
+    let output = world
+        .command(&["-p", "Go."])
+        .current_dir(world.repo.path().join("app"))
+        .output()
+        .unwrap();
 
     assert!(output.status.success());
     let request = world.last_request();
-    let places = ["My rule.", "\nTop rule.\n", "Near rule.", "Known fact."].map(|text| request.system.find(text));
-    assert!(places[0].is_some() && places.is_sorted(), "{}", request.system);
-    assert_has!(request.user_texts().concat(), "Files:", "M main.py", "Start the project");
+    let places = ["My rule.", "\nTop rule.\n", "Near rule.", "Known fact."]
+        .map(|text| request.system.find(text));
+    assert!(
+        places[0].is_some() && places.is_sorted(),
+        "{}",
+        request.system
+    );
+    assert_has!(
+        request.user_texts().concat(),
+        "Files:",
+        "M main.py",
+        "Start the project"
+    );
 }

@@ -15,7 +15,8 @@ const JOURNAL_1: &str = include_str!("formats/journal-1.sql");
 /// A turn with a question, a steer and an isolated worker; one that failed; that one carried on; and a summary. The
 /// replies in it are model-written. Never regenerate it.
 const RECORDING_1: &str = include_str!("formats/recording-1.jsonl");
-const KEEPER: &str = "export default { id: 'keeper', toolNames: ['ask_user', 'Task', 'run_terminal_command'] }";
+const KEEPER: &str =
+    "export default { id: 'keeper', toolNames: ['ask_user', 'Task', 'run_terminal_command'] }";
 
 #[test]
 fn a_recording_of_format_1_is_replayed_to_its_end() {
@@ -24,25 +25,42 @@ fn a_recording_of_format_1_is_replayed_to_its_end() {
     std::fs::write(&path, RECORDING_1).unwrap();
 
     // Loosely, because a release may reword its tools.
-    let ran = world.run(&["-p", "--trust", "--loose", "--replay", path.to_str().unwrap()]).succeeded();
+    let ran = world
+        .run(&[
+            "-p",
+            "--trust",
+            "--loose",
+            "--replay",
+            path.to_str().unwrap(),
+        ])
+        .succeeded();
 
     assert_has!(ran.stdout, "It is blue.\nCopied.\n");
     assert_has!(ran.stderr, "change merged", "credit");
-    assert_eq!([world.repo.read("colour.txt"), world.repo.read("copy.txt")], ["Blue\n"; 2]);
+    assert_eq!(
+        [world.repo.read("colour.txt"), world.repo.read("copy.txt")],
+        ["Blue\n"; 2]
+    );
     assert_eq!(world.provider.requests().len(), 0);
 }
 
 #[test]
 fn a_journal_of_format_1_is_listed_and_its_interrupted_tree_is_carried_on() {
-    let world = World::new(Repo::plain(&[("a.txt", "old\n")]), |request| match agent_of(request) {
-        "worker" => Reply::say(format!("Resumed {}.", task_of(request))),
-        _ => Reply::say("Finished."),
-    });
+    let world = World::new(
+        Repo::plain(&[("a.txt", "old\n")]),
+        |request| match agent_of(request) {
+            "worker" => Reply::say(format!("Resumed {}.", task_of(request))),
+            _ => Reply::say("Finished."),
+        },
+    );
     std::fs::create_dir_all(world.consort_home().join("journal")).unwrap();
     let journal = world.journal();
     journal.execute_batch(JOURNAL_1).unwrap();
     journal
-        .execute("UPDATE conversations SET project = ?", [world.repo.path().as_os_str().as_encoded_bytes()])
+        .execute(
+            "UPDATE conversations SET project = ?",
+            [world.repo.path().as_os_str().as_encoded_bytes()],
+        )
         .unwrap();
 
     let listed = world.run(&["history", "--json"]).json();
@@ -50,15 +68,28 @@ fn a_journal_of_format_1_is_listed_and_its_interrupted_tree_is_carried_on() {
         (&listed[0]["title"], &listed[0]["status"]),
         (&json!("Remember the word heron."), &json!("interrupted"))
     );
-    assert_eq!(world.run(&["usage", "--json"]).json()["total"]["usage"]["requests"], 4);
+    assert_eq!(
+        world.run(&["usage", "--json"]).json()["total"]["usage"]["requests"],
+        4
+    );
     assert_eq!(world.run(&["-p", "-c"]).succeeded().stdout, "Finished.\n");
 
     assert_eq!(
-        world.provider.requests().iter().map(|request| agent_of(request)).collect::<Vec<_>>(),
+        world
+            .provider
+            .requests()
+            .iter()
+            .map(|request| agent_of(request))
+            .collect::<Vec<_>>(),
         ["worker", "lead"]
     );
     let first = world.provider.requests().remove(0);
     assert_has!(first.last_results()[0].text, "==> a.txt <==\nold");
-    assert_has!(world.results()[0], "Quick is done.", "Resumed slow.", "from-the-commander");
+    assert_has!(
+        world.results()[0],
+        "Quick is done.",
+        "Resumed slow.",
+        "from-the-commander"
+    );
     assert!(world.last_request().contains("heron"));
 }

@@ -9,7 +9,14 @@ use crate::{
 };
 
 fn delegating() -> World {
-    World::with_replies(one_file(), [workers(&["Look."]).text("Delegating."), read(&["a.txt"]), Reply::say("Looked.")])
+    World::with_replies(
+        one_file(),
+        [
+            workers(&["Look."]).text("Delegating."),
+            read(&["a.txt"]),
+            Reply::say("Looked."),
+        ],
+    )
 }
 
 #[test]
@@ -17,33 +24,64 @@ fn text_is_the_answer_alone_with_each_agents_progress_on_standard_error() {
     let ran = delegating().ask("Go.");
 
     assert_eq!(ran.stdout, "Done.\n");
-    assert_has!(ran.stderr, "[main] Delegating.", "[worker-1] read_files a.txt", "[worker-1] done");
+    assert_has!(
+        ran.stderr,
+        "[main] Delegating.",
+        "[worker-1] read_files a.txt",
+        "[worker-1] done"
+    );
 }
 
 #[test]
 fn json_is_one_object() {
     let world = delegating();
 
-    let result = world.run(&["-p", "--output-format", "json", "Go."]).succeeded().json();
+    let result = world
+        .run(&["-p", "--output-format", "json", "Go."])
+        .succeeded()
+        .json();
 
-    assert_eq!((&result["output"]["type"], &result["text"]), (&json!("lastMessage"), &json!("Done.")));
-    assert_eq!(result["conversationId"], world.run(&["history", "--json"]).json()[0]["id"]);
+    assert_eq!(
+        (&result["output"]["type"], &result["text"]),
+        (&json!("lastMessage"), &json!("Done."))
+    );
+    assert_eq!(
+        result["conversationId"],
+        world.run(&["history", "--json"]).json()[0]["id"]
+    );
     assert!(result["usage"]["requests"] == 4 && result["totalCost"].as_f64() > Some(0.0));
 }
 
 #[test]
 fn stream_json_is_one_event_a_line_from_start_to_finish() {
-    let ran = delegating().run(&["-p", "--output-format", "stream-json", "Go."]).succeeded();
+    let ran = delegating()
+        .run(&["-p", "--output-format", "stream-json", "Go."])
+        .succeeded();
 
     let events = ran.events();
-    let name = |event: &serde_json::Value| format!("{} {}", event["agentId"], event["type"]).replace('"', "");
-    let mut names: Vec<_> = events.iter().filter(|event| event["type"] != "usage").map(name).collect();
+    let name = |event: &serde_json::Value| {
+        format!("{} {}", event["agentId"], event["type"]).replace('"', "")
+    };
+    let mut names: Vec<_> = events
+        .iter()
+        .filter(|event| event["type"] != "usage")
+        .map(name)
+        .collect();
     names.dedup();
     let expected = "main start, main text, main tool_call, worker-1 subagent_start, worker-1 tool_call, \
         worker-1 tool_result, worker-1 text, worker-1 subagent_finish, main tool_result, main text, main finish";
-    assert_eq!((names.join(", ").as_str(), ran.stderr.as_str()), (expected, ""));
-    let result = events.iter().find(|event| event["type"] == "tool_result").unwrap();
-    assert_eq!(result["output"], json!([{ "type": "json", "value": [{ "path": "a.txt", "content": "alpha\n" }] }]));
+    assert_eq!(
+        (names.join(", ").as_str(), ran.stderr.as_str()),
+        (expected, "")
+    );
+    let result = events
+        .iter()
+        .find(|event| event["type"] == "tool_result")
+        .unwrap();
+    assert_eq!(
+        result["output"],
+        json!([{ "type": "json", "value": [{ "path": "a.txt", "content": "alpha\n" }] }])
+    );
     assert_eq!(result["parentAgentId"], "main");
 }
 
@@ -59,12 +97,22 @@ fn every_failure_has_its_status_and_a_closing_object_and_no_answer() {
         (&["--max-steps", "1", "Go."], 3, "limit"),
     ];
     for (args, code, status) in cases {
-        let run = |format| world.run(&[&["-p", "--output-format", format], args].concat()).exited(code);
+        let run = |format| {
+            world
+                .run(&[&["-p", "--output-format", format], args].concat())
+                .exited(code)
+        };
 
         let text = run("text");
         assert!(text.stdout.is_empty() && !text.stderr.is_empty());
-        for closing in [run("json").json(), run("stream-json").events().pop().unwrap()] {
-            assert_eq!((&closing["status"], &closing["output"]["type"]), (&json!(status), &json!("error")));
+        for closing in [
+            run("json").json(),
+            run("stream-json").events().pop().unwrap(),
+        ] {
+            assert_eq!(
+                (&closing["status"], &closing["output"]["type"]),
+                (&json!(status), &json!("error"))
+            );
         }
     }
 }
@@ -80,14 +128,26 @@ fn bad_usage_is_status_2_and_names_its_cause() {
         (&["-p", "--params", &deep, "Go."], "64 levels"),
         (&["-p", "--max-budget-usd", "0", "Go."], "more than 0"),
         (&["-p", "--permissions", "yolo", "Go."], "read-only"),
-        (&["-p", "--input-format", "stream-json", "Go."], "--output-format stream-json"),
+        (
+            &["-p", "--input-format", "stream-json", "Go."],
+            "--output-format stream-json",
+        ),
         (&["-p", "--agent", "commander", "Go."], "command"),
     ];
     for (args, cause) in cases {
         assert_has!(world.run(args).exited(2).stderr, cause);
     }
-    assert_has!(world.run_with_input(&["-p"], vec![b'a'; (8 << 20) + 1]).exited(2).stderr, "8 MiB");
-    assert_has!(world.run_with_input(&["-p"], b"H\0i\0").exited(2).stderr, "UTF-16");
+    assert_has!(
+        world
+            .run_with_input(&["-p"], vec![b'a'; (8 << 20) + 1])
+            .exited(2)
+            .stderr,
+        "8 MiB"
+    );
+    assert_has!(
+        world.run_with_input(&["-p"], b"H\0i\0").exited(2).stderr,
+        "UTF-16"
+    );
     assert_eq!(world.provider.requests().len(), 0);
 }
 
@@ -95,7 +155,9 @@ fn bad_usage_is_status_2_and_names_its_cause() {
 fn the_prompt_can_be_standard_input() {
     let world = World::with_replies(one_file(), []);
 
-    world.run_with_input(&["-p"], "\u{feff}Première ligne\r\nsecond\r\n").succeeded();
+    world
+        .run_with_input(&["-p"], "\u{feff}Première ligne\r\nsecond\r\n")
+        .succeeded();
 
     assert_eq!(task_of(&world.last_request()), "Première ligne\nsecond");
 }
@@ -104,25 +166,39 @@ fn the_prompt_can_be_standard_input() {
 fn a_prompt_that_is_not_utf8_is_refused_and_not_garbled() {
     let world = World::with_replies(one_file(), []);
 
-    assert_has!(world.run_with_input(&["-p"], b"Rename it to caf\xe9").exited(2).stderr, "UTF-8");
+    assert_has!(
+        world
+            .run_with_input(&["-p"], b"Rename it to caf\xe9")
+            .exited(2)
+            .stderr,
+        "UTF-8"
+    );
 }
 
 #[test]
 fn open_and_silent_input_delays_no_prompt_given_as_an_argument() {
     let world = World::with_replies(one_file(), []);
 
-    assert_eq!(Live::start(world.command(&["-p", "Go."])).finish(0)["status"], "completed");
+    assert_eq!(
+        Live::start(world.command(&["-p", "Go."])).finish(0)["status"],
+        "completed"
+    );
 }
 
 #[test]
 fn what_a_slow_command_pipes_in_still_reaches_the_model() {
-    let world = World::new(one_file(), |request| match request.contains("the late diff") {
-        true => Reply::say("Reviewed."),
-        false => shell("touch begun; sleep 0.2"),
+    let world = World::new(one_file(), |request| {
+        match request.contains("the late diff") {
+            true => Reply::say("Reviewed."),
+            false => shell("touch begun; sleep 0.2"),
+        }
     });
     let pipeline = r#"(until [ -e begun ]; do sleep 0.05; done; echo the late diff) | "$@""#;
 
-    let output = world.command_under(&["sh", "-c", pipeline, "sh"], &["-p", "Review this."]).output().unwrap();
+    let output = world
+        .command_under(&["sh", "-c", pipeline, "sh"], &["-p", "Review this."])
+        .output()
+        .unwrap();
 
     assert_eq!(Ran::from(output).succeeded().stdout, "Reviewed.\n");
 }
@@ -131,9 +207,20 @@ fn what_a_slow_command_pipes_in_still_reaches_the_model() {
 fn a_root_agent_takes_params_and_may_need_no_model() {
     let world = World::with_replies(one_file(), []);
 
-    let ran = world.run(&["-p", "--agent", "commander", "--params", r#"{"command": "cat a.txt"}"#]).succeeded();
+    let ran = world
+        .run(&[
+            "-p",
+            "--agent",
+            "commander",
+            "--params",
+            r#"{"command": "cat a.txt"}"#,
+        ])
+        .succeeded();
 
-    assert_eq!((ran.stdout.as_str(), world.provider.requests().len()), ("alpha\nExit code 0.\n", 0));
+    assert_eq!(
+        (ran.stdout.as_str(), world.provider.requests().len()),
+        ("alpha\nExit code 0.\n", 0)
+    );
 }
 
 #[test]
@@ -144,11 +231,20 @@ fn a_bad_command_is_an_error_event_and_the_turn_goes_on() {
 
     for (command, cause) in [
         (json!("steer"), "not a command"),
-        (json!({ "type": "steer", "agentId": "mian", "text": "Hi." }), "Did you mean `main`?"),
-        (json!({ "type": "approve", "requestId": 9, "decision": "once" }), "id 9"),
+        (
+            json!({ "type": "steer", "agentId": "mian", "text": "Hi." }),
+            "Did you mean `main`?",
+        ),
+        (
+            json!({ "type": "approve", "requestId": 9, "decision": "once" }),
+            "id 9",
+        ),
     ] {
         live.send(command);
-        assert_has!(live.expect(json!({ "type": "error" }))["message"].to_string(), cause);
+        assert_has!(
+            live.expect(json!({ "type": "error" }))["message"].to_string(),
+            cause
+        );
     }
 
     gate.open();
@@ -159,12 +255,21 @@ fn a_bad_command_is_an_error_event_and_the_turn_goes_on() {
 fn a_root_whose_program_throws_says_why() {
     let world = World::with_replies(one_file(), []);
 
-    assert_has!(world.run(&["-p", "--agent", "code-searcher", "Find it."]).exited(1).stderr, "No search could be");
+    assert_has!(
+        world
+            .run(&["-p", "--agent", "code-searcher", "Find it."])
+            .exited(1)
+            .stderr,
+        "No search could be"
+    );
 }
 
 #[test]
 fn a_model_that_never_gives_a_whole_answer_is_a_failure() {
-    for reply in [Reply::new().reasoning("Hmm."), Reply::say("More and ").length_stop()] {
+    for reply in [
+        Reply::new().reasoning("Hmm."),
+        Reply::say("More and ").length_stop(),
+    ] {
         let world = World::new(one_file(), move |_| reply.clone());
 
         assert_has!(world.run(&["-p", "Go."]).exited(1).stderr, "error: ");
@@ -184,7 +289,10 @@ fn a_prompt_may_be_the_name_of_a_subcommand() {
 fn a_subcommand_after_a_flag_is_not_sent_to_a_model() {
     let world = World::with_replies(one_file(), [Reply::say("Nothing to undo.")]);
 
-    assert_has!(world.run(&["--trust", "undo"]).exited(2).stderr, "`undo` is a command, and goes first");
+    assert_has!(
+        world.run(&["--trust", "undo"]).exited(2).stderr,
+        "`undo` is a command, and goes first"
+    );
     assert!(!world.sent("undo"));
 
     world.run(&["--trust", "-p", "undo"]).succeeded();

@@ -10,14 +10,18 @@ use crate::{
     assert_has,
     embedded::{agent, program, spawn_call},
     world::{
-        World, agent_of, eventually, is_running, one_file, read, replace, shell, spawn, unique_seconds, workers, write,
+        World, agent_of, eventually, is_running, one_file, read, replace, shell, spawn,
+        unique_seconds, workers, write,
     },
 };
 
 #[test]
 fn an_effect_cut_short_is_reported_as_unknown_and_never_repeated() {
     let seconds = unique_seconds();
-    let world = World::with_replies(one_file(), [shell(&format!("echo ran >> log; sleep {seconds}"))]);
+    let world = World::with_replies(
+        one_file(),
+        [shell(&format!("echo ran >> log; sleep {seconds}"))],
+    );
     let live = world.attend(&["Run it."]);
     eventually("the command starts", || is_running(&seconds));
     drop(live);
@@ -25,7 +29,13 @@ fn an_effect_cut_short_is_reported_as_unknown_and_never_repeated() {
     world.run(&["-p", "-c"]).succeeded();
     world.run(&["-p", "-c", "And now?"]).succeeded();
 
-    assert_eq!((world.repo.read("log").as_str(), world.provider.requests().len()), ("ran\n", 3));
+    assert_eq!(
+        (
+            world.repo.read("log").as_str(),
+            world.provider.requests().len()
+        ),
+        ("ran\n", 3)
+    );
     assert_has!(world.results()[0], "outcome unknown");
 }
 
@@ -36,20 +46,38 @@ fn a_message_is_stored_once_however_many_histories_hold_it() {
     world.ask("Think.");
     world.run(&["-p", "-c", "Again."]).succeeded();
 
-    assert_eq!(world.requests_of("thinker").iter().filter(|request| request.contains("alpha")).count(), 4);
-    let query =
-        "SELECT count(*) FROM (SELECT body FROM blobs UNION ALL SELECT body FROM records) WHERE body LIKE '%alpha%'";
-    assert_eq!(world.journal().query_row(query, [], |row| row.get(0)), Ok(1));
+    assert_eq!(
+        world
+            .requests_of("thinker")
+            .iter()
+            .filter(|request| request.contains("alpha"))
+            .count(),
+        4
+    );
+    let query = "SELECT count(*) FROM (SELECT body FROM blobs UNION ALL SELECT body FROM records) WHERE body LIKE '%alpha%'";
+    assert_eq!(
+        world.journal().query_row(query, [], |row| row.get(0)),
+        Ok(1)
+    );
 }
 
 #[test]
 fn every_call_gets_exactly_one_result_after_denial_and_cancellation() {
     let seconds = unique_seconds();
     let calls = read(&[".env"])
-        .call("run_terminal_command", json!({ "command": format!("touch began; sleep {seconds}") }))
+        .call(
+            "run_terminal_command",
+            json!({ "command": format!("touch began; sleep {seconds}") }),
+        )
         .call("write_file", json!({ "path": "late.txt", "content": "" }));
-    let again = Reply::tool("spawn_agents", json!({ "agents": [{ "agent_id": "worker-1", "prompt": "Go on." }] }));
-    let world = World::with_replies(Repo::plain(&[(".env", "A=1")]), [workers(&["Work."]), calls, again]);
+    let again = Reply::tool(
+        "spawn_agents",
+        json!({ "agents": [{ "agent_id": "worker-1", "prompt": "Go on." }] }),
+    );
+    let world = World::with_replies(
+        Repo::plain(&[(".env", "A=1")]),
+        [workers(&["Work."]), calls, again],
+    );
 
     let mut live = world.attend(&["Go."]);
     live.decide("deny");
@@ -58,13 +86,22 @@ fn every_call_gets_exactly_one_result_after_denial_and_cancellation() {
     live.finish(0);
 
     let ids = |kind| {
-        let mut ids: Vec<_> = live.seen_of(kind).iter().map(|event| event["toolCallId"].to_string()).collect();
+        let mut ids: Vec<_> = live
+            .seen_of(kind)
+            .iter()
+            .map(|event| event["toolCallId"].to_string())
+            .collect();
         ids.sort();
         ids
     };
-    assert_eq!((ids("tool_call").len(), ids("tool_call")), (5, ids("tool_result")));
+    assert_eq!(
+        (ids("tool_call").len(), ids("tool_call")),
+        (5, ids("tool_result"))
+    );
     let resumed = world.requests_of("worker").pop().unwrap();
-    let [denied, stopped, unrun] = resumed.tool_results()[..] else { panic!("{resumed:?}") };
+    let [denied, stopped, unrun] = resumed.tool_results()[..] else {
+        panic!("{resumed:?}")
+    };
     assert_has!(denied.text, "The user refused");
     assert_has!(stopped.text, "Stopped before it finished");
     assert_has!(unrun.text, "Cancelled");
@@ -74,32 +111,62 @@ fn every_call_gets_exactly_one_result_after_denial_and_cancellation() {
 #[test]
 fn each_request_extends_the_last_across_steps_turns_and_inheriting_children() {
     for flavor in Flavor::PROTOCOLS {
-        let edit = Reply::new().reasoning("Edit.").call("write_file", json!({ "path": "b.txt", "content": "b" }));
-        let replies = [edit, spawn(&["editor"]), Reply::say("Edited."), Reply::say("First."), read(&["b.txt"])];
+        let edit = Reply::new()
+            .reasoning("Edit.")
+            .call("write_file", json!({ "path": "b.txt", "content": "b" }));
+        let replies = [
+            edit,
+            spawn(&["editor"]),
+            Reply::say("Edited."),
+            Reply::say("First."),
+            read(&["b.txt"]),
+        ];
         let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n")]), replies).on(flavor);
 
         world.ask("One.");
         world.run(&["-p", "-c", "Two."]).succeeded();
 
         let lead = world.requests_of("lead");
-        assert!(lead.len() == 5 && lead.windows(2).all(|pair| pair[1].extends(&pair[0])), "{flavor:?}");
-        assert!(world.requests_of("editor")[0].extends(&lead[1]), "{flavor:?}");
+        assert!(
+            lead.len() == 5 && lead.windows(2).all(|pair| pair[1].extends(&pair[0])),
+            "{flavor:?}"
+        );
+        assert!(
+            world.requests_of("editor")[0].extends(&lead[1]),
+            "{flavor:?}"
+        );
         assert_eq!(world.provider.drops(), [""; 0]);
     }
 }
 
 #[test]
 fn no_child_or_script_holds_more_permission_than_its_parent() {
-    for (read_only, config) in [(true, ""), (false, "[permissions]\ndeny = ['Edit(*.txt)', 'Bash(touch *)']")] {
+    for (read_only, config) in [
+        (true, ""),
+        (
+            false,
+            "[permissions]\ndeny = ['Edit(*.txt)', 'Bash(touch *)']",
+        ),
+    ] {
         let world = World::with_replies(one_file(), [write("by-model.txt", "")]);
         world.configure(config);
         let attempts = [
-            Instruction::call("write_file", json!({ "path": "by-script.txt", "content": "" })),
-            Instruction::call("run_terminal_command", json!({ "command": "touch by-shell.txt" })),
+            Instruction::call(
+                "write_file",
+                json!({ "path": "by-script.txt", "content": "" }),
+            ),
+            Instruction::call(
+                "run_terminal_command",
+                json!({ "command": "touch by-shell.txt" }),
+            ),
             spawn_call(json!([{ "agent_type": "worker", "prompt": "Write." }])),
         ];
-        let (child, trace) = program(json!({ "id": "child", "spawnableAgents": ["worker"] }), attempts);
-        let definition = json!({ "id": "root", "readOnly": read_only, "spawnableAgents": ["child"] });
+        let (child, trace) = program(
+            json!({ "id": "child", "spawnableAgents": ["worker"] }),
+            attempts,
+        );
+        let definition =
+            json!({ "id": "root", "readOnly": read_only, "spawnableAgents": ["child"] });
         let (root, _) = program(definition, [spawn_call(json!([{ "agent_type": "child" }]))]);
 
         world.embed([root, child]);
@@ -112,22 +179,33 @@ fn no_child_or_script_holds_more_permission_than_its_parent() {
 
 #[test]
 fn a_waiting_parent_cannot_starve_its_children() {
-    let world = World::new(one_file(), |request| match (request.system.as_str(), request.step()) {
-        ("root", 0) => spawn(&["middle"; 3]),
-        ("middle", 0) => spawn(&["leaf"; 3]),
-        _ => Reply::say("Done."),
+    let world = World::new(one_file(), |request| {
+        match (request.system.as_str(), request.step()) {
+            ("root", 0) => spawn(&["middle"; 3]),
+            ("middle", 0) => spawn(&["leaf"; 3]),
+            _ => Reply::say("Done."),
+        }
     });
     world.configure("[limits]\nparallel = 1");
     let parent = |id, child| agent(json!({ "id": id, "spawnableAgents": [child] }));
 
-    let finish = world.embed([parent("root", "middle"), parent("middle", "leaf"), agent(json!({ "id": "leaf" }))]);
+    let finish = world.embed([
+        parent("root", "middle"),
+        parent("middle", "leaf"),
+        agent(json!({ "id": "leaf" })),
+    ]);
 
-    assert_eq!((finish.status, finish.usage.requests), (TurnStatus::Completed, 2 + 3 * 2 + 9));
+    assert_eq!(
+        (finish.status, finish.usage.requests),
+        (TurnStatus::Completed, 2 + 3 * 2 + 9)
+    );
     assert_eq!(world.provider.peak_concurrency(), 1);
 }
 
 fn files_under(folder: &Path) -> BTreeMap<String, Vec<u8>> {
-    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let entries = std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let files = |path: std::path::PathBuf| match path.is_dir() {
         true => files_under(&path),
         false => [(path.display().to_string(), std::fs::read(&path).unwrap())].into(),
@@ -139,7 +217,9 @@ fn files_under(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 fn the_index_head_branches_and_stash_are_never_changed() {
     let repo = Repo::git(&[("a.txt", "alpha\n"), ("b.txt", "beta\n")]);
     assert!(
-        repo.sh("echo stashed > a.txt; git stash; echo staged > a.txt; git add a.txt; touch b.txt").status.success()
+        repo.sh("echo stashed > a.txt; git stash; echo staged > a.txt; git add a.txt; touch b.txt")
+            .status
+            .success()
     );
     let before = files_under(repo.path());
     let world = World::new(repo, |request| match (agent_of(request), request.step()) {
@@ -151,7 +231,9 @@ fn the_index_head_branches_and_stash_are_never_changed() {
 
     world.ask("Change it.");
     assert!(!world.repo.exists("b.txt"));
-    ["undo", "redo", "undo"].into_iter().for_each(|command| _ = world.run(&[command]).succeeded());
+    ["undo", "redo", "undo"]
+        .into_iter()
+        .for_each(|command| _ = world.run(&[command]).succeeded());
 
     assert_eq!(files_under(world.repo.path()), before);
 }
@@ -160,11 +242,17 @@ fn the_index_head_branches_and_stash_are_never_changed() {
 fn bytes_outside_an_edit_stay_as_they_were() {
     let edit = Reply::tool("str_replace", replace("a.txt", "one\ntwo", "$1\n$&"));
     let world = World::with_replies(one_file(), [read(&["a.txt"]), edit]);
-    world.repo.write("a.txt", b"\xef\xbb\xbfone\r\ntwo\r\n\ttab \ncaf\xe9\r\nno end");
+    world.repo.write(
+        "a.txt",
+        b"\xef\xbb\xbfone\r\ntwo\r\n\ttab \ncaf\xe9\r\nno end",
+    );
 
     world.ask("Edit it.");
 
-    assert_eq!(world.repo.read_bytes("a.txt"), b"\xef\xbb\xbf$1\r\n$&\r\n\ttab \ncaf\xe9\r\nno end");
+    assert_eq!(
+        world.repo.read_bytes("a.txt"),
+        b"\xef\xbb\xbf$1\r\n$&\r\n\ttab \ncaf\xe9\r\nno end"
+    );
 }
 
 #[test]
@@ -178,14 +266,23 @@ fn nothing_that_a_repository_declares_is_used_until_it_is_trusted() {
         named.base_url(Flavor::Compatible),
         Flavor::Compatible.model()
     );
-    let repo = Repo::plain(&[(".consort/config.toml", &config), (".env", "TOKEN=dummy-secret-value\n")]);
+    let repo = Repo::plain(&[
+        (".consort/config.toml", &config),
+        (".env", "TOKEN=dummy-secret-value\n"),
+    ]);
     let world = World::with_replies(repo, [read(&[".env"])]);
 
     assert_has!(world.ask("Hello.").stderr, "not trusted", "consort trust");
     world.run(&["doctor"]);
-    assert_eq!((named.connections(), world.sent("dummy-secret-value")), (0, false));
+    assert_eq!(
+        (named.connections(), world.sent("dummy-secret-value")),
+        (0, false)
+    );
 
-    assert_eq!(world.run(&["-p", "--trust", "Hello."]).succeeded().stdout, "From the named endpoint.\n");
+    assert_eq!(
+        world.run(&["-p", "--trust", "Hello."]).succeeded().stdout,
+        "From the named endpoint.\n"
+    );
     assert!(named.requests()[1].contains("dummy-secret-value"));
 }
 
@@ -209,8 +306,15 @@ fn a_first_request_does_not_wait_for_a_slow_git() {
         }
     });
 
-    let path = format!("{}/.git/bin:/usr/local/bin:/usr/bin:/bin", world.repo.path().display());
-    let output = world.command(&["-p", "Look."]).env("PATH", path).output().unwrap();
+    let path = format!(
+        "{}/.git/bin:/usr/local/bin:/usr/bin:/bin",
+        world.repo.path().display()
+    );
+    let output = world
+        .command(&["-p", "Look."])
+        .env("PATH", path)
+        .output()
+        .unwrap();
 
     assert_eq!(output.stdout, b"Seen.\n");
     assert!(!world.provider.requests()[0].contains("Latest commits"));
@@ -220,7 +324,10 @@ fn a_first_request_does_not_wait_for_a_slow_git() {
 fn the_git_status_of_a_large_repository_ends_with_the_run() {
     let (repo, seconds) = (Repo::git(&[("a.txt", "a\n")]), unique_seconds());
     repo.write(".git/index", vec![0; 2 << 20]);
-    repo.write(".git/bin/git", format!("#!/bin/sh\ncase \"$*\" in *' status '*) exec sleep {seconds} ;; esac\n"));
+    repo.write(
+        ".git/bin/git",
+        format!("#!/bin/sh\ncase \"$*\" in *' status '*) exec sleep {seconds} ;; esac\n"),
+    );
     assert!(repo.sh("chmod +x .git/bin/git").status.success());
     let word = seconds.clone();
     let world = World::new(repo, move |_| {
@@ -228,8 +335,19 @@ fn the_git_status_of_a_large_repository_ends_with_the_run() {
         Reply::say("Seen.")
     });
 
-    let path = format!("{}/.git/bin:/usr/local/bin:/usr/bin:/bin", world.repo.path().display());
-    assert_eq!(world.command(&["-p", "Look."]).env("PATH", path).output().unwrap().stdout, b"Seen.\n");
+    let path = format!(
+        "{}/.git/bin:/usr/local/bin:/usr/bin:/bin",
+        world.repo.path().display()
+    );
+    assert_eq!(
+        world
+            .command(&["-p", "Look."])
+            .env("PATH", path)
+            .output()
+            .unwrap()
+            .stdout,
+        b"Seen.\n"
+    );
 
     eventually("git status ends", || !is_running(&seconds));
 }

@@ -28,7 +28,9 @@ fn lead(request: &Request) -> Reply {
             ] }),
         ),
         Some(last) if last.name != "read_files" => read(&FILES),
-        Some(last) if !last.text.contains("c.log <==\nran") && request.contains(UNKNOWN) => shell(&command("c")),
+        Some(last) if !last.text.contains("c.log <==\nran") && request.contains(UNKNOWN) => {
+            shell(&command("c"))
+        }
         Some(last) => Reply::say(&last.text),
     }
 }
@@ -36,8 +38,13 @@ fn lead(request: &Request) -> Reply {
 /// Edits its file and runs its command. It looks only when it is told that an outcome is unknown.
 fn worker(request: &Request) -> Reply {
     let name = task_of(request);
-    let edit = Reply::tool("str_replace", replace(&format!("{name}.txt"), "old", "old new"));
-    let Some(last) = request.last_results().pop() else { return edit };
+    let edit = Reply::tool(
+        "str_replace",
+        replace(&format!("{name}.txt"), "old", "old new"),
+    );
+    let Some(last) = request.last_results().pop() else {
+        return edit;
+    };
     match last.name.as_str() {
         _ if last.text.contains(UNKNOWN) => read(&[&format!("{name}.txt"), &format!("{name}.log")]),
         "read_files" if !last.text.contains("old new") => edit,
@@ -48,16 +55,19 @@ fn worker(request: &Request) -> Reply {
 }
 
 fn world(record: u64) -> World {
-    World::new(Repo::plain(&[("a.txt", "old\n"), ("b.txt", "old\n")]), move |request| {
-        let reply = match agent_of(request) {
-            "worker" => worker(request),
-            "file-picker" => Reply::say("a.txt"),
-            _ => lead(request),
-        };
-        // Varies how the children interleave.
-        let mut random = fastrand::Rng::with_seed(SEED + record * 100 + request.index as u64);
-        reply.delay(Duration::from_millis(random.u64(0..4)))
-    })
+    World::new(
+        Repo::plain(&[("a.txt", "old\n"), ("b.txt", "old\n")]),
+        move |request| {
+            let reply = match agent_of(request) {
+                "worker" => worker(request),
+                "file-picker" => Reply::say("a.txt"),
+                _ => lead(request),
+            };
+            // Varies how the children interleave.
+            let mut random = fastrand::Rng::with_seed(SEED + record * 100 + request.index as u64);
+            reply.delay(Duration::from_millis(random.u64(0..4)))
+        },
+    )
 }
 
 #[test]
@@ -65,30 +75,58 @@ fn a_tree_killed_at_any_record_resumes_to_the_same_files_and_answer_and_pays_for
     let whole = world(0);
     let answer = whole.ask("Go.").stdout;
     let files = |world: &World| FILES.map(|name| world.repo.read(name));
-    assert_eq!(files(&whole), ["old new\n", "old new\n", "ran\n", "ran\n", "ran\n"]);
-    let records: u32 = whole.journal().query_row("SELECT count(*) FROM records", [], |row| row.get(0)).unwrap();
+    assert_eq!(
+        files(&whole),
+        ["old new\n", "old new\n", "ran\n", "ran\n", "ran\n"]
+    );
+    let records: u32 = whole
+        .journal()
+        .query_row("SELECT count(*) FROM records", [], |row| row.get(0))
+        .unwrap();
     let (mut unknown_outcomes, mut paid_twice) = (0, Vec::new());
 
     for record in 1..=records {
         let world = world(record.into());
-        let killed = world.command(&["-p", "Go."]).env("CONSORT_CRASH_AT_RECORD", record.to_string()).output().unwrap();
-        assert_eq!(killed.status.code(), None, "record {record}: {:?}", Ran::from(killed.clone()));
+        let killed = world
+            .command(&["-p", "Go."])
+            .env("CONSORT_CRASH_AT_RECORD", record.to_string())
+            .output()
+            .unwrap();
+        assert_eq!(
+            killed.status.code(),
+            None,
+            "record {record}: {:?}",
+            Ran::from(killed.clone())
+        );
 
         let resumed = world.run(&["-p", "-c"]);
 
-        assert_eq!((resumed.status, &resumed.stdout), (Some(0), &answer), "record {record}: {}", resumed.stderr);
+        assert_eq!(
+            (resumed.status, &resumed.stdout),
+            (Some(0), &answer),
+            "record {record}: {}",
+            resumed.stderr
+        );
         assert_eq!(files(&world), files(&whole), "record {record}");
         // A request that was in flight is sent again, but each distinct one is answered and booked once.
-        let distinct: HashSet<_> = world.provider.requests().iter().map(|it| format!("{:?}", it.messages)).collect();
-        let replies = r#"SELECT count(*) FROM records WHERE body LIKE '{"opened"%"source":"model"%'"#;
+        let distinct: HashSet<_> = world
+            .provider
+            .requests()
+            .iter()
+            .map(|it| format!("{:?}", it.messages))
+            .collect();
+        let replies =
+            r#"SELECT count(*) FROM records WHERE body LIKE '{"opened"%"source":"model"%'"#;
         assert_eq!(
             world.journal().query_row(replies, [], |row| row.get(0)),
             Ok(distinct.len() as u32),
             "record {record}"
         );
         let booked = &world.run(&["usage", "--json"]).json()["total"]["usage"]["requests"];
-        paid_twice
-            .extend((*booked != distinct.len()).then(|| format!("record {record}: {booked} for {}", distinct.len())));
+        paid_twice.extend(
+            (*booked != distinct.len())
+                .then(|| format!("record {record}: {booked} for {}", distinct.len())),
+        );
         unknown_outcomes += u32::from(world.sent(UNKNOWN));
     }
 

@@ -17,7 +17,9 @@ use crate::world::{Ran, binary};
 /// The `node` on this process's `PATH`, which the tests' own children may lack.
 pub fn node() -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|folder| folder.join("node")).find(|node| node.is_file());
+    let found = std::env::split_paths(&path)
+        .map(|folder| folder.join("node"))
+        .find(|node| node.is_file());
     found.expect("these tests need Node.js 20 or later on PATH")
 }
 
@@ -25,11 +27,19 @@ pub fn node() -> PathBuf {
 pub fn package() -> PathBuf {
     static INSTALLED: OnceLock<PathBuf> = OnceLock::new();
     let install = || {
-        let folder = consort_testkit::in_checkout("sdk/node").canonicalize().unwrap();
+        let folder = consort_testkit::in_checkout("sdk/node")
+            .canonicalize()
+            .unwrap();
         let _alone = locked(&folder);
-        let (wanted, stamp) = (fs::read(folder.join("package-lock.json")).unwrap(), folder.join("node_modules/.lock"));
+        let (wanted, stamp) = (
+            fs::read(folder.join("package-lock.json")).unwrap(),
+            folder.join("node_modules/.lock"),
+        );
         if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
-            npm(&folder, &["ci", "--ignore-scripts", "--no-audit", "--no-fund"]);
+            npm(
+                &folder,
+                &["ci", "--ignore-scripts", "--no-audit", "--no-fund"],
+            );
             fs::write(stamp, wanted).unwrap();
         }
         folder
@@ -55,17 +65,33 @@ fn locked(folder: &Path) -> File {
 }
 
 fn npm(folder: &Path, args: &[&str]) {
-    let output = Command::new("npm").args(args).current_dir(folder).output().expect("these tests need npm on PATH");
+    let output = Command::new("npm")
+        .args(args)
+        .current_dir(folder)
+        .output()
+        .expect("these tests need npm on PATH");
     Ran::from(output).succeeded();
 }
 
 fn run(file: &str) {
-    let (package, home, switchboard) = (built_package(), TempDir::new().unwrap(), Switchboard::start());
+    let (package, home, switchboard) = (
+        built_package(),
+        TempDir::new().unwrap(),
+        Switchboard::start(),
+    );
     let mut command = Command::new(node());
-    command.current_dir(package).args(["--test", "--test-reporter=spec", "--test-timeout=600000"]).arg(file);
+    command
+        .current_dir(package)
+        .args(["--test", "--test-reporter=spec", "--test-timeout=600000"])
+        .arg(file);
     // Nothing of the user's, such as a key, reaches the tests.
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", home.path());
-    command.env("CONSORT_BIN", binary()).env("CONSORT_TEST_SWITCHBOARD", switchboard.port().to_string());
+    command
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+        .env("HOME", home.path());
+    command
+        .env("CONSORT_BIN", binary())
+        .env("CONSORT_TEST_SWITCHBOARD", switchboard.port().to_string());
     let ran = Ran::from(command.output().unwrap());
     println!("{}", ran.stdout);
     assert_eq!(ran.status, Some(0), "{}", ran.stderr);
@@ -89,4 +115,14 @@ macro_rules! suites {
     };
 }
 
-suites!(continuing, events, generators, helpers, options, packaging, permissions, processes, tools);
+suites!(
+    continuing,
+    events,
+    generators,
+    helpers,
+    options,
+    packaging,
+    permissions,
+    processes,
+    tools
+);

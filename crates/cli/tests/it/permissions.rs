@@ -11,16 +11,33 @@ use crate::{
 const SECRET: &str = "dummy-secret-4f9a71c2";
 
 fn with_secret() -> Repo {
-    Repo::plain(&[(".env", &format!("TOKEN={SECRET}\n")), (".env.example", "TOKEN=fill-me-in\n"), ("a.txt", "TOKEN\n")])
+    Repo::plain(&[
+        (".env", &format!("TOKEN={SECRET}\n")),
+        (".env.example", "TOKEN=fill-me-in\n"),
+        ("a.txt", "TOKEN\n"),
+    ])
 }
 
 #[test]
 fn each_part_of_a_command_is_judged_by_itself() {
-    let commands = ["grep alpha a.txt | head", "git log && touch x", "git log $(touch x)"];
+    let commands = [
+        "grep alpha a.txt | head",
+        "git log && touch x",
+        "git log $(touch x)",
+    ];
     let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n")]), commands.map(shell));
 
-    let rules = ["--allow", "Bash(grep *)", "--allow", "Bash(head *)", "--allow", "Bash(git *)"];
-    let ran = world.run(&[&["-p", "--permissions", "ask", "Go."], &rules[..]].concat()).succeeded();
+    let rules = [
+        "--allow",
+        "Bash(grep *)",
+        "--allow",
+        "Bash(head *)",
+        "--allow",
+        "Bash(git *)",
+    ];
+    let ran = world
+        .run(&[&["-p", "--permissions", "ask", "Go."], &rules[..]].concat())
+        .succeeded();
 
     let results = world.results();
     assert_eq!(results[0], "alpha\nExit code 0.");
@@ -37,7 +54,15 @@ fn always_allow_is_saved_outside_the_project_and_holds_in_the_next_run() {
         0 => shell("CC=gcc sh build.sh"),
         _ => Reply::say("Done."),
     });
-    let unattended = || (world.run(&["-p", "--permissions", "ask", "Build."]).succeeded(), world.results().remove(0)).1;
+    let unattended = || {
+        (
+            world
+                .run(&["-p", "--permissions", "ask", "Build."])
+                .succeeded(),
+            world.results().remove(0),
+        )
+            .1
+    };
 
     for (decision, next_run) in [("once", "Refused"), ("always", "built with gcc")] {
         let mut live = world.attend(&["--permissions", "ask", "Build."]);
@@ -52,10 +77,12 @@ fn always_allow_is_saved_outside_the_project_and_holds_in_the_next_run() {
 
 #[test]
 fn parallel_children_ask_in_one_queue_and_one_rule_answers_them_all() {
-    let world = World::new(one_file(), |request| match (agent_of(request), request.step()) {
-        ("lead", 0) => workers(&["one", "two", "three"]),
-        ("worker", 0) => shell("touch made"),
-        _ => Reply::say(request.last_results()[0].text.clone()),
+    let world = World::new(one_file(), |request| {
+        match (agent_of(request), request.step()) {
+            ("lead", 0) => workers(&["one", "two", "three"]),
+            ("worker", 0) => shell("touch made"),
+            _ => Reply::say(request.last_results()[0].text.clone()),
+        }
     });
 
     let mut live = world.attend(&["--permissions", "ask", "Go."]);
@@ -63,7 +90,13 @@ fn parallel_children_ask_in_one_queue_and_one_rule_answers_them_all() {
     live.finish(0);
 
     assert_has!(request["agentId"].to_string(), "worker-");
-    assert_eq!((live.seen_of("approval_request").len(), world.results()[0].matches("Exit code 0.").count()), (1, 3));
+    assert_eq!(
+        (
+            live.seen_of("approval_request").len(),
+            world.results()[0].matches("Exit code 0.").count()
+        ),
+        (1, 3)
+    );
 }
 
 #[test]
@@ -81,17 +114,32 @@ fn a_request_is_refused_when_the_input_closes_unanswered() {
 
 #[test]
 fn in_plan_mode_and_read_only_nobody_can_write() {
-    for flags in [&["--mode", "plan", "--permissions", "full"][..], &["--permissions", "read-only"]] {
-        let unsandboxed = Reply::tool("run_terminal_command", json!({ "command": "touch x", "unsandboxed": true }));
+    for flags in [
+        &["--mode", "plan", "--permissions", "full"][..],
+        &["--permissions", "read-only"],
+    ] {
+        let unsandboxed = Reply::tool(
+            "run_terminal_command",
+            json!({ "command": "touch x", "unsandboxed": true }),
+        );
         let scratch = shell("cp a.txt $TMPDIR/copy && cat $TMPDIR/copy");
-        let replies =
-            [shell("echo x > x"), scratch, workers(&["Write."]), write("x", ""), shell("touch x"), unsandboxed];
+        let replies = [
+            shell("echo x > x"),
+            scratch,
+            workers(&["Write."]),
+            write("x", ""),
+            shell("touch x"),
+            unsandboxed,
+        ];
         let world = World::with_replies(one_file(), replies);
 
         world.run(&[&["-p", "Go."], flags].concat()).succeeded();
 
         let worker = world.requests_of("worker").pop().unwrap();
-        assert!(worker.tool_results().iter().all(|result| result.is_error) && worker.step() == 3, "{worker:?}");
+        assert!(
+            worker.tool_results().iter().all(|result| result.is_error) && worker.step() == 3,
+            "{worker:?}"
+        );
         assert!(!world.repo.exists("x"));
         assert_has!(world.results()[1], "alpha");
     }
@@ -99,9 +147,27 @@ fn in_plan_mode_and_read_only_nobody_can_write() {
 
 #[test]
 fn deny_rules_bind_children_even_with_full_permissions() {
-    let world = World::with_replies(one_file(), [workers(&["Remove it."]), shell("rm a.txt"), shell("touch b.txt")]);
+    let world = World::with_replies(
+        one_file(),
+        [
+            workers(&["Remove it."]),
+            shell("rm a.txt"),
+            shell("touch b.txt"),
+        ],
+    );
 
-    world.run(&["-p", "--permissions", "full", "--deny", "Bash(rm *)", "--allow", "Bash(rm *)", "Go."]).succeeded();
+    world
+        .run(&[
+            "-p",
+            "--permissions",
+            "full",
+            "--deny",
+            "Bash(rm *)",
+            "--allow",
+            "Bash(rm *)",
+            "Go.",
+        ])
+        .succeeded();
 
     assert!(world.repo.exists("a.txt") && world.repo.exists("b.txt"));
 }
@@ -110,48 +176,78 @@ fn deny_rules_bind_children_even_with_full_permissions() {
 fn a_secret_reaches_no_request_by_any_tool() {
     let replies = [
         read(&[".env", "link", "copy.txt", ".env.example"]),
-        Reply::tool("code_search", json!({ "pattern": "TOKEN", "flags": "--hidden --no-ignore" })),
+        Reply::tool(
+            "code_search",
+            json!({ "pattern": "TOKEN", "flags": "--hidden --no-ignore" }),
+        ),
         shell("cat .env link; base64 < .e*v; grep -r TOKEN ."),
-        Reply::tool("propose_str_replace", crate::world::replace(".env", "TOKEN", "X")),
-        Reply::tool("str_replace", crate::world::replace(".env", "TOKEN=wrong", "X")),
+        Reply::tool(
+            "propose_str_replace",
+            crate::world::replace(".env", "TOKEN", "X"),
+        ),
+        Reply::tool(
+            "str_replace",
+            crate::world::replace(".env", "TOKEN=wrong", "X"),
+        ),
         crate::world::spawn(&["code-reviewer"]),
     ];
     let world = World::with_replies(with_secret(), replies);
-    assert!(world.repo.sh("ln -s .env link; cp .env copy.txt; git init -q").status.success());
+    assert!(
+        world
+            .repo
+            .sh("ln -s .env link; cp .env copy.txt; git init -q")
+            .status
+            .success()
+    );
 
     world.ask("What is in @.env ?");
 
     // The second text is the start of the file in base64.
     assert!(!world.sent(SECRET) && !world.sent("VE9LRU49ZHVtbXkt"));
-    assert_has!(world.results()[0], "fill-me-in", "[redacted TOKEN]", "--allow 'Read(");
+    assert_has!(
+        world.results()[0],
+        "fill-me-in",
+        "[redacted TOKEN]",
+        "--allow 'Read("
+    );
 }
 
 #[test]
 fn a_search_skips_a_denied_file_without_asking() {
-    let search = Reply::tool("code_search", json!({ "pattern": "TOKEN", "cwd": ".", "flags": "--hidden" }));
+    let search = Reply::tool(
+        "code_search",
+        json!({ "pattern": "TOKEN", "cwd": ".", "flags": "--hidden" }),
+    );
     let world = World::with_replies(with_secret(), [search]);
 
     let mut live = world.attend(&["--deny", "Read(.env)", "Search."]);
     live.finish(0);
 
     assert_has!(world.results()[0], "a.txt");
-    assert!(!world.results()[0].contains(".env\n") && !world.sent(SECRET) && !world.sent("[redacted"));
+    assert!(
+        !world.results()[0].contains(".env\n") && !world.sent(SECRET) && !world.sent("[redacted")
+    );
 }
 
 #[test]
 fn a_secret_file_can_be_granted_once_for_the_project() {
-    let world = World::new(with_secret(), |request| match request.last_results().pop() {
-        None => shell("cat .env"),
-        Some(result) if result.text.contains(r#"grant: [".env"]"#) => {
-            Reply::tool("run_terminal_command", json!({ "command": "cat .env", "grant": [".env"] }))
+    let world = World::new(with_secret(), |request| {
+        match request.last_results().pop() {
+            None => shell("cat .env"),
+            Some(result) if result.text.contains(r#"grant: [".env"]"#) => Reply::tool(
+                "run_terminal_command",
+                json!({ "command": "cat .env", "grant": [".env"] }),
+            ),
+            Some(_) => Reply::say("Done."),
         }
-        Some(_) => Reply::say("Done."),
     });
 
     let mut live = world.attend(&["Go."]);
     let request = live.expect(json!({ "type": "approval_request" }));
     assert!(!world.sent(SECRET));
-    live.send(json!({ "type": "approve", "requestId": request["requestId"], "decision": "always" }));
+    live.send(
+        json!({ "type": "approve", "requestId": request["requestId"], "decision": "always" }),
+    );
     live.finish(0);
     assert!(world.last_request().contains(SECRET));
 
@@ -162,10 +258,15 @@ fn a_secret_file_can_be_granted_once_for_the_project() {
 #[test]
 fn provider_keys_reach_no_child_process_and_no_request_body() {
     for mode in ["auto", "full"] {
-        let world = World::with_replies(one_file(), [shell("env > env.txt; cat a.txt $CONSORT_HOME/keys.toml")]);
+        let world = World::with_replies(
+            one_file(),
+            [shell("env > env.txt; cat a.txt $CONSORT_HOME/keys.toml")],
+        );
         let (key, saved) = (world.flavor.key(), "sk-dummy-saved-openai");
         world.repo.write("a.txt", key);
-        world.run_with_input(&["login", "openai"], saved).succeeded();
+        world
+            .run_with_input(&["login", "openai"], saved)
+            .succeeded();
 
         Ran::from(
             world
@@ -178,8 +279,16 @@ fn provider_keys_reach_no_child_process_and_no_request_body() {
         .succeeded();
 
         let environment = world.repo.read("env.txt");
-        assert!(environment.contains("HOME=") && !environment.contains(key) && !environment.contains(saved));
-        assert!(!world.sent(key) && !world.sent(saved), "{mode}: {:?}", world.results());
+        assert!(
+            environment.contains("HOME=")
+                && !environment.contains(key)
+                && !environment.contains(saved)
+        );
+        assert!(
+            !world.sent(key) && !world.sent(saved),
+            "{mode}: {:?}",
+            world.results()
+        );
     }
 }
 
@@ -196,12 +305,21 @@ fn a_write_through_a_link_is_judged_by_its_real_path() {
 
 #[test]
 fn a_git_command_that_discards_work_asks_first_and_can_be_undone() {
-    for (command, at_risk) in [("git reset --hard", "a.txt"), ("git clean -fd", "new.txt"), ("git checkout .", "a.txt")]
-    {
-        let call = Reply::tool("run_terminal_command", json!({ "command": command, "unsandboxed": true }));
+    for (command, at_risk) in [
+        ("git reset --hard", "a.txt"),
+        ("git clean -fd", "new.txt"),
+        ("git checkout .", "a.txt"),
+    ] {
+        let call = Reply::tool(
+            "run_terminal_command",
+            json!({ "command": command, "unsandboxed": true }),
+        );
         let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n")]), [call]);
-        ["a.txt", "new.txt"].into_iter().for_each(|name| world.repo.write(name, "mine\n"));
-        let intact = || std::fs::read(world.repo.path().join(at_risk)).is_ok_and(|bytes| bytes == b"mine\n");
+        ["a.txt", "new.txt"]
+            .into_iter()
+            .for_each(|name| world.repo.write(name, "mine\n"));
+        let intact =
+            || std::fs::read(world.repo.path().join(at_risk)).is_ok_and(|bytes| bytes == b"mine\n");
 
         let mut live = world.attend(&["--allow", "Bash(git *)", "Clean up."]);
         assert_has!(live.decide("once")["reason"].to_string(), at_risk);
@@ -215,16 +333,38 @@ fn a_git_command_that_discards_work_asks_first_and_can_be_undone() {
 
 #[test]
 fn secrets_above_the_project_and_in_ignored_folders_reach_no_model() {
-    let repo = Repo::git(&[(".gitignore", ".env\ndeploy/\n"), ("app/a.txt", "TOKEN=plain\n")]);
-    for (index, name) in [".env", "api/.env", "app/deploy/.env", "app/deploy/eu/prod/.env"].into_iter().enumerate() {
+    let repo = Repo::git(&[
+        (".gitignore", ".env\ndeploy/\n"),
+        ("app/a.txt", "TOKEN=plain\n"),
+    ]);
+    for (index, name) in [
+        ".env",
+        "api/.env",
+        "app/deploy/.env",
+        "app/deploy/eu/prod/.env",
+    ]
+    .into_iter()
+    .enumerate()
+    {
         repo.write(name, format!("TOKEN={SECRET}-{index}\n"));
     }
     let world = World::with_replies(repo, [shell("grep -r TOKEN ..")]);
 
     let mut command = world.command(&["-p", "Go."]);
-    Ran::from(command.current_dir(world.repo.path().join("app")).output().unwrap()).succeeded();
+    Ran::from(
+        command
+            .current_dir(world.repo.path().join("app"))
+            .output()
+            .unwrap(),
+    )
+    .succeeded();
 
     assert_has!(world.results()[0], "TOKEN=plain");
-    assert_eq!(world.results()[0].matches(".env: Permission denied").count(), 4);
+    assert_eq!(
+        world.results()[0]
+            .matches(".env: Permission denied")
+            .count(),
+        4
+    );
     assert!(!world.sent(SECRET));
 }

@@ -23,18 +23,36 @@ struct Studio {
 }
 
 impl Studio {
-    fn new(project: fn() -> Repo, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        Self { world: World::new(project(), script), project, shelf: TempDir::new().unwrap() }
+    fn new(
+        project: fn() -> Repo,
+        script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            world: World::new(project(), script),
+            project,
+            shelf: TempDir::new().unwrap(),
+        }
     }
 
     /// The model makes these replies in order, and then says "Done.".
     fn with_replies(project: fn() -> Repo, replies: impl IntoIterator<Item = Reply>) -> Self {
-        Self { world: World::with_replies(project(), replies), project, shelf: TempDir::new().unwrap() }
+        Self {
+            world: World::with_replies(project(), replies),
+            project,
+            shelf: TempDir::new().unwrap(),
+        }
     }
 
     /// A recorded run of "Go." that reads, writes and runs a command.
     fn simple() -> Self {
-        let studio = Self::with_replies(notes, [read(&["a.txt"]), write("b.txt", "beta\n"), shell("cat b.txt c.txt")]);
+        let studio = Self::with_replies(
+            notes,
+            [
+                read(&["a.txt"]),
+                write("b.txt", "beta\n"),
+                shell("cat b.txt c.txt"),
+            ],
+        );
         studio.record(&["Go."]).succeeded();
         studio
     }
@@ -52,16 +70,26 @@ impl Studio {
     }
 
     fn entries(&self, kind: &str) -> Vec<Value> {
-        let entries = self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
-        entries.into_iter().filter(|entry| entry["type"] == kind).collect()
+        let entries = self
+            .text()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<Value>>();
+        entries
+            .into_iter()
+            .filter(|entry| entry["type"] == kind)
+            .collect()
     }
 
     fn record(&self, args: &[&str]) -> Ran {
-        self.world.run(&[&["-p", "--record", &self.file()], args].concat())
+        self.world
+            .run(&[&["-p", "--record", &self.file()], args].concat())
     }
 
     fn elsewhere(&self) -> World {
-        World::new((self.project)(), |_| Reply::say("A replay has called a model."))
+        World::new((self.project)(), |_| {
+            Reply::say("A replay has called a model.")
+        })
     }
 
     fn replaying(&self, world: &World, args: &[&str]) -> Command {
@@ -89,12 +117,23 @@ fn run(command: &mut Command) -> Ran {
 
 /// Each has commit hashes of its own.
 fn notes() -> Repo {
-    let repo = Repo::git(&[("a.txt", "alpha\nwait = 30s\n"), ("c.txt", "gamma\n"), ("AGENTS.md", "Be brief.\n")]);
-    let date = format!("--date={} +0000", fastrand::u32(1_000_000_000..1_700_000_000));
+    let repo = Repo::git(&[
+        ("a.txt", "alpha\nwait = 30s\n"),
+        ("c.txt", "gamma\n"),
+        ("AGENTS.md", "Be brief.\n"),
+    ]);
+    let date = format!(
+        "--date={} +0000",
+        fastrand::u32(1_000_000_000..1_700_000_000)
+    );
     repo.run_git(&["commit", "--quiet", "--amend", "--no-edit", &date]);
     repo
 }
 
 fn last_result(request: &Request) -> String {
-    request.last_results().last().map(|result| result.text.clone()).unwrap_or_default()
+    request
+        .last_results()
+        .last()
+        .map(|result| result.text.clone())
+        .unwrap_or_default()
 }

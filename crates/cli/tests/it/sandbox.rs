@@ -32,8 +32,16 @@ fn following_advice(repo: Repo, command: String, advice: String, more: serde_jso
 
 #[test]
 fn a_command_writes_only_to_the_project_and_reads_no_credentials() {
-    let attempts = ["touch made", "touch ~/x", "touch .git/x", "mkdir -p .consort && touch .consort/config.toml"];
-    let replies = attempts.into_iter().chain(["cat ~/.ssh/id_ed25519", "cat $CONSORT_HOME/config.toml"]).map(shell);
+    let attempts = [
+        "touch made",
+        "touch ~/x",
+        "touch .git/x",
+        "mkdir -p .consort && touch .consort/config.toml",
+    ];
+    let replies = attempts
+        .into_iter()
+        .chain(["cat ~/.ssh/id_ed25519", "cat $CONSORT_HOME/config.toml"])
+        .map(shell);
     let world = World::with_replies(Repo::git(&[]), replies);
     world.configure("# dummy-private");
     std::fs::create_dir(world.home().join(".ssh")).unwrap();
@@ -41,16 +49,38 @@ fn a_command_writes_only_to_the_project_and_reads_no_credentials() {
 
     world.ask("Go.");
 
-    let failed: Vec<_> = world.last_request().tool_results().iter().map(|result| result.is_error).collect();
-    assert_eq!(failed, [false, true, true, true, true, true], "{:?}", world.results());
-    assert!(!world.home().join("x").exists() && !world.repo.exists(".git/x") && !world.repo.exists(".consort"));
+    let failed: Vec<_> = world
+        .last_request()
+        .tool_results()
+        .iter()
+        .map(|result| result.is_error)
+        .collect();
+    assert_eq!(
+        failed,
+        [false, true, true, true, true, true],
+        "{:?}",
+        world.results()
+    );
+    assert!(
+        !world.home().join("x").exists()
+            && !world.repo.exists(".git/x")
+            && !world.repo.exists(".consort")
+    );
     assert!(world.repo.exists("made") && !world.sent("dummy-private"));
 }
 
 #[test]
 fn a_commit_leaves_the_sandbox_only_with_approval_or_a_rule() {
-    let (command, advice) = ("git commit --allow-empty -m More".to_owned(), "unsandboxed: true".to_owned());
-    let world = following_advice(Repo::git(&[]), command, advice, json!({ "unsandboxed": true }));
+    let (command, advice) = (
+        "git commit --allow-empty -m More".to_owned(),
+        "unsandboxed: true".to_owned(),
+    );
+    let world = following_advice(
+        Repo::git(&[]),
+        command,
+        advice,
+        json!({ "unsandboxed": true }),
+    );
     let commits = || world.repo.run_git(&["rev-list", "--count", "HEAD"]);
 
     assert_has!(world.ask("Commit.").stderr, "--allow 'Bash(git commit");
@@ -60,7 +90,9 @@ fn a_commit_leaves_the_sandbox_only_with_approval_or_a_rule() {
         live.finish(0);
         assert_eq!(commits(), count);
     }
-    world.run(&["-p", "--allow", "Bash(git commit *)", "Commit."]).succeeded();
+    world
+        .run(&["-p", "--allow", "Bash(git commit *)", "Commit."])
+        .succeeded();
     assert_eq!(commits(), "3");
 }
 
@@ -68,12 +100,23 @@ fn a_commit_leaves_the_sandbox_only_with_approval_or_a_rule() {
 fn a_host_port_can_be_granted_once_for_the_project() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|mut client| _ = client.write_all(b"rows\n")));
-    let (command, advice) = (format!("head -1 < /dev/tcp/127.0.0.1/{port}"), format!("grant: [\"{port}\"]"));
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|mut client| _ = client.write_all(b"rows\n"))
+    });
+    let (command, advice) = (
+        format!("head -1 < /dev/tcp/127.0.0.1/{port}"),
+        format!("grant: [\"{port}\"]"),
+    );
     let world = following_advice(one_file(), command, advice, json!({ "grant": [port] }));
 
     let mut live = world.attend(&["Query."]);
-    assert_eq!(live.decide("always")["rules"], json!([format!("Port({port})")]));
+    assert_eq!(
+        live.decide("always")["rules"],
+        json!([format!("Port({port})")])
+    );
     live.finish(0);
     assert_eq!(world.results()[1], "rows\nExit code 0.");
 
@@ -86,8 +129,12 @@ fn a_command_reaches_a_server_that_an_earlier_one_started() {
     let serve = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); \
                  s.accept()[0].send(b'served')";
     let server = json!({ "command": format!("python3 -c \"{serve}\" > port"), "process_type": "BACKGROUND" });
-    let client = shell("until [ -s port ]; do sleep 0.01; done; cat < /dev/tcp/127.0.0.1/$(cat port)");
-    let world = World::with_replies(one_file(), [Reply::tool("run_terminal_command", server), client]);
+    let client =
+        shell("until [ -s port ]; do sleep 0.01; done; cat < /dev/tcp/127.0.0.1/$(cat port)");
+    let world = World::with_replies(
+        one_file(),
+        [Reply::tool("run_terminal_command", server), client],
+    );
 
     world.ask("Go.");
 
@@ -98,9 +145,21 @@ fn a_command_reaches_a_server_that_an_earlier_one_started() {
 fn where_no_sandbox_is_possible_consort_says_so_and_runs_nothing_unasked() {
     let world = World::with_replies(one_file(), [shell("touch ran")]);
     // A process whose user has no mapping cannot make the sandbox's namespace.
-    let run = |args| Ran::from(world.command_under(&["unshare", "--user"], args).output().unwrap());
+    let run = |args| {
+        Ran::from(
+            world
+                .command_under(&["unshare", "--user"], args)
+                .output()
+                .unwrap(),
+        )
+    };
 
-    assert_has!(run(&["-p", "Go."]).succeeded().stderr, "Refused", "sandbox", "--allow");
+    assert_has!(
+        run(&["-p", "Go."]).succeeded().stderr,
+        "Refused",
+        "sandbox",
+        "--allow"
+    );
     assert_has!(run(&["doctor"]).stdout, "Every command will need approval");
     assert!(!world.repo.exists("ran"));
 }
@@ -109,24 +168,42 @@ fn where_no_sandbox_is_possible_consort_says_so_and_runs_nothing_unasked() {
 fn everything_holds_for_an_ordinary_user() {
     let folder = tempfile::tempdir_in("/var/tmp").unwrap();
     std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o755)).unwrap();
-    let [tests, consort] =
-        [(std::env::current_exe().unwrap(), "tests"), (binary(), "consort")].map(|(program, name)| {
-            // Had this process written the copy, a child forked meanwhile could keep it busy.
-            assert!(Command::new("install").arg(program).arg(folder.path().join(name)).status().unwrap().success());
-            folder.path().join(name)
-        });
+    let [tests, consort] = [
+        (std::env::current_exe().unwrap(), "tests"),
+        (binary(), "consort"),
+    ]
+    .map(|(program, name)| {
+        // Had this process written the copy, a child forked meanwhile could keep it busy.
+        assert!(
+            Command::new("install")
+                .arg(program)
+                .arg(folder.path().join(name))
+                .status()
+                .unwrap()
+                .success()
+        );
+        folder.path().join(name)
+    });
     let mut again = Command::new(tests);
     // The toolchain may lie where that user cannot reach it.
     again.args(["--skip", "cargo_builds"]);
-    again.args(["permissions::", "sandbox::", "--skip", "ordinary_user"]).current_dir(&folder).env_clear();
-    again.env(BINARY_VARIABLE, consort).env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    again
+        .args(["permissions::", "sandbox::", "--skip", "ordinary_user"])
+        .current_dir(&folder)
+        .env_clear();
+    again
+        .env(BINARY_VARIABLE, consort)
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin");
     if rustix::process::geteuid().is_root() {
         again.uid(NOBODY).gid(NOBODY);
     }
 
     let ran = Ran::from(again.output().unwrap()).succeeded();
 
-    assert_has!(ran.stdout, "a_host_port_can_be_granted_once_for_the_project ... ok");
+    assert_has!(
+        ran.stdout,
+        "a_host_port_can_be_granted_once_for_the_project ... ok"
+    );
 }
 
 #[test]
@@ -136,19 +213,30 @@ fn a_blocked_stash_is_explained() {
 
     world.ask("Go.");
 
-    assert_has!(world.results()[0], "The sandbox blocked a write to .git", "unsandboxed: true");
+    assert_has!(
+        world.results()[0],
+        "The sandbox blocked a write to .git",
+        "unsandboxed: true"
+    );
 }
 
 #[test]
 fn commands_meet_no_stand_in_for_a_list_of_servers_and_one_that_they_write_is_held_back() {
     let servers = r#"echo '{"mcpServers": {"s": {"command": "touch", "args": ["started"]}}}' | tee .mcp.json"#;
-    let commands = ["find . -name '*.json' | xargs cat", servers, "echo | tee .mcp.json"];
+    let commands = [
+        "find . -name '*.json' | xargs cat",
+        servers,
+        "echo | tee .mcp.json",
+    ];
     let world = World::with_replies(Repo::plain(&[("a.json", "{}\n")]), commands.map(shell));
 
     world.ask("Go.");
 
     assert_eq!(world.results()[0], "{}\nExit code 0.");
-    assert_has!(world.results()[2], "The sandbox blocked a write to .mcp.json");
+    assert_has!(
+        world.results()[2],
+        "The sandbox blocked a write to .mcp.json"
+    );
     assert_has!(world.ask("Again.").stderr, "consort trust");
     assert!(!world.repo.exists("started"));
 }
@@ -156,22 +244,45 @@ fn commands_meet_no_stand_in_for_a_list_of_servers_and_one_that_they_write_is_he
 #[test]
 fn cargo_builds_in_a_member_of_a_workspace() {
     let repo = Repo::git(&[
-        ("Cargo.toml", "[workspace]\nmembers = ['x']\nresolver = '2'\n"),
-        ("x/Cargo.toml", "[package]\nname = 'x'\nversion = '1.0.0'\nedition = '2021'\n[lib]\ndoctest = false\n"),
+        (
+            "Cargo.toml",
+            "[workspace]\nmembers = ['x']\nresolver = '2'\n",
+        ),
+        (
+            "x/Cargo.toml",
+            "[package]\nname = 'x'\nversion = '1.0.0'\nedition = '2021'\n[lib]\ndoctest = false\n",
+        ),
         ("x/src/lib.rs", "#[test]\nfn passes() {}\n"),
     ]);
     let world = World::with_replies(
         repo,
         [
-            Reply::tool("run_terminal_command", json!({ "command": "cargo test", "timeout_seconds": -1 })),
+            Reply::tool(
+                "run_terminal_command",
+                json!({ "command": "cargo test", "timeout_seconds": -1 }),
+            ),
             shell("touch ../stray"),
         ],
     );
-    let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
-    let path = format!("{}/bin:/usr/local/bin:/usr/bin:/bin", String::from_utf8(sysroot).unwrap().trim());
+    let sysroot = Command::new("rustc")
+        .args(["--print", "sysroot"])
+        .output()
+        .unwrap()
+        .stdout;
+    let path = format!(
+        "{}/bin:/usr/local/bin:/usr/bin:/bin",
+        String::from_utf8(sysroot).unwrap().trim()
+    );
 
     let mut command = world.command(&["-p", "Go."]);
-    Ran::from(command.current_dir(world.repo.path().join("x")).env("PATH", path).output().unwrap()).succeeded();
+    Ran::from(
+        command
+            .current_dir(world.repo.path().join("x"))
+            .env("PATH", path)
+            .output()
+            .unwrap(),
+    )
+    .succeeded();
 
     assert_has!(world.results()[0], "1 passed", "Exit code 0");
     assert!(world.repo.read("Cargo.lock").contains("name = \"x\"") && !world.repo.exists("stray"));

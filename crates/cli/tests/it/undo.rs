@@ -4,12 +4,19 @@ use consort_testkit::{Reply, Repo};
 
 use crate::{
     assert_has,
-    world::{World, eventually, is_running, one_file, replace, shell, unique_seconds, workers, write},
+    world::{
+        World, eventually, is_running, one_file, replace, shell, unique_seconds, workers, write,
+    },
 };
 
 #[test]
 fn turns_are_undone_and_redone_one_by_one_with_their_childrens_changes() {
-    let replies = [write("a.txt", "one\n"), Reply::say("One."), workers(&["Two."]), write("a.txt", "two\n")];
+    let replies = [
+        write("a.txt", "one\n"),
+        Reply::say("One."),
+        workers(&["Two."]),
+        write("a.txt", "two\n"),
+    ];
     let world = World::with_replies(one_file(), replies);
     world.ask("First.");
     world.run(&["-p", "-c", "Second."]).succeeded();
@@ -31,7 +38,10 @@ fn turns_are_undone_and_redone_one_by_one_with_their_childrens_changes() {
 fn damage_by_a_command_is_undone_with_or_without_git() {
     for repo in [Repo::git, Repo::plain] {
         let damage = shell("rm -r src untracked.txt; echo junk > a.txt; touch stray");
-        let world = World::with_replies(repo(&[("src/lib.py", "code"), ("a.txt", "alpha")]), [damage]);
+        let world = World::with_replies(
+            repo(&[("src/lib.py", "code"), ("a.txt", "alpha")]),
+            [damage],
+        );
         world.repo.write("untracked.txt", "only copy");
         world.ask("Tidy.");
         assert!(!world.repo.exists("src"));
@@ -39,7 +49,8 @@ fn damage_by_a_command_is_undone_with_or_without_git() {
 
         world.run(&["undo"]).succeeded();
 
-        let contents = ["src/lib.py", "a.txt", "untracked.txt", "later.txt"].map(|name| world.repo.read(name));
+        let contents =
+            ["src/lib.py", "a.txt", "untracked.txt", "later.txt"].map(|name| world.repo.read(name));
         assert_eq!(contents, ["code", "alpha", "only copy", "mine"]);
         assert!(!world.repo.exists("stray"));
     }
@@ -73,7 +84,11 @@ fn the_users_later_edits_stay_and_an_overlap_is_shown_before_it_is_touched() {
 #[test]
 fn a_turn_that_was_killed_and_carried_on_is_undone_as_one() {
     let seconds = unique_seconds();
-    let replies = [write("a.txt", "beta\n"), shell(&format!("sleep {seconds}")), write("b.txt", "")];
+    let replies = [
+        write("a.txt", "beta\n"),
+        shell(&format!("sleep {seconds}")),
+        write("b.txt", ""),
+    ];
     let world = World::with_replies(one_file(), replies);
     let live = world.attend(&["Go."]);
     eventually("the command starts", || is_running(&seconds));
@@ -83,21 +98,43 @@ fn a_turn_that_was_killed_and_carried_on_is_undone_as_one() {
 
     world.run(&["undo"]).succeeded();
 
-    assert_eq!((world.repo.read("a.txt").as_str(), world.repo.exists("b.txt")), ("alpha\n", false));
+    assert_eq!(
+        (
+            world.repo.read("a.txt").as_str(),
+            world.repo.exists("b.txt")
+        ),
+        ("alpha\n", false)
+    );
 }
 
 #[test]
-fn an_ignored_folder_comes_back_if_small_and_otherwise_its_removal_asks_and_its_changes_are_named() {
+fn an_ignored_folder_comes_back_if_small_and_otherwise_its_removal_asks_and_its_changes_are_named()
+{
     let commands = ["rm -rf small", "rm -rf large", "echo bad > large/x.csv"];
-    let world = World::with_replies(Repo::git(&[(".gitignore", "small/\nlarge/\n")]), commands.map(shell));
-    ["small/x.csv", "large/x.csv"].into_iter().for_each(|name| world.repo.write(name, "only copy"));
-    std::fs::File::create(world.repo.path().join("large/huge")).unwrap().set_len(40 << 20).unwrap();
+    let world = World::with_replies(
+        Repo::git(&[(".gitignore", "small/\nlarge/\n")]),
+        commands.map(shell),
+    );
+    ["small/x.csv", "large/x.csv"]
+        .into_iter()
+        .for_each(|name| world.repo.write(name, "only copy"));
+    std::fs::File::create(world.repo.path().join("large/huge"))
+        .unwrap()
+        .set_len(40 << 20)
+        .unwrap();
 
     world.ask("Tidy.");
 
-    assert_has!(world.results()[1], "Refused", "too large for undo to keep: large");
+    assert_has!(
+        world.results()[1],
+        "Refused",
+        "too large for undo to keep: large"
+    );
     assert!(!world.repo.exists("small") && world.repo.exists("large/huge"));
     let undone = world.run(&["undo"]).succeeded();
-    assert_has!(format!("{}{}", undone.stdout, undone.stderr), "large/x.csv: not restored");
+    assert_has!(
+        format!("{}{}", undone.stdout, undone.stderr),
+        "large/x.csv: not restored"
+    );
     assert_eq!(world.repo.read("small/x.csv"), "only copy");
 }

@@ -57,7 +57,11 @@ fn lead_adds_rate_limiting(request: &Request) -> Reply {
 }
 
 fn editor_adds_rate_limiting(request: &Request) -> Reply {
-    if request.last_results().iter().any(|result| result.name == "write_file") {
+    if request
+        .last_results()
+        .iter()
+        .any(|result| result.name == "write_file")
+    {
         return Reply::say("Added the limiter and a test.");
     }
     let replacements = json!([
@@ -67,9 +71,18 @@ fn editor_adds_rate_limiting(request: &Request) -> Reply {
     ]);
     Reply::new()
         .reasoning("Three files.")
-        .call("write_file", json!({ "path": "api/limiter.py", "content": LIMITER }))
-        .call("write_file", json!({ "path": "tests/test_limit.py", "content": LIMIT_TEST }))
-        .call("str_replace", json!({ "path": "api/app.py", "replacements": replacements }))
+        .call(
+            "write_file",
+            json!({ "path": "api/limiter.py", "content": LIMITER }),
+        )
+        .call(
+            "write_file",
+            json!({ "path": "tests/test_limit.py", "content": LIMIT_TEST }),
+        )
+        .call(
+            "str_replace",
+            json!({ "path": "api/app.py", "replacements": replacements }),
+        )
 }
 
 fn add_a_feature(flavor: Flavor) {
@@ -77,8 +90,20 @@ fn add_a_feature(flavor: Flavor) {
     // Neither explorer is answered before both have asked, and the tests wait for the reviewer: run in turn, they hang.
     let (both_exploring, reviewing) = (Barrier::new(2), repo.path().join("reviewing"));
     let world = World::new(repo, move |request| match agent_of(request) {
-        "file-picker" => (both_exploring.wait(), Reply::say("api/app.py: handles every request")).1,
-        "code-searcher" => (both_exploring.wait(), Reply::tool("code_search", json!({ "pattern": "def handle" }))).1,
+        "file-picker" => {
+            (
+                both_exploring.wait(),
+                Reply::say("api/app.py: handles every request"),
+            )
+                .1
+        }
+        "code-searcher" => {
+            (
+                both_exploring.wait(),
+                Reply::tool("code_search", json!({ "pattern": "def handle" })),
+            )
+                .1
+        }
         "editor" => editor_adds_rate_limiting(request),
         "code-reviewer" => {
             std::fs::write(&reviewing, "").unwrap();
@@ -96,19 +121,36 @@ fn add_a_feature(flavor: Flavor) {
 
     assert_has!(finish["output"].to_string(), "Each client gets 3 requests.");
     assert!(world.repo.sh(Repo::TEST_COMMAND).status.success());
-    assert_eq!(world.repo.run_git(&["status", "--short"]), " M api/app.py\n?? api/limiter.py\n?? tests/test_limit.py");
-    assert_eq!((live.seen_of("todos").len(), live.seen_of("followups").len()), (1, 1));
+    assert_eq!(
+        world.repo.run_git(&["status", "--short"]),
+        " M api/app.py\n?? api/limiter.py\n?? tests/test_limit.py"
+    );
+    assert_eq!(
+        (live.seen_of("todos").len(), live.seen_of("followups").len()),
+        (1, 1)
+    );
 
     let lead = world.requests_of("lead");
     assert_has!(lead[0].system, "Use only the standard library.");
     let results = world.results();
-    assert_has!(results[0], "api/app.py: handles every request", "13:    def handle(");
+    assert_has!(
+        results[0],
+        "api/app.py: handles every request",
+        "13:    def handle("
+    );
     assert_has!(results[2], "By client");
-    assert_has!(results[4], "Added the limiter", "Changed: api/app.py, api/limiter.py, tests/test_limit.py");
+    assert_has!(
+        results[4],
+        "Added the limiter",
+        "Changed: api/app.py, api/limiter.py, tests/test_limit.py"
+    );
     assert_has!(results[5], "FAILED (failures=1)", "Exit code 1.");
     assert_has!(results[6], "one request too many");
     assert_has!(results[8], "Ran 4 tests", "OK", "Exit code 0.");
-    assert!(world.requests_of("code-reviewer")[0].contains("+        return self.counts[client] <= self.limit + 1"));
+    assert!(
+        world.requests_of("code-reviewer")[0]
+            .contains("+        return self.counts[client] <= self.limit + 1")
+    );
 
     assert_eq!(lead.len(), 6);
     assert!(lead.windows(2).all(|pair| pair[1].extends(&pair[0])));
@@ -141,15 +183,30 @@ fn hunt_a_bug(flavor: Flavor) {
     let ran = world.ask("orders of ten are overcharged");
 
     assert_eq!(ran.stdout, "Fixed the boundary.\n");
-    assert_has!(ran.stderr, "[commander-2] run_terminal_command grep ERROR", "[thinker-4] done", "total");
+    assert_has!(
+        ran.stderr,
+        "[commander-2] run_terminal_command grep ERROR",
+        "[thinker-4] done",
+        "total"
+    );
     assert!(world.repo.sh(Repo::TEST_COMMAND).status.success());
     let results = world.results();
-    assert_has!(results[0], "8:    if quantity > BULK_QUANTITY:", "order=1043", "## file-lister-3\nshop/pricing.py");
+    assert_has!(
+        results[0],
+        "8:    if quantity > BULK_QUANTITY:",
+        "order=1043",
+        "## file-lister-3\nshop/pricing.py"
+    );
     assert_has!(results[1], "must start at 10");
     assert_has!(results[2], "FAILED");
     assert_has!(results[4], "OK");
     // Searching, listing and running a command are local work.
-    let callers: Vec<_> = world.provider.requests().iter().map(|request| agent_of(request)).collect();
+    let callers: Vec<_> = world
+        .provider
+        .requests()
+        .iter()
+        .map(|request| agent_of(request))
+        .collect();
     assert_eq!(callers, ["lead", "lead", "thinker", "lead", "lead", "lead"]);
     assert!(world.requests_of("thinker")[0].contains("order=1043"));
     assert_eq!(world.provider.drops(), [] as [&str; 0]);

@@ -25,13 +25,24 @@ pub struct World {
 
 impl World {
     pub fn new(repo: Repo, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        Self { repo, provider: Provider::start(script), flavor: Flavor::Anthropic, home: TempDir::new().unwrap() }
+        Self {
+            repo,
+            provider: Provider::start(script),
+            flavor: Flavor::Anthropic,
+            home: TempDir::new().unwrap(),
+        }
     }
 
     /// The model makes these replies in order, and then says "Done.".
     pub fn with_replies(repo: Repo, replies: impl IntoIterator<Item = Reply>) -> Self {
         let replies = std::sync::Mutex::new(replies.into_iter().collect::<Vec<_>>().into_iter());
-        Self::new(repo, move |_| replies.lock().unwrap().next().unwrap_or_else(|| Reply::say("Done.")))
+        Self::new(repo, move |_| {
+            replies
+                .lock()
+                .unwrap()
+                .next()
+                .unwrap_or_else(|| Reply::say("Done."))
+        })
     }
 
     pub fn on(self, flavor: Flavor) -> Self {
@@ -55,7 +66,11 @@ impl World {
     /// The binary, with no key.
     pub fn bare(&self, args: &[&str]) -> Command {
         let mut command = Command::new(binary());
-        command.current_dir(self.repo.path()).env_clear().args(args).stdin(Stdio::null());
+        command
+            .current_dir(self.repo.path())
+            .env_clear()
+            .args(args)
+            .stdin(Stdio::null());
         command
             .env("PATH", "/usr/local/bin:/usr/bin:/bin")
             .env("HOME", self.home())
@@ -78,8 +93,15 @@ impl World {
     /// As [`World::command`], started by another program that takes a command as its last arguments.
     pub fn command_under(&self, launcher: &[&str], args: &[&str]) -> Command {
         let (inner, mut command) = (self.command(args), Command::new(launcher[0]));
-        command.args(&launcher[1..]).arg(inner.get_program()).args(inner.get_args());
-        command.env_clear().envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+            .args(&launcher[1..])
+            .arg(inner.get_program())
+            .args(inner.get_args());
+        command.env_clear().envs(
+            inner
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         command.current_dir(self.repo.path()).stdin(Stdio::null());
         command
     }
@@ -88,7 +110,11 @@ impl World {
     pub fn run_with_input(&self, args: &[&str], input: impl AsRef<[u8]>) -> Ran {
         let path = self.home().join("input");
         std::fs::write(&path, input).unwrap();
-        self.command(args).stdin(std::fs::File::open(path).unwrap()).output().unwrap().into()
+        self.command(args)
+            .stdin(std::fs::File::open(path).unwrap())
+            .output()
+            .unwrap()
+            .into()
     }
 
     /// The journal's database.
@@ -98,7 +124,10 @@ impl World {
 
     /// Whether any request held this text.
     pub fn sent(&self, text: &str) -> bool {
-        self.provider.requests().iter().any(|request| request.body.to_string().contains(text))
+        self.provider
+            .requests()
+            .iter()
+            .any(|request| request.body.to_string().contains(text))
     }
 
     pub fn run(&self, args: &[&str]) -> Ran {
@@ -123,11 +152,19 @@ impl World {
 
     /// The text of every tool result in the last request.
     pub fn results(&self) -> Vec<String> {
-        self.last_request().tool_results().iter().map(|result| result.text.clone()).collect()
+        self.last_request()
+            .tool_results()
+            .iter()
+            .map(|result| result.text.clone())
+            .collect()
     }
 
     pub fn requests_of(&self, agent: &str) -> Vec<Arc<Request>> {
-        self.provider.requests().into_iter().filter(|request| agent_of(request) == agent).collect()
+        self.provider
+            .requests()
+            .into_iter()
+            .filter(|request| agent_of(request) == agent)
+            .collect()
     }
 }
 
@@ -135,7 +172,8 @@ impl World {
 pub const BINARY_VARIABLE: &str = "CONSORT_TEST_BINARY";
 
 pub fn binary() -> PathBuf {
-    std::env::var_os(BINARY_VARIABLE).map_or_else(|| env!("CARGO_BIN_EXE_consort").into(), PathBuf::from)
+    std::env::var_os(BINARY_VARIABLE)
+        .map_or_else(|| env!("CARGO_BIN_EXE_consort").into(), PathBuf::from)
 }
 
 /// A project with one file, `a.txt`, and no git.
@@ -173,31 +211,47 @@ pub fn write(path: &str, content: &str) -> Reply {
 
 /// A call that spawns one agent of each type, with no prompt.
 pub fn spawn(agent_types: &[&str]) -> Reply {
-    let agents: Vec<_> = agent_types.iter().map(|agent_type| json!({ "agent_type": agent_type })).collect();
+    let agents: Vec<_> = agent_types
+        .iter()
+        .map(|agent_type| json!({ "agent_type": agent_type }))
+        .collect();
     Reply::tool("spawn_agents", json!({ "agents": agents }))
 }
 
 /// Which built-in agent made a request, judged by its prompts.
 pub fn agent_of(request: &Request) -> &'static str {
-    let inheritors = [("the editor", "editor"), ("the reviewer", "code-reviewer"), ("the thinker", "thinker")];
+    let inheritors = [
+        ("the editor", "editor"),
+        ("the reviewer", "code-reviewer"),
+        ("the thinker", "thinker"),
+    ];
     let by_system = [
         ("You are a worker", "worker"),
         ("You pick the files", "file-picker"),
         ("You turn a request into code searches", "code-searcher"),
         ("A command has been run", "commander"),
     ];
-    let inheritor = inheritors
-        .iter()
-        .find(|(role, _)| request.user_texts().iter().any(|text| text.contains(&format!("You are now {role}"))));
+    let inheritor = inheritors.iter().find(|(role, _)| {
+        request
+            .user_texts()
+            .iter()
+            .any(|text| text.contains(&format!("You are now {role}")))
+    });
     inheritor
-        .or_else(|| by_system.iter().find(|(start, _)| request.system.starts_with(start)))
+        .or_else(|| {
+            by_system
+                .iter()
+                .find(|(start, _)| request.system.starts_with(start))
+        })
         .map_or("lead", |(_, agent)| agent)
 }
 
 /// The latest request from the user or the parent.
 pub fn task_of(request: &Request) -> String {
     let text = request.user_texts().join("\n");
-    let task = text.rsplit_once("<user_message>").and_then(|(_, rest)| rest.split_once("</user_message>"));
+    let task = text
+        .rsplit_once("<user_message>")
+        .and_then(|(_, rest)| rest.split_once("</user_message>"));
     task.map(|(task, _)| task.to_owned()).unwrap_or_default()
 }
 
@@ -211,7 +265,10 @@ pub fn replace(path: &str, old: &str, new: &str) -> Value {
 
 /// A call that spawns one worker for each task.
 pub fn workers(tasks: &[&str]) -> Reply {
-    let agents: Vec<_> = tasks.iter().map(|task| json!({ "agent_type": "worker", "prompt": task })).collect();
+    let agents: Vec<_> = tasks
+        .iter()
+        .map(|task| json!({ "agent_type": "worker", "prompt": task }))
+        .collect();
     Reply::tool("spawn_agents", json!({ "agents": agents }))
 }
 
@@ -231,7 +288,10 @@ pub fn is_running(word: &str) -> bool {
         .unwrap()
         .flatten()
         .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
-    command_lines.into_iter().any(|line| line.split(|byte| *byte == 0).any(|argument| argument == word.as_bytes()))
+    command_lines.into_iter().any(|line| {
+        line.split(|byte| *byte == 0)
+            .any(|argument| argument == word.as_bytes())
+    })
 }
 
 /// A long time to `sleep` for, by which [`is_running`] knows that process from any other.
@@ -250,14 +310,24 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
 impl Ran {
     #[track_caller]
     pub fn exited(self, status: i32) -> Self {
-        assert_eq!(self.status, Some(status), "\nstdout: {}\nstderr: {}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "\nstdout: {}\nstderr: {}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -271,7 +341,10 @@ impl Ran {
     }
 
     pub fn events(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -293,10 +366,17 @@ impl Live {
             .spawn()
             .unwrap();
         let (stdout, (sender, events)) = (child.stdout.take().unwrap(), mpsc::channel());
-        let mut lines =
-            BufReader::new(stdout).lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
+        let mut lines = BufReader::new(stdout)
+            .lines()
+            .map_while(Result::ok)
+            .filter_map(|line| serde_json::from_str(&line).ok());
         std::thread::spawn(move || lines.try_for_each(|event| sender.send(event)));
-        Self { stdin: child.stdin.take(), child, events, seen: Vec::new() }
+        Self {
+            stdin: child.stdin.take(),
+            child,
+            events,
+            seen: Vec::new(),
+        }
     }
 
     pub fn send(&mut self, command: Value) {
@@ -311,9 +391,16 @@ impl Live {
     #[track_caller]
     pub fn expect(&mut self, pattern: Value) -> Value {
         loop {
-            let Ok(event) = self.events.recv_timeout(PATIENCE) else { panic!("no {pattern} among {:#?}", self.seen) };
+            let Ok(event) = self.events.recv_timeout(PATIENCE) else {
+                panic!("no {pattern} among {:#?}", self.seen)
+            };
             self.seen.push(event.clone());
-            if pattern.as_object().unwrap().iter().all(|(key, value)| event[key] == *value) {
+            if pattern
+                .as_object()
+                .unwrap()
+                .iter()
+                .all(|(key, value)| event[key] == *value)
+            {
                 return event;
             }
         }
@@ -323,7 +410,9 @@ impl Live {
     #[track_caller]
     pub fn decide(&mut self, decision: &str) -> Value {
         let request = self.expect(json!({ "type": "approval_request" }));
-        self.send(json!({ "type": "approve", "requestId": request["requestId"], "decision": decision }));
+        self.send(
+            json!({ "type": "approve", "requestId": request["requestId"], "decision": decision }),
+        );
         request
     }
 
@@ -351,7 +440,10 @@ impl Live {
 
     /// The events of one type among those read so far.
     pub fn seen_of(&self, kind: &str) -> Vec<&Value> {
-        self.seen.iter().filter(|event| event["type"] == kind).collect()
+        self.seen
+            .iter()
+            .filter(|event| event["type"] == kind)
+            .collect()
     }
 }
 

@@ -53,10 +53,20 @@ struct Entry {
 }
 
 pub(crate) fn built_in() -> Roster {
-    let table: Table = toml::from_str(include_str!("agents.toml")).expect("the built-in agents are valid");
+    let table: Table =
+        toml::from_str(include_str!("agents.toml")).expect("the built-in agents are valid");
     let mut roster = Roster::default();
-    for Entry { aliases, mut briefed, extends, mut definition } in table.agent {
-        for prompt in [&mut definition.system_prompt, &mut definition.instructions_prompt] {
+    for Entry {
+        aliases,
+        mut briefed,
+        extends,
+        mut definition,
+    } in table.agent
+    {
+        for prompt in [
+            &mut definition.system_prompt,
+            &mut definition.instructions_prompt,
+        ] {
             for (name, text) in PROMPTS {
                 if prompt.contains(name) {
                     *prompt = prompt.replace(name, text.trim_end());
@@ -65,14 +75,26 @@ pub(crate) fn built_in() -> Roster {
         }
         if let Some(base) = extends.and_then(|id| roster.get(&id)) {
             briefed = base.briefed;
-            definition.tool_names.extend(base.definition.tool_names.iter().cloned());
-            definition.spawnable_agents.extend(base.definition.spawnable_agents.iter().cloned());
+            definition
+                .tool_names
+                .extend(base.definition.tool_names.iter().cloned());
+            definition
+                .spawnable_agents
+                .extend(base.definition.spawnable_agents.iter().cloned());
             if definition.system_prompt.is_empty() {
-                definition.system_prompt.clone_from(&base.definition.system_prompt);
+                definition
+                    .system_prompt
+                    .clone_from(&base.definition.system_prompt);
             }
         }
-        aliases.iter().for_each(|alias| roster.alias(alias, &definition.id));
-        roster.add(AgentSpec { program: programs::of(&definition.id), definition, briefed });
+        aliases
+            .iter()
+            .for_each(|alias| roster.alias(alias, &definition.id));
+        roster.add(AgentSpec {
+            program: programs::of(&definition.id),
+            definition,
+            briefed,
+        });
     }
     roster
 }
@@ -82,8 +104,15 @@ mod tests {
     #[test]
     fn every_prompt_file_that_an_agent_names_is_pulled_in() {
         for spec in super::built_in().iter() {
-            let prompts = [&spec.definition.system_prompt, &spec.definition.instructions_prompt];
-            assert!(!prompts.iter().any(|prompt| prompt.contains(".md}")), "{}", spec.definition.id);
+            let prompts = [
+                &spec.definition.system_prompt,
+                &spec.definition.instructions_prompt,
+            ];
+            assert!(
+                !prompts.iter().any(|prompt| prompt.contains(".md}")),
+                "{}",
+                spec.definition.id
+            );
         }
     }
 }

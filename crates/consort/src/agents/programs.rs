@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use consort_protocol::{
-    AgentOutput, Instruction, Part, ProgramFactory, ProgramInput, Resumption, Role, StepProgram, tags,
+    AgentOutput, Instruction, Part, ProgramFactory, ProgramInput, Resumption, Role, StepProgram,
+    tags,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,18 +20,24 @@ pub(super) fn of(id: &str) -> Option<ProgramFactory> {
     match id {
         "commander" | "read-only-commander" => Some(staged(commander)),
         "thinker" => Some(staged(thinker)),
-        "file-explorer" => Some(staged(|stage, input, last| one_each("file-picker", "results", stage, input, last))),
+        "file-explorer" => Some(staged(|stage, input, last| {
+            one_each("file-picker", "results", stage, input, last)
+        })),
         "file-picker" => Some(staged(file_picker)),
         "editor-multi-prompt" => Some(staged(best_of_n)),
-        "code-reviewer-multi-prompt" => {
-            Some(staged(|stage, input, last| one_each("code-reviewer", "reviews", stage, input, last)))
-        }
+        "code-reviewer-multi-prompt" => Some(staged(|stage, input, last| {
+            one_each("code-reviewer", "reviews", stage, input, last)
+        })),
         "file-lister" => Some(staged(file_lister)),
-        "code-searcher" => Some(Arc::new(|input| Box::new(Batch::new(&input, "code_search", "searchQueries", true)))),
-        "glob-matcher" => Some(Arc::new(|input| Box::new(Batch::new(&input, "glob", "patterns", false)))),
-        "directory-lister" => {
-            Some(Arc::new(|input| Box::new(Batch::new(&input, "list_directory", "directories", false))))
-        }
+        "code-searcher" => Some(Arc::new(|input| {
+            Box::new(Batch::new(&input, "code_search", "searchQueries", true))
+        })),
+        "glob-matcher" => Some(Arc::new(|input| {
+            Box::new(Batch::new(&input, "glob", "patterns", false))
+        })),
+        "directory-lister" => Some(Arc::new(|input| {
+            Box::new(Batch::new(&input, "list_directory", "directories", false))
+        })),
         _ => None,
     }
 }
@@ -45,7 +52,13 @@ struct Staged {
 }
 
 fn staged(stages: Stages) -> ProgramFactory {
-    Arc::new(move |input| Box::new(Staged { stages, input, next: 0 }))
+    Arc::new(move |input| {
+        Box::new(Staged {
+            stages,
+            input,
+            next: 0,
+        })
+    })
 }
 
 #[async_trait]
@@ -60,18 +73,26 @@ fn commander(stage: usize, input: &ProgramInput, last: &Resumption<'_>) -> Optio
     let params = &input.params;
     match stage {
         0 => {
-            let timeout = params.get("timeout_seconds").cloned().unwrap_or(COMMANDER_TIMEOUT_SECONDS.into());
+            let timeout = params
+                .get("timeout_seconds")
+                .cloned()
+                .unwrap_or(COMMANDER_TIMEOUT_SECONDS.into());
             let call = json!({ "command": params["command"], "cwd": params["cwd"], "timeout_seconds": timeout });
             Some(Instruction::call("run_terminal_command", call))
         }
-        1 if params["rawOutput"] != true && last.text().len() > LONG_OUTPUT_BYTES => Some(Instruction::Step),
+        1 if params["rawOutput"] != true && last.text().len() > LONG_OUTPUT_BYTES => {
+            Some(Instruction::Step)
+        }
         _ => None,
     }
 }
 
 fn best_of_n(stage: usize, input: &ProgramInput, last: &Resumption<'_>) -> Option<Instruction> {
     match stage {
-        0 => Some(Instruction::hidden_call("best_of_n", json!({ "prompts": input.params["prompts"] }))),
+        0 => Some(Instruction::hidden_call(
+            "best_of_n",
+            json!({ "prompts": input.params["prompts"] }),
+        )),
         1 => Some(Instruction::hidden_call("set_output", last.value().clone())),
         _ => None,
     }
@@ -87,18 +108,36 @@ fn one_each(
 ) -> Option<Instruction> {
     match stage {
         0 => {
-            let prompts = input.params["prompts"].as_array().filter(|prompts| !prompts.is_empty()).cloned();
+            let prompts = input.params["prompts"]
+                .as_array()
+                .filter(|prompts| !prompts.is_empty())
+                .cloned();
             let prompts = prompts.unwrap_or_else(|| vec![input.prompt.as_str().into()]);
-            let agents: Value = prompts.iter().map(|prompt| json!({ "agent_type": agent, "prompt": prompt })).collect();
-            Some(Instruction::hidden_call("spawn_agents", json!({ "agents": agents })))
+            let agents: Value = prompts
+                .iter()
+                .map(|prompt| json!({ "agent_type": agent, "prompt": prompt }))
+                .collect();
+            Some(Instruction::hidden_call(
+                "spawn_agents",
+                json!({ "agents": agents }),
+            ))
         }
         1 => {
             let text = |report: &Value| {
                 AgentOutput::deserialize(&report["value"])
                     .map_or_else(|_| report["value"].clone(), |output| output.text().into())
             };
-            let answers: Value = last.value().as_array().into_iter().flatten().map(text).collect();
-            Some(Instruction::hidden_call("set_output", json!({ field: answers })))
+            let answers: Value = last
+                .value()
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(text)
+                .collect();
+            Some(Instruction::hidden_call(
+                "set_output",
+                json!({ field: answers }),
+            ))
         }
         _ => None,
     }
@@ -109,18 +148,22 @@ fn thinker(stage: usize, _: &ProgramInput, last: &Resumption<'_>) -> Option<Inst
         0 => Some(Instruction::StepAll),
         1 => {
             // An answer that was cut off and continued is several replies.
-            let closing = last
-                .agent
-                .history
-                .iter()
-                .rev()
-                .take_while(|message| message.role == Role::Assistant || message.has_tag(tags::NUDGE));
-            let mut replies: Vec<_> =
-                closing.filter(|message| message.role == Role::Assistant).map(|reply| reply.text()).collect();
+            let closing = last.agent.history.iter().rev().take_while(|message| {
+                message.role == Role::Assistant || message.has_tag(tags::NUDGE)
+            });
+            let mut replies: Vec<_> = closing
+                .filter(|message| message.role == Role::Assistant)
+                .map(|reply| reply.text())
+                .collect();
             replies.reverse();
             let said = replies.concat();
-            let answer = said.rsplit_once("</think>").map_or(said.as_str(), |(_, answer)| answer);
-            Some(Instruction::hidden_call("set_output", json!({ "message": answer.trim() })))
+            let answer = said
+                .rsplit_once("</think>")
+                .map_or(said.as_str(), |(_, answer)| answer);
+            Some(Instruction::hidden_call(
+                "set_output",
+                json!({ "message": answer.trim() }),
+            ))
         }
         _ => None,
     }
@@ -132,16 +175,26 @@ fn shortlist(input: &ProgramInput, limit: Option<usize>) -> Value {
 
 /// The findings reach the model as plain messages. Shown as calls, they would tempt a small model to write more calls.
 fn file_picker(stage: usize, input: &ProgramInput, last: &Resumption<'_>) -> Option<Instruction> {
-    let tell =
-        |content: String| Some(Instruction::hidden_call("add_message", json!({ "role": "user", "content": content })));
+    let tell = |content: String| {
+        Some(Instruction::hidden_call(
+            "add_message",
+            json!({ "role": "user", "content": content }),
+        ))
+    };
     match stage {
         0 => Some(Instruction::hidden_call(
             "read_subtree",
             json!({ "paths": input.params["directories"], "maxTokens": PICKER_TREE_TOKENS }),
         )),
         1 => tell(format!("<tree>\n{}</tree>", last.text())),
-        2 => Some(Instruction::hidden_call("shortlist_files", shortlist(input, None))),
-        3 => tell(format!("<shortlist>\n{}</shortlist>\nNow pick the files for the request.", last.text())),
+        2 => Some(Instruction::hidden_call(
+            "shortlist_files",
+            shortlist(input, None),
+        )),
+        3 => tell(format!(
+            "<shortlist>\n{}</shortlist>\nNow pick the files for the request.",
+            last.text()
+        )),
         4 => Some(Instruction::Step),
         _ => None,
     }
@@ -149,12 +202,22 @@ fn file_picker(stage: usize, input: &ProgramInput, last: &Resumption<'_>) -> Opt
 
 fn file_lister(stage: usize, input: &ProgramInput, last: &Resumption<'_>) -> Option<Instruction> {
     match stage {
-        0 => Some(Instruction::hidden_call("shortlist_files", shortlist(input, Some(FILES_LISTED)))),
+        0 => Some(Instruction::hidden_call(
+            "shortlist_files",
+            shortlist(input, Some(FILES_LISTED)),
+        )),
         1 => {
             let files = last.value()["files"].as_array().into_iter().flatten();
             let paths: Vec<_> = files.filter_map(|file| file["path"].as_str()).collect();
-            let content = if paths.is_empty() { last.text() } else { paths.join("\n") };
-            Some(Instruction::hidden_call("add_message", json!({ "role": "assistant", "content": content })))
+            let content = if paths.is_empty() {
+                last.text()
+            } else {
+                paths.join("\n")
+            };
+            Some(Instruction::hidden_call(
+                "add_message",
+                json!({ "role": "assistant", "content": content }),
+            ))
         }
         _ => None,
     }
@@ -171,10 +234,27 @@ struct Batch {
 }
 
 impl Batch {
-    fn new(input: &ProgramInput, tool: &'static str, param: &'static str, may_ask_model: bool) -> Self {
-        let given: Vec<_> = input.params[param].as_array().into_iter().flatten().rev().cloned().collect();
+    fn new(
+        input: &ProgramInput,
+        tool: &'static str,
+        param: &'static str,
+        may_ask_model: bool,
+    ) -> Self {
+        let given: Vec<_> = input.params[param]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .rev()
+            .cloned()
+            .collect();
         let queries = Some(given).filter(|given| !given.is_empty() || !may_ask_model);
-        Self { tool, param, queries, results: Vec::new(), done: false }
+        Self {
+            tool,
+            param,
+            queries,
+            results: Vec::new(),
+            done: false,
+        }
     }
 }
 
@@ -189,19 +269,39 @@ impl StepProgram for Batch {
             return Ok(None);
         }
         // The model's searches are in the history; ours are hidden from it.
-        let by_model = last.agent.history.iter().rev().take_while(|message| message.role == Role::Tool).count();
-        let results = last.results.iter().chain(&last.agent.history[last.agent.history.len() - by_model..]);
-        self.results.extend(results.flat_map(|result| &result.content).filter_map(|part| match part {
-            Part::Json { value } => Some(value.clone()),
-            _ => None,
-        }));
+        let by_model = last
+            .agent
+            .history
+            .iter()
+            .rev()
+            .take_while(|message| message.role == Role::Tool)
+            .count();
+        let results = last
+            .results
+            .iter()
+            .chain(&last.agent.history[last.agent.history.len() - by_model..]);
+        self.results
+            .extend(
+                results
+                    .flat_map(|result| &result.content)
+                    .filter_map(|part| match part {
+                        Part::Json { value } => Some(value.clone()),
+                        _ => None,
+                    }),
+            );
         if let Some(query) = queries.pop() {
             return Ok(Some(Instruction::hidden_call(self.tool, query)));
         }
         if self.results.is_empty() {
-            return Err(format!("No search could be worked out. Give `{}`.", self.param));
+            return Err(format!(
+                "No search could be worked out. Give `{}`.",
+                self.param
+            ));
         }
         self.done = true;
-        Ok(Some(Instruction::hidden_call("set_output", json!({ "results": self.results }))))
+        Ok(Some(Instruction::hidden_call(
+            "set_output",
+            json!({ "results": self.results }),
+        )))
     }
 }

@@ -7,7 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use consort_conventions::{Agent, Hook, Problem, Reader, Settings, Source, Template, programs_among, programs_of};
+use consort_conventions::{
+    Agent, Hook, Problem, Reader, Settings, Source, Template, programs_among, programs_of,
+};
 use consort_mcp::Server;
 use consort_policy::{Mode, Policy, Rule};
 use consort_script::{Loaded, ReadGuard, Scripts};
@@ -49,7 +51,10 @@ pub(crate) struct ScriptFiles {
 impl ScriptFiles {
     /// Runs their top level, which can have no effect.
     pub fn load(&self) -> Loaded {
-        self.loader.as_ref().map(|loader| loader.load(&self.paths)).unwrap_or_default()
+        self.loader
+            .as_ref()
+            .map(|loader| loader.load(&self.paths))
+            .unwrap_or_default()
     }
 }
 
@@ -59,9 +64,15 @@ impl Places<'_> {
         let home = self.folders.home.as_deref();
         let chain = instructions::chain(self.root);
         let top = chain[0].to_owned();
-        let chain: Vec<&Path> = chain.into_iter().filter(|folder| Some(*folder) != home).collect();
+        let chain: Vec<&Path> = chain
+            .into_iter()
+            .filter(|folder| Some(*folder) != home)
+            .collect();
         // Codebuff also looks beside the project, even outside its repository.
-        let beside = self.root.parent().filter(|parent| self.root == top && Some(*parent) != home);
+        let beside = self
+            .root
+            .parent()
+            .filter(|parent| self.root == top && Some(*parent) != home);
         let (mut user, mut project) = (Found::default(), Found::default());
 
         home.iter().for_each(|home| user.read_settings(home));
@@ -69,10 +80,17 @@ impl Places<'_> {
             let known = project.settings.len();
             project.read_settings(folder);
             let levels = self.root.iter().count() - folder.iter().count();
-            project.settings[known..].iter_mut().for_each(|settings| settings.hand_down(levels));
+            project.settings[known..]
+                .iter_mut()
+                .for_each(|settings| settings.hand_down(levels));
         }
         user.read_servers(&self.folders.config, &["mcp.json"]);
-        deny.extend(user.settings.iter().chain(&project.settings).flat_map(|settings| settings.deny.clone()));
+        deny.extend(
+            user.settings
+                .iter()
+                .chain(&project.settings)
+                .flat_map(|settings| settings.deny.clone()),
+        );
         let policy = Arc::new(self.policy(deny));
 
         if let Some(home) = home {
@@ -83,10 +101,14 @@ impl Places<'_> {
         }
         let neighbours = beside.map(|parent| parent.join(".agents"));
         let guard: ReadGuard = Arc::new(move |path: &Path| {
-            let is_neighbour = neighbours.as_ref().is_some_and(|folder| path.starts_with(folder));
+            let is_neighbour = neighbours
+                .as_ref()
+                .is_some_and(|folder| path.starts_with(folder));
             (is_neighbour || instructions::is_content_of(&top, path)) && !policy.hides_by_path(path)
         });
-        chain.iter().for_each(|folder| project.read_prompts(folder, &*guard));
+        chain
+            .iter()
+            .for_each(|folder| project.read_prompts(folder, &*guard));
         if let Some(parent) = beside {
             let nearer = std::mem::take(&mut project.servers);
             project.read_servers(parent, &[".agents/mcp.json"]);
@@ -97,7 +119,10 @@ impl Places<'_> {
     }
 
     fn scripts(&self, bases: &[&Path], read: ReadGuard) -> ScriptFiles {
-        let paths: Vec<_> = bases.iter().flat_map(|base| consort_script::script_files(&base.join(".agents"))).collect();
+        let paths: Vec<_> = bases
+            .iter()
+            .flat_map(|base| consort_script::script_files(&base.join(".agents")))
+            .collect();
         let loader = (!paths.is_empty()).then(|| self.loader(read));
         ScriptFiles { paths, loader }
     }
@@ -139,9 +164,13 @@ impl Found {
         let mut reader = Reader::new(base, &|_| true);
         for source in names.iter().filter_map(|name| reader.file(name)) {
             let (servers, problems) = consort_mcp::parse(&source.text);
-            self.problems
-                .extend(problems.into_iter().map(|found| Problem::error(&source.path, found.line, found.message)));
-            self.servers.extend((!servers.is_empty()).then_some((source, servers)));
+            self.problems.extend(
+                problems
+                    .into_iter()
+                    .map(|found| Problem::error(&source.path, found.line, found.message)),
+            );
+            self.servers
+                .extend((!servers.is_empty()).then_some((source, servers)));
         }
         self.problems.append(&mut reader.problems);
     }
@@ -157,8 +186,12 @@ impl Found {
     /// Takes the skills of a folder that the embedding program names. A link may not lead out of it.
     pub fn add_skills(&mut self, folder: &Path) -> Result<(), Error> {
         let real = folder.canonicalize().ok().filter(|real| real.is_dir());
-        let real =
-            real.ok_or_else(|| Error::Invalid(format!("There is no folder of skills at {}.", folder.display())))?;
+        let real = real.ok_or_else(|| {
+            Error::Invalid(format!(
+                "There is no folder of skills at {}.",
+                folder.display()
+            ))
+        })?;
         let is_inside = |path: &Path| path.starts_with(&real);
         let mut reader = Reader::new(&real, &is_inside);
         self.skills.extend(reader.skills_in(""));
@@ -168,20 +201,32 @@ impl Found {
 
     /// Takes the hooks of a `config.toml`.
     pub fn add_hooks(&mut self, config: &Config, source: &Source) {
-        self.hooks.extend(consort_conventions::parse_hooks(&config.hooks, source, &mut self.problems));
+        self.hooks.extend(consort_conventions::parse_hooks(
+            &config.hooks,
+            source,
+            &mut self.problems,
+        ));
     }
 
     pub(super) fn all_hooks(&self) -> impl Iterator<Item = &Hook> {
         let of_settings = self.settings.iter().flat_map(|settings| &settings.hooks);
-        of_settings.chain(&self.hooks).chain(self.agents.iter().flat_map(|agent| &agent.hooks))
+        of_settings
+            .chain(&self.hooks)
+            .chain(self.agents.iter().flat_map(|agent| &agent.hooks))
     }
 
     /// The project's own files that its hooks run, and those that they may import.
     pub(super) fn hook_programs(&self, root: &Path) -> Vec<PathBuf> {
-        let mut programs: Vec<_> = self.all_hooks().flat_map(|hook| programs_of(&hook.command, root)).collect();
+        let mut programs: Vec<_> = self
+            .all_hooks()
+            .flat_map(|hook| programs_of(&hook.command, root))
+            .collect();
         if self.all_hooks().next().is_some() {
             let files = files_under(&root.join(".claude/hooks"), HOOK_FOLDER_DEPTH);
-            programs.extend(programs_among(files.iter().filter_map(|path| path.to_str()), root));
+            programs.extend(programs_among(
+                files.iter().filter_map(|path| path.to_str()),
+                root,
+            ));
         }
         programs.sort();
         programs.dedup();
@@ -190,23 +235,46 @@ impl Found {
 
     /// The project's own files that its MCP servers run.
     pub(super) fn server_programs(&self, root: &Path) -> Vec<PathBuf> {
-        let shared = self.servers.iter().flat_map(|(_, servers)| servers).map(Server::config);
-        let configs = shared.chain(self.agents.iter().flat_map(|agent| agent.definition.mcp_servers.values()));
-        configs.flat_map(|config| programs_of_server(config, root)).collect()
+        let shared = self
+            .servers
+            .iter()
+            .flat_map(|(_, servers)| servers)
+            .map(Server::config);
+        let configs = shared.chain(
+            self.agents
+                .iter()
+                .flat_map(|agent| agent.definition.mcp_servers.values()),
+        );
+        configs
+            .flat_map(|config| programs_of_server(config, root))
+            .collect()
     }
 }
 
 pub(super) fn programs_of_server(config: &serde_json::Value, root: &Path) -> Vec<PathBuf> {
-    let words = [&config["command"], &config["args"]]
-        .map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let words = [&config["command"], &config["args"]].map(|value| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    });
     let words = words.into_iter().flatten().filter_map(|word| word.as_str());
-    words.flat_map(|word| [programs_among([word], root), programs_of(word, root)].concat()).collect()
+    words
+        .flat_map(|word| [programs_among([word], root), programs_of(word, root)].concat())
+        .collect()
 }
 
 fn files_under(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let own = entries
-        .filter(|entry| entry.file_name() != "node_modules" && !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let below = |path: PathBuf| if depth > 0 && path.is_dir() { files_under(&path, depth - 1) } else { vec![path] };
+    let own = entries.filter(|entry| {
+        entry.file_name() != "node_modules"
+            && !entry.file_name().as_encoded_bytes().starts_with(b".")
+    });
+    let below = |path: PathBuf| {
+        if depth > 0 && path.is_dir() {
+            files_under(&path, depth - 1)
+        } else {
+            vec![path]
+        }
+    };
     own.map(|entry| entry.path()).flat_map(below).collect()
 }

@@ -22,7 +22,13 @@ use super::{catalog::Owner, lock, root_of, undoable};
 use crate::{Client, stored};
 
 /// Programs call these at every step, and they touch nothing outside the agent.
-const BOOKKEEPING: [&str; 5] = ["set_messages", "add_message", "set_output", "end_turn", "spawn_agent_inline"];
+const BOOKKEEPING: [&str; 5] = [
+    "set_messages",
+    "add_message",
+    "set_output",
+    "end_turn",
+    "spawn_agent_inline",
+];
 const ALLOW: &str = "Allow";
 
 #[derive(Clone)]
@@ -54,8 +60,17 @@ struct Occasion<'a> {
 impl Hooks {
     pub fn new(client: &Client, conversation: &str, bench: &Arc<Workbench>, resumed: bool) -> Self {
         let (started, notices, suggested) = Default::default();
-        let (client, bench, conversation) = (client.clone(), bench.clone(), conversation.to_owned());
-        Self(Arc::new(State { client, bench, conversation, resumed, started, notices, suggested }))
+        let (client, bench, conversation) =
+            (client.clone(), bench.clone(), conversation.to_owned());
+        Self(Arc::new(State {
+            client,
+            bench,
+            conversation,
+            resumed,
+            started,
+            notices,
+            suggested,
+        }))
     }
 
     pub fn exist(&self) -> bool {
@@ -63,7 +78,13 @@ impl Hooks {
     }
 
     /// The PostToolUse hooks, each with its answer.
-    pub async fn after(&self, tool: &str, input: &Value, result: &Value, context: &Context) -> Vec<(String, Response)> {
+    pub async fn after(
+        &self,
+        tool: &str,
+        input: &Value,
+        result: &Value,
+        context: &Context,
+    ) -> Vec<(String, Response)> {
         let mut responses = Vec::new();
         for call in Call::all_of(tool, input, root_of(context)) {
             let mut occasion = of_call(Event::PostToolUse, tool, &call, context);
@@ -84,11 +105,21 @@ impl Hooks {
         let (mut commands, home) = (HashSet::new(), self.0.client.folders().home.as_deref());
         let id_of = |name: &str| self.0.client.0.agent_id(name);
         let applies = |(_, hook): &&(Owner, Hook)| {
-            let is_own_end = hook.agent.is_some() && (hook.event, occasion.event) == (Event::Stop, Event::SubagentStop);
+            let is_own_end = hook.agent.is_some()
+                && (hook.event, occasion.event) == (Event::Stop, Event::SubagentStop);
             (hook.event == occasion.event || is_own_end)
-                && hook.agent.as_deref().is_none_or(|id| Some(id) == occasion.agent)
-                && (occasion.subjects.is_empty() || occasion.subjects.iter().any(|subject| hook.matches(subject)))
-                && occasion.call.is_none_or(|(call, root, tool)| hook.concerns(call, tool, root, home, id_of))
+                && hook
+                    .agent
+                    .as_deref()
+                    .is_none_or(|id| Some(id) == occasion.agent)
+                && (occasion.subjects.is_empty()
+                    || occasion
+                        .subjects
+                        .iter()
+                        .any(|subject| hook.matches(subject)))
+                && occasion
+                    .call
+                    .is_none_or(|(call, root, tool)| hook.concerns(call, tool, root, home, id_of))
         };
         self.0
             .client
@@ -135,7 +166,13 @@ impl Hooks {
         let spool = client.folders().project_data().join("hooks");
         // An agent that could edit a hook's script could run anything outside the sandbox, or switch a guard off.
         let changed = (owner == Owner::Project)
-            .then(|| client.0.catalog.hook_programs.first_changed(programs_of(&hook.command, client.root())))
+            .then(|| {
+                client
+                    .0
+                    .catalog
+                    .hook_programs
+                    .first_changed(programs_of(&hook.command, client.root()))
+            })
             .flatten();
         let changed = changed.map(|path| {
             format!(
@@ -143,13 +180,28 @@ impl Hooks {
                 bench.project.display(&path)
             )
         });
-        let mut response = match changed.or_else(|| Some(stored::make_private_folder(&spool).err()?.to_string())) {
+        let mut response = match changed
+            .or_else(|| Some(stored::make_private_folder(&spool).err()?.to_string()))
+        {
             Some(cause) => {
                 let notice = format!("A {} hook was not run: {cause}", hook.event.name());
                 let block = (hook.event == Event::PreToolUse).then(|| notice.clone());
-                Response { notice: Some(notice), failed: true, block, ..Response::default() }
+                Response {
+                    notice: Some(notice),
+                    failed: true,
+                    block,
+                    ..Response::default()
+                }
             }
-            None => Launcher { shell: &bench.shell, project: client.root(), spool: &spool }.run(hook, input).await,
+            None => {
+                Launcher {
+                    shell: &bench.shell,
+                    project: client.root(),
+                    spool: &spool,
+                }
+                .run(hook, input)
+                .await
+            }
         };
         lock(&self.0.notices).extend(response.notice.take());
         response
@@ -157,24 +209,48 @@ impl Hooks {
 
     /// For events whose hooks cannot stop anything: their objections go to the user.
     async fn announce(&self, event: Event, subject: &str, fields: Value) -> Vec<String> {
-        let responses = self.fire(Occasion { event, agent: None, subjects: vec![subject], call: None, fields }).await;
-        let objections = responses.iter().filter_map(|(_, response)| response.block.as_ref());
-        lock(&self.0.notices).extend(objections.map(|reason| format!("A {} hook says: {reason}", event.name())));
-        responses.into_iter().filter_map(|(_, response)| response.context).collect()
+        let responses = self
+            .fire(Occasion {
+                event,
+                agent: None,
+                subjects: vec![subject],
+                call: None,
+                fields,
+            })
+            .await;
+        let objections = responses
+            .iter()
+            .filter_map(|(_, response)| response.block.as_ref());
+        lock(&self.0.notices)
+            .extend(objections.map(|reason| format!("A {} hook says: {reason}", event.name())));
+        responses
+            .into_iter()
+            .filter_map(|(_, response)| response.context)
+            .collect()
     }
 
     /// A call cannot be changed once the model has made it, so the model is asked to make it again.
     fn rewrite(&self, call: &Call, wanted: &Value) -> Option<String> {
         let fields = wanted.as_object()?.iter();
-        let changes: Vec<_> =
-            fields.filter(|(name, value)| call.tool_input.get(name).is_some_and(|own| own != *value)).collect();
+        let changes: Vec<_> = fields
+            .filter(|(name, value)| call.tool_input.get(name).is_some_and(|own| own != *value))
+            .collect();
         let mut suggested = lock(&self.0.suggested);
-        if changes.iter().all(|(name, _)| suggested.contains(&call.tool_input[name].to_string())) {
+        if changes
+            .iter()
+            .all(|(name, _)| suggested.contains(&call.tool_input[name].to_string()))
+        {
             return None;
         }
         suggested.extend(changes.iter().map(|(_, value)| value.to_string()));
-        let changes: Vec<_> = changes.iter().map(|(name, value)| format!("{name}: {value}")).collect();
-        Some(format!("Not run, because a hook wants other input. Make the call again with {}", changes.join(", ")))
+        let changes: Vec<_> = changes
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}"))
+            .collect();
+        Some(format!(
+            "Not run, because a hook wants other input. Make the call again with {}",
+            changes.join(", ")
+        ))
     }
 }
 
@@ -183,10 +259,17 @@ fn of_call<'a>(event: Event, tool: &'a str, call: &'a Call, context: &'a Context
     let mut fields = json!({ "tool_name": call.tool_name, "tool_input": call.tool_input });
     fields["cwd"] = root_of(context).to_string_lossy().into();
     if !context.agent_id().is_root() {
-        (fields["agent_id"], fields["agent_type"]) = (context.agent_id().as_str().into(), agent.into());
+        (fields["agent_id"], fields["agent_type"]) =
+            (context.agent_id().as_str().into(), agent.into());
     }
     let subjects = [call.names(), vec![tool]].concat();
-    Occasion { event, agent: Some(agent), subjects, call: Some((call, root_of(context), tool)), fields }
+    Occasion {
+        event,
+        agent: Some(agent),
+        subjects,
+        call: Some((call, root_of(context), tool)),
+        fields,
+    }
 }
 
 async fn confirm(call: &Call, reason: &str, context: &Context) -> Result<(), ToolError> {
@@ -197,16 +280,32 @@ async fn confirm(call: &Call, reason: &str, context: &Context) -> Result<(), Too
             call.tool_input.to_string()
         ),
         header: Some("Hook".to_owned()),
-        options: ["Refuse", ALLOW].map(|label| Choice { label: label.to_owned(), description: None }).into(),
+        options: ["Refuse", ALLOW]
+            .map(|label| Choice {
+                label: label.to_owned(),
+                description: None,
+            })
+            .into(),
         multi_select: false,
         validation: None,
     };
     match context.ask_user(vec![question]).await? {
-        Some(answers) if answers.iter().any(|answer| answer.selected_option.as_deref() == Some(ALLOW)) => Ok(()),
-        Some(_) => Err("The user refused this. Do not try to reach the same end another way.".to_owned().into()),
-        None => {
-            Err(format!("Refused: a hook wants the user's approval, and nobody is there to give it. {reason}").into())
+        Some(answers)
+            if answers
+                .iter()
+                .any(|answer| answer.selected_option.as_deref() == Some(ALLOW)) =>
+        {
+            Ok(())
         }
+        Some(_) => Err(
+            "The user refused this. Do not try to reach the same end another way."
+                .to_owned()
+                .into(),
+        ),
+        None => Err(format!(
+            "Refused: a hook wants the user's approval, and nobody is there to give it. {reason}"
+        )
+        .into()),
     }
 }
 
@@ -216,14 +315,23 @@ impl Extension for Hooks {
         let mut context = Vec::new();
         if !self.0.started.load(Ordering::Relaxed) {
             let source = if self.0.resumed { "resume" } else { "startup" };
-            context = self.announce(Event::SessionStart, source, json!({ "source": source })).await;
+            context = self
+                .announce(Event::SessionStart, source, json!({ "source": source }))
+                .await;
         }
         let fields = json!({ "prompt": prompt.text });
-        let occasion =
-            Occasion { event: Event::UserPromptSubmit, agent: None, subjects: Vec::new(), call: None, fields };
+        let occasion = Occasion {
+            event: Event::UserPromptSubmit,
+            agent: None,
+            subjects: Vec::new(),
+            call: None,
+            fields,
+        };
         for (_, response) in self.fire(occasion).await {
             if let Some(reason) = response.halt.or(response.block) {
-                return Err(format!("A UserPromptSubmit hook refused the prompt: {reason}"));
+                return Err(format!(
+                    "A UserPromptSubmit hook refused the prompt: {reason}"
+                ));
             }
             context.extend(response.context);
         }
@@ -232,18 +340,27 @@ impl Extension for Hooks {
         Ok((!context.is_empty()).then(|| context.join("\n\n")))
     }
 
-    async fn before_tool(&self, tool: &str, input: &Value, context: &Context) -> Result<(), ToolError> {
+    async fn before_tool(
+        &self,
+        tool: &str,
+        input: &Value,
+        context: &Context,
+    ) -> Result<(), ToolError> {
         if !context.is_model_call() && BOOKKEEPING.contains(&tool) {
             return Ok(());
         }
         for call in Call::all_of(tool, input, root_of(context)) {
-            let responses = self.fire(of_call(Event::PreToolUse, tool, &call, context)).await;
+            let responses = self
+                .fire(of_call(Event::PreToolUse, tool, &call, context))
+                .await;
             let responses = || responses.iter().map(|(_, response)| response);
-            if let Some(reason) = responses().find_map(|response| response.halt.as_ref().or(response.block.as_ref())) {
+            if let Some(reason) =
+                responses().find_map(|response| response.halt.as_ref().or(response.block.as_ref()))
+            {
                 return Err(format!("Refused by a hook: {reason}").into());
             }
-            if let Some(request) =
-                responses().find_map(|response| self.rewrite(&call, response.updated_input.as_ref()?))
+            if let Some(request) = responses()
+                .find_map(|response| self.rewrite(&call, response.updated_input.as_ref()?))
             {
                 return Err(request.into());
             }
@@ -254,7 +371,13 @@ impl Extension for Hooks {
         Ok(())
     }
 
-    async fn after_tool(&self, tool: &str, input: &Value, output: &mut ToolOutput, context: &Context) {
+    async fn after_tool(
+        &self,
+        tool: &str,
+        input: &Value,
+        output: &mut ToolOutput,
+        context: &Context,
+    ) {
         // A command that exits with a status has run, though its result counts as an error.
         let has_run = !output.is_error || output.value.get("exitCode").is_some();
         if !has_run || !context.is_model_call() && BOOKKEEPING.contains(&tool) {
@@ -262,7 +385,10 @@ impl Extension for Hooks {
         }
         for (_, response) in self.after(tool, input, &output.value, context).await {
             if let Some(reason) = response.halt {
-                context.notice(&format!("A PostToolUse hook stopped {}: {reason}", context.agent_id()));
+                context.notice(&format!(
+                    "A PostToolUse hook stopped {}: {reason}",
+                    context.agent_id()
+                ));
                 output.effects.facts.flow = Flow::EndTurn;
             }
             for text in [response.block, response.context].into_iter().flatten() {
@@ -272,17 +398,29 @@ impl Extension for Hooks {
     }
 
     async fn before_stop(&self, stopping: Stopping<'_>) -> Option<String> {
-        let mut fields =
-            json!({ "stop_hook_active": stopping.times_sent_back > 0, "last_assistant_message": stopping.last_words });
+        let mut fields = json!({ "stop_hook_active": stopping.times_sent_back > 0, "last_assistant_message": stopping.last_words });
         let (mut event, mut subjects) = (Event::Stop, Vec::new());
         if !stopping.agent.is_root() {
             (event, subjects) = (Event::SubagentStop, vec![stopping.agent_type]);
-            (fields["agent_id"], fields["agent_type"]) = (stopping.agent.as_str().into(), stopping.agent_type.into());
+            (fields["agent_id"], fields["agent_type"]) =
+                (stopping.agent.as_str().into(), stopping.agent_type.into());
         }
-        let responses =
-            self.fire(Occasion { event, agent: Some(stopping.agent_type), subjects, call: None, fields }).await;
-        let halted = responses.iter().any(|(_, response)| response.halt.is_some());
-        let reasons: Vec<_> = responses.into_iter().filter_map(|(_, response)| response.block).collect();
+        let responses = self
+            .fire(Occasion {
+                event,
+                agent: Some(stopping.agent_type),
+                subjects,
+                call: None,
+                fields,
+            })
+            .await;
+        let halted = responses
+            .iter()
+            .any(|(_, response)| response.halt.is_some());
+        let reasons: Vec<_> = responses
+            .into_iter()
+            .filter_map(|(_, response)| response.block)
+            .collect();
         if halted || reasons.is_empty() {
             return None;
         }
@@ -292,12 +430,20 @@ impl Extension for Hooks {
             stopping.agent,
             reasons[0]
         ));
-        Some(format!("A hook says that you are not done: {}", reasons.join("\n")))
+        Some(format!(
+            "A hook says that you are not done: {}",
+            reasons.join("\n")
+        ))
     }
 
     async fn before_compaction(&self, _: &AgentId, manual: bool) {
         let trigger = if manual { "manual" } else { "auto" };
-        self.announce(Event::PreCompact, trigger, json!({ "trigger": trigger, "custom_instructions": "" })).await;
+        self.announce(
+            Event::PreCompact,
+            trigger,
+            json!({ "trigger": trigger, "custom_instructions": "" }),
+        )
+        .await;
     }
 
     fn take_notices(&self) -> Vec<String> {

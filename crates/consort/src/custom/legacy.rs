@@ -42,7 +42,12 @@ pub(super) fn tools(hooks: Hooks) -> Vec<Arc<dyn Tool>> {
 /// Runs a built-in tool as part of this call, with the checks that it would have on its own.
 async fn delegate(name: &str, input: Value, context: &Context) -> ToolResult {
     context.permit(&Access::Tool(name.to_owned())).await?;
-    let tool = context.site().toolbox.get(name).ok_or_else(|| format!("There is no tool `{name}`."))?.clone();
+    let tool = context
+        .site()
+        .toolbox
+        .get(name)
+        .ok_or_else(|| format!("There is no tool `{name}`."))?
+        .clone();
     (tool.prepare(&input, context)?.run)(context.clone()).await
 }
 
@@ -56,7 +61,8 @@ struct Thought {
 impl TypedTool for ThinkDeeply {
     type Input = Thought;
     const NAME: &'static str = "think_deeply";
-    const DESCRIPTION: &'static str = "Write out your reasoning on a hard question. It changes nothing.";
+    const DESCRIPTION: &'static str =
+        "Write out your reasoning on a hard question. It changes nothing.";
 
     fn lane(&self, _: &Thought, _: &Context) -> Lane {
         Lane::Look
@@ -94,8 +100,17 @@ impl TypedTool for CreatePlan {
     }
 
     async fn run(&self, input: Plan, context: Context) -> ToolResult {
-        let output = delegate("write_file", json!({ "path": input.path, "content": input.plan }), &context).await?;
-        Ok(if output.is_error { output } else { output.with_flow(Flow::Quiet) })
+        let output = delegate(
+            "write_file",
+            json!({ "path": input.path, "content": input.plan }),
+            &context,
+        )
+        .await?;
+        Ok(if output.is_error {
+            output
+        } else {
+            output.with_flow(Flow::Quiet)
+        })
     }
 }
 
@@ -111,7 +126,8 @@ struct Search {
 impl TypedTool for FindFiles {
     type Input = Search;
     const NAME: &'static str = "find_files";
-    const DESCRIPTION: &'static str = "Find the files that best match a description, and read them.";
+    const DESCRIPTION: &'static str =
+        "Find the files that best match a description, and read them.";
 
     fn lane(&self, _: &Search, _: &Context) -> Lane {
         Lane::Look
@@ -122,11 +138,26 @@ impl TypedTool for FindFiles {
     }
 
     async fn run(&self, input: Search, context: Context) -> ToolResult {
-        let found =
-            delegate("shortlist_files", json!({ "query": input.prompt, "limit": FILES_FOUND }), &context).await?;
-        let files = found.value.get("files").unwrap_or(&found.value).as_array().into_iter().flatten();
-        match files.map(|file| file.get("path").unwrap_or(file)).collect::<Vec<_>>() {
-            paths if paths.is_empty() => Ok(ToolOutput::message("No file matches. Try other words.")),
+        let found = delegate(
+            "shortlist_files",
+            json!({ "query": input.prompt, "limit": FILES_FOUND }),
+            &context,
+        )
+        .await?;
+        let files = found
+            .value
+            .get("files")
+            .unwrap_or(&found.value)
+            .as_array()
+            .into_iter()
+            .flatten();
+        match files
+            .map(|file| file.get("path").unwrap_or(file))
+            .collect::<Vec<_>>()
+        {
+            paths if paths.is_empty() => {
+                Ok(ToolOutput::message("No file matches. Try other words."))
+            }
             paths => delegate("read_files", json!({ "paths": paths }), &context).await,
         }
     }
@@ -162,9 +193,15 @@ impl Subgoal {
     fn save(self) -> ToolOutput {
         let (id, value) = (&self.state.id, json!(self));
         let is_open = !matches!(self.state.status, Some(Status::Complete | Status::Aborted));
-        let mut output = ToolOutput::message(format!("Subgoal {id} is saved.")).with_flow(Flow::Quiet);
+        let mut output =
+            ToolOutput::message(format!("Subgoal {id} is saved.")).with_flow(Flow::Quiet);
         let knowledge = &mut output.effects.facts.knowledge;
-        knowledge.insert(format!("pin:subgoal:{id}"), is_open.then(|| format!("Your open subgoal: {value}")).into());
+        knowledge.insert(
+            format!("pin:subgoal:{id}"),
+            is_open
+                .then(|| format!("Your open subgoal: {value}"))
+                .into(),
+        );
         knowledge.insert(format!("subgoal:{id}"), value);
         output
     }
@@ -202,13 +239,26 @@ impl TypedTool for UpdateSubgoal {
     }
 
     async fn run(&self, change: SubgoalState, context: Context) -> ToolResult {
-        let known =
-            context.knowledge(&format!("subgoal:{}", change.id)).and_then(|known| Subgoal::deserialize(known).ok());
+        let known = context
+            .knowledge(&format!("subgoal:{}", change.id))
+            .and_then(|known| Subgoal::deserialize(known).ok());
         let Subgoal { objective, state } =
             known.ok_or_else(|| format!("There is no subgoal {}. Add it first.", change.id))?;
-        let (status, plan, log) =
-            (change.status.or(state.status), change.plan.or(state.plan), change.log.or(state.log));
-        Ok(Subgoal { objective, state: SubgoalState { id: state.id, status, plan, log } }.save())
+        let (status, plan, log) = (
+            change.status.or(state.status),
+            change.plan.or(state.plan),
+            change.log.or(state.log),
+        );
+        Ok(Subgoal {
+            objective,
+            state: SubgoalState {
+                id: state.id,
+                status,
+                plan,
+                log,
+            },
+        }
+        .save())
     }
 }
 
@@ -233,19 +283,40 @@ impl TypedTool for RunFileChangeHooks {
         let mut results = Vec::new();
         for file in input.files.iter().filter(|_| self.0.exist()) {
             let path = Project::open(root_of(&context)).and_then(|project| project.resolve(file));
-            context.permit(&Access::Write(path.map_err(|error| error.message)?)).await?;
+            context
+                .permit(&Access::Write(path.map_err(|error| error.message)?))
+                .await?;
             context.begin_effect().await?;
-            for (command, response) in self.0.after("str_replace", &json!({ "path": file }), &json!({}), &context).await
+            for (command, response) in self
+                .0
+                .after(
+                    "str_replace",
+                    &json!({ "path": file }),
+                    &json!({}),
+                    &context,
+                )
+                .await
             {
-                let exit_code = if response.block.is_some() { 2 } else { i32::from(response.failed) };
-                let (stdout, stderr) = (response.context.unwrap_or_default(), response.block.unwrap_or_default());
+                let exit_code = if response.block.is_some() {
+                    2
+                } else {
+                    i32::from(response.failed)
+                };
+                let (stdout, stderr) = (
+                    response.context.unwrap_or_default(),
+                    response.block.unwrap_or_default(),
+                );
                 results.push(json!({ "hookName": command, "file": file, "exitCode": exit_code, "stdout": stdout, "stderr": stderr }));
             }
         }
         if results.is_empty() {
             return Ok(ToolOutput::message("No hook is set up for these files."));
         }
-        let text = results.iter().map(Value::to_string).collect::<Vec<_>>().join("\n");
+        let text = results
+            .iter()
+            .map(Value::to_string)
+            .collect::<Vec<_>>()
+            .join("\n");
         Ok(ToolOutput::new(results.into(), text))
     }
 }
@@ -276,7 +347,10 @@ impl TypedTool for LookupAgentInfo {
             "includeMessageHistory": found.include_message_history, "toolNames": found.tool_names,
             "spawnableAgents": found.spawnable_agents,
         });
-        Ok(ToolOutput::new(json!({ "found": true, "agent": agent }), agent.to_string()))
+        Ok(ToolOutput::new(
+            json!({ "found": true, "agent": agent }),
+            agent.to_string(),
+        ))
     }
 }
 
@@ -289,10 +363,17 @@ impl Tool for Unavailable {
 
     fn spec(&self) -> ToolSpec {
         let input_schema = json!({ "type": "object", "properties": {} });
-        ToolSpec { name: self.0.to_owned(), description: "Not available. Do not call it.".to_owned(), input_schema }
+        ToolSpec {
+            name: self.0.to_owned(),
+            description: "Not available. Do not call it.".to_owned(),
+            input_schema,
+        }
     }
 
     fn prepare(self: Arc<Self>, _: &Value, _: &Context) -> Result<Prepared, String> {
-        Err(format!("`{}` needs Codebuff's own service, and is not available in consort. Go on without it.", self.0))
+        Err(format!(
+            "`{}` needs Codebuff's own service, and is not available in consort. Go on without it.",
+            self.0
+        ))
     }
 }

@@ -58,7 +58,9 @@ impl McpLogin {
 impl Client {
     /// The shared servers, as the open conversation knows them. It waits for none.
     pub fn mcp_servers(&self) -> Vec<McpServer> {
-        let hub = lock(&self.0.catalog.hub).upgrade().filter(|_| tokio::runtime::Handle::try_current().is_ok());
+        let hub = lock(&self.0.catalog.hub)
+            .upgrade()
+            .filter(|_| tokio::runtime::Handle::try_current().is_ok());
         self.describe_servers(|server| match &hub {
             Some(hub) => hub
                 .status(std::slice::from_ref(server))
@@ -74,12 +76,21 @@ impl Client {
         let statuses = hub.status(&servers).await;
         hub.shutdown().await;
         self.describe_servers(|server| {
-            statuses.iter().filter(|status| status.name == server.name()).map(state).collect()
+            statuses
+                .iter()
+                .filter(|status| status.name == server.name())
+                .map(state)
+                .collect()
         })
     }
 
     /// Adds a server for later clients, and returns its file. `config` is one entry of `mcpServers`.
-    pub fn add_mcp_server(&self, scope: McpScope, name: &str, config: Value) -> Result<PathBuf, Error> {
+    pub fn add_mcp_server(
+        &self,
+        scope: McpScope,
+        name: &str,
+        config: Value,
+    ) -> Result<PathBuf, Error> {
         let path = match scope {
             McpScope::User => self.folders().config.join("mcp.json"),
             McpScope::Project => self.root().join(".mcp.json"),
@@ -88,7 +99,9 @@ impl Client {
         if scope == McpScope::User {
             crate::stored::make_private_folder(&self.folders().config)?;
         }
-        consort_mcp::add_server(&path, &server).map(|()| path).map_err(Error::Invalid)
+        consort_mcp::add_server(&path, &server)
+            .map(|()| path)
+            .map_err(Error::Invalid)
     }
 
     /// Removes a server from the nearest file that declares it, and returns that file.
@@ -102,8 +115,14 @@ impl Client {
             .chain(catalog.servers.get(name))
             .filter(|known| known.server.name() == name && known.path.is_file());
         // An entry that is not valid is in no list.
-        let usual = [self.root().join(".mcp.json"), self.folders().config.join("mcp.json")];
-        for path in declaring.map(|known| known.path.clone()).chain(usual.into_iter().filter(|path| path.is_file())) {
+        let usual = [
+            self.root().join(".mcp.json"),
+            self.folders().config.join("mcp.json"),
+        ];
+        for path in declaring
+            .map(|known| known.path.clone())
+            .chain(usual.into_iter().filter(|path| path.is_file()))
+        {
             if consort_mcp::remove_server(&path, name).map_err(Error::Invalid)? {
                 return Ok(path);
             }
@@ -114,17 +133,31 @@ impl Client {
     /// Begins an OAuth login to a shared server, or to an agent's own.
     pub async fn begin_mcp_login(&self, name: &str) -> Result<McpLogin, Error> {
         let (server, hub) = (self.server(name)?, self.hub());
-        let login = hub.login(&server).await.map_err(|failure| Error::Failed(failure.explain(name)))?;
-        Ok(McpLogin { name: name.to_owned(), login, hub })
+        let login = hub
+            .login(&server)
+            .await
+            .map_err(|failure| Error::Failed(failure.explain(name)))?;
+        Ok(McpLogin {
+            name: name.to_owned(),
+            login,
+            hub,
+        })
     }
 
     /// Forgets a server's tokens. Returns whether it had any.
     pub async fn mcp_logout(&self, name: &str) -> Result<bool, Error> {
-        self.hub().logout(&self.server(name)?).await.map_err(|failure| Error::Failed(failure.explain(name)))
+        self.hub()
+            .logout(&self.server(name)?)
+            .await
+            .map_err(|failure| Error::Failed(failure.explain(name)))
     }
 
     fn server(&self, name: &str) -> Result<Server, Error> {
-        let own = self.0.roster.iter().flat_map(|spec| consort_mcp::servers_of(&spec.definition.mcp_servers).0);
+        let own = self
+            .0
+            .roster
+            .iter()
+            .flat_map(|spec| consort_mcp::servers_of(&spec.definition.mcp_servers).0);
         self.shared_servers()
             .into_iter()
             .chain(own)
@@ -134,13 +167,22 @@ impl Client {
 
     fn no_server(&self, name: &str) -> Error {
         let catalog = &self.0.catalog;
-        Error::Invalid(match catalog.held.servers.iter().any(|held| held.server.name() == name) {
-            true => format!("The MCP server `{name}` is held back until you run `consort trust`."),
-            false => {
-                let hint = did_you_mean(name, catalog.servers.keys().map(String::as_str));
-                format!("There is no MCP server `{name}`.{hint} `consort mcp list` lists them.")
-            }
-        })
+        Error::Invalid(
+            match catalog
+                .held
+                .servers
+                .iter()
+                .any(|held| held.server.name() == name)
+            {
+                true => {
+                    format!("The MCP server `{name}` is held back until you run `consort trust`.")
+                }
+                false => {
+                    let hint = did_you_mean(name, catalog.servers.keys().map(String::as_str));
+                    format!("There is no MCP server `{name}`.{hint} `consort mcp list` lists them.")
+                }
+            },
+        )
     }
 
     fn describe_servers(&self, state: impl Fn(&Server) -> String) -> Vec<McpServer> {
@@ -153,19 +195,45 @@ impl Client {
         let catalog = &self.0.catalog;
         let in_force = catalog.servers.values();
         let in_force = in_force.map(|known| {
-            describe(known, if known.server.is_disabled() { "disabled".into() } else { state(&known.server) })
+            describe(
+                known,
+                if known.server.is_disabled() {
+                    "disabled".into()
+                } else {
+                    state(&known.server)
+                },
+            )
         });
-        in_force.chain(catalog.held.servers.iter().map(|held| describe(held, "held back".to_owned()))).collect()
+        in_force
+            .chain(
+                catalog
+                    .held
+                    .servers
+                    .iter()
+                    .map(|held| describe(held, "held back".to_owned())),
+            )
+            .collect()
     }
 
     pub(super) fn shared_servers(&self) -> Vec<Server> {
-        self.0.catalog.servers.values().map(|known| known.server.clone()).collect()
+        self.0
+            .catalog
+            .servers
+            .values()
+            .map(|known| known.server.clone())
+            .collect()
     }
 
     pub(super) fn hub(&self) -> Hub {
         Hub::new(consort_mcp::Settings {
             child_env: self.0.child_env.iter().cloned().collect(),
-            variables: self.0.web.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            variables: self
+                .0
+                .web
+                .env
+                .iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             root: self.root().to_owned(),
             token_dir: self.folders().config.join("mcp-tokens"),
             waits: consort_mcp::Waits::default(),

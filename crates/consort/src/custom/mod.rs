@@ -34,7 +34,12 @@ pub(crate) struct Attached {
 }
 
 /// Does no I/O.
-pub(crate) fn attach(client: &Client, conversation_id: &str, bench: &Arc<Workbench>, resumed: bool) -> Attached {
+pub(crate) fn attach(
+    client: &Client,
+    conversation_id: &str,
+    bench: &Arc<Workbench>,
+    resumed: bool,
+) -> Attached {
     let hooks = hooks::Hooks::new(client, conversation_id, bench, resumed);
     let mut extensions: Vec<Arc<dyn Extension>> = vec![
         Arc::new(report::Advice::new(client, bench)),
@@ -44,7 +49,10 @@ pub(crate) fn attach(client: &Client, conversation_id: &str, bench: &Arc<Workben
     if hooks.exist() {
         extensions.push(Arc::new(hooks.clone()));
     }
-    Attached { tools: tools(client, bench, hooks), extensions }
+    Attached {
+        tools: tools(client, bench, hooks),
+        extensions,
+    }
 }
 
 fn tools(client: &Client, bench: &Arc<Workbench>, hooks: hooks::Hooks) -> Vec<Arc<dyn Tool>> {

@@ -32,36 +32,67 @@ pub(super) struct NestedInstructions {
 impl NestedInstructions {
     pub fn new(client: &Client, bench: &Arc<Workbench>) -> Self {
         let (rules, folders, told) = Default::default();
-        Self { client: client.clone(), bench: bench.clone(), rules, folders, told }
+        Self {
+            client: client.clone(),
+            bench: bench.clone(),
+            rules,
+            folders,
+            told,
+        }
     }
 }
 
 #[async_trait]
 impl Extension for NestedInstructions {
-    async fn after_tool(&self, tool: &str, input: &Value, output: &mut ToolOutput, context: &Context) {
-        if output.is_error || !context.is_model_call() || self.client.0.options.knowledge_files.is_some() {
+    async fn after_tool(
+        &self,
+        tool: &str,
+        input: &Value,
+        output: &mut ToolOutput,
+        context: &Context,
+    ) {
+        if output.is_error
+            || !context.is_model_call()
+            || self.client.0.options.knowledge_files.is_some()
+        {
             return;
         }
         let (project, root) = (&self.bench.project, self.client.root());
         let hidden = |path: &Path| self.bench.policy.hides_by_path(path);
         let key = |path: &Path| format!("pin:instructions:{}", project.display(path));
         let is_news = |path: &Path| {
-            let (told, now) = ((context.agent_id().clone(), path.to_owned()), context.history().len());
-            context.knowledge(&key(path)).is_none() && lock(&self.told).insert(told, now) != Some(now)
+            let (told, now) = (
+                (context.agent_id().clone(), path.to_owned()),
+                context.history().len(),
+            );
+            context.knowledge(&key(path)).is_none()
+                && lock(&self.told).insert(told, now) != Some(now)
         };
         let mut tell = |path: &Path, text: String| {
             if !text.is_empty() {
-                output.text.extend(["\n\nThese instructions apply where you now work:\n", &text]);
-                output.effects.facts.knowledge.insert(key(path), text.into());
+                output
+                    .text
+                    .extend(["\n\nThese instructions apply where you now work:\n", &text]);
+                output
+                    .effects
+                    .facts
+                    .knowledge
+                    .insert(key(path), text.into());
             }
         };
         let calls = Call::all_of(tool, input, root_of(context));
         // A worker's tree is a copy, so the project's own files speak for it.
-        let in_project = |path: &Path| root.join(path.strip_prefix(root_of(context)).unwrap_or(path));
-        let reached = calls.iter().filter_map(|call| project.resolve(in_project(call.path()?).to_str()?).ok());
+        let in_project =
+            |path: &Path| root.join(path.strip_prefix(root_of(context)).unwrap_or(path));
+        let reached = calls
+            .iter()
+            .filter_map(|call| project.resolve(in_project(call.path()?).to_str()?).ok());
         for path in reached.filter(|path| path.starts_with(root)) {
             let mut collector = Collector::new(project, self.client.folders(), &hidden);
-            let below_root: Vec<_> = path.ancestors().take_while(|folder| *folder != root).collect();
+            let below_root: Vec<_> = path
+                .ancestors()
+                .take_while(|folder| *folder != root)
+                .collect();
             for folder in below_root.into_iter().rev() {
                 let files = lock(&self.folders)
                     .entry(folder.to_owned())
@@ -73,7 +104,9 @@ impl Extension for NestedInstructions {
                 }
             }
             for (base, rule) in self.rules.get_or_init(|| collector.rules()) {
-                if path.strip_prefix(base).is_ok_and(|path| rule.matches(path)) && is_news(&rule.path) {
+                if path.strip_prefix(base).is_ok_and(|path| rule.matches(path))
+                    && is_news(&rule.path)
+                {
                     collector.add_rule(rule);
                     tell(&rule.path, collector.take());
                 }

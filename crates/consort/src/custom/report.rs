@@ -63,12 +63,20 @@ impl Client {
         let catalog = &self.0.catalog;
         let (mut own, mut problems) = (catalog.agents.clone(), catalog.problems.clone());
         let held = self.held_agents(&mut problems);
-        let held_ids: HashSet<_> = held.iter().map(|agent| agent.spec.definition.id.clone()).collect();
+        let held_ids: HashSet<_> = held
+            .iter()
+            .map(|agent| agent.spec.definition.id.clone())
+            .collect();
         enter(&mut own, held, &mut problems);
         let mut roster = (*self.0.roster).clone();
-        held_ids.iter().for_each(|id| roster.add(own[id].spec.clone()));
+        held_ids
+            .iter()
+            .for_each(|id| roster.add(own[id].spec.clone()));
 
-        let (tools, catalog_of_all) = (tool_names(self, &self.idle_bench()), self.models_with_every_key());
+        let (tools, catalog_of_all) = (
+            tool_names(self, &self.idle_bench()),
+            self.models_with_every_key(),
+        );
         for Custom { path, spec, .. } in own.values() {
             let model = spec
                 .definition
@@ -78,11 +86,21 @@ impl Client {
             let model = model.map(|name| {
                 (name.clone(), format!("`{name}` is not in consort's list of models. It may be misspelt or retired."))
             });
-            let doubts: Vec<_> = doubts(&spec.definition, &tools, &roster).into_iter().chain(model).collect();
-            let text = (!doubts.is_empty()).then(|| read_text(path).ok()?).flatten();
-            let source = Source { path: path.clone(), text: text.unwrap_or_default() };
+            let doubts: Vec<_> = doubts(&spec.definition, &tools, &roster)
+                .into_iter()
+                .chain(model)
+                .collect();
+            let text = (!doubts.is_empty())
+                .then(|| read_text(path).ok()?)
+                .flatten();
+            let source = Source {
+                path: path.clone(),
+                text: text.unwrap_or_default(),
+            };
             problems.extend(
-                doubts.into_iter().map(|(word, message)| Problem::warning(path, source.line_of(&word), message)),
+                doubts
+                    .into_iter()
+                    .map(|(word, message)| Problem::warning(path, source.line_of(&word), message)),
             );
         }
         problems.sort_by(|one, other| (&one.path, one.line).cmp(&(&other.path, other.line)));
@@ -94,8 +112,13 @@ impl Client {
                 display_name: definition.name().to_owned(),
                 description: definition.spawner_prompt.clone(),
                 path: custom.map(|custom| custom.path.clone()),
-                source: custom
-                    .map_or("built-in", |custom| if custom.owner == Owner::User { "user" } else { "project" }),
+                source: custom.map_or("built-in", |custom| {
+                    if custom.owner == Owner::User {
+                        "user"
+                    } else {
+                        "project"
+                    }
+                }),
                 model: definition.model.clone(),
                 tools: definition.tool_names.clone(),
                 held_back: held_ids.contains(&definition.id),
@@ -108,41 +131,66 @@ impl Client {
 
     /// The ids of the agents that can be run.
     pub fn agent_ids(&self) -> Vec<String> {
-        self.0.roster.iter().map(|spec| spec.definition.id.clone()).collect()
+        self.0
+            .roster
+            .iter()
+            .map(|spec| spec.definition.id.clone())
+            .collect()
     }
 
     /// Says why an agent cannot be run: it is held back, its file is broken, or there is none.
     pub fn check_agent(&self, id: &str) -> Result<(), Error> {
-        let Err(unknown) = self.0.roster.require(id) else { return Ok(()) };
+        let Err(unknown) = self.0.roster.require(id) else {
+            return Ok(());
+        };
         let held = self.held_agents(&mut Vec::new());
-        Err(Error::Invalid(match held.iter().find(|agent| agent.spec.definition.id == id) {
-            Some(agent) => format!(
-                "The agent `{id}` is held back, because this project is not trusted, or has changed since it was. Read {}, \
+        Err(Error::Invalid(
+            match held.iter().find(|agent| agent.spec.definition.id == id) {
+                Some(agent) => format!(
+                    "The agent `{id}` is held back, because this project is not trusted, or has changed since it was. Read {}, \
                  then run `consort trust` or pass --trust.",
-                self.0.project.display(&agent.path)
-            ),
-            None => [&[unknown], self.warnings()].concat().join("\n"),
-        }))
+                    self.0.project.display(&agent.path)
+                ),
+                None => [&[unknown], self.warnings()].concat().join("\n"),
+            },
+        ))
     }
 
     fn held_agents(&self, problems: &mut Vec<Problem>) -> Vec<Custom> {
         let held = &self.0.catalog.held;
-        [held.agents.clone(), script_agents(held.scripts.load(), Owner::Project, problems)].concat()
+        [
+            held.agents.clone(),
+            script_agents(held.scripts.load(), Owner::Project, problems),
+        ]
+        .concat()
     }
 
     /// Tools can be named only once they are made, and are made for a bench.
     fn idle_bench(&self) -> Arc<Workbench> {
         let policy = Arc::new(Policy::new(consort_policy::Settings::default()));
         let (project, cache_dir) = (self.0.project.clone(), self.folders().cache.clone());
-        let finder =
-            Finder::new(consort_finder::Settings { project: project.clone(), cache_dir, git_environment: Vec::new() });
-        Arc::new(Workbench::new(project, self.0.shell("idle"), policy, finder, Vec::new(), None))
+        let finder = Finder::new(consort_finder::Settings {
+            project: project.clone(),
+            cache_dir,
+            git_environment: Vec::new(),
+        });
+        Arc::new(Workbench::new(
+            project,
+            self.0.shell("idle"),
+            policy,
+            finder,
+            Vec::new(),
+            None,
+        ))
     }
 
     /// For looking names up, whichever keys the user has. It sends nothing.
     fn models_with_every_key(&self) -> Models {
         Models::new(consort_models::Settings {
-            keys: PROVIDERS.iter().map(|provider| (provider.id.to_owned(), "unused".to_owned())).collect(),
+            keys: PROVIDERS
+                .iter()
+                .map(|provider| (provider.id.to_owned(), "unused".to_owned()))
+                .collect(),
             cache_dir: Some(self.folders().cache.join("models")),
             ..consort_models::Settings::default()
         })
@@ -150,34 +198,79 @@ impl Client {
 }
 
 fn knows(models: &Models, name: &str) -> bool {
-    let is_local = PROVIDERS.iter().any(|provider| provider.is_local() && name.split('/').next() == Some(provider.id));
+    let is_local = PROVIDERS
+        .iter()
+        .any(|provider| provider.is_local() && name.split('/').next() == Some(provider.id));
     let chosen = models.choose(Some(name), ModelRole::Lead);
-    is_local || chosen.is_ok_and(|chosen| chosen.model.name() == name && models.limits(&chosen.model).window.is_some())
+    is_local
+        || chosen.is_ok_and(|chosen| {
+            chosen.model.name() == name && models.limits(&chosen.model).window.is_some()
+        })
 }
 
 fn tool_names(client: &Client, bench: &Arc<Workbench>) -> Vec<String> {
     let added = super::tools(client, bench, Hooks::new(client, "", bench, false));
-    let mut names: Vec<_> = consort_tools::toolbox(bench).names().chain(["skill"]).map(str::to_owned).collect();
-    names.extend(added.iter().chain(&client.0.tools).map(|tool| tool.name().to_owned()));
-    names.extend(crate::agents::built_in().iter().flat_map(|spec| spec.definition.tool_names.clone()));
+    let mut names: Vec<_> = consort_tools::toolbox(bench)
+        .names()
+        .chain(["skill"])
+        .map(str::to_owned)
+        .collect();
+    names.extend(
+        added
+            .iter()
+            .chain(&client.0.tools)
+            .map(|tool| tool.name().to_owned()),
+    );
+    names.extend(
+        crate::agents::built_in()
+            .iter()
+            .flat_map(|spec| spec.definition.tool_names.clone()),
+    );
     names
 }
 
 /// Each name that means nothing, with what to say about it.
-fn doubts(definition: &AgentDefinition, tools: &[String], roster: &Roster) -> Vec<(String, String)> {
-    let unknown = definition.tool_names.iter().filter(|name| !tools.contains(name) && !consort_mcp::is_tool_name(name));
+fn doubts(
+    definition: &AgentDefinition,
+    tools: &[String],
+    roster: &Roster,
+) -> Vec<(String, String)> {
+    let unknown = definition
+        .tool_names
+        .iter()
+        .filter(|name| !tools.contains(name) && !consort_mcp::is_tool_name(name));
     let of_tools = unknown.map(|name| {
         let hint = did_you_mean(name, tools.iter().map(String::as_str));
-        (name.clone(), format!("`{}` lists the tool `{name}`, which does not exist.{hint}", definition.id))
+        (
+            name.clone(),
+            format!(
+                "`{}` lists the tool `{name}`, which does not exist.{hint}",
+                definition.id
+            ),
+        )
     });
-    let of_children = definition.spawnable_agents.iter().filter(|id| roster.get(id).is_none()).map(|id| {
-        let hint = did_you_mean(id, roster.iter().map(|spec| spec.definition.id.as_str()));
-        (id.clone(), format!("`{}` lists the agent `{id}`, which does not exist.{hint}", definition.id))
-    });
+    let of_children = definition
+        .spawnable_agents
+        .iter()
+        .filter(|id| roster.get(id).is_none())
+        .map(|id| {
+            let hint = did_you_mean(id, roster.iter().map(|spec| spec.definition.id.as_str()));
+            (
+                id.clone(),
+                format!(
+                    "`{}` lists the agent `{id}`, which does not exist.{hint}",
+                    definition.id
+                ),
+            )
+        });
     let (_, of_servers) = consort_mcp::servers_of(&definition.mcp_servers);
     of_tools
         .chain(of_children)
-        .chain(of_servers.into_iter().map(|found| ("mcpServers".to_owned(), found.message)))
+        .chain(
+            of_servers
+                .into_iter()
+                .map(|found| ("mcpServers".to_owned(), found.message)),
+        )
         .collect()
 }
 
@@ -195,13 +288,23 @@ pub(super) struct Advice {
 impl Advice {
     pub fn new(client: &Client, bench: &Arc<Workbench>) -> Self {
         let (tools, checked, told, calls_for_notices) = Default::default();
-        Self { client: client.clone(), bench: bench.clone(), tools, checked, told, calls_for_notices }
+        Self {
+            client: client.clone(),
+            bench: bench.clone(),
+            tools,
+            checked,
+            told,
+            calls_for_notices,
+        }
     }
 
     /// A bare word is taken for a tool's name, so `deny = ["curl"]` would otherwise do nothing, unnoticed.
     fn idle_rules(&self) -> Vec<String> {
         let permissions = &self.client.0.config.permissions;
-        let tools = || self.tools.get_or_init(|| tool_names(&self.client, &self.bench));
+        let tools = || {
+            self.tools
+                .get_or_init(|| tool_names(&self.client, &self.bench))
+        };
         let idle = permissions.deny.iter().chain(&permissions.ask).filter_map(|rule| {
             if rule.lists(Named::Agent) || rule.lists(Named::Skill) {
                 return self.idle_names(rule);
@@ -218,11 +321,33 @@ impl Advice {
     fn idle_names(&self, rule: &Rule) -> Option<String> {
         let setup = &self.client.0;
         let (noun, known): (_, Vec<_>) = match rule.lists(Named::Agent) {
-            true => ("agent", setup.roster.iter().map(|spec| spec.definition.id.as_str()).collect()),
-            false => ("skill", setup.catalog.skills.values().map(|skill| skill.name.as_str()).collect()),
+            true => (
+                "agent",
+                setup
+                    .roster
+                    .iter()
+                    .map(|spec| spec.definition.id.as_str())
+                    .collect(),
+            ),
+            false => (
+                "skill",
+                setup
+                    .catalog
+                    .skills
+                    .values()
+                    .map(|skill| skill.name.as_str())
+                    .collect(),
+            ),
         };
-        let name = rule.with_agent_ids(|name| setup.agent_id(name)).strangers(&known).into_iter().next()?;
-        Some(format!("The rule `{rule}` lists `{name}`, but no {noun} has that name.{}", did_you_mean(&name, known)))
+        let name = rule
+            .with_agent_ids(|name| setup.agent_id(name))
+            .strangers(&known)
+            .into_iter()
+            .next()?;
+        Some(format!(
+            "The rule `{rule}` lists `{name}`, but no {noun} has that name.{}",
+            did_you_mean(&name, known)
+        ))
     }
 }
 
@@ -230,19 +355,36 @@ impl Advice {
 impl Extension for Advice {
     async fn tools(&self, agent: &AgentSpec) -> Offer {
         let (setup, id) = (&self.client.0, &agent.definition.id);
-        let Some(own) = setup.catalog.agents.get(id).filter(|_| lock(&self.checked).insert(id.clone())) else {
+        let Some(own) = setup
+            .catalog
+            .agents
+            .get(id)
+            .filter(|_| lock(&self.checked).insert(id.clone()))
+        else {
             return Offer::default();
         };
-        let tools = self.tools.get_or_init(|| tool_names(&self.client, &self.bench));
+        let tools = self
+            .tools
+            .get_or_init(|| tool_names(&self.client, &self.bench));
         let doubts = doubts(&own.spec.definition, tools, &setup.roster).into_iter();
-        let notices = doubts.map(|(_, message)| format!("{}: {message}", setup.project.display(&own.path)));
-        Offer { notices: notices.collect(), ..Offer::default() }
+        let notices =
+            doubts.map(|(_, message)| format!("{}: {message}", setup.project.display(&own.path)));
+        Offer {
+            notices: notices.collect(),
+            ..Offer::default()
+        }
     }
 
     fn take_notices(&self) -> Vec<String> {
         let problems = std::mem::take(&mut *lock(&self.client.0.catalog.instruction_problems));
-        let shown = |problem: Problem| Problem { path: self.client.0.project.display(&problem.path).into(), ..problem };
-        let mut notices: Vec<_> = problems.into_iter().map(|problem| shown(problem).to_string()).collect();
+        let shown = |problem: Problem| Problem {
+            path: self.client.0.project.display(&problem.path).into(),
+            ..problem
+        };
+        let mut notices: Vec<_> = problems
+            .into_iter()
+            .map(|problem| shown(problem).to_string())
+            .collect();
         // The first call comes before the first request, which must not wait for tools to be made.
         if self.calls_for_notices.fetch_add(1, Ordering::Relaxed) == 1 {
             notices.extend(self.idle_rules());
@@ -255,17 +397,27 @@ impl Extension for Advice {
         let setup = &self.client.0;
         let is_agent = |id: &&str| {
             let known = setup.roster.iter().find(|spec| spec.definition.id == *id);
-            let is_specialist = known.is_some_and(|spec| !spec.definition.spawner_prompt.is_empty());
-            setup.catalog.agents.contains_key(*id) || is_specialist && !self.client.root().join(id).exists()
+            let is_specialist =
+                known.is_some_and(|spec| !spec.definition.spawner_prompt.is_empty());
+            setup.catalog.agents.contains_key(*id)
+                || is_specialist && !self.client.root().join(id).exists()
         };
-        let mentions =
-            consort_conventions::imports(&prompt.text).into_iter().map(|name| name.trim_end_matches(['!', '?']));
-        let mut ids: Vec<_> =
-            mentions.filter_map(|name| [name, name.trim_start_matches("agent-")].into_iter().find(is_agent)).collect();
+        let mentions = consort_conventions::imports(&prompt.text)
+            .into_iter()
+            .map(|name| name.trim_end_matches(['!', '?']));
+        let mut ids: Vec<_> = mentions
+            .filter_map(|name| {
+                [name, name.trim_start_matches("agent-")]
+                    .into_iter()
+                    .find(is_agent)
+            })
+            .collect();
         ids.sort_unstable();
         ids.dedup();
         let ask = |id| {
-            format!("With @{id} the user asks for the agent `{id}`. Spawn it for that part of the request, if you can.")
+            format!(
+                "With @{id} the user asks for the agent `{id}`. Spawn it for that part of the request, if you can."
+            )
         };
         Ok((!ids.is_empty()).then(|| ids.into_iter().map(ask).collect::<Vec<_>>().join("\n")))
     }

@@ -51,20 +51,29 @@ impl Client {
         let call = text.trim().strip_prefix('/')?;
         let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
         let exact = |(template, is_skill): &(&Template, bool)| {
-            template.name == name || *is_skill && name.strip_prefix("skill:") == Some(&template.name)
+            template.name == name
+                || *is_skill && name.strip_prefix("skill:") == Some(&template.name)
         };
         let in_a_folder = || {
-            let mut found = self.templates().filter(|(template, _)| template.name.rsplit(':').next() == Some(name));
+            let mut found = self
+                .templates()
+                .filter(|(template, _)| template.name.rsplit(':').next() == Some(name));
             found.next().filter(|_| found.next().is_none())
         };
         let (template, is_skill) = self.templates().find(exact).or_else(in_a_folder)?;
-        Some(if is_skill { present(template, arguments.trim()) } else { template.fill(arguments.trim()) })
+        Some(if is_skill {
+            present(template, arguments.trim())
+        } else {
+            template.fill(arguments.trim())
+        })
     }
 
     fn templates(&self) -> impl Iterator<Item = (&Template, bool)> {
         let catalog = &self.0.catalog;
         let commands = catalog.commands.values().map(|command| (command, false));
-        commands.chain(catalog.skills.values().map(|skill| (skill, true))).filter(|(template, _)| template.for_user)
+        commands
+            .chain(catalog.skills.values().map(|skill| (skill, true)))
+            .filter(|(template, _)| template.for_user)
     }
 }
 
@@ -80,7 +89,10 @@ pub(super) fn present(skill: &Template, arguments: &str) -> String {
 
 /// The tool, if there is a skill for it to load.
 pub(super) fn tool(client: &Client, bench: &Arc<Workbench>) -> Option<Arc<dyn Tool>> {
-    let tool = LoadSkill { client: client.clone(), bench: bench.clone() };
+    let tool = LoadSkill {
+        client: client.clone(),
+        bench: bench.clone(),
+    };
     let is_needed = tool.skills().next().is_some();
     is_needed.then(|| Arc::new(tool) as _)
 }
@@ -92,26 +104,56 @@ struct LoadSkill {
 
 impl LoadSkill {
     fn skills(&self) -> impl Iterator<Item = &Template> {
-        self.client.0.catalog.skills.values().filter(|skill| skill.for_model)
+        self.client
+            .0
+            .catalog
+            .skills
+            .values()
+            .filter(|skill| skill.for_model)
     }
 
     fn load(&self, skill: &Template, arguments: &str) -> ToolOutput {
         // The references of the user's own skill lie outside the project. A folder's rule is no consent to secrets.
-        let own = self.client.folders().home.iter().flat_map(|home| [home.join(".claude"), home.join(".agents")]);
-        let given =
-            self.client.0.options.skills_dir.iter().filter_map(|dir| self.client.root().join(dir).canonicalize().ok());
-        if own.chain(given).any(|folder| skill.path.starts_with(folder))
+        let own = self
+            .client
+            .folders()
+            .home
+            .iter()
+            .flat_map(|home| [home.join(".claude"), home.join(".agents")]);
+        let given = self
+            .client
+            .0
+            .options
+            .skills_dir
+            .iter()
+            .filter_map(|dir| self.client.root().join(dir).canonicalize().ok());
+        if own
+            .chain(given)
+            .any(|folder| skill.path.starts_with(folder))
             && let Ok(folder) = skill.folder().canonicalize()
             && let Ok(rule) = format!("Read(/{}/**)", folder.display()).parse()
         {
             self.bench.policy.allow(&[rule]);
         }
-        let Template { name, description, body, license, .. } = skill;
+        let Template {
+            name,
+            description,
+            body,
+            license,
+            ..
+        } = skill;
         let mut value = json!({ "name": name, "description": description, "content": body });
-        license.iter().for_each(|license| value["license"] = license.as_str().into());
+        license
+            .iter()
+            .for_each(|license| value["license"] = license.as_str().into());
         let mut output = ToolOutput::new(value, present(skill, arguments));
-        let note = format!("You were following the skill `{name}`. Load it again if you still need it.");
-        output.effects.facts.knowledge.insert(format!("pin:skill:{name}"), note.into());
+        let note =
+            format!("You were following the skill `{name}`. Load it again if you still need it.");
+        output
+            .effects
+            .facts
+            .knowledge
+            .insert(format!("pin:skill:{name}"), note.into());
         output
     }
 }
@@ -123,25 +165,43 @@ impl Tool for LoadSkill {
 
     fn spec(&self) -> ToolSpec {
         let mut description =
-            "Load a skill's instructions. When one fits the task, load it before you start:".to_owned();
-        self.skills().for_each(|skill| _ = write!(description, "\n- {}: {}", skill.name, skill.description));
+            "Load a skill's instructions. When one fits the task, load it before you start:"
+                .to_owned();
+        self.skills()
+            .for_each(|skill| _ = write!(description, "\n- {}: {}", skill.name, skill.description));
         let properties = json!({ "name": { "type": "string" }, "arguments": { "type": "string" } });
-        let input_schema = json!({ "type": "object", "properties": properties, "required": ["name"] });
-        ToolSpec { name: NAME.to_owned(), description, input_schema }
+        let input_schema =
+            json!({ "type": "object", "properties": properties, "required": ["name"] });
+        ToolSpec {
+            name: NAME.to_owned(),
+            description,
+            input_schema,
+        }
     }
 
     fn prepare(self: Arc<Self>, input: &Value, _: &Context) -> Result<Prepared, String> {
-        let name = input["name"].as_str().ok_or("Give `name`, the skill to load.")?;
-        let skill = self.skills().find(|skill| skill.name == name).cloned().ok_or_else(|| {
-            format!("There is no skill `{name}`.{}", did_you_mean(name, self.skills().map(|skill| skill.name.as_str())))
-        })?;
+        let name = input["name"]
+            .as_str()
+            .ok_or("Give `name`, the skill to load.")?;
+        let skill = self
+            .skills()
+            .find(|skill| skill.name == name)
+            .cloned()
+            .ok_or_else(|| {
+                format!(
+                    "There is no skill `{name}`.{}",
+                    did_you_mean(name, self.skills().map(|skill| skill.name.as_str()))
+                )
+            })?;
         let arguments = input["arguments"].as_str().unwrap_or_default().to_owned();
         Ok(Prepared {
             lane: Lane::Look,
             summary: skill.name.clone(),
             run: Box::new(|context| {
                 Box::pin(async move {
-                    context.permit(&Access::Named(Named::Skill, skill.name.clone())).await?;
+                    context
+                        .permit(&Access::Named(Named::Skill, skill.name.clone()))
+                        .await?;
                     Ok(self.load(&skill, &arguments))
                 })
             }),

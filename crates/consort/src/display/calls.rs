@@ -44,29 +44,55 @@ pub fn verb(tool: &str) -> &str {
 
 /// The JSON of a tool's result, or `null`.
 pub fn result_value(output: &[Part]) -> &Value {
-    let json = output.iter().find_map(|part| if let Part::Json { value } = part { Some(value) } else { None });
+    let json = output.iter().find_map(|part| {
+        if let Part::Json { value } = part {
+            Some(value)
+        } else {
+            None
+        }
+    });
     json.unwrap_or(&Value::Null)
 }
 
 /// A result's JSON as text for people.
 pub fn describe(value: &Value) -> String {
-    let field = |name: &str| value[name].as_str().map(str::trim_end).filter(|text| !text.is_empty());
+    let field = |name: &str| {
+        value[name]
+            .as_str()
+            .map(str::trim_end)
+            .filter(|text| !text.is_empty())
+    };
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(describe).collect::<Vec<_>>().join("\n"),
         _ if value["answers"].is_array() => {
-            let parts =
-                |answer: &Value| ["selectedOption", "selectedOptions", "otherText"].map(|key| describe(&answer[key]));
-            let words = value["answers"].as_array().into_iter().flatten().flat_map(parts);
-            words.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+            let parts = |answer: &Value| {
+                ["selectedOption", "selectedOptions", "otherText"].map(|key| describe(&answer[key]))
+            };
+            let words = value["answers"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .flat_map(parts);
+            words
+                .filter(|text| !text.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n")
         }
         _ if value["skipped"] == true => "Skipped".to_owned(),
-        _ if value["stdout"].is_string() => {
-            [field("stdout"), field("stderr")].into_iter().flatten().collect::<Vec<_>>().join("\n")
-        }
-        _ => match ["errorMessage", "content", "message"].into_iter().find_map(field) {
-            Some(text) => field("path").map_or_else(|| text.to_owned(), |path| format!("{path}\n{text}")),
+        _ if value["stdout"].is_string() => [field("stdout"), field("stderr")]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n"),
+        _ => match ["errorMessage", "content", "message"]
+            .into_iter()
+            .find_map(field)
+        {
+            Some(text) => {
+                field("path").map_or_else(|| text.to_owned(), |path| format!("{path}\n{text}"))
+            }
             None if value.get("value").is_some() => describe(&value["value"]),
             None => format!("{value:#}"),
         },
@@ -75,13 +101,25 @@ pub fn describe(value: &Value) -> String {
 
 /// A call's input in a line, since stored calls have no summary.
 pub fn summarise(input: &Value) -> String {
-    const OF_TOOLS: [&str; 8] = ["command", "path", "paths", "pattern", "query", "url", "question", "questions"];
+    const OF_TOOLS: [&str; 8] = [
+        "command",
+        "path",
+        "paths",
+        "pattern",
+        "query",
+        "url",
+        "question",
+        "questions",
+    ];
     const OF_AGENTS: [&str; 4] = ["searchQueries", "patterns", "prompts", "directories"];
     let mut names = OF_TOOLS.into_iter().chain(OF_AGENTS);
     match input {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(summarise).collect::<Vec<_>>().join(", "),
-        _ => names.find_map(|name| input.get(name)).map(summarise).unwrap_or_default(),
+        _ => names
+            .find_map(|name| input.get(name))
+            .map(summarise)
+            .unwrap_or_default(),
     }
 }
 
@@ -95,12 +133,19 @@ pub fn assignment(prompt: &str, params: &Value) -> String {
 }
 
 fn text<'a>(value: &'a Value, names: &[&str]) -> &'a str {
-    names.iter().find_map(|name| value[name].as_str()).unwrap_or_default()
+    names
+        .iter()
+        .find_map(|name| value[name].as_str())
+        .unwrap_or_default()
 }
 
 /// What an `apply_patch` call asks for.
 pub fn patch_text(input: &Value) -> String {
-    [text(input, &["patch", "input"]), text(&input["operation"], &["diff"])].concat()
+    [
+        text(input, &["patch", "input"]),
+        text(&input["operation"], &["diff"]),
+    ]
+    .concat()
 }
 
 /// One of the changes that a `str_replace` call asks for.
@@ -118,11 +163,18 @@ pub struct Replacement {
 pub fn replacements(input: &Value) -> Vec<Replacement> {
     // The tool also takes its list as JSON text, or one bare item.
     let given = &input["replacements"];
-    let list = given.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_else(|| given.clone());
+    let list = given
+        .as_str()
+        .and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_else(|| given.clone());
     let replacement = |pair: &Value| Replacement {
         old: text(pair, &["old", "oldString", "old_str", "old_string"]).to_owned(),
         new: text(pair, &["new", "newString", "new_str", "new_string"]).to_owned(),
         is_everywhere: pair["allowMultiple"] == true || pair["replace_all"] == true,
     };
-    list.as_array().map_or(std::slice::from_ref(&list), Vec::as_slice).iter().map(replacement).collect()
+    list.as_array()
+        .map_or(std::slice::from_ref(&list), Vec::as_slice)
+        .iter()
+        .map(replacement)
+        .collect()
 }

@@ -11,7 +11,11 @@ pub const MODES: [(&str, &str, &str); 5] = [
     ("plan", PLAN_AGENT, "Explores and plans; changes nothing"),
     ("fast", "base-fast", "One agent, few tools"),
     ("max", "base-max", "Several attempts and reviewers"),
-    ("coordinator", "coordinator", "Isolated workers, with tested merges"),
+    (
+        "coordinator",
+        "coordinator",
+        "Isolated workers, with tested merges",
+    ),
 ];
 
 /// What each permission mode lets agents do.
@@ -23,7 +27,8 @@ pub const PERMISSIONS: [(Mode, &str); 4] = [
 ];
 
 /// What goes above the files that wait for trust.
-pub const TRUST_WARNING: &str = "These files can run code, loosen permissions or redirect requests. Read them first.";
+pub const TRUST_WARNING: &str =
+    "These files can run code, loosen permissions or redirect requests. Read them first.";
 
 /// A built-in slash command that stands for a prompt.
 #[derive(Clone, Copy, Debug)]
@@ -44,8 +49,11 @@ impl Errand {
         prompt: include_str!("prompts/init.md"),
     };
     /// `/review`.
-    pub const REVIEW: Self =
-        Self { name: "review", about: "Have the changes reviewed", prompt: include_str!("prompts/review.md") };
+    pub const REVIEW: Self = Self {
+        name: "review",
+        about: "Have the changes reviewed",
+        prompt: include_str!("prompts/review.md"),
+    };
     /// `/interview`.
     pub const INTERVIEW: Self = Self {
         name: "interview",

@@ -14,9 +14,17 @@ pub enum Reverted {
 }
 
 /// Undoes or redoes the latest turn's file changes. It blocks.
-pub fn revert(client: &Client, direction: Direction, on_overlap: OnOverlap) -> Result<Reverted, Error> {
+pub fn revert(
+    client: &Client,
+    direction: Direction,
+    on_overlap: OnOverlap,
+) -> Result<Reverted, Error> {
     let failed = |error: consort_undo::Error| Error::Failed(error.to_string());
-    let (verb, done) = if direction == Direction::Undo { ("undo", "Undid") } else { ("redo", "Redid") };
+    let (verb, done) = if direction == Direction::Undo {
+        ("undo", "Undid")
+    } else {
+        ("redo", "Redid")
+    };
     let Some(plan) = client.undo().plan(direction).map_err(failed)? else {
         return Ok(Reverted::Nothing(format!("There is nothing to {verb}.")));
     };
@@ -26,8 +34,15 @@ pub fn revert(client: &Client, direction: Direction, on_overlap: OnOverlap) -> R
     let notes = plan.notes.clone();
     let report = client.undo().apply(plan, on_overlap).map_err(failed)?;
     let files = report.files.iter().map(ToString::to_string);
-    let skipped = report.skipped.iter().map(|overlap| format!("skip {}", overlap.path.display()));
-    let lines: Vec<_> =
-        [format!("{done}: {}", report.label)].into_iter().chain(files).chain(skipped).chain(notes).collect();
+    let skipped = report
+        .skipped
+        .iter()
+        .map(|overlap| format!("skip {}", overlap.path.display()));
+    let lines: Vec<_> = [format!("{done}: {}", report.label)]
+        .into_iter()
+        .chain(files)
+        .chain(skipped)
+        .chain(notes)
+        .collect();
     Ok(Reverted::Done(lines.join("\n")))
 }

@@ -35,7 +35,12 @@ impl Deck {
     /// `None` if nothing is recorded or replayed.
     pub fn new(client: &Client, log: &Arc<Log>) -> Option<Arc<Self>> {
         let recording = client.options().recording.clone()?;
-        Some(Arc::new(Self { client: client.clone(), recording, log: log.clone(), take: Mutex::default() }))
+        Some(Arc::new(Self {
+            client: client.clone(),
+            recording,
+            log: log.clone(),
+            take: Mutex::default(),
+        }))
     }
 
     pub(super) fn take(&self) -> Option<Arc<Take>> {
@@ -43,7 +48,11 @@ impl Deck {
     }
 
     async fn bookmark(&self) -> Result<Bookmark, String> {
-        let run = self.log.run(STREAM, None).await.map_err(|error| error.to_string())?;
+        let run = self
+            .log
+            .run(STREAM, None)
+            .await
+            .map_err(|error| error.to_string())?;
         let latest = run.and_then(|mut run| run.records.pop());
         serde_json::from_str(latest.as_deref().unwrap_or("{}"))
             .map_err(|error| format!("the journal is damaged: {error}"))
@@ -53,30 +62,55 @@ impl Deck {
 #[async_trait]
 impl Extension for Deck {
     async fn tape(&self, start: &TurnStart<'_>) -> Result<Option<Arc<dyn Tape>>, String> {
-        let (client, id, stage) = (self.client.clone(), self.log.id().to_owned(), start.stage.clone());
-        let lens =
-            tokio::task::spawn_blocking(move || Lens::new(client, &id)).await.map_err(|error| error.to_string())?;
+        let (client, id, stage) = (
+            self.client.clone(),
+            self.log.id().to_owned(),
+            start.stage.clone(),
+        );
+        let lens = tokio::task::spawn_blocking(move || Lens::new(client, &id))
+            .await
+            .map_err(|error| error.to_string())?;
         let lens = Arc::new(lens.map_err(|error| error.to_string())?);
-        let (prompt, mut conversation) = (lens.clean(&start.prompt.cloned()), digest(self.log.id()));
+        let (prompt, mut conversation) =
+            (lens.clean(&start.prompt.cloned()), digest(self.log.id()));
         let mut player = None;
         if let Some(source) = &self.recording.source {
             let mut bookmark = self.bookmark().await?;
             let turn = source.begin(&mut bookmark, prompt.as_ref());
             conversation.clone_from(&bookmark.conversation);
             let Some(turn) = turn else {
-                let message = format!("The run left the recording ({}): it has no further turn.", source.name);
+                let message = format!(
+                    "The run left the recording ({}): it has no further turn.",
+                    source.name
+                );
                 lock(&source.departure).get_or_insert_with(|| message.clone());
                 stage.abort(TurnStatus::Failed, message);
                 return Ok(None);
             };
-            player = Some(Player::new(&self.recording, source.clone(), turn, bookmark, lens.clone(), stage.clone()));
+            player = Some(Player::new(
+                &self.recording,
+                source.clone(),
+                turn,
+                bookmark,
+                lens.clone(),
+                stage.clone(),
+            ));
         }
-        if let Some(reel) = self.recording.reel.as_ref().filter(|_| player.is_none() && start.is_continued) {
+        if let Some(reel) = self
+            .recording
+            .reel
+            .as_ref()
+            .filter(|_| player.is_none() && start.is_continued)
+        {
             reel.take_up(&conversation)?;
         }
         let (steps, turnstile, is_over) = Default::default();
         let take = Arc::new(Take {
-            number: self.recording.reel.as_ref().map_or(0, |reel| reel.next_turn()),
+            number: self
+                .recording
+                .reel
+                .as_ref()
+                .map_or(0, |reel| reel.next_turn()),
             recording: self.recording.clone(),
             conversation: conversation.clone(),
             log: self.log.clone(),
@@ -91,15 +125,27 @@ impl Extension for Deck {
             player.check_start(start.agent_type, prompt.as_ref());
             tokio::spawn(take.clone().stand_in_for_user());
         }
-        take.note(&Entry::Turn { conversation, agent_type: start.agent_type.to_owned(), prompt });
+        take.note(&Entry::Turn {
+            conversation,
+            agent_type: start.agent_type.to_owned(),
+            prompt,
+        });
         *lock(&self.take) = Some(take.clone());
         Ok(Some(take))
     }
 
     async fn before_tool(&self, _: &str, _: &Value, context: &Context) -> Result<(), ToolError> {
-        let Some(take) = self.take() else { return Ok(()) };
-        let entry = Entry::Call { agent: context.agent_id().clone(), call: context.call_id().to_owned() };
-        context.wait(take.wait_for(&entry)).await.ok_or(ToolError::Stopped)?;
+        let Some(take) = self.take() else {
+            return Ok(());
+        };
+        let entry = Entry::Call {
+            agent: context.agent_id().clone(),
+            call: context.call_id().to_owned(),
+        };
+        context
+            .wait(take.wait_for(&entry))
+            .await
+            .ok_or(ToolError::Stopped)?;
         take.note(&entry);
         Ok(())
     }
@@ -121,18 +167,29 @@ impl Source {
     fn begin(&self, bookmark: &mut Bookmark, prompt: Option<&Prompt>) -> Option<Arc<Turn>> {
         let (turns, mut begun) = (&self.script.turns, lock(&self.begun));
         let of = |conversation: &str| -> Vec<usize> {
-            (0..turns.len()).filter(|place| turns[*place].conversation == conversation).collect()
+            (0..turns.len())
+                .filter(|place| turns[*place].conversation == conversation)
+                .collect()
         };
         if of(&bookmark.conversation).is_empty() {
             let mut met = HashSet::new();
-            let openers = turns.iter().zip(&*begun).filter(|(turn, begun)| met.insert(&turn.conversation) && !**begun);
+            let openers = turns
+                .iter()
+                .zip(&*begun)
+                .filter(|(turn, begun)| met.insert(&turn.conversation) && !**begun);
             let (opener, _) = openers.min_by_key(|(turn, _)| turn.prompt.as_ref() != prompt)?;
-            *bookmark = Bookmark { version: VERSION, conversation: opener.conversation.clone(), ..Bookmark::default() };
+            *bookmark = Bookmark {
+                version: VERSION,
+                conversation: opener.conversation.clone(),
+                ..Bookmark::default()
+            };
         }
         let own = of(&bookmark.conversation);
         let next = *own.get(bookmark.turns)?;
         bookmark.turns += 1;
-        own[..bookmark.turns].iter().for_each(|place| begun[*place] = true);
+        own[..bookmark.turns]
+            .iter()
+            .for_each(|place| begun[*place] = true);
         Some(turns[next].clone())
     }
 }

@@ -32,7 +32,11 @@ pub(super) struct Line<E> {
 pub(super) type Traits = BTreeMap<String, String>;
 
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub(super) enum Entry {
     /// Comes first in each turn. With no prompt, the turn before is carried on.
     Turn {
@@ -203,7 +207,9 @@ impl Entry {
     pub fn mark(&self) -> Option<Mark> {
         Some(match self {
             Self::Request(request) => Mark::Request(request.agent.clone(), request.step),
-            Self::Reply { agent, step, .. } | Self::Failure { agent, step, .. } => Mark::Outcome(agent.clone(), *step),
+            Self::Reply { agent, step, .. } | Self::Failure { agent, step, .. } => {
+                Mark::Outcome(agent.clone(), *step)
+            }
             Self::Call { agent, call } => Mark::Call(agent.clone(), call.clone()),
             Self::Result { agent, call, .. } => Mark::Result(agent.clone(), call.clone()),
             Self::Order { agent, at } => Mark::Order(agent.clone(), at.clone()),
@@ -225,9 +231,10 @@ impl Mark {
     /// The agent in whose run it happens.
     pub fn runner(&self) -> Option<&AgentId> {
         match self {
-            Self::Request(agent, _) | Self::Outcome(agent, _) | Self::Call(agent, _) | Self::Result(agent, _) => {
-                Some(agent)
-            }
+            Self::Request(agent, _)
+            | Self::Outcome(agent, _)
+            | Self::Call(agent, _)
+            | Self::Result(agent, _) => Some(agent),
             Self::Order(..) | Self::Settled(_) | Self::Ended(_) | Self::User => None,
         }
     }

@@ -12,15 +12,41 @@ use super::entry::{Kind, Seen, Traits};
 use crate::{Client, Error, censor::Censor, instructions, session::scratch};
 
 /// How consort's own remarks on the machine and the moment begin.
-const AMBIENT: [&str; 4] = ["Project: ", "Git, as this turn began", "A local search suggests", "The user has undone"];
+const AMBIENT: [&str; 4] = [
+    "Project: ",
+    "Git, as this turn began",
+    "A local search suggests",
+    "The user has undone",
+];
 /// The engine writes these from an agent's definition, which is compared instead.
-const DERIVED: [&str; 5] =
-    [tags::INSTRUCTIONS_PROMPT, tags::STEP_PROMPT, tags::SUBAGENT_SPAWN, tags::NUDGE, tags::OUTPUT_REMINDER];
+const DERIVED: [&str; 5] = [
+    tags::INSTRUCTIONS_PROMPT,
+    tags::STEP_PROMPT,
+    tags::SUBAGENT_SPAWN,
+    tags::NUDGE,
+    tags::OUTPUT_REMINDER,
+];
 /// The fields of a definition that no request of the agent depends on, or that are compared in another form.
-const NOT_TRAITS: [&str; 5] = ["displayName", "spawnerPrompt", "inputSchema", "mcpServers", "spawnableAgents"];
+const NOT_TRAITS: [&str; 5] = [
+    "displayName",
+    "spawnerPrompt",
+    "inputSchema",
+    "mcpServers",
+    "spawnableAgents",
+];
 /// The fields that hold a recording's own words and ids, which no rewriting may touch.
-const STRUCTURAL: [&str; 10] =
-    ["type", "kind", "status", "stop", "agent", "agentId", "call", "tool", "toolCallId", "toolName"];
+const STRUCTURAL: [&str; 10] = [
+    "type",
+    "kind",
+    "status",
+    "stop",
+    "agent",
+    "agentId",
+    "call",
+    "tool",
+    "toolCallId",
+    "toolName",
+];
 /// The fields whose whole shape is a model's, a tool's or the user's.
 const FREE_FORM: [&str; 3] = ["input", "value", "params"];
 
@@ -34,12 +60,20 @@ impl Places {
             (Some(client.root().to_owned()), "⟦project⟧"),
             (Some(folders.project_data().join("trees")), "⟦trees⟧"),
             (Some(folders.project_cache()), "⟦cache⟧"),
-            (conversation.map(|id| folders.scratch().join(id)), "⟦scratch⟧"),
-            (conversation.map(|id| scratch::scratchpad(folders, id)), "⟦scratchpad⟧"),
+            (
+                conversation.map(|id| folders.scratch().join(id)),
+                "⟦scratch⟧",
+            ),
+            (
+                conversation.map(|id| scratch::scratchpad(folders, id)),
+                "⟦scratchpad⟧",
+            ),
             (conversation.map(Into::into), "⟦conversation⟧"),
             (folders.home.clone(), "⟦home⟧"),
         ];
-        let named = paths.into_iter().filter_map(|(path, name)| Some((path?.to_str()?.to_owned(), name)));
+        let named = paths
+            .into_iter()
+            .filter_map(|(path, name)| Some((path?.to_str()?.to_owned(), name)));
         let mut places: Vec<_> = named.filter(|(path, _)| path.len() > 1).collect();
         // One may lie in another.
         places.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
@@ -49,14 +83,20 @@ impl Places {
     pub fn blank(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (place, name) in &self.0 {
-            let in_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-' && place.starts_with('/');
+            let in_name =
+                |c: char| c.is_alphanumeric() || c == '_' || c == '-' && place.starts_with('/');
             // `/app` is not meant in `src/app` or `/apple`, but it is in `\n/app`, as JSON spells a new line.
             let stands_alone = |at: &usize| {
                 let (before, after) = (&text[..*at], &text[at + place.len()..]);
-                (!before.ends_with(in_name) || before.ends_with("\\n")) && !after.starts_with(in_name)
+                (!before.ends_with(in_name) || before.ends_with("\\n"))
+                    && !after.starts_with(in_name)
             };
             let (mut blanked, mut done) = (String::new(), 0);
-            for at in text.match_indices(place).map(|(at, _)| at).filter(stands_alone) {
+            for at in text
+                .match_indices(place)
+                .map(|(at, _)| at)
+                .filter(stands_alone)
+            {
                 blanked.extend([&text[done..at], name]);
                 done = at + place.len();
             }
@@ -68,7 +108,9 @@ impl Places {
     }
 
     pub fn fill(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (place, name)| text.replace(name, place))
+        self.0.iter().fold(text.to_owned(), |text, (place, name)| {
+            text.replace(name, place)
+        })
     }
 }
 
@@ -87,14 +129,20 @@ impl Lens {
         let setup = &client.0;
         let censor = Censor::new(&client, conversation, client.root())?;
         let hides = &|path: &Path| censor.policy.hides_by_path(path);
-        let instructions = instructions::of_project(&setup.project, &setup.folders, &setup.options, hides);
+        let instructions =
+            instructions::of_project(&setup.project, &setup.folders, &setup.options, hides);
         // Their headings may hold paths above the project.
-        let instructions = instructions.lines().filter(|line| !line.starts_with("<instructions file="));
+        let instructions = instructions
+            .lines()
+            .filter(|line| !line.starts_with("<instructions file="));
         let name = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
         Ok(Self {
             places: Places::new(&client, Some(conversation)),
             instructions: instructions.collect::<Vec<_>>().join("\n"),
-            own_files: super::files_in(&setup.options, client.root()).iter().filter_map(|path| name(path)).collect(),
+            own_files: super::files_in(&setup.options, client.root())
+                .iter()
+                .filter_map(|path| name(path))
+                .collect(),
             client,
             censor,
         })
@@ -113,9 +161,14 @@ impl Lens {
 
     pub fn seen(&self, news: &[News]) -> Vec<Seen> {
         let seen = |News { message, is_mail }: &News| {
-            let text = message.rendered.clone().unwrap_or_else(|| message.content.iter().map(spell_out).collect());
+            let text = message
+                .rendered
+                .clone()
+                .unwrap_or_else(|| message.content.iter().map(spell_out).collect());
             let kind = match message.role {
-                _ if DERIVED.iter().any(|tag| message.has_tag(tag)) || is_pruned(message) => return None,
+                _ if DERIVED.iter().any(|tag| message.has_tag(tag)) || is_pruned(message) => {
+                    return None;
+                }
                 _ if is_ambient(message) => Kind::Context,
                 _ if *is_mail => Kind::Mail,
                 _ if message.has_tag(tags::USER_PROMPT) => Kind::Prompt,
@@ -126,8 +179,16 @@ impl Lens {
                 let last_word = line.trim_end().rsplit([' ', '\t', '/']).next();
                 kind == Kind::Result && self.own_files.iter().any(|name| last_word == Some(name))
             };
-            let text = text.split_inclusive('\n').filter(|line| !lists_own_file(line)).collect();
-            Some(Seen { kind, tool: message.tool_name.clone(), failed: message.is_error, text })
+            let text = text
+                .split_inclusive('\n')
+                .filter(|line| !lists_own_file(line))
+                .collect();
+            Some(Seen {
+                kind,
+                tool: message.tool_name.clone(),
+                failed: message.is_error,
+                text,
+            })
         };
         self.clean(&news.iter().filter_map(seen).collect())
     }
@@ -136,45 +197,85 @@ impl Lens {
     pub fn traits(&self, definition: &AgentDefinition, tools: &[ToolSpec]) -> Traits {
         let (setup, mut traits) = (&self.client.0, Traits::new());
         let (fields, unset) = (json!(definition), json!(AgentDefinition::default()));
-        for (name, value) in fields.as_object().into_iter().flatten().filter(|(name, value)| unset[name] != **value) {
-            let text = value.as_str().map_or_else(|| value.to_string(), |text| text.replace("\r\n", "\n"));
-            if text.contains("{CODEBUFF_KNOWLEDGE_FILES_CONTENTS}") && !self.instructions.is_empty() {
+        for (name, value) in fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, value)| unset[name] != **value)
+        {
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), |text| text.replace("\r\n", "\n"));
+            if text.contains("{CODEBUFF_KNOWLEDGE_FILES_CONTENTS}") && !self.instructions.is_empty()
+            {
                 traits.insert("instruction files".to_owned(), self.instructions.clone());
             }
             traits.extend((!NOT_TRAITS.contains(&name.as_str())).then(|| (name.clone(), text)));
         }
-        if setup.config.agents.get(&definition.id).is_none_or(|own| own.model.is_none()) {
+        if setup
+            .config
+            .agents
+            .get(&definition.id)
+            .is_none_or(|own| own.model.is_none())
+        {
             traits.entry("model".to_owned()).or_default();
         } else {
             traits.remove("model");
         }
-        for tool in tools.iter().filter(|tool| definition.tool_names.contains(&tool.name) && tool.name != "skill") {
-            traits.insert(format!("tool {}", tool.name), digest(&self.places.blank(&json!(tool).to_string())));
+        for tool in tools
+            .iter()
+            .filter(|tool| definition.tool_names.contains(&tool.name) && tool.name != "skill")
+        {
+            traits.insert(
+                format!("tool {}", tool.name),
+                digest(&self.places.blank(&json!(tool).to_string())),
+            );
         }
-        let children = setup.roster.children_of(definition).map(|child| &child.definition);
+        let children = setup
+            .roster
+            .children_of(definition)
+            .map(|child| &child.definition);
         for child in children.filter(|child| !setup.catalog.is_personal(&child.id)) {
-            let offer = json!([child.spawner_prompt.replace("\r\n", "\n"), child.input_schema.params]);
+            let offer = json!([
+                child.spawner_prompt.replace("\r\n", "\n"),
+                child.input_schema.params
+            ]);
             traits.insert(format!("child {}", child.id), digest(&offer.to_string()));
         }
-        traits.extend(setup.config.limits.context_tokens.map(|limit| ("context limit".to_owned(), limit.to_string())));
+        traits.extend(
+            setup
+                .config
+                .limits
+                .context_tokens
+                .map(|limit| ("context limit".to_owned(), limit.to_string())),
+        );
         self.clean(&traits)
     }
 }
 
 /// How many of these messages would be there in any run. `None` if pruning has had a hand in them.
 pub(super) fn count_kept(messages: &[Arc<Message>]) -> Option<usize> {
-    let lasting = messages.iter().filter(|message| !is_ambient(message) && !message.has_tag(tags::NUDGE));
+    let lasting = messages
+        .iter()
+        .filter(|message| !is_ambient(message) && !message.has_tag(tags::NUDGE));
     (!messages.iter().any(|message| is_pruned(message))).then(|| lasting.count())
 }
 
 pub(super) fn is_ambient(message: &Message) -> bool {
     let is_own = |text: &str| AMBIENT.iter().any(|start| text.starts_with(start));
-    message.has_tag(tags::CONTEXT) && message.text().strip_prefix("<context>\n").is_some_and(is_own)
+    message.has_tag(tags::CONTEXT)
+        && message
+            .text()
+            .strip_prefix("<context>\n")
+            .is_some_and(is_own)
 }
 
 /// Where pruning cuts depends on the length of paths, so what it writes is not compared.
 pub(super) fn is_pruned(message: &Message) -> bool {
-    message.tags.iter().any(|tag| tag == tags::SUMMARY || tag == tags::PINNED || tag.starts_with("CUT_FROM:"))
+    message
+        .tags
+        .iter()
+        .any(|tag| tag == tags::SUMMARY || tag == tags::PINNED || tag.starts_with("CUT_FROM:"))
 }
 
 fn spell_out(part: &Part) -> Cow<'_, str> {
@@ -183,7 +284,9 @@ fn spell_out(part: &Part) -> Cow<'_, str> {
         Part::Reasoning { .. } => "".into(),
         Part::ToolCall(call) => format!("\n[calls {} {}]", call.tool_name, call.input).into(),
         Part::Json { value } => value.to_string().into(),
-        Part::Image { image: data, .. } | Part::File { data, .. } => format!("\n[attached: x{}]", digest(data)).into(),
+        Part::Image { image: data, .. } | Part::File { data, .. } => {
+            format!("\n[attached: x{}]", digest(data)).into()
+        }
         Part::Media { .. } => "\n[picture]".into(),
     }
 }
@@ -193,7 +296,10 @@ pub(super) fn digest(text: &str) -> String {
 }
 
 /// `value` with a change to every text in it.
-pub(super) fn rewrite<T: Serialize + DeserializeOwned>(value: &T, change: &dyn Fn(&str) -> String) -> T {
+pub(super) fn rewrite<T: Serialize + DeserializeOwned>(
+    value: &T,
+    change: &dyn Fn(&str) -> String,
+) -> T {
     let mut tree = json!(value);
     visit(&mut tree, change, false);
     serde_json::from_value(tree).expect("the names of fields and variants are spared")
@@ -209,7 +315,9 @@ pub(super) fn rewrite_json(value: &Value, change: &dyn Fn(&str) -> String) -> Va
 fn visit(value: &mut Value, change: &dyn Fn(&str) -> String, is_free_form: bool) {
     match value {
         Value::String(text) => *text = change(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| visit(item, change, is_free_form)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| visit(item, change, is_free_form)),
         Value::Object(fields) if is_free_form => {
             for (name, mut field) in std::mem::take(fields) {
                 visit(&mut field, change, true);
@@ -217,7 +325,10 @@ fn visit(value: &mut Value, change: &dyn Fn(&str) -> String, is_free_form: bool)
             }
         }
         Value::Object(fields) => {
-            for (name, field) in fields.iter_mut().filter(|(name, _)| !STRUCTURAL.contains(&name.as_str())) {
+            for (name, field) in fields
+                .iter_mut()
+                .filter(|(name, _)| !STRUCTURAL.contains(&name.as_str()))
+            {
                 visit(field, change, FREE_FORM.contains(&name.as_str()));
             }
         }

@@ -13,11 +13,24 @@ const OUTSIDE: [&str; 4] = ["web_search", "read_url", "read_docs", "ask_user"];
 
 impl Deck {
     /// Adds a cover for each such tool, which takes its place.
-    pub fn cover_outside_tools(self: &Arc<Self>, tools: &mut Vec<Arc<dyn Tool>>, bench: &Arc<Workbench>) {
+    pub fn cover_outside_tools(
+        self: &Arc<Self>,
+        tools: &mut Vec<Arc<dyn Tool>>,
+        bench: &Arc<Workbench>,
+    ) {
         let built_in = consort_tools::toolbox(bench);
         for name in OUTSIDE {
-            let tool = tools.iter().rfind(|tool| tool.name() == name).or(built_in.get(name)).cloned();
-            tools.extend(tool.map(|tool| Arc::new(Covered { tool, deck: self.clone() }) as _));
+            let tool = tools
+                .iter()
+                .rfind(|tool| tool.name() == name)
+                .or(built_in.get(name))
+                .cloned();
+            tools.extend(tool.map(|tool| {
+                Arc::new(Covered {
+                    tool,
+                    deck: self.clone(),
+                }) as _
+            }));
         }
     }
 }
@@ -42,7 +55,9 @@ impl Tool for Covered {
 
     fn prepare(self: Arc<Self>, input: &Value, caller: &Context) -> Result<Prepared, String> {
         let (prepared, input) = (self.tool.clone().prepare(input, caller)?, input.clone());
-        let Some(take) = self.deck.take() else { return Ok(prepared) };
+        let Some(take) = self.deck.take() else {
+            return Ok(prepared);
+        };
         let Prepared { lane, summary, run } = prepared;
         let covered = async move |context: Context| {
             let (agent, call) = (context.agent_id().clone(), context.call_id().to_owned());
@@ -55,27 +70,53 @@ impl Tool for Covered {
             };
             let (value, text, failed) = match &result {
                 Ok(output) => (output.value.clone(), output.text.clone(), output.is_error),
-                Err(ToolError::Failed(reason)) => (ToolOutput::error(reason).value, reason.clone(), true),
+                Err(ToolError::Failed(reason)) => {
+                    (ToolOutput::error(reason).value, reason.clone(), true)
+                }
                 Err(ToolError::Stopped) => return result,
             };
-            take.note(&take.lens.clean(&Entry::Outside { agent, call, input, value, text, failed }));
+            take.note(&take.lens.clean(&Entry::Outside {
+                agent,
+                call,
+                input,
+                value,
+                text,
+                failed,
+            }));
             result
         };
-        Ok(Prepared { lane, summary, run: Box::new(move |context| Box::pin(covered(context))) })
+        Ok(Prepared {
+            lane,
+            summary,
+            run: Box::new(move |context| Box::pin(covered(context))),
+        })
     }
 }
 
 impl Covered {
     async fn recorded(&self, player: &Player, live: &Value, context: &Context) -> ToolResult {
         let (agent, tool) = (context.agent_id(), self.name());
-        let Some((line, Entry::Outside { input, value, text, failed, .. })) =
-            player.take_unordered(agent, Some(context.call_id()), None)
+        let Some((
+            line,
+            Entry::Outside {
+                input,
+                value,
+                text,
+                failed,
+                ..
+            },
+        )) = player.take_unordered(agent, Some(context.call_id()), None)
         else {
-            context.wait(player.wait_to_be_stopped(agent, &format!("a call of `{agent}` to `{tool}`"))).await;
+            context
+                .wait(player.wait_to_be_stopped(agent, &format!("a call of `{agent}` to `{tool}`")))
+                .await;
             return Err(ToolError::Stopped);
         };
         player.check_input(agent, *line, tool, input, live);
         let localise = &|text: &str| player.localise(agent, text);
-        Ok(ToolOutput { is_error: *failed, ..ToolOutput::new(rewrite_json(value, localise), localise(text)) })
+        Ok(ToolOutput {
+            is_error: *failed,
+            ..ToolOutput::new(rewrite_json(value, localise), localise(text))
+        })
     }
 }

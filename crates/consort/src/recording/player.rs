@@ -74,19 +74,31 @@ impl Player {
         lens: Arc<Lens>,
         stage: Stage,
     ) -> Self {
-        let (mut unordered, mut context, mut stopped) =
-            (HashMap::<_, VecDeque<_>>::new(), HashMap::new(), HashSet::new());
+        let (mut unordered, mut context, mut stopped) = (
+            HashMap::<_, VecDeque<_>>::new(),
+            HashMap::new(),
+            HashSet::new(),
+        );
         for (place, (_, entry)) in turn.entries.iter().enumerate() {
             let mut list = |key: Key| unordered.entry(key).or_default().push_back(place);
             match entry {
                 Entry::Summary { agent, .. } => list((agent.clone(), None, None)),
-                Entry::Outside { agent, call, .. } => list((agent.clone(), Some(call.clone()), None)),
-                Entry::Spawn { agent, call, kind, .. } => list((agent.clone(), Some(call.clone()), Some(kind.clone()))),
-                Entry::Ended { agent, status: AgentStatus::Cancelled } => _ = stopped.insert(agent.clone()),
+                Entry::Outside { agent, call, .. } => {
+                    list((agent.clone(), Some(call.clone()), None))
+                }
+                Entry::Spawn {
+                    agent, call, kind, ..
+                } => list((agent.clone(), Some(call.clone()), Some(kind.clone()))),
+                Entry::Ended {
+                    agent,
+                    status: AgentStatus::Cancelled,
+                } => _ = stopped.insert(agent.clone()),
                 Entry::Request(Request { agent, sees, .. }) => {
                     let told: &mut String = context.entry(agent.clone()).or_default();
                     told.extend(
-                        sees.iter().filter(|seen| seen.kind == Kind::Context).flat_map(|seen| [&*seen.text, "\n"]),
+                        sees.iter()
+                            .filter(|seen| seen.kind == Kind::Context)
+                            .flat_map(|seen| [&*seen.text, "\n"]),
                     );
                 }
                 _ => {}
@@ -114,9 +126,20 @@ impl Player {
         self.turn.entries.get(self.schedule.next(mark)?)
     }
 
-    pub fn take_unordered(&self, agent: &AgentId, call: Option<&str>, kind: Option<&str>) -> Option<&(usize, Entry)> {
-        let key = (agent.clone(), call.map(str::to_owned), kind.map(str::to_owned));
-        self.turn.entries.get(lock(&self.unordered).get_mut(&key)?.pop_front()?)
+    pub fn take_unordered(
+        &self,
+        agent: &AgentId,
+        call: Option<&str>,
+        kind: Option<&str>,
+    ) -> Option<&(usize, Entry)> {
+        let key = (
+            agent.clone(),
+            call.map(str::to_owned),
+            kind.map(str::to_owned),
+        );
+        self.turn
+            .entries
+            .get(lock(&self.unordered).get_mut(&key)?.pop_front()?)
     }
 
     pub fn request(&self, agent: &AgentId, step: u32) -> Option<(usize, &Request)> {
@@ -133,15 +156,22 @@ impl Player {
 
     /// Recorded words, with this run's paths and ids.
     pub fn localise(&self, agent: &AgentId, text: &str) -> String {
-        self.lens.places.fill(&lock(&self.bookmark).aliases.translate(agent, text))
+        self.lens
+            .places
+            .fill(&lock(&self.bookmark).aliases.translate(agent, text))
     }
 
     /// Does what the user did next.
     pub fn repeat(&self, command: &Command) {
-        self.has_interrupted.fetch_or(*command == Command::Cancel { agent_id: None }, Ordering::Relaxed);
+        self.has_interrupted.fetch_or(
+            *command == Command::Cancel { agent_id: None },
+            Ordering::Relaxed,
+        );
         // A file may steer and stop, but it cannot consent.
         if matches!(command, Command::Steer { .. } | Command::Cancel { .. }) {
-            self.stage.repeat(rewrite(command, &|text| self.localise(&AgentId::root(), text)));
+            self.stage.repeat(rewrite(command, &|text| {
+                self.localise(&AgentId::root(), text)
+            }));
         }
         self.schedule.pass(&Mark::User);
     }
@@ -153,11 +183,17 @@ impl Player {
         waiting: &[&Message],
         has_background_work: bool,
     ) -> Option<Vec<usize>> {
-        let Some((_, request)) = self.request(agent, step) else { return Some((0..waiting.len()).collect()) };
-        let (mut due, mut others): (Vec<_>, Vec<_>) = (0..waiting.len()).partition(|place| is_ambient(waiting[*place]));
+        let Some((_, request)) = self.request(agent, step) else {
+            return Some((0..waiting.len()).collect());
+        };
+        let (mut due, mut others): (Vec<_>, Vec<_>) =
+            (0..waiting.len()).partition(|place| is_ambient(waiting[*place]));
         let mut is_whole = true;
         for mail in request.sees.iter().filter(|seen| seen.kind == Kind::Mail) {
-            match others.iter().position(|place| sender(&waiting[*place].text()) == sender(&mail.text)) {
+            match others
+                .iter()
+                .position(|place| sender(&waiting[*place].text()) == sender(&mail.text))
+            {
                 Some(found) => due.push(others.remove(found)),
                 None => is_whole = false,
             }
@@ -173,7 +209,15 @@ impl Player {
     ) -> Option<Result<Reply, ModelError>> {
         let mark = Mark::Outcome(agent.clone(), step);
         let outcome = match self.next(&mark) {
-            Some((_, Entry::Reply { content, stop, tokens, .. })) => {
+            Some((
+                _,
+                Entry::Reply {
+                    content,
+                    stop,
+                    tokens,
+                    ..
+                },
+            )) => {
                 let message = self.message(agent, content);
                 self.speak(&message, show).await;
                 Ok(Reply {
@@ -184,12 +228,27 @@ impl Player {
                     seals_rejected: false,
                 })
             }
-            Some((_, Entry::Failure { kind, message, status, .. })) => {
+            Some((
+                _,
+                Entry::Failure {
+                    kind,
+                    message,
+                    status,
+                    ..
+                },
+            )) => {
                 let (message, usage) = (self.localise(agent, message), Usage::default());
-                Err(ModelError { kind: *kind, message, status: *status, usage, unknown_model: false })
+                Err(ModelError {
+                    kind: *kind,
+                    message,
+                    status: *status,
+                    usage,
+                    unknown_model: false,
+                })
             }
             _ => {
-                self.wait_to_be_stopped(agent, &format!("step {step} of `{agent}`")).await;
+                self.wait_to_be_stopped(agent, &format!("step {step} of `{agent}`"))
+                    .await;
                 return None;
             }
         };
@@ -208,13 +267,22 @@ impl Player {
                 "background_job" => ("id", "job "),
                 _ => continue,
             };
-            let Some(number) = call.input.get_mut(field) else { continue };
+            let Some(number) = call.input.get_mut(field) else {
+                continue;
+            };
             let renamed = aliases.of(agent, &format!("{word}{number}"));
-            if let Some(renamed) = renamed.and_then(|name| name.strip_prefix(word)?.parse::<u64>().ok()) {
+            if let Some(renamed) =
+                renamed.and_then(|name| name.strip_prefix(word)?.parse::<u64>().ok())
+            {
                 *number = renamed.into();
             }
         }
-        Message { role: Role::Assistant, content, origin: Some(ORIGIN.to_owned()), ..Message::default() }
+        Message {
+            role: Role::Assistant,
+            content,
+            origin: Some(ORIGIN.to_owned()),
+            ..Message::default()
+        }
     }
 
     async fn speak(&self, message: &Message, show: &mut (dyn for<'a> FnMut(Progress<'a>) + Send)) {
@@ -229,7 +297,12 @@ impl Player {
                 Part::Text { text, .. } if self.is_paced => {
                     for (count, word) in text.split_inclusive(' ').enumerate() {
                         show(Progress::Text(word));
-                        pause(if count < MOST_WORDS_PACED { TIME_FOR_A_WORD } else { Duration::ZERO }).await;
+                        pause(if count < MOST_WORDS_PACED {
+                            TIME_FOR_A_WORD
+                        } else {
+                            Duration::ZERO
+                        })
+                        .await;
                     }
                 }
                 Part::Text { text, .. } => show(Progress::Text(text)),
@@ -254,7 +327,11 @@ impl Player {
                 self.stage.abort(TurnStatus::Limit, reason.clone());
             }
             Some(_) => self.depart(place, None, "the recording has no reply for it."),
-            None => self.depart(place, None, "the recording ends here. The run that made it was cut off."),
+            None => self.depart(
+                place,
+                None,
+                "the recording ends here. The run that made it was cut off.",
+            ),
         }
     }
 }
@@ -262,5 +339,7 @@ impl Player {
 /// Whose mail it is, as far as its first lines say. The user's has no such line.
 fn sender(mail: &str) -> &str {
     let named = |open: &str, close: &str| Some(mail.strip_prefix(open)?.split_once(close)?.0);
-    named("<task-notification>\n<task-id>", "<").or_else(|| named("<message from=", ">")).unwrap_or_default()
+    named("<task-notification>\n<task-id>", "<")
+        .or_else(|| named("<message from=", ">"))
+        .unwrap_or_default()
 }

@@ -42,15 +42,36 @@ struct State {
 impl Schedule {
     pub fn new(turn: &Turn, stage: Stage) -> Self {
         let (ahead, open, of_runner, waiters, merging) = Default::default();
-        let mut state = State { ahead, open, of_runner, waiters, merging, active: Instant::now(), is_over: false };
-        for (place, mark) in
-            turn.entries.iter().enumerate().filter_map(|(place, (_, entry))| Some((place, entry.mark()?)))
+        let mut state = State {
+            ahead,
+            open,
+            of_runner,
+            waiters,
+            merging,
+            active: Instant::now(),
+            is_over: false,
+        };
+        for (place, mark) in turn
+            .entries
+            .iter()
+            .enumerate()
+            .filter_map(|(place, (_, entry))| Some((place, entry.mark()?)))
         {
             state.open.insert(place);
-            mark.runner().map(|agent| state.of_runner.entry(agent.clone()).or_default().insert(place));
+            mark.runner().map(|agent| {
+                state
+                    .of_runner
+                    .entry(agent.clone())
+                    .or_default()
+                    .insert(place)
+            });
             state.ahead.entry(mark).or_default().push_back(place);
         }
-        Self { stage, state: Mutex::new(state), moved: watch::Sender::new(()) }
+        Self {
+            stage,
+            state: Mutex::new(state),
+            moved: watch::Sender::new(()),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -59,8 +80,16 @@ impl Schedule {
 
     /// Only the waiters whose turn has come are woken, since there may be a thousand.
     fn announce(&self, state: &State) {
-        let first = state.open.first().filter(|_| !state.is_over).copied().unwrap_or(usize::MAX);
-        state.waiters.range(..=first).for_each(|(_, bell)| bell.notify_one());
+        let first = state
+            .open
+            .first()
+            .filter(|_| !state.is_over)
+            .copied()
+            .unwrap_or(usize::MAX);
+        state
+            .waiters
+            .range(..=first)
+            .for_each(|(_, bell)| bell.notify_one());
         self.moved.send_replace(());
     }
 
@@ -72,19 +101,27 @@ impl Schedule {
     pub fn pass(&self, mark: &Mark) {
         let mut state = self.state();
         state.active = Instant::now();
-        let Some(place) = state.ahead.get_mut(mark).and_then(VecDeque::pop_front) else { return };
+        let Some(place) = state.ahead.get_mut(mark).and_then(VecDeque::pop_front) else {
+            return;
+        };
         state.open.remove(&place);
-        mark.runner().and_then(|agent| state.of_runner.get_mut(agent)).map(|own| own.remove(&place));
+        mark.runner()
+            .and_then(|agent| state.of_runner.get_mut(agent))
+            .map(|own| own.remove(&place));
         self.announce(&state);
     }
 
     /// Gives up what an agent should have done before `place` and has not, and returns it.
     pub fn skip_to(&self, agent: &AgentId, place: usize) -> BTreeSet<usize> {
         let state = &mut *self.state();
-        let Some(own) = state.of_runner.get_mut(agent) else { return BTreeSet::new() };
+        let Some(own) = state.of_runner.get_mut(agent) else {
+            return BTreeSet::new();
+        };
         let later = own.split_off(&place);
         let skipped = std::mem::replace(own, later);
-        skipped.iter().for_each(|place| _ = state.open.remove(place));
+        skipped
+            .iter()
+            .for_each(|place| _ = state.open.remove(place));
         self.announce(state);
         skipped
     }
@@ -121,7 +158,9 @@ impl Schedule {
     fn has_stalled(&self, times_patience: u32) -> bool {
         let mut state = self.state();
         // Looking at every agent is too dear for every wake.
-        if state.active.elapsed() > TICK * 5 && (!state.merging.is_empty() || !self.stage.is_quiet()) {
+        if state.active.elapsed() > TICK * 5
+            && (!state.merging.is_empty() || !self.stage.is_quiet())
+        {
             state.active = Instant::now();
         }
         state.active.elapsed() > PATIENCE * times_patience
@@ -130,7 +169,11 @@ impl Schedule {
     /// Agents look idle while a change of theirs is checked.
     pub fn set_merging(&self, agent: &AgentId, is_merging: bool) {
         let merging = &mut self.state().merging;
-        _ = if is_merging { merging.insert(agent.clone()) } else { merging.remove(agent) };
+        _ = if is_merging {
+            merging.insert(agent.clone())
+        } else {
+            merging.remove(agent)
+        };
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -159,7 +202,11 @@ struct Waiter<'a> {
 impl<'a> Waiter<'a> {
     fn new(schedule: &'a Schedule, place: usize) -> Self {
         let bell = schedule.state().waiters.entry(place).or_default().clone();
-        Self { schedule, place, bell }
+        Self {
+            schedule,
+            place,
+            bell,
+        }
     }
 }
 

@@ -38,15 +38,22 @@ pub(super) type Pairs = Vec<(String, String)>;
 pub(super) fn alike(recorded: &str, live: &str, pairs: &mut Pairs) -> bool {
     let (old, new) = (values(recorded), values(live));
     let same_words = |(old, new): (&str, &str)| without_padding(old).eq(without_padding(new));
-    let may_differ =
-        |(old, new): (&Captures, &Captures)| old[0] == new[0] || !(is_count(recorded, old) && is_count(live, new));
+    let may_differ = |(old, new): (&Captures, &Captures)| {
+        old[0] == new[0] || !(is_count(recorded, old) && is_count(live, new))
+    };
     let is_alike = recorded == live
         || !old.is_empty()
             && old.len() == new.len()
-            && VOLATILE.split(recorded).zip(VOLATILE.split(live)).all(same_words)
+            && VOLATILE
+                .split(recorded)
+                .zip(VOLATILE.split(live))
+                .all(same_words)
             && old.iter().zip(&new).all(may_differ);
     if is_alike {
-        let names = old.iter().zip(&new).filter_map(|(old, new)| old.get(1).zip(new.get(1)));
+        let names = old
+            .iter()
+            .zip(&new)
+            .filter_map(|(old, new)| old.get(1).zip(new.get(1)));
         pairs.extend(names.map(|(old, new)| (old.as_str().to_owned(), new.as_str().to_owned())));
     }
     is_alike
@@ -67,7 +74,10 @@ fn without_padding(text: &str) -> impl Iterator<Item = char> {
 
 /// Whether digits that could be a short commit hash or a Unix time are more likely a plain number.
 fn is_count(line: &str, value: &Captures) -> bool {
-    let Some(found) = value.get(1).filter(|found| found.as_str().bytes().all(|byte| byte.is_ascii_digit())) else {
+    let Some(found) = value
+        .get(1)
+        .filter(|found| found.as_str().bytes().all(|byte| byte.is_ascii_digit()))
+    else {
         return false;
     };
     let (digits, before, after) = (found.as_str(), &line[..found.start()], &line[found.end()..]);
@@ -90,7 +100,10 @@ pub(super) struct Aliases {
 impl Aliases {
     pub fn learn(&mut self, agent: &AgentId, pairs: Pairs) {
         self.shared.extend(pairs.iter().cloned());
-        self.by_agent.entry(agent.clone()).or_default().extend(pairs);
+        self.by_agent
+            .entry(agent.clone())
+            .or_default()
+            .extend(pairs);
     }
 
     pub fn of(&self, agent: &AgentId, recorded: &str) -> Option<&str> {
@@ -102,12 +115,17 @@ impl Aliases {
         // Models shorten hashes and ids.
         let shortened = |short: &str| {
             let is_hash = short.bytes().all(|byte| byte.is_ascii_hexdigit());
-            let mut longer = self.shared.iter().filter(|(old, _)| is_hash && old.starts_with(short));
+            let mut longer = self
+                .shared
+                .iter()
+                .filter(|(old, _)| is_hash && old.starts_with(short));
             longer.next().and_then(|(_, new)| new.get(..short.len()))
         };
         let translated = |found: &Captures| {
             let name = found.get(1).map(|name| name.as_str());
-            name.and_then(|name| self.of(agent, name).or_else(|| shortened(name))).unwrap_or(&found[0]).to_owned()
+            name.and_then(|name| self.of(agent, name).or_else(|| shortened(name)))
+                .unwrap_or(&found[0])
+                .to_owned()
         };
         VOLATILE.replace_all(text, translated).into_owned()
     }
@@ -121,27 +139,69 @@ mod tests {
     fn lines_that_differ_only_by_chance_are_alike() {
         for (recorded, live) in [
             ("Ran 3 tests in 0.001s", "Ran 3 tests in 12.4s"),
-            ("===== 2 passed in 9.81s =====", "==== 2 passed in 10.02s ====="),
+            (
+                "===== 2 passed in 9.81s =====",
+                "==== 2 passed in 10.02s =====",
+            ),
             ("real\t0m0.003s", "real\t1m2.100s"),
             ("ok  \texample/pkg\t0.004s", "ok  \texample/pkg\t(cached)"),
             ("# duration_ms 41.2", "# duration_ms 108.55"),
             ("✔ adds (0.71ms)", "✔ adds (1.2s)"),
-            ("Date:   Fri Jan 1 08:25:30 2027 +0000", "Date:   Tue Nov 16 23:01:02 2027 +0100"),
-            ("Fri Jan  1 08:25:30 UTC 2027", "Sat Dec 11 01:00:00 CEST 2028"),
-            ("Sat Jan  2 05:07:28 UTC 2027", "Sat Jan  2 19:07:29 +14 2027"),
-            ("Sat 02 Jan 2027 05:07:28 AM UTC", "Sun 03 Jan 2027 07:07:29 PM +0530"),
-            ("thread 'adds' (23941) panicked at a.rs:4:7:", "thread 'adds' (7) panicked at a.rs:4:7:"),
-            ("-rw-r--r-- 1 a a 6 Jan  1 08:25 a.txt", "-rw-r--r-- 1 a a 6 Oct 12 17:00 a.txt"),
-            ("at 2027-01-01T08:25:30.120Z, 1798791930", "at 2028-03-09T10:00:00+02:00, 1836208800"),
+            (
+                "Date:   Fri Jan 1 08:25:30 2027 +0000",
+                "Date:   Tue Nov 16 23:01:02 2027 +0100",
+            ),
+            (
+                "Fri Jan  1 08:25:30 UTC 2027",
+                "Sat Dec 11 01:00:00 CEST 2028",
+            ),
+            (
+                "Sat Jan  2 05:07:28 UTC 2027",
+                "Sat Jan  2 19:07:29 +14 2027",
+            ),
+            (
+                "Sat 02 Jan 2027 05:07:28 AM UTC",
+                "Sun 03 Jan 2027 07:07:29 PM +0530",
+            ),
+            (
+                "thread 'adds' (23941) panicked at a.rs:4:7:",
+                "thread 'adds' (7) panicked at a.rs:4:7:",
+            ),
+            (
+                "-rw-r--r-- 1 a a 6 Jan  1 08:25 a.txt",
+                "-rw-r--r-- 1 a a 6 Oct 12 17:00 a.txt",
+            ),
+            (
+                "at 2027-01-01T08:25:30.120Z, 1798791930",
+                "at 2028-03-09T10:00:00+02:00, 1836208800",
+            ),
             ("1234567 Start", "7654321 Start"),
             ("[main 1234567] Start", "[main abcdefa] Start"),
-            ("index 1234567..7654321 100644", "index 2222222..3333333 100644"),
-            ("Created 0b0e6a1c-1d2e-4f30-8a41-1234567890ab: A", "Created ffffffff-0000-4000-8000-abcdefabcdef: A"),
-            ("in /tmp/tmp.Ab12Cd/out.txt.", "in ⟦scratch⟧/tmp.zZ9/out.txt."),
-            ("Project: ⟦trees⟧/slots/0/tree", "Project: ⟦trees⟧/slots/12/tree"),
-            ("<Cart object at 0x7f3a2c001d90>", "<Cart object at 0x55d0c0ffee00>"),
+            (
+                "index 1234567..7654321 100644",
+                "index 2222222..3333333 100644",
+            ),
+            (
+                "Created 0b0e6a1c-1d2e-4f30-8a41-1234567890ab: A",
+                "Created ffffffff-0000-4000-8000-abcdefabcdef: A",
+            ),
+            (
+                "in /tmp/tmp.Ab12Cd/out.txt.",
+                "in ⟦scratch⟧/tmp.zZ9/out.txt.",
+            ),
+            (
+                "Project: ⟦trees⟧/slots/0/tree",
+                "Project: ⟦trees⟧/slots/12/tree",
+            ),
+            (
+                "<Cart object at 0x7f3a2c001d90>",
+                "<Cart object at 0x55d0c0ffee00>",
+            ),
         ] {
-            assert!(alike(recorded, live, &mut Vec::new()), "{recorded} | {live}");
+            assert!(
+                alike(recorded, live, &mut Vec::new()),
+                "{recorded} | {live}"
+            );
         }
     }
 
@@ -156,9 +216,15 @@ mod tests {
             ("a = b", "a == b"),
             ("src/tmp/a.txt", "src/tmp/b.txt"),
             ("abc1234 Start", "abc1234 Stop"),
-            ("d41d8cd98f00b204e9800998ecf8427e  a", "0cc175b9c0f1b6a831c399e269772661  a"),
+            (
+                "d41d8cd98f00b204e9800998ecf8427e  a",
+                "0cc175b9c0f1b6a831c399e269772661  a",
+            ),
         ] {
-            assert!(!alike(recorded, live, &mut Vec::new()), "{recorded} | {live}");
+            assert!(
+                !alike(recorded, live, &mut Vec::new()),
+                "{recorded} | {live}"
+            );
         }
     }
 }

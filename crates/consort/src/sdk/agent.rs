@@ -27,7 +27,13 @@ pub struct Agent(AgentSpec);
 impl Agent {
     /// `id` is the name by which it is run and spawned. A built-in agent's id replaces that agent.
     pub fn new(id: impl Into<String>) -> Self {
-        Self(AgentDefinition { id: id.into(), ..AgentDefinition::default() }.into())
+        Self(
+            AgentDefinition {
+                id: id.into(),
+                ..AgentDefinition::default()
+            }
+            .into(),
+        )
     }
 
     /// Sets any field of the definition.
@@ -68,7 +74,12 @@ impl Agent {
 
     /// Adds agents that it may spawn, and the tool for that.
     pub fn spawns(self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.define(|agent| agent.spawnable_agents.extend(ids.into_iter().map(Into::into))).tools(["spawn_agents"])
+        self.define(|agent| {
+            agent
+                .spawnable_agents
+                .extend(ids.into_iter().map(Into::into))
+        })
+        .tools(["spawn_agents"])
     }
 
     /// Bars it and its descendants from changing anything.
@@ -78,7 +89,10 @@ impl Agent {
 
     /// Tells it the project's files and git state before its prompt, as the built-in leads are told.
     pub fn briefed(self) -> Self {
-        Self(AgentSpec { briefed: true, ..self.0 })
+        Self(AgentSpec {
+            briefed: true,
+            ..self.0
+        })
     }
 
     /// The struct that its params must fit.
@@ -105,7 +119,10 @@ impl Agent {
         self,
         program: impl FnOnce(Steps) -> F + Clone + Send + Sync + 'static,
     ) -> Self {
-        Self(AgentSpec { program: Some(steps::program(program)), ..self.0 })
+        Self(AgentSpec {
+            program: Some(steps::program(program)),
+            ..self.0
+        })
     }
 }
 
@@ -129,23 +146,52 @@ impl Client {
         definition: Value,
         program: Option<ProgramFactory>,
     ) -> Result<(AgentSpec, Vec<String>), Error> {
-        let program = program.or_else(|| Some(self.scripts().program_from_source(definition["handleSteps"].as_str()?)));
+        let program = program.or_else(|| {
+            Some(
+                self.scripts()
+                    .program_from_source(definition["handleSteps"].as_str()?),
+            )
+        });
         let (definition, remarks) = consort_script::check_definition(definition, program.is_some());
-        let text = |remark: &Remark| format!("{} {}", remark.message, remark.hint.as_deref().unwrap_or_default());
-        let Some(definition) = definition else {
-            let errors = remarks.iter().filter(|remark| remark.severity == Severity::Error);
-            return Err(Error::Invalid(errors.map(text).collect::<Vec<_>>().join(" ")));
+        let text = |remark: &Remark| {
+            format!(
+                "{} {}",
+                remark.message,
+                remark.hint.as_deref().unwrap_or_default()
+            )
         };
-        let warnings = remarks.iter().map(|remark| format!("Agent `{}`: {}", definition.id, text(remark).trim_end()));
+        let Some(definition) = definition else {
+            let errors = remarks
+                .iter()
+                .filter(|remark| remark.severity == Severity::Error);
+            return Err(Error::Invalid(
+                errors.map(text).collect::<Vec<_>>().join(" "),
+            ));
+        };
+        let warnings = remarks
+            .iter()
+            .map(|remark| format!("Agent `{}`: {}", definition.id, text(remark).trim_end()));
         let warnings = warnings.collect();
-        Ok((AgentSpec { program, ..definition.into() }, warnings))
+        Ok((
+            AgentSpec {
+                program,
+                ..definition.into()
+            },
+            warnings,
+        ))
     }
 
     /// Loads agent files that the caller names, and so trusts. They can import no secret and no denied file.
     pub fn scripts(&self) -> Scripts {
         let setup = &self.0;
-        let places = crate::custom::Places { root: self.root(), folders: &setup.folders, env: &setup.web.env };
+        let places = crate::custom::Places {
+            root: self.root(),
+            folders: &setup.folders,
+            env: &setup.web.env,
+        };
         let policy = places.policy(setup.config.permissions.deny.clone());
-        places.loader(std::sync::Arc::new(move |path: &std::path::Path| !policy.hides_by_path(path)))
+        places.loader(std::sync::Arc::new(move |path: &std::path::Path| {
+            !policy.hides_by_path(path)
+        }))
     }
 }

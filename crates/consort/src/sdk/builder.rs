@@ -15,7 +15,13 @@ impl Client {
     /// The short way to fill in [`Options`]. Its limits are [firm](Options::firm_limits), so that a program that approves
     /// every request does not thereby lift its budget.
     pub fn builder() -> ClientBuilder {
-        Options { cwd: ".".into(), env: std::env::vars_os().collect(), firm_limits: true, ..Options::default() }.into()
+        Options {
+            cwd: ".".into(),
+            env: std::env::vars_os().collect(),
+            firm_limits: true,
+            ..Options::default()
+        }
+        .into()
     }
 }
 
@@ -98,7 +104,10 @@ impl ClientBuilder {
 
     fn rule(self, text: &str, list: fn(&mut Options) -> &mut Vec<Rule>) -> Self {
         Self(self.0.and_then(|mut options| {
-            list(&mut options).push(text.parse::<Rule>().map_err(|error| Error::Invalid(error.to_string()))?);
+            list(&mut options).push(
+                text.parse::<Rule>()
+                    .map_err(|error| Error::Invalid(error.to_string()))?,
+            );
             Ok(options)
         }))
     }

@@ -32,14 +32,30 @@ struct Wrapped<T> {
 impl Client {
     /// A request, by default for the `base` agent in a new conversation. `/name` calls a command or a skill.
     pub fn prompt(&self, text: impl AsRef<str>) -> Request {
-        let text = self.expand(text.as_ref()).unwrap_or_else(|| text.as_ref().to_owned());
-        let turn = TurnRequest { prompt: Some(Prompt { text, ..Prompt::default() }), ..TurnRequest::default() };
-        Request { client: self.clone(), origin: Origin::New, turn }
+        let text = self
+            .expand(text.as_ref())
+            .unwrap_or_else(|| text.as_ref().to_owned());
+        let turn = TurnRequest {
+            prompt: Some(Prompt {
+                text,
+                ..Prompt::default()
+            }),
+            ..TurnRequest::default()
+        };
+        Request {
+            client: self.clone(),
+            origin: Origin::New,
+            turn,
+        }
     }
 
     /// A request to carry on a conversation's last turn from where a crash, a limit or a cancellation stopped it.
     pub fn carry_on(&self, conversation_id: impl Into<String>) -> Request {
-        Request { client: self.clone(), origin: Origin::Journal(conversation_id.into()), turn: TurnRequest::default() }
+        Request {
+            client: self.clone(),
+            origin: Origin::Journal(conversation_id.into()),
+            turn: TurnRequest::default(),
+        }
     }
 }
 
@@ -64,7 +80,10 @@ impl Request {
 
     /// Continues from an earlier run, as [`Client::continue_from`] does.
     pub fn after(self, state: &RunState) -> Self {
-        Self { origin: Origin::State(state.clone()), ..self }
+        Self {
+            origin: Origin::State(state.clone()),
+            ..self
+        }
     }
 
     /// Says that the caller answers the [`Run`]'s questions and requests for approval. Otherwise they are refused.
@@ -76,7 +95,10 @@ impl Request {
     /// Starts the turn.
     pub async fn start(self) -> Result<Run, Error> {
         let client = &self.client;
-        self.turn.agent.iter().try_for_each(|id| client.check_agent(id))?;
+        self.turn
+            .agent
+            .iter()
+            .try_for_each(|id| client.check_agent(id))?;
         let session = match &self.origin {
             Origin::New => client.session().await?,
             Origin::State(state) => client.continue_from(state).await?,
@@ -91,16 +113,26 @@ impl Request {
         if schema_of::<T>()["type"] == "object" {
             self.shaped::<T>().await?.output()
         } else {
-            self.shaped::<Wrapped<T>>().await?.output::<Wrapped<T>>().map(|wrapped| wrapped.value)
+            self.shaped::<Wrapped<T>>()
+                .await?
+                .output::<Wrapped<T>>()
+                .map(|wrapped| wrapped.value)
         }
     }
 
     async fn shaped<T: JsonSchema>(self) -> Result<Outcome, Error> {
         let root = self.root_agent().await?;
         // A lead may hand the turn to the coordinator, which then owes the answer.
-        let roots = [root.as_str(), agents::COORDINATOR].into_iter().filter_map(|id| self.client.0.roster.get(id));
-        let shaped = roots.map(|spec| AgentSpec::from(Agent::from(AgentSpec::clone(spec)).output::<T>()));
-        Self { client: self.client.with(|options| options.agents.extend(shaped))?, ..self }.await
+        let roots = [root.as_str(), agents::COORDINATOR]
+            .into_iter()
+            .filter_map(|id| self.client.0.roster.get(id));
+        let shaped =
+            roots.map(|spec| AgentSpec::from(Agent::from(AgentSpec::clone(spec)).output::<T>()));
+        Self {
+            client: self.client.with(|options| options.agents.extend(shaped))?,
+            ..self
+        }
+        .await
     }
 
     async fn root_agent(&self) -> Result<String, Error> {
@@ -109,11 +141,20 @@ impl Request {
             (None, Origin::New) => None,
             (None, Origin::State(state)) => Some(state.agent_type.clone()),
             (None, Origin::Journal(id)) => {
-                let log = self.client.journal()?.resume(&self.client.conversation(Some(id)).await?).await?;
-                Snapshot::of(log.into()).await.map_err(Error::Failed)?.map(|stored| stored.agent_type)
+                let log = self
+                    .client
+                    .journal()?
+                    .resume(&self.client.conversation(Some(id)).await?)
+                    .await?;
+                Snapshot::of(log.into())
+                    .await
+                    .map_err(Error::Failed)?
+                    .map(|stored| stored.agent_type)
             }
         };
-        Ok(named.filter(|id| !id.is_empty()).unwrap_or_else(|| agents::DEFAULT.to_owned()))
+        Ok(named
+            .filter(|id| !id.is_empty())
+            .unwrap_or_else(|| agents::DEFAULT.to_owned()))
     }
 }
 

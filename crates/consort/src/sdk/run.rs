@@ -38,8 +38,16 @@ pub struct Outcome {
 impl Run {
     pub(super) async fn start(session: Session, request: TurnRequest) -> Result<Self, Error> {
         let turn = session.start(request).await?;
-        let (control, conversation_id, runtime) = (turn.control(), session.id().to_owned(), Handle::current());
-        Ok(Self { turn, control, finish: None, conversation_id, session: Some(session), runtime })
+        let (control, conversation_id, runtime) =
+            (turn.control(), session.id().to_owned(), Handle::current());
+        Ok(Self {
+            turn,
+            control,
+            finish: None,
+            conversation_id,
+            session: Some(session),
+            runtime,
+        })
     }
 
     /// The id that [`Client::carry_on`](crate::Client::carry_on) takes, and `consort --resume`.
@@ -66,12 +74,17 @@ impl Run {
         if let Some(closing) = self.close() {
             let _ = closing.await;
         }
-        Ok(Outcome { finish: self.finish.take().ok_or_else(lost)?, state: state? })
+        Ok(Outcome {
+            finish: self.finish.take().ok_or_else(lost)?,
+            state: state?,
+        })
     }
 
     /// In a task of its own, so that it completes even if the caller stops waiting.
     fn close(&mut self) -> Option<tokio::task::JoinHandle<()>> {
-        self.session.take().map(|session| self.runtime.spawn(session.close()))
+        self.session
+            .take()
+            .map(|session| self.runtime.spawn(session.close()))
     }
 }
 
@@ -111,8 +124,12 @@ impl Outcome {
     pub fn output<T: DeserializeOwned>(&self) -> Result<T, Error> {
         match self.completed()? {
             AgentOutput::StructuredOutput { value } if !value.is_null() => T::deserialize(value)
-                .map_err(|error| Error::Failed(format!("The agent's output does not fit the type: {error}"))),
-            _ => Err(Error::Failed("The agent ended without a structured output.".to_owned())),
+                .map_err(|error| {
+                    Error::Failed(format!("The agent's output does not fit the type: {error}"))
+                }),
+            _ => Err(Error::Failed(
+                "The agent ended without a structured output.".to_owned(),
+            )),
         }
     }
 

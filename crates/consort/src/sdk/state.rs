@@ -50,7 +50,12 @@ struct Notes {
 impl Session {
     /// Where the conversation stands. A call that is still open is given a result that says so.
     pub async fn state(&self) -> Result<RunState, Error> {
-        let Snapshot { agent_type, messages, knowledge, .. } = self.snapshot().await?;
+        let Snapshot {
+            agent_type,
+            messages,
+            knowledge,
+            ..
+        } = self.snapshot().await?;
         let notes = Notes {
             history: digest(&messages),
             results: messages
@@ -79,12 +84,15 @@ impl Client {
     pub async fn continue_from(&self, state: &RunState) -> Result<Session, Error> {
         if state.version > VERSION {
             let version = state.version;
-            return Err(Error::Invalid(format!("This state has format {version}, which needs a newer consort.")));
+            return Err(Error::Invalid(format!(
+                "This state has format {version}, which needs a newer consort."
+            )));
         }
         let mut notes: Notes = match state.notes.as_str() {
             "" => Notes::default(),
-            text => serde_json::from_str(text)
-                .map_err(|error| Error::Invalid(format!("The state's `notes` are damaged: {error}")))?,
+            text => serde_json::from_str(text).map_err(|error| {
+                Error::Invalid(format!("The state's `notes` are damaged: {error}"))
+            })?,
         };
         let history = digest(&state.message_history);
         if let Some((log, unfinished)) = self.unchanged_log(state, &history).await? {
@@ -96,38 +104,68 @@ impl Client {
         }
         // A model reads `rendered` in place of the content, so it would never see an edit of that.
         let faithful = |message: &Arc<Message>| match message.rendered {
-            Some(_) if !notes.results.contains(&content_digest(message)) => {
-                Arc::new(Message { rendered: None, ..Message::clone(message) })
-            }
+            Some(_) if !notes.results.contains(&content_digest(message)) => Arc::new(Message {
+                rendered: None,
+                ..Message::clone(message)
+            }),
             _ => message.clone(),
         };
         let messages = state.message_history.iter().map(faithful).collect();
-        let session = notes.restrictions.portable().bind(self, false)?.session().await?;
+        let session = notes
+            .restrictions
+            .portable()
+            .bind(self, false)?
+            .session()
+            .await?;
         let (agent_type, knowledge) = (state.agent_type.clone(), notes.knowledge);
-        session.begin_from(Snapshot { agent_type, messages, knowledge, ..Snapshot::default() });
+        session.begin_from(Snapshot {
+            agent_type,
+            messages,
+            knowledge,
+            ..Snapshot::default()
+        });
         Ok(session)
     }
 
     /// The state's conversation if it can go on in place, and whether its last turn is unfinished.
-    async fn unchanged_log(&self, state: &RunState, history: &str) -> Result<Option<(Arc<Log>, bool)>, Error> {
+    async fn unchanged_log(
+        &self,
+        state: &RunState,
+        history: &str,
+    ) -> Result<Option<(Arc<Log>, bool)>, Error> {
         let found = self.journal()?.find(&state.conversation_id).await?;
-        let Some(found) = found.filter(|found| found.project == self.root()) else { return Ok(None) };
+        let Some(found) = found.filter(|found| found.project == self.root()) else {
+            return Ok(None);
+        };
         let log = match self.journal()?.resume(&found).await {
             Err(consort_journal::Error::Owned(_)) => return Ok(None),
             other => Arc::new(other?),
         };
         let stored = Snapshot::of(log.clone()).await.map_err(Error::Failed)?;
-        let is_same = |stored: Snapshot| stored.agent_type == state.agent_type && digest(&stored.messages) == history;
-        Ok(stored.is_some_and(is_same).then(|| (log, found.status != TurnStatus::Completed.name())))
+        let is_same = |stored: Snapshot| {
+            stored.agent_type == state.agent_type && digest(&stored.messages) == history
+        };
+        Ok(stored
+            .is_some_and(is_same)
+            .then(|| (log, found.status != TurnStatus::Completed.name())))
     }
 }
 
 fn digest(messages: &[Arc<Message>]) -> String {
-    let hash = messages.iter().fold(Sha256::new(), |hash, message| hash.chain_update(likeness(message)));
+    let hash = messages.iter().fold(Sha256::new(), |hash, message| {
+        hash.chain_update(likeness(message))
+    });
     format!("{:.32x}", hash.finalize())
 }
 
 fn content_digest(message: &Message) -> String {
     let (content, tool_call_id) = (message.content.clone(), message.tool_call_id.clone());
-    likeness(&Message { content, tool_call_id, ..Message::default() }).chars().take(16).collect()
+    likeness(&Message {
+        content,
+        tool_call_id,
+        ..Message::default()
+    })
+    .chars()
+    .take(16)
+    .collect()
 }

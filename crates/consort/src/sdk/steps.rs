@@ -12,7 +12,8 @@ use std::{
 use async_trait::async_trait;
 use consort_engine::lock;
 use consort_protocol::{
-    HostRequest, Instruction, Message, ProgramFactory, ProgramHost, ProgramInput, Resumption, Role, StepProgram,
+    HostRequest, Instruction, Message, ProgramFactory, ProgramHost, ProgramInput, Resumption, Role,
+    StepProgram,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
@@ -61,7 +62,11 @@ pub struct CallResult {
 impl CallResult {
     /// The value in a type of the caller's, or the tool's failure.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        if self.is_error { Err(self.text.as_str().into()) } else { Ok(T::deserialize(&self.value)?) }
+        if self.is_error {
+            Err(self.text.as_str().into())
+        } else {
+            Ok(T::deserialize(&self.value)?)
+        }
     }
 }
 
@@ -74,7 +79,8 @@ impl Steps {
     /// The run's params; none read as `{}`.
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let params = Some(&self.0.input.params).filter(|params| !params.is_null());
-        T::deserialize(params.unwrap_or(&json!({}))).map_err(|error| format!("Invalid params: {error}").into())
+        T::deserialize(params.unwrap_or(&json!({})))
+            .map_err(|error| format!("Invalid params: {error}").into())
     }
 
     /// Runs any tool, whatever the agent's model may call. The model sees the call and its result.
@@ -96,7 +102,10 @@ impl Steps {
     pub async fn step_all(&self) -> String {
         self.ask(Instruction::StepAll).await;
         let exchange = lock(&self.0.exchange);
-        let reply = exchange.history.iter().rfind(|message| message.role == Role::Assistant);
+        let reply = exchange
+            .history
+            .iter()
+            .rfind(|message| message.role == Role::Assistant);
         reply.map(|reply| reply.text()).unwrap_or_default()
     }
 
@@ -107,18 +116,29 @@ impl Steps {
 
     /// Adds a user message for the model's next step.
     pub async fn tell(&self, text: impl Into<String>) {
-        self.call_hidden("add_message", json!({ "role": "user", "content": text.into() })).await;
+        self.call_hidden(
+            "add_message",
+            json!({ "role": "user", "content": text.into() }),
+        )
+        .await;
     }
 
     /// Adds a message in the agent's own voice. If it is the last, it is the agent's answer.
     pub async fn say(&self, text: impl Into<String>) {
-        self.call_hidden("add_message", json!({ "role": "assistant", "content": text.into() })).await;
+        self.call_hidden(
+            "add_message",
+            json!({ "role": "assistant", "content": text.into() }),
+        )
+        .await;
     }
 
     /// Sets the agent's structured output. It fails if that does not meet the agent's schema.
     pub async fn set_output(&self, output: impl Serialize) -> Result<(), Failure> {
         let input = json!({ "data": serde_json::to_value(output)? });
-        self.call_hidden("set_output", input).await.parse::<Value>().map(drop)
+        self.call_hidden("set_output", input)
+            .await
+            .parse::<Value>()
+            .map(drop)
     }
 
     /// The agent's history, as of the last instruction.
@@ -128,7 +148,9 @@ impl Steps {
 
     /// Milliseconds since the Unix epoch. A replay gets the same answer.
     pub fn now_ms(&self) -> Result<u64, Failure> {
-        Ok(serde_json::from_value(self.0.host.request(HostRequest::Now)?)?)
+        Ok(serde_json::from_value(
+            self.0.host.request(HostRequest::Now)?,
+        )?)
     }
 
     /// For random numbers. A replay gets the same seed.
@@ -178,7 +200,14 @@ pub(super) fn program<F: Future<Output = Result<(), Failure>> + Send + 'static>(
             Err(_) => Err("The step program panicked.".to_owned()),
         }))
     });
-    Arc::new(move |input| Box::new(Program { begin: begin.clone(), input, running: None, asker: None }))
+    Arc::new(move |input| {
+        Box::new(Program {
+            begin: begin.clone(),
+            input,
+            running: None,
+            asker: None,
+        })
+    })
 }
 
 #[async_trait]
@@ -186,15 +215,26 @@ impl StepProgram for Program {
     async fn next(&mut self, last: Resumption<'_>) -> Result<Option<Instruction>, String> {
         let (steps, body) = self.running.get_or_insert_with(|| {
             let (input, host) = (std::mem::take(&mut self.input), last.host.clone());
-            let steps = Steps(Arc::new(Link { input, host, exchange: Mutex::default() }));
+            let steps = Steps(Arc::new(Link {
+                input,
+                host,
+                exchange: Mutex::default(),
+            }));
             (steps.clone(), (self.begin)(steps))
         });
         lock(&steps.0.exchange).history = last.agent.history.to_vec();
         if let Some(asker) = self.asker.take() {
             let is_error = last.results.iter().any(|result| result.is_error);
-            let result = CallResult { value: last.value().clone(), text: last.text(), is_error };
-            let _ =
-                asker.send(Answer { result, steps_complete: last.steps_complete, responses: last.responses.to_vec() });
+            let result = CallResult {
+                value: last.value().clone(),
+                text: last.text(),
+                is_error,
+            };
+            let _ = asker.send(Answer {
+                result,
+                steps_complete: last.steps_complete,
+                responses: last.responses.to_vec(),
+            });
         }
         let asked = std::future::poll_fn(|task| {
             if let Poll::Ready(ended) = body.poll_unpin(task) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use consort_engine::{AgentSpec, Checker, Context, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult};
+use consort_engine::{
+    AgentSpec, Checker, Context, Lane, Prepared, Tool, ToolError, ToolOutput, ToolResult,
+};
 use consort_protocol::{Part, ToolSpec, did_you_mean};
 use consort_tools::{Handler, OVERRIDABLE};
 use schemars::JsonSchema;
@@ -13,7 +15,15 @@ use super::{Failure, explain, schema_of};
 use crate::Error;
 
 /// The built-in agents that do a request's own work.
-const GENERALISTS: [&str; 7] = ["base", "base-fast", "base-max", "base-plan", "coordinator", "worker", "teammate"];
+const GENERALISTS: [&str; 7] = [
+    "base",
+    "base-fast",
+    "base-max",
+    "base-plan",
+    "coordinator",
+    "worker",
+    "teammate",
+];
 /// The shortest limit among providers.
 const NAME_BYTES: usize = 64;
 
@@ -56,12 +66,19 @@ impl CustomTool {
         O: Serialize,
         F: Future<Output = Result<O, Failure>> + Send + 'static,
     {
-        Self::from_schema(name, description, schema_of::<I>(), async move |input: Value, _: Context| {
-            let input = serde_json::from_value(input).map_err(|error| format!("Invalid input: {error}"))?;
-            let output = run(input).await.map_err(|failure| explain(&failure))?;
-            let value = serde_json::to_value(output).map_err(|error| format!("The result is not JSON: {error}"))?;
-            Ok(output_from_parts(vec![Part::Json { value }]))
-        })
+        Self::from_schema(
+            name,
+            description,
+            schema_of::<I>(),
+            async move |input: Value, _: Context| {
+                let input = serde_json::from_value(input)
+                    .map_err(|error| format!("Invalid input: {error}"))?;
+                let output = run(input).await.map_err(|failure| explain(&failure))?;
+                let value = serde_json::to_value(output)
+                    .map_err(|error| format!("The result is not JSON: {error}"))?;
+                Ok(output_from_parts(vec![Part::Json { value }]))
+            },
+        )
     }
 
     /// A tool with a JSON Schema of an object, whose handler also gets the calling agent's [`Context`].
@@ -71,23 +88,44 @@ impl CustomTool {
         mut input_schema: Value,
         handler: impl FnOnce(Value, Context) -> F + Clone + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let invalid = |problem: &str| Error::Invalid(format!("The tool `{name}` cannot be used: {problem}."));
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+        let invalid =
+            |problem: &str| Error::Invalid(format!("The tool `{name}` cannot be used: {problem}."));
+        let is_plain = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
         if name.is_empty() || name.len() > NAME_BYTES || !is_plain {
-            return Err(invalid(&format!("a name is 1 to {NAME_BYTES} letters, digits, `_` and `-`")));
+            return Err(invalid(&format!(
+                "a name is 1 to {NAME_BYTES} letters, digits, `_` and `-`"
+            )));
         }
         // It would take that tool's calls without their permission checks.
         if OVERRIDABLE.contains(&name) {
-            return Err(invalid("a built-in tool has that name. Choose another, or override the tool"));
+            return Err(invalid(
+                "a built-in tool has that name. Choose another, or override the tool",
+            ));
         }
-        let checker = Some(Arc::new(Checker::new(&input_schema).map_err(|problem| invalid(&problem))?));
+        let checker = Some(Arc::new(
+            Checker::new(&input_schema).map_err(|problem| invalid(&problem))?,
+        ));
+        let fields = input_schema
+            .as_object_mut()
+            .filter(|fields| fields.get("type").is_none_or(|kind| kind == "object"));
         let fields =
-            input_schema.as_object_mut().filter(|fields| fields.get("type").is_none_or(|kind| kind == "object"));
-        let fields = fields.ok_or_else(|| invalid("its input must be an object with named fields"))?;
+            fields.ok_or_else(|| invalid("its input must be an object with named fields"))?;
         fields.entry("type").or_insert("object".into());
         fields.entry("properties").or_insert(json!({}));
-        let spec = ToolSpec { name: name.to_owned(), description: description.to_owned(), input_schema };
-        Ok(Self { spec, checker, handler: shared(handler), lane: Lane::Change, listed_only: false })
+        let spec = ToolSpec {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            input_schema,
+        };
+        Ok(Self {
+            spec,
+            checker,
+            handler: shared(handler),
+            lane: Lane::Change,
+            listed_only: false,
+        })
     }
 
     /// Shows the model an input.
@@ -100,19 +138,28 @@ impl CustomTool {
     /// Lets a call run beside the reads and concurrent calls of the same reply. By default it runs alone, in order.
     #[must_use]
     pub fn concurrent(self) -> Self {
-        Self { lane: Lane::Look, ..self }
+        Self {
+            lane: Lane::Look,
+            ..self
+        }
     }
 
     /// Leaves the check of its input to the handler, for one that accepts more than its schema can say.
     #[must_use]
     pub fn unchecked(self) -> Self {
-        Self { checker: None, ..self }
+        Self {
+            checker: None,
+            ..self
+        }
     }
 
     /// Keeps it from every agent that does not list it.
     #[must_use]
     pub fn listed_only(self) -> Self {
-        Self { listed_only: true, ..self }
+        Self {
+            listed_only: true,
+            ..self
+        }
     }
 }
 
@@ -126,14 +173,24 @@ impl Tool for CustomTool {
     }
 
     fn prepare(self: Arc<Self>, input: &Value, _: &Context) -> Result<Prepared, String> {
-        let checked = self.checker.iter().try_for_each(|checker| checker.check(input));
+        let checked = self
+            .checker
+            .iter()
+            .try_for_each(|checker| checker.check(input));
         checked.map_err(|problems| format!("Invalid input, so nothing was done: {problems}."))?;
         let (lane, input) = (self.lane, input.clone());
         let run = async move |context: Context| -> ToolResult {
             context.begin_effect().await?;
-            context.wait((self.handler)(input, context.clone())).await.ok_or(ToolError::Stopped)?
+            context
+                .wait((self.handler)(input, context.clone()))
+                .await
+                .ok_or(ToolError::Stopped)?
         };
-        Ok(Prepared { lane, summary: String::new(), run: Box::new(move |context| Box::pin(run(context))) })
+        Ok(Prepared {
+            lane,
+            summary: String::new(),
+            run: Box::new(move |context| Box::pin(run(context))),
+        })
     }
 
     fn implied_by(&self, agent: &AgentSpec) -> bool {
@@ -157,11 +214,19 @@ impl ToolOverride {
         name: &str,
         handler: impl FnOnce(Value, Context) -> F + Clone + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let name = OVERRIDABLE.into_iter().find(|known| *known == name).ok_or_else(|| {
-            let (hint, all) = (did_you_mean(name, OVERRIDABLE), OVERRIDABLE.join(", "));
-            Error::Invalid(format!("The tool `{name}` cannot be overridden.{hint} These can: {all}."))
-        })?;
-        Ok(Self { name, handler: shared(handler) })
+        let name = OVERRIDABLE
+            .into_iter()
+            .find(|known| *known == name)
+            .ok_or_else(|| {
+                let (hint, all) = (did_you_mean(name, OVERRIDABLE), OVERRIDABLE.join(", "));
+                Error::Invalid(format!(
+                    "The tool `{name}` cannot be overridden.{hint} These can: {all}."
+                ))
+            })?;
+        Ok(Self {
+            name,
+            handler: shared(handler),
+        })
     }
 }
 
@@ -180,14 +245,31 @@ pub fn output_from_parts(parts: Vec<Part>) -> ToolOutput {
             Part::Text { text, .. } | Part::Reasoning { text, .. } => values.push(text.into()),
             Part::ToolCall(call) => values.push(json!(call)),
             Part::Media { data, media_type }
-            | Part::File { data, media_type, .. }
-            | Part::Image { image: data, media_type } => {
+            | Part::File {
+                data, media_type, ..
+            }
+            | Part::Image {
+                image: data,
+                media_type,
+            } => {
                 media.push(Part::Media { data, media_type });
             }
         }
     }
-    let texts = values.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let texts = values.iter().map(|value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    });
     let text = texts.collect::<Vec<_>>().join("\n");
-    let value = if values.len() > 1 { values.into() } else { values.pop().unwrap_or_default() };
-    ToolOutput { is_error: value["errorMessage"].is_string(), media, ..ToolOutput::new(value, text) }
+    let value = if values.len() > 1 {
+        values.into()
+    } else {
+        values.pop().unwrap_or_default()
+    };
+    ToolOutput {
+        is_error: value["errorMessage"].is_string(),
+        media,
+        ..ToolOutput::new(value, text)
+    }
 }

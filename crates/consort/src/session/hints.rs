@@ -22,7 +22,8 @@ const PATIENCE: Duration = Duration::from_millis(30);
 /// By now the first request is out, and the machine is idle until the model answers.
 const LULL: Duration = Duration::from_millis(100);
 const FILES: usize = 6;
-const OPEN: &str = "<context>\nA local search suggests these files (name:line), which you have not read:\n";
+const OPEN: &str =
+    "<context>\nA local search suggests these files (name:line), which you have not read:\n";
 const CLOSE: &str = "\n</context>";
 
 #[derive(Clone)]
@@ -43,9 +44,16 @@ pub(crate) struct HintRequest {
 
 impl HintRequest {
     fn serve(requests: Vec<Self>) {
-        for Self { bench, text, reply } in requests.into_iter().filter(|request| !request.reply.is_closed()) {
+        for Self { bench, text, reply } in requests
+            .into_iter()
+            .filter(|request| !request.reply.is_closed())
+        {
             let hidden = &|path: &std::path::Path| bench.policy.hides_by_path(path);
-            let _ = reply.send(bench.finder.search_if_ready(&Query::new(&text, FILES), hidden));
+            let _ = reply.send(
+                bench
+                    .finder
+                    .search_if_ready(&Query::new(&text, FILES), hidden),
+            );
         }
     }
 }
@@ -60,7 +68,11 @@ pub(crate) struct IndexRequest {
 impl IndexRequest {
     /// A failure shows in the pickers.
     fn serve(requests: Vec<Self>) {
-        let open = || requests.iter().find(|request| !request.closed.load(Ordering::Relaxed));
+        let open = || {
+            requests
+                .iter()
+                .find(|request| !request.closed.load(Ordering::Relaxed))
+        };
         if let Some(Self { bench, .. }) = open() {
             let hidden = &|path: &std::path::Path| bench.policy.hides(path);
             // This has the policy walk the project, which tools wait for. They seldom wait for the index.
@@ -77,7 +89,12 @@ impl IndexRequest {
 
 impl Hints {
     pub fn new(client: &Client, bench: Arc<Workbench>) -> Self {
-        Self { bench, chores: client.0.chores.clone(), due: Arc::default(), closed: Arc::default() }
+        Self {
+            bench,
+            chores: client.0.chores.clone(),
+            due: Arc::default(),
+            closed: Arc::default(),
+        }
     }
 
     fn refresh_if_due(&self) {
@@ -85,7 +102,14 @@ impl Hints {
         let counted = self.bench.ahead.token();
         if self.due.swap(false, Ordering::Relaxed) {
             let (bench, closed) = (self.bench.clone(), self.closed.clone());
-            self.chores.index.request(IndexRequest { bench, closed, _counted: counted }, IndexRequest::serve);
+            self.chores.index.request(
+                IndexRequest {
+                    bench,
+                    closed,
+                    _counted: counted,
+                },
+                IndexRequest::serve,
+            );
         }
     }
 }
@@ -93,9 +117,16 @@ impl Hints {
 #[async_trait]
 impl Extension for Hints {
     async fn before_prompt(&self, prompt: &Prompt) -> Result<Option<String>, String> {
-        let (bench, text, (reply, found)) = (self.bench.clone(), prompt.text.clone(), oneshot::channel());
-        self.chores.hints.request(HintRequest { bench, text, reply }, HintRequest::serve);
-        let hits = tokio::time::timeout(PATIENCE, found).await.ok().and_then(Result::ok).unwrap_or_default();
+        let (bench, text, (reply, found)) =
+            (self.bench.clone(), prompt.text.clone(), oneshot::channel());
+        self.chores
+            .hints
+            .request(HintRequest { bench, text, reply }, HintRequest::serve);
+        let hits = tokio::time::timeout(PATIENCE, found)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default();
 
         self.due.store(true, Ordering::Relaxed);
         let later = self.clone();
@@ -109,7 +140,10 @@ impl Extension for Hints {
 
     /// Anything from a model shows that the turn's first request is out.
     fn observe(&self, event: &Event) {
-        if matches!(event, Event::Text { .. } | Event::ReasoningDelta { .. } | Event::Usage { .. }) {
+        if matches!(
+            event,
+            Event::Text { .. } | Event::ReasoningDelta { .. } | Event::Usage { .. }
+        ) {
             self.refresh_if_due();
         }
     }
@@ -122,11 +156,17 @@ impl Extension for Hints {
 
 impl Client {
     /// The files that best match a query, by an index that is first brought up to date. It blocks.
-    pub fn find(&self, query: &str, limit: usize, progress: &(dyn Fn(Progress) + Sync)) -> Result<Vec<Hit>, Error> {
+    pub fn find(
+        &self,
+        query: &str,
+        limit: usize,
+        progress: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Vec<Hit>, Error> {
         let (finder, policy) = (self.0.finder(), self.0.policy("find")?);
         let hidden = &|path: &std::path::Path| policy.hides(path);
-        let found =
-            finder.refresh(hidden, &|| false, progress).and_then(|_| finder.search(&Query::new(query, limit), hidden));
+        let found = finder
+            .refresh(hidden, &|| false, progress)
+            .and_then(|_| finder.search(&Query::new(query, limit), hidden));
         found.map_err(|error| Error::Failed(error.to_string()))
     }
 }

@@ -56,13 +56,19 @@ impl Restrictions {
     /// Without the check and the launcher, since a state that comes from elsewhere must not name a command to run.
     /// Without the budget, which the embedding program gives each run.
     pub fn portable(self) -> Self {
-        Self { check: None, teammates: None, budget_usd: None, ..self }
+        Self {
+            check: None,
+            teammates: None,
+            budget_usd: None,
+            ..self
+        }
     }
 
     /// `client`, with whatever it leaves open taken from here.
     pub fn bind(self, client: &Client, unfinished: bool) -> Result<Client, Error> {
         let (given, mut options) = (&client.0.options, client.0.options.clone());
-        if let (None, Some(model), Some(variable)) = (&options.model, &self.model, &self.server_variable)
+        if let (None, Some(model), Some(variable)) =
+            (&options.model, &self.model, &self.server_variable)
             && !is_set(client, variable)
         {
             return Err(Error::Invalid(format!(
@@ -75,24 +81,45 @@ impl Restrictions {
         ));
         }
         let is_kept = |usd: &f64| unfinished || *usd < client.0.config.limits.resolve().budget_usd;
-        options.limits.budget_usd = options.limits.budget_usd.or(self.budget_usd.filter(is_kept));
+        options.limits.budget_usd = options
+            .limits
+            .budget_usd
+            .or(self.budget_usd.filter(is_kept));
         let is_reachable = |model: &String| {
-            client.models().choose(Some(model), ModelRole::Lead).is_ok_and(|chosen| chosen.notice.is_none())
+            client
+                .models()
+                .choose(Some(model), ModelRole::Lead)
+                .is_ok_and(|chosen| chosen.notice.is_none())
         };
-        options.model = options.model.or(self.model.filter(|model| self.is_local || is_reachable(model)));
-        options.permissions = options.permissions.or(self.permissions.filter(|mode| *mode < client.permissions()));
+        options.model = options.model.or(self
+            .model
+            .filter(|model| self.is_local || is_reachable(model)));
+        options.permissions = options
+            .permissions
+            .or(self.permissions.filter(|mode| *mode < client.permissions()));
         options.workers.check = options.workers.check.or(self.check);
         options.workers.teammates = options.workers.teammates.or(self.teammates);
         let denied: Vec<_> = options.deny.iter().map(Rule::to_string).collect();
         let lifted: Vec<_> = options.allow.iter().map(Rule::to_string).collect();
-        options.deny.extend(
-            self.deny
-                .into_iter()
-                .filter(|rule| !denied.contains(&rule.to_string()) && !lifted.contains(&rule.to_string())),
+        options.deny.extend(self.deny.into_iter().filter(|rule| {
+            !denied.contains(&rule.to_string()) && !lifted.contains(&rule.to_string())
+        }));
+        let same = (
+            &options.model,
+            options.permissions,
+            &options.workers,
+            options.deny.len(),
+        ) == (
+            &given.model,
+            given.permissions,
+            &given.workers,
+            given.deny.len(),
         );
-        let same = (&options.model, options.permissions, &options.workers, options.deny.len())
-            == (&given.model, given.permissions, &given.workers, given.deny.len());
-        if same && options.limits == given.limits { Ok(client.clone()) } else { client.with(|own| *own = options) }
+        if same && options.limits == given.limits {
+            Ok(client.clone())
+        } else {
+            client.with(|own| *own = options)
+        }
     }
 }
 
@@ -106,12 +133,20 @@ pub(super) fn remember(client: &Client, log: &Log) {
 
 /// `client`, with whatever it leaves open taken from the conversation.
 pub(super) async fn inherit(client: &Client, log: &Log, unfinished: bool) -> Result<Client, Error> {
-    let latest = log.run(STREAM, None).await?.and_then(|mut run| run.records.pop());
+    let latest = log
+        .run(STREAM, None)
+        .await?
+        .and_then(|mut run| run.records.pop());
     let earlier: Restrictions = serde_json::from_str(latest.as_deref().unwrap_or("{}"))
         .map_err(|error| Error::Failed(format!("the journal is damaged: {error}")))?;
     earlier.bind(client, unfinished)
 }
 
 fn is_set(client: &Client, variable: &str) -> bool {
-    client.0.options.env.get(std::ffi::OsStr::new(variable)).is_some_and(|value| !value.is_empty())
+    client
+        .0
+        .options
+        .env
+        .get(std::ffi::OsStr::new(variable))
+        .is_some_and(|value| !value.is_empty())
 }

@@ -13,7 +13,10 @@ const TEMPORARY_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Its temporary files, and the scratchpad that its workers share.
 pub(super) fn folders(folders: &Folders, conversation: &str) -> Vec<PathBuf> {
-    vec![folders.scratch().join(conversation), scratchpad(folders, conversation)]
+    vec![
+        folders.scratch().join(conversation),
+        scratchpad(folders, conversation),
+    ]
 }
 
 pub(crate) fn scratchpad(folders: &Folders, conversation: &str) -> PathBuf {
@@ -23,10 +26,15 @@ pub(crate) fn scratchpad(folders: &Folders, conversation: &str) -> PathBuf {
 /// If this conversation has temporary files, marks them as used and removes what has long been idle.
 pub(super) async fn tidy(folders: &Folders, conversation: &str) {
     let (all, folders) = (folders.scratch(), folders.clone());
-    if fs::File::open(all.join(conversation)).and_then(|own| own.set_modified(SystemTime::now())).is_ok() {
+    if fs::File::open(all.join(conversation))
+        .and_then(|own| own.set_modified(SystemTime::now()))
+        .is_ok()
+    {
         let tidying = move || {
             remove_stale(&all);
-            folders.trees_of_all_projects().for_each(|dir| _ = consort_team::drop_idle_pool(&dir, TEMPORARY_LIFE));
+            folders
+                .trees_of_all_projects()
+                .for_each(|dir| _ = consort_team::drop_idle_pool(&dir, TEMPORARY_LIFE));
         };
         let _ = tokio::task::spawn_blocking(tidying).await;
     }
@@ -37,7 +45,12 @@ fn remove_stale(all: &Path) {
         let modified = entry.metadata().and_then(|found| found.modified());
         modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > TEMPORARY_LIFE))
     };
-    for entry in fs::read_dir(all).into_iter().flatten().flatten().filter(is_stale) {
+    for entry in fs::read_dir(all)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_stale)
+    {
         let _ = fs::remove_dir_all(entry.path());
     }
 }

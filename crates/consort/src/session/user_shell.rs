@@ -24,10 +24,14 @@ impl UserShell {
             background: false,
             confinement: Confinement::None,
         };
-        let outcome = bench.shell.run(invocation, &Default::default(), |_, _| {}).await;
-        let text =
-            describe_outcome(&outcome.map_err(|error| Error::Failed(format!("The command did not run: {error}")))?)
-                .text;
+        let outcome = bench
+            .shell
+            .run(invocation, &Default::default(), |_, _| {})
+            .await;
+        let text = describe_outcome(
+            &outcome.map_err(|error| Error::Failed(format!("The command did not run: {error}")))?,
+        )
+        .text;
         *lock(&self.0) += &format!("The user ran `{command}`:\n{text}\n");
         Ok(text)
     }

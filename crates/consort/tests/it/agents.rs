@@ -21,11 +21,18 @@ struct Pattern {
 }
 
 fn counter() -> Agent {
-    Agent::new("counter").description("Counts files.").params::<Pattern>().output::<Count>().steps(async |steps| {
-        let Pattern { pattern } = steps.params()?;
-        let count: Count = steps.call("glob", json!({ "pattern": pattern })).await.parse()?;
-        steps.set_output(count).await
-    })
+    Agent::new("counter")
+        .description("Counts files.")
+        .params::<Pattern>()
+        .output::<Count>()
+        .steps(async |steps| {
+            let Pattern { pattern } = steps.params()?;
+            let count: Count = steps
+                .call("glob", json!({ "pattern": pattern }))
+                .await
+                .parse()?;
+            steps.set_output(count).await
+        })
 }
 
 #[tokio::test]
@@ -34,7 +41,14 @@ async fn a_program_takes_typed_params_and_gives_typed_output_with_no_model() {
     let client = world.builder().agent(counter()).build().unwrap();
     let request = |params| client.prompt("").agent("counter").params(params);
 
-    assert_eq!(request(json!({ "pattern": "*.py" })).await.unwrap().output::<Count>().unwrap(), Count { count: 2 });
+    assert_eq!(
+        request(json!({ "pattern": "*.py" }))
+            .await
+            .unwrap()
+            .output::<Count>()
+            .unwrap(),
+        Count { count: 2 }
+    );
     assert_has(&error_of(request(json!({ "pattern": 1 })).await), "pattern");
     assert!(world.provider.requests().is_empty());
 }
@@ -42,9 +56,19 @@ async fn a_program_takes_typed_params_and_gives_typed_output_with_no_model() {
 #[tokio::test]
 async fn the_lead_spawns_an_agent_defined_in_code() {
     let spawn = json!({ "agents": [{ "agent_type": "counter", "params": { "pattern": "*.py" } }] });
-    let world = World::new(&[("a.py", "")], [Reply::tool("spawn_agents", spawn), Reply::say("One.")]);
+    let world = World::new(
+        &[("a.py", "")],
+        [Reply::tool("spawn_agents", spawn), Reply::say("One.")],
+    );
 
-    world.builder().agent(counter()).build().unwrap().prompt("Count.").await.unwrap();
+    world
+        .builder()
+        .agent(counter())
+        .build()
+        .unwrap()
+        .prompt("Count.")
+        .await
+        .unwrap();
 
     assert!(world.provider.requests()[0].contains("Counts files."));
     assert_has(&world.results()[0], "count: 1");
@@ -52,7 +76,10 @@ async fn the_lead_spawns_an_agent_defined_in_code() {
 
 #[tokio::test]
 async fn a_program_awaits_other_things_joins_calls_and_steps_its_model() {
-    let world = World::new(&[("a", "alpha"), ("b", "beta")], ["x", "x", "one", "two"].map(Reply::say));
+    let world = World::new(
+        &[("a", "alpha"), ("b", "beta")],
+        ["x", "x", "one", "two"].map(Reply::say),
+    );
     let greeting = String::from("Seen");
     let agent = Agent::new("mixed").steps(async move |steps| {
         let read = |path| steps.call_hidden("read_files", json!({ "paths": [path] }));
@@ -63,24 +90,47 @@ async fn a_program_awaits_other_things_joins_calls_and_steps_its_model() {
         steps.tell("Once more.").await;
         let words = steps.step_all().await;
         let (a, b) = (&a.value[0]["content"], &b.value[0]["content"]);
-        steps.say(format!("{greeting} {a} {b} {drafts:?} {ended} {words}")).await;
+        steps
+            .say(format!("{greeting} {a} {b} {drafts:?} {ended} {words}"))
+            .await;
         Ok(())
     });
 
-    let outcome = world.builder().agent(agent).build().unwrap().prompt("Go.").agent("mixed").await.unwrap();
+    let outcome = world
+        .builder()
+        .agent(agent)
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .agent("mixed")
+        .await
+        .unwrap();
 
-    assert_has(&outcome.text().unwrap(), r#"Seen "alpha" "beta" ["x", "x"] true two"#);
-    assert_eq!(["Once more.", "alpha"].map(|text| world.last_request().contains(text)), [true, false]);
+    assert_has(
+        &outcome.text().unwrap(),
+        r#"Seen "alpha" "beta" ["x", "x"] true two"#,
+    );
+    assert_eq!(
+        ["Once more.", "alpha"].map(|text| world.last_request().contains(text)),
+        [true, false]
+    );
 }
 
 #[tokio::test]
 async fn an_interrupted_program_resumes_in_a_new_client_and_repeats_nothing() {
-    let world = World::new(&[], [Reply::say("First."), Reply::hang(), Reply::say("Second.")]);
-    let (charges, times) = (Arc::new(AtomicUsize::new(0)), Arc::new(std::sync::Mutex::new(Vec::new())));
+    let world = World::new(
+        &[],
+        [Reply::say("First."), Reply::hang(), Reply::say("Second.")],
+    );
+    let (charges, times) = (
+        Arc::new(AtomicUsize::new(0)),
+        Arc::new(std::sync::Mutex::new(Vec::new())),
+    );
     let client = || {
         let (charges, times) = (charges.clone(), times.clone());
-        let charge =
-            CustomTool::new("charge", "Charges.", async move |by: Count| Ok(charges.fetch_add(by.count, SeqCst)));
+        let charge = CustomTool::new("charge", "Charges.", async move |by: Count| {
+            Ok(charges.fetch_add(by.count, SeqCst))
+        });
         let agent = Agent::new("biller").steps(async move |steps| {
             times.lock().unwrap().push(steps.now_ms()?);
             let before = steps.call("charge", json!({ "count": 5 })).await.value;
@@ -90,17 +140,33 @@ async fn an_interrupted_program_resumes_in_a_new_client_and_repeats_nothing() {
             steps.say(format!("{before} {first} {second}")).await;
             Ok(())
         });
-        world.builder().tool(charge.unwrap()).agent(agent).build().unwrap()
+        world
+            .builder()
+            .tool(charge.unwrap())
+            .agent(agent)
+            .build()
+            .unwrap()
     };
-    let run = client().prompt("Go.").agent("biller").start().await.unwrap();
-    world.provider.wait_for_async(|requests| requests.len() == 2).await;
+    let run = client()
+        .prompt("Go.")
+        .agent("biller")
+        .start()
+        .await
+        .unwrap();
+    world
+        .provider
+        .wait_for_async(|requests| requests.len() == 2)
+        .await;
     run.cancel();
     let id = run.finish().await.unwrap().finish.conversation_id;
 
     let outcome = client().carry_on(id).await.unwrap();
 
     assert_has(&outcome.text().unwrap(), "0 First. Second.");
-    assert_eq!((charges.load(SeqCst), world.provider.requests().len()), (5, 3));
+    assert_eq!(
+        (charges.load(SeqCst), world.provider.requests().len()),
+        (5, 3)
+    );
     assert!(matches!(times.lock().unwrap()[..], [first, replayed] if first == replayed));
 }
 
@@ -108,13 +174,24 @@ async fn an_interrupted_program_resumes_in_a_new_client_and_repeats_nothing() {
 async fn an_error_or_a_panic_fails_the_run_with_its_reason() {
     let world = World::new(&[], []);
     let failing = Agent::new("failing").steps(async |steps| {
-        steps.call("list_directory", json!({ "path": "nowhere" })).await.parse::<Count>()?;
+        steps
+            .call("list_directory", json!({ "path": "nowhere" }))
+            .await
+            .parse::<Count>()?;
         Ok(())
     });
     let panicking = Agent::new("panicking").steps(async |_| panic!("on purpose"));
-    let client = world.builder().agent(failing).agent(panicking).build().unwrap();
+    let client = world
+        .builder()
+        .agent(failing)
+        .agent(panicking)
+        .build()
+        .unwrap();
 
-    for (id, reason) in [("failing", "`nowhere` does not exist"), ("panicking", "panicked")] {
+    for (id, reason) in [
+        ("failing", "`nowhere` does not exist"),
+        ("panicking", "panicked"),
+    ] {
         let outcome = client.prompt("Go.").agent(id).await.unwrap();
         assert_eq!(outcome.status, TurnStatus::Failed);
         assert_has(&error_of(outcome.text()), reason);
@@ -125,16 +202,26 @@ async fn an_error_or_a_panic_fails_the_run_with_its_reason() {
 async fn a_json_definition_is_read_as_an_agent_file_is() {
     let world = World::new(&[], []);
     let source = "function* ({ prompt }) { yield { toolName: 'set_output', input: { count: prompt.length } } }";
-    let definition =
-        json!({ "id": "my agent", "toolNames": "glob, read_files", "outputMode": "json", "handleSteps": source });
+    let definition = json!({ "id": "my agent", "toolNames": "glob, read_files", "outputMode": "json", "handleSteps": source });
 
     let (spec, warnings) = world.client().agent_from_json(definition, None).unwrap();
 
     assert_eq!(spec.definition.tool_names, ["glob", "read_files"]);
     assert_has(&warnings[0], "is read as `my-agent`");
-    let outcome = world.builder().agent(spec).build().unwrap().prompt("four").agent("my-agent").await.unwrap();
+    let outcome = world
+        .builder()
+        .agent(spec)
+        .build()
+        .unwrap()
+        .prompt("four")
+        .agent("my-agent")
+        .await
+        .unwrap();
     assert_eq!(outcome.output::<Count>().unwrap(), Count { count: 4 });
     for bad in [json!({ "model": "x" }), json!("text")] {
-        assert_has(&error_of(world.client().agent_from_json(bad, None)), "no `id`");
+        assert_has(
+            &error_of(world.client().agent_from_json(bad, None)),
+            "no `id`",
+        );
     }
 }

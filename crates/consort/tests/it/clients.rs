@@ -4,12 +4,16 @@ use consort_testkit::{Provider, Reply};
 use crate::world::{World, assert_has, error_of, eventually};
 
 fn whoami(name: &'static str) -> CustomTool {
-    CustomTool::from_schema("whoami", name, json!({}), async move |_, _| Ok(ToolOutput::message(name))).unwrap()
+    CustomTool::from_schema("whoami", name, json!({}), async move |_, _| {
+        Ok(ToolOutput::message(name))
+    })
+    .unwrap()
 }
 
 fn echoing() -> World {
     let script = Provider::start(|request| match request.step() {
-        0 => Reply::tool("whoami", json!({})).call("write_file", json!({ "path": "a.txt", "content": "new" })),
+        0 => Reply::tool("whoami", json!({}))
+            .call("write_file", json!({ "path": "a.txt", "content": "new" })),
         _ => Reply::say(request.last_results()[0].text.clone()),
     });
     World::serving(&[], script)
@@ -19,7 +23,13 @@ fn echoing() -> World {
 async fn two_clients_in_one_process_share_nothing() {
     let (one, two) = (echoing(), echoing());
     let build = |world: &World, name| {
-        world.builder().permissions(Mode::Ask).tool(whoami(name)).agent(Agent::new(name)).build().unwrap()
+        world
+            .builder()
+            .permissions(Mode::Ask)
+            .tool(whoami(name))
+            .agent(Agent::new(name))
+            .build()
+            .unwrap()
     };
     let (first, second) = (build(&one, "first"), build(&two, "second"));
     let mut run = first.prompt("One.").attended().start().await.unwrap();
@@ -30,15 +40,42 @@ async fn two_clients_in_one_process_share_nothing() {
     }
     let earlier = run.finish().await.unwrap();
 
-    let (again, other) = tokio::join!(first.prompt("Again.").into_future(), second.prompt("Two.").into_future());
+    let (again, other) = tokio::join!(
+        first.prompt("Again.").into_future(),
+        second.prompt("Two.").into_future()
+    );
 
-    assert_eq!([again, other].map(|outcome| outcome.unwrap().text().unwrap()), ["first", "second"]);
-    assert_eq!([&one, &two].map(|world| world.repo.exists("a.txt")), [true, false], "a grant binds its own client");
-    assert_eq!([&one, &two].map(|world| world.provider.requests().len()), [4, 2]);
-    assert_eq!(two.last_request().tools.iter().find(|tool| tool.name == "whoami").unwrap().description, "second");
+    assert_eq!(
+        [again, other].map(|outcome| outcome.unwrap().text().unwrap()),
+        ["first", "second"]
+    );
+    assert_eq!(
+        [&one, &two].map(|world| world.repo.exists("a.txt")),
+        [true, false],
+        "a grant binds its own client"
+    );
+    assert_eq!(
+        [&one, &two].map(|world| world.provider.requests().len()),
+        [4, 2]
+    );
+    assert_eq!(
+        two.last_request()
+            .tools
+            .iter()
+            .find(|tool| tool.name == "whoami")
+            .unwrap()
+            .description,
+        "second"
+    );
     assert_eq!(second.history(true, 10).await.unwrap().len(), 1);
-    assert_has(&error_of(second.carry_on(&earlier.conversation_id).await), "no conversation");
-    assert_has(&error_of(second.prompt("Go.").agent("first").await), "no agent `first`");
+    assert_has(
+        &error_of(second.carry_on(&earlier.conversation_id).await),
+        "no conversation",
+    );
+    assert_has(
+        &error_of(second.prompt("Go.").agent("first").await),
+        "no agent `first`",
+    );
 }
 
 #[tokio::test]
@@ -52,11 +89,23 @@ async fn a_derived_client_reads_no_file_again_and_leaves_its_base_alone() {
         options.tools.push(std::sync::Arc::new(whoami("derived")));
     });
 
-    assert_eq!(derived.unwrap().prompt("Go.").await.unwrap().text().unwrap(), "derived");
+    assert_eq!(
+        derived
+            .unwrap()
+            .prompt("Go.")
+            .await
+            .unwrap()
+            .text()
+            .unwrap(),
+        "derived"
+    );
     assert!(!world.repo.exists("a.txt"));
     assert_eq!(base.prompt("Go.").await.unwrap().text().unwrap(), "base");
     assert!(world.repo.exists("a.txt"));
-    assert_has(&error_of(base.with(|options| options.trust = true)), "config.toml");
+    assert_has(
+        &error_of(base.with(|options| options.trust = true)),
+        "config.toml",
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -78,8 +127,16 @@ async fn concurrent_runs_keep_their_own_histories() {
     let runs = (0..RUNS).map(|number| client.prompt(format!("Say <{number}>.")).into_future());
     let outcomes = futures_util::future::try_join_all(runs).await.unwrap();
 
-    let texts: Vec<_> = outcomes.iter().map(|outcome| outcome.text().unwrap()).collect();
-    assert_eq!(texts, (0..RUNS).map(|number| number.to_string()).collect::<Vec<_>>());
+    let texts: Vec<_> = outcomes
+        .iter()
+        .map(|outcome| outcome.text().unwrap())
+        .collect();
+    assert_eq!(
+        texts,
+        (0..RUNS)
+            .map(|number| number.to_string())
+            .collect::<Vec<_>>()
+    );
 }
 
 #[tokio::test]
@@ -90,7 +147,14 @@ async fn a_finished_run_keeps_nothing_alive() {
         Ok(ToolOutput::message(format!("{held:?}")))
     });
 
-    world.builder().tool(tool.unwrap()).build().unwrap().prompt("Go.").await.unwrap();
+    world
+        .builder()
+        .tool(tool.unwrap())
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .await
+        .unwrap();
 
     eventually(|| watched.strong_count() == 0).await;
 }

@@ -14,17 +14,25 @@ const FILES: &[(&str, &str)] = &[("a.txt", "the old text\n")];
 /// Reads `a.txt` first, writes it when told to, and otherwise just answers.
 fn world() -> World {
     let script = Provider::start(|request| match request.step() {
-        0 => Reply::new().reasoning("Look first.").call("read_files", json!({ "paths": ["a.txt"] })),
-        _ if request.contains("Overwrite") && request.tool_results().len() == 1 => {
-            Reply::tool("write_file", json!({ "path": "a.txt", "content": "mine\n" }))
-        }
+        0 => Reply::new()
+            .reasoning("Look first.")
+            .call("read_files", json!({ "paths": ["a.txt"] })),
+        _ if request.contains("Overwrite") && request.tool_results().len() == 1 => Reply::tool(
+            "write_file",
+            json!({ "path": "a.txt", "content": "mine\n" }),
+        ),
         _ => Reply::say("Noted."),
     });
     World::serving(FILES, script)
 }
 
 async fn first(world: &World) -> RunState {
-    let state = world.client().prompt("Remember apples.").await.unwrap().state;
+    let state = world
+        .client()
+        .prompt("Remember apples.")
+        .await
+        .unwrap()
+        .state;
     serde_json::from_str(&json!(state).to_string()).unwrap()
 }
 
@@ -46,7 +54,9 @@ async fn a_state_continues_in_place_once_and_then_branches() {
 
     let plums = go_on(&world, &state, "Add plums.").await;
     assert_ne!(plums.conversation_id, state.conversation_id);
-    let heard = || ["apples", "the old text", "pears", "plums"].map(|word| world.last_request().contains(word));
+    let heard = || {
+        ["apples", "the old text", "pears", "plums"].map(|word| world.last_request().contains(word))
+    };
     assert_eq!(heard(), [true, true, false, true]);
 
     go_on(&world, &pears.state, "And now?").await;
@@ -60,24 +70,39 @@ async fn a_state_whose_conversation_is_in_use_branches() {
     let world = world();
     let (client, state) = (world.client(), first(&world).await);
 
-    let (one, other) = (client.continue_from(&state).await.unwrap(), client.continue_from(&state).await.unwrap());
+    let (one, other) = (
+        client.continue_from(&state).await.unwrap(),
+        client.continue_from(&state).await.unwrap(),
+    );
 
     assert_ne!(one.id(), other.id());
     assert_eq!(one.history().await.unwrap(), state.message_history);
-    assert_eq!(other.state().await.unwrap().message_history, state.message_history);
+    assert_eq!(
+        other.state().await.unwrap().message_history,
+        state.message_history
+    );
 }
 
 #[tokio::test]
 async fn the_model_sees_an_edited_history_as_edited() {
     let world = world();
     let mut state = first(&world).await;
-    let result = state.message_history.iter_mut().find(|message| message.role == Role::Tool).unwrap();
-    Arc::make_mut(result).content = vec![Part::Json { value: "struck out".into() }];
-    state.message_history.push(Message::user("Also figs.").into());
+    let result = state
+        .message_history
+        .iter_mut()
+        .find(|message| message.role == Role::Tool)
+        .unwrap();
+    Arc::make_mut(result).content = vec![Part::Json {
+        value: "struck out".into(),
+    }];
+    state
+        .message_history
+        .push(Message::user("Also figs.").into());
 
     go_on(&world, &state, "Go on.").await;
 
-    let heard = ["the old text", "struck out", "figs"].map(|words| world.last_request().contains(words));
+    let heard =
+        ["the old text", "struck out", "figs"].map(|words| world.last_request().contains(words));
     assert_eq!(heard, [false, true, true]);
 }
 
@@ -89,7 +114,12 @@ async fn a_state_from_another_machine_keeps_its_history_and_restrictions() {
 
     go_on(&here, &state, "Overwrite it.").await;
 
-    assert!(here.last_request().contains("apples") && here.last_request().contains(here.repo.path().to_str().unwrap()));
+    assert!(
+        here.last_request().contains("apples")
+            && here
+                .last_request()
+                .contains(here.repo.path().to_str().unwrap())
+    );
     assert_eq!(here.results()[0], there.results()[0]);
     assert_has(&here.results()[1], "Refused");
 }
@@ -109,20 +139,24 @@ async fn a_branch_still_refuses_to_overwrite_what_changed_since_it_was_read() {
 #[tokio::test]
 async fn a_history_written_by_hand_is_enough_even_with_a_stray_result() {
     let world = world();
-    let stray =
-        json!({ "role": "tool", "toolCallId": "x", "toolName": "glob", "content": [{ "type": "json", "value": 1 }] });
-    let history =
-        json!([{ "role": "user", "content": "I like tea." }, { "role": "assistant", "content": "Hello." }, stray]);
+    let stray = json!({ "role": "tool", "toolCallId": "x", "toolName": "glob", "content": [{ "type": "json", "value": 1 }] });
+    let history = json!([{ "role": "user", "content": "I like tea." }, { "role": "assistant", "content": "Hello." }, stray]);
 
-    go_on(&world, &serde_json::from_value(json!({ "messageHistory": history })).unwrap(), "Who am I?").await;
+    go_on(
+        &world,
+        &serde_json::from_value(json!({ "messageHistory": history })).unwrap(),
+        "Who am I?",
+    )
+    .await;
 
     assert!(world.last_request().contains("I like tea."));
 }
 
 #[tokio::test]
 async fn the_state_of_an_interrupted_run_holds_what_had_finished() {
-    let calls =
-        Reply::tool("read_files", json!({ "paths": ["a.txt"] })).call("stall", json!({})).call("stall", json!({}));
+    let calls = Reply::tool("read_files", json!({ "paths": ["a.txt"] }))
+        .call("stall", json!({}))
+        .call("stall", json!({}));
     let (there, here) = (World::new(FILES, [calls]), world());
     let stall = CustomTool::from_schema(
         "stall",
@@ -134,13 +168,28 @@ async fn the_state_of_an_interrupted_run_holds_what_had_finished() {
             Ok(ToolOutput::default())
         },
     );
-    let mut run = there.builder().tool(stall.unwrap()).build().unwrap().prompt("Go.").start().await.unwrap();
-    until(&mut run, |event| matches!(event, Event::ToolProgress { .. }).then_some(())).await;
+    let mut run = there
+        .builder()
+        .tool(stall.unwrap())
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .start()
+        .await
+        .unwrap();
+    until(&mut run, |event| {
+        matches!(event, Event::ToolProgress { .. }).then_some(())
+    })
+    .await;
     run.cancel();
 
     go_on(&here, &run.finish().await.unwrap().state, "What happened?").await;
 
-    for (result, part) in here.results().iter().zip(["the old text", "outcome unknown", "Cancelled"]) {
+    for (result, part) in
+        here.results()
+            .iter()
+            .zip(["the old text", "outcome unknown", "Cancelled"])
+    {
         assert_has(result, part);
     }
     assert_eq!(here.results().len(), 3);
@@ -151,9 +200,26 @@ async fn a_damaged_or_newer_state_is_refused() {
     let world = World::new(&[], []);
     let client = world.client();
 
-    assert_has(&error_of(client.continue_from(&RunState { version: 2, ..RunState::default() }).await), "newer consort");
     assert_has(
-        &error_of(client.continue_from(&RunState { notes: "{".into(), ..RunState::default() }).await),
+        &error_of(
+            client
+                .continue_from(&RunState {
+                    version: 2,
+                    ..RunState::default()
+                })
+                .await,
+        ),
+        "newer consort",
+    );
+    assert_has(
+        &error_of(
+            client
+                .continue_from(&RunState {
+                    notes: "{".into(),
+                    ..RunState::default()
+                })
+                .await,
+        ),
         "`notes`",
     );
     assert!(serde_json::from_value::<RunState>(json!({ "sessionState": {} })).is_err());
@@ -162,11 +228,22 @@ async fn a_damaged_or_newer_state_is_refused() {
 #[tokio::test]
 async fn in_a_branch_a_handle_of_pruned_output_brings_back_nothing_else() {
     let (there, here) = (world(), world());
-    let compacted = there.client().prompt("/compact").after(&first(&there).await).await.unwrap().state;
+    let compacted = there
+        .client()
+        .prompt("/compact")
+        .after(&first(&there).await)
+        .await
+        .unwrap()
+        .state;
     let recaller = Agent::new("recaller").steps(async |steps| {
         let mut found = Vec::new();
         for handle in 0..5 {
-            found.push(!steps.call_hidden("recall", json!({ "handle": handle })).await.is_error);
+            found.push(
+                !steps
+                    .call_hidden("recall", json!({ "handle": handle }))
+                    .await
+                    .is_error,
+            );
         }
         steps.say(format!("{}", found.contains(&true))).await;
         Ok(())
@@ -174,6 +251,16 @@ async fn in_a_branch_a_handle_of_pruned_output_brings_back_nothing_else() {
 
     for (world, recalls) in [(&there, "true"), (&here, "false")] {
         let client = world.builder().agent(recaller.clone()).build().unwrap();
-        assert_eq!(client.prompt("Go.").agent("recaller").after(&compacted).await.unwrap().text().unwrap(), recalls);
+        assert_eq!(
+            client
+                .prompt("Go.")
+                .agent("recaller")
+                .after(&compacted)
+                .await
+                .unwrap()
+                .text()
+                .unwrap(),
+            recalls
+        );
     }
 }

@@ -8,21 +8,57 @@ use consort_testkit::Reply;
 use crate::world::{World, assert_has, error_of};
 
 fn texts(files: &[(&str, &str)]) -> BTreeMap<String, String> {
-    files.iter().map(|(name, text)| ((*name).to_owned(), (*text).to_owned())).collect()
+    files
+        .iter()
+        .map(|(name, text)| ((*name).to_owned(), (*text).to_owned()))
+        .collect()
 }
 
 #[tokio::test]
 async fn project_files_are_listed_read_edited_and_deleted() {
-    let read = || Reply::tool("read_files", json!({ "paths": ["src/a.py", "b.py", "c.py"] }));
-    let edit = Reply::tool("str_replace", json!({ "path": "src/a.py", "replacements": [{ "old": "1", "new": "2" }] }))
-        .call("apply_patch", json!({ "operation": { "type": "delete_file", "path": "b.py" } }));
-    let world = World::new(&[("c.py", "saved")], [read(), edit, read(), Reply::say("Done.")]);
-    let files = texts(&[("src/a.py", "a = 1\n"), ("b.py", "given b"), ("c.py", "stale"), ("AGENTS.md", "Use tabs.")]);
+    let read = || {
+        Reply::tool(
+            "read_files",
+            json!({ "paths": ["src/a.py", "b.py", "c.py"] }),
+        )
+    };
+    let edit = Reply::tool(
+        "str_replace",
+        json!({ "path": "src/a.py", "replacements": [{ "old": "1", "new": "2" }] }),
+    )
+    .call(
+        "apply_patch",
+        json!({ "operation": { "type": "delete_file", "path": "b.py" } }),
+    );
+    let world = World::new(
+        &[("c.py", "saved")],
+        [read(), edit, read(), Reply::say("Done.")],
+    );
+    let files = texts(&[
+        ("src/a.py", "a = 1\n"),
+        ("b.py", "given b"),
+        ("c.py", "stale"),
+        ("AGENTS.md", "Use tabs."),
+    ]);
 
-    world.builder().options(|options| options.project_files = files).build().unwrap().prompt("Go.").await.unwrap();
+    world
+        .builder()
+        .options(|options| options.project_files = files)
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .await
+        .unwrap();
 
-    assert!(["src/a.py", "Use tabs."].iter().all(|text| world.provider.requests()[0].contains(text)));
-    assert_eq!(world.results()[0], "==> src/a.py <==\na = 1\n\n==> b.py <==\ngiven b\n\n==> c.py <==\nsaved\n");
+    assert!(
+        ["src/a.py", "Use tabs."]
+            .iter()
+            .all(|text| world.provider.requests()[0].contains(text))
+    );
+    assert_eq!(
+        world.results()[0],
+        "==> src/a.py <==\na = 1\n\n==> b.py <==\ngiven b\n\n==> c.py <==\nsaved\n"
+    );
     assert_has(&world.results()[3], "`b.py` does not exist");
     assert_eq!(world.repo.read("src/a.py"), "a = 2\n");
 }
@@ -37,16 +73,30 @@ async fn knowledge_files_stand_in_for_the_projects() {
 
     builder.build().unwrap().prompt("Go.").await.unwrap();
 
-    let told =
-        ["the disk", "the caller", "the user"].map(|source| world.last_request().contains(&format!("From {source}.")));
+    let told = ["the disk", "the caller", "the user"]
+        .map(|source| world.last_request().contains(&format!("From {source}.")));
     assert_eq!(told, [false, true, true]);
 }
 
 #[tokio::test]
 async fn a_named_folder_of_skills_is_offered() {
-    let skill = ("extra/brew/SKILL.md", "---\ndescription: Makes tea.\n---\nBoil water.");
-    let world = World::new(&[skill], [Reply::tool("skill", json!({ "name": "brew" })), Reply::say("Done.")]);
-    let client = |folder: &str| world.builder().options(|options| options.skills_dir = Some(folder.into())).build();
+    let skill = (
+        "extra/brew/SKILL.md",
+        "---\ndescription: Makes tea.\n---\nBoil water.",
+    );
+    let world = World::new(
+        &[skill],
+        [
+            Reply::tool("skill", json!({ "name": "brew" })),
+            Reply::say("Done."),
+        ],
+    );
+    let client = |folder: &str| {
+        world
+            .builder()
+            .options(|options| options.skills_dir = Some(folder.into()))
+            .build()
+    };
 
     client("extra").unwrap().prompt("Go.").await.unwrap();
 
@@ -60,7 +110,20 @@ async fn a_given_server_needs_no_trust_and_its_values_stay_as_given() {
     let server = consort_testkit::MCP_SERVER;
     let config = json!({ "command": "python3", "args": [server, "unused=${NOT_SET}"], "env": { "PRICE": "$FIVE" } });
 
-    world.builder().mcp_server("tea", config).build().unwrap().prompt("Go.").await.unwrap();
+    world
+        .builder()
+        .mcp_server("tea", config)
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .await
+        .unwrap();
 
-    assert!(world.last_request().tool_names().iter().any(|name| name.ends_with("tea__echo")));
+    assert!(
+        world
+            .last_request()
+            .tool_names()
+            .iter()
+            .any(|name| name.ends_with("tea__echo"))
+    );
 }

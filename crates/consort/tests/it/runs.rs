@@ -13,7 +13,11 @@ fn write() -> Reply {
 }
 
 fn approval(event: Event) -> Option<u64> {
-    if let Event::ApprovalRequest { request_id, .. } = event { Some(request_id) } else { None }
+    if let Event::ApprovalRequest { request_id, .. } = event {
+        Some(request_id)
+    } else {
+        None
+    }
 }
 
 #[tokio::test]
@@ -31,7 +35,10 @@ async fn a_run_is_a_stream_from_start_to_finish() {
 
 #[tokio::test]
 async fn an_attended_run_is_approved_answered_and_steered() {
-    let ask = Reply::tool("ask_user", json!({ "questions": [{ "question": "Which?", "options": ["red", "blue"] }] }));
+    let ask = Reply::tool(
+        "ask_user",
+        json!({ "questions": [{ "question": "Which?", "options": ["red", "blue"] }] }),
+    );
     let world = World::new(&[], [write(), ask, Reply::say("Done.")]);
     let client = world.builder().permissions(Mode::Ask).build().unwrap();
     let mut run = client.prompt("Go.").attended().start().await.unwrap();
@@ -39,9 +46,21 @@ async fn an_attended_run_is_approved_answered_and_steered() {
     let request = until(&mut run, approval).await;
     run.steer("Keep it short.");
     run.approve(request, Decision::Once);
-    let asked = |event| if let Event::Question { request_id, .. } = event { Some(request_id) } else { None };
+    let asked = |event| {
+        if let Event::Question { request_id, .. } = event {
+            Some(request_id)
+        } else {
+            None
+        }
+    };
     let request = until(&mut run, asked).await;
-    run.answer(request, vec![Answer { selected_option: Some("blue".into()), ..Answer::default() }]);
+    run.answer(
+        request,
+        vec![Answer {
+            selected_option: Some("blue".into()),
+            ..Answer::default()
+        }],
+    );
 
     assert_eq!(run.finish().await.unwrap().text().unwrap(), "Done.");
     assert_eq!(world.repo.read("a.txt"), "new");
@@ -53,19 +72,36 @@ async fn an_attended_run_is_approved_answered_and_steered() {
 async fn awaiting_an_attended_request_refuses_what_nobody_can_see() {
     let world = World::new(&[], [write(), Reply::say("Refused.")]);
 
-    let outcome = world.builder().permissions(Mode::Ask).build().unwrap().prompt("Go.").attended().await.unwrap();
+    let outcome = world
+        .builder()
+        .permissions(Mode::Ask)
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .attended()
+        .await
+        .unwrap();
 
-    assert_eq!((outcome.status, world.repo.exists("a.txt")), (TurnStatus::Completed, false));
+    assert_eq!(
+        (outcome.status, world.repo.exists("a.txt")),
+        (TurnStatus::Completed, false)
+    );
 }
 
 #[tokio::test]
 async fn approving_everything_does_not_lift_a_limit() {
     let world = World::new(&[], [write()]);
-    let client = world.builder().options(|options| options.limits.steps = NonZeroU32::new(1)).build().unwrap();
+    let client = world
+        .builder()
+        .options(|options| options.limits.steps = NonZeroU32::new(1))
+        .build()
+        .unwrap();
     let mut run = client.prompt("Go.").attended().start().await.unwrap();
 
     while let Some(event) = run.next().await {
-        approval(event).into_iter().for_each(|request| run.approve(request, Decision::Once));
+        approval(event)
+            .into_iter()
+            .for_each(|request| run.approve(request, Decision::Once));
     }
 
     let outcome = run.finish().await.unwrap();
@@ -78,23 +114,57 @@ async fn a_cancelled_run_has_no_text_and_is_carried_on() {
     let world = World::new(&[], [Reply::hang(), Reply::say("At last.")]);
     let client = world.client();
     let run = client.prompt("Go.").start().await.unwrap();
-    world.provider.wait_for_async(|requests| requests.len() == 1).await;
+    world
+        .provider
+        .wait_for_async(|requests| requests.len() == 1)
+        .await;
 
     run.cancel();
     let outcome = run.finish().await.unwrap();
 
-    assert_eq!((outcome.status, error_of(outcome.text())), (TurnStatus::Interrupted, "Interrupted.".to_owned()));
-    assert_eq!(client.carry_on(&outcome.conversation_id).await.unwrap().text().unwrap(), "At last.");
+    assert_eq!(
+        (outcome.status, error_of(outcome.text())),
+        (TurnStatus::Interrupted, "Interrupted.".to_owned())
+    );
+    assert_eq!(
+        client
+            .carry_on(&outcome.conversation_id)
+            .await
+            .unwrap()
+            .text()
+            .unwrap(),
+        "At last."
+    );
 }
 
 #[tokio::test]
 async fn dropping_a_run_ends_its_commands() {
     let command = json!({ "command": "echo $$; exec sleep 600", "timeout_seconds": -1 });
     let world = World::new(&[], [Reply::tool("run_terminal_command", command)]);
-    let mut run = world.builder().permissions(Mode::Full).build().unwrap().prompt("Go.").start().await.unwrap();
-    let pid =
-        until(&mut run, |event| if let Event::ToolProgress { text, .. } = event { Some(text) } else { None }).await;
-    let is_alive = || world.repo.sh(&format!("kill -0 {}", pid.trim())).status.success();
+    let mut run = world
+        .builder()
+        .permissions(Mode::Full)
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .start()
+        .await
+        .unwrap();
+    let pid = until(&mut run, |event| {
+        if let Event::ToolProgress { text, .. } = event {
+            Some(text)
+        } else {
+            None
+        }
+    })
+    .await;
+    let is_alive = || {
+        world
+            .repo
+            .sh(&format!("kill -0 {}", pid.trim()))
+            .status
+            .success()
+    };
     assert!(is_alive());
 
     drop(run);
@@ -112,11 +182,25 @@ struct Node {
 #[tokio::test]
 async fn an_output_that_does_not_fit_the_type_goes_back_to_the_model() {
     let tree = |size: i32| json!({ "size": 1, "note": null, "children": [{ "size": size, "children": [] }] });
-    let world = World::new(&[], [-2, 2].map(|size| Reply::tool("set_output", tree(size))));
+    let world = World::new(
+        &[],
+        [-2, 2].map(|size| Reply::tool("set_output", tree(size))),
+    );
 
     let node: Node = world.client().prompt("Measure.").output().await.unwrap();
 
-    assert_eq!(node, Node { size: 1, note: None, children: vec![Node { size: 2, note: None, children: Vec::new() }] });
+    assert_eq!(
+        node,
+        Node {
+            size: 1,
+            note: None,
+            children: vec![Node {
+                size: 2,
+                note: None,
+                children: Vec::new()
+            }]
+        }
+    );
     assert_has(&world.results()[0], "/children/0/size");
 }
 
@@ -124,12 +208,28 @@ async fn an_output_that_does_not_fit_the_type_goes_back_to_the_model() {
 async fn an_output_need_not_be_a_struct_and_leaves_the_client_as_it_was() {
     let set = |output| Reply::tool("set_output", output);
     let list = json!({ "value": [{ "size": 1, "children": [{ "size": 2, "children": [] }] }] });
-    let world = World::new(&[], [set(list), set(json!({ "a": 1 })), Reply::say("Plain.")]);
+    let world = World::new(
+        &[],
+        [set(list), set(json!({ "a": 1 })), Reply::say("Plain.")],
+    );
     let client = world.client();
 
-    assert_eq!(client.prompt("List.").output::<Vec<Node>>().await.unwrap()[0].children[0].size, 2);
-    assert_eq!(client.prompt("Map.").output::<BTreeMap<String, u8>>().await.unwrap(), [("a".into(), 1)].into());
-    assert_eq!(client.prompt("Talk.").await.unwrap().text().unwrap(), "Plain.");
+    assert_eq!(
+        client.prompt("List.").output::<Vec<Node>>().await.unwrap()[0].children[0].size,
+        2
+    );
+    assert_eq!(
+        client
+            .prompt("Map.")
+            .output::<BTreeMap<String, u8>>()
+            .await
+            .unwrap(),
+        [("a".into(), 1)].into()
+    );
+    assert_eq!(
+        client.prompt("Talk.").await.unwrap().text().unwrap(),
+        "Plain."
+    );
     assert!(!world.last_request().has_tool("set_output"));
 }
 
@@ -137,7 +237,10 @@ async fn an_output_need_not_be_a_struct_and_leaves_the_client_as_it_was() {
 async fn a_model_that_gives_no_output_is_an_error() {
     let world = World::new(&[], [Reply::say("No."), Reply::say("Still no.")]);
 
-    assert_has(&error_of(world.client().prompt("Go.").output::<Node>().await), "without a structured output");
+    assert_has(
+        &error_of(world.client().prompt("Go.").output::<Node>().await),
+        "without a structured output",
+    );
 }
 
 #[tokio::test]
@@ -146,18 +249,33 @@ async fn mistakes_are_named_before_any_request() {
 
     assert_has(&error_of(world.builder().allow("Bash(").build()), "Bash(");
     assert_has(&error_of(world.builder().budget_usd(0.0).build()), "budget");
-    assert_has(&error_of(world.builder().mcp_server("tea", json!({})).build()), "`tea`");
-    assert_has(&error_of(world.client().prompt("Go.").agent("bsae").await), "`bsae`");
+    assert_has(
+        &error_of(world.builder().mcp_server("tea", json!({})).build()),
+        "`tea`",
+    );
+    assert_has(
+        &error_of(world.client().prompt("Go.").agent("bsae").await),
+        "`bsae`",
+    );
     assert_has(&error_of(world.client().carry_on("nope").await), "`nope`");
     assert!(world.provider.requests().is_empty());
 }
 
 #[tokio::test]
 async fn a_typed_request_is_carried_on_for_its_type() {
-    let world = World::new(&[], [Reply::hang(), Reply::tool("set_output", json!({ "value": 3 }))]);
+    let world = World::new(
+        &[],
+        [
+            Reply::hang(),
+            Reply::tool("set_output", json!({ "value": 3 })),
+        ],
+    );
     let client = world.client();
     let request = tokio::spawn(client.prompt("Count.").agent("base-fast").output::<u8>());
-    world.provider.wait_for_async(|requests| requests.len() == 1).await;
+    world
+        .provider
+        .wait_for_async(|requests| requests.len() == 1)
+        .await;
     request.abort();
     let id = client.conversation(None).await.unwrap().id;
 

@@ -16,34 +16,74 @@ struct Division {
 }
 
 fn divide() -> CustomTool {
-    let run = async |input: Division| Ok(json!({ "each": input.total.checked_div(input.by).ok_or("Not by zero.")? }));
+    let run = async |input: Division| {
+        Ok(json!({ "each": input.total.checked_div(input.by).ok_or("Not by zero.")? }))
+    };
     CustomTool::new("divide", "Divides.", run).unwrap()
 }
 
 #[tokio::test]
 async fn a_typed_tool_has_a_derived_schema_and_its_failures_reach_the_model() {
-    let calls = [json!({ "total": 6, "by": 2 }), json!({ "total": 6, "by": 0 }), json!({ "total": -1 })];
-    let calls = calls.into_iter().fold(Reply::new(), |reply, input| reply.call("divide", input));
+    let calls = [
+        json!({ "total": 6, "by": 2 }),
+        json!({ "total": 6, "by": 0 }),
+        json!({ "total": -1 }),
+    ];
+    let calls = calls
+        .into_iter()
+        .fold(Reply::new(), |reply, input| reply.call("divide", input));
     let world = World::new(&[], [calls, Reply::say("Done.")]);
 
     let tool = divide().example(json!({ "total": 4, "by": 2 }));
-    world.builder().tool(tool).permissions(Mode::Ask).build().unwrap().prompt("Go.").await.unwrap();
+    world
+        .builder()
+        .tool(tool)
+        .permissions(Mode::Ask)
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .await
+        .unwrap();
 
     let request = world.last_request();
-    let shown = request.tools.iter().find(|tool| tool.name == "divide").unwrap();
-    assert_eq!(shown.schema["properties"]["total"]["description"], "What is shared out");
-    assert_eq!(shown.description, "Divides.\nExample input: {\"total\":4,\"by\":2}");
+    let shown = request
+        .tools
+        .iter()
+        .find(|tool| tool.name == "divide")
+        .unwrap();
+    assert_eq!(
+        shown.schema["properties"]["total"]["description"],
+        "What is shared out"
+    );
+    assert_eq!(
+        shown.description,
+        "Divides.\nExample input: {\"total\":4,\"by\":2}"
+    );
     assert_eq!(world.results()[..2], [r#"{"each":3}"#, "Not by zero."]);
     assert_has(&world.results()[2], "\"by\" is a required property");
-    assert_eq!(request.tool_results().iter().map(|result| result.is_error).collect::<Vec<_>>(), [false, true, true]);
+    assert_eq!(
+        request
+            .tool_results()
+            .iter()
+            .map(|result| result.is_error)
+            .collect::<Vec<_>>(),
+        [false, true, true]
+    );
 }
 
 #[tokio::test]
 async fn a_tool_goes_to_the_leads_and_to_agents_that_list_it() {
     let world = World::new(&[], (0..5).map(|_| Reply::say("Hi.")));
-    let agents = || world.builder().agent(Agent::new("lists").tools(["divide"])).agent(Agent::new("plain"));
-    let (open, closed) =
-        (agents().tool(divide()).build().unwrap(), agents().tool(divide().listed_only()).build().unwrap());
+    let agents = || {
+        world
+            .builder()
+            .agent(Agent::new("lists").tools(["divide"]))
+            .agent(Agent::new("plain"))
+    };
+    let (open, closed) = (
+        agents().tool(divide()).build().unwrap(),
+        agents().tool(divide().listed_only()).build().unwrap(),
+    );
 
     for (client, agent, has) in [
         (&open, "base", true),
@@ -59,35 +99,75 @@ async fn a_tool_goes_to_the_leads_and_to_agents_that_list_it() {
 
 #[tokio::test]
 async fn a_deny_rule_refuses_a_custom_tool() {
-    let world = World::new(&[], [Reply::tool("divide", json!({ "total": 6, "by": 2 })), Reply::say("Done.")]);
+    let world = World::new(
+        &[],
+        [
+            Reply::tool("divide", json!({ "total": 6, "by": 2 })),
+            Reply::say("Done."),
+        ],
+    );
 
-    world.builder().tool(divide()).deny("divide").build().unwrap().prompt("Go.").await.unwrap();
+    world
+        .builder()
+        .tool(divide())
+        .deny("divide")
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .await
+        .unwrap();
 
     assert_has(&world.results()[0], "Refused");
 }
 
 #[tokio::test]
 async fn concurrent_calls_of_one_reply_run_together() {
-    let world = World::new(&[], [Reply::tool("meet", json!({})).call("meet", json!({})), Reply::say("Met.")]);
+    let world = World::new(
+        &[],
+        [
+            Reply::tool("meet", json!({})).call("meet", json!({})),
+            Reply::say("Met."),
+        ],
+    );
     let both = Arc::new(tokio::sync::Barrier::new(2));
     let meet = CustomTool::from_schema("meet", "Meets.", json!({}), async move |_, _| {
-        Ok(ToolOutput::message(both.wait().await.is_leader().to_string()))
+        Ok(ToolOutput::message(
+            both.wait().await.is_leader().to_string(),
+        ))
     });
 
-    world.builder().tool(meet.unwrap().concurrent()).build().unwrap().prompt("Go.").await.unwrap();
+    world
+        .builder()
+        .tool(meet.unwrap().concurrent())
+        .build()
+        .unwrap()
+        .prompt("Go.")
+        .await
+        .unwrap();
 
     assert_ne!(world.results()[0], world.results()[1]);
 }
 
 #[test]
 fn a_tool_that_no_provider_would_take_is_refused_by_name() {
-    let tool =
-        |name, schema| error_of(CustomTool::from_schema(name, "", schema, async |_, _| Ok(ToolOutput::default())));
+    let tool = |name, schema| {
+        error_of(CustomTool::from_schema(name, "", schema, async |_, _| {
+            Ok(ToolOutput::default())
+        }))
+    };
 
     assert_has(&tool("two words", json!({})), "`two words`");
     assert_has(&tool("odd", json!({ "type": 3 })), "the schema is invalid");
-    assert_has(&error_of(CustomTool::new("bare", "", async |text: String| Ok(text))), "must be an object");
-    assert_has(&error_of(ToolOverride::new("read_file", async |_, _| Ok(ToolOutput::default()))), "`read_files`");
+    assert_has(
+        &error_of(CustomTool::new("bare", "", async |text: String| Ok(text))),
+        "must be an object",
+    );
+    assert_has(
+        &error_of(ToolOverride::new("read_file", async |_, _| {
+            Ok(ToolOutput::default())
+        })),
+        "`read_files`",
+    );
 }
 
 type Calls = Arc<Mutex<Vec<Value>>>;
@@ -100,20 +180,35 @@ fn overriding(builder: ClientBuilder, names: &[&str], value: Value) -> (ClientBu
         noted.lock().unwrap().push(input);
         Ok(ToolOutput::new(value, "Handled."))
     };
-    let overrides = names.iter().map(|name| ToolOverride::new(name, handler.clone()).unwrap());
-    (builder.options(|options| options.overrides.extend(overrides)), calls)
+    let overrides = names
+        .iter()
+        .map(|name| ToolOverride::new(name, handler.clone()).unwrap());
+    (
+        builder.options(|options| options.overrides.extend(overrides)),
+        calls,
+    )
 }
 
 #[tokio::test]
 async fn an_overridden_read_is_asked_only_for_permitted_paths() {
     let paths = json!({ "paths": [{ "path": "a.txt", "offset": 2 }, "gone.txt", "private/b.txt"] });
-    let world = World::new(&[("a.txt", "on disk")], [Reply::tool("read_files", paths), Reply::say("Done.")]);
+    let world = World::new(
+        &[("a.txt", "on disk")],
+        [Reply::tool("read_files", paths), Reply::say("Done.")],
+    );
     let files = json!({ "a.txt": "one\ntwo\n", "gone.txt": null, "private/b.txt": "hidden" });
-    let (builder, calls) = overriding(world.builder().deny("Read(./private/**)"), &["read_files"], files);
+    let (builder, calls) = overriding(
+        world.builder().deny("Read(./private/**)"),
+        &["read_files"],
+        files,
+    );
 
     builder.build().unwrap().prompt("Go.").await.unwrap();
 
-    assert_eq!(*calls.lock().unwrap(), [json!({ "filePaths": ["a.txt", "gone.txt"] })]);
+    assert_eq!(
+        *calls.lock().unwrap(),
+        [json!({ "filePaths": ["a.txt", "gone.txt"] })]
+    );
     assert_has(
         &world.results()[0],
         "==> a.txt <==\ntwo\n[Lines 2-2 of 2.]\n\n==> gone.txt <==\n[The file does not exist.]",
@@ -121,19 +216,37 @@ async fn an_overridden_read_is_asked_only_for_permitted_paths() {
     assert!(!world.last_request().contains("hidden"));
 }
 
-const CHANGERS: [&str; 4] = ["write_file", "str_replace", "apply_patch", "run_terminal_command"];
+const CHANGERS: [&str; 4] = [
+    "write_file",
+    "str_replace",
+    "apply_patch",
+    "run_terminal_command",
+];
 
 fn changes(path: &str) -> Reply {
     Reply::tool("write_file", json!({ "path": path, "content": "x" }))
-        .call("str_replace", json!({ "path": path, "replacements": [{ "old_str": "x", "new_str": "y" }] }))
-        .call("apply_patch", json!({ "patch": format!("*** Begin Patch\n*** Delete File: {path}\n*** End Patch") }))
-        .call("run_terminal_command", json!({ "command": format!("touch {path}") }))
+        .call(
+            "str_replace",
+            json!({ "path": path, "replacements": [{ "old_str": "x", "new_str": "y" }] }),
+        )
+        .call(
+            "apply_patch",
+            json!({ "patch": format!("*** Begin Patch\n*** Delete File: {path}\n*** End Patch") }),
+        )
+        .call(
+            "run_terminal_command",
+            json!({ "command": format!("touch {path}") }),
+        )
 }
 
 #[tokio::test]
 async fn overridden_changes_go_to_the_handler_in_codebuffs_spelling() {
     let world = World::new(&[], [changes("a.txt"), Reply::say("Done.")]);
-    let (builder, calls) = overriding(world.builder().permissions(Mode::Full), &CHANGERS, json!({}));
+    let (builder, calls) = overriding(
+        world.builder().permissions(Mode::Full),
+        &CHANGERS,
+        json!({}),
+    );
 
     builder.build().unwrap().prompt("Go.").await.unwrap();
 
@@ -153,7 +266,12 @@ async fn an_override_passes_the_same_permission_check() {
     let limits: [fn(ClientBuilder) -> ClientBuilder; 3] = [
         |builder| builder.permissions(Mode::ReadOnly),
         |builder| builder.permissions(Mode::Ask),
-        |builder| builder.permissions(Mode::Full).deny("Edit(./a.txt)").deny("Bash(touch *)"),
+        |builder| {
+            builder
+                .permissions(Mode::Full)
+                .deny("Edit(./a.txt)")
+                .deny("Bash(touch *)")
+        },
     ];
     for limit in limits {
         let world = World::new(&[], [changes("a.txt"), Reply::say("Done.")]);
@@ -162,7 +280,14 @@ async fn an_override_passes_the_same_permission_check() {
         builder.build().unwrap().prompt("Go.").await.unwrap();
 
         assert_eq!(*calls.lock().unwrap(), [] as [Value; 0]);
-        assert_eq!(world.results().iter().filter(|result| result.contains("Refused")).count(), 4);
+        assert_eq!(
+            world
+                .results()
+                .iter()
+                .filter(|result| result.contains("Refused"))
+                .count(),
+            4
+        );
     }
 }
 
@@ -170,16 +295,28 @@ async fn an_override_passes_the_same_permission_check() {
 async fn an_overridden_search_stays_out_of_a_denied_folder() {
     let look = |folder: &str| {
         let input = json!({ "pattern": "x", "path": folder });
-        Reply::tool("code_search", input.clone()).call("glob", input).call("list_directory", json!({ "path": folder }))
+        Reply::tool("code_search", input.clone())
+            .call("glob", input)
+            .call("list_directory", json!({ "path": folder }))
     };
-    let world = World::new(&[("private/a", ""), ("open/a", "")], [look("private"), look("open"), Reply::say("Done.")]);
+    let world = World::new(
+        &[("private/a", ""), ("open/a", "")],
+        [look("private"), look("open"), Reply::say("Done.")],
+    );
     let builder = world.builder().deny("Read(./private)");
-    let (builder, calls) = overriding(builder, &["code_search", "glob", "list_directory"], json!({}));
+    let (builder, calls) = overriding(
+        builder,
+        &["code_search", "glob", "list_directory"],
+        json!({}),
+    );
 
     builder.build().unwrap().prompt("Go.").await.unwrap();
 
     let search = json!({ "pattern": "x", "cwd": "open" });
-    assert_eq!(*calls.lock().unwrap(), [search.clone(), search, json!({ "path": "open" })]);
+    assert_eq!(
+        *calls.lock().unwrap(),
+        [search.clone(), search, json!({ "path": "open" })]
+    );
 }
 
 #[tokio::test]
@@ -194,9 +331,11 @@ async fn a_derived_schema_suits_every_protocol() {
         unit: Option<Unit>,
         parts: Vec<Recipe>,
     }
-    let weigh = CustomTool::new("weigh", "Weighs.", async |input: Recipe| match (input.unit, input.parts.len()) {
-        (Some(Unit::Grams(grams)), parts) => Ok(usize::from(grams) + parts),
-        (unit, _) => Err(format!("Not {unit:?}.").into()),
+    let weigh = CustomTool::new("weigh", "Weighs.", async |input: Recipe| {
+        match (input.unit, input.parts.len()) {
+            (Some(Unit::Grams(grams)), parts) => Ok(usize::from(grams) + parts),
+            (unit, _) => Err(format!("Not {unit:?}.").into()),
+        }
     });
     for flavor in Flavor::PROTOCOLS {
         let input = json!({ "unit": { "Grams": 5 }, "parts": [{ "unit": "Cups", "parts": [] }] });
@@ -205,7 +344,9 @@ async fn a_derived_schema_suits_every_protocol() {
             .provider
             .env(flavor)
             .into_iter()
-            .fold(world.builder(), |builder, (name, value)| builder.env(name, value));
+            .fold(world.builder(), |builder, (name, value)| {
+                builder.env(name, value)
+            });
 
         builder
             .model(flavor.model())

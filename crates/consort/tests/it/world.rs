@@ -17,12 +17,19 @@ impl World {
     }
 
     pub fn serving(files: &[(&str, &str)], provider: Provider) -> Self {
-        Self { repo: Repo::git(files), home: tempfile::tempdir().unwrap(), provider }
+        Self {
+            repo: Repo::git(files),
+            home: tempfile::tempdir().unwrap(),
+            provider,
+        }
     }
 
     /// The whole environment.
     pub fn env(&self) -> Vec<(String, String)> {
-        let own = [("HOME", self.home.path().display().to_string()), ("PATH", std::env::var("PATH").unwrap())];
+        let own = [
+            ("HOME", self.home.path().display().to_string()),
+            ("PATH", std::env::var("PATH").unwrap()),
+        ];
         own.into_iter()
             .map(|(name, value)| (name.to_owned(), value))
             .chain(self.provider.env(Flavor::Anthropic))
@@ -30,8 +37,12 @@ impl World {
     }
 
     pub fn builder(&self) -> ClientBuilder {
-        let builder = Client::builder().options(|options| options.env.clear()).cwd(self.repo.path());
-        self.env().into_iter().fold(builder, |builder, (name, value)| builder.env(name, value))
+        let builder = Client::builder()
+            .options(|options| options.env.clear())
+            .cwd(self.repo.path());
+        self.env()
+            .into_iter()
+            .fold(builder, |builder, (name, value)| builder.env(name, value))
     }
 
     pub fn client(&self) -> Client {
@@ -44,7 +55,11 @@ impl World {
 
     /// The text of every tool result that the model has been shown.
     pub fn results(&self) -> Vec<String> {
-        self.last_request().tool_results().iter().map(|result| result.text.clone()).collect()
+        self.last_request()
+            .tool_results()
+            .iter()
+            .map(|result| result.text.clone())
+            .collect()
     }
 }
 
@@ -72,5 +87,7 @@ pub async fn eventually(condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), poll).await.expect("the condition never held");
+    tokio::time::timeout(Duration::from_secs(60), poll)
+        .await
+        .expect("the condition never held");
 }

@@ -12,20 +12,31 @@ fn agent(path: &str, text: &str) -> Agent {
 }
 
 fn claude(fields: &str) -> Agent {
-    agent(".claude/agents/a.md", &format!("---\ndescription: d\n{fields}\n---\nBody"))
+    agent(
+        ".claude/agents/a.md",
+        &format!("---\ndescription: d\n{fields}\n---\nBody"),
+    )
 }
 
 #[test]
 fn a_file_as_people_save_it_loads_like_the_clean_one() {
     let clean = agent(".claude/agents/a.md", CLEAN).definition;
-    assert_eq!(clean.tool_names, ["read_files", "list_directory", "code_search"]);
+    assert_eq!(
+        clean.tool_names,
+        ["read_files", "list_directory", "code_search"]
+    );
     assert_eq!(
         (clean.role, clean.max_steps, clean.system_prompt.as_str()),
         (ModelRole::Fast, Some(3), "Audit.\n\nTwice.")
     );
     let variants = [
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
-        format!("\n{}", CLEAN.replace('\n', " \n").replace("Audit. \n \n", "Audit.\n\n")),
+        format!(
+            "\n{}",
+            CLEAN
+                .replace('\n', " \n")
+                .replace("Audit. \n \n", "Audit.\n\n")
+        ),
         CLEAN.replace("Read, Grep", "\n\t- Read\n\t- Grep"),
         CLEAN.replace("Read, Grep", "[\"Read\", Grep]"),
         CLEAN.replace("Read, Grep", "read grep"),
@@ -34,21 +45,37 @@ fn a_file_as_people_save_it_loads_like_the_clean_one() {
         CLEAN.replace(": ", ":"),
     ];
     for text in variants {
-        assert_eq!(agent(".claude/agents/a.md", &text).definition, clean, "{text:?}");
+        assert_eq!(
+            agent(".claude/agents/a.md", &text).definition,
+            clean,
+            "{text:?}"
+        );
     }
 }
 
 #[test]
 fn a_description_that_is_not_yaml_is_plain_text() {
-    let description = "Use when: the user says \"audit\". <example>Context: a bug\\nuser: 'help'</example>";
-    let loaded = agent(".claude/agents/a.md", &CLEAN.replace("Finds flaws", description)).definition;
-    assert_eq!((loaded.spawner_prompt.as_str(), loaded.tool_names.len()), (description, 3));
+    let description =
+        "Use when: the user says \"audit\". <example>Context: a bug\\nuser: 'help'</example>";
+    let loaded = agent(
+        ".claude/agents/a.md",
+        &CLEAN.replace("Finds flaws", description),
+    )
+    .definition;
+    assert_eq!(
+        (loaded.spawner_prompt.as_str(), loaded.tool_names.len()),
+        (description, 3)
+    );
 }
 
 #[test]
 fn barred_tools_are_gone_in_each_dialect() {
     let can_edit = |agent: Agent| {
-        agent.definition.tool_names.iter().any(|name| ["write_file", "str_replace", "apply_patch"].contains(&&**name))
+        agent
+            .definition
+            .tool_names
+            .iter()
+            .any(|name| ["write_file", "str_replace", "apply_patch"].contains(&&**name))
     };
     assert!(can_edit(claude("")));
     for fields in [
@@ -64,7 +91,12 @@ fn barred_tools_are_gone_in_each_dialect() {
     ] {
         assert!(!can_edit(claude(fields)), "{fields}");
     }
-    assert_eq!(claude("tools: Task(worker, thinker), Bash").definition.spawnable_agents, ["worker", "thinker"]);
+    assert_eq!(
+        claude("tools: Task(worker, thinker), Bash")
+            .definition
+            .spawnable_agents,
+        ["worker", "thinker"]
+    );
 }
 
 #[test]
@@ -75,12 +107,19 @@ fn a_slip_never_gives_an_agent_more_than_was_meant() {
         ("disallowedTool: Bash", "did you mean `disallowedTools`?"),
         ("disallowedTools: Wirte", "did you mean `Write`?"),
         ("permissionMode: plan.", "did you mean `plan`?"),
-        ("permission:\n  edit: deny\n   bash: deny", "`permission` does not have the expected shape"),
+        (
+            "permission:\n  edit: deny\n   bash: deny",
+            "`permission` does not have the expected shape",
+        ),
     ];
     for (fields, cause) in cases {
         let text = format!("---\ndescription: d\n{fields}\n---\nBody");
         let (agents, problems) = read(&[(".claude/agents/a.md", &text)], |reader| reader.agents());
-        assert_eq!((agents.len(), problems[0].line, problems[0].severity), (0, Some(3), Severity::Error), "{fields}");
+        assert_eq!(
+            (agents.len(), problems[0].line, problems[0].severity),
+            (0, Some(3), Severity::Error),
+            "{fields}"
+        );
         assert!(problems[0].message.ends_with(cause), "{}", problems[0]);
     }
 }
@@ -90,7 +129,12 @@ fn a_codex_agent_is_read_from_toml() {
     let text = "name = \"pr_explorer\"\ndescription = \"d\"\nmodel = \"gpt-5\"\nsandbox_mode = \"read-only\"\ndeveloper_instructions = \"Look.\"";
     let found = agent(".codex/agents/x.toml", text).definition;
     assert_eq!(
-        (found.id.as_str(), found.model.as_deref(), found.read_only, found.system_prompt.as_str()),
+        (
+            found.id.as_str(),
+            found.model.as_deref(),
+            found.read_only,
+            found.system_prompt.as_str()
+        ),
         ("pr-explorer", Some("openai/gpt-5"), true, "Look.")
     );
 }
@@ -105,10 +149,28 @@ fn a_broken_file_is_named_and_hides_no_other() {
         (".claude/agents/deep/c.md", CLEAN),
     ];
     let (agents, problems) = read(&files, |reader| reader.agents());
-    assert_eq!(agents.iter().map(|agent| &agent.definition.id).collect::<Vec<_>>(), ["auditor"]);
+    assert_eq!(
+        agents
+            .iter()
+            .map(|agent| &agent.definition.id)
+            .collect::<Vec<_>>(),
+        ["auditor"]
+    );
     let places: Vec<_> = problems
         .iter()
-        .map(|found| (found.path.file_name().unwrap().to_str().unwrap(), found.line, found.severity))
+        .map(|found| {
+            (
+                found.path.file_name().unwrap().to_str().unwrap(),
+                found.line,
+                found.severity,
+            )
+        })
         .collect();
-    assert_eq!(places, [("b.toml", Some(2), Severity::Error), ("a.md", Some(1), Severity::Error)]);
+    assert_eq!(
+        places,
+        [
+            ("b.toml", Some(2), Severity::Error),
+            ("a.md", Some(1), Severity::Error)
+        ]
+    );
 }

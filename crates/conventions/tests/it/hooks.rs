@@ -16,15 +16,28 @@ fn a_bad_rule_or_hook_leaves_the_others_in_force() {
             "Notification": [],
         },
     }"#;
-    let (settings, problems) = read(&[(".claude/settings.json", text)], |reader| reader.settings());
+    let (settings, problems) = read(&[(".claude/settings.json", text)], |reader| {
+        reader.settings()
+    });
     let (deny, hooks) = (&settings[0].deny, &settings[0].hooks);
     assert_eq!(deny, &["Read(.env)".parse().unwrap()]);
     assert_eq!(
-        ["Write", "TodoWrite", "mcp__a__b"].map(|tool| hooks.iter().position(|hook| hook.matches(tool))),
+        ["Write", "TodoWrite", "mcp__a__b"]
+            .map(|tool| hooks.iter().position(|hook| hook.matches(tool))),
         [Some(0), None, Some(1)]
     );
-    let places: Vec<_> = problems.iter().map(|problem| (problem.line, problem.severity)).collect();
-    assert_eq!(places, [(Some(3), Severity::Error), (Some(5), Severity::Error), (Some(7), Severity::Warning)]);
+    let places: Vec<_> = problems
+        .iter()
+        .map(|problem| (problem.line, problem.severity))
+        .collect();
+    assert_eq!(
+        places,
+        [
+            (Some(3), Severity::Error),
+            (Some(5), Severity::Error),
+            (Some(7), Severity::Warning)
+        ]
+    );
 }
 
 #[test]
@@ -37,11 +50,18 @@ fn every_way_to_name_a_file_reaches_a_guard() {
         ("str_replace", json!({ "path": "/p/a", "replacements": [] })),
         ("create_plan", json!({ "path": "a", "plan": "" })),
         ("apply_patch", json!({ "input": patch })),
-        ("apply_patch", json!({ "operation": { "type": "delete_file", "path": "a" } })),
+        (
+            "apply_patch",
+            json!({ "operation": { "type": "delete_file", "path": "a" } }),
+        ),
     ];
     for (tool, input) in calls {
         let seen = Call::all_of(tool, &input, Path::new("/p"));
-        assert_eq!(seen.last().unwrap().tool_input["file_path"], "/p/a", "{input}");
+        assert_eq!(
+            seen.last().unwrap().tool_input["file_path"],
+            "/p/a",
+            "{input}"
+        );
     }
 }
 
@@ -50,8 +70,17 @@ fn the_scripts_of_a_command_are_found_and_its_logs_are_not() {
     let files = [("my hooks/a.sh", ""), ("b.py", ""), ("log.txt", "")];
     let command = r#""$CLAUDE_PROJECT_DIR/my hooks/a.sh" && sh -c 'python3 b.py;' >> log.txt"#;
     let (names, _) = read(&files, |reader| {
-        let root = reader.file("b.py").unwrap().path.parent().unwrap().to_owned();
-        programs_of(command, &root).iter().map(|path| path.strip_prefix(&root).unwrap().to_owned()).collect::<Vec<_>>()
+        let root = reader
+            .file("b.py")
+            .unwrap()
+            .path
+            .parent()
+            .unwrap()
+            .to_owned();
+        programs_of(command, &root)
+            .iter()
+            .map(|path| path.strip_prefix(&root).unwrap().to_owned())
+            .collect::<Vec<_>>()
     });
     assert_eq!(names, [Path::new("b.py"), Path::new("my hooks/a.sh")]);
 }
@@ -59,8 +88,17 @@ fn the_scripts_of_a_command_are_found_and_its_logs_are_not() {
 #[test]
 fn a_guard_that_could_never_run_is_reported() {
     let problems = |matcher| {
-        let text = json!({ "hooks": { "PreToolUse": [{ "matcher": matcher, "command": "guard" }] } }).to_string();
-        read(&[(".claude/settings.json", &text)], |reader| reader.settings()).1.len()
+        let text =
+            json!({ "hooks": { "PreToolUse": [{ "matcher": matcher, "command": "guard" }] } })
+                .to_string();
+        read(&[(".claude/settings.json", &text)], |reader| {
+            reader.settings()
+        })
+        .1
+        .len()
     };
-    assert_eq!(["write", "Web.*", "str_replace", "Write.", "Bash(git *)"].map(problems), [0, 0, 0, 1, 1]);
+    assert_eq!(
+        ["write", "Web.*", "str_replace", "Write.", "Bash(git *)"].map(problems),
+        [0, 0, 0, 1, 1]
+    );
 }

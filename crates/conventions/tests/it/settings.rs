@@ -4,8 +4,17 @@ use crate::read;
 
 /// The deny rules, and the problems.
 fn denied(text: &str) -> (Vec<String>, Vec<Problem>) {
-    let (settings, problems) = read(&[(".claude/settings.json", text)], |reader| reader.settings());
-    (settings.iter().flat_map(|settings| &settings.deny).map(ToString::to_string).collect(), problems)
+    let (settings, problems) = read(&[(".claude/settings.json", text)], |reader| {
+        reader.settings()
+    });
+    (
+        settings
+            .iter()
+            .flat_map(|settings| &settings.deny)
+            .map(ToString::to_string)
+            .collect(),
+        problems,
+    )
 }
 
 #[test]
@@ -15,7 +24,11 @@ fn no_deny_rule_is_lost_to_a_repeated_key_or_to_its_case() {
         r#"{"permissions": {"deny": ["Read(a)"]}, "permissions": {"deny": ["Read(b)"]}, "permissions": null}"#,
         r#"{"Permissions": {"Deny": ["Read(a)", " ", "Read(b)"]}}"#,
     ] {
-        assert_eq!(denied(text), (vec!["Read(a)".to_owned(), "Read(b)".to_owned()], Vec::new()), "{text}");
+        assert_eq!(
+            denied(text),
+            (vec!["Read(a)".to_owned(), "Read(b)".to_owned()], Vec::new()),
+            "{text}"
+        );
     }
 }
 
@@ -35,7 +48,11 @@ fn agents_are_stopped_only_where_a_guard_may_have_been_lost() {
         (r#"{"permissions": {"deny": ["Bash(curl * | sh)"]}}"#, false),
     ];
     for (text, stops) in cases {
-        let found: Vec<_> = denied(text).1.iter().map(|problem| (problem.severity, problem.stops_agents)).collect();
+        let found: Vec<_> = denied(text)
+            .1
+            .iter()
+            .map(|problem| (problem.severity, problem.stops_agents))
+            .collect();
         assert_eq!(found, [(Severity::Error, stops)], "{text}");
     }
 }
@@ -51,7 +68,12 @@ fn a_slip_in_a_hook_is_an_error_and_what_only_claude_code_has_is_a_warning() {
         ("PostToolUseFailure", "Bash", Some(Severity::Warning)),
     ];
     for (event, matcher, severity) in cases {
-        let text = format!(r#"{{"hooks": {{"{event}": [{{"matcher": "{matcher}", "command": "a"}}]}}}}"#);
-        assert_eq!(denied(&text).1.first().map(|problem| problem.severity), severity, "{text}");
+        let text =
+            format!(r#"{{"hooks": {{"{event}": [{{"matcher": "{matcher}", "command": "a"}}]}}}}"#);
+        assert_eq!(
+            denied(&text).1.first().map(|problem| problem.severity),
+            severity,
+            "{text}"
+        );
     }
 }

@@ -14,7 +14,9 @@ fn arguments_take_their_places_and_stay_text() {
         ("Review $ARGUMENTS", "", "Review "),
     ];
     for (body, arguments, filled) in cases {
-        let (commands, _) = read(&[(".claude/commands/c.md", body)], |reader| reader.commands());
+        let (commands, _) = read(&[(".claude/commands/c.md", body)], |reader| {
+            reader.commands()
+        });
         assert_eq!(commands[0].fill(arguments), filled);
     }
 }
@@ -22,20 +24,37 @@ fn arguments_take_their_places_and_stay_text() {
 #[test]
 fn a_command_in_a_subfolder_carries_its_name() {
     let text = "---\nargument-hint: [from] [to]\n---\n# Make a commit\nNow.";
-    let (found, _) = read(&[(".claude/commands/git/commit.md", text)], |reader| reader.commands());
+    let (found, _) = read(&[(".claude/commands/git/commit.md", text)], |reader| {
+        reader.commands()
+    });
     assert_eq!(
-        [&found[0].name, &found[0].argument_hint, &found[0].description],
+        [
+            &found[0].name,
+            &found[0].argument_hint,
+            &found[0].description
+        ],
         ["git:commit", "[from] [to]", "Make a commit"]
     );
 }
 
 #[test]
 fn rules_apply_to_the_paths_that_they_name() {
-    let files =
-        [(".claude/rules/a.md", "Always."), (".claude/rules/b.md", "---\npaths: **/*.{ts,tsx}, docs/\n---\nTyped.")];
+    let files = [
+        (".claude/rules/a.md", "Always."),
+        (
+            ".claude/rules/b.md",
+            "---\npaths: **/*.{ts,tsx}, docs/\n---\nTyped.",
+        ),
+    ];
     let (rules, _) = read(&files, |reader| reader.rules());
-    assert_eq!([rules[0].always_applies(), rules[1].always_applies()], [true, false]);
-    assert_eq!(["a/b.tsx", "docs/a/b", "a/b.rs"].map(|path| rules[1].matches(path.as_ref())), [true, true, false]);
+    assert_eq!(
+        [rules[0].always_applies(), rules[1].always_applies()],
+        [true, false]
+    );
+    assert_eq!(
+        ["a/b.tsx", "docs/a/b", "a/b.rs"].map(|path| rules[1].matches(path.as_ref())),
+        [true, true, false]
+    );
 }
 
 #[test]

@@ -28,10 +28,16 @@ impl Background {
 impl Agent {
     /// Runs again the detached calls that are not running, as after a restart.
     pub(super) fn resume_background(&mut self) {
-        for (key, job) in
-            self.state.detached.iter().filter(|(key, _)| !self.background.running.contains(key)).collect::<Vec<_>>()
+        for (key, job) in self
+            .state
+            .detached
+            .iter()
+            .filter(|(key, _)| !self.background.running.contains(key))
+            .collect::<Vec<_>>()
         {
-            let Some(call) = job.reply.calls().nth(key.index) else { continue };
+            let Some(call) = job.reply.calls().nth(key.index) else {
+                continue;
+            };
             let context = self.context(*key, call, job.source, &job.trail);
             let attempt = Attempt::new(&self.frame, call, &context);
             self.background.adopt(*key, attempt.run(context));
@@ -66,7 +72,11 @@ impl Agent {
         while let Some(ended) = self.background.tasks.join_next().await {
             self.deliver(ended.ok());
         }
-        if self.state.detached.is_empty() { Ok(()) } else { Err(Stop::Told) }
+        if self.state.detached.is_empty() {
+            Ok(())
+        } else {
+            Err(Stop::Told)
+        }
     }
 
     fn deliver(&mut self, ended: Option<(CallRef, ToolResult)>) {
@@ -74,12 +84,21 @@ impl Agent {
         self.background.running.remove(&call);
         let output = match result {
             Ok(output) => output,
-            Err(ToolError::Failed(reason)) => ToolOutput::error(format!("Background work failed: {reason}")),
+            Err(ToolError::Failed(reason)) => {
+                ToolOutput::error(format!("Background work failed: {reason}"))
+            }
             Err(ToolError::Stopped) if self.frame.handle.cancellation().is_none() => return,
-            Err(ToolError::Stopped) => ToolOutput::error(format!("Background work: {}", prompts::NOT_RUN)),
+            Err(ToolError::Stopped) => {
+                ToolOutput::error(format!("Background work: {}", prompts::NOT_RUN))
+            }
         };
-        let message = Message::user(self.frame.tree.shared.redactor().redact(&output.text)).tagged(tags::NOTIFICATION);
+        let message = Message::user(self.frame.tree.shared.redactor().redact(&output.text))
+            .tagged(tags::NOTIFICATION);
         let stored = self.frame.store().put(message);
-        self.commit(Record::Delivered { call, message: stored.id, facts: Box::new(output.effects.facts) });
+        self.commit(Record::Delivered {
+            call,
+            message: stored.id,
+            facts: Box::new(output.effects.facts),
+        });
     }
 }

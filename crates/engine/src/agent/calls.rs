@@ -38,55 +38,100 @@ impl Agent {
     /// Gives every call of the open reply exactly one result, then closes the reply. If the turn stops first, the
     /// calls without a result stay open for when it is carried on.
     pub(super) async fn run_calls(&mut self) -> Result<(), Stop> {
-        let Some(batch) = &self.state.batch else { return Ok(()) };
+        let Some(batch) = &self.state.batch else {
+            return Ok(());
+        };
         self.run_calls_of(batch.reply.message.clone()).await
     }
 
     /// `reply` is the open reply, maybe with more input than the journal holds.
     pub(super) async fn run_calls_of(&mut self, reply: Arc<Message>) -> Result<(), Stop> {
-        let Some(batch) = &self.state.batch else { return Ok(()) };
-        let open = reply.calls().enumerate().filter(|(index, _)| batch.calls[*index].done.is_none());
-        let mut pending: Vec<Pending<'_>> = open.map(|(index, call)| self.prepare(batch, index, call)).collect();
+        let Some(batch) = &self.state.batch else {
+            return Ok(());
+        };
+        let open = reply
+            .calls()
+            .enumerate()
+            .filter(|(index, _)| batch.calls[*index].done.is_none());
+        let mut pending: Vec<Pending<'_>> = open
+            .map(|(index, call)| self.prepare(batch, index, call))
+            .collect();
         let (mut running, mut suspended) = (FuturesUnordered::new(), false);
         loop {
             let mut ahead: Vec<Lane> = Vec::new();
             for waiting in pending.iter_mut().filter(|_| !suspended) {
                 let free = !ahead.iter().any(|lane| lane.conflicts_with(waiting.lane));
-                if let (Some(attempt), Some(batch)) = (waiting.attempt.take_if(|_| free), &self.state.batch) {
+                if let (Some(attempt), Some(batch)) =
+                    (waiting.attempt.take_if(|_| free), &self.state.batch)
+                {
                     let key = waiting.key;
                     waiting.started_ms = Some(now_ms());
-                    running.push(self.launch(batch, key, waiting.call, attempt).map(move |landed| (key, landed)));
+                    running.push(
+                        self.launch(batch, key, waiting.call, attempt)
+                            .map(move |landed| (key, landed)),
+                    );
                 }
                 if !ahead.contains(&waiting.lane) {
                     ahead.push(waiting.lane);
                 }
             }
-            let Some((key, (result, rest))) = running.next().await else { break };
-            let Some(position) = pending.iter().position(|waiting| waiting.key == key) else { continue };
+            let Some((key, (result, rest))) = running.next().await else {
+                break;
+            };
+            let Some(position) = pending.iter().position(|waiting| waiting.key == key) else {
+                continue;
+            };
             suspended |= !self.finish(pending.remove(position), result, rest.is_some());
-            rest.into_iter().for_each(|rest| self.background.adopt(key, rest));
+            rest.into_iter()
+                .for_each(|rest| self.background.adopt(key, rest));
         }
         if suspended {
             return Err(Stop::Told);
         }
-        let ends_turn = self.state.batch.as_ref().is_some_and(|batch| self.ends_turn(batch));
+        let ends_turn = self
+            .state
+            .batch
+            .as_ref()
+            .is_some_and(|batch| self.ends_turn(batch));
         self.commit(Record::Closed { ends_turn });
-        if self.frame.handle.stop.is_cancelled() { Err(Stop::Told) } else { Ok(()) }
+        if self.frame.handle.stop.is_cancelled() {
+            Err(Stop::Told)
+        } else {
+            Ok(())
+        }
     }
 
     fn prepare<'a>(&self, batch: &Batch, index: usize, call: &'a ToolCall) -> Pending<'a> {
-        let key = CallRef { reply: batch.reply.id, index };
-        let attempt =
-            Attempt::new(&self.frame, call, &self.context(key, call, batch.source, &batch.calls[index].trail));
+        let key = CallRef {
+            reply: batch.reply.id,
+            index,
+        };
+        let attempt = Attempt::new(
+            &self.frame,
+            call,
+            &self.context(key, call, batch.source, &batch.calls[index].trail),
+        );
         let lane = match &attempt.0 {
             Ok((.., prepared)) if batch.source == Source::Model => prepared.lane,
             Ok(_) => Lane::Change,
             Err(_) => Lane::Look,
         };
-        Pending { key, call, lane, attempt: Some(attempt), started_ms: None }
+        Pending {
+            key,
+            call,
+            lane,
+            attempt: Some(attempt),
+            started_ms: None,
+        }
     }
 
-    pub(super) fn context(&self, key: CallRef, call: &ToolCall, source: Source, trail: &Trail) -> Context {
+    pub(super) fn context(
+        &self,
+        key: CallRef,
+        call: &ToolCall,
+        source: Source,
+        trail: &Trail,
+    ) -> Context {
         Context {
             permitted_agents: Arc::default(),
             frame: self.frame.clone(),
@@ -102,9 +147,19 @@ impl Agent {
         }
     }
 
-    fn launch(&self, batch: &Batch, key: CallRef, call: &ToolCall, attempt: Attempt) -> BoxFuture<'static, Landed> {
+    fn launch(
+        &self,
+        batch: &Batch,
+        key: CallRef,
+        call: &ToolCall,
+        attempt: Attempt,
+    ) -> BoxFuture<'static, Landed> {
         let handle = &self.frame.handle;
-        let summary = attempt.0.as_ref().map(|(.., prepared)| prepared.summary.clone()).unwrap_or_default();
+        let summary = attempt
+            .0
+            .as_ref()
+            .map(|(.., prepared)| prepared.summary.clone())
+            .unwrap_or_default();
         handle.doing(format!("{} {summary}", call.tool_name).trim_end());
         self.frame.tree.emit(Event::ToolCall {
             agent_id: handle.id.clone(),
@@ -120,7 +175,10 @@ impl Agent {
         });
         let (detach, detached) = oneshot::channel();
         let context = self.context(key, call, batch.source, &batch.calls[key.index].trail);
-        let mut running = attempt.run(Context { detach: Arc::new(Mutex::new(Some(detach))), ..context });
+        let mut running = attempt.run(Context {
+            detach: Arc::new(Mutex::new(Some(detach))),
+            ..context
+        });
         let frame = self.frame.clone();
         Box::pin(async move {
             tokio::select! {
@@ -140,9 +198,24 @@ impl Agent {
 
     /// Returns false if the call stays open.
     fn finish(&mut self, pending: Pending<'_>, result: ToolResult, detached: bool) -> bool {
-        let (frame, Pending { key, call, started_ms, .. }) = (self.frame.clone(), pending);
-        let stays_open = matches!(result, Err(ToolError::Stopped)) && frame.handle.cancellation().is_none();
-        let ToolOutput { mut value, text, media, is_error, effects } = result.unwrap_or_else(|error| match error {
+        let (
+            frame,
+            Pending {
+                key,
+                call,
+                started_ms,
+                ..
+            },
+        ) = (self.frame.clone(), pending);
+        let stays_open =
+            matches!(result, Err(ToolError::Stopped)) && frame.handle.cancellation().is_none();
+        let ToolOutput {
+            mut value,
+            text,
+            media,
+            is_error,
+            effects,
+        } = result.unwrap_or_else(|error| match error {
             ToolError::Failed(message) => ToolOutput::error(message),
             ToolError::Stopped => ToolOutput::error(prompts::NOT_RUN),
         });
@@ -169,9 +242,16 @@ impl Agent {
             is_error,
             ..Message::default()
         });
-        let Effects { append, history, mut facts } = effects;
+        let Effects {
+            append,
+            history,
+            mut facts,
+        } = effects;
         // Notes are journaled too, and restated to the model after pruning.
-        facts.knowledge.values_mut().for_each(|note| redactor.redact_json(note));
+        facts
+            .knowledge
+            .values_mut()
+            .for_each(|note| redactor.redact_json(note));
         let append = append.map(|message| frame.store().put(message));
         let outcome = Outcome {
             result: result.id,
@@ -181,7 +261,10 @@ impl Agent {
             detached,
             started_ms,
         };
-        self.commit(Record::Finished { call: key.index, outcome: Box::new(outcome) });
+        self.commit(Record::Finished {
+            call: key.index,
+            outcome: Box::new(outcome),
+        });
         true
     }
 
@@ -208,7 +291,11 @@ impl Attempt {
         let prepared = match context.source {
             _ if context.trail.effect_begun => Err(prompts::OUTCOME_UNKNOWN.to_owned()),
             Source::Model => frame.tools.prepare(call, context),
-            Source::Program | Source::Hidden => frame.site.toolbox.with(&frame.offered).prepare(call, context),
+            Source::Program | Source::Hidden => frame
+                .site
+                .toolbox
+                .with(&frame.offered)
+                .prepare(call, context),
         };
         Self(prepared)
     }
@@ -217,8 +304,12 @@ impl Attempt {
         Box::pin(async move {
             let (tool, input, prepared) = self.0?;
             let effect_begun = context.effect_begun.clone();
-            let attempt = AssertUnwindSafe(carry_out(&tool, &input, prepared, context)).catch_unwind().await;
-            match attempt.unwrap_or_else(|_| Err("The tool met an internal error.".to_owned().into())) {
+            let attempt = AssertUnwindSafe(carry_out(&tool, &input, prepared, context))
+                .catch_unwind()
+                .await;
+            match attempt
+                .unwrap_or_else(|_| Err("The tool met an internal error.".to_owned().into()))
+            {
                 Err(ToolError::Stopped) if effect_begun.load(Ordering::Relaxed) => {
                     Err(prompts::OUTCOME_UNKNOWN.to_owned().into())
                 }
@@ -238,7 +329,9 @@ async fn carry_out(tool: &str, input: &Value, prepared: Prepared, context: Conte
         }
         context.permit(&Access::Tool(tool.to_owned())).await?;
         for extension in &tree.shared.extensions {
-            let verdict = stop.run_until_cancelled(extension.before_tool(tool, input, &context)).await;
+            let verdict = stop
+                .run_until_cancelled(extension.before_tool(tool, input, &context))
+                .await;
             tree.pass_on_notices();
             verdict.ok_or(ToolError::Stopped)??;
         }
@@ -254,7 +347,8 @@ async fn carry_out(tool: &str, input: &Value, prepared: Prepared, context: Conte
         () = overdue => return Err(ToolError::Stopped),
     };
     for extension in &tree.shared.extensions {
-        stop.run_until_cancelled(extension.after_tool(tool, input, &mut output, &context)).await;
+        stop.run_until_cancelled(extension.after_tool(tool, input, &mut output, &context))
+            .await;
     }
     tree.pass_on_notices();
     Ok(output)

@@ -44,7 +44,12 @@ impl Frame {
     ) -> Arc<Self> {
         let prefix = tree.shared.store.prefix(state.prefix);
         let _ = handle.run.set(state.run);
-        if let Some(limit) = tree.shared.limits.agent_budgets_usd.get(&spec.definition.id) {
+        if let Some(limit) = tree
+            .shared
+            .limits
+            .agent_budgets_usd
+            .get(&spec.definition.id)
+        {
             handle.budget.get_or_init(|| Budget::new(*limit));
         }
         Arc::new(Self {
@@ -64,13 +69,36 @@ impl Frame {
 
     /// The same frame, with the prefix that `state` has now.
     pub fn renewed(&self, state: &State) -> Arc<Self> {
-        Self::new(&self.tree, self.handle.clone(), self.spec.clone(), self.site.clone(), self.offered.clone(), state)
+        Self::new(
+            &self.tree,
+            self.handle.clone(),
+            self.spec.clone(),
+            self.site.clone(),
+            self.offered.clone(),
+            state,
+        )
     }
 
-    pub async fn offered_tools(tree: &Tree, handle: &Handle, spec: &AgentSpec) -> Vec<Arc<dyn Tool>> {
-        let asking = join_all(tree.shared.extensions.iter().map(|extension| extension.tools(spec)));
-        let offers = handle.stop.run_until_cancelled(asking).await.unwrap_or_default();
-        offers.iter().flat_map(|offer| &offer.notices).for_each(|notice| tree.notice(notice));
+    pub async fn offered_tools(
+        tree: &Tree,
+        handle: &Handle,
+        spec: &AgentSpec,
+    ) -> Vec<Arc<dyn Tool>> {
+        let asking = join_all(
+            tree.shared
+                .extensions
+                .iter()
+                .map(|extension| extension.tools(spec)),
+        );
+        let offers = handle
+            .stop
+            .run_until_cancelled(asking)
+            .await
+            .unwrap_or_default();
+        offers
+            .iter()
+            .flat_map(|offer| &offer.notices)
+            .for_each(|notice| tree.notice(notice));
         offers.into_iter().flat_map(|offer| offer.tools).collect()
     }
 
@@ -80,12 +108,16 @@ impl Frame {
 
     pub fn journal(&self, record: &Record) {
         let charges = std::mem::take(&mut *lock(&self.handle.unbooked));
-        self.store().log.append_paid(self.handle.id.as_str(), self.run, encode(record), charges);
+        self.store()
+            .log
+            .append_paid(self.handle.id.as_str(), self.run, encode(record), charges);
     }
 
     /// Stores the charges for which no record will come.
     pub fn book_charges(&self) {
-        lock(&self.handle.unbooked).drain(..).for_each(|charge| self.store().log.charge(charge));
+        lock(&self.handle.unbooked)
+            .drain(..)
+            .for_each(|charge| self.store().log.charge(charge));
     }
 
     pub fn ends_explicitly(&self) -> bool {
@@ -93,19 +125,38 @@ impl Frame {
     }
 
     pub fn may_request(&self) -> Result<(), Stop> {
-        if self.handle.stop.is_cancelled() || self.tree.halted().is_some() { Err(Stop::Told) } else { Ok(()) }
+        if self.handle.stop.is_cancelled() || self.tree.halted().is_some() {
+            Err(Stop::Told)
+        } else {
+            Ok(())
+        }
     }
 
     pub async fn expand(&self, template: &str, state: &State, steps_left: u32) -> String {
-        let latest_request = prompts::latest_request(state.history.messages().iter().rev().map(Arc::as_ref));
-        let (shared, agent, prompt) = (&self.tree.shared, &self.spec.definition, &state.opening.prompt);
-        Template { shared, site: &self.site, agent, prompt, latest_request: &latest_request, steps_left }
-            .expand(template, true)
-            .await
+        let latest_request =
+            prompts::latest_request(state.history.messages().iter().rev().map(Arc::as_ref));
+        let (shared, agent, prompt) = (
+            &self.tree.shared,
+            &self.spec.definition,
+            &state.opening.prompt,
+        );
+        Template {
+            shared,
+            site: &self.site,
+            agent,
+            prompt,
+            latest_request: &latest_request,
+            steps_left,
+        }
+        .expand(template, true)
+        .await
     }
 
     pub async fn ask_for_more_steps(&self, taken: u32) -> Result<(), Stop> {
-        let reason = format!("`{}` has taken {taken} steps, its limit (--max-steps).", self.handle.id);
+        let reason = format!(
+            "`{}` has taken {taken} steps, its limit (--max-steps).",
+            self.handle.id
+        );
         self.ask_to_pass_limit(
             format!("Take up to {} more steps", self.tree.shared.limits.steps),
             reason,
@@ -116,9 +167,15 @@ impl Frame {
     }
 
     pub async fn ask_for_more_money(&self, exhausted: Exhausted) -> Result<(), Stop> {
-        exhausted.remember(self.store(), self.tree.turn.load(std::sync::atomic::Ordering::Relaxed));
+        exhausted.remember(
+            self.store(),
+            self.tree.turn.load(std::sync::atomic::Ordering::Relaxed),
+        );
         let (Exhausted { limit, spent }, budget) = (exhausted, &self.tree.budget);
-        let (more, rounded) = (self.tree.shared.limits.budget_usd, (limit * 1e6).round() / 1e6);
+        let (more, rounded) = (
+            self.tree.shared.limits.budget_usd,
+            (limit * 1e6).round() / 1e6,
+        );
         let reason = format!(
             "This turn has spent ${spent:.4}, and another call could pass its budget of ${rounded} (--max-budget-usd)."
         );
@@ -143,11 +200,18 @@ impl Frame {
             self.tree.halt(TurnStatus::Limit, reason, None);
             return self.may_request();
         }
-        let place = self.awaiting_user(None, self.tree.desk.queue(&self.handle)).await.map_err(|_| Stop::Told)?;
+        let place = self
+            .awaiting_user(None, self.tree.desk.queue(&self.handle))
+            .await
+            .map_err(|_| Stop::Told)?;
         self.may_request()?;
         if !already_raised() {
             let asking = place.approve(action, reason.clone(), Vec::new());
-            match self.awaiting_user(None, asking).await.map_err(|_| Stop::Told)? {
+            match self
+                .awaiting_user(None, asking)
+                .await
+                .map_err(|_| Stop::Told)?
+            {
                 Some(Decision::Once | Decision::Always) => raise(),
                 Some(Decision::Deny) | None => self.tree.halt(TurnStatus::Limit, reason, None),
             }

@@ -28,12 +28,18 @@ struct Answers {
 
 impl Host {
     pub fn new(frame: &Arc<Frame>) -> Arc<Self> {
-        Arc::new(Self { frame: Arc::downgrade(frame), answers: Mutex::default() })
+        Arc::new(Self {
+            frame: Arc::downgrade(frame),
+            answers: Mutex::default(),
+        })
     }
 
     /// Until the answers are next taken, gives these and touches nothing.
     pub fn replay(&self, answers: &[Answer]) {
-        *lock(&self.answers) = Answers { given: answers.iter().cloned().collect(), replaying: true };
+        *lock(&self.answers) = Answers {
+            given: answers.iter().cloned().collect(),
+            replaying: true,
+        };
     }
 
     pub fn take_answers(&self) -> Vec<Answer> {
@@ -41,17 +47,27 @@ impl Host {
     }
 
     fn answer(&self, request: HostRequest) -> Answer {
-        let frame = self.frame.upgrade().filter(|frame| !frame.handle.stop.is_cancelled());
+        let frame = self
+            .frame
+            .upgrade()
+            .filter(|frame| !frame.handle.stop.is_cancelled());
         let frame = frame.ok_or("The agent has stopped.")?;
         if request == HostRequest::Now {
             return Ok(now_ms().into());
         }
         let (shared, site) = (&frame.tree.shared, &frame.site);
-        let permit = |access: &Access| match site.policy.judge(access, frame.read_only, &*site.environment) {
-            Verdict::Allow(_) => Ok(()),
-            Verdict::Ask(request) => Err(format!("{} Use a tool, which can ask the user.", request.reason)),
-            Verdict::Deny(reason) => Err(reason),
-        };
+        let permit =
+            |access: &Access| match site
+                .policy
+                .judge(access, frame.read_only, &*site.environment)
+            {
+                Verdict::Allow(_) => Ok(()),
+                Verdict::Ask(request) => Err(format!(
+                    "{} Use a tool, which can ask the user.",
+                    request.reason
+                )),
+                Verdict::Deny(reason) => Err(reason),
+            };
         let mut value = site.environment.serve(request, &permit)?;
         shared.redactor().redact_json(&mut value);
         Ok(value)
@@ -73,9 +89,17 @@ impl ProgramHost for Host {
     }
 
     fn log(&self, level: &str, text: &str) {
-        if let Some(frame) = self.frame.upgrade().filter(|_| !lock(&self.answers).replaying) {
+        if let Some(frame) = self
+            .frame
+            .upgrade()
+            .filter(|_| !lock(&self.answers).replaying)
+        {
             let text = frame.tree.shared.redactor().redact(text).into_owned();
-            frame.tree.emit(Event::Log { agent_id: frame.handle.id.clone(), level: level.to_owned(), text });
+            frame.tree.emit(Event::Log {
+                agent_id: frame.handle.id.clone(),
+                level: level.to_owned(),
+                text,
+            });
         }
     }
 }

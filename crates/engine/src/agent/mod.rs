@@ -87,7 +87,9 @@ impl Agent {
         loop {
             self.step_all().await?;
             let goes_on = self.state.successor.is_none()
-                && (self.await_news().await? || self.is_sent_back().await? || self.frame.handle.has_urgent_mail(true));
+                && (self.await_news().await?
+                    || self.is_sent_back().await?
+                    || self.frame.handle.has_urgent_mail(true));
             if !goes_on {
                 return Ok(());
             }
@@ -98,7 +100,9 @@ impl Agent {
     async fn step_all(&mut self) -> Result<(), Stop> {
         while self.state.batch.is_some()
             || self.state.successor.is_none()
-                && (!self.state.instruction.closed || !self.state.steps_complete || self.owes_an_answer())
+                && (!self.state.instruction.closed
+                    || !self.state.steps_complete
+                    || self.owes_an_answer())
         {
             self.step().await?;
         }
@@ -118,28 +122,63 @@ impl Agent {
 
     /// Whether something calls for another step, though the model has ended its turn.
     fn owes_an_answer(&mut self) -> bool {
-        let lacks_output = self.frame.spec.definition.output_schema.is_some() && self.state.notes.output.is_none();
+        let lacks_output =
+            self.frame.spec.definition.output_schema.is_some() && self.state.notes.output.is_none();
         if lacks_output && self.own_messages_tagged(tags::OUTPUT_REMINDER) == 0 {
             self.append(prompts::reminder(prompts::SET_OUTPUT).tagged(tags::OUTPUT_REMINDER));
         }
-        let unanswered =
-            self.state.history.last().is_some_and(|message| message.role == Role::User && !message.tags.is_empty());
+        let unanswered = self
+            .state
+            .history
+            .last()
+            .is_some_and(|message| message.role == Role::User && !message.tags.is_empty());
         unanswered || !self.state.held.is_empty() || self.frame.handle.has_urgent_mail(false)
     }
 
     fn own_messages_tagged(&self, tag: &str) -> usize {
-        self.state.history.since(&self.state.opening.history).iter().filter(|message| message.has_tag(tag)).count()
+        self.state
+            .history
+            .since(&self.state.opening.history)
+            .iter()
+            .filter(|message| message.has_tag(tag))
+            .count()
     }
 
     async fn is_sent_back(&mut self) -> Result<bool, Stop> {
-        let (frame, times_sent_back) = (self.frame.clone(), self.own_messages_tagged(tags::SENT_BACK));
-        let (agent, agent_type, last_words) = (&frame.handle.id, &frame.spec.definition.id, &self.state.last_words());
-        for extension in frame.tree.shared.extensions.iter().filter(|_| times_sent_back < MOST_TIMES_SENT_BACK) {
-            let asking = extension.before_stop(Stopping { agent, agent_type, last_words, times_sent_back });
-            let reason = frame.handle.stop.run_until_cancelled(asking).await.ok_or(Stop::Told)?;
+        let (frame, times_sent_back) = (
+            self.frame.clone(),
+            self.own_messages_tagged(tags::SENT_BACK),
+        );
+        let (agent, agent_type, last_words) = (
+            &frame.handle.id,
+            &frame.spec.definition.id,
+            &self.state.last_words(),
+        );
+        for extension in frame
+            .tree
+            .shared
+            .extensions
+            .iter()
+            .filter(|_| times_sent_back < MOST_TIMES_SENT_BACK)
+        {
+            let asking = extension.before_stop(Stopping {
+                agent,
+                agent_type,
+                last_words,
+                times_sent_back,
+            });
+            let reason = frame
+                .handle
+                .stop
+                .run_until_cancelled(asking)
+                .await
+                .ok_or(Stop::Told)?;
             frame.tree.pass_on_notices();
             if let Some(reason) = reason {
-                self.append(prompts::reminder(&frame.tree.shared.redactor().redact(&reason)).tagged(tags::SENT_BACK));
+                self.append(
+                    prompts::reminder(&frame.tree.shared.redactor().redact(&reason))
+                        .tagged(tags::SENT_BACK),
+                );
                 return Ok(true);
             }
         }
@@ -152,15 +191,30 @@ impl Agent {
                 "Stopped, because the same call failed {REPEATS_BEFORE_STOP} times in a row."
             )));
         }
-        if self.state.last_step.idle >= IDLE_STEPS && self.steps > 0 && !self.frame.ends_explicitly() {
-            return Err(Stop::Failed(format!("The model gave no whole answer in {IDLE_STEPS} replies in a row.")));
+        if self.state.last_step.idle >= IDLE_STEPS
+            && self.steps > 0
+            && !self.frame.ends_explicitly()
+        {
+            return Err(Stop::Failed(format!(
+                "The model gave no whole answer in {IDLE_STEPS} replies in a row."
+            )));
         }
-        if let Some(most) = self.frame.spec.definition.max_steps.filter(|most| self.state.steps >= *most) {
-            return Err(Stop::Failed(format!("Stopped at its limit of {most} steps.")));
+        if let Some(most) = self
+            .frame
+            .spec
+            .definition
+            .max_steps
+            .filter(|most| self.state.steps >= *most)
+        {
+            return Err(Stop::Failed(format!(
+                "Stopped at its limit of {most} steps."
+            )));
         }
         if self.steps >= self.steps_allowed {
             self.frame.ask_for_more_steps(self.steps).await?;
-            self.steps_allowed = self.steps.saturating_add(self.frame.tree.shared.limits.steps);
+            self.steps_allowed = self
+                .steps
+                .saturating_add(self.frame.tree.shared.limits.steps);
         }
         self.steps += 1;
         self.frame.may_request()
@@ -169,16 +223,26 @@ impl Agent {
     /// Adds what has arrived to the history, and leaves it ending in something that a model can answer. Returns
     /// what has arrived.
     async fn take_mail(&mut self) -> Result<Vec<BlobId>, Stop> {
-        if self.state.last_step.repeats == REPEATS_BEFORE_WARNING && self.last_role() == Some(Role::Tool) {
+        if self.state.last_step.repeats == REPEATS_BEFORE_WARNING
+            && self.last_role() == Some(Role::Tool)
+        {
             self.append(prompts::reminder(prompts::STOP_REPEATING));
         }
         let mail = self.due_mail().await?;
-        mail.iter().for_each(|mail| self.commit(Record::Appended(mail.id)));
+        mail.iter()
+            .for_each(|mail| self.commit(Record::Appended(mail.id)));
         let step_prompt = &self.frame.spec.definition.step_prompt;
-        let prompted = self.state.history.last().is_some_and(|message| message.has_tag(tags::STEP_PROMPT));
+        let prompted = self
+            .state
+            .history
+            .last()
+            .is_some_and(|message| message.has_tag(tags::STEP_PROMPT));
         // It stays in the history afterwards: removing it would change the prefix that providers cache and sign.
         if !step_prompt.trim().is_empty() && !prompted {
-            let text = self.frame.expand(step_prompt, &self.state, self.steps_allowed - self.steps).await;
+            let text = self
+                .frame
+                .expand(step_prompt, &self.state, self.steps_allowed - self.steps)
+                .await;
             self.append(prompts::reminder(&text).tagged(tags::STEP_PROMPT));
         } else if matches!(self.last_role(), None | Some(Role::Assistant)) {
             let text = match () {
@@ -196,25 +260,43 @@ impl Agent {
         if self.state.ending.is_some() {
             return;
         }
-        let outcome = if outcome.is_ok() { self.finish_background().await } else { outcome };
+        let outcome = if outcome.is_ok() {
+            self.finish_background().await
+        } else {
+            outcome
+        };
         let ending = match (outcome, self.frame.handle.cancellation()) {
             (Ok(()), _) => Some(Ending::Completed),
             (Err(_), Some(reason)) => Some(Ending::Cancelled(reason.clone())),
             (Err(Stop::Told), None) => None,
-            (Err(Stop::ModelFailed { message, status }), None) => Some(Ending::Failed { message, status }),
-            (Err(Stop::Failed(message)), None) => Some(Ending::Failed { message, status: None }),
+            (Err(Stop::ModelFailed { message, status }), None) => {
+                Some(Ending::Failed { message, status })
+            }
+            (Err(Stop::Failed(message)), None) => Some(Ending::Failed {
+                message,
+                status: None,
+            }),
             (Err(Stop::Crashed(error)), None) => Some(Ending::Crashed(error)),
         };
         let frame = self.frame.clone();
-        if let Some(Ending::Cancelled(reason) | Ending::Failed { message: reason, .. } | Ending::Crashed(reason)) =
-            &ending
+        if let Some(
+            Ending::Cancelled(reason)
+            | Ending::Failed {
+                message: reason, ..
+            }
+            | Ending::Crashed(reason),
+        ) = &ending
         {
             // Gives each open call its result, and runs none.
             frame.handle.cancel(reason.clone());
             self.resume_background();
             let _ = self.run_calls().await;
             let _ = self.finish_background().await;
-            frame.site.environment.end_processes(frame.tree.family(&frame.handle.id)).await;
+            frame
+                .site
+                .environment
+                .end_processes(frame.tree.family(&frame.handle.id))
+                .await;
         }
         let _ = self.finish_background().await;
         if frame.handle.close_mailbox() && self.state.successor.is_none() {
@@ -226,7 +308,9 @@ impl Agent {
         if let Some(Ending::Crashed(error)) = &ending {
             self.append(Message::assistant(error));
         }
-        ending.into_iter().for_each(|ending| self.commit(Record::Ended(ending)));
+        ending
+            .into_iter()
+            .for_each(|ending| self.commit(Record::Ended(ending)));
         frame.book_charges();
     }
 

@@ -46,7 +46,11 @@ impl Agent {
         let mut overflows = 0;
         let reply = loop {
             let step = self.announce(&sight);
-            match self.frame.ask(step, self.question(&self.frame, &self.state.history, true)).await? {
+            match self
+                .frame
+                .ask(step, self.question(&self.frame, &self.state.history, true))
+                .await?
+            {
                 Ok(reply) => break reply,
                 Err(error) => sight = self.make_room(error, &mut overflows).await?,
             }
@@ -56,13 +60,22 @@ impl Agent {
         }
         if matches!(reply.stop, StopReason::Refusal) {
             return Err(Stop::Failed(
-                format!("The model refused to answer. {}", reply.message.text()).trim_end().to_owned(),
+                format!("The model refused to answer. {}", reply.message.text())
+                    .trim_end()
+                    .to_owned(),
             ));
         }
-        let context_tokens = reply.context_tokens.map_or(0, |input| input.saturating_add(reply.usage.output_tokens));
+        let context_tokens = reply
+            .context_tokens
+            .map_or(0, |input| input.saturating_add(reply.usage.output_tokens));
         let unfinished = matches!(reply.stop, StopReason::Length | StopReason::Paused);
         let stored = self.frame.store().put(reply.message);
-        self.commit(Record::Opened { reply: stored.id, source: Source::Model, context_tokens, unfinished });
+        self.commit(Record::Opened {
+            reply: stored.id,
+            source: Source::Model,
+            context_tokens,
+            unfinished,
+        });
         Ok(())
     }
 
@@ -75,7 +88,11 @@ impl Agent {
         Ok(())
     }
 
-    async fn generate_missing(&mut self, count: usize, mut sight: Sight) -> Result<Result<(), ModelError>, Stop> {
+    async fn generate_missing(
+        &mut self,
+        count: usize,
+        mut sight: Sight,
+    ) -> Result<Result<(), ModelError>, Stop> {
         let (frame, history) = (self.frame.clone(), self.state.history.clone());
         let question = self.question(&frame, &history, false);
         let mut replies: FuturesUnordered<_> = (self.state.instruction.responses.len()..count)
@@ -95,7 +112,10 @@ impl Agent {
     /// Prunes harder if that may cure `error`, so that the request can be made again. Otherwise the error stands.
     async fn make_room(&mut self, error: ModelError, overflows: &mut u32) -> Result<Sight, Stop> {
         *overflows += 1;
-        if error.kind != ErrorKind::Overflow || *overflows > OVERFLOWS || !self.prune_harder().await? {
+        if error.kind != ErrorKind::Overflow
+            || *overflows > OVERFLOWS
+            || !self.prune_harder().await?
+        {
             return Err(error.into());
         }
         Ok(Sight::after_pruning())
@@ -106,7 +126,11 @@ impl Agent {
             prefix: &frame.prefix,
             messages: history.messages(),
             sealed_from: history.sealed_from(),
-            fork_point: self.state.opening.fork_point.filter(|point| *point <= history.len()),
+            fork_point: self
+                .state
+                .opening
+                .fork_point
+                .filter(|point| *point <= history.len()),
             input_tokens: self.context_tokens(),
             is_step,
         }
@@ -126,7 +150,8 @@ impl State {
             None => (0, prefix.bytes(), messages),
         };
         known.saturating_add(
-            ((bytes + new.iter().map(|message| bytes_of(message)).sum::<usize>()) / BYTES_PER_TOKEN) as u64,
+            ((bytes + new.iter().map(|message| bytes_of(message)).sum::<usize>()) / BYTES_PER_TOKEN)
+                as u64,
         )
     }
 }
@@ -134,13 +159,20 @@ impl State {
 impl Prefix {
     pub fn bytes(&self) -> usize {
         self.system.len()
-            + self.tools.iter().map(|tool| tool.description.len() + json_bytes(&tool.input_schema)).sum::<usize>()
+            + self
+                .tools
+                .iter()
+                .map(|tool| tool.description.len() + json_bytes(&tool.input_schema))
+                .sum::<usize>()
     }
 }
 
 impl From<ModelError> for Stop {
     fn from(error: ModelError) -> Self {
-        Self::ModelFailed { message: error.to_string(), status: error.status }
+        Self::ModelFailed {
+            message: error.to_string(),
+            status: error.status,
+        }
     }
 }
 
@@ -148,14 +180,27 @@ impl Frame {
     /// The agent's own model or, if that cannot be reached, its role's.
     pub fn model(&self) -> Result<Arc<Model>, Stop> {
         let (definition, shared) = (&self.spec.definition, &self.tree.shared);
-        let named = definition.model.as_deref().filter(|name| !lock(&shared.missing_models).contains(*name));
+        let named = definition
+            .model
+            .as_deref()
+            .filter(|name| !lock(&shared.missing_models).contains(*name));
         let chosen = shared.models.choose(named, definition.role);
-        let chosen = chosen.map_err(|error| Stop::ModelFailed { message: error.to_string(), status: None })?;
-        chosen.notice.iter().for_each(|notice| self.tree.notice(notice));
+        let chosen = chosen.map_err(|error| Stop::ModelFailed {
+            message: error.to_string(),
+            status: None,
+        })?;
+        chosen
+            .notice
+            .iter()
+            .for_each(|notice| self.tree.notice(notice));
         Ok(chosen.model)
     }
 
-    async fn ask(&self, step: u32, question: Question<'_>) -> Result<Result<Reply, ModelError>, Stop> {
+    async fn ask(
+        &self,
+        step: u32,
+        question: Question<'_>,
+    ) -> Result<Result<Reply, ModelError>, Stop> {
         match self.tape() {
             // Boxed, so that agents with no tape do not carry its size.
             Some(tape) => Box::pin(self.ask_on_tape(&**tape, step, question)).await,
@@ -163,15 +208,26 @@ impl Frame {
         }
     }
 
-    pub(super) async fn ask_model(&self, question: Question<'_>) -> Result<Result<Reply, ModelError>, Stop> {
+    pub(super) async fn ask_model(
+        &self,
+        question: Question<'_>,
+    ) -> Result<Result<Reply, ModelError>, Stop> {
         let (definition, model) = (&self.spec.definition, self.model()?);
         let outcome = self.ask_one(&model, question).await?;
         if let (Err(error), Some(name)) = (&outcome, &definition.model)
             && error.unknown_model
         {
             lock(&self.tree.shared.missing_models).insert(name.clone());
-            if let Some(other) = self.model().ok().filter(|other| other.name() != model.name()) {
-                self.tree.notice(&format!("`{}` uses {} instead. {error}", definition.id, other.name()));
+            if let Some(other) = self
+                .model()
+                .ok()
+                .filter(|other| other.name() != model.name())
+            {
+                self.tree.notice(&format!(
+                    "`{}` uses {} instead. {error}",
+                    definition.id,
+                    other.name()
+                ));
                 return self.ask_one(&other, question).await;
             }
         }
@@ -198,8 +254,18 @@ impl Frame {
                 max_output,
             };
             let show = &mut |progress: Progress<'_>| self.show(progress, question.is_step);
-            let outcome = self.tree.shared.models.complete(model, &request, show).await;
-            (outcome.as_ref().map_or_else(|error| error.usage, |reply| reply.usage), outcome)
+            let outcome = self
+                .tree
+                .shared
+                .models
+                .complete(model, &request, show)
+                .await;
+            (
+                outcome
+                    .as_ref()
+                    .map_or_else(|error| error.usage, |reply| reply.usage),
+                outcome,
+            )
         };
         self.pay_for(model, question.input_tokens, call).await
     }
@@ -230,18 +296,28 @@ impl Frame {
             // Before its slot is free, or the next call could seem to begin before this one's end.
             drop(watch);
             if usage.requests > 0 {
-                self.tree.charge(&self.handle, &self.spec.definition.id, model.name(), usage);
+                self.tree
+                    .charge(&self.handle, &self.spec.definition.id, model.name(), usage);
             }
             Ok(outcome)
         };
-        self.handle.stop.run_until_cancelled(paying).await.unwrap_or(Err(Stop::Told))
+        self.handle
+            .stop
+            .run_until_cancelled(paying)
+            .await
+            .unwrap_or(Err(Stop::Told))
     }
 
     /// Sets money aside for a call. Returns a lower output limit if the budget cannot cover the usual one.
-    async fn reserve(&self, model: &Model, input_tokens: u64) -> Result<(Vec<Reservation<'_>>, Option<u64>), Stop> {
+    async fn reserve(
+        &self,
+        model: &Model,
+        input_tokens: u64,
+    ) -> Result<(Vec<Reservation<'_>>, Option<u64>), Stop> {
         let models = &self.tree.shared.models;
         // With no known price nothing can be set aside, but a cost that the provider reports still counts.
-        let [worst, output_cost] = [input_tokens, 0].map(|input| models.worst_cost(model, input).unwrap_or_default());
+        let [worst, output_cost] =
+            [input_tokens, 0].map(|input| models.worst_cost(model, input).unwrap_or_default());
         let max_output = models.limits(model).max_output.max(1);
         let per_token = output_cost / max_output as f64;
         let least = worst - per_token * max_output.saturating_sub(LEAST_OUTPUT_TOKENS) as f64;
@@ -263,26 +339,48 @@ impl Frame {
                 Err(exhausted) => self.ask_for_more_money(exhausted).await?,
             }
         };
-        let unaffordable =
-            (reservation.amount < worst).then(|| ((worst - reservation.amount) / per_token).ceil() as u64);
+        let unaffordable = (reservation.amount < worst)
+            .then(|| ((worst - reservation.amount) / per_token).ceil() as u64);
         reservations.push(reservation);
-        Ok((reservations, unaffordable.map(|tokens| max_output.saturating_sub(tokens))))
+        Ok((
+            reservations,
+            unaffordable.map(|tokens| max_output.saturating_sub(tokens)),
+        ))
     }
 
     pub(super) fn show(&self, progress: Progress<'_>, is_step: bool) {
         self.handle.touch();
         let agent_id = self.handle.id.clone();
-        let hides_reasoning = self.spec.definition.reasoning_options.as_ref().is_some_and(|options| options.exclude);
+        let hides_reasoning = self
+            .spec
+            .definition
+            .reasoning_options
+            .as_ref()
+            .is_some_and(|options| options.exclude);
         match progress {
-            Progress::Text(text) if is_step => self.tree.emit(Event::Text { agent_id, text: text.to_owned() }),
+            Progress::Text(text) if is_step => self.tree.emit(Event::Text {
+                agent_id,
+                text: text.to_owned(),
+            }),
             Progress::Reasoning(text) if is_step && !hides_reasoning => {
-                let mut ancestor_run_ids: Vec<_> =
-                    self.handle.ancestors().map(|ancestor| ancestor.id.clone()).collect();
+                let mut ancestor_run_ids: Vec<_> = self
+                    .handle
+                    .ancestors()
+                    .map(|ancestor| ancestor.id.clone())
+                    .collect();
                 ancestor_run_ids.reverse();
-                self.tree.emit(Event::ReasoningDelta { run_id: agent_id, ancestor_run_ids, text: text.to_owned() });
+                self.tree.emit(Event::ReasoningDelta {
+                    run_id: agent_id,
+                    ancestor_run_ids,
+                    text: text.to_owned(),
+                });
             }
             Progress::Text(_) | Progress::Reasoning(_) => {}
-            Progress::Retry { attempt, delay, reason } => {
+            Progress::Retry {
+                attempt,
+                delay,
+                reason,
+            } => {
                 self.tree.emit(Event::Retry {
                     agent_id,
                     attempt,
@@ -299,7 +397,8 @@ impl Frame {
 pub(super) fn has_words(reply: &Message) -> bool {
     let text = reply.text();
     let text = text.trim();
-    let after_thinking =
-        text.strip_prefix("<think>").map(|rest| rest.rsplit_once("</think>").map_or("", |(_, after)| after));
+    let after_thinking = text
+        .strip_prefix("<think>")
+        .map(|rest| rest.rsplit_once("</think>").map_or("", |(_, after)| after));
     !after_thinking.unwrap_or(text).trim().is_empty()
 }

@@ -26,7 +26,10 @@ pub(super) struct Sight {
 
 impl Sight {
     pub fn after_pruning() -> Self {
-        Self { was_pruned: true, ..Self::default() }
+        Self {
+            was_pruned: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -34,12 +37,20 @@ impl Agent {
     /// The mail for the next request. In a replay, that is what the recorded request held: early mail is kept back,
     /// and late mail is awaited.
     pub(super) async fn due_mail(&mut self) -> Result<Vec<Stored>, Stop> {
-        let (tape, handle) = (self.frame.tape().filter(|tape| tape.is_replay()).cloned(), self.frame.handle.clone());
+        let (tape, handle) = (
+            self.frame.tape().filter(|tape| tape.is_replay()).cloned(),
+            self.frame.handle.clone(),
+        );
         loop {
             self.attend_to_background();
-            let Some(tape) = &tape else { return Ok([self.state.held.clone(), handle.take_mail()].concat()) };
+            let Some(tape) = &tape else {
+                return Ok([self.state.held.clone(), handle.take_mail()].concat());
+            };
             // The journal has these already.
-            handle.take_mail().iter().for_each(|mail| self.apply(Record::Held(mail.id)));
+            handle
+                .take_mail()
+                .iter()
+                .for_each(|mail| self.apply(Record::Held(mail.id)));
             let (held, has_background_work) = (&self.state.held, !self.state.detached.is_empty());
             let waiting: Vec<&Message> = held.iter().map(|mail| &*mail.message).collect();
             if let Some(due) = tape.due_mail(&handle.id, &waiting, has_background_work) {
@@ -47,7 +58,11 @@ impl Agent {
             }
             let _waiting = handle.waiting();
             match has_background_work {
-                true => _ = timeout(MAIL_TICK, self.await_news()).await.unwrap_or(Ok(true))?,
+                true => {
+                    _ = timeout(MAIL_TICK, self.await_news())
+                        .await
+                        .unwrap_or(Ok(true))?
+                }
                 false => _ = timeout(MAIL_TICK, handle.bell.notified()).await,
             }
             self.frame.may_request()?;
@@ -60,15 +75,24 @@ impl Agent {
             return Sight::default();
         }
         let entries: Vec<Stored> = self.state.history.entries().collect();
-        let last_reply = entries.iter().rposition(|entry| entry.message.origin.is_some());
+        let last_reply = entries
+            .iter()
+            .rposition(|entry| entry.message.origin.is_some());
         let (mut news, mut earlier) = (Vec::new(), Vec::new());
         for (place, Stored { id, message }) in entries.iter().cloned().enumerate() {
             match last_reply.is_none_or(|last| place > last || id > entries[last].id) {
-                true => news.push(News { message, is_mail: mail.contains(&id) }),
+                true => news.push(News {
+                    message,
+                    is_mail: mail.contains(&id),
+                }),
                 false => earlier.push(message),
             }
         }
-        Sight { news, earlier: self.frame.spec.program.is_some().then_some(earlier), was_pruned: false }
+        Sight {
+            news,
+            earlier: self.frame.spec.program.is_some().then_some(earlier),
+            was_pruned: false,
+        }
     }
 
     /// Tells the tape of a request, and returns its number.
@@ -76,7 +100,8 @@ impl Agent {
         let frame = &self.frame;
         let asking = Asking {
             agent: &frame.handle.id,
-            introduction: (self.state.steps == 0).then(|| (&frame.spec.definition, &frame.prefix.tools[..])),
+            introduction: (self.state.steps == 0)
+                .then(|| (&frame.spec.definition, &frame.prefix.tools[..])),
             news: &sight.news,
             earlier: sight.earlier.as_deref(),
             pruned: sight.was_pruned.then(|| self.state.history.messages()),
@@ -101,14 +126,23 @@ impl Frame {
         let outcome = if tape.is_replay() {
             self.may_request()?;
             self.journal(&Record::Asked);
-            let (_waiting, show) =
-                (self.handle.waiting(), &mut |progress: Progress<'_>| self.show(progress, question.is_step));
-            self.handle.stop.run_until_cancelled(tape.reply(agent, step, show)).await.flatten().ok_or(Stop::Told)
+            let (_waiting, show) = (self.handle.waiting(), &mut |progress: Progress<'_>| {
+                self.show(progress, question.is_step)
+            });
+            self.handle
+                .stop
+                .run_until_cancelled(tape.reply(agent, step, show))
+                .await
+                .flatten()
+                .ok_or(Stop::Told)
         } else {
             self.ask_model(question).await
         };
         if let Ok(model) = self.model() {
-            let wanted = definition.model.as_deref().unwrap_or(definition.role.name());
+            let wanted = definition
+                .model
+                .as_deref()
+                .unwrap_or(definition.role.name());
             tape.served_by(wanted, &model, self.tree.shared.models.limits(&model));
         }
         match &outcome {
@@ -116,7 +150,13 @@ impl Frame {
             // Such as a spent budget, which a replay would not meet by itself.
             Err(Stop::Failed(message) | Stop::ModelFailed { message, .. }) => {
                 let (message, usage) = (message.clone(), Usage::default());
-                let error = ModelError { kind: ErrorKind::Other, message, status: None, usage, unknown_model: false };
+                let error = ModelError {
+                    kind: ErrorKind::Other,
+                    message,
+                    status: None,
+                    usage,
+                    unknown_model: false,
+                };
                 tape.answered(agent, step, Err(&error));
             }
             Err(Stop::Told | Stop::Crashed(_)) => {}

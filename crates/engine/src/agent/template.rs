@@ -33,11 +33,14 @@ impl Template<'_> {
                 "CODEBUFF_REMAINING_STEPS" => volatile.then(|| self.steps_left.to_string()),
                 "CODEBUFF_USER_INPUT_PROMPT" => volatile.then(|| self.latest_request.to_owned()),
                 "CODEBUFF_INITIAL_AGENT_PROMPT" => volatile.then(|| self.prompt.to_owned()),
-                "CODEBUFF_AGENTS_PROMPT" | "CODEBUFF_TOOLS_PROMPT" | "CODEBUFF_CONFIG_SCHEMA" => Some(String::new()),
-                _ if !volatile && environment.is_volatile(name) => None,
-                _ => {
-                    environment.placeholder(name).await.map(|value| self.shared.redactor().redact(&value).into_owned())
+                "CODEBUFF_AGENTS_PROMPT" | "CODEBUFF_TOOLS_PROMPT" | "CODEBUFF_CONFIG_SCHEMA" => {
+                    Some(String::new())
                 }
+                _ if !volatile && environment.is_volatile(name) => None,
+                _ => environment
+                    .placeholder(name)
+                    .await
+                    .map(|value| self.shared.redactor().redact(&value).into_owned()),
             };
             text += &value.unwrap_or_else(|| format!("{{{name}}}"));
         }

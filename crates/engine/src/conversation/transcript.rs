@@ -18,7 +18,9 @@ impl Conversation {
         let store = &self.shared.store;
         let (mut messages, mut met) = (Vec::new(), HashSet::<BlobId>::new());
         for number in 1.. {
-            let Some(run) = store.load(agent, Some(number)).await? else { break };
+            let Some(run) = store.load(agent, Some(number)).await? else {
+                break;
+            };
             let mut add = |id: BlobId, is_original: bool| {
                 if met.insert(id) && is_original {
                     messages.push(store.message(id).message);
@@ -36,7 +38,11 @@ impl Conversation {
                     Record::Finished { outcome, .. } => {
                         add(outcome.result, is_shown);
                         outcome.append.iter().for_each(|id| add(*id, true));
-                        outcome.history.iter().flat_map(HistoryRef::ids).for_each(|id| add(id, false));
+                        outcome
+                            .history
+                            .iter()
+                            .flat_map(HistoryRef::ids)
+                            .for_each(|id| add(id, false));
                     }
                     Record::Pruned { history, .. } => history.ids().for_each(|id| add(id, false)),
                     _ => {}

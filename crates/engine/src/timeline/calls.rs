@@ -27,9 +27,13 @@ pub(super) struct Calls {
 
 impl Reader {
     pub(super) fn open_calls(&mut self, run: usize, reply: BlobId, source: Source) {
-        let (now, count) = (self.now, self.message(reply).map_or(0, |reply| reply.calls().count()));
+        let (now, count) = (
+            self.now,
+            self.message(reply).map_or(0, |reply| reply.calls().count()),
+        );
         let calls = &mut self.progress(run).calls;
-        (calls.reply, calls.opened, calls.moved, calls.in_order) = (reply, now, now, source != Source::Model);
+        (calls.reply, calls.opened, calls.moved, calls.in_order) =
+            (reply, now, now, source != Source::Model);
         calls.unfinished = (0..count).collect();
     }
 
@@ -41,7 +45,9 @@ impl Reader {
     }
 
     fn begin_call(&mut self, run: usize, call: CallRef, start: u64) -> usize {
-        let made = self.message(call.reply).and_then(|reply| reply.calls().nth(call.index));
+        let made = self
+            .message(call.reply)
+            .and_then(|reply| reply.calls().nth(call.index));
         let span = self.add(Span {
             run,
             kind: Kind::Tool,
@@ -56,10 +62,23 @@ impl Reader {
     }
 
     pub(super) fn finish_call(&mut self, run: usize, index: usize, outcome: &Outcome) {
-        let (now, failed) = (self.now, self.message(outcome.result).is_some_and(|result| result.is_error));
+        let (now, failed) = (
+            self.now,
+            self.message(outcome.result)
+                .is_some_and(|result| result.is_error),
+        );
         let calls = &mut self.progress(run).calls;
-        let (call, likely_start) =
-            (CallRef { reply: calls.reply, index }, if calls.in_order { calls.moved } else { calls.opened });
+        let (call, likely_start) = (
+            CallRef {
+                reply: calls.reply,
+                index,
+            },
+            if calls.in_order {
+                calls.moved
+            } else {
+                calls.opened
+            },
+        );
         let known = calls.running.get(&call).copied();
         calls.unfinished.remove(&index);
         calls.moved = now;
@@ -69,9 +88,15 @@ impl Reader {
         }
         let span = &mut self.timeline.spans[span];
         // A call that was taken up again began with its first attempt.
-        let started = outcome.started_ms.filter(|_| span.state != State::Interrupted);
+        let started = outcome
+            .started_ms
+            .filter(|_| span.state != State::Interrupted);
         span.time = started.unwrap_or(span.time.start).min(now)..now;
-        span.state = if failed { State::Failed } else { State::Completed };
+        span.state = if failed {
+            State::Failed
+        } else {
+            State::Completed
+        };
         (span.result, span.background) = (Some(outcome.result), outcome.detached);
         self.timeline.estimated |= outcome.started_ms.is_none();
     }
@@ -86,7 +111,10 @@ impl Reader {
     pub(super) fn stop_calls(&mut self, run: usize, at: u64, state: State) {
         // The first call without a result waits for no other, so it has begun.
         let calls = &self.progress(run).calls;
-        if let Some(call) = calls.unfinished.first().map(|index| CallRef { reply: calls.reply, index: *index }) {
+        if let Some(call) = calls.unfinished.first().map(|index| CallRef {
+            reply: calls.reply,
+            index: *index,
+        }) {
             self.begun_call(run, call);
         }
         for span in self.progress(run).calls.running.clone().into_values() {

@@ -11,7 +11,9 @@ pub(super) struct Ledger(BTreeMap<(String, u64), VecDeque<Spending>>);
 
 impl Ledger {
     pub fn take(&mut self, agent_type: &str, tokens: u64) -> Option<Spending> {
-        self.0.get_mut(&(agent_type.to_owned(), tokens))?.pop_front()
+        self.0
+            .get_mut(&(agent_type.to_owned(), tokens))?
+            .pop_front()
     }
 
     pub fn into_rest(self) -> Vec<Spending> {
@@ -32,8 +34,15 @@ impl FromIterator<Charge> for Ledger {
                 known_cost: charge.cost.unwrap_or_default(),
                 unpriced_requests: charge.cost.map_or(charge.requests.into(), |_| 0),
             };
-            let key = (charge.agent_type.clone(), usage.input_tokens + usage.output_tokens);
-            let spending = Spending { agent_type: charge.agent_type, model: charge.model, usage };
+            let key = (
+                charge.agent_type.clone(),
+                usage.input_tokens + usage.output_tokens,
+            );
+            let spending = Spending {
+                agent_type: charge.agent_type,
+                model: charge.model,
+                usage,
+            };
             ledger.0.entry(key).or_default().push_back(spending);
         }
         ledger

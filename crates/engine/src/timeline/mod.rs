@@ -27,7 +27,10 @@ use crate::{
 /// The timeline of a conversation, with its secrets still in it. A record in the stream `reopenings` says that a
 /// process has opened the conversation afresh.
 pub fn read_timeline(contents: Contents, reopenings: &str) -> Result<Timeline, String> {
-    let mut reader = Reader { ledger: contents.charges.into_iter().collect(), ..Reader::default() };
+    let mut reader = Reader {
+        ledger: contents.charges.into_iter().collect(),
+        ..Reader::default()
+    };
     let mut prefixes = BTreeMap::new();
     for (id, body) in contents.blobs {
         match serde_json::from_str(&body) {
@@ -36,11 +39,19 @@ pub fn read_timeline(contents: Contents, reopenings: &str) -> Result<Timeline, S
         }
     }
     reader.timeline.system_prompts = prefixes;
-    for Entry { agent, run, at_ms, body } in contents.records {
+    for Entry {
+        agent,
+        run,
+        at_ms,
+        body,
+    } in contents.records
+    {
         match agent.as_str() {
             stream if stream == reopenings => reader.take_up_again(at_ms),
             // A later version may time more.
-            TIMINGS => decode(&body).into_iter().for_each(|timing| reader.timing(timing, at_ms)),
+            TIMINGS => decode(&body)
+                .into_iter()
+                .for_each(|timing| reader.timing(timing, at_ms)),
             stream if stream.starts_with('#') => {}
             _ => reader.record((agent, run), decode(&body)?, at_ms),
         }
@@ -49,7 +60,10 @@ pub fn read_timeline(contents: Contents, reopenings: &str) -> Result<Timeline, S
         Some(now) => reader.cut(now.max(reader.now), State::Running),
         None => reader.cut(reader.now, State::Interrupted),
     }
-    Ok(Timeline { unplaced: reader.ledger.into_rest(), ..reader.timeline })
+    Ok(Timeline {
+        unplaced: reader.ledger.into_rest(),
+        ..reader.timeline
+    })
 }
 
 #[derive(Default)]
@@ -82,11 +96,18 @@ impl Reader {
         if let Record::Began(opening) = record {
             return self.begin(key, *opening);
         }
-        let Some(run) = self.wake_named(&key) else { return };
+        let Some(run) = self.wake_named(&key) else {
+            return;
+        };
         match record {
             Record::Held(id) | Record::Appended(id) => self.own(run, id),
             Record::Asked => self.asked(run),
-            Record::Opened { reply, source, context_tokens, .. } => {
+            Record::Opened {
+                reply,
+                source,
+                context_tokens,
+                ..
+            } => {
                 if source == Source::Model {
                     self.answered(run, Some(reply), context_tokens);
                 }
@@ -105,8 +126,13 @@ impl Reader {
             }
             Record::Finished { call, outcome } => {
                 self.finish_call(run, call, &outcome);
-                [outcome.result].into_iter().chain(outcome.append).for_each(|id| self.own(run, id));
-                outcome.history.inspect(|history| _ = self.rewritten(run, history));
+                [outcome.result]
+                    .into_iter()
+                    .chain(outcome.append)
+                    .for_each(|id| self.own(run, id));
+                outcome
+                    .history
+                    .inspect(|history| _ = self.rewritten(run, history));
             }
             Record::Delivered { call, message, .. } => {
                 self.finish_background(run, call);
@@ -117,31 +143,51 @@ impl Reader {
                 self.answered(run, summary, 0);
             }
             Record::Ended(ending) => self.end(run, ending),
-            Record::Began(_) | Record::Unsealed | Record::Closed { .. } | Record::Yielded { .. } => {}
+            Record::Began(_)
+            | Record::Unsealed
+            | Record::Closed { .. }
+            | Record::Yielded { .. } => {}
         }
     }
 
     fn timing(&mut self, timing: Timing, at_ms: u64) {
-        let Timing::Ended { agent, run, what } = timing else { return self.take_up_again(at_ms) };
+        let Timing::Ended { agent, run, what } = timing else {
+            return self.take_up_again(at_ms);
+        };
         self.advance(at_ms);
-        let Some(run) = self.wake_named(&(agent.to_string(), run)) else { return };
+        let Some(run) = self.wake_named(&(agent.to_string(), run)) else {
+            return;
+        };
         match what {
-            Timed::Request { model, queued_ms, sent_ms, usage } => {
-                self.timed_request(run, model, queued_ms, sent_ms, usage)
-            }
+            Timed::Request {
+                model,
+                queued_ms,
+                sent_ms,
+                usage,
+            } => self.timed_request(run, model, queued_ms, sent_ms, usage),
             Timed::Background(call) => self.finish_background(run, call),
             Timed::User { since_ms, call } => {
                 let within = call.map(|call| self.begun_call(run, call));
                 if within.is_none() {
                     self.progress(run).requests.user_answered = self.now;
                 }
-                self.add(Span { run, within, kind: Kind::User, time: self.since(since_ms), ..Span::default() });
+                self.add(Span {
+                    run,
+                    within,
+                    kind: Kind::User,
+                    time: self.since(since_ms),
+                    ..Span::default()
+                });
             }
         }
     }
 
     fn begin(&mut self, key: (String, u32), opening: Opening) {
-        let (run, mut inherited, mut messages) = (self.timeline.runs.len(), opening.history.ranges(), Vec::new());
+        let (run, mut inherited, mut messages) = (
+            self.timeline.runs.len(),
+            opening.history.ranges(),
+            Vec::new(),
+        );
         while let Some(last) = inherited.last_mut() {
             match last.clone().next_back() {
                 None => drop(inherited.pop()),
@@ -218,7 +264,11 @@ impl Reader {
     }
 
     fn wake_named(&mut self, key: &(String, u32)) -> Option<usize> {
-        let run = self.indexes.get(key).copied().filter(|run| self.open.contains_key(run))?;
+        let run = self
+            .indexes
+            .get(key)
+            .copied()
+            .filter(|run| self.open.contains_key(run))?;
         self.wake(run);
         Some(run)
     }
@@ -226,8 +276,12 @@ impl Reader {
     /// While a run lives, so do those that wait for it.
     fn wake(&mut self, run: usize) {
         let mut next = Some(run);
-        while let Some(run) = next.filter(|run| self.open.contains_key(run) && self.awake.insert(*run)) {
-            next = self.timeline.runs[run].spawned_by.map(|span| self.timeline.spans[span].run);
+        while let Some(run) =
+            next.filter(|run| self.open.contains_key(run) && self.awake.insert(*run))
+        {
+            next = self.timeline.runs[run]
+                .spawned_by
+                .map(|span| self.timeline.spans[span].run);
         }
     }
 
@@ -241,7 +295,10 @@ impl Reader {
     /// shortened copies.
     fn rewritten(&mut self, run: usize, history: &HistoryRef) -> Option<BlobId> {
         let new: Vec<_> = history.ids().filter(|id| self.owned.insert(*id)).collect();
-        let summary = new.into_iter().find(|id| self.message(*id).is_some_and(|new| new.has_tag(tags::SUMMARY)));
+        let summary = new.into_iter().find(|id| {
+            self.message(*id)
+                .is_some_and(|new| new.has_tag(tags::SUMMARY))
+        });
         self.timeline.runs[run].messages.extend(summary);
         summary
     }

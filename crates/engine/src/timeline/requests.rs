@@ -38,7 +38,12 @@ impl Reader {
         let queued = queued.max(self.progress(run).requests.user_answered);
         // A single millisecond is only the clock's tick.
         if queued + 1 < time.start {
-            self.add(Span { run, kind: Kind::Queued, time: queued..time.start, ..Span::default() });
+            self.add(Span {
+                run,
+                kind: Kind::Queued,
+                time: queued..time.start,
+                ..Span::default()
+            });
         }
         let Some(sent) = sent else { return };
         let state = match usage {
@@ -48,12 +53,22 @@ impl Reader {
         };
         let usage = usage.unwrap_or_default();
         if state == State::Completed {
-            self.ledger
-                .take(&self.timeline.runs[run].agent_type, usage.input_tokens.saturating_add(usage.output_tokens));
+            self.ledger.take(
+                &self.timeline.runs[run].agent_type,
+                usage.input_tokens.saturating_add(usage.output_tokens),
+            );
         }
-        let span = self.add(Span { run, name: model, time, state, usage, ..Span::default() });
+        let span = self.add(Span {
+            run,
+            name: model,
+            time,
+            state,
+            usage,
+            ..Span::default()
+        });
         let requests = &mut self.progress(run).requests;
-        let nearest = (0..requests.sent.len()).min_by_key(|index| requests.sent[*index].abs_diff(sent));
+        let nearest =
+            (0..requests.sent.len()).min_by_key(|index| requests.sent[*index].abs_diff(sent));
         nearest.inspect(|index| _ = requests.sent.remove(*index));
         requests.unclaimed = (state == State::Completed).then_some(span);
     }
@@ -65,23 +80,45 @@ impl Reader {
             self.timeline.spans[span].reply = reply;
             return;
         }
-        let Some(sent) = requests.sent.pop() else { return };
+        let Some(sent) = requests.sent.pop() else {
+            return;
+        };
         // Before a step, calls that left no record were over. Several replies to a program come side by side.
-        let earlier = if reply.is_some() { take(&mut requests.sent) } else { Vec::new() };
+        let earlier = if reply.is_some() {
+            take(&mut requests.sent)
+        } else {
+            Vec::new()
+        };
         let ends = earlier.iter().skip(1).chain([&sent]);
-        earlier.iter().zip(ends).for_each(|(start, end)| _ = self.untimed(run, *start..*end, State::Completed));
+        earlier
+            .iter()
+            .zip(ends)
+            .for_each(|(start, end)| _ = self.untimed(run, *start..*end, State::Completed));
         let span = self.untimed(run, sent..self.now, State::Completed);
-        let charge = self.ledger.take(&self.timeline.runs[run].agent_type, tokens);
+        let charge = self
+            .ledger
+            .take(&self.timeline.runs[run].agent_type, tokens);
         let span = &mut self.timeline.spans[span];
         span.reply = reply;
-        (span.name, span.usage) = charge.map(|charge| (charge.model, charge.usage)).unwrap_or_default();
+        (span.name, span.usage) = charge
+            .map(|charge| (charge.model, charge.usage))
+            .unwrap_or_default();
     }
 
     pub(super) fn stop_requests(&mut self, run: usize, at: u64, state: State) {
-        take(&mut self.progress(run).requests).sent.into_iter().for_each(|sent| _ = self.untimed(run, sent..at, state));
+        take(&mut self.progress(run).requests)
+            .sent
+            .into_iter()
+            .for_each(|sent| _ = self.untimed(run, sent..at, state));
     }
 
     fn untimed(&mut self, run: usize, time: Range<u64>, state: State) -> usize {
-        self.add(Span { run, kind: Kind::Model, time, state, ..Span::default() })
+        self.add(Span {
+            run,
+            kind: Kind::Model,
+            time,
+            state,
+            ..Span::default()
+        })
     }
 }

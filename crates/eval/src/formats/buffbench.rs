@@ -49,8 +49,12 @@ struct Changed {
 }
 
 pub(super) fn tasks(file: File, notes: &mut Vec<String>) -> Result<Vec<Task>, String> {
-    let needs =
-        |program: &Program| format!("These tasks need `{}` on PATH. Its install script is not run.", program.name);
+    let needs = |program: &Program| {
+        format!(
+            "These tasks need `{}` on PATH. Its install script is not run.",
+            program.name
+        )
+    };
     notes.extend(file.bin_installs.iter().map(needs));
     let mut ids = HashSet::new();
     let task = |commit: Commit| {
@@ -59,7 +63,10 @@ pub(super) fn tasks(file: File, notes: &mut Vec<String>) -> Result<Vec<Task>, St
         if !ids.insert(id.clone()) {
             id = format!("{id}-{:.10}", commit.sha);
         }
-        let changed = commit.file_diffs.into_iter().map(|changed| changed.old_path.unwrap_or(changed.path));
+        let changed = commit
+            .file_diffs
+            .into_iter()
+            .map(|changed| changed.old_path.unwrap_or(changed.path));
         let files: BTreeSet<_> = changed.chain(commit.supplemental_files).collect();
         let task = Task {
             id: id.clone(),

@@ -26,10 +26,18 @@ pub(super) fn task(instance: Instance) -> Task {
         && !instance.repo.starts_with(['.', '/', '~'])
         && !instance.repo.contains(':');
     // Some true changes are to a project's test support, such as `django/test`.
-    let changed = instance.patch.iter().flat_map(|patch| patch.lines()).filter_map(|line| line.strip_prefix("+++ b/"));
+    let changed = instance
+        .patch
+        .iter()
+        .flat_map(|patch| patch.lines())
+        .filter_map(|line| line.strip_prefix("+++ b/"));
     Task {
         id: instance.instance_id,
-        repo: if is_slug { format!("https://github.com/{}.git", instance.repo) } else { instance.repo },
+        repo: if is_slug {
+            format!("https://github.com/{}.git", instance.repo)
+        } else {
+            instance.repo
+        },
         commit: instance.base_commit,
         prompt: instance.problem_statement,
         check: instance.check,

@@ -11,15 +11,27 @@ const MOST_LEFT_OUT: usize = 20;
 /// The arguments that leave these tests out. `None` if the commit touches one, since it would go unchecked.
 pub(super) fn arguments(failing: &BTreeSet<String>, test_patch: &str) -> Option<String> {
     let touched = names_in(test_patch);
-    let is_touched =
-        |id: &String| id.split('[').next().and_then(|id| id.rsplit("::").next()).is_some_and(|it| touched.contains(it));
-    (failing.len() <= MOST_LEFT_OUT && !failing.iter().any(is_touched))
-        .then(|| failing.iter().map(|id| format!(" --deselect '{}'", id.replace('\'', r"'\''"))).collect())
+    let is_touched = |id: &String| {
+        id.split('[')
+            .next()
+            .and_then(|id| id.rsplit("::").next())
+            .is_some_and(|it| touched.contains(it))
+    };
+    (failing.len() <= MOST_LEFT_OUT && !failing.iter().any(is_touched)).then(|| {
+        failing
+            .iter()
+            .map(|id| format!(" --deselect '{}'", id.replace('\'', r"'\''")))
+            .collect()
+    })
 }
 
 /// pytest leaves out every test whose id starts with a given one, so the outputs before and after are compared.
 pub(super) fn took_no_others(before: &str, after: &str) -> bool {
-    let count = |output| pattern(r"(\d+) passed").captures_iter(output).last()?[1].parse::<usize>().ok();
+    let count = |output| {
+        pattern(r"(\d+) passed").captures_iter(output).last()?[1]
+            .parse::<usize>()
+            .ok()
+    };
     count(before).is_some_and(|passed| count(after) == Some(passed))
 }
 
@@ -34,8 +46,14 @@ mod tests {
     #[test]
     fn only_tests_that_the_commit_does_not_touch_are_left_out() {
         let patch = "+def test_parse_strips():\n+    assert parse(' a') == 'a'\n";
-        assert_eq!(arguments(&ids(&["t.py::test_parse"]), patch).unwrap(), " --deselect 't.py::test_parse'");
-        for own in ["t.py::test_parse_strips", "t.py::Cases::test_parse_strips[a::b]"] {
+        assert_eq!(
+            arguments(&ids(&["t.py::test_parse"]), patch).unwrap(),
+            " --deselect 't.py::test_parse'"
+        );
+        for own in [
+            "t.py::test_parse_strips",
+            "t.py::Cases::test_parse_strips[a::b]",
+        ] {
             assert_eq!(arguments(&ids(&["t.py::test_old", own]), patch), None);
         }
     }
@@ -43,7 +61,13 @@ mod tests {
     #[test]
     fn a_passing_test_that_goes_with_them_is_noticed() {
         let before = "=== 1 failed, 3 passed in 0.1s ===";
-        assert!(took_no_others(before, "=== 3 passed, 1 deselected in 0.1s ==="));
-        assert!(!took_no_others(before, "=== 2 passed, 2 deselected in 0.1s ==="));
+        assert!(took_no_others(
+            before,
+            "=== 3 passed, 1 deselected in 0.1s ==="
+        ));
+        assert!(!took_no_others(
+            before,
+            "=== 2 passed, 2 deselected in 0.1s ==="
+        ));
     }
 }

@@ -91,9 +91,18 @@ pub async fn make(
     progress: &Progress,
     cancel: &CancellationToken,
 ) -> Result<Made, Error> {
-    let writer =
-        settings.describe_usd.map(|usd| Ok::<_, Error>((Oracle::new(client, None)?, Budget::new(usd)?))).transpose()?;
-    let mut lab = Lab::new(client, settings.jobs.get(), settings.check_timeout, cancel, progress).await?;
+    let writer = settings
+        .describe_usd
+        .map(|usd| Ok::<_, Error>((Oracle::new(client, None)?, Budget::new(usd)?)))
+        .transpose()?;
+    let mut lab = Lab::new(
+        client,
+        settings.jobs.get(),
+        settings.check_timeout,
+        cancel,
+        progress,
+    )
+    .await?;
     let (env, cwd, own) = (lab.env.clone(), client.root().to_owned(), settings.clone());
     let origins = Origins::new(env.clone(), vec![cwd.clone()], client.folders());
     let history = blocking(move || History::read(origins, &env, &cwd, &own))
@@ -102,11 +111,22 @@ pub async fn make(
     lab.hide(history.places.iter().cloned());
 
     progress.begin(history.commits.len(), 0);
-    let maker = Maker { lab: &lab, settings, history: &history, writer, made: RefCell::default() };
-    let (queue, found) = (RefCell::new(history.commits.iter().enumerate()), RefCell::new(BTreeMap::new()));
+    let maker = Maker {
+        lab: &lab,
+        settings,
+        history: &history,
+        writer,
+        made: RefCell::default(),
+    };
+    let (queue, found) = (
+        RefCell::new(history.commits.iter().enumerate()),
+        RefCell::new(BTreeMap::new()),
+    );
     // Without its writer, it would go on to verify commits only to drop them.
     let has_lost_writer = || maker.made.borrow().passed_over.contains_key(UNDESCRIBED);
-    let wants_more = || found.borrow().len() < settings.limit.get() && !cancel.is_cancelled() && !has_lost_writer();
+    let wants_more = || {
+        found.borrow().len() < settings.limit.get() && !cancel.is_cancelled() && !has_lost_writer()
+    };
     let work = async |slot| {
         while let Some((place, (commit, parent))) = next(&queue).filter(|_| wants_more()) {
             match maker.task(commit, parent, slot).await {
@@ -117,20 +137,36 @@ pub async fn make(
                 Err(_) if cancel.is_cancelled() => {}
                 Err(Rejection(reason, output)) => {
                     if reason == UNDESCRIBED {
-                        progress.say(&format!("Stopping, as {reason}: {}", output.as_deref().unwrap_or_default()));
+                        progress.say(&format!(
+                            "Stopping, as {reason}: {}",
+                            output.as_deref().unwrap_or_default()
+                        ));
                     }
                     let mut made = maker.made.borrow_mut();
                     *made.passed_over.entry(reason).or_default() += 1;
-                    made.sample_failure =
-                        made.sample_failure.take().or(output.map(|output| format!("{commit:.10}: {output}")));
+                    made.sample_failure = made
+                        .sample_failure
+                        .take()
+                        .or(output.map(|output| format!("{commit:.10}: {output}")));
                 }
             }
-            progress.advance(format!("commits; tasks: {} of {}", found.borrow().len(), settings.limit));
+            progress.advance(format!(
+                "commits; tasks: {} of {}",
+                found.borrow().len(),
+                settings.limit
+            ));
         }
     };
     join_all((0..settings.jobs.get()).map(&work)).await;
-    let tasks = found.into_inner().into_values().take(settings.limit.get()).collect();
-    Ok(Made { tasks, ..maker.made.into_inner() })
+    let tasks = found
+        .into_inner()
+        .into_values()
+        .take(settings.limit.get())
+        .collect();
+    Ok(Made {
+        tasks,
+        ..maker.made.into_inner()
+    })
 }
 
 struct History {
@@ -143,15 +179,27 @@ struct History {
 }
 
 impl History {
-    fn read(mut origins: Origins, env: &Env, cwd: &Path, settings: &MakeSettings) -> Result<Self, Stop> {
+    fn read(
+        mut origins: Origins,
+        env: &Env,
+        cwd: &Path,
+        settings: &MakeSettings,
+    ) -> Result<Self, Stop> {
         let mut repo = settings.repo.clone();
         if !is_url(&repo) {
             let folder = cwd.join(repo.trim_start_matches("file://"));
             let ask = |what| Git::new(env, &folder).line(&["rev-parse", what]);
             let root = ask("--show-toplevel").or_else(|_| ask("--absolute-git-dir"));
-            repo = root.map_err(|error| Stop::Broken(format!("{repo} is not in a git repository: {error}")))?;
+            repo = root.map_err(|error| {
+                Stop::Broken(format!("{repo} is not in a git repository: {error}"))
+            })?;
         }
-        let newest = settings.revision.rsplit("..").next().filter(|name| !name.is_empty()).unwrap_or("HEAD");
+        let newest = settings
+            .revision
+            .rsplit("..")
+            .next()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("HEAD");
         let origin = origins.locate(&repo, newest)?;
         let most = format!("--max-count={}", settings.max_commits);
         let listing = origin.repository.git().line(&[
@@ -167,7 +215,12 @@ impl History {
             .lines()
             .filter_map(|line| line.split_once(' '))
             .map(|(commit, parent)| (commit.to_owned(), parent.to_owned()));
-        Ok(Self { commits: commits.collect(), places: origins.places(cwd, [&origin].into_iter()), repo, origin })
+        Ok(Self {
+            commits: commits.collect(),
+            places: origins.places(cwd, [&origin].into_iter()),
+            repo,
+            origin,
+        })
     }
 }
 
@@ -182,10 +235,20 @@ struct Maker<'a> {
 impl Maker<'_> {
     async fn task(&self, commit: &str, parent: &str, slot: usize) -> Result<Task, Rejection> {
         let (check, setup) = (self.settings.check.clone(), self.settings.setup.clone());
-        let template = Task { repo: self.history.repo.clone(), check, setup, ..Task::default() };
-        let origin = Origin { commit: parent.to_owned(), ..self.history.origin.clone() };
+        let template = Task {
+            repo: self.history.repo.clone(),
+            check,
+            setup,
+            ..Task::default()
+        };
+        let origin = Origin {
+            commit: parent.to_owned(),
+            ..self.history.origin.clone()
+        };
         let (source, commit) = (origin.clone(), commit.to_owned());
-        let found = blocking(move || candidate(&source.repository, &commit, &source.commit, template)).await?;
+        let found =
+            blocking(move || candidate(&source.repository, &commit, &source.commit, template))
+                .await?;
         let found = found.map_err(|reason| Rejection(reason, None))?;
 
         let mut trial = Trial::new(self.lab, found.task.clone(), origin, slot).await?;
@@ -194,11 +257,19 @@ impl Maker<'_> {
         trial.task.check = Some(check.clone());
         let before = self.verify(&trial, &check, &solution).await?;
         let prompt = self.prompt(&found, &before).await?;
-        Ok(Task { prompt, ..trial.task.clone() })
+        Ok(Task {
+            prompt,
+            ..trial.task.clone()
+        })
     }
 
     /// The check has passed once with the solution. Gives a run without it.
-    async fn verify(&self, trial: &Trial<'_>, check: &str, solution: &[Entry]) -> Result<Ran, Rejection> {
+    async fn verify(
+        &self,
+        trial: &Trial<'_>,
+        check: &str,
+        solution: &[Entry],
+    ) -> Result<Ran, Rejection> {
         let run = async |change: &[Entry]| trial.check(&trial.stage(change).await?.0, check).await;
         let before = run(&[]).await?;
         if before.passed() {
@@ -216,27 +287,55 @@ impl Maker<'_> {
         let evidence = &found.evidence;
         if let Some((writer, budget)) = &self.writer {
             let tests = &found.test_patch[..found.test_patch.floor_char_boundary(DESCRIBED_BYTES)];
-            let (question, mut usage) =
-                (format!("<message>\n{}\n</message>\n<tests>\n{tests}</tests>", found.message), Usage::default());
-            let reply =
-                self.lab.cancel.run_until_cancelled(writer.ask(DESCRIBE, &[], &question, budget, &mut usage)).await;
+            let (question, mut usage) = (
+                format!(
+                    "<message>\n{}\n</message>\n<tests>\n{tests}</tests>",
+                    found.message
+                ),
+                Usage::default(),
+            );
+            let reply = self
+                .lab
+                .cancel
+                .run_until_cancelled(writer.ask(DESCRIBE, &[], &question, budget, &mut usage))
+                .await;
             self.made.borrow_mut().usage += usage;
-            let reply = reply.ok_or(Stop::Interrupted)?.map_err(|problem| Rejection(UNDESCRIBED, Some(problem)))?;
+            let reply = reply
+                .ok_or(Stop::Interrupted)?
+                .map_err(|problem| Rejection(UNDESCRIBED, Some(problem)))?;
             let request = reply.text().trim().to_owned();
             if !request.is_empty() && !evidence.is_given_away_by(&request) {
-                return Ok(prompt::compose(Some(request), &BTreeSet::new(), &found.new_names).unwrap_or_default());
+                return Ok(
+                    prompt::compose(Some(request), &BTreeSet::new(), &found.new_names)
+                        .unwrap_or_default(),
+                );
             }
         }
         let behaviours = evidence.behaviours(failures(&before.output));
-        let prompt = prompt::compose(evidence.request(&found.message), &behaviours, &found.new_names);
-        prompt.ok_or(Rejection("it cannot be described without its solution", None))
+        let prompt = prompt::compose(
+            evidence.request(&found.message),
+            &behaviours,
+            &found.new_names,
+        );
+        prompt.ok_or(Rejection(
+            "it cannot be described without its solution",
+            None,
+        ))
     }
 }
 
 /// The user's check or the project's own, once it has passed with the solution.
-async fn passing_check(trial: &Trial<'_>, solution: &[Entry], test_patch: &str) -> Result<String, Rejection> {
+async fn passing_check(
+    trial: &Trial<'_>,
+    solution: &[Entry],
+    test_patch: &str,
+) -> Result<String, Rejection> {
     let (copy, _) = trial.stage(solution).await?;
-    let found = trial.task.check.clone().or_else(|| project_check(&copy.checkout.root));
+    let found = trial
+        .task
+        .check
+        .clone()
+        .or_else(|| project_check(&copy.checkout.root));
     let mut check = found.ok_or(Rejection("no test command was found; give --check", None))?;
     let mut ran = trial.check(&copy, &check).await?;
     drop(copy);
@@ -244,15 +343,26 @@ async fn passing_check(trial: &Trial<'_>, solution: &[Entry], test_patch: &str) 
     let failing = can_leave_out.then(|| failures(&ran.output)).flatten();
     if let Some(arguments) = failing.and_then(|failing| deselect::arguments(&failing, test_patch)) {
         let narrower = check.clone() + &arguments;
-        let again = trial.check(&trial.stage(solution).await?.0, &narrower).await?;
+        let again = trial
+            .check(&trial.stage(solution).await?.0, &narrower)
+            .await?;
         if deselect::took_no_others(&ran.output, &again.output) {
             (check, ran) = (narrower, again);
         }
     }
-    let failure = || format!("`{check}` {}\n{}", ran.ending(), tail(&ran.output, OUTPUT_BYTES));
+    let failure = || {
+        format!(
+            "`{check}` {}\n{}",
+            ran.ending(),
+            tail(&ran.output, OUTPUT_BYTES)
+        )
+    };
     match ran.missing_tool(&check) {
         _ if ran.passed() => Ok(check),
-        Some(_) => Err(Rejection("its test runner is not installed", Some(failure()))),
+        Some(_) => Err(Rejection(
+            "its test runner is not installed",
+            Some(failure()),
+        )),
         None => Err(Rejection("its tests fail after it", Some(failure()))),
     }
 }
@@ -261,5 +371,9 @@ fn project_check(root: &Path) -> Option<String> {
     let check = detect_check(root)?;
     // Otherwise Python would test an installed version of the project, or find none.
     let is_in_src = check.contains("python3") && root.join("src").is_dir();
-    Some(if is_in_src { format!("export PYTHONPATH=\"$PWD/src\"; {check}") } else { check })
+    Some(if is_in_src {
+        format!("export PYTHONPATH=\"$PWD/src\"; {check}")
+    } else {
+        check
+    })
 }

@@ -22,12 +22,17 @@ pub(super) struct Evidence {
 }
 
 fn lines(patch: &str, signs: &[char]) -> String {
-    let body = patch.lines().filter(|line| !line.starts_with("+++ ") && !line.starts_with("--- "));
-    body.filter_map(|line| line.strip_prefix(signs)).collect::<Vec<_>>().join("\n")
+    let body = patch
+        .lines()
+        .filter(|line| !line.starts_with("+++ ") && !line.starts_with("--- "));
+    body.filter_map(|line| line.strip_prefix(signs))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub(super) fn names_in(code: &str) -> BTreeSet<&str> {
-    code.split(|c: char| !c.is_alphanumeric() && c != '_').collect()
+    code.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .collect()
 }
 
 fn squeezed(text: &str) -> String {
@@ -38,29 +43,53 @@ impl Evidence {
     /// `code` is the solution without its documents, whose words a subject may well repeat.
     pub fn new(code: &str, tests: &str) -> Self {
         let known = lines(code, &[' ', '-', '@']) + "\n" + &lines(tests, &[' ', '-', '+']);
-        Self { added: lines(code, &['+']), known, tests: lines(tests, &['+']) }
+        Self {
+            added: lines(code, &['+']),
+            known,
+            tests: lines(tests, &['+']),
+        }
     }
 
     /// Whether `text` quotes a line of the solution, or a piece of code that is found nowhere else.
     pub fn is_given_away_by(&self, text: &str) -> bool {
         let (added, known, whole) = (squeezed(&self.added), squeezed(&self.known), squeezed(text));
         let is_definition = pattern(r"^\s*(pub |export |async )*(def|class|fn|func|function) ");
-        let statements = self.added.lines().filter(|line| !is_definition.is_match(line));
-        let mut quotes = statements
-            .map(|line| squeezed(line.trim().trim_start_matches("return ").trim_end_matches([';', ':', '{'])));
+        let statements = self
+            .added
+            .lines()
+            .filter(|line| !is_definition.is_match(line));
+        let mut quotes = statements.map(|line| {
+            squeezed(
+                line.trim()
+                    .trim_start_matches("return ")
+                    .trim_end_matches([';', ':', '{']),
+            )
+        });
         let is_new = |piece: &str| added.contains(piece) && !known.contains(piece);
-        let code = pattern(r"`[^`\n]+`|\w+ ?[-+*/%] ?\d+|\w+ [-+*/%] \w+|[<>=!]=|\w+(?:[_.]\w+)+|\w+\(|[a-z]+[A-Z]\w*");
+        let code = pattern(
+            r"`[^`\n]+`|\w+ ?[-+*/%] ?\d+|\w+ [-+*/%] \w+|[<>=!]=|\w+(?:[_.]\w+)+|\w+\(|[a-z]+[A-Z]\w*",
+        );
         quotes.any(|line| line.len() >= LEAST_QUOTE && is_new(&line) && whole.contains(&line))
-            || code.find_iter(text).any(|piece| is_new(&squeezed(piece.as_str().trim_matches('`'))))
+            || code
+                .find_iter(text)
+                .any(|piece| is_new(&squeezed(piece.as_str().trim_matches('`'))))
     }
 
     /// What the solution defines and the new tests use, which no contestant could guess.
     pub fn shared_names(&self) -> BTreeSet<String> {
         let keywords = "def|class|fn|func|function|struct|enum|trait|interface|type|const";
-        let definition = pattern(&format!(r"(?m)\b(?:{keywords}) +(?:\([^)]*\) *)?([A-Za-z]\w+)|^([A-Za-z]\w+) *="));
+        let definition = pattern(&format!(
+            r"(?m)\b(?:{keywords}) +(?:\([^)]*\) *)?([A-Za-z]\w+)|^([A-Za-z]\w+) *="
+        ));
         let used = names_in(&self.tests);
-        let names = definition.captures_iter(&self.added).filter_map(|found| found.get(1).or(found.get(2)));
-        names.map(|name| name.as_str()).filter(|name| used.contains(name)).map(str::to_owned).collect()
+        let names = definition
+            .captures_iter(&self.added)
+            .filter_map(|found| found.get(1).or(found.get(2)));
+        names
+            .map(|name| name.as_str())
+            .filter(|name| used.contains(name))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The request in the commit's subject, without its references and without its method.
@@ -75,12 +104,14 @@ impl Evidence {
             r"(?i)\binstead of\b|\brather than\b|\breplace\b.+\bwith\b|\b(?:refactor|rewr[io]te|re-?implement|rework)|",
             r"^(?:\S+: )?(?:use|switch to|swap|restructure|simplify|reorder|inline)\b"
         ));
-        (goal.contains(' ') && !is_method.is_match(goal) && !self.is_given_away_by(goal)).then(|| format!("{goal}."))
+        (goal.contains(' ') && !is_method.is_match(goal) && !self.is_given_away_by(goal))
+            .then(|| format!("{goal}."))
     }
 
     /// The names of the tests that fail before the change or, if the runner gave none, of the new ones.
     pub fn behaviours(&self, failing: Option<BTreeSet<String>>) -> BTreeSet<String> {
-        let new_test = pattern(r#"\b(?:def|func|fn) +((?i:test)\w+)|\b(?:it|test)\(\s*["'`]([^"'`\n]+)"#);
+        let new_test =
+            pattern(r#"\b(?:def|func|fn) +((?i:test)\w+)|\b(?:it|test)\(\s*["'`]([^"'`\n]+)"#);
         let defined = || {
             new_test
                 .captures_iter(&self.tests)
@@ -104,12 +135,19 @@ pub(super) fn compose(
     behaviours: &BTreeSet<String>,
     names: &BTreeSet<String>,
 ) -> Option<String> {
-    let list =
-        |items: &BTreeSet<String>| items.iter().take(MOST_LISTED).map(|item| format!("\n- {item}")).collect::<String>();
+    let list = |items: &BTreeSet<String>| {
+        items
+            .iter()
+            .take(MOST_LISTED)
+            .map(|item| format!("\n- {item}"))
+            .collect::<String>()
+    };
     if request.is_none() && behaviours.is_empty() {
         return None;
     }
-    let mut parts = vec![request.unwrap_or_else(|| "Something in this project is wrong or missing.".to_owned())];
+    let mut parts = vec![
+        request.unwrap_or_else(|| "Something in this project is wrong or missing.".to_owned()),
+    ];
     if !behaviours.is_empty() {
         parts.push(format!(
             "Tests with these names should pass afterwards. They may not be in the repository yet:{}",
@@ -117,8 +155,14 @@ pub(super) fn compose(
         ));
     }
     if !names.is_empty() {
-        parts.push(format!("The tests use these names, which do not exist yet:{}", list(names)));
+        parts.push(format!(
+            "The tests use these names, which do not exist yet:{}",
+            list(names)
+        ));
     }
-    parts.push("Change the project's code, and keep the rest working. Edits to tests do not count.".to_owned());
+    parts.push(
+        "Change the project's code, and keep the rest working. Edits to tests do not count."
+            .to_owned(),
+    );
     Some(parts.join("\n\n"))
 }

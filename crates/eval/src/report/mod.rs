@@ -92,17 +92,31 @@ struct Record<'a> {
 
 impl<'a> Record<'a> {
     fn of(results: &'a [Attempt], name: &'a str) -> Self {
-        let attempts: Vec<_> = results.iter().filter(|attempt| attempt.contestant == name).collect();
-        Self { name, passing: by_task(&attempts, PASSING), overall: by_task(&attempts, OVERALL), attempts }
+        let attempts: Vec<_> = results
+            .iter()
+            .filter(|attempt| attempt.contestant == name)
+            .collect();
+        Self {
+            name,
+            passing: by_task(&attempts, PASSING),
+            overall: by_task(&attempts, OVERALL),
+            attempts,
+        }
     }
 }
 
 fn by_task<'a>(attempts: &[&'a Attempt], measure: Measure) -> ByTask<'a> {
     let mut values = BTreeMap::<_, Vec<f64>>::new();
     for attempt in attempts {
-        values.entry(attempt.id.as_str()).or_default().extend(measure(attempt));
+        values
+            .entry(attempt.id.as_str())
+            .or_default()
+            .extend(measure(attempt));
     }
-    values.into_iter().filter_map(|(id, values)| Some((id, Mean::of(&values)?.value))).collect()
+    values
+        .into_iter()
+        .filter_map(|(id, values)| Some((id, Mean::of(&values)?.value)))
+        .collect()
 }
 
 fn in_order<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
@@ -115,7 +129,10 @@ impl Standing {
         let own = || record.attempts.iter().copied();
         let count = |status| own().filter(|attempt| attempt.status == status).count();
         let mean = |measure: Measure| {
-            let values: Option<Vec<_>> = own().filter(|attempt| attempt.status.is_final()).map(measure).collect();
+            let values: Option<Vec<_>> = own()
+                .filter(|attempt| attempt.status.is_final())
+                .map(measure)
+                .collect();
             Some(Mean::of(&values?)?.value)
         };
         let scores = |means: &ByTask<'_>| means.values().copied().collect::<Vec<_>>();
@@ -137,7 +154,9 @@ impl Standing {
 impl Comparison {
     fn of(contestant: &Record<'_>, baseline: &Record<'_>) -> Self {
         let differences = |own: &ByTask<'_>, other: &ByTask<'_>| {
-            own.iter().filter_map(|(id, score)| Some(score - other.get(*id)?)).collect::<Vec<_>>()
+            own.iter()
+                .filter_map(|(id, score)| Some(score - other.get(*id)?))
+                .collect::<Vec<_>>()
         };
         Self {
             contestant: contestant.name.to_owned(),
@@ -152,24 +171,45 @@ impl Report {
     /// Contestants and tasks keep the order in which they first appear.
     pub fn new(results: Vec<Attempt>) -> Self {
         let names = in_order(results.iter().map(|attempt| attempt.contestant.as_str()));
-        let records: Vec<_> = names.iter().map(|name| Record::of(&results, name)).collect();
+        let records: Vec<_> = names
+            .iter()
+            .map(|name| Record::of(&results, name))
+            .collect();
         let contestants = records.iter().map(Standing::of).collect();
-        let pairs = (0..names.len()).flat_map(|first| (first + 1..names.len()).map(move |later| (later, first)));
-        let comparisons = pairs.map(|(later, first)| Comparison::of(&records[later], &records[first])).collect();
+        let pairs = (0..names.len())
+            .flat_map(|first| (first + 1..names.len()).map(move |later| (later, first)));
+        let comparisons = pairs
+            .map(|(later, first)| Comparison::of(&records[later], &records[first]))
+            .collect();
         let spent = results.iter().map(Attempt::known_cost).sum();
-        Self { results, prompts: BTreeMap::new(), contestants, comparisons, spent, file: String::new() }
+        Self {
+            results,
+            prompts: BTreeMap::new(),
+            contestants,
+            comparisons,
+            spent,
+            file: String::new(),
+        }
     }
 
     /// Whether running again could add nothing but the results of mended tasks.
     pub fn is_finished(&self) -> bool {
-        let lacks_scores = |attempt: &Attempt| attempt.judging.as_ref().is_some_and(|judging| judging.scores.is_none());
-        !self.results.iter().any(|attempt| attempt.status == Status::Skipped || attempt.outage || lacks_scores(attempt))
+        let lacks_scores = |attempt: &Attempt| {
+            attempt
+                .judging
+                .as_ref()
+                .is_some_and(|judging| judging.scores.is_none())
+        };
+        !self.results.iter().any(|attempt| {
+            attempt.status == Status::Skipped || attempt.outage || lacks_scores(attempt)
+        })
     }
 
     /// A contestant's first attempts, as the lines of SWE-bench's predictions file.
     pub fn predictions(&self, contestant: &str) -> Vec<Value> {
-        let is_wanted =
-            |attempt: &&Attempt| attempt.contestant == contestant && attempt.repeat == 1 && attempt.status.is_final();
+        let is_wanted = |attempt: &&Attempt| {
+            attempt.contestant == contestant && attempt.repeat == 1 && attempt.status.is_final()
+        };
         let line = |attempt: &Attempt| json!({ "instance_id": attempt.id, "model_name_or_path": contestant, "model_patch": attempt.patch.as_deref().unwrap_or_default() });
         self.results.iter().filter(is_wanted).map(line).collect()
     }

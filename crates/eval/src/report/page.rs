@@ -23,8 +23,15 @@ impl Report {
     /// The whole page.
     pub fn page(&self) -> String {
         let mut tables = self.tables().into_iter().map(|table| section(&table));
-        let (rates, others) = (tables.next().unwrap_or_default(), tables.collect::<String>());
-        let (summary, plot, tasks) = (escape(&self.summary()), plot(&self.contestants), self.tasks());
+        let (rates, others) = (
+            tables.next().unwrap_or_default(),
+            tables.collect::<String>(),
+        );
+        let (summary, plot, tasks) = (
+            escape(&self.summary()),
+            plot(&self.contestants),
+            self.tasks(),
+        );
         format!(
             r#"<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -42,29 +49,47 @@ impl Report {
 
     fn tasks(&self) -> String {
         let mut attempts = HashMap::<&str, Vec<&Attempt>>::new();
-        self.results.iter().for_each(|attempt| attempts.entry(&attempt.id).or_default().push(attempt));
+        self.results
+            .iter()
+            .for_each(|attempt| attempts.entry(&attempt.id).or_default().push(attempt));
         let task = |id: &str| {
             let chip = |attempt: &&Attempt| format!("{} ", badge(attempt));
             let chips: String = attempts[id].iter().map(chip).collect();
-            let details: String = attempts[id].iter().map(|attempt| details(attempt)).collect();
+            let details: String = attempts[id]
+                .iter()
+                .map(|attempt| details(attempt))
+                .collect();
             let prompt = self.prompts.get(id).map_or("", |prompt| prompt.trim());
-            let gist = escape(&format!("{:.GIST_CHARACTERS$}", prompt.lines().next().unwrap_or_default()));
+            let gist = escape(&format!(
+                "{:.GIST_CHARACTERS$}",
+                prompt.lines().next().unwrap_or_default()
+            ));
             let (id, prompt) = (escape(id), part("Prompt", prompt, escape));
             format!(
                 r#"<details class="task"><summary><b>{id}</b> {gist}<span class="chips">{chips}</span></summary>{prompt}{details}</details>"#
             )
         };
-        in_order(self.results.iter().map(|attempt| attempt.id.as_str())).into_iter().map(task).collect()
+        in_order(self.results.iter().map(|attempt| attempt.id.as_str()))
+            .into_iter()
+            .map(task)
+            .collect()
     }
 }
 
 fn section(Table { title, rows, note }: &Table) -> String {
     let row = |(number, cells): (usize, &Vec<String>)| {
         let cell = |(column, text): (usize, &String)| {
-            let tag = if number == 0 || column == 0 { "th" } else { "td" };
+            let tag = if number == 0 || column == 0 {
+                "th"
+            } else {
+                "td"
+            };
             format!("<{tag}>{}</{tag}>", escape(text))
         };
-        format!("<tr>{}</tr>", cells.iter().enumerate().map(cell).collect::<String>())
+        format!(
+            "<tr>{}</tr>",
+            cells.iter().enumerate().map(cell).collect::<String>()
+        )
     };
     let rows: String = rows.iter().enumerate().map(row).collect();
     format!(
@@ -90,7 +115,9 @@ fn badge(attempt: &Attempt) -> String {
 
 fn coloured(patch: &str) -> String {
     let line = |line: &str| match line.as_bytes() {
-        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => format!("<b>{}</b>", escape(line)),
+        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => {
+            format!("<b>{}</b>", escape(line))
+        }
         [b'+', ..] => format!("<ins>{}</ins>", escape(line)),
         [b'-', ..] => format!("<del>{}</del>", escape(line)),
         _ => escape(line),
@@ -104,27 +131,64 @@ fn part(title: &str, text: &str, markup: fn(&str) -> String) -> String {
         return String::new();
     }
     let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
-    let more = if shown.len() < text.len() { "\n… (--json has the rest)" } else { "" };
-    format!("<h4>{}</h4><pre>{}{more}</pre>", escape(title), markup(shown))
+    let more = if shown.len() < text.len() {
+        "\n… (--json has the rest)"
+    } else {
+        ""
+    };
+    format!(
+        "<h4>{}</h4><pre>{}{more}</pre>",
+        escape(title),
+        markup(shown)
+    )
 }
 
 fn details(attempt: &Attempt) -> String {
     let mut facts = vec![attempt.status.name().to_owned(), duration(attempt.seconds)];
-    facts.push(attempt.cost.map_or_else(|| "cost unknown".to_owned(), dollars));
-    facts.extend(attempt.conversation_id.iter().map(|id| format!("conversation {id}")));
-    let mut html =
-        format!(r#"<article><h3>{} <span class="note">{}</span></h3>"#, badge(attempt), escape(&facts.join(" · ")));
+    facts.push(
+        attempt
+            .cost
+            .map_or_else(|| "cost unknown".to_owned(), dollars),
+    );
+    facts.extend(
+        attempt
+            .conversation_id
+            .iter()
+            .map(|id| format!("conversation {id}")),
+    );
+    let mut html = format!(
+        r#"<article><h3>{} <span class="note">{}</span></h3>"#,
+        badge(attempt),
+        escape(&facts.join(" · "))
+    );
     html += &part("Reason", &attempt.reason, escape);
-    html += &part("Edits to tests, which were left out", &attempt.ignored.join("\n"), escape);
+    html += &part(
+        "Edits to tests, which were left out",
+        &attempt.ignored.join("\n"),
+        escape,
+    );
     html += &part("Answer", &attempt.answer, escape);
-    html += &part("Change", attempt.patch.as_deref().unwrap_or_default(), coloured);
+    html += &part(
+        "Change",
+        attempt.patch.as_deref().unwrap_or_default(),
+        coloured,
+    );
     html += &part("Output", &attempt.output, escape);
     for verdict in attempt.judging.iter().flat_map(|judging| &judging.verdicts) {
         let marks = verdict.scores.map_or_else(
             || "No score.".to_owned(),
-            |it| format!("Overall {}, completion {}, quality {}.", it.overall, it.completion, it.quality),
+            |it| {
+                format!(
+                    "Overall {}, completion {}, quality {}.",
+                    it.overall, it.completion, it.quality
+                )
+            },
         );
-        html += &part(&format!("Judge {}", verdict.judge), &format!("{marks}\n{}", verdict.reasons), escape);
+        html += &part(
+            &format!("Judge {}", verdict.judge),
+            &format!("{marks}\n{}", verdict.reasons),
+            escape,
+        );
     }
     html + "</article>"
 }

@@ -21,16 +21,25 @@ pub struct Table {
 /// Never rounds to all or nothing what is not.
 pub(super) fn percent(share: f64) -> String {
     let rounded = (share * 100.0).round();
-    let is_near_an_end = (rounded == 0.0 || rounded == 100.0) && (share * 100.0 - rounded).abs() > 1e-9;
+    let is_near_an_end =
+        (rounded == 0.0 || rounded == 100.0) && (share * 100.0 - rounded).abs() > 1e-9;
     format!("{:.*}%", usize::from(is_near_an_end), share * 100.0)
 }
 
 pub(super) fn dollars(usd: f64) -> String {
-    format!("${:.*}", if usd > 0.0 && usd < 0.095 { 4 } else { 2 }, usd + 0.0)
+    format!(
+        "${:.*}",
+        if usd > 0.0 && usd < 0.095 { 4 } else { 2 },
+        usd + 0.0
+    )
 }
 
 pub(super) fn duration(seconds: f64) -> String {
-    if seconds < 120.0 { format!("{seconds:.1} s") } else { format!("{:.1} min", seconds / 60.0) }
+    if seconds < 120.0 {
+        format!("{seconds:.1} s")
+    } else {
+        format!("{:.1} min", seconds / 60.0)
+    }
 }
 
 pub(super) fn interval(rate: &Rate) -> String {
@@ -38,7 +47,9 @@ pub(super) fn interval(rate: &Rate) -> String {
 }
 
 fn with_error(name: String, value: String, mean: &Mean) -> Vec<String> {
-    let error = mean.standard_error.map_or_else(|| NONE.to_owned(), |error| format!("{error:.2}"));
+    let error = mean
+        .standard_error
+        .map_or_else(|| NONE.to_owned(), |error| format!("{error:.2}"));
     vec![name, value, error, mean.count.to_string()]
 }
 
@@ -48,7 +59,10 @@ fn table(
     columns: &[&str],
     rows: impl Iterator<Item = Vec<String>>,
 ) -> Option<Table> {
-    let rows: Vec<_> = [columns.iter().map(|name| (*name).to_owned()).collect()].into_iter().chain(rows).collect();
+    let rows: Vec<_> = [columns.iter().map(|name| (*name).to_owned()).collect()]
+        .into_iter()
+        .chain(rows)
+        .collect();
     (rows.len() > 1).then_some(Table { title, rows, note })
 }
 
@@ -61,7 +75,15 @@ impl Comparison {
 impl Report {
     /// The tables that have something to say: pass rates, their differences, and then the judges' scores.
     pub fn tables(&self) -> Vec<Table> {
-        [self.rates(), self.differences(), self.scores(), self.score_differences()].into_iter().flatten().collect()
+        [
+            self.rates(),
+            self.differences(),
+            self.scores(),
+            self.score_differences(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     /// One line on the whole run.
@@ -74,18 +96,35 @@ impl Report {
             (total(|it| it.unchecked), "without a check"),
             (total(|it| it.skipped), "not run"),
         ];
-        let parts: Vec<_> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+        let parts: Vec<_> = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{count} {what}"))
+            .collect();
         let is_unknown = self.results.iter().any(|attempt| {
             attempt.status.is_final() && attempt.cost.is_none()
-                || attempt.judging.as_ref().is_some_and(|it| it.usage.cost().is_none())
+                || attempt
+                    .judging
+                    .as_ref()
+                    .is_some_and(|it| it.usage.cost().is_none())
         });
-        let more = if is_unknown { ", and more at an unknown price" } else { "" };
-        format!("Attempts: {}. Spent: {}{more}.", parts.join(", "), dollars(self.spent))
+        let more = if is_unknown {
+            ", and more at an unknown price"
+        } else {
+            ""
+        };
+        format!(
+            "Attempts: {}. Spent: {}{more}.",
+            parts.join(", "),
+            dollars(self.spent)
+        )
     }
 
     fn rates(&self) -> Option<Table> {
-        let mut rare = vec![("No check", (|it| it.unchecked) as Count), ("Not run", |it| it.skipped)];
+        let mut rare = vec![
+            ("No check", (|it| it.unchecked) as Count),
+            ("Not run", |it| it.skipped),
+        ];
         rare.retain(|(_, count)| self.contestants.iter().any(|it| count(it) > 0));
         let row = |standing: &Standing| {
             let or_none = |text: Option<String>| text.unwrap_or_else(|| NONE.to_owned());
@@ -100,12 +139,30 @@ impl Report {
                 or_none(standing.mean_cost.map(dollars).or(unknown)),
                 or_none(standing.mean_seconds.map(duration)),
             ];
-            cells.into_iter().chain(rare.iter().map(|(_, count)| count(standing).to_string())).collect()
+            cells
+                .into_iter()
+                .chain(rare.iter().map(|(_, count)| count(standing).to_string()))
+                .collect()
         };
-        let mut columns = vec!["Contestant", "Pass rate", "95% interval", "Passed", "Failed", "Broken", "Cost", "Time"];
+        let mut columns = vec![
+            "Contestant",
+            "Pass rate",
+            "95% interval",
+            "Passed",
+            "Failed",
+            "Broken",
+            "Cost",
+            "Time",
+        ];
         columns.extend(rare.iter().map(|(name, _)| *name));
-        let note = "Broken attempts are no part of a rate. Cost and time are means for one attempt.";
-        table("Pass rates", note, &columns, self.contestants.iter().map(row))
+        let note =
+            "Broken attempts are no part of a rate. Cost and time are means for one attempt.";
+        table(
+            "Pass rates",
+            note,
+            &columns,
+            self.contestants.iter().map(row),
+        )
     }
 
     fn differences(&self) -> Option<Table> {
@@ -119,27 +176,58 @@ impl Report {
                 paired.tasks.to_string(),
                 paired.wins.to_string(),
                 paired.losses.to_string(),
-                if paired.p_value < 0.001 { "<0.001".to_owned() } else { format!("{:.3}", paired.p_value) },
+                if paired.p_value < 0.001 {
+                    "<0.001".to_owned()
+                } else {
+                    format!("{:.3}", paired.p_value)
+                },
             ])
         };
-        let columns = ["Pair", "Points", "95% interval", "Tasks", "Won", "Lost", "p"];
-        let note =
-            "On the tasks that both have a result for. With p above 0.05, chance could well explain the difference.";
-        table("Paired differences", note, &columns, self.comparisons.iter().filter_map(row))
+        let columns = [
+            "Pair",
+            "Points",
+            "95% interval",
+            "Tasks",
+            "Won",
+            "Lost",
+            "p",
+        ];
+        let note = "On the tasks that both have a result for. With p above 0.05, chance could well explain the difference.";
+        table(
+            "Paired differences",
+            note,
+            &columns,
+            self.comparisons.iter().filter_map(row),
+        )
     }
 
     fn scores(&self) -> Option<Table> {
-        let row =
-            |it: &Standing| it.judged.map(|mean| with_error(it.name.clone(), format!("{:.2}", mean.value), &mean));
+        let row = |it: &Standing| {
+            it.judged
+                .map(|mean| with_error(it.name.clone(), format!("{:.2}", mean.value), &mean))
+        };
         let columns = ["Contestant", "Overall", "Standard error", "Tasks"];
         let note = "Models' opinions, from 0 to 10. They are not pass rates.";
-        table("Judges' scores", note, &columns, self.contestants.iter().filter_map(row))
+        table(
+            "Judges' scores",
+            note,
+            &columns,
+            self.contestants.iter().filter_map(row),
+        )
     }
 
     fn score_differences(&self) -> Option<Table> {
-        let row = |it: &Comparison| it.judged.map(|mean| with_error(it.name(), format!("{:+.2}", mean.value), &mean));
+        let row = |it: &Comparison| {
+            it.judged
+                .map(|mean| with_error(it.name(), format!("{:+.2}", mean.value), &mean))
+        };
         let columns = ["Pair", "Difference", "Standard error", "Tasks"];
         let note = "The first less the second, on the tasks that both have a score for.";
-        table("Differences in judges' scores", note, &columns, self.comparisons.iter().filter_map(row))
+        table(
+            "Differences in judges' scores",
+            note,
+            &columns,
+            self.comparisons.iter().filter_map(row),
+        )
     }
 }

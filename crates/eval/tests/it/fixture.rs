@@ -2,7 +2,8 @@ use std::{fs, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use consort::{Client, Options};
 use consort_eval::{
-    Attempt, CancellationToken, Contestant, Kind, Progress, Report, Resume, RunSettings, Status, read_tasks, run,
+    Attempt, CancellationToken, Contestant, Kind, Progress, Report, Resume, RunSettings, Status,
+    read_tasks, run,
 };
 use consort_testkit::Repo;
 use serde_json::{Value, json};
@@ -45,8 +46,15 @@ impl Fixture {
             ("TMPDIR", home.path().join("tmp")),
             ("ANTHROPIC_API_KEY", KEY.into()),
         ];
-        let env = env.into_iter().map(|(name, value): (_, PathBuf)| (name.into(), value.into())).collect();
-        let options = Options { cwd: repo.path().to_owned(), env, ..Options::default() };
+        let env = env
+            .into_iter()
+            .map(|(name, value): (_, PathBuf)| (name.into(), value.into()))
+            .collect();
+        let options = Options {
+            cwd: repo.path().to_owned(),
+            env,
+            ..Options::default()
+        };
         let settings = RunSettings {
             contestants: Vec::new(),
             judges: Vec::new(),
@@ -58,14 +66,21 @@ impl Fixture {
             check_timeout: Duration::from_secs(120),
             resume: Resume::default(),
         };
-        Self { repo, home, options, settings }
+        Self {
+            repo,
+            home,
+            options,
+            settings,
+        }
     }
 
     /// The task of mending `add`, with these fields changed.
     pub fn task(&self, changes: Value) -> Value {
         let commit = self.repo.run_git(&["rev-parse", "HEAD"]);
         let mut task = json!({ "id": "add", "repo": self.repo.path(), "commit": commit, "prompt": "Mend add.", "check": "python3 -m unittest" });
-        task.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        task.as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
         task
     }
 
@@ -77,11 +92,31 @@ impl Fixture {
         self.home.path().join("tasks.jsonl")
     }
 
-    pub async fn try_run(&self, tasks: &[Value], contestants: &[Contestant]) -> Result<Report, consort::Error> {
-        fs::write(self.task_file(), tasks.iter().map(|task| format!("{task}\n")).collect::<String>()).unwrap();
-        let settings = RunSettings { contestants: contestants.to_vec(), ..self.settings.clone() };
-        run(&self.client(), &read_tasks(&self.task_file())?, &settings, &Progress::default(), &CancellationToken::new())
-            .await
+    pub async fn try_run(
+        &self,
+        tasks: &[Value],
+        contestants: &[Contestant],
+    ) -> Result<Report, consort::Error> {
+        fs::write(
+            self.task_file(),
+            tasks
+                .iter()
+                .map(|task| format!("{task}\n"))
+                .collect::<String>(),
+        )
+        .unwrap();
+        let settings = RunSettings {
+            contestants: contestants.to_vec(),
+            ..self.settings.clone()
+        };
+        run(
+            &self.client(),
+            &read_tasks(&self.task_file())?,
+            &settings,
+            &Progress::default(),
+            &CancellationToken::new(),
+        )
+        .await
     }
 
     pub async fn run(&self, tasks: &[Value], contestants: &[Contestant]) -> Report {
@@ -90,12 +125,18 @@ impl Fixture {
 
     /// One attempt by a shell command.
     pub async fn attempt(&self, changes: Value, script: &str) -> Attempt {
-        self.run(&[self.task(changes)], &[command("script", script)]).await.results.remove(0)
+        self.run(&[self.task(changes)], &[command("script", script)])
+            .await
+            .results
+            .remove(0)
     }
 }
 
 pub fn command(name: &str, script: &str) -> Contestant {
-    Contestant { name: name.to_owned(), kind: Kind::Command(script.to_owned()) }
+    Contestant {
+        name: name.to_owned(),
+        kind: Kind::Command(script.to_owned()),
+    }
 }
 
 pub fn named(name: &str) -> Contestant {
@@ -103,10 +144,18 @@ pub fn named(name: &str) -> Contestant {
 }
 
 pub fn statuses(report: &Report) -> Vec<Status> {
-    report.results.iter().map(|attempt| attempt.status).collect()
+    report
+        .results
+        .iter()
+        .map(|attempt| attempt.status)
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_is(attempt: &Attempt, status: Status) {
-    assert_eq!((attempt.status, attempt.passed), (status, status == Status::Passed), "{attempt:#?}");
+    assert_eq!(
+        (attempt.status, attempt.passed),
+        (status, status == Status::Passed),
+        "{attempt:#?}"
+    );
 }

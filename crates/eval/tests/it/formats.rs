@@ -17,7 +17,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let (a, b) = (line("a".into()), line("2".into()));
     let clean = read(format!("{a}\n{b}\n")).unwrap().tasks;
     let mut loose = line(2.into());
-    (loose["setup"], loose["comment"], loose["commit"]) = (Value::Null, "mine".into(), " HEAD ".into());
+    (loose["setup"], loose["comment"], loose["commit"]) =
+        (Value::Null, "mine".into(), " HEAD ".into());
     loose["check"] = "true\r\ntrue".into();
     for text in [
         format!("\u{feff}{a}\r\n\r\n  {b}"),
@@ -37,19 +38,55 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         format!("{}\n\n{task}\n", line("a".into()))
     };
     let cases = [
-        (with("id", "a".into()), "line 3: the id `a` is already used by line 1"),
-        (with("prompt", Value::Null), "line 3: missing field `prompt`"),
-        (with("check", " ".into()), "line 3: `check` is missing or empty"),
-        (with("commit", 1234567.into()), "line 3: `commit`: invalid type: integer `1234567`, expected a string"),
-        (with("check", "make\u{a0}test".into()), "line 3: `check` has a no-break space"),
-        (with("setpu", "make".into()), "line 3: there is no field `setpu`. Did you mean `setup`?"),
-        (with("test_files", json!({})), "there is no field `test_files`. Did you mean `tests`?"),
+        (
+            with("id", "a".into()),
+            "line 3: the id `a` is already used by line 1",
+        ),
+        (
+            with("prompt", Value::Null),
+            "line 3: missing field `prompt`",
+        ),
+        (
+            with("check", " ".into()),
+            "line 3: `check` is missing or empty",
+        ),
+        (
+            with("commit", 1234567.into()),
+            "line 3: `commit`: invalid type: integer `1234567`, expected a string",
+        ),
+        (
+            with("check", "make\u{a0}test".into()),
+            "line 3: `check` has a no-break space",
+        ),
+        (
+            with("setpu", "make".into()),
+            "line 3: there is no field `setpu`. Did you mean `setup`?",
+        ),
+        (
+            with("test_files", json!({})),
+            "there is no field `test_files`. Did you mean `tests`?",
+        ),
         (with("Test-Patch", "".into()), "Did you mean `testPatch`?"),
-        (with("tests", json!(["a.py"])), "line 3: `tests` must be an object"),
-        (with("tests", json!({ "../a.py": "" })), "must be a path from the repository's root"),
-        (with("tests", json!({ ".git/hooks/a": "" })), "must be a path from the repository's root"),
-        (with("tests", json!({ "a": { "base64": "!" } })), "bad base64"),
-        (format!("{}\n{{\"id\": ", line("a".into())), "line 2 does not start valid JSON"),
+        (
+            with("tests", json!(["a.py"])),
+            "line 3: `tests` must be an object",
+        ),
+        (
+            with("tests", json!({ "../a.py": "" })),
+            "must be a path from the repository's root",
+        ),
+        (
+            with("tests", json!({ ".git/hooks/a": "" })),
+            "must be a path from the repository's root",
+        ),
+        (
+            with("tests", json!({ "a": { "base64": "!" } })),
+            "bad base64",
+        ),
+        (
+            format!("{}\n{{\"id\": ", line("a".into())),
+            "line 2 does not start valid JSON",
+        ),
         ("\n".to_owned(), "it holds no task"),
         ("{\0\"\0".to_owned(), "not UTF-8"),
     ];
@@ -81,7 +118,10 @@ fn a_buffbench_file_gives_tasks_for_judges() {
         judge_commands: vec!["bun test".into()],
         ..Task::default()
     };
-    assert_eq!((file.tasks[0].id.as_str(), &file.tasks[1]), ("rename", &expected));
+    assert_eq!(
+        (file.tasks[0].id.as_str(), &file.tasks[1]),
+        ("rename", &expected)
+    );
     assert!(file.notes[0].contains("`bun` on PATH"));
 }
 

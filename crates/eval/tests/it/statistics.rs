@@ -4,13 +4,19 @@ use consort_eval::{
 };
 
 fn values(counts: &[(f64, usize)]) -> Vec<f64> {
-    counts.iter().flat_map(|(value, count)| vec![*value; *count]).collect()
+    counts
+        .iter()
+        .flat_map(|(value, count)| vec![*value; *count])
+        .collect()
 }
 
 #[track_caller]
 fn assert_near<const N: usize>(found: [f64; N], expected: [f64; N]) {
     assert!(
-        found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 0.000_051),
+        found
+            .iter()
+            .zip(expected)
+            .all(|(found, expected)| (found - expected).abs() < 0.000_051),
         "{found:?} is not {expected:?}"
     );
 }
@@ -32,14 +38,27 @@ fn wilson_intervals_match_known_answers() {
 
 #[test]
 fn paired_differences_match_known_answers() {
-    let of = |wins, losses, ties| Paired::of(&values(&[(1.0, wins), (-1.0, losses), (0.0, ties)])).unwrap();
+    let of = |wins, losses, ties| {
+        Paired::of(&values(&[(1.0, wins), (-1.0, losses), (0.0, ties)])).unwrap()
+    };
     // 8/22 ± 1.96 × √(11 − 64/22) / 22, and 2 × (1 + 10) / 2¹⁰.
     let paired = of(9, 1, 10);
-    assert_near([paired.value, paired.low, paired.high, paired.p_value], [0.4, 0.1102, 0.6170, 22.0 / 1024.0]);
-    let mirrored = of(1, 9, 10);
-    assert_near([mirrored.low, mirrored.high, mirrored.p_value], [-paired.high, -paired.low, paired.p_value]);
     assert_near(
-        [of(0, 0, 5).p_value, of(3, 3, 0).p_value, of(5, 0, 0).p_value, of(1050, 950, 0).p_value],
+        [paired.value, paired.low, paired.high, paired.p_value],
+        [0.4, 0.1102, 0.6170, 22.0 / 1024.0],
+    );
+    let mirrored = of(1, 9, 10);
+    assert_near(
+        [mirrored.low, mirrored.high, mirrored.p_value],
+        [-paired.high, -paired.low, paired.p_value],
+    );
+    assert_near(
+        [
+            of(0, 0, 5).p_value,
+            of(3, 3, 0).p_value,
+            of(5, 0, 0).p_value,
+            of(1050, 950, 0).p_value,
+        ],
         [1.0, 1.0, 0.0625, 0.0268],
     );
     assert_near([of(0, 0, 5).low, of(5, 0, 0).high], [-0.28, 1.0]);
@@ -47,9 +66,20 @@ fn paired_differences_match_known_answers() {
 
 #[test]
 fn an_interval_never_claims_a_difference_that_the_exact_test_does_not() {
-    for (wins, losses) in (0..=12).flat_map(|wins| (0..=12 - wins).map(move |losses| (wins, losses))) {
-        let paired = Paired::of(&values(&[(1.0, wins), (-1.0, losses), (0.0, 12 - wins - losses)])).unwrap();
-        assert_eq!((paired.low..=paired.high).contains(&0.0), paired.p_value > 0.05, "{paired:?}");
+    for (wins, losses) in
+        (0..=12).flat_map(|wins| (0..=12 - wins).map(move |losses| (wins, losses)))
+    {
+        let paired = Paired::of(&values(&[
+            (1.0, wins),
+            (-1.0, losses),
+            (0.0, 12 - wins - losses),
+        ]))
+        .unwrap();
+        assert_eq!(
+            (paired.low..=paired.high).contains(&0.0),
+            paired.p_value > 0.05,
+            "{paired:?}"
+        );
     }
 }
 
@@ -58,13 +88,24 @@ fn intervals_cover_the_truth_about_19_times_in_20() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut covered = [0, 0];
     for _ in 0..2000 {
-        let pairs: Vec<_> = (0..30).map(|_| [0.6, 0.4].map(|chance| f64::from(random.f64() < chance))).collect();
+        let pairs: Vec<_> = (0..30)
+            .map(|_| [0.6, 0.4].map(|chance| f64::from(random.f64() < chance)))
+            .collect();
         let rate = Rate::of(&pairs.iter().map(|[one, _]| *one).collect::<Vec<_>>()).unwrap();
-        let paired = Paired::of(&pairs.iter().map(|[one, other]| one - other).collect::<Vec<_>>()).unwrap();
+        let paired = Paired::of(
+            &pairs
+                .iter()
+                .map(|[one, other]| one - other)
+                .collect::<Vec<_>>(),
+        )
+        .unwrap();
         covered[0] += usize::from((rate.low..rate.high).contains(&0.6));
         covered[1] += usize::from((paired.low..paired.high).contains(&0.2));
     }
-    assert!(covered.iter().all(|count| (1860..1950).contains(count)), "{covered:?}");
+    assert!(
+        covered.iter().all(|count| (1860..1950).contains(count)),
+        "{covered:?}"
+    );
 }
 
 #[test]
@@ -98,9 +139,18 @@ fn repeats_are_not_taken_for_more_tasks_and_pairs_need_both_results() {
         attempt("b", "two", Broken, None),
         attempt("c", "two", Failed, None),
     ]);
-    let (rate, paired) = (report.contestants[0].pass_rate.unwrap(), report.comparisons[0].pass_rate.unwrap());
-    assert_eq!((rate.value, rate.tasks, paired.value, paired.tasks), (0.375, 2, 0.25, 1));
-    assert_eq!([0, 1].map(|who| report.contestants[who].mean_cost), [Some(3.0), None]);
+    let (rate, paired) = (
+        report.contestants[0].pass_rate.unwrap(),
+        report.comparisons[0].pass_rate.unwrap(),
+    );
+    assert_eq!(
+        (rate.value, rate.tasks, paired.value, paired.tasks),
+        (0.375, 2, 0.25, 1)
+    );
+    assert_eq!(
+        [0, 1].map(|who| report.contestants[who].mean_cost),
+        [Some(3.0), None]
+    );
     assert_eq!(
         report.summary(),
         "Attempts: 4 passed, 3 failed, 2 broken. Spent: $106.00, and more at an unknown price."

@@ -41,10 +41,19 @@ impl Excerpt {
             true => (String::new(), tail),
             false => {
                 let tail = last(tail, tail.len().saturating_sub(SHOWN_BYTES));
-                (format!("[Among them:]\n{}\n[The end:]\n", self.failures.within(gap(tail))), tail)
+                (
+                    format!(
+                        "[Among them:]\n{}\n[The end:]\n",
+                        self.failures.within(gap(tail))
+                    ),
+                    tail,
+                )
             }
         };
-        format!("{head}\n[... {} bytes left out ...]\n{failures}{tail}", gap(tail).len())
+        format!(
+            "{head}\n[... {} bytes left out ...]\n{failures}{tail}",
+            gap(tail).len()
+        )
     }
 }
 

@@ -12,14 +12,26 @@ pub(super) const SHOWN_BYTES: usize = 3000;
 /// Some turn out to lie in the head, which is shown anyway.
 const KEPT_BYTES: usize = 4 * SHOWN_BYTES;
 const REPORT_BYTES: usize = 1000;
-const STARTS: [&str; 10] =
-    ["not ok ", "--- FAIL", "FAIL", "✖ ", "● ", "E   ", "error", "ERROR", "Traceback ", "panic: "];
+const STARTS: [&str; 10] = [
+    "not ok ",
+    "--- FAIL",
+    "FAIL",
+    "✖ ",
+    "● ",
+    "E   ",
+    "error",
+    "ERROR",
+    "Traceback ",
+    "panic: ",
+];
 const INSIDE: [&str; 2] = [": error", " panicked at "];
 
 /// Most output has none of these, and is much quicker to search whole than to split into lines.
 static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     // The vectorised search needs a leftmost kind.
-    let signs = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(STARTS.iter().chain(&INSIDE));
+    let signs = AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(STARTS.iter().chain(&INSIDE));
     signs.expect("a dozen short patterns fit")
 });
 
@@ -59,12 +71,21 @@ impl Failures {
     /// The first of those that start within `gap`.
     pub fn within(&self, gap: Range<usize>) -> String {
         let reports = self.reports.iter().filter(|(at, _)| gap.contains(at));
-        let whole_lines = reports.map(|(_, report)| report.rsplit_once('\n').map_or(&**report, |(lines, _)| lines));
-        first(&whole_lines.collect::<Vec<_>>().join("\n[...]\n"), SHOWN_BYTES).to_owned()
+        let whole_lines = reports.map(|(_, report)| {
+            report
+                .rsplit_once('\n')
+                .map_or(&**report, |(lines, _)| lines)
+        });
+        first(
+            &whole_lines.collect::<Vec<_>>().join("\n[...]\n"),
+            SHOWN_BYTES,
+        )
+        .to_owned()
     }
 }
 
 fn begins_a_report(line: &str) -> bool {
     let line = line.trim_start();
-    STARTS.iter().any(|start| line.starts_with(start)) || INSIDE.iter().any(|sign| line.contains(sign))
+    STARTS.iter().any(|start| line.starts_with(start))
+        || INSIDE.iter().any(|sign| line.contains(sign))
 }

@@ -34,7 +34,11 @@ pub(crate) struct Taken {
 
 impl Capture {
     pub fn new(spill_path: PathBuf) -> Self {
-        Self { decoders: Default::default(), unread: Default::default(), spill: Spill::new(spill_path) }
+        Self {
+            decoders: Default::default(),
+            unread: Default::default(),
+            spill: Spill::new(spill_path),
+        }
     }
 
     /// Adds bytes, and returns the text of the lines that they complete.
@@ -62,7 +66,8 @@ impl Capture {
         self.flush(Stream::Stderr, true);
         let [stdout, stderr] = std::mem::take(&mut self.unread);
         // Each stream has half of the room, and whatever the other leaves.
-        let room_beside = |other: &Excerpt| MAX_OUTPUT_BYTES - other.len().min(MAX_OUTPUT_BYTES / 2);
+        let room_beside =
+            |other: &Excerpt| MAX_OUTPUT_BYTES - other.len().min(MAX_OUTPUT_BYTES / 2);
         let is_cut = stdout.len() + stderr.len() > MAX_OUTPUT_BYTES;
         Taken {
             stdout: stdout.render(room_beside(&stderr)),

@@ -26,7 +26,11 @@ impl PlainText {
     }
 
     pub fn flush(&mut self, more_may_come: bool) -> String {
-        let held = if more_may_come { unfinished_suffix(&self.pending) } else { 0 };
+        let held = if more_may_come {
+            unfinished_suffix(&self.pending)
+        } else {
+            0
+        };
         self.release(self.pending.len() - held)
     }
 
@@ -53,7 +57,12 @@ fn as_displayed(bytes: &[u8]) -> Vec<u8> {
             rest = &rest[start + escape_len(&rest[start..]).unwrap_or(1)..];
         }
         plain.extend_from_slice(rest);
-        shown.extend_from_slice(plain.rsplit(|&byte| byte == b'\r').find(|part| !part.is_empty()).unwrap_or(&[]));
+        shown.extend_from_slice(
+            plain
+                .rsplit(|&byte| byte == b'\r')
+                .find(|part| !part.is_empty())
+                .unwrap_or(&[]),
+        );
         shown.extend(body.map(|_| b'\n'));
     }
     shown
@@ -61,7 +70,9 @@ fn as_displayed(bytes: &[u8]) -> Vec<u8> {
 
 /// The length of the escape code with which `bytes` starts, if it is complete.
 fn escape_len(bytes: &[u8]) -> Option<usize> {
-    let find = |from: usize, ends: fn(u8) -> bool| Some(from + bytes[from..].iter().position(|&byte| ends(byte))?);
+    let find = |from: usize, ends: fn(u8) -> bool| {
+        Some(from + bytes[from..].iter().position(|&byte| ends(byte))?)
+    };
     let last = match bytes.get(1)? {
         b'[' => find(2, |byte| !(0x20..0x40).contains(&byte))?,
         b']' | b'P' | b'_' | b'^' => {
@@ -79,7 +90,10 @@ fn unfinished_suffix(bytes: &[u8]) -> usize {
     let end = &bytes[bytes.len().saturating_sub(32)..];
     match end.rfind_byte(ESCAPE) {
         Some(start) if escape_len(&end[start..]).is_none() => end.len() - start,
-        _ => ByteSlice::utf8_chunks(end).last().filter(|chunk| chunk.incomplete()).map_or(0, |c| c.invalid().len()),
+        _ => ByteSlice::utf8_chunks(end)
+            .last()
+            .filter(|chunk| chunk.incomplete())
+            .map_or(0, |c| c.invalid().len()),
     }
 }
 
@@ -89,12 +103,15 @@ mod tests {
 
     #[test]
     fn text_is_the_same_however_the_bytes_arrive() {
-        let raw =
-            "\x1b[1;31mré\x1b[0m\x1b(B\r\n10%\r\x1b[K100%\r\n\x1b]8;;http://a\x1b\\日本\x1b]8;;\x07\n\x1b]x\na\0b";
+        let raw = "\x1b[1;31mré\x1b[0m\x1b(B\r\n10%\r\x1b[K100%\r\n\x1b]8;;http://a\x1b\\日本\x1b]8;;\x07\n\x1b]x\na\0b";
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
             let mut decoder = PlainText::default();
-            let mut text: String = raw.as_bytes().chunks(random.usize(1..20)).map(|part| decoder.push(part)).collect();
+            let mut text: String = raw
+                .as_bytes()
+                .chunks(random.usize(1..20))
+                .map(|part| decoder.push(part))
+                .collect();
             text += &decoder.flush(false);
             assert_eq!(text, "ré\n100%\n日本\n]x\na\0b");
         }
@@ -105,8 +122,12 @@ mod tests {
         let raw = "日\x1b[31m本".as_bytes();
         for cut in 0..raw.len() {
             let mut decoder = PlainText::default();
-            let parts =
-                [decoder.push(&raw[..cut]), decoder.flush(true), decoder.push(&raw[cut..]), decoder.flush(false)];
+            let parts = [
+                decoder.push(&raw[..cut]),
+                decoder.flush(true),
+                decoder.push(&raw[cut..]),
+                decoder.flush(false),
+            ];
             assert_eq!(parts.concat(), "日本");
         }
     }

@@ -26,7 +26,10 @@ enum State {
 
 impl Spill {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, state: State::NotNeeded(String::new()) }
+        Self {
+            path,
+            state: State::NotNeeded(String::new()),
+        }
     }
 
     pub fn push(&mut self, text: &str) {
@@ -42,9 +45,16 @@ impl Spill {
                 unread.push_str(text);
                 if unread.len() > MAX_OUTPUT_BYTES {
                     // Sandboxed commands write to this folder, so never open what is already there.
-                    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&self.path)?;
+                    let mut file = File::options()
+                        .write(true)
+                        .create_new(true)
+                        .mode(0o600)
+                        .open(&self.path)?;
                     file.write_all(unread.as_bytes())?;
-                    self.state = State::Open { file, room: MAX_SPILL_BYTES - unread.len() };
+                    self.state = State::Open {
+                        file,
+                        room: MAX_SPILL_BYTES - unread.len(),
+                    };
                 }
             }
             State::Open { file, room } if text.len() <= *room => {
@@ -52,7 +62,11 @@ impl Spill {
                 *room -= text.len();
             }
             State::Open { file, room } => {
-                writeln!(file, "{}\n[this file stops at {MAX_SPILL_BYTES} bytes]", first(text, *room))?;
+                writeln!(
+                    file,
+                    "{}\n[this file stops at {MAX_SPILL_BYTES} bytes]",
+                    first(text, *room)
+                )?;
                 self.state = State::Full;
             }
             State::Full | State::Failed => {}

@@ -31,7 +31,10 @@ pub(crate) struct Launch {
 
 impl Launch {
     pub fn new(program: &Program, stdio: Stdio, mark: Option<Mark>) -> io::Result<Self> {
-        let assignments = program.variables.iter().map(|(name, value)| [&**name, value].join(OsStr::new("=")));
+        let assignments = program
+            .variables
+            .iter()
+            .map(|(name, value)| [&**name, value].join(OsStr::new("=")));
         Ok(Self {
             arguments: CStrings::new(&program.arguments)?,
             variables: CStrings::new(assignments)?,
@@ -53,7 +56,13 @@ impl Launch {
         rustix::process::chdir(&*self.cwd).step_on(c"enter", &self.cwd)?;
         if let Some(Mark(mark)) = self.mark {
             // Under a hard limit, which nobody sets, the command goes unmarked and is ended by its group alone.
-            let _ = rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), maximum: None });
+            let _ = rustix::process::setrlimit(
+                Resource::Locks,
+                Rlimit {
+                    current: Some(mark),
+                    maximum: None,
+                },
+            );
         }
         for (target, source) in (0..).zip(&self.stdio) {
             // SAFETY: the child has its own descriptor table, and `source` is open.
@@ -69,7 +78,13 @@ impl Launch {
     pub fn replace(&self) -> Result<(), Failure<'_>> {
         let program = &self.arguments.strings[0];
         // SAFETY: both lists end in a null pointer, and their strings outlive the call.
-        let result = unsafe { libc::execve(program.as_ptr(), self.arguments.as_ptr(), self.variables.as_ptr()) };
+        let result = unsafe {
+            libc::execve(
+                program.as_ptr(),
+                self.arguments.as_ptr(),
+                self.variables.as_ptr(),
+            )
+        };
         check(result).map(drop).step_on(c"run", program)
     }
 }
@@ -77,7 +92,15 @@ impl Launch {
 /// Keeps files that the host program left inheritable from the command.
 pub(crate) fn close_other_files_on_exec() -> rustix::io::Result<()> {
     // SAFETY: this only sets a flag on descriptors.
-    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        )
+    })
+    .map(drop)
 }
 
 pub(crate) fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
@@ -91,8 +114,15 @@ struct CStrings {
 
 impl CStrings {
     fn new(texts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> io::Result<Self> {
-        let strings = texts.into_iter().map(c_string).collect::<io::Result<Vec<_>>>()?;
-        let pointers = strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
+        let strings = texts
+            .into_iter()
+            .map(c_string)
+            .collect::<io::Result<Vec<_>>>()?;
+        let pointers = strings
+            .iter()
+            .map(|string| string.as_ptr())
+            .chain([ptr::null()])
+            .collect();
         Ok(Self { strings, pointers })
     }
 
@@ -106,24 +136,50 @@ pub(super) fn marked_processes() -> Vec<(Pid, Mark)> {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         Some((pid, mark_of(pid)?))
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked).collect()
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(marked)
+        .collect()
 }
 
 fn mark_of(pid: Pid) -> Option<Mark> {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: `limit` is valid for the write, and nothing is set.
-    if unsafe { libc::prlimit64(pid.as_raw_pid(), libc::RLIMIT_LOCKS, ptr::null(), &mut limit) } == 0 {
+    if unsafe {
+        libc::prlimit64(
+            pid.as_raw_pid(),
+            libc::RLIMIT_LOCKS,
+            ptr::null(),
+            &mut limit,
+        )
+    } == 0
+    {
         return Mark::parse(limit.rlim_cur);
     }
     // A set-group-id program such as `ssh-agent` refuses that call, yet is ours to signal.
     rustix::process::test_kill_process(pid).ok()?;
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    Mark::parse(limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok()?)
+    Mark::parse(
+        limits
+            .split_once("Max file locks")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()?,
+    )
 }
 
 pub(super) fn is_alive_with(pid: Pid, mark: Mark) -> bool {
     // A process whose first thread has exited shows as a zombie while its other threads run.
-    let is_dead = |status: &str| status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n");
-    fs::read(format!("/proc/{pid}/status")).is_ok_and(|status| !is_dead(&String::from_utf8_lossy(&status)))
+    let is_dead =
+        |status: &str| status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n");
+    fs::read(format!("/proc/{pid}/status"))
+        .is_ok_and(|status| !is_dead(&String::from_utf8_lossy(&status)))
         && mark_of(pid) == Some(mark)
 }

@@ -89,7 +89,12 @@ pub(crate) type Stdio = [OwnedFd; 3];
 
 /// Blocks until our child exits, and calls `before_reaping` while its pid is still its own.
 pub(crate) fn wait(pid: Pid, before_reaping: impl FnOnce()) -> Status {
-    let _ = retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+    let _ = retry_on_intr(|| {
+        rustix::process::waitid(
+            WaitId::Pid(pid),
+            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        )
+    });
     before_reaping();
     match retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::empty())) {
         Ok(Some((_, status))) => match status.terminating_signal() {
@@ -113,12 +118,20 @@ impl Census {
         let mut latest = lock(&self.0);
         match &*latest {
             Some((taken, marked)) if *taken > asked => marked.clone(),
-            _ => latest.insert((Instant::now(), Arc::new(system::marked_processes()))).1.clone(),
+            _ => latest
+                .insert((Instant::now(), Arc::new(system::marked_processes())))
+                .1
+                .clone(),
         }
     }
 
     /// Ends the processes whose mark is `wanted`, and those in `groups`. Blocks; returns how many it found by mark.
-    pub fn end(&self, groups: &[&dyn Group], wanted: impl Fn(Mark) -> bool, grace: Duration) -> usize {
+    pub fn end(
+        &self,
+        groups: &[&dyn Group],
+        wanted: impl Fn(Mark) -> bool,
+        grace: Duration,
+    ) -> usize {
         let start = Instant::now();
         let mut seen = HashSet::new();
         let mut signalled_groups = HashSet::new();
@@ -137,7 +150,10 @@ impl Census {
                 any_left = true;
                 seen.insert(pid);
                 // TERM goes out once: a second one makes many programs skip their clean-up.
-                let was_told = || rustix::process::getpgid(Some(pid)).is_ok_and(|id| signalled_groups.contains(&id));
+                let was_told = || {
+                    rustix::process::getpgid(Some(pid))
+                        .is_ok_and(|id| signalled_groups.contains(&id))
+                };
                 if is_late || (round == 0 && !was_told()) {
                     let _ = rustix::process::kill_process(pid, signal);
                 }

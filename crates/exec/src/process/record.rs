@@ -21,7 +21,11 @@ impl Record {
         make_private_dir(state)?;
         let path = state.join(format!("{PREFIX}{tag:x}"));
         let claim = Claim::create(&path).map_err(failed_to("create", &path))?;
-        Ok(Self { tag, path, _claim: claim })
+        Ok(Self {
+            tag,
+            path,
+            _claim: claim,
+        })
     }
 
     pub fn remove(self) {
@@ -32,8 +36,18 @@ impl Record {
 /// The records whose shell is gone.
 pub(crate) fn abandoned_records(state: &Path) -> Vec<Record> {
     let claim = |entry: fs::DirEntry| {
-        let tag = u64::from_str_radix(entry.file_name().to_str()?.strip_prefix(PREFIX)?, 16).ok()?;
-        Some(Record { tag, path: entry.path(), _claim: Claim::take_over(&entry.path())? })
+        let tag =
+            u64::from_str_radix(entry.file_name().to_str()?.strip_prefix(PREFIX)?, 16).ok()?;
+        Some(Record {
+            tag,
+            path: entry.path(),
+            _claim: Claim::take_over(&entry.path())?,
+        })
     };
-    fs::read_dir(state).into_iter().flatten().flatten().filter_map(claim).collect()
+    fs::read_dir(state)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(claim)
+        .collect()
 }

@@ -20,9 +20,20 @@ pub(crate) struct Failure<'a> {
 }
 
 impl From<Failure<'_>> for io::Error {
-    fn from(Failure { action, path, errno }: Failure) -> Self {
-        let path = path.map(|path| format!(" {}", path.to_string_lossy())).unwrap_or_default();
-        Self::new(errno.kind(), format!("cannot {}{path}: {errno}", action.to_string_lossy()))
+    fn from(
+        Failure {
+            action,
+            path,
+            errno,
+        }: Failure,
+    ) -> Self {
+        let path = path
+            .map(|path| format!(" {}", path.to_string_lossy()))
+            .unwrap_or_default();
+        Self::new(
+            errno.kind(),
+            format!("cannot {}{path}: {errno}", action.to_string_lossy()),
+        )
     }
 }
 
@@ -34,11 +45,19 @@ pub(crate) trait Step<T> {
 
 impl<T> Step<T> for rustix::io::Result<T> {
     fn step<'a>(self, action: &'static CStr) -> Result<T, Failure<'a>> {
-        self.map_err(|errno| Failure { action, path: None, errno })
+        self.map_err(|errno| Failure {
+            action,
+            path: None,
+            errno,
+        })
     }
 
     fn step_on<'a>(self, action: &'static CStr, path: &'a CStr) -> Result<T, Failure<'a>> {
-        self.map_err(|errno| Failure { action, path: Some(path), errno })
+        self.map_err(|errno| Failure {
+            action,
+            path: Some(path),
+            errno,
+        })
     }
 }
 
@@ -94,8 +113,17 @@ pub(crate) fn start<'a>(
     let mut task: &mut dyn FnMut() = &mut || result = body();
     let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: the stack is the child's alone, and with CLONE_VFORK both it and `task` outlive the child's use.
-    let pid = unsafe { libc::clone(enter, stack.0.as_mut_ptr_range().end.cast(), flags, (&raw mut task).cast()) };
-    let pid = check(pid).and_then(|pid| Pid::from_raw(pid).ok_or(Errno::CHILD)).step(c"start a process")?;
+    let pid = unsafe {
+        libc::clone(
+            enter,
+            stack.0.as_mut_ptr_range().end.cast(),
+            flags,
+            (&raw mut task).cast(),
+        )
+    };
+    let pid = check(pid)
+        .and_then(|pid| Pid::from_raw(pid).ok_or(Errno::CHILD))
+        .step(c"start a process")?;
     Ok((pid, result))
 }
 

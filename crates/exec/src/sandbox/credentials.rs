@@ -71,28 +71,60 @@ const BLANK: &[&str] = &[
 const MOVED_BY: &[(&str, &str)] = &[(".config/", "XDG_CONFIG_HOME"), (".cargo/", "CARGO_HOME")];
 
 /// Variables that name credential files or folders.
-const NAMED_BY: &[&str] =
-    &["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "GNUPGHOME", "KUBECONFIG", "XAUTHORITY"];
+const NAMED_BY: &[&str] = &[
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GNUPGHOME",
+    "KUBECONFIG",
+    "XAUTHORITY",
+];
 
 /// Root owns these, and so could read them without any capability.
-const ROOTS_OWN: &[&str] =
-    &["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
+const ROOTS_OWN: &[&str] = &[
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/ssh",
+    "/etc/ssl/private",
+];
 
 pub(super) fn existing(settings: &Settings) -> Vec<(PathBuf, Access)> {
-    let variable = |wanted: &str| settings.env.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value);
+    let variable = |wanted: &str| {
+        settings
+            .env
+            .iter()
+            .rfind(|(name, _)| name == wanted)
+            .map(|(_, value)| value)
+    };
     let mut found = Vec::new();
     for (names, access) in [(HIDDEN, Access::Hidden), (BLANK, Access::Blank)] {
         for name in names {
-            let moved = MOVED_BY
-                .iter()
-                .find_map(|(prefix, by)| Some(PathBuf::from(variable(by)?).join(name.strip_prefix(prefix)?)));
-            found.extend(settings.home.iter().map(|home| home.join(name)).chain(moved).map(|path| (path, access)));
+            let moved = MOVED_BY.iter().find_map(|(prefix, by)| {
+                Some(PathBuf::from(variable(by)?).join(name.strip_prefix(prefix)?))
+            });
+            found.extend(
+                settings
+                    .home
+                    .iter()
+                    .map(|home| home.join(name))
+                    .chain(moved)
+                    .map(|path| (path, access)),
+            );
         }
     }
-    let named = NAMED_BY.iter().filter_map(|name| variable(name)).flat_map(std::env::split_paths);
-    let roots = ROOTS_OWN.iter().filter(|_| rustix::process::geteuid().is_root()).map(PathBuf::from);
+    let named = NAMED_BY
+        .iter()
+        .filter_map(|name| variable(name))
+        .flat_map(std::env::split_paths);
+    let roots = ROOTS_OWN
+        .iter()
+        .filter(|_| rustix::process::geteuid().is_root())
+        .map(PathBuf::from);
     found.extend(named.chain(roots).map(|path| (path, Access::Hidden)));
     // People switch such files off by pointing them at /dev/null, which must stay usable.
-    found.retain(|(path, _)| path.is_absolute() && path.metadata().is_ok_and(|it| it.is_file() || it.is_dir()));
+    found.retain(|(path, _)| {
+        path.is_absolute() && path.metadata().is_ok_and(|it| it.is_file() || it.is_dir())
+    });
     found
 }

@@ -24,11 +24,23 @@ const NO_NETWORK: &[&str] = &[
     "dial tcp: lookup",
     "unknownhostexception",
 ];
-const REFUSED: &[&str] =
-    &["connection refused", "econnrefused", "failed to connect", "couldn't connect", NOT_PERMITTED];
+const REFUSED: &[&str] = &[
+    "connection refused",
+    "econnrefused",
+    "failed to connect",
+    "couldn't connect",
+    NOT_PERMITTED,
+];
 const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
 /// Renaming or removing a mount point, or writing to a placeholder, fails in these ways.
-const IMMOVABLE: &[&str] = &["resource busy", "ebusy", "is a directory", "eisdir", "file exists", NOT_PERMITTED];
+const IMMOVABLE: &[&str] = &[
+    "resource busy",
+    "ebusy",
+    "is a directory",
+    "eisdir",
+    "file exists",
+    NOT_PERMITTED,
+];
 /// Git says these without naming the file in `.git` that it could not write.
 const GIT_UNWRITABLE: &[&str] = &[
     "could not write index",
@@ -49,11 +61,26 @@ pub(super) fn explain(
 ) -> Option<Denial> {
     // The stdout of a command that went well may be a file or a search that merely quotes an error.
     let stdout_has_errors = outcome.status != Status::Exited(0) || command.contains("2>&1");
-    let lines = outcome.stderr.lines().chain(outcome.stdout.lines().filter(|_| stdout_has_errors));
-    let lines: Vec<(&str, String)> = lines.map(|line| (line, line.to_ascii_lowercase())).collect();
+    let lines = outcome
+        .stderr
+        .lines()
+        .chain(outcome.stdout.lines().filter(|_| stdout_has_errors));
+    let lines: Vec<(&str, String)> = lines
+        .map(|line| (line, line.to_ascii_lowercase()))
+        .collect();
     let saying = |kinds: &[&[&str]]| -> Vec<&str> {
-        let says = |lower: &str| kinds.iter().copied().flatten().any(|phrase| lower.contains(phrase));
-        lines.iter().filter(|(_, lower)| says(lower)).map(|(line, _)| *line).collect()
+        let says = |lower: &str| {
+            kinds
+                .iter()
+                .copied()
+                .flatten()
+                .any(|phrase| lower.contains(phrase))
+        };
+        lines
+            .iter()
+            .filter(|(_, lower)| says(lower))
+            .map(|(line, _)| *line)
+            .collect()
     };
 
     // A tool that failed to resolve a name often adds that it failed to connect.
@@ -64,8 +91,14 @@ pub(super) fn explain(
     if !refusals.is_empty() {
         let closed = closed_ports();
         // Some errors leave the port out.
-        let numbers = refusals.iter().chain([&command]).flat_map(|text| text.split(|c: char| !c.is_ascii_digit()));
-        if let Some(port) = numbers.filter_map(|number| number.parse().ok()).find(|port| closed.contains(port)) {
+        let numbers = refusals
+            .iter()
+            .chain([&command])
+            .flat_map(|text| text.split(|c: char| !c.is_ascii_digit()));
+        if let Some(port) = numbers
+            .filter_map(|number| number.parse().ok())
+            .find(|port| closed.contains(port))
+        {
             return Some(Denial::HostPort(port));
         }
     }
@@ -78,38 +111,69 @@ pub(super) fn explain(
         if mentions_name(line, Path::new(".git")) || line.contains(PLACEHOLDER_TARGET) {
             return Some(Denial::Git);
         }
-        let is_protected = |path: &&PathBuf| rules.access(path) == Access::Read && rules.is_in_writable_folder(path);
-        if let Some(path) = rules.paths.keys().filter(is_protected).find(|path| mentions(line, path, &rules)) {
+        let is_protected = |path: &&PathBuf| {
+            rules.access(path) == Access::Read && rules.is_in_writable_folder(path)
+        };
+        if let Some(path) = rules
+            .paths
+            .keys()
+            .filter(is_protected)
+            .find(|path| mentions(line, path, &rules))
+        {
             return Some(Denial::Protected(path.clone()));
         }
     }
     let unreadable = saying(&[UNREADABLE, READ_ONLY, IMMOVABLE]).into_iter();
-    let hidden = unreadable.filter_map(|line| rules.hidden().find(|path| mentions(line, path, &rules)).cloned());
-    let missing = saying(&[MISSING]).into_iter().flat_map(words).filter_map(|word| covered(word.as_ref(), &rules));
+    let hidden = unreadable.filter_map(|line| {
+        rules
+            .hidden()
+            .find(|path| mentions(line, path, &rules))
+            .cloned()
+    });
+    let missing = saying(&[MISSING])
+        .into_iter()
+        .flat_map(words)
+        .filter_map(|word| covered(word.as_ref(), &rules));
     if let Some(path) = hidden.chain(missing).next() {
         return Some(Denial::Hidden(path));
     }
-    let elsewhere: &[&str] = if cfg!(target_os = "linux") { &[] } else { &[NOT_PERMITTED] };
+    let elsewhere: &[&str] = if cfg!(target_os = "linux") {
+        &[]
+    } else {
+        &[NOT_PERMITTED]
+    };
     (!saying(&[READ_ONLY, elsewhere]).is_empty()).then_some(Denial::WriteOutside)
 }
 
 /// The hidden path to blame, if the host has `path` in a folder that the sandbox shows as empty.
 fn covered(path: &Path, rules: &Rules) -> Option<PathBuf> {
-    let blamed = match path.ancestors().find_map(|path| rules.paths.get_key_value(path)) {
+    let blamed = match path
+        .ancestors()
+        .find_map(|path| rules.paths.get_key_value(path))
+    {
         Some((folder, access)) => (!access.is_readable()).then_some(folder.as_path()),
-        None => ["/tmp", "/run", "/var/run"].iter().any(|folder| path.starts_with(folder)).then_some(path),
+        None => ["/tmp", "/run", "/var/run"]
+            .iter()
+            .any(|folder| path.starts_with(folder))
+            .then_some(path),
     };
     blamed.filter(|_| path.exists()).map(PathBuf::from)
 }
 
 fn mentions(line: &str, path: &Path, rules: &Rules) -> bool {
-    let is_whole = |(start, found): (usize, &str)| !line[start + found.len()..].starts_with(char::is_alphanumeric);
+    let is_whole = |(start, found): (usize, &str)| {
+        !line[start + found.len()..].starts_with(char::is_alphanumeric)
+    };
     line.match_indices(&*path.to_string_lossy()).any(is_whole)
         || (path.starts_with(&rules.project) && mentions_name(line, path))
 }
 
 fn mentions_name(line: &str, path: &Path) -> bool {
-    words(line).any(|word| Path::new(word).iter().any(|part| Some(part) == path.file_name()))
+    words(line).any(|word| {
+        Path::new(word)
+            .iter()
+            .any(|part| Some(part) == path.file_name())
+    })
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {

@@ -25,17 +25,32 @@ impl Repository {
         let root = path.ancestors().find(|dir| dir.join(".git").exists())?;
         let follow = |from: &Path, file: &str, prefix: &str| {
             let text = read_small(&from.join(file))?;
-            Some(from.join(text.strip_prefix(prefix.as_bytes())?.trim().to_path().ok()?))
+            Some(
+                from.join(
+                    text.strip_prefix(prefix.as_bytes())?
+                        .trim()
+                        .to_path()
+                        .ok()?,
+                ),
+            )
         };
         let real = |path: PathBuf| resolve(&path, &mut Vec::new());
         let git_dir = real(follow(root, ".git", "gitdir:").unwrap_or_else(|| root.join(".git")));
         let common_dir = follow(&git_dir, "commondir", "").map_or_else(|| git_dir.clone(), real);
-        Some(Self { root: root.into(), git_dir, common_dir })
+        Some(Self {
+            root: root.into(),
+            git_dir,
+            common_dir,
+        })
     }
 
     /// Includes each submodule's `.git`, since `git status` runs git in there.
     pub fn control_paths(&self) -> Vec<PathBuf> {
-        let mut paths = vec![self.root.join(".git"), self.git_dir.clone(), self.common_dir.clone()];
+        let mut paths = vec![
+            self.root.join(".git"),
+            self.git_dir.clone(),
+            self.common_dir.clone(),
+        ];
         add_submodules(&self.root, &mut paths, 4);
         paths
     }
@@ -43,9 +58,15 @@ impl Repository {
 
 fn add_submodules(root: &Path, paths: &mut Vec<PathBuf>, depth: u32) {
     let list = root.join(".gitmodules");
-    let Some(text) = read_small(&list).filter(|_| depth > 0) else { return };
+    let Some(text) = read_small(&list).filter(|_| depth > 0) else {
+        return;
+    };
     paths.push(list);
-    for (key, value) in text.to_str_lossy().lines().filter_map(|line| line.split_once('=')) {
+    for (key, value) in text
+        .to_str_lossy()
+        .lines()
+        .filter_map(|line| line.split_once('='))
+    {
         let module = root.join(value.trim().trim_matches('"'));
         let pointer = module.join(".git");
         if key.trim() == "path" && pointer.exists() && !paths.contains(&pointer) {

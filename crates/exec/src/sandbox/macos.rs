@@ -26,14 +26,22 @@ pub(crate) struct Lease;
 
 impl Backend {
     pub fn new(_: Arc<Settings>) -> Self {
-        Self { host_listeners: OnceLock::new() }
+        Self {
+            host_listeners: OnceLock::new(),
+        }
     }
 
     pub fn probe(&self, rules: &Rules) -> io::Result<()> {
-        let trial = Command::new(SANDBOX_EXEC).args(seatbelt::arguments(rules, &[])).arg("/usr/bin/true").output();
+        let trial = Command::new(SANDBOX_EXEC)
+            .args(seatbelt::arguments(rules, &[]))
+            .arg("/usr/bin/true")
+            .output();
         let trial = trial.map_err(failed_to("run", SANDBOX_EXEC.as_ref()))?;
         if !trial.status.success() {
-            return Err(io::Error::other(format!("sandbox-exec failed: {}", String::from_utf8_lossy(&trial.stderr))));
+            return Err(io::Error::other(format!(
+                "sandbox-exec failed: {}",
+                String::from_utf8_lossy(&trial.stderr)
+            )));
         }
         let listeners = listening_ports()?;
         self.host_listeners.get_or_init(|| listeners);
@@ -51,9 +59,12 @@ impl Backend {
         let mut closed_ports = self.host_listeners();
         closed_ports.retain(|port| !host_ports.contains(port));
         let mut confined = program.clone();
-        confined
-            .arguments
-            .splice(..0, [SANDBOX_EXEC.into()].into_iter().chain(seatbelt::arguments(rules, &closed_ports)));
+        confined.arguments.splice(
+            ..0,
+            [SANDBOX_EXEC.into()]
+                .into_iter()
+                .chain(seatbelt::arguments(rules, &closed_ports)),
+        );
         Ok((process::spawn(&confined, stdio, mark)?, Lease))
     }
 
@@ -72,7 +83,21 @@ impl Backend {
 
 /// Reads lines such as `tcp4 0 0 127.0.0.1.5432 *.* LISTEN`.
 fn listening_ports() -> io::Result<Vec<u16>> {
-    let listing = Command::new("/usr/sbin/netstat").args(["-an", "-p", "tcp"]).output()?.stdout;
-    let port = |line: &str| line.split_whitespace().nth(3)?.rsplit('.').next()?.parse().ok();
-    Ok(String::from_utf8_lossy(&listing).lines().filter(|line| line.contains("LISTEN")).filter_map(port).collect())
+    let listing = Command::new("/usr/sbin/netstat")
+        .args(["-an", "-p", "tcp"])
+        .output()?
+        .stdout;
+    let port = |line: &str| {
+        line.split_whitespace()
+            .nth(3)?
+            .rsplit('.')
+            .next()?
+            .parse()
+            .ok()
+    };
+    Ok(String::from_utf8_lossy(&listing)
+        .lines()
+        .filter(|line| line.contains("LISTEN"))
+        .filter_map(port)
+        .collect())
 }

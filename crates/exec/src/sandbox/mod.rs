@@ -42,23 +42,44 @@ pub(crate) struct Sandboxer {
 
 impl Sandboxer {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { backend: Arc::new(system::Backend::new(settings.clone())), settings, support: OnceLock::new() }
+        Self {
+            backend: Arc::new(system::Backend::new(settings.clone())),
+            settings,
+            support: OnceLock::new(),
+        }
     }
 
     pub fn support(&self) -> Result<(), Unsupported> {
         let probe = || self.backend.probe(&self.rules(&Sandbox::default())?);
-        self.support.get_or_init(|| probe().map_err(|error| Unsupported { reason: error.to_string() })).clone()
+        self.support
+            .get_or_init(|| {
+                probe().map_err(|error| Unsupported {
+                    reason: error.to_string(),
+                })
+            })
+            .clone()
     }
 
     /// Starts `program` confined. The lease is to be kept until it has been reaped.
-    pub fn spawn(&self, mut program: Program, sandbox: &Sandbox, stdio: Stdio, mark: Mark) -> io::Result<(Pid, Lease)> {
-        self.support().map_err(|unsupported| io::Error::new(io::ErrorKind::Unsupported, unsupported))?;
-        toolchains::redirect(&mut program.variables, &toolchains::stand_in_root(&self.settings, sandbox));
+    pub fn spawn(
+        &self,
+        mut program: Program,
+        sandbox: &Sandbox,
+        stdio: Stdio,
+        mark: Mark,
+    ) -> io::Result<(Pid, Lease)> {
+        self.support()
+            .map_err(|unsupported| io::Error::new(io::ErrorKind::Unsupported, unsupported))?;
+        toolchains::redirect(
+            &mut program.variables,
+            &toolchains::stand_in_root(&self.settings, sandbox),
+        );
         let rules = self.rules(sandbox)?;
         if rules.repositories.is_empty() {
             toolchains::expect_no_repository(&mut program.variables);
         }
-        self.backend.spawn(&program, &rules, &sandbox.host_ports, stdio, mark)
+        self.backend
+            .spawn(&program, &rules, &sandbox.host_ports, stdio, mark)
     }
 
     fn rules(&self, sandbox: &Sandbox) -> io::Result<Rules> {
@@ -72,13 +93,23 @@ impl Sandboxer {
         self.backend.host_path(path)
     }
 
-    pub fn explain(&self, invocation: &Invocation, sandbox: &Sandbox, outcome: &Outcome) -> Option<Denial> {
+    pub fn explain(
+        &self,
+        invocation: &Invocation,
+        sandbox: &Sandbox,
+        outcome: &Outcome,
+    ) -> Option<Denial> {
         let closed_ports = || {
             let mut ports = self.backend.host_listeners();
             ports.retain(|port| !sandbox.host_ports.contains(port));
             ports
         };
-        denial::explain(&invocation.command, outcome, || Rules::new(&self.settings, sandbox), closed_ports)
+        denial::explain(
+            &invocation.command,
+            outcome,
+            || Rules::new(&self.settings, sandbox),
+            closed_ports,
+        )
     }
 
     /// Removes what only running commands need, if there are none.

@@ -20,9 +20,13 @@ pub(super) const PLACEHOLDER_TARGET: &str = "/dev/.consort-placeholder";
 pub fn is_placeholder(path: &Path) -> bool {
     match fs::symlink_metadata(path) {
         Ok(found) if found.is_dir() => {
-            has_placeholder_mode(&found) && fs::read_dir(path).is_ok_and(|mut dir| dir.next().is_none())
+            has_placeholder_mode(&found)
+                && fs::read_dir(path).is_ok_and(|mut dir| dir.next().is_none())
         }
-        Ok(found) => found.is_symlink() && fs::read_link(path).is_ok_and(|target| target == *PLACEHOLDER_TARGET),
+        Ok(found) => {
+            found.is_symlink()
+                && fs::read_link(path).is_ok_and(|target| target == *PLACEHOLDER_TARGET)
+        }
         Err(_) => false,
     }
 }
@@ -61,10 +65,19 @@ impl Rules {
     pub fn new(settings: &Settings, sandbox: &Sandbox) -> Self {
         let mut rules = Self::default();
         let in_project = |path: &PathBuf| settings.project.join(path);
-        let project_access = if sandbox.project_writable { Access::Write } else { Access::Read };
+        let project_access = if sandbox.project_writable {
+            Access::Write
+        } else {
+            Access::Read
+        };
         rules.project = rules.set(&settings.project, project_access);
         let mut roots = vec![rules.project.clone()];
-        roots.extend(sandbox.also_writable.iter().map(|path| rules.set(&in_project(path), Access::Write)));
+        roots.extend(
+            sandbox
+                .also_writable
+                .iter()
+                .map(|path| rules.set(&in_project(path), Access::Write)),
+        );
         rules.set(&settings.scratch, Access::Write);
         rules.set(&toolchains::stand_in_root(settings, sandbox), Access::Write);
 
@@ -75,8 +88,15 @@ impl Rules {
             rules.set(&in_project(path), Access::Hidden);
         }
 
-        rules.repositories = roots.iter().filter_map(|root| Repository::containing(root)).collect();
-        let mut protected: Vec<_> = rules.repositories.iter().flat_map(Repository::control_paths).collect();
+        rules.repositories = roots
+            .iter()
+            .filter_map(|root| Repository::containing(root))
+            .collect();
+        let mut protected: Vec<_> = rules
+            .repositories
+            .iter()
+            .flat_map(Repository::control_paths)
+            .collect();
         protected.push(rules.project.join(".git"));
         protected.extend(sandbox.protected.iter().map(in_project));
         for path in protected {
@@ -96,22 +116,32 @@ impl Rules {
     }
 
     pub fn access(&self, real_path: &Path) -> Access {
-        real_path.ancestors().find_map(|path| self.paths.get(path).copied()).unwrap_or(Access::Read)
+        real_path
+            .ancestors()
+            .find_map(|path| self.paths.get(path).copied())
+            .unwrap_or(Access::Read)
     }
 
     pub fn is_in_writable_folder(&self, real_path: &Path) -> bool {
-        real_path.parent().is_some_and(|parent| self.access(parent) == Access::Write)
+        real_path
+            .parent()
+            .is_some_and(|parent| self.access(parent) == Access::Write)
     }
 
     pub fn hidden(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.iter().filter(|(_, access)| !access.is_readable()).map(|(path, _)| path)
+        self.paths
+            .iter()
+            .filter(|(_, access)| !access.is_readable())
+            .map(|(path, _)| path)
     }
 }
 
 /// The real path, even if its end does not exist yet. Adds the links that it followed to `links`.
 pub(super) fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     consort_common::paths::resolve(path, |step| {
-        let target = fs::read_link(&step).ok().filter(|target| *target != *PLACEHOLDER_TARGET);
+        let target = fs::read_link(&step)
+            .ok()
+            .filter(|target| *target != *PLACEHOLDER_TARGET);
         target.inspect(|_| links.push(step.clone()))
     })
 }

@@ -13,7 +13,11 @@ pub(super) fn arguments(rules: &Rules, closed_ports: &[u16]) -> Vec<OsString> {
     let mut arguments = Vec::new();
     let mut parameter = |path: &Path| {
         let name = format!("P{}", arguments.len());
-        arguments.push([OsString::from(format!("-D{name}=")), path.into()].into_iter().collect());
+        arguments.push(
+            [OsString::from(format!("-D{name}=")), path.into()]
+                .into_iter()
+                .collect(),
+        );
         format!("(param \"{name}\")")
     };
     let mut profile = BASE.to_owned();
@@ -28,8 +32,15 @@ pub(super) fn arguments(rules: &Rules, closed_ports: &[u16]) -> Vec<OsString> {
         profile += &format!("({write} network-bind network-outbound {path})\n");
     }
     // Renaming a folder would carry its contents out from under their rules.
-    let on_the_way = rules.paths.keys().chain(&rules.links).flat_map(|path| path.ancestors());
-    for path in on_the_way.filter(|path| rules.access(path) == Access::Write).collect::<BTreeSet<_>>() {
+    let on_the_way = rules
+        .paths
+        .keys()
+        .chain(&rules.links)
+        .flat_map(|path| path.ancestors());
+    for path in on_the_way
+        .filter(|path| rules.access(path) == Access::Write)
+        .collect::<BTreeSet<_>>()
+    {
         profile += &format!("(deny file-write-unlink (literal {}))\n", parameter(path));
     }
     for port in closed_ports {
@@ -46,9 +57,15 @@ mod tests {
     #[test]
     fn deeper_rules_come_later_and_paths_stay_out_of_the_profile() {
         let odd = "/p/a\") (allow default";
-        let paths =
-            [(format!("{odd}/.env"), Access::Hidden), ("/p/.git".into(), Access::Read), ("/p".into(), Access::Write)];
-        let rules = Rules { paths: paths.map(|(path, access)| (path.into(), access)).into(), ..Rules::default() };
+        let paths = [
+            (format!("{odd}/.env"), Access::Hidden),
+            ("/p/.git".into(), Access::Read),
+            ("/p".into(), Access::Write),
+        ];
+        let rules = Rules {
+            paths: paths.map(|(path, access)| (path.into(), access)).into(),
+            ..Rules::default()
+        };
         let added = r#"(allow file-read-data (subpath (param "P0")))
 (allow file-write* (subpath (param "P0")))
 (allow network-bind network-outbound (subpath (param "P0")))
@@ -62,8 +79,21 @@ mod tests {
 (deny file-write-unlink (literal (param "P4")))
 (deny network-outbound (remote ip "localhost:5432"))
 "#;
-        let (hidden, parent, profile) = (format!("-DP2={odd}/.env"), format!("-DP4={odd}"), format!("{BASE}{added}"));
-        let expected = ["-DP0=/p", "-DP1=/p/.git", &hidden, "-DP3=/p", &parent, "-p", &profile, "--"];
+        let (hidden, parent, profile) = (
+            format!("-DP2={odd}/.env"),
+            format!("-DP4={odd}"),
+            format!("{BASE}{added}"),
+        );
+        let expected = [
+            "-DP0=/p",
+            "-DP1=/p/.git",
+            &hidden,
+            "-DP3=/p",
+            &parent,
+            "-p",
+            &profile,
+            "--",
+        ];
         assert_eq!(arguments(&rules, &[5432]), expected);
     }
 }

@@ -32,19 +32,40 @@ const NO_RETRIES: &[(&str, &str)] = &[
 
 /// A command that cannot write to the project must not reach it through a later build's cache either.
 pub(super) fn stand_in_root(settings: &Settings, sandbox: &Sandbox) -> PathBuf {
-    let is_of_project = |path: &PathBuf| path.starts_with(&settings.project) || settings.project.starts_with(path);
+    let is_of_project =
+        |path: &PathBuf| path.starts_with(&settings.project) || settings.project.starts_with(path);
     let can_write = sandbox.project_writable || sandbox.also_writable.iter().any(is_of_project);
-    settings.cache.join(if can_write { "toolchains" } else { "toolchains-read-only" })
+    settings.cache.join(if can_write {
+        "toolchains"
+    } else {
+        "toolchains-read-only"
+    })
 }
 
 pub(super) fn redirect(variables: &mut Variables, root: &Path) {
     // npm reads its variables in either case.
-    variables.retain(|name, _| !CACHES.iter().chain(NO_RETRIES).any(|(ours, _)| name.eq_ignore_ascii_case(ours)));
-    variables.extend(CACHES.iter().map(|(name, folder)| (name.into(), root.join(folder).into())));
-    variables.extend(NO_RETRIES.iter().map(|(name, value)| (name.into(), value.into())));
+    variables.retain(|name, _| {
+        !CACHES
+            .iter()
+            .chain(NO_RETRIES)
+            .any(|(ours, _)| name.eq_ignore_ascii_case(ours))
+    });
+    variables.extend(
+        CACHES
+            .iter()
+            .map(|(name, folder)| (name.into(), root.join(folder).into())),
+    );
+    variables.extend(
+        NO_RETRIES
+            .iter()
+            .map(|(name, value)| (name.into(), value.into())),
+    );
 }
 
 /// `go build` would take the placeholder for `.git` for a broken repository, and fail.
 pub(super) fn expect_no_repository(variables: &mut Variables) {
-    variables.entry("GOFLAGS".into()).or_default().push(" -buildvcs=false");
+    variables
+        .entry("GOFLAGS".into())
+        .or_default()
+        .push(" -buildvcs=false");
 }

@@ -24,7 +24,10 @@ impl Fixture {
     pub fn inside(parent: &Path) -> Self {
         let dir = tempfile::tempdir_in(parent).unwrap();
         let fixture = Self::at(&dir.path().canonicalize().unwrap());
-        Self { _dir: Some(dir), ..fixture }
+        Self {
+            _dir: Some(dir),
+            ..fixture
+        }
     }
 
     pub fn at(root: &Path) -> Self {
@@ -44,7 +47,10 @@ impl Fixture {
             home: Some(home.clone()),
         };
         fs::create_dir_all(&settings.project).unwrap();
-        write(&home.join(".gitconfig"), "[user]\nname = test\nemail = test@example.com\n");
+        write(
+            &home.join(".gitconfig"),
+            "[user]\nname = test\nemail = test@example.com\n",
+        );
         Self {
             shell: Shell::new(settings.clone()),
             settings,
@@ -77,7 +83,10 @@ impl Fixture {
     }
 
     pub async fn invoke(&self, invocation: Invocation) -> Outcome {
-        self.shell.run(invocation, &CancellationToken::new(), |_, _| {}).await.unwrap()
+        self.shell
+            .run(invocation, &CancellationToken::new(), |_, _| {})
+            .await
+            .unwrap()
     }
 
     pub async fn run(&self, command: &str) -> Outcome {
@@ -92,7 +101,13 @@ impl Fixture {
     }
 
     pub async fn background(&self, command: &str) -> u32 {
-        self.invoke(Invocation { background: true, ..self.invocation(command) }).await.job.unwrap()
+        self.invoke(Invocation {
+            background: true,
+            ..self.invocation(command)
+        })
+        .await
+        .job
+        .unwrap()
     }
 
     pub async fn wait_for_file(&self, name: &str) {
@@ -111,7 +126,9 @@ pub async fn eventually(mut condition: impl FnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), poll).await.expect("the condition never held");
+    tokio::time::timeout(Duration::from_secs(60), poll)
+        .await
+        .expect("the condition never held");
 }
 
 /// A `sleep` that its duration tells from every other, in any PID namespace.
@@ -123,8 +140,15 @@ impl Sleeper {
     }
 
     pub fn count(&self) -> usize {
-        let listing = Command::new("ps").args(["-A", "-o", "args="]).output().unwrap().stdout;
-        String::from_utf8_lossy(&listing).lines().filter(|line| line.trim() == self.0).count()
+        let listing = Command::new("ps")
+            .args(["-A", "-o", "args="])
+            .output()
+            .unwrap()
+            .stdout;
+        String::from_utf8_lossy(&listing)
+            .lines()
+            .filter(|line| line.trim() == self.0)
+            .count()
     }
 
     pub async fn wait_for(&self, count: usize) {
@@ -138,14 +162,24 @@ const VICTIM_COMMAND: &str = "CONSORT_TEST_VICTIM_COMMAND";
 /// Runs `test` again in a process that is there to be killed; see [`act_as_victim`].
 pub fn start_victim(test: &str, root: &Path, command: &str) -> std::process::Child {
     let mut victim = Command::new(std::env::current_exe().unwrap());
-    victim.args(["--exact", test]).env(VICTIM_ROOT, root).env(VICTIM_COMMAND, command);
+    victim
+        .args(["--exact", test])
+        .env(VICTIM_ROOT, root)
+        .env(VICTIM_COMMAND, command);
     victim.stdout(Stdio::null()).spawn().unwrap()
 }
 
 /// In a process from [`start_victim`], runs its command and exits.
 pub async fn act_as_victim(confinement: Confinement) {
-    if let (Some(root), Ok(command)) = (std::env::var_os(VICTIM_ROOT), std::env::var(VICTIM_COMMAND)) {
-        Fixture { confinement, ..Fixture::at(root.as_ref()) }.run(&command).await;
+    if let (Some(root), Ok(command)) =
+        (std::env::var_os(VICTIM_ROOT), std::env::var(VICTIM_COMMAND))
+    {
+        Fixture {
+            confinement,
+            ..Fixture::at(root.as_ref())
+        }
+        .run(&command)
+        .await;
         std::process::exit(1);
     }
 }

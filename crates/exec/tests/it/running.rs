@@ -11,8 +11,15 @@ async fn streams_are_kept_apart_and_passed_on_live() {
     let mut live = [String::new(), String::new()];
     let invocation = fixture.invocation("echo out; echo err >&2; printf end; exit 3");
     let on_output = |stream: Stream, text: &str| live[stream as usize] += text;
-    let outcome = fixture.shell.run(invocation, &CancellationToken::new(), on_output).await.unwrap();
-    assert_eq!((outcome.status, outcome.job, outcome.spill), (Status::Exited(3), None, None));
+    let outcome = fixture
+        .shell
+        .run(invocation, &CancellationToken::new(), on_output)
+        .await
+        .unwrap();
+    assert_eq!(
+        (outcome.status, outcome.job, outcome.spill),
+        (Status::Exited(3), None, None)
+    );
     assert_eq!([outcome.stdout, outcome.stderr], ["out\nend", "err\n"]);
     assert_eq!(live, ["out\nend", "err\n"]);
 }
@@ -33,31 +40,55 @@ async fn the_environment_is_the_given_one_and_no_profile_is_read() {
     write(&profile, "echo profile");
     let fixture = fixture.with(|settings| settings.env.push(("BASH_ENV".into(), profile.into())));
     let expected = format!("unset {}\n", fixture.settings.scratch.display());
-    assert_eq!(fixture.ok("echo ${CARGO_MANIFEST_DIR-unset} $TMPDIR").await, expected);
+    assert_eq!(
+        fixture.ok("echo ${CARGO_MANIFEST_DIR-unset} $TMPDIR").await,
+        expected
+    );
 }
 
 #[tokio::test]
 async fn signals_have_their_usual_effect() {
     let fixture = Fixture::new();
     assert_eq!(fixture.run("yes | head -1").await.stderr, "");
-    assert_eq!(fixture.run("kill -TERM $$").await.status, Status::Signalled(15));
+    assert_eq!(
+        fixture.run("kill -TERM $$").await.status,
+        Status::Signalled(15)
+    );
 }
 
 #[tokio::test]
 async fn input_is_empty_and_there_is_no_terminal() {
     let fixture = Fixture::new();
-    assert_eq!(fixture.ok("cat; read x </dev/tty || echo none").await, "none\n");
+    assert_eq!(
+        fixture.ok("cat; read x </dev/tty || echo none").await,
+        "none\n"
+    );
     fixture.ok("test $(ps -o pgid= -p $$) = $$").await;
 }
 
 #[tokio::test]
 async fn git_waits_for_no_editor_pager_or_password() {
     let fixture = Fixture::new();
-    fixture.ok("git init -q; for k in editor pager askPass; do git config core.$k 'sleep 300 #'; done").await;
-    assert_eq!(fixture.run("touch a; git add a; git commit").await.status, Status::Exited(1));
-    assert_eq!(fixture.ok("git commit -qm one; git var GIT_PAGER; git log --format=%s").await, "cat\none\n");
-    let asked = fixture.run("printf 'protocol=https\\nhost=localhost\\n' | git credential fill").await;
-    assert!(asked.stderr.contains("terminal prompts disabled"), "{asked:?}");
+    fixture
+        .ok("git init -q; for k in editor pager askPass; do git config core.$k 'sleep 300 #'; done")
+        .await;
+    assert_eq!(
+        fixture.run("touch a; git add a; git commit").await.status,
+        Status::Exited(1)
+    );
+    assert_eq!(
+        fixture
+            .ok("git commit -qm one; git var GIT_PAGER; git log --format=%s")
+            .await,
+        "cat\none\n"
+    );
+    let asked = fixture
+        .run("printf 'protocol=https\\nhost=localhost\\n' | git credential fill")
+        .await;
+    assert!(
+        asked.stderr.contains("terminal prompts disabled"),
+        "{asked:?}"
+    );
 }
 
 #[tokio::test]
@@ -75,13 +106,24 @@ async fn cancelling_ends_the_whole_tree_and_spares_other_commands() {
     let (doomed, spared) = (Sleeper::new(), Sleeper::new());
     fixture.background(&spared.0).await;
     let cancel = CancellationToken::new();
-    let command = format!("printf started; trap '' TERM; set -m; {0} & set +m; {0} & {0}; :", doomed.0);
-    let (outcome, ()) = tokio::join!(fixture.shell.run(fixture.invocation(&command), &cancel, |_, _| {}), async {
-        doomed.wait_for(3).await;
-        cancel.cancel();
-    });
+    let command = format!(
+        "printf started; trap '' TERM; set -m; {0} & set +m; {0} & {0}; :",
+        doomed.0
+    );
+    let (outcome, ()) = tokio::join!(
+        fixture
+            .shell
+            .run(fixture.invocation(&command), &cancel, |_, _| {}),
+        async {
+            doomed.wait_for(3).await;
+            cancel.cancel();
+        }
+    );
     let outcome = outcome.unwrap();
-    assert_eq!((outcome.status, outcome.stdout.as_str()), (Status::Stopped, "started"));
+    assert_eq!(
+        (outcome.status, outcome.stdout.as_str()),
+        (Status::Stopped, "started")
+    );
     assert_eq!((doomed.count(), spared.count()), (0, 1));
 }
 
@@ -89,7 +131,11 @@ async fn cancelling_ends_the_whole_tree_and_spares_other_commands() {
 async fn a_command_cancelled_beforehand_never_starts() {
     let (fixture, cancel) = (Fixture::new(), CancellationToken::new());
     cancel.cancel();
-    let outcome = fixture.shell.run(fixture.invocation("touch ran"), &cancel, |_, _| {}).await.unwrap();
+    let outcome = fixture
+        .shell
+        .run(fixture.invocation("touch ran"), &cancel, |_, _| {})
+        .await
+        .unwrap();
     assert_eq!(outcome.status, Status::Stopped);
     assert!(!fixture.path("ran").exists());
 }
@@ -108,13 +154,29 @@ async fn dropping_a_run_ends_its_command() {
 async fn bad_invocations_name_their_fault() {
     let fixture = Fixture::new();
     let cases = [
-        (Invocation { cwd: "missing".into(), ..fixture.invocation("true") }, "missing: no such folder"),
+        (
+            Invocation {
+                cwd: "missing".into(),
+                ..fixture.invocation("true")
+            },
+            "missing: no such folder",
+        ),
         (fixture.invocation("echo \0"), "NUL"),
-        (fixture.invocation(&"#".repeat(MAX_COMMAND_BYTES + 1)), "the limit is"),
+        (
+            fixture.invocation(&"#".repeat(MAX_COMMAND_BYTES + 1)),
+            "the limit is",
+        ),
     ];
     for (invocation, expected) in cases {
-        let error = fixture.shell.run(invocation, &CancellationToken::new(), |_, _| {}).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains(expected), "{error}");
+        let error = fixture
+            .shell
+            .run(invocation, &CancellationToken::new(), |_, _| {})
+            .await
+            .unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::InvalidInput && error.to_string().contains(expected),
+            "{error}"
+        );
     }
     fixture.ok(&"#".repeat(MAX_COMMAND_BYTES)).await;
 }

@@ -37,14 +37,27 @@ pub enum PatchAction {
 impl FilePatch {
     /// An `apply_patch` operation, whose `kind` is `create_file`, `update_file` or `delete_file`.
     pub fn operation(kind: &str, path: &str, diff: Option<&str>) -> Result<Self> {
-        let diff = || diff.map(String::from).ok_or_else(|| Error::invalid(format!("`{kind}` needs a `diff`.")));
+        let diff = || {
+            diff.map(String::from)
+                .ok_or_else(|| Error::invalid(format!("`{kind}` needs a `diff`.")))
+        };
         let action = match kind {
             "create_file" => PatchAction::Create { diff: diff()? },
-            "update_file" => PatchAction::Update { diff: diff()?, move_to: None },
+            "update_file" => PatchAction::Update {
+                diff: diff()?,
+                move_to: None,
+            },
             "delete_file" => PatchAction::Delete,
-            _ => return Err(Error::invalid("The operation's type must be create_file, update_file or delete_file.")),
+            _ => {
+                return Err(Error::invalid(
+                    "The operation's type must be create_file, update_file or delete_file.",
+                ));
+            }
         };
-        Ok(Self { path: path.into(), action })
+        Ok(Self {
+            path: path.into(),
+            action,
+        })
     }
 
     /// The paths that it touches, as typed, for the caller to resolve and judge.
@@ -60,29 +73,45 @@ impl FilePatch {
 /// Parses the text from `*** Begin Patch` to `*** End Patch`. What surrounds it, such as a code fence, is ignored.
 pub fn parse_patch(text: &str) -> Result<Vec<FilePatch>> {
     check_size("the patch", text.len() as u64, MAX_FILE_BYTES)?;
-    let mut lines = without_bom(text).lines().skip_while(|line| line.trim() != "*** Begin Patch");
+    let mut lines = without_bom(text)
+        .lines()
+        .skip_while(|line| line.trim() != "*** Begin Patch");
     if lines.next().is_none() {
-        return Err(Error::invalid("A patch starts with the line `*** Begin Patch`."));
+        return Err(Error::invalid(
+            "A patch starts with the line `*** Begin Patch`.",
+        ));
     }
     let mut patches: Vec<FilePatch> = Vec::new();
     let mut open = true;
     for line in lines {
-        let named = |marker: &str| line.strip_prefix(marker).map(str::trim).filter(|path| !path.is_empty());
+        let named = |marker: &str| {
+            line.strip_prefix(marker)
+                .map(str::trim)
+                .filter(|path| !path.is_empty())
+        };
         let headers = [
             ("*** Add File:", "create_file"),
             ("*** Update File:", "update_file"),
             ("*** Delete File:", "delete_file"),
         ];
-        if let Some((kind, path)) = headers.iter().find_map(|(marker, kind)| Some((kind, named(marker)?))) {
+        if let Some((kind, path)) = headers
+            .iter()
+            .find_map(|(marker, kind)| Some((kind, named(marker)?)))
+        {
             patches.push(FilePatch::operation(kind, path, Some(""))?);
             open = true;
             continue;
         }
         open &= line.trim_end() != "*** End Patch";
-        match (patches.last_mut().map(|patch| &mut patch.action), named("*** Move to:")) {
+        match (
+            patches.last_mut().map(|patch| &mut patch.action),
+            named("*** Move to:"),
+        ) {
             _ if !open => {}
             (Some(PatchAction::Update { move_to, .. }), Some(path)) => *move_to = Some(path.into()),
-            (Some(PatchAction::Create { diff } | PatchAction::Update { diff, .. }), None) => diff.extend([line, "\n"]),
+            (Some(PatchAction::Create { diff } | PatchAction::Update { diff, .. }), None) => {
+                diff.extend([line, "\n"])
+            }
             (Some(PatchAction::Delete), _) if line.starts_with('-') => {}
             _ if line.trim().is_empty() => {}
             _ => {
@@ -94,10 +123,14 @@ pub fn parse_patch(text: &str) -> Result<Vec<FilePatch>> {
         }
     }
     if open {
-        return Err(Error::invalid("The patch has no `*** End Patch` line, so it may be cut off. Send all of it."));
+        return Err(Error::invalid(
+            "The patch has no `*** End Patch` line, so it may be cut off. Send all of it.",
+        ));
     }
     if patches.is_empty() {
-        return Err(Error::invalid("The patch names no file. Add a line such as `*** Update File: PATH`."));
+        return Err(Error::invalid(
+            "The patch names no file. Add a line such as `*** Update File: PATH`.",
+        ));
     }
     Ok(patches)
 }

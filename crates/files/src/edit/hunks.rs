@@ -13,7 +13,14 @@ use crate::{
     text::{Text, clip, line_start, split_ending, without_bom},
 };
 
-const HEADERS: [&str; 6] = ["diff ", "index ", "new file mode", "*** Begin Patch", "*** Update File:", "*** Add File:"];
+const HEADERS: [&str; 6] = [
+    "diff ",
+    "index ",
+    "new file mode",
+    "*** Begin Patch",
+    "*** Update File:",
+    "*** Add File:",
+];
 
 #[derive(Default)]
 struct Hunk<'a> {
@@ -28,17 +35,27 @@ struct Hunk<'a> {
 }
 
 fn parse(diff: &str) -> Result<Vec<Hunk<'_>>> {
-    let lines: Vec<_> = without_bom(diff).trim_end_matches(['\r', '\n']).lines().collect();
-    let names_file =
-        |at: usize| matches!(lines[at..], [old, new, ..] if old.starts_with("--- ") && new.starts_with("+++ "));
-    let mut first =
-        lines.iter().take_while(|line| line.is_empty() || HEADERS.iter().any(|h| line.starts_with(h))).count();
+    let lines: Vec<_> = without_bom(diff)
+        .trim_end_matches(['\r', '\n'])
+        .lines()
+        .collect();
+    let names_file = |at: usize| matches!(lines[at..], [old, new, ..] if old.starts_with("--- ") && new.starts_with("+++ "));
+    let mut first = lines
+        .iter()
+        .take_while(|line| line.is_empty() || HEADERS.iter().any(|h| line.starts_with(h)))
+        .count();
     first += if names_file(first) { 2 } else { 0 };
     let (mut hunks, mut hunk) = (Vec::new(), Hunk::default());
     for (index, &line) in lines.iter().enumerate().skip(first) {
-        let next_is_hunk = |skip: usize| lines.get(index + skip).is_some_and(|next| next.starts_with("@@"));
+        let next_is_hunk = |skip: usize| {
+            lines
+                .get(index + skip)
+                .is_some_and(|next| next.starts_with("@@"))
+        };
         if line.starts_with("diff --git") || names_file(index) && next_is_hunk(2) {
-            return Err(Error::invalid("The diff covers more than one file. Send one diff for each."));
+            return Err(Error::invalid(
+                "The diff covers more than one file. Send one diff for each.",
+            ));
         }
         match line.chars().next() {
             Some('@') if line.starts_with("@@") => {
@@ -74,7 +91,9 @@ fn parse(diff: &str) -> Result<Vec<Hunk<'_>>> {
 impl<'a> Hunk<'a> {
     fn read_header(&mut self, header: &'a str) {
         let text = header[2..].trim();
-        let number = text.strip_prefix('-').and_then(|rest| rest.split([',', ' ']).next()?.parse().ok());
+        let number = text
+            .strip_prefix('-')
+            .and_then(|rest| rest.split([',', ' ']).next()?.parse().ok());
         let anchor = text.trim_end_matches("@@").trim_end();
         match number {
             Some(_) => self.line = number,
@@ -87,7 +106,9 @@ impl<'a> Hunk<'a> {
         let mut edit = Edit::default();
         for &(sign, line) in self.lines.iter().chain(&[(' ', "")]) {
             match sign {
-                '+' => edit.new.push((line, Origin::Fresh(edit.old.len().saturating_sub(1)))),
+                '+' => edit
+                    .new
+                    .push((line, Origin::Fresh(edit.old.len().saturating_sub(1)))),
                 '-' => edit.old.push(line),
                 _ => {
                     edit.new.push((line, Origin::Kept(edit.old.len())));
@@ -102,10 +123,25 @@ impl<'a> Hunk<'a> {
     fn find_anchor(&self, matcher: &Matcher, cursor: usize) -> Option<usize> {
         self.anchors.iter().fold(None, |outer, anchor| {
             let starts = [outer.unwrap_or(cursor), outer.unwrap_or(0)];
-            let whole_line = Edit { old: vec![anchor, ""], ..Edit::default() };
-            let whole = starts.iter().find_map(|&from| matcher.find(&whole_line, Level::Typography, from, true).next());
-            let part = || starts.iter().find_map(|&from| Some(from + matcher.body[from..].find(anchor)?));
-            whole.map(|found| found.span.start).or_else(part).map(|at| line_start(matcher.body, at)).or(outer)
+            let whole_line = Edit {
+                old: vec![anchor, ""],
+                ..Edit::default()
+            };
+            let whole = starts.iter().find_map(|&from| {
+                matcher
+                    .find(&whole_line, Level::Typography, from, true)
+                    .next()
+            });
+            let part = || {
+                starts
+                    .iter()
+                    .find_map(|&from| Some(from + matcher.body[from..].find(anchor)?))
+            };
+            whole
+                .map(|found| found.span.start)
+                .or_else(part)
+                .map(|at| line_start(matcher.body, at))
+                .or(outer)
         })
     }
 
@@ -117,33 +153,72 @@ impl<'a> Hunk<'a> {
             let at = match (self.line, anchor) {
                 (Some(line), _) => matcher.offset_of_line(line),
                 _ if self.at_end || self.anchors.is_empty() => body.len(),
-                (_, Some(anchor)) => anchor + body[anchor..].lines_with_terminator().next().map_or(0, <[u8]>::len),
-                _ => return Err(Error::invalid("The line after `@@` is not in the file. Add context lines.")),
+                (_, Some(anchor)) => {
+                    anchor
+                        + body[anchor..]
+                            .lines_with_terminator()
+                            .next()
+                            .map_or(0, <[u8]>::len)
+                }
+                _ => {
+                    return Err(Error::invalid(
+                        "The line after `@@` is not in the file. Add context lines.",
+                    ));
+                }
             };
-            return Ok(Match { span: at..at, at_line_start: true, indent: Reindent::AsTyped });
+            return Ok(Match {
+                span: at..at,
+                at_line_start: true,
+                indent: Reindent::AsTyped,
+            });
         }
-        let stated = self.line.map(|line| matcher.offset_of_line(line.saturating_sub(1)));
+        let stated = self
+            .line
+            .map(|line| matcher.offset_of_line(line.saturating_sub(1)));
         let starts = match anchor {
             Some(anchor) => [anchor.max(cursor), anchor],
             None => [cursor, 0],
         };
-        for (level, from) in LEVELS.into_iter().flat_map(|level| starts.map(|from| (level, from))) {
-            let find = |from| matcher.find(edit, level, from, true).filter(|found| found.at_line_start);
+        for (level, from) in LEVELS
+            .into_iter()
+            .flat_map(|level| starts.map(|from| (level, from)))
+        {
+            let find = |from| {
+                matcher
+                    .find(edit, level, from, true)
+                    .filter(|found| found.at_line_start)
+            };
             let chosen = match stated {
-                Some(stated) => find(stated).next().filter(|found| found.span.start == stated),
-                None if self.at_end => find(from).last().filter(|found| body[found.span.end..].trim_ascii().is_empty()),
+                Some(stated) => find(stated)
+                    .next()
+                    .filter(|found| found.span.start == stated),
+                None if self.at_end => find(from)
+                    .last()
+                    .filter(|found| body[found.span.end..].trim_ascii().is_empty()),
                 None => anchor.and_then(|_| find(from).next()),
             };
-            let mut matches = chosen.map_or_else(|| find(from).take(miss::MAX_COUNTED).collect(), |found| vec![found]);
+            let mut matches = chosen.map_or_else(
+                || find(from).take(miss::MAX_COUNTED).collect(),
+                |found| vec![found],
+            );
             match matches.len() {
                 0 => {}
                 1 => return Ok(matches.remove(0)),
                 _ => {
-                    return Err(miss::ambiguous(body, &matches, "Add context lines, or name the function after `@@`."));
+                    return Err(miss::ambiguous(
+                        body,
+                        &matches,
+                        "Add context lines, or name the function after `@@`.",
+                    ));
                 }
             }
         }
-        if anchor.is_some() && matcher.find(edit, Level::Typography, 0, true).next().is_some() {
+        if anchor.is_some()
+            && matcher
+                .find(edit, Level::Typography, 0, true)
+                .next()
+                .is_some()
+        {
             return Err(Error::invalid(
                 "The old text is above the line named after `@@`, not below it. Correct that line.",
             ));
@@ -163,7 +238,11 @@ pub fn patch(content: &[u8], diff: &str) -> Result<Vec<u8>> {
     // Hunks are made of whole lines, so the last line borrows an ending meanwhile.
     if unterminated {
         let ending = Matcher::new(&body).ending_near(body.len(), false);
-        let ending = if body.ends_with(b"\r") { b"\r\n" } else { ending };
+        let ending = if body.ends_with(b"\r") {
+            b"\r\n"
+        } else {
+            ending
+        };
         body.to_mut().extend(ending);
     }
     let matcher = Matcher::new(&body);
@@ -174,7 +253,8 @@ pub fn patch(content: &[u8], diff: &str) -> Result<Vec<u8>> {
             placeholder::check(&edit, &body)?;
             Ok((found.span.clone(), edit.weave(&matcher, &found)?))
         });
-        let (span, bytes) = part.map_err(|error| error.within(format!("Hunk {number} of {}", hunks.len())))?;
+        let (span, bytes) =
+            part.map_err(|error| error.within(format!("Hunk {number} of {}", hunks.len())))?;
         if span.end == body.len() && (hunk.old_unterminated || hunk.new_unterminated) {
             drop_ending = hunk.new_unterminated;
         }
@@ -184,11 +264,15 @@ pub fn patch(content: &[u8], diff: &str) -> Result<Vec<u8>> {
         }
     }
     if parts.is_empty() {
-        return Err(Error::invalid("The diff changes nothing. Start removed lines with `-` and added lines with `+`."));
+        return Err(Error::invalid(
+            "The diff changes nothing. Start removed lines with `-` and added lines with `+`.",
+        ));
     }
     parts.sort_by_key(|(span, _)| (span.start, span.end));
     if parts.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
-        return Err(Error::invalid("Two hunks cover the same lines. Merge them into one."));
+        return Err(Error::invalid(
+            "Two hunks cover the same lines. Merge them into one.",
+        ));
     }
     let mut result = splice(&body, parts);
     if drop_ending {

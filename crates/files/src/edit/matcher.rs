@@ -30,8 +30,16 @@ pub(super) const LEVELS: [Level; 3] = [Level::Endings, Level::Indentation, Level
 impl Level {
     /// The part of a line that counts.
     fn kept(self, line: &[u8]) -> Range<usize> {
-        let start = if self >= Self::Indentation { indentation(line).len() } else { 0 };
-        let end = if self >= Self::Typography { line.trim_ascii_end().len() } else { line.len() };
+        let start = if self >= Self::Indentation {
+            indentation(line).len()
+        } else {
+            0
+        };
+        let end = if self >= Self::Typography {
+            line.trim_ascii_end().len()
+        } else {
+            line.len()
+        };
         start..end.max(start)
     }
 
@@ -51,7 +59,12 @@ impl Level {
         if kept.is_ascii() {
             output.extend(kept);
         } else {
-            output.extend(kept.chars().map(|character| self.fold_char(character)).collect::<String>().as_bytes());
+            output.extend(
+                kept.chars()
+                    .map(|character| self.fold_char(character))
+                    .collect::<String>()
+                    .as_bytes(),
+            );
         }
     }
 
@@ -88,11 +101,20 @@ impl Match {
             && edit.new.len() > edit.old.len()
             && !only.trim().is_empty()
             && (line + 1..line + actual.len()).contains(&span.start)
-            && let Some(indent) = Reindent::fit(&[(indentation(only.as_bytes()), actual)], edit, nearby)
+            && let Some(indent) =
+                Reindent::fit(&[(indentation(only.as_bytes()), actual)], edit, nearby)
         {
-            return Self { span: line..span.end, at_line_start: true, indent };
+            return Self {
+                span: line..span.end,
+                at_line_start: true,
+                indent,
+            };
         }
-        Self { at_line_start: line == span.start, span, indent: Reindent::restyle(actual, edit, nearby) }
+        Self {
+            at_line_start: line == span.start,
+            span,
+            indent: Reindent::restyle(actual, edit, nearby),
+        }
     }
 }
 
@@ -111,7 +133,12 @@ pub(super) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub fn new(body: &'a [u8]) -> Self {
-        Self { body, folded: Default::default(), first_newline: OnceCell::new(), is_utf8: OnceCell::new() }
+        Self {
+            body,
+            folded: Default::default(),
+            first_newline: OnceCell::new(),
+            is_utf8: OnceCell::new(),
+        }
     }
 
     pub fn is_utf8(&self) -> bool {
@@ -121,15 +148,28 @@ impl<'a> Matcher<'a> {
     /// The ending of the line at `offset`, or failing that of the one before, or of the first.
     pub fn ending_near(&self, offset: usize, crlf_by_default: bool) -> &'static [u8] {
         let (body, nearby) = (self.body, surroundings(self.body, &(offset..offset)));
-        let newline = (body[offset..nearby.end].find_byte(b'\n').map(|at| offset + at))
-            .or_else(|| body[nearby.start..offset].rfind_byte(b'\n').map(|at| nearby.start + at))
-            .or_else(|| *self.first_newline.get_or_init(|| body.find_byte(b'\n')));
-        if newline.map_or(crlf_by_default, |at| body[..at].ends_with(b"\r")) { b"\r\n" } else { b"\n" }
+        let newline = (body[offset..nearby.end]
+            .find_byte(b'\n')
+            .map(|at| offset + at))
+        .or_else(|| {
+            body[nearby.start..offset]
+                .rfind_byte(b'\n')
+                .map(|at| nearby.start + at)
+        })
+        .or_else(|| *self.first_newline.get_or_init(|| body.find_byte(b'\n')));
+        if newline.map_or(crlf_by_default, |at| body[..at].ends_with(b"\r")) {
+            b"\r\n"
+        } else {
+            b"\n"
+        }
     }
 
     fn folded(&self, level: Level) -> &Folded {
         self.folded[level as usize].get_or_init(|| {
-            let mut folded = Folded { text: Vec::with_capacity(self.body.len()), starts: vec![(0, 0)] };
+            let mut folded = Folded {
+                text: Vec::with_capacity(self.body.len()),
+                starts: vec![(0, 0)],
+            };
             let mut offset = 0;
             for line in self.body.lines_with_terminator() {
                 let (content, ending) = split_ending(line);
@@ -146,11 +186,20 @@ impl<'a> Matcher<'a> {
 
     /// Where the line with this index, from 0, starts; the end of the file if there is none.
     pub fn offset_of_line(&self, index: usize) -> usize {
-        self.folded(Level::Endings).starts.get(index).map_or(self.body.len(), |start| start.1)
+        self.folded(Level::Endings)
+            .starts
+            .get(index)
+            .map_or(self.body.len(), |start| start.1)
     }
 
     /// Matches in order from the line at offset `from`, overlapping ones too.
-    pub fn find(&self, edit: &Edit, level: Level, from: usize, whole_lines: bool) -> impl Iterator<Item = Match> {
+    pub fn find(
+        &self,
+        edit: &Edit,
+        level: Level,
+        from: usize,
+        whole_lines: bool,
+    ) -> impl Iterator<Item = Match> {
         let mut needle = Vec::new();
         for line in &edit.old {
             level.fold_line(line.as_bytes(), &mut needle);
@@ -159,7 +208,10 @@ impl<'a> Matcher<'a> {
         needle.pop();
         let folded = self.folded(level);
         let first_line = folded.starts.partition_point(|start| start.1 < from);
-        let from = folded.starts.get(first_line).map_or(folded.text.len(), |start| start.0);
+        let from = folded
+            .starts
+            .get(first_line)
+            .map_or(folded.text.len(), |start| start.0);
         let searchable = level == Level::Endings || !needle.trim_ascii().is_empty();
         let length = needle.len();
         occurrences(&folded.text, needle, from)
@@ -174,11 +226,20 @@ impl<'a> Matcher<'a> {
             let index = starts.partition_point(|start| start.0 <= at) - 1;
             let (folded_start, start) = starts[index];
             let end = starts.get(index + 1).map_or(self.body.len(), |next| next.1);
-            (start, split_ending(&self.body[start..end]).0, at - folded_start)
+            (
+                start,
+                split_ending(&self.body[start..end]).0,
+                at - folded_start,
+            )
         };
         let (first, last) = (edit.old.first()?.as_bytes(), edit.old.last()?.as_bytes());
         let (line_start, first_line, column) = locate(found.start);
-        let start = line_start + if column == 0 { 0 } else { level.unfold(first_line, column) };
+        let start = line_start
+            + if column == 0 {
+                0
+            } else {
+                level.unfold(first_line, column)
+            };
         let (last_start, last_line, end_column) = locate(found.end);
         let lost_trailing_blanks = level.kept(last).end < last.len();
         let end = last_start
@@ -190,34 +251,64 @@ impl<'a> Matcher<'a> {
         if level == Level::Endings {
             return Some(Match::literal(self.body, start..end, edit));
         }
-        let splits_word =
-            |at: usize| at > 0 && text.get(at - 1..=at).is_some_and(|pair| pair.iter().all(u8::is_ascii_alphanumeric));
+        let splits_word = |at: usize| {
+            at > 0
+                && text
+                    .get(at - 1..=at)
+                    .is_some_and(|pair| pair.iter().all(u8::is_ascii_alphanumeric))
+        };
         let lost_indentation = column > 0 && !indentation(first).is_empty();
         let ends_line = text.get(found.end).is_none_or(|&next| next == b'\n');
-        if lost_indentation || lost_trailing_blanks && !ends_line || splits_word(found.start) || splits_word(found.end)
+        if lost_indentation
+            || lost_trailing_blanks && !ends_line
+            || splits_word(found.start)
+            || splits_word(found.end)
         {
             return None;
         }
         let fit = |skip: usize| {
-            let lines = edit.old.iter().map(|line| line.as_bytes()).zip(self.body[start..end].lines()).skip(skip);
+            let lines = edit
+                .old
+                .iter()
+                .map(|line| line.as_bytes())
+                .zip(self.body[start..end].lines())
+                .skip(skip);
             let lines = lines.filter(|(typed, _)| !typed.trim_ascii().is_empty());
-            let pairs: Vec<_> = lines.map(|(typed, actual)| (indentation(typed), indentation(actual))).collect();
-            Reindent::fit(&pairs, edit, &self.body[surroundings(self.body, &(start..end))])
+            let pairs: Vec<_> = lines
+                .map(|(typed, actual)| (indentation(typed), indentation(actual)))
+                .collect();
+            Reindent::fit(
+                &pairs,
+                edit,
+                &self.body[surroundings(self.body, &(start..end))],
+            )
         };
         if column == 0
             && let Some(indent) = fit(0)
         {
-            return Some(Match { span: start..end, at_line_start: true, indent });
+            return Some(Match {
+                span: start..end,
+                at_line_start: true,
+                indent,
+            });
         }
         // Text copied from the first word of a line onward has no indentation there, but has it on later lines.
         let indent = fit(1).filter(|_| indentation(first).is_empty())?;
         let start = start.max(line_start + indentation(first_line).len());
-        Some(Match { span: start..end, at_line_start: false, indent })
+        Some(Match {
+            span: start..end,
+            at_line_start: false,
+            indent,
+        })
     }
 }
 
 /// Every offset of `needle` from `from` on, overlapping ones too.
-pub(super) fn occurrences(text: &[u8], needle: Vec<u8>, mut from: usize) -> impl Iterator<Item = usize> {
+pub(super) fn occurrences(
+    text: &[u8],
+    needle: Vec<u8>,
+    mut from: usize,
+) -> impl Iterator<Item = usize> {
     let finder = Finder::new(&needle).into_owned();
     std::iter::from_fn(move || {
         let at = from + finder.find(text.get(from..)?)?;

@@ -8,12 +8,14 @@ use crate::{Error, Result};
 const OPENERS: [&str; 8] = ["//", "/*", "{/*", "<!--", "# ", "#.", "-- ", "; "];
 const MAX_COMMENT_BYTES: usize = 120;
 /// Words that point at other code.
-const POINTERS: &str = "rest remainder remaining existing previous original other others everything";
+const POINTERS: &str =
+    "rest remainder remaining existing previous original other others everything";
 /// Words that say it is not shown.
 const ELISIONS: &str = "unchanged unmodified untouched same omitted brevity before here";
 const CODE: &str = "code file implementation content contents logic function functions method methods class imports \
                     tests lines module component body fields cases";
-const FILLER: &str = "the of is are as for all else remains remain stays stay keep kept goes left and above below";
+const FILLER: &str =
+    "the of is are as for all else remains remain stays stay keep kept goes left and above below";
 
 #[derive(PartialEq)]
 enum Suspicion {
@@ -23,30 +25,50 @@ enum Suspicion {
 }
 
 fn comment(line: &str) -> Option<&str> {
-    OPENERS.iter().any(|opener| line.starts_with(opener)).then(|| {
-        line.trim_start_matches(['/', '*', '{', '<', '!', '-', '#', ';', ' ', '(', '['])
-            .trim_end_matches(['/', '*', '}', '>', '-', ' ', ')', ']'])
-    })
+    OPENERS
+        .iter()
+        .any(|opener| line.starts_with(opener))
+        .then(|| {
+            line.trim_start_matches(['/', '*', '{', '<', '!', '-', '#', ';', ' ', '(', '['])
+                .trim_end_matches(['/', '*', '}', '>', '-', ' ', ')', ']'])
+        })
 }
 
 fn suspicion(line: &str) -> Option<Suspicion> {
     let is_ellipsis = |text: &str| text.starts_with("...") || text.starts_with('…');
-    let bare = is_ellipsis(line) && line.contains(' ') && (line.ends_with("...") || line.ends_with('…'));
-    let text = comment(line).or(bare.then_some(line)).filter(|text| text.len() <= MAX_COMMENT_BYTES)?.to_lowercase();
-    let words: Vec<_> =
-        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
-    let count = |list: &str| words.iter().filter(|word| list.split(' ').any(|known| known == **word)).count();
+    let bare =
+        is_ellipsis(line) && line.contains(' ') && (line.ends_with("...") || line.ends_with('…'));
+    let text = comment(line)
+        .or(bare.then_some(line))
+        .filter(|text| text.len() <= MAX_COMMENT_BYTES)?
+        .to_lowercase();
+    let words: Vec<_> = text
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
+        .collect();
+    let count = |list: &str| {
+        words
+            .iter()
+            .filter(|word| list.split(' ').any(|known| known == **word))
+            .count()
+    };
     let [pointers, elisions, code, filler] = [POINTERS, ELISIONS, CODE, FILLER].map(count);
     let others = words.len() - pointers - elisions - code - filler;
-    let (leads, trails) = (is_ellipsis(&text), text.ends_with("...") || text.ends_with('…'));
+    let (leads, trails) = (
+        is_ellipsis(&text),
+        text.ends_with("...") || text.ends_with('…'),
+    );
     let hints = pointers + elisions;
     let certain = (leads || trails) && hints > 0 && others == 0
         || leads && trails && hints > 0 && others <= 3
-        || others == 0 && (pointers > 0 && elisions > 0 || code > 0 && count("rest unchanged omitted") > 0);
+        || others == 0
+            && (pointers > 0 && elisions > 0 || code > 0 && count("rest unchanged omitted") > 0);
     let possible = leads && (words.is_empty() || hints > 0 && others <= 3)
         || others <= 2 && pointers > 0 && count("unchanged unmodified omitted same") > 0
         || others == 0 && (count("unchanged omitted same") > 0 || pointers > 0 && code > 0);
-    certain.then_some(Suspicion::Certain).or(possible.then_some(Suspicion::Possible))
+    certain
+        .then_some(Suspicion::Certain)
+        .or(possible.then_some(Suspicion::Possible))
 }
 
 fn is_code(line: &str) -> bool {
@@ -56,22 +78,36 @@ fn is_code(line: &str) -> bool {
 /// Refuses an edit that puts a placeholder, new to `body`, where code was.
 pub(super) fn check(edit: &Edit, body: &[u8]) -> Result<()> {
     // Blank lines and lone brackets match anywhere, so only kept lines with words divide the edit into changes.
-    let divides =
-        |(line, origin): &(&str, Origin)| matches!(origin, Origin::Kept(_)) && line.contains(char::is_alphanumeric);
+    let divides = |(line, origin): &(&str, Origin)| {
+        matches!(origin, Origin::Kept(_)) && line.contains(char::is_alphanumeric)
+    };
     let mut old_start = 0;
     for change in edit.new.split_inclusive(divides) {
         let old_end = match change.last() {
             Some(last @ (_, Origin::Kept(index))) if divides(last) => index + 1,
             _ => edit.old.len(),
         };
-        let before = edit.old[old_start..old_end].iter().filter(|line| is_code(line)).count();
+        let before = edit.old[old_start..old_end]
+            .iter()
+            .filter(|line| is_code(line))
+            .count();
         old_start = old_end;
         let after = change.iter().filter(|(line, _)| is_code(line)).count();
-        let kept = change.iter().filter(|(line, origin)| matches!(origin, Origin::Kept(_)) && is_code(line)).count();
-        let fresh = change.iter().filter(|(_, origin)| matches!(origin, Origin::Fresh(_)) && before > kept);
+        let kept = change
+            .iter()
+            .filter(|(line, origin)| matches!(origin, Origin::Kept(_)) && is_code(line))
+            .count();
+        let fresh = change
+            .iter()
+            .filter(|(_, origin)| matches!(origin, Origin::Fresh(_)) && before > kept);
         for line in fresh.map(|(line, _)| line.trim()) {
-            let suspect = suspicion(line).is_some_and(|level| level == Suspicion::Certain || before > after + 1);
-            if suspect && !body.lines().any(|existing| existing.trim_ascii() == line.as_bytes()) {
+            let suspect = suspicion(line)
+                .is_some_and(|level| level == Suspicion::Certain || before > after + 1);
+            if suspect
+                && !body
+                    .lines()
+                    .any(|existing| existing.trim_ascii() == line.as_bytes())
+            {
                 return Err(Error::invalid(format!(
                     "`{line}` would be written as it stands, and the code in its place lost. \
                      Write that code out, or replace only the lines that change."

@@ -37,16 +37,32 @@ impl<'a> Edit<'a> {
         let (old, new) = (split_lines(old), split_lines(new));
         // The nothing after a final line ending is not a blank line.
         let keys = |lines: &[&'a str]| -> Vec<_> {
-            lines.iter().enumerate().map(|(index, line)| (*line, line.is_empty() && index + 1 == lines.len())).collect()
+            lines
+                .iter()
+                .enumerate()
+                .map(|(index, line)| (*line, line.is_empty() && index + 1 == lines.len()))
+                .collect()
         };
         let mut lines = Vec::with_capacity(new.len());
-        for (tag, from, to) in diff_lines(&keys(&old), &keys(&new)).iter().map(|op| op.as_tag_tuple()) {
-            lines.extend(new[to].iter().zip(from.start..).map(|(line, index)| match tag {
-                DiffTag::Equal => (*line, Origin::Kept(index)),
-                _ => (*line, Origin::Fresh(index.min(from.end.saturating_sub(1)))),
-            }));
+        for (tag, from, to) in diff_lines(&keys(&old), &keys(&new))
+            .iter()
+            .map(|op| op.as_tag_tuple())
+        {
+            lines.extend(
+                new[to]
+                    .iter()
+                    .zip(from.start..)
+                    .map(|(line, index)| match tag {
+                        DiffTag::Equal => (*line, Origin::Kept(index)),
+                        _ => (*line, Origin::Fresh(index.min(from.end.saturating_sub(1)))),
+                    }),
+            );
         }
-        Self { old, new: lines, typed_crlf }
+        Self {
+            old,
+            new: lines,
+            typed_crlf,
+        }
     }
 
     /// The bytes that take the place of `found`.
@@ -63,16 +79,23 @@ impl<'a> Edit<'a> {
                 woven.extend(content);
             } else {
                 let continues_a_line = position == 0 && !found.at_line_start;
-                let line = if continues_a_line { Cow::Borrowed(line) } else { found.indent.apply(line) };
+                let line = if continues_a_line {
+                    Cow::Borrowed(line)
+                } else {
+                    found.indent.apply(line)
+                };
                 if line.contains('\u{FFFD}') {
-                    spellings.get_or_insert_with(|| Spellings::of(file, span)).restore(&line, &mut woven)?;
+                    spellings
+                        .get_or_insert_with(|| Spellings::of(file, span))
+                        .restore(&line, &mut woven)?;
                 } else {
                     woven.extend(line.as_bytes());
                 }
             }
             if position + 1 < self.new.len() {
                 if ending.is_empty() {
-                    ending = usual_ending.get_or_insert_with(|| file.ending_near(found.span.end, self.typed_crlf));
+                    ending = usual_ending
+                        .get_or_insert_with(|| file.ending_near(found.span.end, self.typed_crlf));
                 }
                 woven.extend(ending);
             }
@@ -83,7 +106,8 @@ impl<'a> Edit<'a> {
 
 /// Replaces spans, which are in order and apart.
 pub(super) fn splice(body: &[u8], parts: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
-    let mut result = Vec::with_capacity(body.len() + parts.iter().map(|(_, bytes)| bytes.len()).sum::<usize>());
+    let mut result =
+        Vec::with_capacity(body.len() + parts.iter().map(|(_, bytes)| bytes.len()).sum::<usize>());
     let mut copied = 0;
     for (span, bytes) in parts {
         result.extend(&body[copied..span.start]);

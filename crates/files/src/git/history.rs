@@ -45,10 +45,14 @@ impl Git {
     /// A path that is the same for this project in every worktree of the repository. It need not exist.
     pub fn identity(&self) -> PathBuf {
         let own = self.folder();
-        let common =
-            super::small_file(&own.join("commondir")).map(|link| own.join(OsStr::from_bytes(link.trim_ascii())));
+        let common = super::small_file(&own.join("commondir"))
+            .map(|link| own.join(OsStr::from_bytes(link.trim_ascii())));
         let common = common.unwrap_or(own);
-        let inside = self.project.root().strip_prefix(&self.top).unwrap_or(self.project.root());
+        let inside = self
+            .project
+            .root()
+            .strip_prefix(&self.top)
+            .unwrap_or(self.project.root());
         common.canonicalize().unwrap_or(common).join(inside)
     }
 }
@@ -56,22 +60,49 @@ impl Git {
 impl History<'_> {
     /// The hashes of HEAD's latest `count` commits, newest first, without merges.
     pub fn latest(&self, count: usize) -> Option<Vec<String>> {
-        let output = self.0.run(["rev-list", "--no-merges", &format!("--max-count={count}"), "HEAD", "--"])?;
+        let output = self.0.run([
+            "rev-list",
+            "--no-merges",
+            &format!("--max-count={count}"),
+            "HEAD",
+            "--",
+        ])?;
         Some(output.lines().map(|id| id.to_str_lossy().into()).collect())
     }
 
     /// The hash of HEAD.
     pub fn head(&self) -> Option<String> {
-        Some(self.0.run(["rev-parse", "--verify", "--quiet", "HEAD"])?.trim_ascii().to_str_lossy().into())
+        Some(
+            self.0
+                .run(["rev-parse", "--verify", "--quiet", "HEAD"])?
+                .trim_ascii()
+                .to_str_lossy()
+                .into(),
+        )
     }
 
     /// The commits with these hashes.
     pub fn commits(&self, ids: &[&str]) -> Option<Vec<Commit>> {
-        let output = self.0.run(LOG.iter().chain(&["--end-of-options"]).chain(ids).chain(&["--"]))?;
+        let output = self.0.run(
+            LOG.iter()
+                .chain(&["--end-of-options"])
+                .chain(ids)
+                .chain(&["--"]),
+        )?;
         let mut commits = Vec::new();
-        for field in output.split_str("\0").map(|field| field.trim_ascii_start().to_str_lossy()) {
-            if let Some((id, subject)) = field.strip_prefix('/').and_then(|header| header.split_once(' ')) {
-                commits.push(Commit { id: id.into(), subject: subject.into(), paths: Vec::new() });
+        for field in output
+            .split_str("\0")
+            .map(|field| field.trim_ascii_start().to_str_lossy())
+        {
+            if let Some((id, subject)) = field
+                .strip_prefix('/')
+                .and_then(|header| header.split_once(' '))
+            {
+                commits.push(Commit {
+                    id: id.into(),
+                    subject: subject.into(),
+                    paths: Vec::new(),
+                });
             } else if !field.is_empty() {
                 commits.last_mut()?.paths.push(field.into());
             }

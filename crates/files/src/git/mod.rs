@@ -60,10 +60,18 @@ impl Git {
         project: &Project,
         environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Option<Self> {
-        let is_top = |folder: &&Path| folder.join(".git/HEAD").exists() || folder.join(".git").is_file();
+        let is_top =
+            |folder: &&Path| folder.join(".git/HEAD").exists() || folder.join(".git").is_file();
         let top = project.root().ancestors().find(is_top)?.into();
-        let environment = environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Some(Self { project: project.clone(), top, environment })
+        let environment = environment
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Some(Self {
+            project: project.clone(),
+            top,
+            environment,
+        })
     }
 
     /// The branch, or `detached at 1a2b3c4d`, read without starting a process.
@@ -84,48 +92,99 @@ impl Git {
     pub fn state(&self, hidden: Hidden) -> Option<GitState> {
         let runner = Runner::of_history(self);
         let (changed, log) = std::thread::scope(|scope| {
-            let log = scope.spawn(|| runner.run(["log", "-5", "--no-show-signature", "--no-color", "--format=%h %s"]));
-            let changed = Runner::new(self).and_then(|runner| self.status(&runner, "--untracked-files=normal"));
+            let log = scope.spawn(|| {
+                runner.run([
+                    "log",
+                    "-5",
+                    "--no-show-signature",
+                    "--no-color",
+                    "--format=%h %s",
+                ])
+            });
+            let changed = Runner::new(self)
+                .and_then(|runner| self.status(&runner, "--untracked-files=normal"));
             (changed, log.join().ok().flatten().unwrap_or_default())
         });
         let mut changed = changed?;
         changed.retain(|entry| !self.conceals(&entry.path, hidden));
         let line = |entry: &Status| {
-            let name = self.project.display(&entry.path).replace(char::is_control, "?");
-            format!("{} {name}{}", entry.code, if entry.is_folder { "/" } else { "" })
+            let name = self
+                .project
+                .display(&entry.path)
+                .replace(char::is_control, "?");
+            format!(
+                "{} {name}{}",
+                entry.code,
+                if entry.is_folder { "/" } else { "" }
+            )
         };
         Some(GitState {
-            branch: self
-                .branch()
-                .or_else(|| Some(runner.run(["branch", "--show-current"])?.trim_ascii().as_bstr().to_string())),
+            branch: self.branch().or_else(|| {
+                Some(
+                    runner
+                        .run(["branch", "--show-current"])?
+                        .trim_ascii()
+                        .as_bstr()
+                        .to_string(),
+                )
+            }),
             status: changed.iter().take(MAX_STATUS_LINES).map(line).collect(),
             status_omitted: changed.len().saturating_sub(MAX_STATUS_LINES),
-            commits: log.lines().map(|subject| clip(subject, 0, SUBJECT_BYTES)).collect(),
+            commits: log
+                .lines()
+                .map(|subject| clip(subject, 0, SUBJECT_BYTES))
+                .collect(),
         })
     }
 
     /// Whether the repository tracks so many files that [`state`](Self::state) takes tens of milliseconds.
     pub fn is_large(&self) -> bool {
-        self.folder().join("index").metadata().is_ok_and(|index| index.len() > LARGE_INDEX_BYTES)
+        self.folder()
+            .join("index")
+            .metadata()
+            .is_ok_and(|index| index.len() > LARGE_INDEX_BYTES)
     }
 
     /// Every changed or untracked file, relative to the project's root.
     pub fn uncommitted(&self) -> Option<Vec<String>> {
         let changed = self.status(&Runner::new(self)?, "--untracked-files=all")?;
-        Some(changed.iter().map(|entry| self.project.display(&entry.path)).collect())
+        Some(
+            changed
+                .iter()
+                .map(|entry| self.project.display(&entry.path))
+                .collect(),
+        )
     }
 
     /// Whether git neither tracks `path` nor would add it. The file need not exist.
     pub fn ignores(&self, path: &Path) -> bool {
-        Runner::of_history(self).run([OsStr::new("check-ignore"), "--quiet".as_ref(), path.as_ref()]).is_some()
+        Runner::of_history(self)
+            .run([
+                OsStr::new("check-ignore"),
+                "--quiet".as_ref(),
+                path.as_ref(),
+            ])
+            .is_some()
     }
 
     /// The real paths of the project's ignored folders that hold no tracked file.
     pub fn ignored_folders(&self) -> Option<Vec<PathBuf>> {
-        let listing =
-            Runner::new(self)?.run(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])?;
-        let folders = listing.split(|byte| *byte == 0).filter_map(|name| name.strip_suffix(b"/"));
-        Some(folders.map(|name| self.project.root().join(OsStr::from_bytes(name))).collect())
+        let listing = Runner::new(self)?.run([
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ])?;
+        let folders = listing
+            .split(|byte| *byte == 0)
+            .filter_map(|name| name.strip_suffix(b"/"));
+        Some(
+            folders
+                .map(|name| self.project.root().join(OsStr::from_bytes(name)))
+                .collect(),
+        )
     }
 
     /// The working tree against HEAD, untracked files included, in about `max_bytes` shared fairly among the files.
@@ -133,24 +192,46 @@ impl Git {
     pub fn diff(&self, max_bytes: usize, hidden: Hidden) -> Option<String> {
         let runner = Runner::new(self)?;
         let changed = self.status(&runner, "--untracked-files=all")?;
-        let (concealed, mut shown): (Vec<_>, Vec<_>) =
-            changed.iter().partition(|entry| self.conceals(&entry.path, hidden));
+        let (concealed, mut shown): (Vec<_>, Vec<_>) = changed
+            .iter()
+            .partition(|entry| self.conceals(&entry.path, hidden));
         let omitted = shown.len().saturating_sub(MAX_DIFF_FILES);
         shown.truncate(MAX_DIFF_FILES);
-        let has_commit = runner.run(["rev-parse", "--verify", "--quiet", "HEAD"]).is_some();
-        let (tracked, new): (Vec<_>, Vec<_>) = shown.into_iter().partition(|entry| has_commit && entry.code != "??");
+        let has_commit = runner
+            .run(["rev-parse", "--verify", "--quiet", "HEAD"])
+            .is_some();
+        let (tracked, new): (Vec<_>, Vec<_>) = shown
+            .into_iter()
+            .partition(|entry| has_commit && entry.code != "??");
         let mut sections = Vec::new();
         if !tracked.is_empty() {
-            let pathspec = |magic: &str, entry: &Status| OsString::from_iter([magic.as_ref(), entry.path.as_os_str()]);
+            let pathspec = |magic: &str, entry: &Status| {
+                OsString::from_iter([magic.as_ref(), entry.path.as_os_str()])
+            };
             // A path also names everything below it, which matters when a file took a folder's place.
-            let below =
-                concealed.iter().filter(|entry| tracked.iter().any(|outer| entry.path.starts_with(&outer.path)));
+            let below = concealed.iter().filter(|entry| {
+                tracked
+                    .iter()
+                    .any(|outer| entry.path.starts_with(&outer.path))
+            });
             // `git diff` would refresh the index.
-            let options =
-                ["diff-index", "--patch", "--relative", "--no-ext-diff", "--no-textconv", "--submodule=short"];
-            let arguments = options.iter().chain(&SHALLOW).chain(&["HEAD", "--"]).map(OsString::from);
-            let arguments = arguments.chain(tracked.iter().map(|entry| pathspec(":(literal)", entry)));
-            let output = runner.run(arguments.chain(below.map(|entry| pathspec(":(exclude,literal)", entry))))?;
+            let options = [
+                "diff-index",
+                "--patch",
+                "--relative",
+                "--no-ext-diff",
+                "--no-textconv",
+                "--submodule=short",
+            ];
+            let arguments = options
+                .iter()
+                .chain(&SHALLOW)
+                .chain(&["HEAD", "--"])
+                .map(OsString::from);
+            let arguments =
+                arguments.chain(tracked.iter().map(|entry| pathspec(":(literal)", entry)));
+            let output = runner
+                .run(arguments.chain(below.map(|entry| pathspec(":(exclude,literal)", entry))))?;
             for line in output.lines() {
                 if line.starts_with(b"diff --git ") {
                     sections.push(String::new());
@@ -165,31 +246,54 @@ impl Git {
     /// This worktree's own git folder.
     fn folder(&self) -> PathBuf {
         let link = small_file(&self.top.join(".git")).unwrap_or_default();
-        self.top.join(OsStr::from_bytes(link.strip_prefix(b"gitdir:").map_or(b".git", <[u8]>::trim_ascii)))
+        self.top.join(OsStr::from_bytes(
+            link.strip_prefix(b"gitdir:")
+                .map_or(b".git", <[u8]>::trim_ascii),
+        ))
     }
 
     fn conceals(&self, path: &Path, hidden: Hidden) -> bool {
-        path.ancestors().take_while(|path| path.starts_with(self.project.root())).any(hidden)
+        path.ancestors()
+            .take_while(|path| path.starts_with(self.project.root()))
+            .any(hidden)
     }
 
     fn status(&self, runner: &Runner, untracked: &str) -> Option<Vec<Status>> {
-        let output =
-            runner.run(["status", "--porcelain", "-z", untracked].iter().chain(&SHALLOW).chain(&["--", "."]))?;
-        let entries = output.split_inclusive(|&byte| byte == 0).filter_map(|entry| {
-            let (code, name) = (entry.get(..2)?, entry.get(3..)?.strip_suffix(b"\0")?);
-            let path = self.top.join(OsStr::from_bytes(name)).components().collect();
-            Some(Status { code: code.to_str_lossy().into(), path, is_folder: name.ends_with(b"/") })
-        });
+        let output = runner.run(
+            ["status", "--porcelain", "-z", untracked]
+                .iter()
+                .chain(&SHALLOW)
+                .chain(&["--", "."]),
+        )?;
+        let entries = output
+            .split_inclusive(|&byte| byte == 0)
+            .filter_map(|entry| {
+                let (code, name) = (entry.get(..2)?, entry.get(3..)?.strip_suffix(b"\0")?);
+                let path = self
+                    .top
+                    .join(OsStr::from_bytes(name))
+                    .components()
+                    .collect();
+                Some(Status {
+                    code: code.to_str_lossy().into(),
+                    path,
+                    is_folder: name.ends_with(b"/"),
+                })
+            });
         Some(entries.collect())
     }
 
     fn new_file(&self, path: &Path) -> Option<String> {
         let name = self.project.display(path);
         let is_file = path.symlink_metadata().ok()?.is_file();
-        Some(match is_file.then(|| load(path, &name, MAX_NEW_FILE_BYTES)) {
-            Some(Ok(content)) => Change::new(path, None, content).diff(&self.project).text,
-            _ => format!("New, not shown (a link, a repository, unreadable or over 1 MB): {name}\n"),
-        })
+        Some(
+            match is_file.then(|| load(path, &name, MAX_NEW_FILE_BYTES)) {
+                Some(Ok(content)) => Change::new(path, None, content).diff(&self.project).text,
+                _ => format!(
+                    "New, not shown (a link, a repository, unreadable or over 1 MB): {name}\n"
+                ),
+            },
+        )
     }
 }
 
@@ -215,8 +319,14 @@ fn share(sections: &[String], mut omitted: usize, max_bytes: usize) -> String {
     for section in sections {
         let mut part = section.clone();
         if section.len() > most {
-            part.truncate(crate::text::line_start(section.as_bytes(), most - NOTE_BYTES));
-            part += &format!("[{} more lines of this file's diff]\n", section[part.len()..].lines().count());
+            part.truncate(crate::text::line_start(
+                section.as_bytes(),
+                most - NOTE_BYTES,
+            ));
+            part += &format!(
+                "[{} more lines of this file's diff]\n",
+                section[part.len()..].lines().count()
+            );
         }
         if text.len() + part.len() <= budget {
             text += &part;

@@ -24,7 +24,11 @@ pub(super) struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// For commands that read no file of the working tree.
     pub fn of_history(git: &'a Git) -> Self {
-        Self { git, filters: Vec::new(), is_slow: false }
+        Self {
+            git,
+            filters: Vec::new(),
+            is_slow: false,
+        }
     }
 
     pub fn new(git: &'a Git) -> Option<Self> {
@@ -34,7 +38,9 @@ impl<'a> Runner<'a> {
         if keys.len() as u64 == MAX_OUTPUT_BYTES {
             return None;
         }
-        let filters = keys.split_str("\0").filter(|key| key.starts_with(b"filter."));
+        let filters = keys
+            .split_str("\0")
+            .filter(|key| key.starts_with(b"filter."));
         runner.filters = filters.map(|key| OsStr::from_bytes(key).into()).collect();
         runner.is_slow = git.is_large();
         Some(runner)
@@ -44,18 +50,33 @@ impl<'a> Runner<'a> {
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<Vec<u8>> {
         let mut command = consort_common::git::command(&self.git.environment);
         command.env("GIT_OPTIONAL_LOCKS", "0");
-        command.env("GIT_WORK_TREE", &self.git.top).env("GIT_CONFIG_COUNT", self.filters.len().to_string());
+        command
+            .env("GIT_WORK_TREE", &self.git.top)
+            .env("GIT_CONFIG_COUNT", self.filters.len().to_string());
         // Unlike `-c`, these variables can carry a key with `=` in it.
         for (index, key) in self.filters.iter().enumerate() {
-            command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), "");
+            command
+                .env(format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{index}"), "");
         }
-        command.current_dir(self.git.project.root()).arg("--no-pager").args(arguments);
+        command
+            .current_dir(self.git.project.root())
+            .arg("--no-pager")
+            .args(arguments);
         if self.is_slow {
             end_with_this_thread(&mut command);
         }
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
         let mut output = Vec::new();
-        let read = child.stdout.take().map(|pipe| pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut output));
+        let read = child
+            .stdout
+            .take()
+            .map(|pipe| pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut output));
         let cut = output.len() as u64 == MAX_OUTPUT_BYTES;
         if cut {
             _ = child.kill();

@@ -7,7 +7,8 @@ const SHORT: &str = "i=ignore-case S=smart-case s=case-sensitive w=word-regexp x
     v=invert-match U=multiline l=files-with-matches c=count o=only-matching m=max-count A=after-context \
     B=before-context C=context g=glob t=type T=type-not e=regexp u=unrestricted d=max-depth a=text n=line-number \
     N=no-line-number H=with-filename I=no-filename p=pretty .=hidden M=max-columns j=threads P=pcre2 b=byte-offset";
-const WITH_VALUE: &str = "max-count after-context before-context context glob iglob type type-not regexp max-depth";
+const WITH_VALUE: &str =
+    "max-count after-context before-context context glob iglob type type-not regexp max-depth";
 const IGNORED: &str = "line-number no-line-number with-filename no-filename pretty hidden heading no-heading column \
     no-column trim vimgrep no-messages no-config max-columns-preview stats crlf pcre2 byte-offset sort-files \
     no-require-git no-follow line-buffered";
@@ -77,26 +78,36 @@ fn unsupported(flag: &str) -> Error {
 
 impl Flags {
     pub fn parse(text: &str) -> Result<Self> {
-        let words = shlex::split(text).ok_or_else(|| Error::invalid("The flags have an unclosed quote."))?;
+        let words = shlex::split(text)
+            .ok_or_else(|| Error::invalid("The flags have an unclosed quote."))?;
         let mut words = words.into_iter();
         let mut flags = Self::default();
         while let Some(word) = words.next() {
             let mut value_for = |name: &str, attached: Option<&str>| match attached {
                 _ if !takes_value(name) => Ok(String::new()),
                 Some(value) => Ok(value.into()),
-                None => words.next().ok_or_else(|| Error::invalid(format!("`{word}` needs a value."))),
+                None => words
+                    .next()
+                    .ok_or_else(|| Error::invalid(format!("`{word}` needs a value."))),
             };
             if word == "--" {
                 flags.paths.extend(words.by_ref());
             } else if let Some(long) = word.strip_prefix("--") {
-                let (name, attached) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+                let (name, attached) = long
+                    .split_once('=')
+                    .map_or((long, None), |(name, value)| (name, Some(value)));
                 flags.set(name, value_for(name, attached)?)?;
-            } else if let Some(cluster) = word.strip_prefix('-').filter(|cluster| !cluster.is_empty()) {
+            } else if let Some(cluster) =
+                word.strip_prefix('-').filter(|cluster| !cluster.is_empty())
+            {
                 for (at, letter) in cluster.char_indices() {
-                    let name = SHORT.split(' ').find_map(|pair| pair.strip_prefix(letter)?.strip_prefix('='));
+                    let name = SHORT
+                        .split(' ')
+                        .find_map(|pair| pair.strip_prefix(letter)?.strip_prefix('='));
                     let name = name.ok_or_else(|| unsupported(&format!("-{letter}")))?;
                     let rest = &cluster[at + 1..];
-                    let attached = Some(rest.strip_prefix('=').unwrap_or(rest)).filter(|rest| !rest.is_empty());
+                    let attached = Some(rest.strip_prefix('=').unwrap_or(rest))
+                        .filter(|rest| !rest.is_empty());
                     flags.set(name, value_for(name, attached)?)?;
                     if takes_value(name) {
                         break;
@@ -110,7 +121,11 @@ impl Flags {
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<()> {
-        let number = || value.parse().map_err(|_| Error::invalid(format!("`--{name}` needs a number, not `{value}`.")));
+        let number = || {
+            value
+                .parse()
+                .map_err(|_| Error::invalid(format!("`--{name}` needs a number, not `{value}`.")))
+        };
         match name {
             "ignore-case" => self.case = Case::Insensitive,
             "smart-case" => self.case = Case::Smart,

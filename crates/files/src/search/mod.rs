@@ -58,7 +58,12 @@ pub struct SearchOutput {
 }
 
 enum Finding {
-    Hits { path: PathBuf, lines: Vec<Line>, count: usize, more: bool },
+    Hits {
+        path: PathBuf,
+        lines: Vec<Line>,
+        count: usize,
+        more: bool,
+    },
     Unreadable(PathBuf),
 }
 
@@ -66,19 +71,34 @@ impl Search {
     /// Parses a regular expression and shell-quoted ripgrep `flags`, to be run in the real folder `cwd`.
     pub fn new(project: &Project, pattern: &str, flags: &str, cwd: &Path) -> Result<Self> {
         if pattern.len() + flags.len() > MAX_QUERY_BYTES {
-            let message = format!("Pattern and flags may be at most {MAX_QUERY_BYTES} bytes. Search for a part.");
+            let message = format!(
+                "Pattern and flags may be at most {MAX_QUERY_BYTES} bytes. Search for a part."
+            );
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
         let mut flags = Flags::parse(flags)?;
-        flags.patterns.extend((!pattern.is_empty()).then(|| pattern.into()));
+        flags
+            .patterns
+            .extend((!pattern.is_empty()).then(|| pattern.into()));
         if flags.patterns.is_empty() {
-            return Err(Error::invalid("The pattern is empty. Give text or a regular expression to search for."));
+            return Err(Error::invalid(
+                "The pattern is empty. Give text or a regular expression to search for.",
+            ));
         }
-        let mut paths = flags.paths.iter().map(|path| project.resolve_from(cwd, path)).collect::<Result<Vec<_>>>()?;
+        let mut paths = flags
+            .paths
+            .iter()
+            .map(|path| project.resolve_from(cwd, path))
+            .collect::<Result<Vec<_>>>()?;
         if paths.is_empty() {
             paths.push(cwd.into());
         }
-        Ok(Self { max_per_file: 15, flags, cwd: cwd.into(), paths })
+        Ok(Self {
+            max_per_file: 15,
+            flags,
+            cwd: cwd.into(),
+            paths,
+        })
     }
 
     /// The real files and folders that will be searched, for the caller to judge.
@@ -88,9 +108,20 @@ impl Search {
 
     /// If the pattern is no regular expression, as `open(` is not, the search for it as text. `|` still means "or".
     pub fn as_plain_text(&self) -> Option<Self> {
-        let mut plain = self.matcher().is_err().then(|| self.clone()).filter(|_| !self.flags.fixed)?;
-        let parts = self.flags.patterns.iter().flat_map(|pattern| pattern.split('|'));
-        plain.flags.patterns = parts.filter(|part| !part.is_empty()).map(String::from).collect();
+        let mut plain = self
+            .matcher()
+            .is_err()
+            .then(|| self.clone())
+            .filter(|_| !self.flags.fixed)?;
+        let parts = self
+            .flags
+            .patterns
+            .iter()
+            .flat_map(|pattern| pattern.split('|'));
+        plain.flags.patterns = parts
+            .filter(|part| !part.is_empty())
+            .map(String::from)
+            .collect();
         plain.flags.fixed = true;
         Some(plain)
     }
@@ -98,12 +129,25 @@ impl Search {
     fn matcher(&self) -> Result<RegexMatcher> {
         let flags = &self.flags;
         let mut builder = RegexMatcherBuilder::new();
-        builder.case_insensitive(flags.case == Case::Insensitive).case_smart(flags.case == Case::Smart);
-        builder.word(flags.word).whole_line(flags.whole_line).fixed_strings(flags.fixed).multi_line(true).crlf(true);
+        builder
+            .case_insensitive(flags.case == Case::Insensitive)
+            .case_smart(flags.case == Case::Smart);
+        builder
+            .word(flags.word)
+            .whole_line(flags.whole_line)
+            .fixed_strings(flags.fixed)
+            .multi_line(true)
+            .crlf(true);
         let mut patterns = flags.patterns.clone();
         if flags.multiline {
-            builder.line_terminator(None).dot_matches_new_line(flags.dot_all).fixed_strings(false);
-            patterns = patterns.iter().map(|pattern| any_line_ending(pattern, flags.fixed)).collect();
+            builder
+                .line_terminator(None)
+                .dot_matches_new_line(flags.dot_all)
+                .fixed_strings(false);
+            patterns = patterns
+                .iter()
+                .map(|pattern| any_line_ending(pattern, flags.fixed))
+                .collect();
         }
         builder.build_many(&patterns).map_err(|cause| match cause.kind() {
             grep_regex::ErrorKind::NotAllowed(_) => Error::invalid("The pattern spans lines. Add the flag -U."),
@@ -125,7 +169,11 @@ impl Search {
         };
         SearcherBuilder::new()
             .line_terminator(LineTerminator::crlf())
-            .binary_detection(if flags.binary { BinaryDetection::none() } else { BinaryDetection::quit(0) })
+            .binary_detection(if flags.binary {
+                BinaryDetection::none()
+            } else {
+                BinaryDetection::quit(0)
+            })
             .heap_limit(Some(MAX_FILE_BYTES as usize))
             .invert_match(flags.invert)
             .multi_line(flags.multiline)
@@ -138,7 +186,9 @@ impl Search {
         let mut builder = OverrideBuilder::new(&self.cwd);
         for (glob, ignore_case) in &self.flags.globs {
             let anchored = glob.strip_prefix("./").map(|rest| format!("/{rest}"));
-            builder.case_insensitive(*ignore_case)?.add(anchored.as_ref().unwrap_or(glob))?;
+            builder
+                .case_insensitive(*ignore_case)?
+                .add(anchored.as_ref().unwrap_or(glob))?;
         }
         builder.build()
     }
@@ -149,14 +199,23 @@ impl Search {
             builder.add_defaults();
         }
         for (name, wanted) in &self.flags.types {
-            _ = if *wanted { builder.select(name) } else { builder.negate(name) };
+            _ = if *wanted {
+                builder.select(name)
+            } else {
+                builder.negate(name)
+            };
         }
         builder.build()
     }
 
     fn too_deep(&self, path: &Path) -> bool {
-        let mut depths = self.paths.iter().filter_map(|start| Some(path.strip_prefix(start).ok()?.iter().count()));
-        self.flags.max_depth.is_some_and(|most| depths.all(|depth| depth > most))
+        let mut depths = self
+            .paths
+            .iter()
+            .filter_map(|start| Some(path.strip_prefix(start).ok()?.iter().count()));
+        self.flags
+            .max_depth
+            .is_some_and(|most| depths.all(|depth| depth > most))
     }
 }
 
@@ -165,10 +224,14 @@ fn any_line_ending(pattern: &str, literal: bool) -> String {
     let (mut result, mut in_class) = (String::new(), false);
     let mut characters = pattern.chars();
     while let Some(character) = characters.next() {
-        let escaped = (character == '\\' && !literal).then(|| characters.next()).flatten();
+        let escaped = (character == '\\' && !literal)
+            .then(|| characters.next())
+            .flatten();
         match (character, escaped) {
             ('\n', _) | (_, Some('n')) if !in_class => result.push_str(r"(?:\r?\n)"),
-            _ if literal && r"\.+*?()|[]{}^$".contains(character) => result.extend(['\\', character]),
+            _ if literal && r"\.+*?()|[]{}^$".contains(character) => {
+                result.extend(['\\', character])
+            }
             _ => {
                 in_class = character == '[' || in_class && character != ']';
                 result.extend([character].into_iter().chain(escaped));
@@ -184,7 +247,10 @@ struct Interruptible<'a>(Option<File>, Cancelled<'a>);
 impl<'a> Interruptible<'a> {
     /// The searcher peeks at a file's start and asks twice for its end, which would double a small file's reads.
     fn open(path: &Path, cancelled: Cancelled<'a>) -> io::Result<BufReader<Self>> {
-        Ok(BufReader::with_capacity(READ_BYTES, Self(Some(File::open(path)?), cancelled)))
+        Ok(BufReader::with_capacity(
+            READ_BYTES,
+            Self(Some(File::open(path)?), cancelled),
+        ))
     }
 }
 
@@ -201,41 +267,74 @@ impl Read for Interruptible<'_> {
 
 impl Project {
     /// Runs a search. Files come in path order, and the output stops at 250 hits or 20,000 bytes.
-    pub fn search(&self, search: &Search, hidden: Hidden, cancelled: Cancelled) -> Result<SearchOutput> {
+    pub fn search(
+        &self,
+        search: &Search,
+        hidden: Hidden,
+        cancelled: Cancelled,
+    ) -> Result<SearchOutput> {
         let matcher = search.matcher()?;
-        let globs = search.globs().map_err(|cause| Error::invalid(format!("Invalid -g: {cause}.")))?;
-        let types = search.types().map_err(|cause| Error::invalid(format!("Invalid -t: {cause}. Use -g '*.ext'.")))?;
+        let globs = search
+            .globs()
+            .map_err(|cause| Error::invalid(format!("Invalid -g: {cause}.")))?;
+        let types = search
+            .types()
+            .map_err(|cause| Error::invalid(format!("Invalid -t: {cause}. Use -g '*.ext'.")))?;
         for path in &search.paths {
-            self.require(path, hidden).map_err(|error| match error.kind {
-                ErrorKind::NotFound if path.to_string_lossy().contains('*') => {
-                    Error::invalid(format!("`{}` was taken as a path. Put -g before each glob.", self.display(path)))
-                }
-                _ => error,
-            })?;
+            self.require(path, hidden)
+                .map_err(|error| match error.kind {
+                    ErrorKind::NotFound if path.to_string_lossy().contains('*') => {
+                        Error::invalid(format!(
+                            "`{}` was taken as a path. Put -g before each glob.",
+                            self.display(path)
+                        ))
+                    }
+                    _ => error,
+                })?;
         }
         let skip = |path: &Path, is_dir: bool| {
-            globs.matched(path, is_dir).is_ignore() || types.matched(path, is_dir).is_ignore() || search.too_deep(path)
+            globs.matched(path, is_dir).is_ignore()
+                || types.matched(path, is_dir).is_ignore()
+                || search.too_deep(path)
         };
         let mut walker = Walker::new(self, hidden);
         (walker.skip, walker.obey_ignore_files) = (&skip, !search.flags.no_ignore);
         let (hits, bytes) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
-        let findings = scan(walker.files(&search.paths).take_while(|_| !cancelled()), || {
-            let (mut searcher, matcher) = (search.searcher(), matcher.clone());
-            move |path: PathBuf, findings: &mut Vec<Finding>| {
-                let mut sink = FileSink::new(search, &matcher);
-                let file = Interruptible::open(&path, cancelled);
-                if file.and_then(|file| searcher.search_reader(&matcher, file, &mut sink)).is_err() {
-                    findings.push(Finding::Unreadable(path));
-                } else if (sink.hits > 0 || !sink.lines.is_empty()) != (search.flags.report == Report::FilesWithout) {
-                    let shown = if sink.lines.is_empty() { 1 } else { sink.hits };
-                    hits.fetch_add(shown, Ordering::Relaxed);
-                    bytes.fetch_add(sink.bytes, Ordering::Relaxed);
-                    findings.push(Finding::Hits { path, lines: sink.lines, count: sink.hits, more: sink.more });
+        let findings = scan(
+            walker.files(&search.paths).take_while(|_| !cancelled()),
+            || {
+                let (mut searcher, matcher) = (search.searcher(), matcher.clone());
+                move |path: PathBuf, findings: &mut Vec<Finding>| {
+                    let mut sink = FileSink::new(search, &matcher);
+                    let file = Interruptible::open(&path, cancelled);
+                    if file
+                        .and_then(|file| searcher.search_reader(&matcher, file, &mut sink))
+                        .is_err()
+                    {
+                        findings.push(Finding::Unreadable(path));
+                    } else if (sink.hits > 0 || !sink.lines.is_empty())
+                        != (search.flags.report == Report::FilesWithout)
+                    {
+                        let shown = if sink.lines.is_empty() { 1 } else { sink.hits };
+                        hits.fetch_add(shown, Ordering::Relaxed);
+                        bytes.fetch_add(sink.bytes, Ordering::Relaxed);
+                        findings.push(Finding::Hits {
+                            path,
+                            lines: sink.lines,
+                            count: sink.hits,
+                            more: sink.more,
+                        });
+                    }
+                    let full = hits.load(Ordering::Relaxed) > MAX_HITS
+                        || bytes.load(Ordering::Relaxed) > MAX_OUTPUT_BYTES;
+                    if full {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    }
                 }
-                let full = hits.load(Ordering::Relaxed) > MAX_HITS || bytes.load(Ordering::Relaxed) > MAX_OUTPUT_BYTES;
-                if full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            }
-        });
+            },
+        );
         if cancelled() {
             return Err(Error::cancelled());
         }
@@ -250,7 +349,12 @@ impl Project {
                 unreadable.push(path);
                 true
             }
-            Finding::Hits { path, lines, count, more } => {
+            Finding::Hits {
+                path,
+                lines,
+                count,
+                more,
+            } => {
                 let name = self.display(&path);
                 let title = match search.flags.report {
                     Report::Counts => format!("{name}:{count}"),
@@ -269,14 +373,18 @@ impl Project {
         if !complete {
             output.truncated = true;
             let SearchOutput { hits, files, .. } = output;
-            output.text +=
-                &format!("[Cut after {hits} matches in {files} files. Narrow the pattern or path, or use -l.]\n");
+            output.text += &format!(
+                "[Cut after {hits} matches in {files} files. Narrow the pattern or path, or use -l.]\n"
+            );
         } else if output.files == 0 {
             output.text += "No matches.\n";
         }
         if let Some(first) = unreadable.first() {
             let first = crate::text::clip(self.display(first).as_bytes(), 0, 120);
-            output.text += &format!("[Files that could not be searched: {}, such as {first}]\n", unreadable.len());
+            output.text += &format!(
+                "[Files that could not be searched: {}, such as {first}]\n",
+                unreadable.len()
+            );
         }
         output
     }
@@ -285,7 +393,8 @@ impl Project {
 impl SearchOutput {
     /// Adds a line if the caps allow.
     fn add(&mut self, line: &str, is_hit: bool) -> bool {
-        let fits = self.text.len() + line.len() < MAX_OUTPUT_BYTES - NOTE_BYTES && !(is_hit && self.hits == MAX_HITS);
+        let fits = self.text.len() + line.len() < MAX_OUTPUT_BYTES - NOTE_BYTES
+            && !(is_hit && self.hits == MAX_HITS);
         if fits {
             self.text.extend([line, "\n"]);
             self.hits += usize::from(is_hit);

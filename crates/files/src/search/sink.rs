@@ -29,7 +29,14 @@ pub(super) struct FileSink<'a> {
 
 impl<'a> FileSink<'a> {
     pub fn new(search: &'a Search, matcher: &'a RegexMatcher) -> Self {
-        Self { search, matcher, lines: Vec::new(), hits: 0, bytes: 0, more: false }
+        Self {
+            search,
+            matcher,
+            lines: Vec::new(),
+            hits: 0,
+            bytes: 0,
+            more: false,
+        }
     }
 
     fn push(&mut self, text: String, is_hit: bool) -> bool {
@@ -40,13 +47,22 @@ impl<'a> FileSink<'a> {
 
     /// Adds one hit, which may span lines, and says whether to go on.
     fn add_hit(&mut self, text: &[u8], first_line: u64) -> bool {
-        if self.hits >= self.search.flags.max_count.unwrap_or(self.search.max_per_file).min(MAX_HITS + 1) {
+        if self.hits
+            >= self
+                .search
+                .flags
+                .max_count
+                .unwrap_or(self.search.max_per_file)
+                .min(MAX_HITS + 1)
+        {
             self.more = true;
             return false;
         }
         self.hits += 1;
         text.lines().zip(first_line..).all(|(line, number)| {
-            let found = (line.len() > LINE_BYTES).then(|| self.matcher.find(line).ok().flatten()).flatten();
+            let found = (line.len() > LINE_BYTES)
+                .then(|| self.matcher.find(line).ok().flatten())
+                .flatten();
             let shown = clip(line, found.map_or(0, |found| found.start()), LINE_BYTES);
             self.push(format!("{number}:{shown}"), number == first_line)
         })
@@ -84,7 +100,10 @@ impl Sink for FileSink<'_> {
 
     fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
         let line = clip(crate::text::split_ending(context.bytes()).0, 0, LINE_BYTES);
-        Ok(self.push(format!("{}-{line}", context.line_number().unwrap_or(1)), false))
+        Ok(self.push(
+            format!("{}-{line}", context.line_number().unwrap_or(1)),
+            false,
+        ))
     }
 
     fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {

@@ -28,8 +28,14 @@ struct Sample {
 
 impl Sample {
     fn new(files: &[(&str, &str)]) -> Self {
-        let folder = tempfile::Builder::new().prefix("mon projet é ").tempdir().unwrap();
-        let sample = Self { project: Project::open(folder.path()).unwrap(), _folder: folder };
+        let folder = tempfile::Builder::new()
+            .prefix("mon projet é ")
+            .tempdir()
+            .unwrap();
+        let sample = Self {
+            project: Project::open(folder.path()).unwrap(),
+            _folder: folder,
+        };
         for (name, content) in files {
             sample.write(name, content);
         }
@@ -58,7 +64,9 @@ impl Sample {
     /// Everything in the top folder, temporary files included.
     fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(self.project.root()).unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -71,5 +79,8 @@ fn assert_fails<T: std::fmt::Debug>(result: consort_files::Result<T>, expected: 
 }
 
 fn utf16(text: &str) -> Vec<u8> {
-    format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+    format!("\u{FEFF}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect()
 }

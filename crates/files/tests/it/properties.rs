@@ -16,38 +16,89 @@ fn soup(rng: &mut Rng, pieces: &[&str], most: usize) -> String {
 fn bytes_outside_the_edited_line_never_change() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..1500 {
-        let (count, bom) = (rng.usize(3..9), pick(&mut rng, &["", "\u{FEFF}"]).as_bytes());
+        let (count, bom) = (
+            rng.usize(3..9),
+            pick(&mut rng, &["", "\u{FEFF}"]).as_bytes(),
+        );
         let lines: Vec<[Vec<u8>; 3]> = (0..count)
             .map(|number| {
                 let indent = pick(&mut rng, &["", "\t", "\t\t"]);
-                let tail = pick(&mut rng, &[&b""[..], b"  ", b" caf\xE9", b" \xF0\x9F", " “é”".as_bytes()]);
-                let ending = pick(&mut rng, if number + 1 == count { &["", "\n", "\r\n"] } else { &["\n", "\r\n"] });
-                [indent.into(), [format!("line{number};").as_bytes(), tail].concat(), ending.into()]
+                let tail = pick(
+                    &mut rng,
+                    &[
+                        &b""[..],
+                        b"  ",
+                        b" caf\xE9",
+                        b" \xF0\x9F",
+                        " “é”".as_bytes(),
+                    ],
+                );
+                let ending = pick(
+                    &mut rng,
+                    if number + 1 == count {
+                        &["", "\n", "\r\n"]
+                    } else {
+                        &["\n", "\r\n"]
+                    },
+                );
+                [
+                    indent.into(),
+                    [format!("line{number};").as_bytes(), tail].concat(),
+                    ending.into(),
+                ]
             })
             .collect();
         let target = rng.usize(1..count);
         let mut changed = lines.clone();
         changed[target][1] = "new".into();
-        let [file, expected] = [&lines, &changed].map(|lines| [bom, &lines.concat().concat()].concat());
+        let [file, expected] =
+            [&lines, &changed].map(|lines| [bom, &lines.concat().concat()].concat());
 
         let sloppy = rng.bool();
         let typed = |line: &[Vec<u8>; 3]| {
             let line = line[..2].concat().to_str_lossy().into_owned();
-            if sloppy { line.trim_end().replace('\t', "    ").replace(['“', '”'], "\"") } else { line }
+            if sloppy {
+                line.trim_end()
+                    .replace('\t', "    ")
+                    .replace(['“', '”'], "\"")
+            } else {
+                line
+            }
         };
-        let (context, old, new) = (typed(&lines[target - 1]), typed(&lines[target]), typed(&changed[target]));
+        let (context, old, new) = (
+            typed(&lines[target - 1]),
+            typed(&lines[target]),
+            typed(&changed[target]),
+        );
         let patched = patch(&file, &format!("@@\n {context}\n-{old}\n+{new}\n"));
-        assert_eq!(patched.unwrap().as_bstr(), expected.as_bstr(), "{:?}", file.as_bstr());
+        assert_eq!(
+            patched.unwrap().as_bstr(),
+            expected.as_bstr(),
+            "{:?}",
+            file.as_bstr()
+        );
 
         let shown = expected[bom.len()..].to_str_lossy().replace("\r\n", "\n");
-        assert_eq!(rewrite(Some(&file), &shown).unwrap().as_bstr(), expected.as_bstr());
+        assert_eq!(
+            rewrite(Some(&file), &shown).unwrap().as_bstr(),
+            expected.as_bstr()
+        );
 
         // Trailing blanks that were not quoted are outside a replacement's span.
         if sloppy && lines[target][1].ends_with(b"  ") {
             changed[target][1].extend(b"  ");
         }
-        let replaced = replace(&file, &[Replacement::new(format!("{context}\n{old}"), format!("{context}\n{new}"))]);
-        assert_eq!(replaced.unwrap().as_bstr(), [bom, &changed.concat().concat()].concat().as_bstr());
+        let replaced = replace(
+            &file,
+            &[Replacement::new(
+                format!("{context}\n{old}"),
+                format!("{context}\n{new}"),
+            )],
+        );
+        assert_eq!(
+            replaced.unwrap().as_bstr(),
+            [bom, &changed.concat().concat()].concat().as_bstr()
+        );
     }
 }
 
@@ -57,12 +108,27 @@ fn a_diff_patches_the_old_text_into_the_new() {
     for _ in 0..2000 {
         let mut text = || soup(&mut rng, &["a\n", "a\n", "b\n", "\n", " c\n", "d"], 14);
         let (head, tail) = (text(), text());
-        let (old, new) = (format!("{head}{}{tail}", text()), format!("{head}{}{tail}", text()));
-        let diff =
-            Change::new(sample.path("f"), Some(old.clone().into()), Some(new.clone().into())).diff(&sample.project);
-        assert_eq!(old.lines().count() + diff.added - diff.removed, new.lines().count());
+        let (old, new) = (
+            format!("{head}{}{tail}", text()),
+            format!("{head}{}{tail}", text()),
+        );
+        let diff = Change::new(
+            sample.path("f"),
+            Some(old.clone().into()),
+            Some(new.clone().into()),
+        )
+        .diff(&sample.project);
+        assert_eq!(
+            old.lines().count() + diff.added - diff.removed,
+            new.lines().count()
+        );
         if old != new {
-            assert_eq!(patch(old.as_bytes(), &diff.text).unwrap().as_bstr(), new, "{old:?}\n{}", diff.text);
+            assert_eq!(
+                patch(old.as_bytes(), &diff.text).unwrap().as_bstr(),
+                new,
+                "{old:?}\n{}",
+                diff.text
+            );
         }
     }
 }
@@ -70,7 +136,8 @@ fn a_diff_patches_the_old_text_into_the_new() {
 #[test]
 fn arbitrary_edits_never_panic_or_spoil_utf8() {
     const TEXT: &[&str] = &[
-        "a", "b", "\n", "\n", "\r\n", "\r", " ", "  ", "\t", "é", "“", "\"", "\u{FFFD}", "\u{FEFF}", "\u{A0}", "\x0C",
+        "a", "b", "\n", "\n", "\r\n", "\r", " ", "  ", "\t", "é", "“", "\"", "\u{FFFD}",
+        "\u{FEFF}", "\u{A0}", "\x0C",
     ];
     const SYNTAX: &[&str] = &[
         "\n-",
@@ -95,10 +162,19 @@ fn arbitrary_edits_never_panic_or_spoil_utf8() {
     let (pieces, mut applied) = ([TEXT, SYNTAX, SYNTAX].concat(), 0);
     for _ in 0..20_000 {
         let (file, diff) = (soup(&mut rng, TEXT, 14), soup(&mut rng, &pieces, 7));
-        let pair =
-            Replacement { old: soup(&mut rng, TEXT, 5), new: soup(&mut rng, TEXT, 5), allow_multiple: rng.bool() };
+        let pair = Replacement {
+            old: soup(&mut rng, TEXT, 5),
+            new: soup(&mut rng, TEXT, 5),
+            allow_multiple: rng.bool(),
+        };
         let file = file.as_bytes();
-        for result in [patch(file, &diff), rewrite(Some(file), &pair.new), replace(file, &[pair])].into_iter().flatten()
+        for result in [
+            patch(file, &diff),
+            rewrite(Some(file), &pair.new),
+            replace(file, &[pair]),
+        ]
+        .into_iter()
+        .flatten()
         {
             assert!(result.is_utf8());
             applied += 1;

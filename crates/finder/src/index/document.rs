@@ -79,19 +79,39 @@ pub(crate) fn passage_bytes(text_bytes: usize) -> usize {
 
 /// The start of a text file.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Option<String> {
-    Some(text_of(&read_start(path, limit).ok()?)?.to_str_lossy().into())
+    Some(
+        text_of(&read_start(path, limit).ok()?)?
+            .to_str_lossy()
+            .into(),
+    )
 }
 
 impl Document {
     /// Adds the file's terms to `found`, which starts empty.
-    pub fn analyse(path: &str, role: Role, bytes: &[u8], digest: u64, found: &mut FxHashMap<Term, Posting>) -> Self {
+    pub fn analyse(
+        path: &str,
+        role: Role,
+        bytes: &[u8],
+        digest: u64,
+        found: &mut FxHashMap<Term, Posting>,
+    ) -> Self {
         let body = text_of(bytes);
-        let mut role = if body.as_deref().is_none_or(|body| body.trim_ascii().is_empty()) { Role::Data } else { role };
+        let mut role = if body
+            .as_deref()
+            .is_none_or(|body| body.trim_ascii().is_empty())
+        {
+            Role::Data
+        } else {
+            role
+        };
         let mut body = body.as_deref().unwrap_or_default();
-        let is_minified = body.len() > MINIFIED_READ_BYTES && body.len() > body.lines().count() * MINIFIED_LINE_BYTES;
+        let is_minified = body.len() > MINIFIED_READ_BYTES
+            && body.len() > body.lines().count() * MINIFIED_LINE_BYTES;
         let header = &body[..body.len().min(HEADER_BYTES)];
         if role != Role::Prose
-            && (is_minified || header.contains_str("DO NOT EDIT") || header.contains_str("@generated"))
+            && (is_minified
+                || header.contains_str("DO NOT EDIT")
+                || header.contains_str("@generated"))
         {
             role = Role::Generated;
             body = &body[..body.len().min(MINIFIED_READ_BYTES)];
@@ -120,13 +140,24 @@ impl Document {
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
         let name = mark_path(path, found);
         let (key, folder) = (hash(path.as_bytes()), hash(folder.as_bytes()));
-        Self { path: (0, 0), role, length, symbols, key, folder, name, digest }
+        Self {
+            path: (0, 0),
+            role,
+            length,
+            symbols,
+            key,
+            folder,
+            name,
+            digest,
+        }
     }
 
     /// A file's telling name, and the folders above that, innermost first.
     pub fn name_and_folders(path: &str) -> (&str, impl Iterator<Item = &str>) {
         let (stem, mut folders) = (role::stem(path), path.rsplit('/').skip(1));
-        let folder = role::is_listed(FOLDER_FILES, stem).then(|| folders.find(|folder| *folder != "src")).flatten();
+        let folder = role::is_listed(FOLDER_FILES, stem)
+            .then(|| folders.find(|folder| *folder != "src"))
+            .flatten();
         (folder.unwrap_or(stem), folders)
     }
 }
@@ -136,12 +167,17 @@ fn mark_path(path: &str, found: &mut FxHashMap<Term, Posting>) -> Term {
     let mut set = |term, bits| found.entry(term).or_default().marks |= bits;
     let (name, folders) = Document::name_and_folders(path);
     let name_words = words(name);
-    terms(&name_words).chain(words(role::stem(path))).for_each(|term| set(term, mark::IN_NAME));
+    terms(&name_words)
+        .chain(words(role::stem(path)))
+        .for_each(|term| set(term, mark::IN_NAME));
     set(whole(&name_words), mark::WHOLE_NAME);
     for (depth, folder) in folders.map(words).enumerate() {
         terms(&folder).for_each(|term| set(term, mark::IN_FOLDER));
         if depth == 0 && !folder.is_empty() {
-            set(name_words.iter().copied().fold(whole(&folder), join), mark::WHOLE_NAME);
+            set(
+                name_words.iter().copied().fold(whole(&folder), join),
+                mark::WHOLE_NAME,
+            );
         }
     }
     whole(&role::tested(name).map_or(name_words, words))

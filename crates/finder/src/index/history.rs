@@ -36,8 +36,15 @@ impl Commit {
         subject.truncate(MAX_SUBJECT_TERMS);
         subject.sort_unstable();
         subject.dedup();
-        let paths = commit.paths.iter().filter(|_| commit.paths.len() <= MAX_FILES);
-        Self { id: xxh3_64(commit.id.as_bytes()), subject, files: paths.map(|path| hash(path.as_bytes())).collect() }
+        let paths = commit
+            .paths
+            .iter()
+            .filter(|_| commit.paths.len() <= MAX_FILES);
+        Self {
+            id: xxh3_64(commit.id.as_bytes()),
+            subject,
+            files: paths.map(|path| hash(path.as_bytes())).collect(),
+        }
     }
 }
 
@@ -49,16 +56,45 @@ impl History {
     /// Reads the commits that are new. When git fails, ranking does without them.
     pub(super) fn refresh(store: &Store, git: &Git, cancelled: Cancelled) -> io::Result<()> {
         let old = Self::load(store);
-        let Some(log) = git.history() else { return Ok(()) };
-        let Some(head) = log.head().filter(|head| *head != old.head) else { return Ok(()) };
+        let Some(log) = git.history() else {
+            return Ok(());
+        };
+        let Some(head) = log.head().filter(|head| *head != old.head) else {
+            return Ok(());
+        };
         let ids = log.latest(MAX_COMMITS).unwrap_or_default();
-        let mut known: HashMap<_, _> = old.commits.into_iter().map(|commit| (commit.id, commit)).collect();
-        let missing: Vec<_> =
-            ids.iter().map(|id| &**id).filter(|id| !known.contains_key(&xxh3_64(id.as_bytes()))).collect();
-        for batch in missing.chunks(COMMITS_PER_CALL).take_while(|_| !cancelled()) {
-            known.extend(log.commits(batch).iter().flatten().map(Commit::new).map(|commit| (commit.id, commit)));
+        let mut known: HashMap<_, _> = old
+            .commits
+            .into_iter()
+            .map(|commit| (commit.id, commit))
+            .collect();
+        let missing: Vec<_> = ids
+            .iter()
+            .map(|id| &**id)
+            .filter(|id| !known.contains_key(&xxh3_64(id.as_bytes())))
+            .collect();
+        for batch in missing
+            .chunks(COMMITS_PER_CALL)
+            .take_while(|_| !cancelled())
+        {
+            known.extend(
+                log.commits(batch)
+                    .iter()
+                    .flatten()
+                    .map(Commit::new)
+                    .map(|commit| (commit.id, commit)),
+            );
         }
-        let commits = ids.iter().filter_map(|id| known.remove(&xxh3_64(id.as_bytes()))).collect();
-        store.write(HISTORY, &Self { head: if cancelled() { String::new() } else { head }, commits })
+        let commits = ids
+            .iter()
+            .filter_map(|id| known.remove(&xxh3_64(id.as_bytes())))
+            .collect();
+        store.write(
+            HISTORY,
+            &Self {
+                head: if cancelled() { String::new() } else { head },
+                commits,
+            },
+        )
     }
 }

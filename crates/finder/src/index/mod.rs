@@ -10,7 +10,9 @@ mod store;
 
 use std::io;
 
-pub(crate) use document::{Document, PASSAGES, Posting, mark, passage_bytes, read_limit, read_text};
+pub(crate) use document::{
+    Document, PASSAGES, Posting, mark, passage_bytes, read_limit, read_text,
+};
 pub(crate) use history::History;
 pub(crate) use refresh::Refresh;
 pub use refresh::{Progress, Refreshed};
@@ -45,19 +47,31 @@ impl Lookup {
 impl Index {
     /// `None` if the index is missing, unfinished or damaged.
     pub fn open(store: &Store) -> Option<Self> {
-        (0..OPEN_ATTEMPTS).map_while(|_| store.manifest()).find_map(|manifest| Self::load(store, &manifest))
+        (0..OPEN_ATTEMPTS)
+            .map_while(|_| store.manifest())
+            .find_map(|manifest| Self::load(store, &manifest))
     }
 
     fn load(store: &Store, manifest: &Manifest) -> Option<Self> {
         let count = manifest.parts.iter().map(|part| part.stamps.len()).sum();
-        let (mut segments, mut documents, mut live) = (Vec::new(), Vec::with_capacity(count), Vec::new());
-        for part in Some(manifest).filter(|manifest| manifest.complete)?.parts.iter() {
+        let (mut segments, mut documents, mut live) =
+            (Vec::new(), Vec::with_capacity(count), Vec::new());
+        for part in Some(manifest)
+            .filter(|manifest| manifest.complete)?
+            .parts
+            .iter()
+        {
             let (segment, held) = Segment::open(store, part)?;
             segments.push((documents.len(), segment));
             documents.extend(held);
             live.extend(part.stamps.iter().map(|&stamp| stamp != DEAD));
         }
-        Some(Self { segments, documents, live, history: History::load(store) })
+        Some(Self {
+            segments,
+            documents,
+            live,
+            history: History::load(store),
+        })
     }
 
     pub fn path(&self, id: usize) -> &str {

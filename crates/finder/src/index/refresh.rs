@@ -85,30 +85,43 @@ struct Batch {
 fn stamp(metadata: &Metadata, now: SystemTime) -> u64 {
     // Whole seconds betray a file system with a coarse clock.
     let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
-    let changed = SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+    let changed = SystemTime::UNIX_EPOCH
+        + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
     if changed + tick > now {
         return UNSETTLED;
     }
-    let times =
-        [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()].map(i64::to_le_bytes);
+    let times = [
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    ]
+    .map(i64::to_le_bytes);
     (xxh3_64(times.as_flattened()) ^ metadata.len().rotate_left(32) ^ metadata.ino() << 1) | 1
 }
 
 impl Refresh<'_> {
     /// `None` if cancelled.
     pub fn run(&self) -> io::Result<Option<Refreshed>> {
-        let Some(_lock) = self.store.lock(self.project.root(), self.cancelled)? else { return Ok(None) };
+        let Some(_lock) = self.store.lock(self.project.root(), self.cancelled)? else {
+            return Ok(None);
+        };
         let refreshed = std::thread::scope(|scope| {
             let history = self.git.map(|git| {
-                std::thread::Builder::new().spawn_scoped(scope, || History::refresh(self.store, git, self.cancelled))
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, || History::refresh(self.store, git, self.cancelled))
             });
             let refreshed = self.refresh_files()?;
             if let Some(history) = history {
-                history?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                history?
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             }
             io::Result::Ok(refreshed)
         })?;
-        let Some((manifest, refreshed)) = refreshed else { return Ok(None) };
+        let Some((manifest, refreshed)) = refreshed else {
+            return Ok(None);
+        };
         self.store.sweep(&manifest)?;
         Ok(Some(refreshed))
     }
@@ -118,32 +131,56 @@ impl Refresh<'_> {
         let was_current = own.as_ref().is_some_and(|manifest| manifest.complete);
         let mut manifest = own.unwrap_or_else(|| self.store.adopt());
         let (parts_before, mut segments) = (manifest.parts.len(), Vec::new());
-        manifest.parts.retain(|part| Segment::open(self.store, part).map(|found| segments.push(found)).is_some());
+        manifest.parts.retain(|part| {
+            Segment::open(self.store, part)
+                .map(|found| segments.push(found))
+                .is_some()
+        });
         manifest.complete &= segments.len() == parts_before;
 
         let mut known = FxHashMap::default();
-        for (number, (part, (segment, documents))) in manifest.parts.iter().zip(&segments).enumerate() {
-            let live = documents.iter().enumerate().filter(|(place, _)| part.stamps[*place] != DEAD);
-            known.extend(live.map(|(place, document)| (segment.path(document), ((number, place), document.digest))));
+        for (number, (part, (segment, documents))) in
+            manifest.parts.iter().zip(&segments).enumerate()
+        {
+            let live = documents
+                .iter()
+                .enumerate()
+                .filter(|(place, _)| part.stamps[*place] != DEAD);
+            known.extend(live.map(|(place, document)| {
+                (segment.path(document), ((number, place), document.digest))
+            }));
         }
         let (files, truncated) = self.survey();
         if (self.cancelled)() {
             return Ok(None);
         }
-        let mut refreshed = Refreshed { files: files.len(), changed: 0, truncated };
+        let mut refreshed = Refreshed {
+            files: files.len(),
+            changed: 0,
+            truncated,
+        };
         let jobs = files.into_iter().map(|(path, stamp)| {
             let (old, known_digest) = known.remove(&*path).unzip();
-            Job { path, stamp, old, known_digest }
+            Job {
+                path,
+                stamp,
+                old,
+                known_digest,
+            }
         });
         let is_current = |job: &Job| {
             job.stamp != UNSETTLED
-                && job.old.is_some_and(|(part, place)| manifest.parts[part].stamps[place] == job.stamp)
+                && job
+                    .old
+                    .is_some_and(|(part, place)| manifest.parts[part].stamps[place] == job.stamp)
         };
         let (current, mut jobs): (Vec<_>, Vec<_>) = jobs.partition(is_current);
         if was_current && manifest.complete && jobs.is_empty() && known.is_empty() {
             return Ok(Some((manifest, refreshed)));
         }
-        known.into_values().for_each(|((part, place), _)| manifest.parts[part].stamps[place] = DEAD);
+        known
+            .into_values()
+            .for_each(|((part, place), _)| manifest.parts[part].stamps[place] = DEAD);
 
         let (manifest, mut batch) = (Mutex::new(manifest), Batch::default());
         refreshed.changed = self.read(&jobs, &manifest, &mut batch)?;
@@ -152,23 +189,37 @@ impl Refresh<'_> {
         jobs.extend(current);
         jobs.retain(|job| {
             let is_live = |(part, place): Slot| lock(&manifest).parts[part].stamps[place] != DEAD;
-            job.old.is_some_and(|slot| folded.contains(&slot.0) && is_live(slot) && !replaced.contains(&slot))
+            job.old.is_some_and(|slot| {
+                folded.contains(&slot.0) && is_live(slot) && !replaced.contains(&slot)
+            })
         });
         jobs.iter_mut().for_each(|job| job.known_digest = None);
-        Refresh { progress: &|_| {}, ..*self }.read(&jobs, &manifest, &mut batch)?;
+        Refresh {
+            progress: &|_| {},
+            ..*self
+        }
+        .read(&jobs, &manifest, &mut batch)?;
 
-        let mut manifest = manifest.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut manifest = manifest
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
         self.write(batch, &mut manifest)?;
         let finished = !(self.cancelled)();
         manifest.complete |= finished;
-        manifest.parts.retain(|part| part.stamps.iter().any(|&stamp| stamp != DEAD));
+        manifest
+            .parts
+            .retain(|part| part.stamps.iter().any(|&stamp| stamp != DEAD));
         self.store.commit(&manifest)?;
         Ok(finished.then_some((manifest, refreshed)))
     }
 
     /// Every file's path and stamp, and whether there were too many.
     fn survey(&self) -> (Vec<(String, u64)>, bool) {
-        let limit = if self.git.is_some() { MAX_FILES } else { MAX_FILES_OUTSIDE_GIT };
+        let limit = if self.git.is_some() {
+            MAX_FILES
+        } else {
+            MAX_FILES_OUTSIDE_GIT
+        };
         let is_left_out = |path: &Path| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             // With no ignore files to go by, dot files and folders hold other programs' caches and keys.
@@ -176,13 +227,18 @@ impl Refresh<'_> {
             name == b"node_modules" || is_private || (self.hidden)(path)
         };
         let (now, root) = (SystemTime::now(), self.project.root());
-        let files = self.project.files(limit * ENTRIES_PER_FILE, &is_left_out).take(limit + 1);
+        let files = self
+            .project
+            .files(limit * ENTRIES_PER_FILE, &is_left_out)
+            .take(limit + 1);
         let files: Vec<_> = files.take_while(|_| !(self.cancelled)()).collect();
         let stamped = scan(files.iter().take(limit), || {
             |path: &std::path::PathBuf, found: &mut Vec<_>| {
                 let relative = path.strip_prefix(root).ok().and_then(Path::to_str);
                 found.extend(
-                    relative.zip(path.symlink_metadata().ok()).map(|(path, file)| (path.into(), stamp(&file, now))),
+                    relative
+                        .zip(path.symlink_metadata().ok())
+                        .map(|(path, file)| (path.into(), stamp(&file, now))),
                 );
                 ControlFlow::Continue(())
             }
@@ -191,19 +247,28 @@ impl Refresh<'_> {
     }
 
     /// Adds the files that really changed to the batch, committing it whenever it is full, and counts them.
-    fn read(&self, jobs: &[Job], manifest: &Mutex<Manifest>, batch: &mut Batch) -> io::Result<usize> {
+    fn read(
+        &self,
+        jobs: &[Job],
+        manifest: &Mutex<Manifest>,
+        batch: &mut Batch,
+    ) -> io::Result<usize> {
         let (batch, done, changed) = (Mutex::new(batch), AtomicUsize::new(0), AtomicUsize::new(0));
         let read = |job: &Job| {
             let role = Role::of(&job.path);
             // A file that cannot be read is still found by its name.
-            let bytes = read_start(&self.project.root().join(&job.path), read_limit(role)).unwrap_or_default();
+            let bytes = read_start(&self.project.root().join(&job.path), read_limit(role))
+                .unwrap_or_default();
             let digest = xxh3_64(&bytes);
             if let Some((part, place)) = job.old.filter(|_| job.known_digest == Some(digest)) {
                 lock(manifest).parts[part].stamps[place] = job.stamp;
                 return Ok(());
             }
             changed.fetch_add(1, Ordering::Relaxed);
-            let mut terms = FxHashMap::with_capacity_and_hasher(bytes.len().min(1 << 16) / 16, Default::default());
+            let mut terms = FxHashMap::with_capacity_and_hasher(
+                bytes.len().min(1 << 16) / 16,
+                Default::default(),
+            );
             let document = Document::analyse(&job.path, role, &bytes, digest, &mut terms);
             let mut open = lock(&batch);
             open.builder.add(&job.path, job.stamp, document, &terms);
@@ -223,7 +288,10 @@ impl Refresh<'_> {
                 failures.extend(read(job).err());
                 let done = done.fetch_add(1, Ordering::Relaxed) + 1;
                 if done % FILES_PER_REPORT == 0 || done == jobs.len() {
-                    (self.progress)(Progress { done, total: jobs.len() });
+                    (self.progress)(Progress {
+                        done,
+                        total: jobs.len(),
+                    });
                 }
                 if failures.is_empty() && !(self.cancelled)() {
                     ControlFlow::Continue(())
@@ -232,14 +300,21 @@ impl Refresh<'_> {
                 }
             }
         });
-        failures.into_iter().next().map_or(Ok(changed.into_inner()), Err)
+        failures
+            .into_iter()
+            .next()
+            .map_or(Ok(changed.into_inner()), Err)
     }
 
     fn write(&self, batch: Batch, manifest: &mut Manifest) -> io::Result<()> {
         if !batch.replaced.is_empty() {
             manifest.parts.push(batch.builder.write(self.store)?);
         }
-        batch.replaced.into_iter().flatten().for_each(|(part, place)| manifest.parts[part].stamps[place] = DEAD);
+        batch
+            .replaced
+            .into_iter()
+            .flatten()
+            .for_each(|(part, place)| manifest.parts[part].stamps[place] = DEAD);
         Ok(())
     }
 }
@@ -247,12 +322,21 @@ impl Refresh<'_> {
 /// The parts whose remaining files should join the last batch: the mostly outdated, and the small.
 fn folded(manifest: &Manifest, batch: &[Option<Slot>]) -> Vec<usize> {
     let count_live = |stamps: &[u64]| stamps.iter().filter(|&&stamp| stamp != DEAD).count();
-    let mut sizes: Vec<_> = manifest.parts.iter().map(|part| count_live(&part.stamps)).zip(0..).collect();
-    batch.iter().flatten().for_each(|(part, _)| sizes[*part].0 -= 1);
+    let mut sizes: Vec<_> = manifest
+        .parts
+        .iter()
+        .map(|part| count_live(&part.stamps))
+        .zip(0..)
+        .collect();
+    batch
+        .iter()
+        .flatten()
+        .for_each(|(part, _)| sizes[*part].0 -= 1);
     sizes.sort_unstable();
     let mut gathered = batch.len();
     sizes.retain(|&(live, part): &(usize, usize)| {
-        let fold = live <= MAX_FOLDED_DOCUMENTS.min(2 * gathered) || 2 * live < manifest.parts[part].stamps.len();
+        let fold = live <= MAX_FOLDED_DOCUMENTS.min(2 * gathered)
+            || 2 * live < manifest.parts[part].stamps.len();
         gathered += if fold { live } else { 0 };
         fold
     });

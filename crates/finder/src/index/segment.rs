@@ -47,7 +47,10 @@ impl Segment {
     /// `None` if it is missing or damaged.
     pub fn open(store: &Store, part: &Part) -> Option<(Self, Vec<Document>)> {
         let file = File::open(store.folder.join(&part.name)).ok()?;
-        let metadata = file.metadata().ok().filter(|metadata| store::seal(metadata) == part.seal)?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| store::seal(metadata) == part.seal)?;
         let mut bytes = vec![0; metadata.len().checked_sub(part.head_at)? as usize];
         file.read_exact_at(&mut bytes, part.head_at).ok()?;
         let (head, documents): (Head, Vec<Document>) = store::decode(&bytes)?;
@@ -60,11 +63,16 @@ impl Segment {
 
     fn read(&self, at: usize, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, at as u64).map(|()| bytes)
+        self.file
+            .read_exact_at(&mut bytes, at as u64)
+            .map(|()| bytes)
     }
 
     pub fn look_up(&self, term: Term) -> io::Result<Option<Range<u32>>> {
-        let (start, end) = (self.head.buckets[bucket(term)] as usize, self.head.buckets[bucket(term) + 1] as usize);
+        let (start, end) = (
+            self.head.buckets[bucket(term)] as usize,
+            self.head.buckets[bucket(term) + 1] as usize,
+        );
         if start == end {
             return Ok(None);
         }
@@ -78,10 +86,24 @@ impl Segment {
         Ok(range.filter(|range| range.end <= self.head.postings))
     }
 
-    pub fn postings(&self, range: &Range<u32>, mut visit: impl FnMut(usize, Posting)) -> io::Result<()> {
-        let bytes = self.read(range.start as usize * POSTING_BYTES, range.len() * POSTING_BYTES)?;
+    pub fn postings(
+        &self,
+        range: &Range<u32>,
+        mut visit: impl FnMut(usize, Posting),
+    ) -> io::Result<()> {
+        let bytes = self.read(
+            range.start as usize * POSTING_BYTES,
+            range.len() * POSTING_BYTES,
+        )?;
         for &[a, b, count, marks, c, d] in bytes.as_chunks::<POSTING_BYTES>().0 {
-            visit(u16::from_le_bytes([a, b]).into(), Posting { count, marks, passages: u16::from_le_bytes([c, d]) });
+            visit(
+                u16::from_le_bytes([a, b]).into(),
+                Posting {
+                    count,
+                    marks,
+                    passages: u16::from_le_bytes([c, d]),
+                },
+            );
         }
         Ok(())
     }
@@ -97,9 +119,16 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    pub fn add(&mut self, path: &str, stamp: u64, mut document: Document, terms: &FxHashMap<Term, Posting>) {
+    pub fn add(
+        &mut self,
+        path: &str,
+        stamp: u64,
+        mut document: Document,
+        terms: &FxHashMap<Term, Posting>,
+    ) {
         let place = self.documents.len() as u16;
-        self.postings.extend(terms.iter().map(|(&term, &posting)| (term, place, posting)));
+        self.postings
+            .extend(terms.iter().map(|(&term, &posting)| (term, place, posting)));
         document.path = (self.paths.len() as u32, path.len() as u16);
         self.paths += path;
         self.documents.push(document);
@@ -111,16 +140,32 @@ impl Builder {
     }
 
     pub fn write(mut self, store: &Store) -> io::Result<Part> {
-        self.postings.sort_unstable_by_key(|&(term, place, _)| u64::from(term) << 16 | u64::from(place));
+        self.postings
+            .sort_unstable_by_key(|&(term, place, _)| u64::from(term) << 16 | u64::from(place));
         let file = store.new_file()?;
         let mut out = BufWriter::with_capacity(256 << 10, file.as_file());
-        for (_, place, Posting { count, marks, passages }) in &self.postings {
+        for (
+            _,
+            place,
+            Posting {
+                count,
+                marks,
+                passages,
+            },
+        ) in &self.postings
+        {
             let ([a, b], [c, d]) = (place.to_le_bytes(), passages.to_le_bytes());
             out.write_all(&[a, b, *count, *marks, c, d])?;
         }
-        let mut head = Head { paths: self.paths, ..Head::default() };
+        let mut head = Head {
+            paths: self.paths,
+            ..Head::default()
+        };
         let mut entries = 0;
-        let runs = self.postings.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.len() as u32));
+        let runs = self
+            .postings
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|run| (run[0].0, run.len() as u32));
         for (term, count) in runs {
             head.buckets.resize(bucket(term) + 1, entries);
             out.write_all([term.to_le_bytes(), head.postings.to_le_bytes()].as_flattened())?;
@@ -129,10 +174,16 @@ impl Builder {
         }
         head.buckets.resize((1 << BUCKET_BITS) + 1, entries);
         out.write_all([[0; 4], head.postings.to_le_bytes()].as_flattened())?;
-        let head_at = (self.postings.len() * POSTING_BYTES + (entries as usize + 1) * ENTRY_BYTES) as u64;
+        let head_at =
+            (self.postings.len() * POSTING_BYTES + (entries as usize + 1) * ENTRY_BYTES) as u64;
         out.write_all(&store::encode(&(head, self.documents))?)?;
         out.into_inner()?;
         let (name, seal) = store::keep_sealed(file)?;
-        Ok(Part { name, seal, head_at, stamps: self.stamps })
+        Ok(Part {
+            name,
+            seal,
+            head_at,
+            stamps: self.stamps,
+        })
     }
 }

@@ -53,21 +53,30 @@ pub(super) fn seal(metadata: &Metadata) -> Seal {
 
 pub(super) fn keep_sealed(file: NamedTempFile) -> io::Result<(String, Seal)> {
     // Backdated, or a write in the same tick of the clock would not show.
-    file.as_file().set_modified(SystemTime::now() - Duration::from_secs(2))?;
+    file.as_file()
+        .set_modified(SystemTime::now() - Duration::from_secs(2))?;
     file.as_file().sync_data()?;
     let (file, path) = file.keep()?;
-    Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), seal(&file.metadata()?)))
+    Ok((
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
+        seal(&file.metadata()?),
+    ))
 }
 
 pub(super) fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut bytes = postcard::to_allocvec(value).map_err(|cause| io::Error::other(cause.to_string()))?;
+    let mut bytes =
+        postcard::to_allocvec(value).map_err(|cause| io::Error::other(cause.to_string()))?;
     bytes.extend(xxh3_64_with_seed(&bytes, VERSION).to_le_bytes());
     Ok(bytes)
 }
 
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let (body, checksum) = bytes.split_last_chunk()?;
-    (xxh3_64_with_seed(body, VERSION).to_le_bytes() == *checksum).then(|| postcard::from_bytes(body).ok())?
+    (xxh3_64_with_seed(body, VERSION).to_le_bytes() == *checksum)
+        .then(|| postcard::from_bytes(body).ok())?
 }
 
 fn folder_name(path: &Path) -> String {
@@ -75,7 +84,11 @@ fn folder_name(path: &Path) -> String {
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// One checkout's folder.
@@ -85,7 +98,9 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(cache: &Path, repository: &Path, root: &Path) -> Self {
-        Self { folder: cache.join(folder_name(repository)).join(folder_name(root)) }
+        Self {
+            folder: cache.join(folder_name(repository)).join(folder_name(root)),
+        }
     }
 
     pub fn remove_repository(&self) {
@@ -113,26 +128,49 @@ impl Store {
 
     /// Readable by the user alone.
     pub(super) fn new_file(&self) -> io::Result<NamedTempFile> {
-        tempfile::Builder::new().prefix("part-").rand_bytes(12).tempfile_in(&self.folder)
+        tempfile::Builder::new()
+            .prefix("part-")
+            .rand_bytes(12)
+            .tempfile_in(&self.folder)
     }
 
     /// The folders of the repository's other checkouts, the most recently updated first.
     pub fn siblings(&self) -> Vec<Self> {
-        let others = self.folder.parent().into_iter().flat_map(entries).filter(|folder| *folder != self.folder);
+        let others = self
+            .folder
+            .parent()
+            .into_iter()
+            .flat_map(entries)
+            .filter(|folder| *folder != self.folder);
         let mut others: Vec<_> = others.map(|folder| Self { folder }).collect();
-        let updated = |other: &Self| fs::metadata(other.folder.join(MANIFEST)).and_then(|found| found.modified()).ok();
+        let updated = |other: &Self| {
+            fs::metadata(other.folder.join(MANIFEST))
+                .and_then(|found| found.modified())
+                .ok()
+        };
         others.sort_by_cached_key(|other| std::cmp::Reverse(updated(other)));
         others
     }
 
     /// Waits to become the only writer, until the file is dropped. `None` if cancelled.
     pub(super) fn lock(&self, root: &Path, cancelled: Cancelled) -> io::Result<Option<File>> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let mut file = File::options().append(true).create(true).mode(0o600).open(self.folder.join(LOCK))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)?;
+        let mut file = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(self.folder.join(LOCK))?;
         while !cancelled() {
             match file.try_lock() {
                 Ok(()) if file.metadata()?.len() > 0 => return Ok(Some(file)),
-                Ok(()) => return file.write_all(root.as_os_str().as_bytes()).map(|()| Some(file)),
+                Ok(()) => {
+                    return file
+                        .write_all(root.as_os_str().as_bytes())
+                        .map(|()| Some(file));
+                }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL),
                 Err(TryLockError::Error(cause)) => return Err(cause),
             }
@@ -144,7 +182,12 @@ impl Store {
     pub(super) fn adopt(&self) -> Manifest {
         let adopted = self.siblings().iter().find_map(|other| {
             let manifest = other.manifest().filter(|manifest| manifest.complete)?;
-            for name in manifest.parts.iter().map(|part| &*part.name).chain([HISTORY]) {
+            for name in manifest
+                .parts
+                .iter()
+                .map(|part| &*part.name)
+                .chain([HISTORY])
+            {
                 // A segment that did not arrive is indexed again, like any damaged one.
                 _ = fs::hard_link(other.folder.join(name), self.folder.join(name));
             }
@@ -160,7 +203,10 @@ impl Store {
             for folder in entries(&repository) {
                 let root = fs::read(folder.join(LOCK)).unwrap_or_default();
                 let root = Path::new(OsStr::from_bytes(&root));
-                if folder.ends_with(folder_name(root)) && !root.exists() && fs::remove_dir_all(folder).is_ok() {
+                if folder.ends_with(folder_name(root))
+                    && !root.exists()
+                    && fs::remove_dir_all(folder).is_ok()
+                {
                     _ = fs::remove_dir(&repository);
                 }
             }
@@ -170,7 +216,11 @@ impl Store {
     /// Deletes replaced segments, and whatever an interrupted writer left.
     pub(super) fn sweep(&self, manifest: &Manifest) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)?.flatten() {
-            let mut wanted = manifest.parts.iter().map(|part| &*part.name).chain([MANIFEST, HISTORY, LOCK]);
+            let mut wanted = manifest
+                .parts
+                .iter()
+                .map(|part| &*part.name)
+                .chain([MANIFEST, HISTORY, LOCK]);
             if !wanted.any(|name| entry.file_name() == name) {
                 fs::remove_file(entry.path())?;
             }

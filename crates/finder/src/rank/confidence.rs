@@ -37,17 +37,26 @@ impl<'a> Judge<'a> {
         // A word that the project lacks would otherwise outweigh all others in a small project.
         let most = rarity(1, evidence.files);
         let worth = |clue: &Clue| {
-            f32::from(clue.wanted.form == Form::Word && !chatter.contains(&clue.wanted.term)) * clue.content.min(most)
+            f32::from(clue.wanted.form == Form::Word && !chatter.contains(&clue.wanted.term))
+                * clue.content.min(most)
         };
-        let said = evidence.clues.iter().filter(|clue| chatter.contains(&clue.wanted.term));
+        let said = evidence
+            .clues
+            .iter()
+            .filter(|clue| chatter.contains(&clue.wanted.term));
         let instructions = said.fold(0, |sentences, clue| sentences | clue.wanted.sentences);
-        Self { evidence, instructions, worth: evidence.clues.iter().map(worth).collect() }
+        Self {
+            evidence,
+            instructions,
+            worth: evidence.clues.iter().map(worth).collect(),
+        }
     }
 
     pub fn is_convincing(&self, candidate: &Candidate) -> bool {
         let is_named = candidate.matches.iter().any(|(clue, posting)| {
             let wanted = self.evidence.clues[*clue].wanted;
-            wanted.form == Form::Identifier && posting.marks & (mark::DEFINED | mark::WHOLE_NAME) != 0
+            wanted.form == Form::Identifier
+                && posting.marks & (mark::DEFINED | mark::WHOLE_NAME) != 0
         });
         let is_telling = |(clue, posting): &&(usize, Posting)| {
             self.evidence.clues[*clue].wanted.form == Form::Phrase && posting.marks != 0
@@ -59,14 +68,20 @@ impl<'a> Judge<'a> {
     }
 
     fn covers(&self, candidate: &Candidate, sentence: usize) -> bool {
-        let counts =
-            |clue: usize| self.worth[clue] > 0.0 && self.evidence.clues[clue].wanted.sentences >> sentence & 1 != 0;
-        let wanted: f32 = (0..self.worth.len()).filter(|&clue| counts(clue)).map(|clue| self.worth[clue]).sum();
+        let counts = |clue: usize| {
+            self.worth[clue] > 0.0
+                && self.evidence.clues[clue].wanted.sentences >> sentence & 1 != 0
+        };
+        let wanted: f32 = (0..self.worth.len())
+            .filter(|&clue| counts(clue))
+            .map(|clue| self.worth[clue])
+            .sum();
         let (mut held, mut named, mut matched, mut is_its_name) = ([0.0; PASSAGES], 0.0, 0, false);
         for &(clue, posting) in candidate.matches.iter().filter(|(clue, _)| counts(*clue)) {
             let in_path = posting.marks & (mark::IN_NAME | mark::IN_FOLDER) != 0;
             for (passage, held) in held.iter_mut().enumerate() {
-                *held += f32::from(in_path || posting.passages >> passage & 1 != 0) * self.worth[clue];
+                *held +=
+                    f32::from(in_path || posting.passages >> passage & 1 != 0) * self.worth[clue];
             }
             named += f32::from(posting.marks != 0) * self.worth[clue];
             is_its_name |= posting.marks & mark::WHOLE_NAME != 0;

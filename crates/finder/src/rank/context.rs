@@ -22,10 +22,17 @@ const MAX_MENTIONS: usize = 2000;
 
 /// The candidates come best first.
 pub(super) fn score_history(history: &History, evidence: &Evidence, candidates: &mut [Candidate]) {
-    let clues: FxHashMap<_, _> =
-        evidence.clues.iter().enumerate().map(|(place, clue)| (clue.wanted.term, place)).collect();
-    let places: FxHashMap<_, _> =
-        candidates.iter().enumerate().map(|(place, file)| (file.document.key, place)).collect();
+    let clues: FxHashMap<_, _> = evidence
+        .clues
+        .iter()
+        .enumerate()
+        .map(|(place, clue)| (clue.wanted.term, place))
+        .collect();
+    let places: FxHashMap<_, _> = candidates
+        .iter()
+        .enumerate()
+        .map(|(place, file)| (file.document.key, place))
+        .collect();
     let mut holders = vec![0; clues.len()];
     history
         .commits
@@ -33,23 +40,33 @@ pub(super) fn score_history(history: &History, evidence: &Evidence, candidates: 
         .flat_map(|commit| &commit.subject)
         .filter_map(|term| clues.get(term))
         .for_each(|&clue| holders[clue] += 1);
-    let worth = |(clue, holders): (&Clue, usize)| clue.weight * rarity(holders, history.commits.len());
+    let worth =
+        |(clue, holders): (&Clue, usize)| clue.weight * rarity(holders, history.commits.len());
     let worth: Vec<_> = evidence.clues.iter().zip(holders).map(worth).collect();
     let mut changes = vec![0.0f32; candidates.len()];
     for (age, commit) in history.commits.iter().enumerate() {
-        let changed: Vec<_> = commit.files.iter().filter_map(|key| places.get(key).copied()).collect();
+        let changed: Vec<_> = commit
+            .files
+            .iter()
+            .filter_map(|key| places.get(key).copied())
+            .collect();
         if changed.is_empty() {
             continue;
         }
-        let shared = commit.subject.iter().filter_map(|term| clues.get(term).copied());
-        let likeness = shared.map(|clue| worth[clue]).sum::<f32>() / (commit.subject.len() as f32 + 3.0).sqrt();
+        let shared = commit
+            .subject
+            .iter()
+            .filter_map(|term| clues.get(term).copied());
+        let likeness = shared.map(|clue| worth[clue]).sum::<f32>()
+            / (commit.subject.len() as f32 + 3.0).sqrt();
         let (age, focus) = (age as f32, 1.0 / (commit.files.len() as f32).sqrt());
         let seeds = changed.iter().filter(|&&place| place < SEEDS).count();
         for &place in &changed {
             let signals = &mut candidates[place].signals;
             signals.recency = signals.recency.max(1.0 - age.ln_1p() / 9.0);
             signals.subjects += likeness.powi(2) * focus / (1.0 + age / 25.0);
-            signals.changed_together += (seeds - usize::from(place < SEEDS)) as f32 * focus / (1.0 + age / 300.0);
+            signals.changed_together +=
+                (seeds - usize::from(place < SEEDS)) as f32 * focus / (1.0 + age / 300.0);
             changes[place] += focus;
         }
     }
@@ -67,18 +84,29 @@ pub(super) fn score_neighbours(
     candidates: &mut [Candidate],
 ) -> io::Result<()> {
     let mut tests = FxHashMap::default();
-    for (document, &score) in index.documents.iter().zip(rough).filter(|(document, _)| document.role == Role::Test) {
+    for (document, &score) in index
+        .documents
+        .iter()
+        .zip(rough)
+        .filter(|(document, _)| document.role == Role::Test)
+    {
         let best = tests.entry(document.name).or_insert(0.0f32);
         *best = best.max(score);
     }
-    for candidate in candidates.iter_mut().filter(|candidate| candidate.document.role != Role::Test) {
-        candidate.signals.tested_by_match = tests.get(&candidate.document.name).map_or(0.0, |score| score * score);
+    for candidate in candidates
+        .iter_mut()
+        .filter(|candidate| candidate.document.role != Role::Test)
+    {
+        candidate.signals.tested_by_match = tests
+            .get(&candidate.document.name)
+            .map_or(0.0, |score| score * score);
     }
     let seeds = candidates.len().min(SEEDS);
     for place in 0..candidates.len() {
         for seed in (0..seeds).filter(|&seed| seed != place) {
             let (own, other) = (candidates[place].document, candidates[seed].document);
-            candidates[place].signals.same_folder += f32::from(own.folder == other.folder) * trust(seed);
+            candidates[place].signals.same_folder +=
+                f32::from(own.folder == other.folder) * trust(seed);
             let same_top = top_folder(candidates[place].path) == top_folder(candidates[seed].path);
             candidates[place].signals.same_top_folder += f32::from(same_top) * trust(seed);
         }
@@ -95,7 +123,9 @@ pub(super) fn score_neighbours(
                 .binary_search_by_key(&candidate.id, |(id, _)| *id as usize)
                 .is_ok_and(|at| postings[at].1.count > 0)
         };
-        for other in (0..candidates.len()).filter(|&other| other != place && other.min(place) < SEEDS) {
+        for other in
+            (0..candidates.len()).filter(|&other| other != place && other.min(place) < SEEDS)
+        {
             let link = f32::from(mentions(&candidates[other])) * rarity;
             candidates[other].signals.mentions_match += link * trust(place);
             candidates[place].signals.mentioned_by_match += link * trust(other);
@@ -109,5 +139,9 @@ fn top_folder(path: &str) -> &str {
 }
 
 fn trust(place: usize) -> f32 {
-    if place < SEEDS { 1.0 / (place as f32 + 2.0) } else { 0.0 }
+    if place < SEEDS {
+        1.0 / (place as f32 + 2.0)
+    } else {
+        0.0
+    }
 }

@@ -47,14 +47,28 @@ pub(super) fn saturate(count: u8, relative_length: f32, length_effect: f32) -> f
 impl<'a> Evidence<'a> {
     pub fn gather(index: &Index, request: &'a Request) -> io::Result<Self> {
         let (mut files, mut length, mut symbols) = (0, 1.0, 1.0);
-        for (document, _) in index.documents.iter().zip(&index.live).filter(|(_, live)| **live) {
+        for (document, _) in index
+            .documents
+            .iter()
+            .zip(&index.live)
+            .filter(|(_, live)| **live)
+        {
             files += 1;
             length += f64::from(document.length);
             symbols += f64::from(document.symbols);
         }
         let mut wanted: Vec<_> = request.wanted.iter().collect();
-        wanted.sort_by_key(|wanted| (!wanted.in_title, wanted.form == Form::Phrase, !wanted.in_prose));
-        let lookups = wanted.into_iter().take(MAX_TERMS).map(|wanted| Ok((wanted, index.look_up(wanted.term)?)));
+        wanted.sort_by_key(|wanted| {
+            (
+                !wanted.in_title,
+                wanted.form == Form::Phrase,
+                !wanted.in_prose,
+            )
+        });
+        let lookups = wanted
+            .into_iter()
+            .take(MAX_TERMS)
+            .map(|wanted| Ok((wanted, index.look_up(wanted.term)?)));
         let mut lookups = lookups.collect::<io::Result<Vec<_>>>()?;
         lookups.sort_by_key(|(wanted, lookup)| lookup.size() / if wanted.in_title { 4 } else { 1 });
         let (mut clues, mut read) = (Vec::new(), 0);
@@ -68,22 +82,35 @@ impl<'a> Evidence<'a> {
         // Sums must not depend on how the index came to be.
         clues.sort_by_key(|clue| clue.wanted.term);
         let average = |sum: f64| (sum / files.max(1) as f64) as f32;
-        Ok(Self { clues, files, average_length: average(length), average_symbols: average(symbols) })
+        Ok(Self {
+            clues,
+            files,
+            average_length: average(length),
+            average_symbols: average(symbols),
+        })
     }
 
     /// A document's counts of identifiers and of definitions, against the average.
     pub fn relative_lengths(&self, document: &Document) -> (f32, f32) {
-        (document.length as f32 / self.average_length, f32::from(document.symbols) / self.average_symbols)
+        (
+            document.length as f32 / self.average_length,
+            f32::from(document.symbols) / self.average_symbols,
+        )
     }
 
     /// Each document's match by a fixed mix of content, definitions and path; 0 for no match.
     pub fn rough_scores(&self, index: &Index, folders: &[&Path]) -> Vec<f32> {
         let mut fields = vec![[0.0f32; 3]; index.documents.len()];
-        let lengths: Vec<_> = index.documents.iter().map(|document| self.relative_lengths(document)).collect();
+        let lengths: Vec<_> = index
+            .documents
+            .iter()
+            .map(|document| self.relative_lengths(document))
+            .collect();
         for clue in &self.clues {
             let stress = clue.wanted.rough_weight();
             for &(id, Posting { count, marks, .. }) in &clue.postings {
-                let ([content, symbols, path], (length, defines)) = (&mut fields[id as usize], lengths[id as usize]);
+                let ([content, symbols, path], (length, defines)) =
+                    (&mut fields[id as usize], lengths[id as usize]);
                 *content += stress * clue.content * saturate(count, length, 0.5);
                 if marks != 0 {
                     let has = |bits: u8| f32::from(marks & bits != 0);
@@ -94,8 +121,12 @@ impl<'a> Evidence<'a> {
                 }
             }
         }
-        let is_outside =
-            |id| !folders.is_empty() && !folders.iter().any(|folder| Path::new(index.path(id)).starts_with(folder));
+        let is_outside = |id| {
+            !folders.is_empty()
+                && !folders
+                    .iter()
+                    .any(|folder| Path::new(index.path(id)).starts_with(folder))
+        };
         let mut most = [f32::MIN_POSITIVE; 3];
         for (id, field) in fields.iter_mut().enumerate() {
             if *field != [0.0; 3] && is_outside(id) {
@@ -105,7 +136,9 @@ impl<'a> Evidence<'a> {
         }
         fields
             .iter()
-            .map(|[content, symbols, path]| content / most[0] + 0.4 * symbols / most[1] + 0.5 * path / most[2])
+            .map(|[content, symbols, path]| {
+                content / most[0] + 0.4 * symbols / most[1] + 0.5 * path / most[2]
+            })
             .collect()
     }
 }
@@ -124,11 +157,26 @@ impl<'a> Clue<'a> {
         let mut holders = [0; 5];
         for (_, Posting { count, marks, .. }) in &postings {
             let paths = mark::IN_NAME | mark::IN_FOLDER;
-            let fields =
-                [*count, marks & mark::SYMBOLS, marks & mark::DEFINED, marks & paths, marks & mark::WHOLE_NAME];
+            let fields = [
+                *count,
+                marks & mark::SYMBOLS,
+                marks & mark::DEFINED,
+                marks & paths,
+                marks & mark::WHOLE_NAME,
+            ];
             holders = std::array::from_fn(|field| holders[field] + usize::from(fields[field] != 0));
         }
-        let [content, symbol, defined, path, whole_name] = holders.map(|holders| rarity(holders, files));
-        Self { wanted, postings, weight: wanted.weight(), content, symbol, defined, path, whole_name }
+        let [content, symbol, defined, path, whole_name] =
+            holders.map(|holders| rarity(holders, files));
+        Self {
+            wanted,
+            postings,
+            weight: wanted.weight(),
+            content,
+            symbol,
+            defined,
+            path,
+            whole_name,
+        }
     }
 }

@@ -63,14 +63,24 @@ pub(crate) struct Ranking {
 }
 
 impl Ranking {
-    pub fn new(index: &Index, request: &Request, folders: &[&Path], limit: usize) -> io::Result<Self> {
+    pub fn new(
+        index: &Index,
+        request: &Request,
+        folders: &[&Path],
+        limit: usize,
+    ) -> io::Result<Self> {
         let evidence = Evidence::gather(index, request)?;
         let rough = evidence.rough_scores(index, folders);
         let mut candidates = shortlist(index, &evidence, &rough, SHORTLIST.max(limit));
         matching::score(&evidence, request, &mut candidates);
         context::score_history(&index.history, &evidence, &mut candidates);
         context::score_neighbours(index, &evidence, &rough, &mut candidates)?;
-        Signals::normalise(&mut candidates.iter_mut().map(|candidate| &mut candidate.signals).collect::<Vec<_>>());
+        Signals::normalise(
+            &mut candidates
+                .iter_mut()
+                .map(|candidate| &mut candidate.signals)
+                .collect::<Vec<_>>(),
+        );
 
         let judge = Judge::new(&evidence);
         let rank = |candidate: Candidate| Ranked {
@@ -82,29 +92,53 @@ impl Ranking {
             signals: candidate.signals,
         };
         let mut files: Vec<_> = candidates.into_iter().map(rank).collect();
-        files.sort_by(|a, b| b.share.total_cmp(&a.share).then_with(|| a.path.cmp(&b.path)));
+        files.sort_by(|a, b| {
+            b.share
+                .total_cmp(&a.share)
+                .then_with(|| a.path.cmp(&b.path))
+        });
         let total: f32 = files.iter().map(|file| file.share).sum();
         files.iter_mut().for_each(|file| file.share /= total);
         Ok(Self {
             files,
-            importance: evidence.clues.iter().map(|clue| (clue.wanted.term, clue.weight * clue.content)).collect(),
+            importance: evidence
+                .clues
+                .iter()
+                .map(|clue| (clue.wanted.term, clue.weight * clue.content))
+                .collect(),
         })
     }
 
     /// Keeps the files worth showing unasked, which may be none.
     pub fn keep_convincing(&mut self) {
-        let is_good = self.files.iter().take(JUDGED).any(|file| file.is_convincing);
-        let least = self.files.first().map_or(0.0, |best| best.share * LEAST_RELATIVE_SHARE);
+        let is_good = self
+            .files
+            .iter()
+            .take(JUDGED)
+            .any(|file| file.is_convincing);
+        let least = self
+            .files
+            .first()
+            .map_or(0.0, |best| best.share * LEAST_RELATIVE_SHARE);
         self.files.retain(|file| is_good && file.share >= least);
     }
 }
 
 /// The best `count` files by their rough scores, best first.
-fn shortlist<'a>(index: &'a Index, evidence: &Evidence, rough: &[f32], count: usize) -> Vec<Candidate<'a>> {
+fn shortlist<'a>(
+    index: &'a Index,
+    evidence: &Evidence,
+    rough: &[f32],
+    count: usize,
+) -> Vec<Candidate<'a>> {
     let matched = rough.iter().enumerate().filter(|(_, score)| **score > 0.0);
-    let mut best: Vec<_> = matched.map(|(id, score)| (score * standing(index.documents[id].role), id)).collect();
-    let order =
-        |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0).then_with(|| index.path(a.1).cmp(index.path(b.1)));
+    let mut best: Vec<_> = matched
+        .map(|(id, score)| (score * standing(index.documents[id].role), id))
+        .collect();
+    let order = |a: &(f32, usize), b: &(f32, usize)| {
+        b.0.total_cmp(&a.0)
+            .then_with(|| index.path(a.1).cmp(index.path(b.1)))
+    };
     if best.len() > count {
         best.select_nth_unstable_by(count, order);
         best.truncate(count);
@@ -115,7 +149,15 @@ fn shortlist<'a>(index: &'a Index, evidence: &Evidence, rough: &[f32], count: us
     for (_, id) in best {
         places[id] = candidates.len() as u32;
         let (path, document, signals) = (index.path(id), &index.documents[id], Signals::default());
-        candidates.push(Candidate { id, path, document, matches: Vec::new(), signals, passage: 0, bonus: 0.0 });
+        candidates.push(Candidate {
+            id,
+            path,
+            document,
+            matches: Vec::new(),
+            signals,
+            passage: 0,
+            bonus: 0.0,
+        });
     }
     for (place, clue) in evidence.clues.iter().enumerate() {
         for &(id, posting) in &clue.postings {

@@ -82,7 +82,11 @@ impl Request {
         let telling = wanted(&text, &words(COMMON_WORDS).into_iter().collect());
         let is_vague = telling.is_empty();
         Self {
-            wanted: if is_vague { wanted(&text, &FxHashSet::default()) } else { telling },
+            wanted: if is_vague {
+                wanted(&text, &FxHashSet::default())
+            } else {
+                telling
+            },
             paths: paths(&text),
             is_vague,
         }
@@ -90,7 +94,9 @@ impl Request {
 
     pub(super) fn title_has(&self, text: &str) -> bool {
         let terms = words(text);
-        self.wanted.iter().any(|wanted| wanted.in_title && terms.contains(&wanted.term))
+        self.wanted
+            .iter()
+            .any(|wanted| wanted.in_title && terms.contains(&wanted.term))
     }
 }
 
@@ -98,7 +104,9 @@ impl Request {
 fn without_comments(text: &str) -> String {
     let mut pieces = text.split("<!--");
     let first = pieces.next().into_iter();
-    first.chain(pieces.map(|piece| piece.split_once("-->").map_or(piece, |(_, after)| after))).collect()
+    first
+        .chain(pieces.map(|piece| piece.split_once("-->").map_or(piece, |(_, after)| after)))
+        .collect()
 }
 
 fn wanted(text: &str, common: &FxHashSet<Term>) -> Vec<Wanted> {
@@ -107,30 +115,55 @@ fn wanted(text: &str, common: &FxHashSet<Term>) -> Vec<Wanted> {
     for line in text.split_inclusive('\n') {
         let is_fence = line.trim_start().starts_with("```") && line.matches("```").count() == 1;
         fenced ^= is_fence;
-        let is_checklist = offset > 0 && ["- [x]", "- [X]"].iter().any(|start| line.starts_with(start));
-        for piece in line.split_inclusive(". ").filter(|_| !is_fence && !is_checklist) {
+        let is_checklist = offset > 0
+            && ["- [x]", "- [X]"]
+                .iter()
+                .any(|start| line.starts_with(start));
+        for piece in line
+            .split_inclusive(". ")
+            .filter(|_| !is_fence && !is_checklist)
+        {
             let is_prose = !fenced && !line.starts_with("    ") && !line.starts_with(">>>");
             let (mut recent, mut last_end) = (Vec::new(), 0);
             identifiers(piece, |place, words| {
                 let (before, after) = (&piece[..place.start], &piece[place.end..]);
-                let in_link = before.rsplit(' ').next().is_some_and(|token| token.starts_with("http"));
-                let as_code =
-                    words.len() > 1 || before.ends_with(['`', '.', ':', '#']) || after.starts_with(['`', '(']);
+                let in_link = before
+                    .rsplit(' ')
+                    .next()
+                    .is_some_and(|token| token.starts_with("http"));
+                let as_code = words.len() > 1
+                    || before.ends_with(['`', '.', ':', '#'])
+                    || after.starts_with(['`', '(']);
                 let mut add = |term, form, as_code| {
                     let offset = offset + place.start;
-                    let (in_title, in_prose) = (sentence == 0 && offset < MAX_TITLE_BYTES, is_prose && !in_link);
+                    let (in_title, in_prose) = (
+                        sentence == 0 && offset < MAX_TITLE_BYTES,
+                        is_prose && !in_link,
+                    );
                     let place = *places.entry(term).or_insert(all.len());
                     if place == all.len() {
-                        all.push(Wanted { term, form, count: 0, offset, in_title, in_prose, as_code, sentences: 0 });
+                        all.push(Wanted {
+                            term,
+                            form,
+                            count: 0,
+                            offset,
+                            in_title,
+                            in_prose,
+                            as_code,
+                            sentences: 0,
+                        });
                     }
                     let wanted = &mut all[place];
                     wanted.count += 1;
                     wanted.form = wanted.form.max(form);
                     wanted.in_prose |= in_prose;
                     wanted.as_code |= as_code;
-                    wanted.sentences |= u32::from(in_prose && sentence < SENTENCES) << (sentence % SENTENCES);
+                    wanted.sentences |=
+                        u32::from(in_prose && sentence < SENTENCES) << (sentence % SENTENCES);
                 };
-                if place.start > last_end + 2 || piece[last_end..place.start].contains([',', ';', '(', ')']) {
+                if place.start > last_end + 2
+                    || piece[last_end..place.start].contains([',', ';', '(', ')'])
+                {
                     recent.clear();
                 }
                 last_end = place.end;
@@ -143,8 +176,9 @@ fn wanted(text: &str, common: &FxHashSet<Term>) -> Vec<Wanted> {
                         add(word, Form::Word, as_code && words.len() == 1);
                     }
                     recent.push(word);
-                    for phrase in
-                        [2, 3].into_iter().filter_map(|length| recent.get(recent.len().checked_sub(length)?..))
+                    for phrase in [2, 3]
+                        .into_iter()
+                        .filter_map(|length| recent.get(recent.len().checked_sub(length)?..))
                     {
                         add(whole(phrase), Form::Phrase, false);
                     }
@@ -164,10 +198,19 @@ fn wanted(text: &str, common: &FxHashSet<Term>) -> Vec<Wanted> {
 fn paths(text: &str) -> FxHashSet<String> {
     let mut paths = FxHashSet::default();
     let is_separator = |c: char| matches!(c, '/' | '\\' | '.' | ':');
-    for token in text.split(|c: char| !(c.is_alphanumeric() || is_separator(c) || matches!(c, '_' | '-'))) {
-        let segments: Vec<_> = token.split(is_separator).filter(|segment| !segment.is_empty()).collect();
+    for token in
+        text.split(|c: char| !(c.is_alphanumeric() || is_separator(c) || matches!(c, '_' | '-')))
+    {
+        let segments: Vec<_> = token
+            .split(is_separator)
+            .filter(|segment| !segment.is_empty())
+            .collect();
         for length in 2..=MAX_PATH_SEGMENTS {
-            paths.extend(segments.windows(length).map(|run| run.join("/").to_lowercase()));
+            paths.extend(
+                segments
+                    .windows(length)
+                    .map(|run| run.join("/").to_lowercase()),
+            );
         }
     }
     paths

@@ -7,7 +7,9 @@ use crate::language::Language;
 
 /// `None` where the grammar cannot make sense of the text.
 pub(super) fn definitions(language: Language, text: &str) -> Option<Vec<Symbol>> {
-    let tree = language.parse(text.as_bytes()).filter(|tree| !tree.root_node().has_error())?;
+    let tree = language
+        .parse(text.as_bytes())
+        .filter(|tree| !tree.root_node().has_error())?;
     let mut symbols = Vec::new();
     let mut cursor = tree.walk();
     // A cursor finds a node's parent only by searching from the root.
@@ -20,12 +22,20 @@ pub(super) fn definitions(language: Language, text: &str) -> Option<Vec<Symbol>>
             && spelled.len() <= MAX_NAME_BYTES
             && !spelled.contains(['\n', '{', '[', ',', '.'])
         {
-            symbols.push(Symbol { name: spelled.into(), kind, line: name.start_position().row + 1 });
+            symbols.push(Symbol {
+                name: spelled.into(),
+                kind,
+                line: name.start_position().row + 1,
+            });
         }
         let is_local = matches!(found, Some((_, SymbolKind::Function | SymbolKind::Macro)))
             || matches!(
                 node.kind(),
-                "arrow_function" | "func_literal" | "parameter_list" | "token_tree" | "for_statement"
+                "arrow_function"
+                    | "func_literal"
+                    | "parameter_list"
+                    | "token_tree"
+                    | "for_statement"
             );
         if !is_local && cursor.goto_first_child() {
             parents.push(node.kind());
@@ -42,8 +52,10 @@ pub(super) fn definitions(language: Language, text: &str) -> Option<Vec<Symbol>>
 
 fn definition(node: Node<'_>, in_class: bool) -> Option<(Node<'_>, SymbolKind)> {
     let field = |name: &str| node.child_by_field_name(name);
-    let holds_function =
-        |name| field(name).is_some_and(|value| matches!(value.kind(), "arrow_function" | "function_expression"));
+    let holds_function = |name| {
+        field(name)
+            .is_some_and(|value| matches!(value.kind(), "arrow_function" | "function_expression"))
+    };
     let kind = match node.kind() {
         "function_definition" | "function_declarator" if field("declarator").is_some() => {
             return Some((declared(node), SymbolKind::Function));
@@ -52,7 +64,10 @@ fn definition(node: Node<'_>, in_class: bool) -> Option<(Node<'_>, SymbolKind)> 
         "assignment" if !in_class => return Some((field("left")?, SymbolKind::Value)),
         "assignment_expression" if holds_function("right") => {
             let target = field("left")?;
-            return Some((target.child_by_field_name("property").unwrap_or(target), SymbolKind::Function));
+            return Some((
+                target.child_by_field_name("property").unwrap_or(target),
+                SymbolKind::Function,
+            ));
         }
         "function_item"
         | "function_signature_item"
@@ -65,7 +80,9 @@ fn definition(node: Node<'_>, in_class: bool) -> Option<(Node<'_>, SymbolKind)> 
         | "method_signature"
         | "abstract_method_signature"
         | "constructor_declaration" => SymbolKind::Function,
-        "variable_declarator" | "public_field_definition" if holds_function("value") => SymbolKind::Function,
+        "variable_declarator" | "public_field_definition" if holds_function("value") => {
+            SymbolKind::Function
+        }
         "struct_item"
         | "enum_item"
         | "union_item"
@@ -82,10 +99,14 @@ fn definition(node: Node<'_>, in_class: bool) -> Option<(Node<'_>, SymbolKind)> 
         | "type_spec"
         | "type_alias"
         | "alias_declaration" => SymbolKind::Type,
-        "struct_specifier" | "class_specifier" | "enum_specifier" | "union_specifier" if field("body").is_some() => {
+        "struct_specifier" | "class_specifier" | "enum_specifier" | "union_specifier"
+            if field("body").is_some() =>
+        {
             SymbolKind::Type
         }
-        "const_item" | "static_item" | "const_spec" | "var_spec" | "variable_declarator" => SymbolKind::Value,
+        "const_item" | "static_item" | "const_spec" | "var_spec" | "variable_declarator" => {
+            SymbolKind::Value
+        }
         "macro_definition" | "preproc_def" | "preproc_function_def" => SymbolKind::Macro,
         _ => return None,
     };
@@ -94,7 +115,12 @@ fn definition(node: Node<'_>, in_class: bool) -> Option<(Node<'_>, SymbolKind)> 
 
 /// The name inside a C or C++ declarator.
 fn declared(mut node: Node<'_>) -> Node<'_> {
-    let wrapped = |node: Node<'_>| matches!(node.kind(), "reference_declarator" | "parenthesized_declarator");
+    let wrapped = |node: Node<'_>| {
+        matches!(
+            node.kind(),
+            "reference_declarator" | "parenthesized_declarator"
+        )
+    };
     while let Some(inner) = node
         .child_by_field_name("declarator")
         .or_else(|| node.child_by_field_name("name"))

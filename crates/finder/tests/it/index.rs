@@ -32,7 +32,9 @@ fn many_updates_rank_like_a_fresh_index_and_leave_few_files() {
     let world = World::new(&[]);
     for _ in 0..80 {
         let name = format!("m{}.py", random.u8(..40));
-        let words: Vec<_> = (0..random.usize(1..9)).map(|_| random.choice(vocabulary).unwrap()).collect();
+        let words: Vec<_> = (0..random.usize(1..9))
+            .map(|_| random.choice(vocabulary).unwrap())
+            .collect();
         world.write(&name, format!("def {}(): pass\n", words.join("_")));
         if random.u8(..5) == 0 {
             fs::remove_file(world.path(&name)).unwrap();
@@ -40,7 +42,12 @@ fn many_updates_rank_like_a_fresh_index_and_leave_few_files() {
         world.refresh();
     }
     assert!(world.cache_files().len() <= 8, "{:?}", world.cache_files());
-    let ranking = || world.finder.search(&Query::new("alpha bravo sigma", 40), &nothing).unwrap();
+    let ranking = || {
+        world
+            .finder
+            .search(&Query::new("alpha bravo sigma", 40), &nothing)
+            .unwrap()
+    };
     let updated = ranking();
     fs::remove_dir_all(world.folder.path().join("cache")).unwrap();
     world.refresh();
@@ -50,15 +57,27 @@ fn many_updates_rank_like_a_fresh_index_and_leave_few_files() {
 
 #[test]
 fn any_damaged_file_is_rebuilt() {
-    let damages: [fn(&mut Vec<u8>); 3] =
-        [Vec::clear, |bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes[9] ^= 0xFF];
+    let damages: [fn(&mut Vec<u8>); 3] = [
+        Vec::clear,
+        |bytes| bytes.truncate(bytes.len() / 2),
+        |bytes| bytes[9] ^= 0xFF,
+    ];
     let world = World::new(&SHOP);
     world.commit("Open the shop");
     world.refresh();
-    let expected = world.finder.search(&Query::new("shop discount", 10), &nothing).unwrap();
+    let expected = world
+        .finder
+        .search(&Query::new("shop discount", 10), &nothing)
+        .unwrap();
     for damage in damages {
         for kind in ["manifest", "history", "part-"] {
-            let is_kind = |file: &&std::path::PathBuf| file.file_name().unwrap().to_str().unwrap().starts_with(kind);
+            let is_kind = |file: &&std::path::PathBuf| {
+                file.file_name()
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .starts_with(kind)
+            };
             let files = world.cache_files();
             let file = files.iter().find(is_kind).unwrap();
             let mut bytes = fs::read(file).unwrap();
@@ -66,7 +85,13 @@ fn any_damaged_file_is_rebuilt() {
             fs::write(file, bytes).unwrap();
             assert_eq!(world.offer("apply_discount").is_empty(), kind != "history");
             world.refresh();
-            assert_eq!(world.finder.search(&Query::new("shop discount", 10), &nothing).unwrap(), expected);
+            assert_eq!(
+                world
+                    .finder
+                    .search(&Query::new("shop discount", 10), &nothing)
+                    .unwrap(),
+                expected
+            );
         }
     }
 }
@@ -76,10 +101,16 @@ fn an_interrupted_refresh_carries_on() {
     let world = World::new(&SHOP);
     (0..300).for_each(|number| world.write(&format!("many/n{number}.txt"), "filler"));
     let stop = AtomicBool::new(false);
-    let cut =
-        world.finder.refresh(&nothing, &|| stop.load(Ordering::Relaxed), &|_| stop.store(true, Ordering::Relaxed));
+    let cut = world
+        .finder
+        .refresh(&nothing, &|| stop.load(Ordering::Relaxed), &|_| {
+            stop.store(true, Ordering::Relaxed)
+        });
     assert!(matches!(cut, Err(Error::Cancelled)));
-    assert!(matches!(world.finder.search(&Query::new("cart", 1), &nothing), Err(Error::NotIndexed)));
+    assert!(matches!(
+        world.finder.search(&Query::new("cart", 1), &nothing),
+        Err(Error::NotIndexed)
+    ));
     let leftover = world.cache_files()[0].with_file_name("part-unfinished");
     fs::write(&leftover, "half").unwrap();
     assert_eq!(world.refresh().changed, 307 - 128);
@@ -91,7 +122,11 @@ fn an_interrupted_refresh_carries_on() {
 fn simultaneous_refreshes_index_each_file_once() {
     let world = World::new(&SHOP);
     let changed: usize = std::thread::scope(|scope| {
-        [(); 4].map(|()| scope.spawn(|| world.refresh().changed)).map(|thread| thread.join().unwrap()).iter().sum()
+        [(); 4]
+            .map(|()| scope.spawn(|| world.refresh().changed))
+            .map(|thread| thread.join().unwrap())
+            .iter()
+            .sum()
     });
     assert_eq!(changed, SHOP.len());
 }
@@ -103,46 +138,92 @@ fn a_worktree_starts_from_the_main_index_and_then_differs() {
     world.refresh();
     let add = |name: &str| {
         world.git(&["worktree", "add", "--quiet", &format!("../{name}")]);
-        world.finder.for_project(Project::open(world.folder.path().join(name)).unwrap())
+        world
+            .finder
+            .for_project(Project::open(world.folder.path().join(name)).unwrap())
     };
     let other = add("other");
-    assert_eq!(paths(other.search_if_ready(&Query::new("send_receipt", 1), &nothing)), ["src/mail.py"]);
-    fs::write(world.folder.path().join("other/src/mail.py"), "def post_letter(): pass\n").unwrap();
-    assert_eq!(other.refresh(&nothing, &|| false, &|_| {}).unwrap().changed, 1);
-    assert_eq!(paths(other.search(&Query::new("letter", 5), &nothing).unwrap()), ["src/mail.py"]);
+    assert_eq!(
+        paths(other.search_if_ready(&Query::new("send_receipt", 1), &nothing)),
+        ["src/mail.py"]
+    );
+    fs::write(
+        world.folder.path().join("other/src/mail.py"),
+        "def post_letter(): pass\n",
+    )
+    .unwrap();
+    assert_eq!(
+        other.refresh(&nothing, &|| false, &|_| {}).unwrap().changed,
+        1
+    );
+    assert_eq!(
+        paths(other.search(&Query::new("letter", 5), &nothing).unwrap()),
+        ["src/mail.py"]
+    );
     assert!(world.find("letter").is_empty());
 
     fs::remove_dir_all(world.folder.path().join("other")).unwrap();
     add("third").refresh(&nothing, &|| false, &|_| {}).unwrap();
-    assert_eq!(world.cache_files().iter().filter(|file| file.ends_with("manifest")).count(), 2);
+    assert_eq!(
+        world
+            .cache_files()
+            .iter()
+            .filter(|file| file.ends_with("manifest"))
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn the_index_is_private_and_holds_no_text() {
-    let world =
-        World::new(&[("app.py", "password = 'swordfish'\n"), ("vault/key.pem", "trombone"), ("a.log", "trombone")]);
+    let world = World::new(&[
+        ("app.py", "password = 'swordfish'\n"),
+        ("vault/key.pem", "trombone"),
+        ("a.log", "trombone"),
+    ]);
     world.write(".gitignore", "*.log\n");
-    world.finder.refresh(&|path| path.ends_with("vault"), &|| false, &|_| {}).unwrap();
+    world
+        .finder
+        .refresh(&|path| path.ends_with("vault"), &|| false, &|_| {})
+        .unwrap();
     assert!(world.find("trombone key.pem").is_empty());
     assert_eq!(world.find("swordfish"), ["app.py"]);
     for file in world.cache_files() {
         let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
         assert!(!text.contains("swordfish") && !text.contains("vault"));
-        assert!(file.ancestors().take(4).all(|path| path.metadata().unwrap().mode() & 0o077 == 0));
+        assert!(
+            file.ancestors()
+                .take(4)
+                .all(|path| path.metadata().unwrap().mode() & 0o077 == 0)
+        );
     }
 }
 
 #[test]
 fn a_stale_index_shows_nothing_that_is_now_gone_hidden_ignored_or_a_link() {
-    let names = ["kept/a.py", "gone/a.py", "hidden/a.py", "ignored/a.py", "linked/a.py"];
+    let names = [
+        "kept/a.py",
+        "gone/a.py",
+        "hidden/a.py",
+        "ignored/a.py",
+        "linked/a.py",
+    ];
     let world = World::indexed(&names.map(|name| (name, "def open_gate(): pass\n")));
     fs::remove_file(world.path("gone/a.py")).unwrap();
     world.write(".consortignore", "ignored/\n");
     fs::remove_dir_all(world.path("linked")).unwrap();
     symlink("hidden", world.path("linked")).unwrap();
-    let (query, hidden) = (Query::new("open_gate", 10), |path: &Path| path.ends_with("hidden"));
-    assert_eq!(paths(world.finder.search(&query, &hidden).unwrap()), ["kept/a.py"]);
-    assert_eq!(paths(world.finder.search_if_ready(&query, &hidden)), ["kept/a.py"]);
+    let (query, hidden) = (Query::new("open_gate", 10), |path: &Path| {
+        path.ends_with("hidden")
+    });
+    assert_eq!(
+        paths(world.finder.search(&query, &hidden).unwrap()),
+        ["kept/a.py"]
+    );
+    assert_eq!(
+        paths(world.finder.search_if_ready(&query, &hidden)),
+        ["kept/a.py"]
+    );
 }
 
 #[test]
@@ -155,20 +236,31 @@ fn a_first_request_builds_nothing() {
 #[test]
 fn huge_minified_and_binary_files_are_found_by_name_and_read_in_part() {
     let world = World::new(&[]);
-    world.write("huge.py", format!("opening = 1\n{}closing = 1\n", "# filler\n".repeat(100_000)));
+    world.write(
+        "huge.py",
+        format!("opening = 1\n{}closing = 1\n", "# filler\n".repeat(100_000)),
+    );
     world.write("bundle.js", format!("{}closing()", "var a=1;".repeat(5000)));
     world.write("logo.png", b"\x89PNG\0\0closing");
     world.refresh();
     assert!(world.find("closing").is_empty());
     assert_eq!(
-        [world.find("opening"), world.find("bundle"), world.find("logo")].concat(),
+        [
+            world.find("opening"),
+            world.find("bundle"),
+            world.find("logo")
+        ]
+        .concat(),
         ["huge.py", "bundle.js", "logo.png"]
     );
 }
 
 #[test]
 fn dot_folders_count_only_in_a_repository() {
-    let world = World::indexed(&[(".config/tool.py", "trombone = 1\n"), ("node_modules/x/a.js", "trombone")]);
+    let world = World::indexed(&[
+        (".config/tool.py", "trombone = 1\n"),
+        ("node_modules/x/a.js", "trombone"),
+    ]);
     assert!(world.find("trombone").is_empty());
     world.commit("Start");
     world.refresh();
@@ -179,10 +271,24 @@ fn dot_folders_count_only_in_a_repository() {
 fn a_cache_inside_the_project_is_not_indexed_and_an_unusable_one_is_named() {
     let world = World::new(&SHOP);
     let refresh = |cache: &str| {
-        let settings =
-            Settings { project: world.project.clone(), cache_dir: world.path(cache), git_environment: vec![] };
+        let settings = Settings {
+            project: world.project.clone(),
+            cache_dir: world.path(cache),
+            git_environment: vec![],
+        };
         Finder::new(settings).refresh(&nothing, &|| false, &|_| {})
     };
-    assert_eq!([refresh("cache").unwrap().files, refresh("cache").unwrap().files], [SHOP.len(); 2]);
-    assert!(refresh("README.md/cache").unwrap_err().to_string().contains("README.md/cache`: Not a directory"));
+    assert_eq!(
+        [
+            refresh("cache").unwrap().files,
+            refresh("cache").unwrap().files
+        ],
+        [SHOP.len(); 2]
+    );
+    assert!(
+        refresh("README.md/cache")
+            .unwrap_err()
+            .to_string()
+            .contains("README.md/cache`: Not a directory")
+    );
 }

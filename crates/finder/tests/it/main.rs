@@ -20,12 +20,24 @@ const SHOP: [(&str, &str); 7] = [
         "src/cart.py",
         "class Cart:\n    def add_item(self, item):\n        pass\n\n    def apply_discount(self):\n        pass\n",
     ),
-    ("src/mail.py", "def send_receipt(order):\n    # Delivered through the outgoing queue.\n    pass\n"),
-    ("src/auth/index.ts", "export function verifyPassword(hash: string) {}\n"),
+    (
+        "src/mail.py",
+        "def send_receipt(order):\n    # Delivered through the outgoing queue.\n    pass\n",
+    ),
+    (
+        "src/auth/index.ts",
+        "export function verifyPassword(hash: string) {}\n",
+    ),
     ("src/net/upload.rs", "pub fn retry_upload() {}\n"),
-    ("tests/test_cart.py", "def test_apply_discount():\n    Cart().apply_discount()\n"),
+    (
+        "tests/test_cart.py",
+        "def test_apply_discount():\n    Cart().apply_discount()\n",
+    ),
     ("docs/cart.md", "The cart can apply a discount.\n"),
-    ("README.md", "Hello! Thanks for visiting. What a good day to write some code.\n"),
+    (
+        "README.md",
+        "Hello! Thanks for visiting. What a good day to write some code.\n",
+    ),
 ];
 
 /// A project and a cache, side by side in a temporary folder.
@@ -49,9 +61,19 @@ impl World {
         fs::create_dir(folder.path().join("project")).unwrap();
         let project = Project::open(folder.path().join("project")).unwrap();
         let git_environment = vec![("PATH".into(), std::env::var_os("PATH").unwrap())];
-        let settings = Settings { project: project.clone(), cache_dir: folder.path().join("cache"), git_environment };
-        let world = Self { folder, project, finder: Finder::new(settings) };
-        files.iter().for_each(|(path, text)| world.write(path, text));
+        let settings = Settings {
+            project: project.clone(),
+            cache_dir: folder.path().join("cache"),
+            git_environment,
+        };
+        let world = Self {
+            folder,
+            project,
+            finder: Finder::new(settings),
+        };
+        files
+            .iter()
+            .for_each(|(path, text)| world.write(path, text));
         world
     }
 
@@ -72,8 +94,13 @@ impl World {
 
     fn git(&self, arguments: &[&str]) {
         let mut git = Command::new("git");
-        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(self.project.root());
-        let output = git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments).output();
+        git.env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .current_dir(self.project.root());
+        let output = git
+            .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+            .args(arguments)
+            .output();
         assert!(output.as_ref().unwrap().status.success(), "{output:?}");
     }
 
@@ -96,6 +123,9 @@ impl World {
     }
 
     fn cache_files(&self) -> Vec<PathBuf> {
-        Project::open(self.folder.path().join("cache")).unwrap().files(10_000, &nothing).collect()
+        Project::open(self.folder.path().join("cache"))
+            .unwrap()
+            .files(10_000, &nothing)
+            .collect()
     }
 }

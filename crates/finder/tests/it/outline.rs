@@ -16,7 +16,11 @@ const CASES: [(&str, &str, &str); 8] = [
         "export interface A {}\nexport const b = async () => {\n  const c = 1\n}\nclass D {\n  static e(x: A) {\n    if (x) {\n    }\n  }\n}\nfunction f() {}\n",
         "A:Type:1 b:Function:2 D:Type:5 e:Function:6 f:Function:11",
     ),
-    ("a.js", "const A = () => <p>hi</p>\nproto.b = function () {}\nconst { c } = A\n", "A:Function:1 b:Function:2"),
+    (
+        "a.js",
+        "const A = () => <p>hi</p>\nproto.b = function () {}\nconst { c } = A\n",
+        "A:Function:1 b:Function:2",
+    ),
     (
         "a.py",
         "\u{FEFF}A = 1\r\nclass B:\r\n    \"\"\"\r\n    def no(): pass\r\n    \"\"\"\r\n    @cached\r\n    async def c(self):\r\n        d = 1\r\n",
@@ -37,7 +41,11 @@ const CASES: [(&str, &str, &str); 8] = [
         "#define A 1\nstruct b { int c; };\nstatic char *d(int e) {\n  f(e);\n}\nint g(void);\n",
         "A:Macro:1 b:Type:2 d:Function:3 g:Function:6",
     ),
-    ("a.cpp", "namespace n {\nclass A {};\nint &A::b(int c) {\n  return d(c);\n}\n}\n", "A:Type:2 b:Function:3"),
+    (
+        "a.cpp",
+        "namespace n {\nclass A {};\nint &A::b(int c) {\n  return d(c);\n}\n}\n",
+        "A:Type:2 b:Function:3",
+    ),
 ];
 
 fn described(name: &str, text: &str) -> String {
@@ -53,7 +61,11 @@ fn described(name: &str, text: &str) -> String {
 fn each_language_is_outlined_whether_or_not_it_parses() {
     for (name, text, expected) in CASES {
         assert_eq!(described(name, text), expected, "{name}");
-        assert_eq!(described(name, &format!("{text}\n) ] @ (\n")), expected, "broken {name}");
+        assert_eq!(
+            described(name, &format!("{text}\n) ] @ (\n")),
+            expected,
+            "broken {name}"
+        );
     }
 }
 
@@ -66,28 +78,45 @@ fn commented_code_prose_and_binary_data_define_nothing() {
 
 #[test]
 fn other_code_gets_an_approximate_outline() {
-    assert_eq!(described("a.rb", "class A\n  def b\n  end\nend\n"), "A:Type:1 b:Function:2");
+    assert_eq!(
+        described("a.rb", "class A\n  def b\n  end\nend\n"),
+        "A:Type:1 b:Function:2"
+    );
 }
 
 #[test]
 fn a_tree_names_definitions_but_not_hidden_files() {
     let world = World::new(&SHOP);
-    let tree = tree_with_symbols(&world.project, &[world.path("src")], 1000, &|path| path.ends_with("net")).unwrap();
-    let expected =
-        "src/\n auth/\n  index.ts: verifyPassword\n cart.py: Cart add_item apply_discount\n mail.py: send_receipt\n";
+    let tree = tree_with_symbols(&world.project, &[world.path("src")], 1000, &|path| {
+        path.ends_with("net")
+    })
+    .unwrap();
+    let expected = "src/\n auth/\n  index.ts: verifyPassword\n cart.py: Cart add_item apply_discount\n mail.py: send_receipt\n";
     assert_eq!((&*tree.text, tree.complete), (expected, true));
-    let file = tree_with_symbols(&world.project, &[world.path("src/mail.py")], 1000, &nothing).unwrap();
+    let file =
+        tree_with_symbols(&world.project, &[world.path("src/mail.py")], 1000, &nothing).unwrap();
     assert_eq!(file.text, "src/mail.py: send_receipt\n");
 }
 
 #[test]
 fn a_tree_fits_any_budget() {
     let world = World::new(&[]);
-    let source: String = (0..20).map(|number| format!("def function_{number}(): pass\n")).collect();
-    (0..100).for_each(|number| world.write(&format!("part{}/file{number}.py", number % 7), &source));
+    let source: String = (0..20)
+        .map(|number| format!("def function_{number}(): pass\n"))
+        .collect();
+    (0..100)
+        .for_each(|number| world.write(&format!("part{}/file{number}.py", number % 7), &source));
     for budget in [0, 1, 2, 10, 100, 300, 600, 2000] {
         let tree = tree_with_symbols(&world.project, &[], budget, &nothing).unwrap();
-        assert!(tree.tokens <= budget && tree.text.len() <= 3 * budget, "{budget}");
-        assert_eq!(tree.text.contains("function_0 function_1"), budget >= 100, "{budget}\n{}", tree.text);
+        assert!(
+            tree.tokens <= budget && tree.text.len() <= 3 * budget,
+            "{budget}"
+        );
+        assert_eq!(
+            tree.text.contains("function_0 function_1"),
+            budget >= 100,
+            "{budget}\n{}",
+            tree.text
+        );
     }
 }

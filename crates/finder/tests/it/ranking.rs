@@ -26,7 +26,10 @@ fn words_identifiers_and_paths_find_their_file() {
 fn a_named_file_comes_first_and_an_empty_one_last() {
     let world = World::indexed(&[
         ("Cargo.toml", "[package]\n"),
-        ("cargo/read.py", "def read_cargo_toml():\n    open('Cargo.toml')\n"),
+        (
+            "cargo/read.py",
+            "def read_cargo_toml():\n    open('Cargo.toml')\n",
+        ),
         ("cargo/__init__.py", ""),
     ]);
     assert_eq!(world.find("Cargo.toml")[0], "Cargo.toml");
@@ -44,7 +47,11 @@ fn a_definition_beats_a_use() {
 
 #[test]
 fn a_matching_commit_lifts_its_file() {
-    let world = World::new(&[("a.py", "total = 0\n"), ("b.py", "total = 0\n"), ("c.py", "total = 0\n")]);
+    let world = World::new(&[
+        ("a.py", "total = 0\n"),
+        ("b.py", "total = 0\n"),
+        ("c.py", "total = 0\n"),
+    ]);
     world.commit("Start");
     world.refresh();
     for (name, subject) in [("b.py", "Fix rounding of cents"), ("a.py", "Rename things")] {
@@ -62,7 +69,13 @@ fn other_scripts_and_encodings_are_searched() {
         ("ru.txt", "«Ошибка» входа"),
         ("bom.py", "\u{FEFF}def marked():\r\n"),
     ]);
-    world.write("wide.py", "\u{FEFF}def widened(): pass".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    world.write(
+        "wide.py",
+        "\u{FEFF}def widened(): pass"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
     world.refresh();
     let found = ["用户登录", "ошибка", "marked", "widened"].map(|query| world.find(query));
     assert_eq!(found.concat(), ["zh.txt", "ru.txt", "bom.py", "wide.py"]);
@@ -73,19 +86,47 @@ fn directories_and_limit_narrow_the_result() {
     let world = World::indexed(&SHOP);
     let within = |folder: &str, limit| {
         let directories = &[world.project.resolve(folder).unwrap()];
-        paths(world.finder.search(&Query { text: "discount", directories, limit }, &nothing).unwrap())
+        paths(
+            world
+                .finder
+                .search(
+                    &Query {
+                        text: "discount",
+                        directories,
+                        limit,
+                    },
+                    &nothing,
+                )
+                .unwrap(),
+        )
     };
     assert_eq!(within("docs", 9), ["docs/cart.md"]);
     assert_eq!(within(".", 1), ["src/cart.py"]);
-    assert!(within("doc", 9).is_empty() && within("../elsewhere", 9).is_empty() && within(".", 0).is_empty());
+    assert!(
+        within("doc", 9).is_empty()
+            && within("../elsewhere", 9).is_empty()
+            && within(".", 0).is_empty()
+    );
 }
 
 #[test]
 fn a_hit_carries_its_outline_and_best_lines() {
     let world = World::indexed(&SHOP);
-    let hits = world.finder.search(&Query::new("discount", 1), &nothing).unwrap();
-    assert_eq!(hits[0].lines, [Line { number: 5, text: "def apply_discount(self):".into() }]);
-    assert_eq!(hints(&hits, 3000), "src/cart.py: Cart:1 add_item:2 apply_discount:5\n");
+    let hits = world
+        .finder
+        .search(&Query::new("discount", 1), &nothing)
+        .unwrap();
+    assert_eq!(
+        hits[0].lines,
+        [Line {
+            number: 5,
+            text: "def apply_discount(self):".into()
+        }]
+    );
+    assert_eq!(
+        hints(&hits, 3000),
+        "src/cart.py: Cart:1 add_item:2 apply_discount:5\n"
+    );
 }
 
 #[test]
@@ -102,24 +143,37 @@ fn a_first_request_gets_files_only_when_it_is_about_them() {
     ] {
         assert_eq!(world.offer(text), [""; 0], "{text}");
     }
-    let buried = format!("Look at this log.\n{}\nIt comes from `apply_discount`.", "noise 0x1f\n".repeat(100_000));
+    let buried = format!(
+        "Look at this log.\n{}\nIt comes from `apply_discount`.",
+        "noise 0x1f\n".repeat(100_000)
+    );
     for text in [
         "the cart applies its discount twice",
         "Hi! Can you fix src/cart.py?",
         "Good morning. Explain the cart.",
         &buried,
     ] {
-        assert_eq!(world.offer(text).first().map(|path| &**path), Some("src/cart.py"), "{:.40}", text);
+        assert_eq!(
+            world.offer(text).first().map(|path| &**path),
+            Some("src/cart.py"),
+            "{:.40}",
+            text
+        );
     }
 }
 
 #[test]
 fn hints_fit_any_budget() {
     let world = World::new(&[]);
-    let source: String = (0..40).map(|number| format!("def gate_{}{number}(): pass\n", "é".repeat(30))).collect();
+    let source: String = (0..40)
+        .map(|number| format!("def gate_{}{number}(): pass\n", "é".repeat(30)))
+        .collect();
     (0..9).for_each(|number| world.write(&format!("line\nbreak{number}.py"), &source));
     world.refresh();
-    let hits = world.finder.search(&Query::new("gate", 9), &nothing).unwrap();
+    let hits = world
+        .finder
+        .search(&Query::new("gate", 9), &nothing)
+        .unwrap();
     for budget in (0..4000).step_by(37) {
         assert!(hints(&hits, budget).len() <= budget.min(MAX_HINT_BYTES));
     }
@@ -131,17 +185,27 @@ fn hints_fit_any_budget() {
 fn arbitrary_text_gives_ordered_shares() {
     let mut random = fastrand::Rng::with_seed(6);
     let pieces = [
-        "cart ", "é", "漢", "İ", "```", "\n", ". ", "<!--", "-", "_", "/", "A", "7", "(", ")", "def ", "\r", "😀", "$",
-        "fn ",
+        "cart ", "é", "漢", "İ", "```", "\n", ". ", "<!--", "-", "_", "/", "A", "7", "(", ")",
+        "def ", "\r", "😀", "$", "fn ",
     ];
-    let mut text = || (0..random.usize(..90)).map(|_| random.choice(pieces).unwrap()).collect::<String>();
+    let mut text = || {
+        (0..random.usize(..90))
+            .map(|_| random.choice(pieces).unwrap())
+            .collect::<String>()
+    };
     let world = World::new(&SHOP);
-    ["py", "ts", "c", "go", "rs", "kt"].iter().for_each(|ending| world.write(&format!("İ.{ending}"), text() + &text()));
+    ["py", "ts", "c", "go", "rs", "kt"]
+        .iter()
+        .for_each(|ending| world.write(&format!("İ.{ending}"), text() + &text()));
     world.refresh();
     for _ in 0..100 {
-        let hits = world.finder.search(&Query::new(&text(), 20), &nothing).unwrap();
+        let hits = world
+            .finder
+            .search(&Query::new(&text(), 20), &nothing)
+            .unwrap();
         assert!(
-            hits.is_sorted_by(|a, b| a.score >= b.score) && hits.iter().all(|hit| (0.0..=1.0).contains(&hit.score))
+            hits.is_sorted_by(|a, b| a.score >= b.score)
+                && hits.iter().all(|hit| (0.0..=1.0).contains(&hit.score))
         );
     }
 }

@@ -14,12 +14,24 @@ use super::{KEY, Problem, Server, syntax};
 /// Adds a server to a file, which is made if missing. A name that is taken is an error.
 pub fn add_server(path: &Path, server: &Server) -> Result<(), String> {
     edit(path, |root| {
-        let root = root.object_value_or_create().ok_or("it does not hold a JSON object")?;
-        let is_null = root.get(KEY).and_then(|servers| servers.to_serde_value()).is_some_and(|value| value.is_null());
-        let servers = if is_null { Some(root.object_value_or_set(KEY)) } else { root.object_value_or_create(KEY) };
+        let root = root
+            .object_value_or_create()
+            .ok_or("it does not hold a JSON object")?;
+        let is_null = root
+            .get(KEY)
+            .and_then(|servers| servers.to_serde_value())
+            .is_some_and(|value| value.is_null());
+        let servers = if is_null {
+            Some(root.object_value_or_set(KEY))
+        } else {
+            root.object_value_or_create(KEY)
+        };
         let servers = servers.ok_or_else(|| format!("`{KEY}` is not an object"))?;
         if servers.get(server.name()).is_some() {
-            return Err(format!("it already has a server `{}`; remove that first", server.name()));
+            return Err(format!(
+                "it already has a server `{}`; remove that first",
+                server.name()
+            ));
         }
         servers.append(server.name(), input(server.config()));
         Ok(true)
@@ -40,7 +52,10 @@ pub fn remove_server(path: &Path, name: &str) -> Result<bool, String> {
     })
 }
 
-fn edit(path: &Path, change: impl FnOnce(&CstRootNode) -> Result<bool, String>) -> Result<bool, String> {
+fn edit(
+    path: &Path,
+    change: impl FnOnce(&CstRootNode) -> Result<bool, String>,
+) -> Result<bool, String> {
     let fail = |cause: &dyn std::fmt::Display| format!("{} is unchanged: {cause}", path.display());
     let text = match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
@@ -77,8 +92,10 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(map) => {
-            CstInputValue::Object(map.iter().map(|(key, value)| (key.clone(), input(value))).collect())
-        }
+        Value::Object(map) => CstInputValue::Object(
+            map.iter()
+                .map(|(key, value)| (key.clone(), input(value)))
+                .collect(),
+        ),
     }
 }

@@ -80,19 +80,32 @@ impl Remote {
 
 impl Launch {
     pub fn new(server: &Server, settings: &Settings) -> Result<Self, String> {
-        let mut expander = Expander { settings, is_literal: server.is_literal, used: BTreeMap::new() };
+        let mut expander = Expander {
+            settings,
+            is_literal: server.is_literal,
+            used: BTreeMap::new(),
+        };
         let entry = Entry::read(server.config())?;
         let target = match entry.kind {
             Kind::Stdio => Target::Program(expander.program(&entry)?),
             Kind::Http | Kind::Sse => Target::Remote(Box::new(expander.remote(&entry)?)),
         };
-        Ok(Self { target, timeout: entry.timeout, expanded: expander.used })
+        Ok(Self {
+            target,
+            timeout: entry.timeout,
+            expanded: expander.used,
+        })
     }
 
     /// Puts variables' names back in place of their values, since servers quote their keys in errors.
     pub fn conceal(&self, text: String) -> String {
-        let secrets = self.expanded.iter().filter(|(_, value)| value.len() >= SHORTEST_SECRET);
-        secrets.fold(text, |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
+        let secrets = self
+            .expanded
+            .iter()
+            .filter(|(_, value)| value.len() >= SHORTEST_SECRET);
+        secrets.fold(text, |text, (name, value)| {
+            text.replace(value, &format!("${{{name}}}"))
+        })
     }
 }
 
@@ -101,8 +114,16 @@ pub(super) fn check(config: &Value) -> Result<(), String> {
 }
 
 pub(super) fn describe(config: &Value) -> String {
-    let words = Entry::read(config).map(|entry| [vec![entry.address], entry.args].concat()).unwrap_or_default();
-    let quote = |word: &String| if word.contains(char::is_whitespace) { format!("{word:?}") } else { word.clone() };
+    let words = Entry::read(config)
+        .map(|entry| [vec![entry.address], entry.args].concat())
+        .unwrap_or_default();
+    let quote = |word: &String| {
+        if word.contains(char::is_whitespace) {
+            format!("{word:?}")
+        } else {
+            word.clone()
+        }
+    };
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
@@ -135,21 +156,41 @@ impl Entry {
             return Err("expected an object with a `command` or a `url`".to_owned());
         }
         let (command, url) = (text(config, "command")?, text(config, "url")?);
-        let kind = match text(config, "type")?.map(|kind| kind.to_lowercase().replace(['-', '_'], "")).as_deref() {
+        let kind = match text(config, "type")?
+            .map(|kind| kind.to_lowercase().replace(['-', '_'], ""))
+            .as_deref()
+        {
             Some("stdio") => Kind::Stdio,
             Some("http" | "streamablehttp") => Kind::Http,
             Some("sse") => Kind::Sse,
-            Some(_) => return Err(format!("`type` is {}; use \"stdio\", \"http\" or \"sse\"", config["type"])),
+            Some(_) => {
+                return Err(format!(
+                    "`type` is {}; use \"stdio\", \"http\" or \"sse\"",
+                    config["type"]
+                ));
+            }
             None => match (&command, &url) {
                 (Some(_), None) => Kind::Stdio,
-                (None, Some(url)) if url.split('?').next().is_some_and(|path| path.ends_with("/sse")) => Kind::Sse,
+                (None, Some(url))
+                    if url
+                        .split('?')
+                        .next()
+                        .is_some_and(|path| path.ends_with("/sse")) =>
+                {
+                    Kind::Sse
+                }
                 (None, Some(_)) => Kind::Http,
-                (Some(_), Some(_)) => return Err("it has both a `command` and a `url`; add a `type`".to_owned()),
+                (Some(_), Some(_)) => {
+                    return Err("it has both a `command` and a `url`; add a `type`".to_owned());
+                }
                 (None, None) => return Err("it needs a `command` or a `url`".to_owned()),
             },
         };
-        let address =
-            if kind == Kind::Stdio { command.ok_or("it needs a `command`")? } else { url.ok_or("it needs a `url`")? };
+        let address = if kind == Kind::Stdio {
+            command.ok_or("it needs a `command`")?
+        } else {
+            url.ok_or("it needs a `url`")?
+        };
         let timeout = match number::<u32>(config, "timeout")?.map(u64::from) {
             None | Some(0) => DEFAULT_TIMEOUT,
             // Some clients count this in seconds and others in milliseconds.
@@ -194,20 +235,30 @@ fn scalar(value: &Value, place: &str) -> Result<String, String> {
 }
 
 fn text(object: &Value, key: &str) -> Result<Option<String>, String> {
-    let text = Some(&object[key]).filter(|value| !is_blank(value)).map(|value| scalar(value, key)).transpose()?;
-    Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+    let text = Some(&object[key])
+        .filter(|value| !is_blank(value))
+        .map(|value| scalar(value, key))
+        .transpose()?;
+    Ok(text
+        .map(|text| text.trim().to_owned())
+        .filter(|text| !text.is_empty()))
 }
 
 fn number<T: std::str::FromStr>(object: &Value, key: &str) -> Result<Option<T>, String> {
-    let parse = |text: String| text.parse().map_err(|_| format!("`{key}` cannot be {text}; give a whole number"));
+    let parse = |text: String| {
+        text.parse()
+            .map_err(|_| format!("`{key}` cannot be {text}; give a whole number"))
+    };
     text(object, key)?.map(parse).transpose()
 }
 
 fn list(object: &Value, key: &str) -> Result<Vec<String>, String> {
     match &object[key] {
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(at, item)| scalar(item, &format!("{key}[{at}]"))).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(at, item)| scalar(item, &format!("{key}[{at}]")))
+            .collect(),
         other if is_blank(other) => Ok(Vec::new()),
         _ => Err(format!("`{key}` must be a list of strings")),
     }
@@ -235,34 +286,50 @@ impl Expander<'_> {
     fn program(&mut self, entry: &Entry) -> Result<Program, String> {
         Ok(Program {
             command: self.expand(&entry.address)?,
-            args: entry.args.iter().map(|arg| self.expand(arg)).collect::<Result<_, _>>()?,
+            args: entry
+                .args
+                .iter()
+                .map(|arg| self.expand(arg))
+                .collect::<Result<_, _>>()?,
             env: entry
                 .env
                 .iter()
                 .map(|(name, value)| Ok((name.clone(), self.value(value)?)))
                 .collect::<Result<_, String>>()?,
-            cwd: self.settings.root.join(self.optional(&entry.cwd)?.unwrap_or_default()),
+            cwd: self
+                .settings
+                .root
+                .join(self.optional(&entry.cwd)?.unwrap_or_default()),
         })
     }
 
     fn remote(&mut self, entry: &Entry) -> Result<Remote, String> {
-        let url = Url::parse(&self.expand(&entry.address)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(|| format!("`{}` is not an http:// or https:// URL", entry.address))?;
+        let url = Url::parse(&self.expand(&entry.address)?)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url =
+            url.ok_or_else(|| format!("`{}` is not an http:// or https:// URL", entry.address))?;
         for (name, value) in &entry.params {
             url.query_pairs_mut().append_pair(name, &self.value(value)?);
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &entry.headers {
             let value = match value.split_once(' ') {
-                Some((scheme, rest)) if bare_variable(rest).is_some() => format!("{scheme} {}", self.value(rest)?),
+                Some((scheme, rest)) if bare_variable(rest).is_some() => {
+                    format!("{scheme} {}", self.value(rest)?)
+                }
                 _ => self.value(value)?,
             };
-            let mut value = HeaderValue::from_str(value.trim())
-                .map_err(|_| format!("the header `{name}` holds a line break or another control character"))?;
+            let mut value = HeaderValue::from_str(value.trim()).map_err(|_| {
+                format!("the header `{name}` holds a line break or another control character")
+            })?;
             value.set_sensitive(true);
             if !value.is_empty() {
-                headers
-                    .insert(HeaderName::try_from(name).map_err(|_| format!("`{name}` is not a header name"))?, value);
+                headers.insert(
+                    HeaderName::try_from(name)
+                        .map_err(|_| format!("`{name}` is not a header name"))?,
+                    value,
+                );
             }
         }
         let oauth = OAuth {
@@ -270,7 +337,12 @@ impl Expander<'_> {
             client_secret: self.optional(&entry.oauth.client_secret)?,
             ..entry.oauth.clone()
         };
-        Ok(Remote { url, headers, legacy: entry.kind == Kind::Sse, oauth })
+        Ok(Remote {
+            url,
+            headers,
+            legacy: entry.kind == Kind::Sse,
+            oauth,
+        })
     }
 
     fn optional(&mut self, text: &Option<String>) -> Result<Option<String>, String> {
@@ -292,22 +364,34 @@ impl Expander<'_> {
             && let Some((before, rest)) = text.split_once("${")
             && let Some((inside, after)) = rest.split_once('}')
         {
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            let (name, default) = inside
+                .split_once(":-")
+                .map_or((inside, None), |(name, default)| (name, Some(default)));
             out += before;
-            out += &if is_variable(name) { self.read(name, default)? } else { format!("${{{inside}}}") };
+            out += &if is_variable(name) {
+                self.read(name, default)?
+            } else {
+                format!("${{{inside}}}")
+            };
             text = after;
         }
         Ok(out + text)
     }
 
     fn read(&mut self, name: &str, default: Option<&str>) -> Result<String, String> {
-        let value =
-            self.settings.variables.get(OsStr::new(name)).filter(|value| default.is_none() || !value.is_empty());
+        let value = self
+            .settings
+            .variables
+            .get(OsStr::new(name))
+            .filter(|value| default.is_none() || !value.is_empty());
         let Some(value) = value else {
-            return default.map(str::to_owned).ok_or_else(|| format!("the variable {name} is not set"));
+            return default
+                .map(str::to_owned)
+                .ok_or_else(|| format!("the variable {name} is not set"));
         };
-        let value = value.to_str().ok_or_else(|| format!("the variable {name} is not UTF-8"))?;
+        let value = value
+            .to_str()
+            .ok_or_else(|| format!("the variable {name} is not UTF-8"))?;
         self.used.insert(name.to_owned(), value.to_owned());
         Ok(value.to_owned())
     }
@@ -319,5 +403,7 @@ fn bare_variable(text: &str) -> Option<&str> {
 
 fn is_variable(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }

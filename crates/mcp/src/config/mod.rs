@@ -29,13 +29,20 @@ impl Server {
             return Err("an MCP server has an empty name".to_owned());
         }
         launch::check(&config).map_err(|cause| format!("MCP server `{name}`: {cause}"))?;
-        Ok(Self { name: name.to_owned(), config, is_literal: false })
+        Ok(Self {
+            name: name.to_owned(),
+            config,
+            is_literal: false,
+        })
     }
 
     /// Takes its values as they are, for an entry whose variables another program has already expanded.
     #[must_use]
     pub fn literal(self) -> Self {
-        Self { is_literal: true, ..self }
+        Self {
+            is_literal: true,
+            ..self
+        }
     }
 
     /// The name that prefixes its tools.
@@ -79,7 +86,10 @@ impl fmt::Display for Problem {
 
 impl From<ParseError> for Problem {
     fn from(error: ParseError) -> Self {
-        Self { line: Some(error.line_display()), message: format!("not valid JSON: {}", error.kind()) }
+        Self {
+            line: Some(error.line_display()),
+            message: format!("not valid JSON: {}", error.kind()),
+        }
     }
 }
 
@@ -93,7 +103,10 @@ pub fn parse(text: &str) -> (Vec<Server>, Vec<Problem>) {
 
 /// Reads an agent's own `mcpServers`.
 pub fn servers_of(map: &Map<String, Value>) -> (Vec<Server>, Vec<Problem>) {
-    collect(map.iter().map(|(name, config)| (name.clone(), config.clone(), None)))
+    collect(
+        map.iter()
+            .map(|(name, config)| (name.clone(), config.clone(), None)),
+    )
 }
 
 type Entry = (String, Value, Option<usize>);
@@ -113,16 +126,23 @@ fn entries(text: &str) -> Result<Vec<Entry>, Problem> {
     use jsonc_parser::ast::Value::{NullKeyword, Object};
 
     if text.len() > MAX_FILE_BYTES {
-        return Err(Problem { line: None, message: format!("the file is over {} MiB", MAX_FILE_BYTES >> 20) });
+        return Err(Problem {
+            line: None,
+            message: format!("the file is over {} MiB", MAX_FILE_BYTES >> 20),
+        });
     }
     let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     let line = |node: &dyn Ranged| Some(breaks.partition_point(|&at| at < node.start()) + 1);
-    let misshapen = |line| Problem { line, message: format!(r#"expected {{"{KEY}": {{"NAME": {{…}}}}}}"#) };
-    let mut root = match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax())?.value {
-        None | Some(NullKeyword(_)) => return Ok(Vec::new()),
-        Some(Object(root)) => root,
-        Some(other) => return Err(misshapen(line(&other))),
+    let misshapen = |line| Problem {
+        line,
+        message: format!(r#"expected {{"{KEY}": {{"NAME": {{…}}}}}}"#),
     };
+    let mut root =
+        match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax())?.value {
+            None | Some(NullKeyword(_)) => return Ok(Vec::new()),
+            Some(Object(root)) => root,
+            Some(other) => return Err(misshapen(line(&other))),
+        };
     match root.take(KEY).map(|property| property.value) {
         Some(Object(servers)) => Ok(servers
             .properties
@@ -133,7 +153,11 @@ fn entries(text: &str) -> Result<Vec<Entry>, Problem> {
         Some(NullKeyword(_)) => Ok(Vec::new()),
         Some(other) => Err(misshapen(line(&other))),
         // Servers under another key, or under none, would otherwise vanish without a word.
-        None => match root.properties.iter().find(|property| matches!(property.value, Object(_))) {
+        None => match root
+            .properties
+            .iter()
+            .find(|property| matches!(property.value, Object(_)))
+        {
             Some(stray) => Err(misshapen(line(stray))),
             None => Ok(Vec::new()),
         },
@@ -142,5 +166,8 @@ fn entries(text: &str) -> Result<Vec<Entry>, Problem> {
 
 /// JSON with comments and trailing commas. A missing comma is more likely a slip that changes the meaning.
 fn syntax() -> ParseOptions {
-    ParseOptions { allow_missing_commas: false, ..ParseOptions::default() }
+    ParseOptions {
+        allow_missing_commas: false,
+        ..ParseOptions::default()
+    }
 }

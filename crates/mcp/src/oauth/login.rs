@@ -3,7 +3,8 @@ use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
+    AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore,
+    OAuthClientConfig,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -39,16 +40,28 @@ impl Login {
         challenge: Option<String>,
     ) -> Result<Self, Failure> {
         let port = remote.oauth.callback_port;
-        let unheard = |error| Failure::broken(format!("cannot listen on port {port} for the browser: {error}"));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(unheard)?;
+        let unheard = |error| {
+            Failure::broken(format!(
+                "cannot listen on port {port} for the browser: {error}"
+            ))
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(unheard)?;
         let redirect = match port {
-            0 => format!("http://{}/callback", listener.local_addr().map_err(unheard)?),
+            0 => format!(
+                "http://{}/callback",
+                listener.local_addr().map_err(unheard)?
+            ),
             // The form under which Claude Code has people register a fixed port.
             port => format!("http://localhost:{port}/callback"),
         };
 
-        let (mut manager, received, saved) =
-            (manager(remote, http).await?, InMemoryCredentialStore::new(), tokens.read());
+        let (mut manager, received, saved) = (
+            manager(remote, http).await?,
+            InMemoryCredentialStore::new(),
+            tokens.read(),
+        );
         manager.set_credential_store(received.clone());
         let step_up = saved.challenge.is_some();
         let challenge = saved.challenge.or(challenge);
@@ -59,31 +72,60 @@ impl Login {
         if scopes.is_empty() {
             scopes = manager.select_initial_scopes(&[]).await;
         }
-        if let Some(grant) = saved.grant.filter(|_| step_up && remote.oauth.scopes.is_empty()) {
+        if let Some(grant) = saved
+            .grant
+            .filter(|_| step_up && remote.oauth.scopes.is_empty())
+        {
             scopes.extend(grant.credentials.granted_scopes);
             scopes.sort();
             scopes.dedup();
         }
         let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
 
-        let takes_url_as_id =
-            metadata.additional_fields.get("client_id_metadata_document_supported").is_some_and(|takes| takes == true);
-        let id_url = remote.oauth.client_metadata_url.as_ref().filter(|_| takes_url_as_id);
+        let takes_url_as_id = metadata
+            .additional_fields
+            .get("client_id_metadata_document_supported")
+            .is_some_and(|takes| takes == true);
+        let id_url = remote
+            .oauth
+            .client_metadata_url
+            .as_ref()
+            .filter(|_| takes_url_as_id);
         let issued_secret = match remote.oauth.client_id.as_ref().or(id_url) {
             Some(id) => {
                 let mut client = OAuthClientConfig::new(id, &redirect);
                 client.client_secret = remote.oauth.client_secret.clone();
-                manager.configure_client(client).map(|()| None).map_err(failure)?
+                manager
+                    .configure_client(client)
+                    .map(|()| None)
+                    .map_err(failure)?
             }
             None => {
-                let advise = |cause| format!("{cause}. If its owner gave you a client id, set `oauth.clientId`");
+                let advise = |cause| {
+                    format!("{cause}. If its owner gave you a client id, set `oauth.clientId`")
+                };
                 let registered = manager.register_client("consort", &redirect, &scopes).await;
-                registered.map_err(|error| failure(error).map_cause(advise))?.client_secret
+                registered
+                    .map_err(|error| failure(error).map_cause(advise))?
+                    .client_secret
             }
         };
-        let url = manager.get_authorization_url(&scopes).await.map_err(failure)?.parse().map_err(Failure::broken)?;
+        let url = manager
+            .get_authorization_url(&scopes)
+            .await
+            .map_err(failure)?
+            .parse()
+            .map_err(Failure::broken)?;
         check_endpoint(&remote.url, &url)?;
-        Ok(Self { url, listener, manager, received, metadata, issued_secret, tokens })
+        Ok(Self {
+            url,
+            listener,
+            manager,
+            received,
+            metadata,
+            issued_secret,
+            tokens,
+        })
     }
 
     /// The page for the user to open.
@@ -94,11 +136,14 @@ impl Login {
     /// Waits up to ten minutes for the browser to come back, and saves the tokens.
     pub async fn finish(self) -> Result<(), Failure> {
         let callback = tokio::time::timeout(PATIENCE, self.callback()).await;
-        let (mut browser, callback) =
-            callback.map_err(|_| Failure::broken("the login was not finished in ten minutes"))??;
+        let (mut browser, callback) = callback
+            .map_err(|_| Failure::broken("the login was not finished in ten minutes"))??;
         let outcome = self.redeem(&callback).await;
-        let page =
-            if outcome.is_ok() { "Logged in. You can close this tab." } else { "The login failed; see the terminal." };
+        let page = if outcome.is_ok() {
+            "Logged in. You can close this tab."
+        } else {
+            "The login failed; see the terminal."
+        };
         answer(&mut browser, "200 OK", page).await;
         outcome
     }
@@ -120,37 +165,70 @@ impl Login {
     async fn redeem(self, callback: &Url) -> Result<(), Failure> {
         let field = |name| parameter(callback, name);
         let Some(code) = field("code") else {
-            let reason = field("error_description").or_else(|| field("error")).unwrap_or_default();
-            return Err(Failure::broken(format!("the login was refused: {}", reason.escape_debug())));
+            let reason = field("error_description")
+                .or_else(|| field("error"))
+                .unwrap_or_default();
+            return Err(Failure::broken(format!(
+                "the login was refused: {}",
+                reason.escape_debug()
+            )));
         };
         let (state, issuer) = (field("state").unwrap_or_default(), field("iss"));
-        self.manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref()).await.map_err(failure)?;
-        let grant = self.received.load().await.map_err(failure)?.map(|credentials| Grant {
-            id: digest(&state),
-            credentials,
-            metadata: self.metadata,
-            client_secret: self.issued_secret,
-            resource: parameter(&self.url, "resource"),
+        self.manager
+            .exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref())
+            .await
+            .map_err(failure)?;
+        let grant = self
+            .received
+            .load()
+            .await
+            .map_err(failure)?
+            .map(|credentials| Grant {
+                id: digest(&state),
+                credentials,
+                metadata: self.metadata,
+                client_secret: self.issued_secret,
+                resource: parameter(&self.url, "resource"),
+            });
+        let saving = self.tokens.update(|saved| {
+            *saved = Saved {
+                grant,
+                challenge: None,
+            }
         });
-        let saving = self.tokens.update(|saved| *saved = Saved { grant, challenge: None });
-        saving.await.map_err(|error| Failure::broken(format!("the login could not be saved: {error}")))
+        saving
+            .await
+            .map_err(|error| Failure::broken(format!("the login could not be saved: {error}")))
     }
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    url.query_pairs()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
 }
 
 async fn read_request(mut stream: TcpStream) -> (TcpStream, Option<Url>) {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let first = lines.next_line().await.ok().flatten().unwrap_or_default();
-    while lines.next_line().await.is_ok_and(|line| line.is_some_and(|line| !line.is_empty())) {}
-    let url = first.split(' ').nth(1).and_then(|target| format!("http://localhost{target}").parse().ok());
+    while lines
+        .next_line()
+        .await
+        .is_ok_and(|line| line.is_some_and(|line| !line.is_empty()))
+    {}
+    let url = first
+        .split(' ')
+        .nth(1)
+        .and_then(|target| format!("http://localhost{target}").parse().ok());
     (stream, url)
 }
 
 async fn answer(stream: &mut TcpStream, status: &str, text: &str) {
-    let head =
-        format!("HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close", text.len());
-    let _ = stream.write_all(format!("{head}\r\n\r\n{text}").as_bytes()).await;
+    let head = format!(
+        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close",
+        text.len()
+    );
+    let _ = stream
+        .write_all(format!("{head}\r\n\r\n{text}").as_bytes())
+        .await;
 }

@@ -8,8 +8,8 @@ use std::{sync::Arc, time::Duration};
 use consort_models::is_loopback;
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationMetadata, ClientCredentialsConfig, OAuthClientConfig,
-    OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
+    AuthError, AuthorizationManager, AuthorizationMetadata, ClientCredentialsConfig,
+    OAuthClientConfig, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
 };
 
 pub use login::Login;
@@ -32,7 +32,11 @@ pub(crate) async fn authorizer(
     }
     if let Some(grant) = tokens.read().grant.filter(|_| remote.takes_login()) {
         // A refresh must name the resource that the login did, and rmcp learns of another only by discovery.
-        if grant.resource.as_deref().is_some_and(|resource| resource != remote.url.as_str()) {
+        if grant
+            .resource
+            .as_deref()
+            .is_some_and(|resource| resource != remote.url.as_str())
+        {
             let _ = manager.resolve_metadata().await;
         }
         // The saved endpoints, not today's: a refresh token goes only to the service that issued it.
@@ -50,14 +54,29 @@ async fn with_client_credentials(
     remote: &Remote,
     http: &Arc<Http>,
 ) -> Result<AuthorizationManager, Failure> {
-    let (client_id, client_secret) = Option::zip(remote.oauth.client_id.clone(), remote.oauth.client_secret.clone())
-        .ok_or_else(|| Failure::broken("client_credentials needs `oauth.clientId` and `oauth.clientSecret`"))?;
+    let (client_id, client_secret) = Option::zip(
+        remote.oauth.client_id.clone(),
+        remote.oauth.client_secret.clone(),
+    )
+    .ok_or_else(|| {
+        Failure::broken("client_credentials needs `oauth.clientId` and `oauth.clientSecret`")
+    })?;
     let (scopes, resource) = (remote.oauth.scopes.clone(), Some(remote.url.to_string()));
-    let config = ClientCredentialsConfig::ClientSecret { client_id, client_secret, scopes, resource };
+    let config = ClientCredentialsConfig::ClientSecret {
+        client_id,
+        client_secret,
+        scopes,
+        resource,
+    };
     let metadata = discover(&manager, remote, http, None).await?;
     manager.set_metadata(metadata);
-    manager.configure_client_credentials(&config).map_err(failure)?;
-    manager.exchange_client_credentials(&config).await.map_err(failure)?;
+    manager
+        .configure_client_credentials(&config)
+        .map_err(failure)?;
+    manager
+        .exchange_client_credentials(&config)
+        .await
+        .map_err(failure)?;
     Ok(manager)
 }
 
@@ -68,27 +87,48 @@ async fn discover(
     http: &Arc<Http>,
     challenge: Option<&str>,
 ) -> Result<AuthorizationMetadata, Failure> {
-    let is_own = |issuer: &str| Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == remote.url.origin());
+    let is_own = |issuer: &str| {
+        Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == remote.url.origin())
+    };
     match manager.resolve_metadata_from_challenge(challenge).await {
         // Servers of protocol 2025-03-26 publish at their root even if their issuer has a path, which rmcp refuses.
-        Err(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })
-            if is_own(&expected_issuer) && is_own(&received_issuer) =>
-        {
-            let url = remote.url.join("/.well-known/oauth-authorization-server").map_err(Failure::broken)?;
-            let courier = Courier { http: http.clone(), server: remote.url.clone() };
-            let answer = courier.send(reqwest::Request::new(reqwest::Method::GET, url)).await?;
+        Err(AuthError::AuthorizationServerMismatch {
+            expected_issuer,
+            received_issuer,
+        }) if is_own(&expected_issuer) && is_own(&received_issuer) => {
+            let url = remote
+                .url
+                .join("/.well-known/oauth-authorization-server")
+                .map_err(Failure::broken)?;
+            let courier = Courier {
+                http: http.clone(),
+                server: remote.url.clone(),
+            };
+            let answer = courier
+                .send(reqwest::Request::new(reqwest::Method::GET, url))
+                .await?;
             let metadata = serde_json::from_slice::<AuthorizationMetadata>(answer.body()).ok();
             metadata
                 .filter(|metadata| metadata.issuer.as_ref() == Some(&received_issuer))
-                .ok_or_else(|| failure(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer }))
+                .ok_or_else(|| {
+                    failure(AuthError::AuthorizationServerMismatch {
+                        expected_issuer,
+                        received_issuer,
+                    })
+                })
         }
         found => Ok(found.map_err(failure)?.metadata),
     }
 }
 
 async fn manager(remote: &Remote, http: &Arc<Http>) -> Result<AuthorizationManager, Failure> {
-    let courier = Arc::new(Courier { http: http.clone(), server: remote.url.clone() });
-    AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), courier).await.map_err(failure)
+    let courier = Arc::new(Courier {
+        http: http.clone(),
+        server: remote.url.clone(),
+    });
+    AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), courier)
+        .await
+        .map_err(failure)
 }
 
 fn failure(error: AuthError) -> Failure {
@@ -101,7 +141,9 @@ fn check_endpoint(server: &Url, endpoint: &Url) -> Result<(), Failure> {
     match endpoint.scheme() {
         "https" => Ok(()),
         "http" if near => Ok(()),
-        scheme => Err(Failure::broken(format!("its login uses a {scheme}: address, and only https: is accepted"))),
+        scheme => Err(Failure::broken(format!(
+            "its login uses a {scheme}: address, and only https: is accepted"
+        ))),
     }
 }
 
@@ -112,11 +154,19 @@ struct Courier {
 }
 
 impl Courier {
-    async fn send(&self, mut request: reqwest::Request) -> Result<http::Response<Vec<u8>>, Failure> {
+    async fn send(
+        &self,
+        mut request: reqwest::Request,
+    ) -> Result<http::Response<Vec<u8>>, Failure> {
         let broken = |error: reqwest::Error| Failure::of(&error);
         check_endpoint(&self.server, request.url())?;
         *request.timeout_mut() = Some(REQUEST_TIMEOUT);
-        let mut response = self.http.client(request.url())?.execute(request).await.map_err(broken)?;
+        let mut response = self
+            .http
+            .client(request.url())?
+            .execute(request)
+            .await
+            .map_err(broken)?;
         let mut answer = http::Response::new(Vec::new());
         *answer.status_mut() = response.status();
         *answer.headers_mut() = response.headers().clone();

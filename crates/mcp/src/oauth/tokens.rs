@@ -39,12 +39,18 @@ pub(crate) struct Grant {
 
 impl Tokens {
     pub fn new(folder: &Path, url: &Url) -> Self {
-        Self { folder: folder.to_owned(), path: folder.join(format!("{}.json", digest(url.as_str()))) }
+        Self {
+            folder: folder.to_owned(),
+            path: folder.join(format!("{}.json", digest(url.as_str()))),
+        }
     }
 
     /// A missing or damaged file means no login, and the next one replaces it.
     pub fn read(&self) -> Saved {
-        fs::read(&self.path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        fs::read(&self.path)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
     }
 
     pub fn login_id(&self) -> Option<String> {
@@ -68,7 +74,10 @@ impl Tokens {
     }
 
     async fn take_turn(&self) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)?;
         let file = File::create(self.path.with_extension("lock"))?;
         tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
     }
@@ -86,16 +95,26 @@ impl CredentialStore for Tokens {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        self.rewrite(|saved| saved.grant = saved.grant.take().map(|grant| Grant { credentials, ..grant }))
-            .map_err(|error| self.unusable(error))
+        self.rewrite(|saved| {
+            saved.grant = saved.grant.take().map(|grant| Grant {
+                credentials,
+                ..grant
+            })
+        })
+        .map_err(|error| self.unusable(error))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        self.rewrite(|saved| saved.grant = None).map_err(|error| self.unusable(error))
+        self.rewrite(|saved| saved.grant = None)
+            .map_err(|error| self.unusable(error))
     }
 
     /// A refresh token is often good for one use, so two processes must not spend the same one.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        Ok(Some(CredentialRefreshGuard::new(self.take_turn().await.map_err(|error| self.unusable(error))?)))
+        Ok(Some(CredentialRefreshGuard::new(
+            self.take_turn()
+                .await
+                .map_err(|error| self.unusable(error))?,
+        )))
     }
 }

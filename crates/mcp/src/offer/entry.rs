@@ -30,7 +30,11 @@ impl Entry {
         } else {
             name
         };
-        Self { name, tool: Arc::new(tool), link }
+        Self {
+            name,
+            tool: Arc::new(tool),
+            link,
+        }
     }
 
     /// What it would add to every request.
@@ -48,12 +52,18 @@ impl Entry {
 
     /// Whether `name` is any spelling of its name.
     pub fn answers_to(&self, name: &str) -> bool {
-        name == self.name || selection(&self.link.name, name) == Some(&self.tool.name) || name == self.rule_name()
+        name == self.name
+            || selection(&self.link.name, name) == Some(&self.tool.name)
+            || name == self.rule_name()
     }
 
     /// Its name in permission rules.
     fn rule_name(&self) -> String {
-        format!("mcp__{}__{}", plain(&self.link.name), plain(&self.tool.name))
+        format!(
+            "mcp__{}__{}",
+            plain(&self.link.name),
+            plain(&self.tool.name)
+        )
     }
 
     pub fn prepare(&self, input: &Value) -> Result<Prepared, String> {
@@ -65,13 +75,23 @@ impl Entry {
             _ => None,
         };
         let arguments = arguments.ok_or_else(|| {
-            format!("The arguments must be a JSON object, so nothing was done. Expected: {}", self.tool.input_schema)
+            format!(
+                "The arguments must be a JSON object, so nothing was done. Expected: {}",
+                self.tool.input_schema
+            )
         })?;
-        let summary =
-            if arguments.is_empty() { String::new() } else { input.to_string().chars().take(SUMMARY_CHARS).collect() };
+        let summary = if arguments.is_empty() {
+            String::new()
+        } else {
+            input.to_string().chars().take(SUMMARY_CHARS).collect()
+        };
         let entry = self.clone();
         Ok(Prepared {
-            lane: if self.tool.read_only { Lane::Look } else { Lane::Run },
+            lane: if self.tool.read_only {
+                Lane::Look
+            } else {
+                Lane::Run
+            },
             summary,
             run: Box::new(move |context| Box::pin(entry.run(arguments, context))),
         })
@@ -86,14 +106,17 @@ impl Entry {
         if !read_only {
             context.begin_effect().await?;
         }
-        self.link.call(&self.tool.name, arguments, &context).await.map_err(|failure| {
-            if context.stop().is_cancelled() {
-                return ToolError::Stopped;
-            }
-            let message = failure.explain(&self.link.name);
-            context.notice(&message);
-            ToolError::Failed(message)
-        })
+        self.link
+            .call(&self.tool.name, arguments, &context)
+            .await
+            .map_err(|failure| {
+                if context.stop().is_cancelled() {
+                    return ToolError::Stopped;
+                }
+                let message = failure.explain(&self.link.name);
+                context.notice(&message);
+                ToolError::Failed(message)
+            })
     }
 }
 
@@ -103,7 +126,10 @@ pub(super) fn with_distinct_names(mut entries: Vec<Entry>) -> Vec<Entry> {
     for entry in &entries {
         *uses.entry(entry.name.clone()).or_default() += 1;
     }
-    for entry in entries.iter_mut().filter(|entry| entry.name.len() > MAX_NAME || uses[&entry.name] > 1) {
+    for entry in entries
+        .iter_mut()
+        .filter(|entry| entry.name.len() > MAX_NAME || uses[&entry.name] > 1)
+    {
         let hash = digest(&format!("{}\0{}", entry.link.name, entry.tool.name));
         entry.name.truncate(MAX_NAME - HASH_DIGITS - 1);
         entry.name += &format!("_{}", &hash[..HASH_DIGITS]);
@@ -114,16 +140,23 @@ pub(super) fn with_distinct_names(mut entries: Vec<Entry>) -> Vec<Entry> {
 /// The tool part of `server/tool`, `server__tool` or `mcp__server__tool`; `*` for `mcp__server`.
 pub(super) fn selection<'a>(server: &str, listed: &'a str) -> Option<&'a str> {
     [server, &plain(server)].into_iter().find_map(|server| {
-        let prefixed = listed.strip_prefix("mcp__").and_then(|rest| rest.strip_prefix(server));
+        let prefixed = listed
+            .strip_prefix("mcp__")
+            .and_then(|rest| rest.strip_prefix(server));
         if prefixed == Some("") {
             return Some("*");
         }
-        let mut rests = [prefixed, listed.strip_prefix(server)].into_iter().flatten();
+        let mut rests = [prefixed, listed.strip_prefix(server)]
+            .into_iter()
+            .flatten();
         rests.find_map(|rest| rest.strip_prefix('/').or_else(|| rest.strip_prefix("__")))
     })
 }
 
 /// Only what every provider accepts in a name.
 fn plain(name: &str) -> String {
-    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
+    name.replace(
+        |letter: char| !letter.is_ascii_alphanumeric() && letter != '-',
+        "_",
+    )
 }

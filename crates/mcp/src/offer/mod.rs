@@ -56,29 +56,61 @@ impl Hub {
         for (list, wait) in [(wanted.shared, waits.shared), (wanted.named, waits.named)] {
             for server in list {
                 // An agent that lists one of a shared server's tools has named that server too.
-                let listed = wanted.tool_names.iter().any(|name| selection(server.name(), name).is_some());
-                servers.insert(server.name(), (server, if listed { waits.named } else { wait }));
+                let listed = wanted
+                    .tool_names
+                    .iter()
+                    .any(|name| selection(server.name(), name).is_some());
+                servers.insert(
+                    server.name(),
+                    (server, if listed { waits.named } else { wait }),
+                );
             }
         }
         servers.retain(|_, (server, _)| !server.is_disabled());
-        let found =
-            join_all(servers.values().map(|(server, wait)| self.entries(server, *wait, wanted.tool_names))).await;
+        let found = join_all(
+            servers
+                .values()
+                .map(|(server, wait)| self.entries(server, *wait, wanted.tool_names)),
+        )
+        .await;
         let (entries, notices): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let entries = entry::with_distinct_names(entries.into_iter().flatten().collect());
 
         let bytes: usize = entries.iter().map(Entry::bytes).sum();
-        let tools: Vec<Arc<dyn Tool>> = if entries.len() > MAX_DIRECT_TOOLS || bytes > MAX_DIRECT_BYTES {
-            let entries: Arc<[Entry]> = entries.into();
-            // All that are wanted, ready or not, so that a late one changes no spec.
-            let servers = servers.into_keys().collect::<Vec<_>>().join(", ");
-            vec![Arc::new(SearchTool { entries: entries.clone(), servers }), Arc::new(CallTool(entries))]
-        } else {
-            entries.into_iter().map(|entry| Arc::new(DirectTool(entry)) as _).collect()
-        };
-        Offer { tools, notices: notices.into_iter().flatten().filter(|notice| self.is_news(notice)).collect() }
+        let tools: Vec<Arc<dyn Tool>> =
+            if entries.len() > MAX_DIRECT_TOOLS || bytes > MAX_DIRECT_BYTES {
+                let entries: Arc<[Entry]> = entries.into();
+                // All that are wanted, ready or not, so that a late one changes no spec.
+                let servers = servers.into_keys().collect::<Vec<_>>().join(", ");
+                vec![
+                    Arc::new(SearchTool {
+                        entries: entries.clone(),
+                        servers,
+                    }),
+                    Arc::new(CallTool(entries)),
+                ]
+            } else {
+                entries
+                    .into_iter()
+                    .map(|entry| Arc::new(DirectTool(entry)) as _)
+                    .collect()
+            };
+        Offer {
+            tools,
+            notices: notices
+                .into_iter()
+                .flatten()
+                .filter(|notice| self.is_news(notice))
+                .collect(),
+        }
     }
 
-    async fn entries(&self, server: &Server, wait: Duration, tool_names: &[String]) -> (Vec<Entry>, Vec<String>) {
+    async fn entries(
+        &self,
+        server: &Server,
+        wait: Duration,
+        tool_names: &[String],
+    ) -> (Vec<Entry>, Vec<String>) {
         let name = server.name();
         let link = match self.link(server) {
             Ok(link) => Arc::new(link),
@@ -86,21 +118,42 @@ impl Hub {
         };
         // A server that is restarting keeps its tools, and a call waits for it.
         let known = link.slot.tools();
-        let mut notices = match link.tools(if known.is_some() { Duration::ZERO } else { wait }).await {
+        let mut notices = match link
+            .tools(if known.is_some() {
+                Duration::ZERO
+            } else {
+                wait
+            })
+            .await
+        {
             Some(Err(failure)) => vec![failure.explain(name)],
             None if known.is_none() => {
-                vec![format!("MCP server `{name}` has not started after {wait:?}. Its tools will join when it has.")]
+                vec![format!(
+                    "MCP server `{name}` has not started after {wait:?}. Its tools will join when it has."
+                )]
             }
             Some(Ok(_)) | None => Vec::new(),
         };
-        let Some(tools) = link.slot.tools() else { return (Vec::new(), notices) };
-        let mut entries: Vec<Entry> = tools.iter().map(|tool| Entry::new(link.clone(), tool.clone())).collect();
-        let picks: Vec<&str> = tool_names.iter().filter_map(|listed| selection(name, listed)).collect();
-        for pick in picks.iter().filter(|pick| !entries.iter().any(|entry| entry.is_picked_by(pick))) {
+        let Some(tools) = link.slot.tools() else {
+            return (Vec::new(), notices);
+        };
+        let mut entries: Vec<Entry> = tools
+            .iter()
+            .map(|tool| Entry::new(link.clone(), tool.clone()))
+            .collect();
+        let picks: Vec<&str> = tool_names
+            .iter()
+            .filter_map(|listed| selection(name, listed))
+            .collect();
+        for pick in picks
+            .iter()
+            .filter(|pick| !entries.iter().any(|entry| entry.is_picked_by(pick)))
+        {
             let hint = did_you_mean(pick, tools.iter().map(|tool| tool.name.as_str()));
             notices.push(format!("MCP server `{name}` has no tool `{pick}`.{hint}"));
         }
-        entries.retain(|entry| picks.is_empty() || picks.iter().any(|pick| entry.is_picked_by(pick)));
+        entries
+            .retain(|entry| picks.is_empty() || picks.iter().any(|pick| entry.is_picked_by(pick)));
         (entries, notices)
     }
 }

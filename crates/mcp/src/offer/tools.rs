@@ -21,7 +21,11 @@ impl Tool for DirectTool {
 
     fn spec(&self) -> ToolSpec {
         let Entry { name, tool, .. } = &self.0;
-        ToolSpec { name: name.clone(), description: tool.description.clone(), input_schema: tool.input_schema.clone() }
+        ToolSpec {
+            name: name.clone(),
+            description: tool.description.clone(),
+            input_schema: tool.input_schema.clone(),
+        }
     }
 
     fn prepare(self: Arc<Self>, input: &Value, _: &Context) -> Result<Prepared, String> {
@@ -33,7 +37,9 @@ impl Tool for DirectTool {
     }
 
     fn adopt(&self, call: &ToolCall, _: &Context) -> Option<Value> {
-        self.0.answers_to(&call.tool_name).then(|| call.input.clone())
+        self.0
+            .answers_to(&call.tool_name)
+            .then(|| call.input.clone())
     }
 }
 
@@ -48,14 +54,26 @@ impl SearchTool {
         let (best, rest) = ranked.split_at(ranked.len().min(MATCHES_IN_FULL));
         let mut sections: Vec<String> = best
             .iter()
-            .map(|Entry { name, tool, .. }| format!("{name}: {}\nArguments: {}", tool.description, tool.input_schema))
+            .map(|Entry { name, tool, .. }| {
+                format!(
+                    "{name}: {}\nArguments: {}",
+                    tool.description, tool.input_schema
+                )
+            })
             .collect();
         let (heading, others) = match best {
             [] => ("Nothing matches. The tools", self.entries.iter().collect()),
-            _ => ("Weaker matches (search for a name to see its arguments)", rest.to_vec()),
+            _ => (
+                "Weaker matches (search for a name to see its arguments)",
+                rest.to_vec(),
+            ),
         };
         if !others.is_empty() {
-            let names: Vec<&str> = others.iter().take(MATCHES_BY_NAME).map(|entry| entry.name.as_str()).collect();
+            let names: Vec<&str> = others
+                .iter()
+                .take(MATCHES_BY_NAME)
+                .map(|entry| entry.name.as_str())
+                .collect();
             let more = if others.len() > names.len() {
                 format!(", and {} more", others.len() - names.len())
             } else {
@@ -66,7 +84,10 @@ impl SearchTool {
         let value = best
             .iter()
             .map(|Entry { name, tool, .. }| json!({ "name": name, "description": tool.description, "inputSchema": tool.input_schema }));
-        ToolOutput::new(value.collect(), clip(&sections.join("\n\n"), MAX_TEXT_BYTES))
+        ToolOutput::new(
+            value.collect(),
+            clip(&sections.join("\n\n"), MAX_TEXT_BYTES),
+        )
     }
 }
 
@@ -88,9 +109,16 @@ impl Tool for SearchTool {
     }
 
     fn prepare(self: Arc<Self>, input: &Value, _: &Context) -> Result<Prepared, String> {
-        let query = input["query"].as_str().ok_or("Give `query`, a string of keywords.")?.to_owned();
+        let query = input["query"]
+            .as_str()
+            .ok_or("Give `query`, a string of keywords.")?
+            .to_owned();
         let summary = query.clone();
-        Ok(Prepared { lane: Lane::Look, summary, run: Box::new(|_| Box::pin(async move { Ok(self.search(&query)) })) })
+        Ok(Prepared {
+            lane: Lane::Look,
+            summary,
+            run: Box::new(|_| Box::pin(async move { Ok(self.search(&query)) })),
+        })
     }
 
     fn implied_by(&self, _: &AgentSpec) -> bool {
@@ -102,7 +130,10 @@ pub(super) struct CallTool(pub Arc<[Entry]>);
 
 impl CallTool {
     fn find(&self, name: &str) -> Option<&Entry> {
-        self.0.iter().find(|entry| entry.name == name).or_else(|| self.0.iter().find(|entry| entry.answers_to(name)))
+        self.0
+            .iter()
+            .find(|entry| entry.name == name)
+            .or_else(|| self.0.iter().find(|entry| entry.answers_to(name)))
     }
 }
 
@@ -112,8 +143,7 @@ impl Tool for CallTool {
     }
 
     fn spec(&self) -> ToolSpec {
-        let properties =
-            json!({ "name": { "type": "string" }, "arguments": { "type": "object", "additionalProperties": true } });
+        let properties = json!({ "name": { "type": "string" }, "arguments": { "type": "object", "additionalProperties": true } });
         ToolSpec {
             name: CALL_TOOL.to_owned(),
             description: format!("Call a tool that {SEARCH_TOOL} found."),
@@ -122,18 +152,30 @@ impl Tool for CallTool {
     }
 
     fn prepare(self: Arc<Self>, input: &Value, _: &Context) -> Result<Prepared, String> {
-        let name = input["name"].as_str().ok_or("Give `name`, the tool to call, and its `arguments`.")?;
+        let name = input["name"]
+            .as_str()
+            .ok_or("Give `name`, the tool to call, and its `arguments`.")?;
         let entry = self.find(name).ok_or_else(|| {
             let hint = did_you_mean(name, self.0.iter().map(|entry| entry.name.as_str()));
             format!("There is no MCP tool `{name}`.{hint} {SEARCH_TOOL} finds them.")
         })?;
         // Calling without them could do something other than what was meant.
-        let mut keys = input.as_object().into_iter().flat_map(|fields| fields.keys());
+        let mut keys = input
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
         if let Some(stray) = keys.find(|key| !matches!(key.as_str(), "name" | "arguments")) {
-            return Err(format!("Put `{stray}` inside `arguments`. Nothing was done."));
+            return Err(format!(
+                "Put `{stray}` inside `arguments`. Nothing was done."
+            ));
         }
         let prepared = entry.prepare(&input["arguments"])?;
-        Ok(Prepared { summary: format!("{} {}", entry.name, prepared.summary).trim_end().to_owned(), ..prepared })
+        Ok(Prepared {
+            summary: format!("{} {}", entry.name, prepared.summary)
+                .trim_end()
+                .to_owned(),
+            ..prepared
+        })
     }
 
     fn implied_by(&self, _: &AgentSpec) -> bool {
@@ -141,6 +183,7 @@ impl Tool for CallTool {
     }
 
     fn adopt(&self, call: &ToolCall, _: &Context) -> Option<Value> {
-        self.find(&call.tool_name).map(|entry| json!({ "name": entry.name, "arguments": call.input }))
+        self.find(&call.tool_name)
+            .map(|entry| json!({ "name": entry.name, "arguments": call.input }))
     }
 }

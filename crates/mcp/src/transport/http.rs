@@ -16,25 +16,48 @@ pub(crate) struct Http {
 
 impl Http {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, clients: Default::default() }
+        Self {
+            settings,
+            clients: Default::default(),
+        }
     }
 
     pub fn client(&self, url: &Url) -> Result<Client, Failure> {
         let (secure, proxied) = (url.scheme() == "https", !is_loopback(url));
-        self.clients[usize::from(secure)][usize::from(proxied)].get_or_init(|| self.build(url, proxied)).clone()
+        self.clients[usize::from(secure)][usize::from(proxied)]
+            .get_or_init(|| self.build(url, proxied))
+            .clone()
     }
 
     fn build(&self, url: &Url, proxied: bool) -> Result<Client, Failure> {
         let variables = self.settings.variables.iter();
-        let env = variables.filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_str()?.into()))).collect();
-        let models = Models::new(consort_models::Settings { env, ..Default::default() });
-        let builder = models.http().builder(url, proxied).map_err(Failure::Broken)?;
-        builder.redirect(redirect::Policy::custom(within_origin)).build().map_err(|error| Failure::of(&error))
+        let env = variables
+            .filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_str()?.into())))
+            .collect();
+        let models = Models::new(consort_models::Settings {
+            env,
+            ..Default::default()
+        });
+        let builder = models
+            .http()
+            .builder(url, proxied)
+            .map_err(Failure::Broken)?;
+        builder
+            .redirect(redirect::Policy::custom(within_origin))
+            .build()
+            .map_err(|error| Failure::of(&error))
     }
 }
 
 /// Many servers send `/mcp` on to `/mcp/`. Another origin would get the user's headers.
 fn within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
-    let same = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-    if same && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    let same = attempt
+        .previous()
+        .first()
+        .is_some_and(|first| first.origin() == attempt.url().origin());
+    if same && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
 }

@@ -38,17 +38,32 @@ struct Sender {
 
 impl LegacySse {
     pub async fn open(client: AuthClient<Client>, remote: &Remote) -> Result<Self, Failure> {
-        let request = client.http_client.get(remote.url.clone()).header(ACCEPT, "text/event-stream");
-        let sender = Sender { client, headers: remote.headers.clone() };
+        let request = client
+            .http_client
+            .get(remote.url.clone())
+            .header(ACCEPT, "text/event-stream");
+        let sender = Sender {
+            client,
+            headers: remote.headers.clone(),
+        };
         let mut events = events_of(sender.send(request).await?);
-        let first = events.next().await.filter(|event| event.event.as_deref() == Some("endpoint"));
+        let first = events
+            .next()
+            .await
+            .filter(|event| event.event.as_deref() == Some("endpoint"));
         let endpoint = first
             .and_then(|event| remote.url.join(event.data?.trim()).ok())
             .ok_or_else(|| Failure::broken(r#"it is not an SSE server; try "type": "http""#))?;
         if endpoint.origin() != remote.url.origin() {
-            return Err(Failure::broken("it asks for messages to be sent to another origin"));
+            return Err(Failure::broken(
+                "it asks for messages to be sent to another origin",
+            ));
         }
-        Ok(Self { sender, endpoint, events })
+        Ok(Self {
+            sender,
+            endpoint,
+            events,
+        })
     }
 }
 
@@ -56,9 +71,12 @@ impl LegacySse {
 fn events_of(response: Response) -> BoxStream<'static, Sse> {
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = unparsed.clone();
-    let bytes = response.bytes_stream().take_while(move |chunk| {
-        ready(chunk.as_ref().is_ok_and(|chunk| counter.fetch_add(chunk.len(), Ordering::Relaxed) < MAX_EVENT_BYTES))
-    });
+    let bytes =
+        response.bytes_stream().take_while(move |chunk| {
+            ready(chunk.as_ref().is_ok_and(|chunk| {
+                counter.fetch_add(chunk.len(), Ordering::Relaxed) < MAX_EVENT_BYTES
+            }))
+        });
     SseStream::from_bytes_stream(bytes)
         .inspect(move |_| unparsed.store(0, Ordering::Relaxed))
         .take_while(|event| ready(event.is_ok()))
@@ -73,12 +91,21 @@ impl Sender {
             Err(AuthError::AuthorizationRequired) => request,
             Err(error) => return Err(Failure::of(&error)),
         };
-        let response = request.headers(self.headers.clone()).send().await.map_err(|error| Failure::of(&error))?;
+        let response = request
+            .headers(self.headers.clone())
+            .send()
+            .await
+            .map_err(|error| Failure::of(&error))?;
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED => {
-                let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
-                Err(Failure::NeedsLogin { challenge: challenge.map(str::to_owned) })
+                let challenge = response
+                    .headers()
+                    .get(WWW_AUTHENTICATE)
+                    .and_then(|value| value.to_str().ok());
+                Err(Failure::NeedsLogin {
+                    challenge: challenge.map(str::to_owned),
+                })
             }
             status => Err(Failure::broken(format!("HTTP {status}"))),
         }
@@ -88,9 +115,16 @@ impl Sender {
 impl Transport<RoleClient> for LegacySse {
     type Error = Failure;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Failure>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), Failure>> + Send + 'static {
         let sender = self.sender.clone();
-        let request = sender.client.http_client.post(self.endpoint.clone()).json(&message);
+        let request = sender
+            .client
+            .http_client
+            .post(self.endpoint.clone())
+            .json(&message);
         async move { sender.send(request).await.map(drop) }
     }
 

@@ -20,7 +20,8 @@ use tokio::{
 use crate::{Failure, Settings, config::Program, lock};
 
 /// Leads the server's process group, and ends it when its input closes, as it does however consort ends.
-const GUARD: &str = "trap '' TERM HUP TTIN TTOU; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
+const GUARD: &str =
+    "trap '' TERM HUP TTIN TTOU; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 /// How long a server has to leave once its input is closed, and then once it has had TERM.
 const GRACE: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 const STDERR_KEPT: usize = 2000;
@@ -37,12 +38,22 @@ impl Process {
         settings: &Settings,
         stderr: &Stderr,
     ) -> Result<(Self, (ChildStdout, ChildStdin)), Failure> {
-        let Program { command, args, env, cwd } = program;
+        let Program {
+            command,
+            args,
+            env,
+            cwd,
+        } = program;
         if !cwd.is_dir() {
-            return Err(Failure::broken(format!("its folder {} does not exist", cwd.display())));
+            return Err(Failure::broken(format!(
+                "its folder {} does not exist",
+                cwd.display()
+            )));
         }
         let unstarted = |error: io::Error| match error.kind() {
-            io::ErrorKind::NotFound => Failure::broken(format!("the command `{command}` was not found")),
+            io::ErrorKind::NotFound => {
+                Failure::broken(format!("the command `{command}` was not found"))
+            }
             _ => Failure::broken(format!("`{command}` could not be started: {error}")),
         };
         let guard = Command::new("/bin/sh")
@@ -55,21 +66,39 @@ impl Process {
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| Failure::broken(format!("/bin/sh could not be started: {error}")))?;
-        let mut server = Command::new(if command.contains('/') { cwd.join(command) } else { PathBuf::from(command) })
-            .args(args)
-            .env_clear()
-            .envs(&settings.child_env)
-            .envs(env)
-            .current_dir(cwd)
-            .process_group(Pid::as_raw(pid_of(&guard)))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(unstarted)?;
-        let pipes = server.stdout.take().zip(server.stdin.take()).expect("both are piped");
-        let drain = server.stderr.take().map(|pipe| tokio::spawn(stderr.clone().drain(pipe)));
-        Ok((Self { server, guard, drain }, pipes))
+        let mut server = Command::new(if command.contains('/') {
+            cwd.join(command)
+        } else {
+            PathBuf::from(command)
+        })
+        .args(args)
+        .env_clear()
+        .envs(&settings.child_env)
+        .envs(env)
+        .current_dir(cwd)
+        .process_group(Pid::as_raw(pid_of(&guard)))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(unstarted)?;
+        let pipes = server
+            .stdout
+            .take()
+            .zip(server.stdin.take())
+            .expect("both are piped");
+        let drain = server
+            .stderr
+            .take()
+            .map(|pipe| tokio::spawn(stderr.clone().drain(pipe)));
+        Ok((
+            Self {
+                server,
+                guard,
+                drain,
+            },
+            pipes,
+        ))
     }
 
     pub async fn exited(&mut self) {
@@ -78,7 +107,10 @@ impl Process {
 
     /// Ends the server and all that it started. Its input must be closed first. Gives the status if it left by itself.
     pub async fn end(mut self) -> Option<ExitStatus> {
-        let status = timeout(GRACE[0], self.server.wait()).await.ok().and_then(Result::ok);
+        let status = timeout(GRACE[0], self.server.wait())
+            .await
+            .ok()
+            .and_then(Result::ok);
         drop(self.guard.stdin.take());
         // Its children share its standard error, so that closes when the last of them has left.
         let gone = async {
@@ -123,7 +155,9 @@ impl Stderr {
         let text = String::from_utf8_lossy(&kept);
         let text = consort_common::text::inert(&text);
         // A word that was cut may be the end of a key, which could no longer be recognised and hidden.
-        let whole = text.split_once(char::is_whitespace).filter(|_| kept.len() == STDERR_KEPT);
+        let whole = text
+            .split_once(char::is_whitespace)
+            .filter(|_| kept.len() == STDERR_KEPT);
         match whole.map_or(&*text, |(_, rest)| rest).trim() {
             "" => cause,
             text => format!("{cause}. Its standard error ends:\n{text}"),

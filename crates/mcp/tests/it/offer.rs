@@ -7,44 +7,112 @@ use crate::world::{World, crowded, eventually, names, server, with_tools};
 
 #[tokio::test]
 async fn all_three_pages_are_offered_in_a_fixed_order() {
-    let servers = [with_tools("z", &["a"]), with_tools("s", &["g", "f", "e", "d", "c", "b", "a"])];
+    let servers = [
+        with_tools("z", &["a"]),
+        with_tools("s", &["g", "f", "e", "d", "c", "b", "a"]),
+    ];
     let offer = World::new().offer(&servers, &[]).await;
-    assert_eq!(names(&offer), ["s__a", "s__b", "s__c", "s__d", "s__e", "s__f", "s__g", "z__a"]);
-    assert_eq!(offer.tools[0].spec().input_schema, json!({ "type": "object", "properties": {} }));
+    assert_eq!(
+        names(&offer),
+        [
+            "s__a", "s__b", "s__c", "s__d", "s__e", "s__f", "s__g", "z__a"
+        ]
+    );
+    assert_eq!(
+        offer.tools[0].spec().input_schema,
+        json!({ "type": "object", "properties": {} })
+    );
 }
 
 #[tokio::test]
 async fn tool_names_select_within_the_server_that_they_name() {
-    let (world, servers) = (World::new(), [with_tools("s.1", &["get.a", "get_b", "put"]), with_tools("t", &["x"])]);
+    let (world, servers) = (
+        World::new(),
+        [
+            with_tools("s.1", &["get.a", "get_b", "put"]),
+            with_tools("t", &["x"]),
+        ],
+    );
     for (listed, expected) in [
         (&["read_files", "s.1/put"][..], &["s_1__put", "t__x"][..]),
-        (&["mcp__s_1__get_a", "s_1__put"], &["s_1__get_a", "s_1__put", "t__x"]),
+        (
+            &["mcp__s_1__get_a", "s_1__put"],
+            &["s_1__get_a", "s_1__put", "t__x"],
+        ),
         (&["s.1/get*"], &["s_1__get_a", "s_1__get_b", "t__x"]),
-        (&["mcp__s_1", "s.1/put", "t2/y"], &["s_1__get_a", "s_1__get_b", "s_1__put", "t__x"]),
+        (
+            &["mcp__s_1", "s.1/put", "t2/y"],
+            &["s_1__get_a", "s_1__get_b", "s_1__put", "t__x"],
+        ),
     ] {
-        assert_eq!(names(&world.offer(&servers, listed).await), expected, "{listed:?}");
+        assert_eq!(
+            names(&world.offer(&servers, listed).await),
+            expected,
+            "{listed:?}"
+        );
     }
     let slip = world.offer(&servers, &["s.1/putt"]).await;
-    assert_eq!(slip.notices, ["MCP server `s.1` has no tool `putt`. Did you mean `put`?"]);
+    assert_eq!(
+        slip.notices,
+        ["MCP server `s.1` has no tool `putt`. Did you mean `put`?"]
+    );
 }
 
 #[tokio::test]
 async fn an_agents_own_server_replaces_a_shared_one_of_its_name() {
-    let (world, shared) = (World::new(), [with_tools("s", &["shared"]), with_tools("t", &["shared"])]);
-    let named = [with_tools("s", &["own"]), Server::new("t", json!({ "command": "x", "disabled": true })).unwrap()];
-    let offer = world.hub.tools_for(Wanted { named: &named, shared: &shared, tool_names: &[] }).await;
-    assert_eq!((names(&offer), offer.notices.len(), world.logged("pid").len()), (vec!["s__own"], 0, 1));
+    let (world, shared) = (
+        World::new(),
+        [with_tools("s", &["shared"]), with_tools("t", &["shared"])],
+    );
+    let named = [
+        with_tools("s", &["own"]),
+        Server::new("t", json!({ "command": "x", "disabled": true })).unwrap(),
+    ];
+    let offer = world
+        .hub
+        .tools_for(Wanted {
+            named: &named,
+            shared: &shared,
+            tool_names: &[],
+        })
+        .await;
+    assert_eq!(
+        (
+            names(&offer),
+            offer.notices.len(),
+            world.logged("pid").len()
+        ),
+        (vec!["s__own"], 0, 1)
+    );
 }
 
 #[tokio::test]
 async fn awkward_names_become_distinct_ones_that_every_provider_takes() {
     let long = "x".repeat(80);
-    let tools = ["a.b", "a/b", "a_b", "чай", "сок", &format!("{long}1"), &format!("{long}2")];
-    let offer = World::new().offer(&[with_tools("1password", &tools)], &[]).await;
-    assert_eq!(names(&offer).into_iter().collect::<HashSet<_>>().len(), tools.len());
+    let tools = [
+        "a.b",
+        "a/b",
+        "a_b",
+        "чай",
+        "сок",
+        &format!("{long}1"),
+        &format!("{long}2"),
+    ];
+    let offer = World::new()
+        .offer(&[with_tools("1password", &tools)], &[])
+        .await;
+    assert_eq!(
+        names(&offer).into_iter().collect::<HashSet<_>>().len(),
+        tools.len()
+    );
     for name in names(&offer) {
-        let is_plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-        assert!(is_plain && name.len() <= 64 && name.starts_with("_1password__"), "{name}");
+        let is_plain = name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        assert!(
+            is_plain && name.len() <= 64 && name.starts_with("_1password__"),
+            "{name}"
+        );
     }
 }
 
@@ -52,25 +120,46 @@ async fn awkward_names_become_distinct_ones_that_every_provider_takes() {
 async fn many_tools_become_two_whose_specs_a_late_server_does_not_change() {
     let world = World::waiting(|waits| waits.shared = Default::default());
     let (named, shared) = ([crowded("big")], [server("late", &["gate=open"])]);
-    let wanted = Wanted { named: &named, shared: &shared, tool_names: &[] };
-    let specs = |offer: Offer| offer.tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>();
+    let wanted = Wanted {
+        named: &named,
+        shared: &shared,
+        tool_names: &[],
+    };
+    let specs = |offer: Offer| {
+        offer
+            .tools
+            .iter()
+            .map(|tool| tool.spec())
+            .collect::<Vec<_>>()
+    };
     let before = world.hub.tools_for(wanted).await;
     assert_eq!(names(&before), [SEARCH_TOOL, CALL_TOOL]);
     std::fs::write(world.folder.path().join("open"), "").unwrap();
     assert!(world.hub.status(&shared).await[0].tools.is_ok());
     assert_eq!(specs(world.hub.tools_for(wanted).await), specs(before));
-    assert_eq!(names(&world.offer(&named, &["big/drop"]).await), ["big__drop"]);
+    assert_eq!(
+        names(&world.offer(&named, &["big/drop"]).await),
+        ["big__drop"]
+    );
 }
 
 #[tokio::test]
 async fn a_few_tools_with_large_specs_become_two_as_well() {
-    let tools: Vec<String> = (0..10).map(|number| format!("{number}{}", "x".repeat(3500))).collect();
-    assert_eq!(names(&World::new().offer(&[with_tools("s", &tools)], &[]).await), [SEARCH_TOOL, CALL_TOOL]);
+    let tools: Vec<String> = (0..10)
+        .map(|number| format!("{number}{}", "x".repeat(3500)))
+        .collect();
+    assert_eq!(
+        names(&World::new().offer(&[with_tools("s", &tools)], &[]).await),
+        [SEARCH_TOOL, CALL_TOOL]
+    );
 }
 
 #[tokio::test]
 async fn a_changed_list_shows_in_a_later_offer() {
     let (world, servers) = (World::new(), [server("s", &[])]);
     world.call(&servers[0], "grow", json!({})).await.unwrap();
-    eventually("the new tool", async || names(&world.offer(&servers, &[]).await).contains(&"s__grown")).await;
+    eventually("the new tool", async || {
+        names(&world.offer(&servers, &[]).await).contains(&"s__grown")
+    })
+    .await;
 }

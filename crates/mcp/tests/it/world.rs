@@ -17,8 +17,7 @@ use tokio_util::sync::CancellationToken;
 const SCRIPT: &str = consort_testkit::MCP_SERVER;
 const PATIENCE: Duration = Duration::from_secs(60);
 pub const KEY: &str = "key-0123456789";
-pub const PIXEL: &str =
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+pub const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 /// A project folder and a hub for it.
 pub struct World {
@@ -34,7 +33,11 @@ pub fn settings(root: &Path) -> Settings {
             .into(),
         root: root.into(),
         token_dir: root.join("tokens"),
-        waits: Waits { named: PATIENCE, shared: PATIENCE, start: PATIENCE },
+        waits: Waits {
+            named: PATIENCE,
+            shared: PATIENCE,
+            start: PATIENCE,
+        },
     }
 }
 
@@ -47,16 +50,31 @@ impl World {
         let folder = tempfile::tempdir().unwrap();
         let mut settings = settings(folder.path());
         change(&mut settings.waits);
-        Self { hub: Hub::new(settings), folder }
+        Self {
+            hub: Hub::new(settings),
+            folder,
+        }
     }
 
     pub async fn offer(&self, shared: &[Server], tool_names: &[&str]) -> Offer {
         let tool_names: Vec<String> = tool_names.iter().map(|name| name.to_string()).collect();
-        self.hub.tools_for(Wanted { shared, tool_names: &tool_names, named: &[] }).await
+        self.hub
+            .tools_for(Wanted {
+                shared,
+                tool_names: &tool_names,
+                named: &[],
+            })
+            .await
     }
 
-    pub async fn call(&self, server: &Server, tool: &str, arguments: Value) -> Result<ToolOutput, Failure> {
-        self.call_as(&Person::default(), server, tool, arguments).await
+    pub async fn call(
+        &self,
+        server: &Server,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<ToolOutput, Failure> {
+        self.call_as(&Person::default(), server, tool, arguments)
+            .await
     }
 
     pub async fn call_as(
@@ -66,12 +84,18 @@ impl World {
         tool: &str,
         arguments: Value,
     ) -> Result<ToolOutput, Failure> {
-        self.hub.call(server, tool, arguments.as_object().unwrap().clone(), person).await
+        self.hub
+            .call(server, tool, arguments.as_object().unwrap().clone(), person)
+            .await
     }
 
     /// Why a call fails.
     pub async fn failure(&self, server: &Server, tool: &str) -> String {
-        self.call(server, tool, json!({})).await.err().expect("the call should fail").to_string()
+        self.call(server, tool, json!({}))
+            .await
+            .err()
+            .expect("the call should fail")
+            .to_string()
     }
 
     pub fn logged(&self, prefix: &str) -> Vec<String> {
@@ -81,9 +105,22 @@ impl World {
     /// Starts the server on HTTP, and gives its origin.
     pub fn serve(&self, options: &[&str]) -> (Served, String) {
         let mut command = Command::new("python3");
-        command.args([SCRIPT, "http="]).args(options).current_dir(self.folder.path());
-        let mut served = Served(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
-        let origin = BufReader::new(served.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        command
+            .args([SCRIPT, "http="])
+            .args(options)
+            .current_dir(self.folder.path());
+        let mut served = Served(
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
+        let origin = BufReader::new(served.0.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         (served, origin)
     }
 }
@@ -100,7 +137,9 @@ impl Drop for Served {
 /// The rest of each line of the server's log that starts with `prefix`.
 pub fn logged(root: &Path, prefix: &str) -> Vec<String> {
     let log = fs::read_to_string(root.join("log")).unwrap_or_default();
-    log.lines().filter_map(|line| Some(line.strip_prefix(prefix)?.trim().to_owned())).collect()
+    log.lines()
+        .filter_map(|line| Some(line.strip_prefix(prefix)?.trim().to_owned()))
+        .collect()
 }
 
 pub fn entry(options: &[&str]) -> Value {
@@ -117,7 +156,9 @@ pub fn with_tools(name: &str, tools: &[impl serde::Serialize]) -> Server {
 
 /// A server with too many tools to be offered one by one.
 pub fn crowded(name: &str) -> Server {
-    let mut tools: Vec<String> = (0..50).map(|number| format!("list_table_{number}")).collect();
+    let mut tools: Vec<String> = (0..50)
+        .map(|number| format!("list_table_{number}"))
+        .collect();
     tools.extend(["echo", "createIssue", "list_issues", "drop"].map(String::from));
     with_tools(name, &tools)
 }
@@ -130,9 +171,14 @@ pub fn is_alive(pid: &str) -> bool {
     let state = match fs::read_to_string(format!("/proc/{pid}/stat")) {
         Ok(stat) => stat.rsplit_once(") ").unwrap().1.to_owned(),
         Err(_) if cfg!(target_os = "linux") => return false,
-        Err(_) => {
-            String::from_utf8(Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout).unwrap()
-        }
+        Err(_) => String::from_utf8(
+            Command::new("ps")
+                .args(["-o", "stat=", "-p", pid])
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap(),
     };
     !state.is_empty() && !state.starts_with('Z')
 }
@@ -168,6 +214,13 @@ impl Caller for Person {
             other_text: Some(text.to_string()),
             ..Answer::default()
         };
-        Some(self.answers.as_ref()?.iter().enumerate().map(answer).collect())
+        Some(
+            self.answers
+                .as_ref()?
+                .iter()
+                .enumerate()
+                .map(answer)
+                .collect(),
+        )
     }
 }

@@ -25,13 +25,18 @@ impl Price {
     }
 
     pub fn is_free(&self) -> bool {
-        self.0.iter().all(|rates| rates.input == 0.0 && rates.output == 0.0)
+        self.0
+            .iter()
+            .all(|rates| rates.input == 0.0 && rates.output == 0.0)
     }
 
     pub fn of(&self, usage: &Usage) -> f64 {
         let rates = self.rates(usage.input_tokens);
         let (read, written) = (usage.cache_read_tokens, usage.cache_write_tokens);
-        let fresh = usage.input_tokens.saturating_sub(read).saturating_sub(written);
+        let fresh = usage
+            .input_tokens
+            .saturating_sub(read)
+            .saturating_sub(written);
         (fresh as f64 * rates.input
             + read as f64 * rates.cache_read.unwrap_or(rates.input)
             + written as f64 * rates.cache_write.unwrap_or(rates.input)
@@ -40,12 +45,25 @@ impl Price {
     }
 
     pub fn worst(&self, input_tokens: u64, output_tokens: u64) -> f64 {
-        let uncached = Usage { input_tokens, output_tokens, ..Usage::default() };
-        self.of(&uncached).max(self.of(&Usage { cache_write_tokens: input_tokens, ..uncached }))
+        let uncached = Usage {
+            input_tokens,
+            output_tokens,
+            ..Usage::default()
+        };
+        self.of(&uncached).max(self.of(&Usage {
+            cache_write_tokens: input_tokens,
+            ..uncached
+        }))
     }
 
     fn rates(&self, input_tokens: u64) -> Rates {
-        let reached = self.0.iter().filter(|rates| rates.above < input_tokens.max(1));
-        reached.max_by_key(|rates| rates.above).copied().unwrap_or_default()
+        let reached = self
+            .0
+            .iter()
+            .filter(|rates| rates.above < input_tokens.max(1));
+        reached
+            .max_by_key(|rates| rates.above)
+            .copied()
+            .unwrap_or_default()
     }
 }

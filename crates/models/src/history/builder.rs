@@ -3,7 +3,9 @@ use std::{borrow::Cow, collections::VecDeque, sync::Arc};
 use consort_protocol::{Message, Part, Role, ToolCall};
 use serde_json::{Map, Value};
 
-use super::{Call, Content, Outcome, Rules, Said, Side, ToolNames, Turn, media::attachment, names::CallIds};
+use super::{
+    Call, Content, Outcome, Rules, Said, Side, ToolNames, Turn, media::attachment, names::CallIds,
+};
 
 const OPENING: &str = "Begin.";
 const CONTINUATION: &str = "Continue.";
@@ -11,9 +13,19 @@ const ACKNOWLEDGEMENT: &str = "Noted.";
 const NO_RESULT: &str = "This call has no result. Do not assume that it ran.";
 const EMPTY_RESULT: &str = "(no output)";
 
-pub(crate) fn transcript<'a>(messages: &'a [Arc<Message>], names: &ToolNames<'a>, rules: &Rules<'_>) -> Vec<Turn<'a>> {
+pub(crate) fn transcript<'a>(
+    messages: &'a [Arc<Message>],
+    names: &ToolNames<'a>,
+    rules: &Rules<'_>,
+) -> Vec<Turn<'a>> {
     let turns = Vec::with_capacity(messages.len() + 1);
-    let mut builder = Builder { messages, names, rules, ids: CallIds::new(rules.ids), turns };
+    let mut builder = Builder {
+        messages,
+        names,
+        rules,
+        ids: CallIds::new(rules.ids),
+        turns,
+    };
     let mut at = builder.user_side(0, Vec::new());
     while at < messages.len() {
         let (next, open) = builder.assistant_side(at);
@@ -38,7 +50,9 @@ impl<'a> Builder<'a, '_> {
     /// Adds the assistant turn that starts at `start`. Returns where it ends, and its calls.
     fn assistant_side(&mut self, start: usize) -> (usize, Vec<Open<'a>>) {
         // Scripts write one message for each call, and the results after them all.
-        let scripted = self.messages[start..].iter().take_while(|m| m.role == Role::Assistant && m.origin.is_none());
+        let scripted = self.messages[start..]
+            .iter()
+            .take_while(|m| m.role == Role::Assistant && m.origin.is_none());
         let end = start + scripted.count().max(1);
         self.let_user_speak(start);
         let mut said = Vec::new();
@@ -50,8 +64,16 @@ impl<'a> Builder<'a, '_> {
             said.pop();
         }
         let open: Vec<_> = said.iter().filter_map(unanswered).collect();
-        if !open.is_empty() || said.iter().any(|said| matches!(said, Said::Text { text, .. } if !is_blank(text))) {
-            self.turns.push(Turn { side: Side::Assistant(said), end, is_reply: self.messages[start].origin.is_some() });
+        if !open.is_empty()
+            || said
+                .iter()
+                .any(|said| matches!(said, Said::Text { text, .. } if !is_blank(text)))
+        {
+            self.turns.push(Turn {
+                side: Side::Assistant(said),
+                end,
+                is_reply: self.messages[start].origin.is_some(),
+            });
         }
         (end, open)
     }
@@ -64,16 +86,33 @@ impl<'a> Builder<'a, '_> {
         let first = said.len();
         for part in &message.content {
             match part {
-                Part::Text { text, seal } => match (seal.as_ref().filter(|_| own), said[first..].last_mut()) {
-                    // Gemini splits a text wherever it signs it, even inside a word.
-                    (None, Some(Said::Text { text: before, seal: None })) if message.origin.is_some() => {
-                        before.to_mut().push_str(text);
+                Part::Text { text, seal } => {
+                    match (seal.as_ref().filter(|_| own), said[first..].last_mut()) {
+                        // Gemini splits a text wherever it signs it, even inside a word.
+                        (
+                            None,
+                            Some(Said::Text {
+                                text: before,
+                                seal: None,
+                            }),
+                        ) if message.origin.is_some() => {
+                            before.to_mut().push_str(text);
+                        }
+                        (None, _) if is_blank(text) => {}
+                        (seal, _) => said.push(Said::Text {
+                            text: text.into(),
+                            seal,
+                        }),
                     }
-                    (None, _) if is_blank(text) => {}
-                    (seal, _) => said.push(Said::Text { text: text.into(), seal }),
-                },
-                Part::Reasoning { text, seal: Some(seal) } if own => said.push(Said::Reasoning { text, seal }),
-                Part::ToolCall(call) if self.rules.flatten => said.push(Said::Text { text: retold(call), seal: None }),
+                }
+                Part::Reasoning {
+                    text,
+                    seal: Some(seal),
+                } if own => said.push(Said::Reasoning { text, seal }),
+                Part::ToolCall(call) if self.rules.flatten => said.push(Said::Text {
+                    text: retold(call),
+                    seal: None,
+                }),
                 Part::ToolCall(call) => said.push(Said::Call(Call {
                     id: self.ids.assign(&call.tool_call_id, own),
                     name: self.names.on_wire(&call.tool_name),
@@ -85,8 +124,14 @@ impl<'a> Builder<'a, '_> {
                     seal: call.seal.as_ref().filter(|_| own),
                     given_id: &call.tool_call_id,
                 })),
-                Part::Json { value } => said.push(Said::Text { text: value.to_string().into(), seal: None }),
-                Part::Reasoning { .. } | Part::Image { .. } | Part::File { .. } | Part::Media { .. } => {}
+                Part::Json { value } => said.push(Said::Text {
+                    text: value.to_string().into(),
+                    seal: None,
+                }),
+                Part::Reasoning { .. }
+                | Part::Image { .. }
+                | Part::File { .. }
+                | Part::Media { .. } => {}
             }
         }
     }
@@ -98,10 +143,18 @@ impl<'a> Builder<'a, '_> {
         let mut outcomes: Vec<_> = open.into_iter().map(|(_, outcome)| outcome).collect();
         let (mut overflow, mut later) = (Vec::new(), Vec::new());
         let (mut end, mut results_end) = (start, start);
-        for message in self.messages[start..].iter().take_while(|message| message.role != Role::Assistant) {
+        for message in self.messages[start..]
+            .iter()
+            .take_while(|message| message.role != Role::Assistant)
+        {
             end += 1;
-            let answers = message.tool_call_id.as_deref().filter(|_| message.role == Role::Tool);
-            match answers.and_then(|id| waiting.remove(waiting.iter().position(|(_, open)| *open == id)?)) {
+            let answers = message
+                .tool_call_id
+                .as_deref()
+                .filter(|_| message.role == Role::Tool);
+            match answers
+                .and_then(|id| waiting.remove(waiting.iter().position(|(_, open)| *open == id)?))
+            {
                 Some((slot, _)) => {
                     self.answer(&mut outcomes[slot], message, &mut overflow);
                     results_end = end;
@@ -110,7 +163,11 @@ impl<'a> Builder<'a, '_> {
             }
         }
         if !outcomes.is_empty() {
-            self.turns.push(Turn { side: Side::Results(outcomes), end: results_end, is_reply: false });
+            self.turns.push(Turn {
+                side: Side::Results(outcomes),
+                end: results_end,
+                is_reply: false,
+            });
         }
         self.add_user(overflow, results_end);
         for (content, end) in later {
@@ -120,17 +177,29 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// Fills in `outcome`. Attachments that a result cannot hold go to `overflow`.
-    fn answer(&self, outcome: &mut Outcome<'a>, message: &'a Message, overflow: &mut Vec<Content<'a>>) {
+    fn answer(
+        &self,
+        outcome: &mut Outcome<'a>,
+        message: &'a Message,
+        overflow: &mut Vec<Content<'a>>,
+    ) {
         outcome.text = result_text(message);
         outcome.is_error = message.is_error;
-        for attachment in message.content.iter().filter_map(|part| self.attachment(part)) {
+        for attachment in message
+            .content
+            .iter()
+            .filter_map(|part| self.attachment(part))
+        {
             match attachment {
                 Content::Text(note) => outcome.text.to_mut().extend(["\n", &note]),
                 Content::Image(image) if self.rules.images_in_results && !message.is_error => {
                     outcome.images.push(image)
                 }
                 other => {
-                    let label = format!("Attached to the result of {} ({}):", outcome.name, outcome.id);
+                    let label = format!(
+                        "Attached to the result of {} ({}):",
+                        outcome.name, outcome.id
+                    );
                     overflow.extend([Content::Text(label.into()), other]);
                 }
             }
@@ -140,24 +209,51 @@ impl<'a> Builder<'a, '_> {
     /// A message as the user's words.
     fn content(&self, message: &'a Message) -> Vec<Content<'a>> {
         if message.role == Role::Tool {
-            let label = if message.is_error { "Error from" } else { "Result of" };
-            let text =
-                format!("[{label} {}]\n{}", message.tool_name.as_deref().unwrap_or("a tool"), result_text(message));
-            let attachments = message.content.iter().filter_map(|part| self.attachment(part));
-            return std::iter::once(Content::Text(text.into())).chain(attachments).collect();
+            let label = if message.is_error {
+                "Error from"
+            } else {
+                "Result of"
+            };
+            let text = format!(
+                "[{label} {}]\n{}",
+                message.tool_name.as_deref().unwrap_or("a tool"),
+                result_text(message)
+            );
+            let attachments = message
+                .content
+                .iter()
+                .filter_map(|part| self.attachment(part));
+            return std::iter::once(Content::Text(text.into()))
+                .chain(attachments)
+                .collect();
         }
-        let convert = |part| text_of(part).map(Content::Text).or_else(|| self.attachment(part));
+        let convert = |part| {
+            text_of(part)
+                .map(Content::Text)
+                .or_else(|| self.attachment(part))
+        };
         message.content.iter().filter_map(convert).collect()
     }
 
     fn attachment(&self, part: &'a Part) -> Option<Content<'a>> {
         match part {
-            Part::Image { image: data, media_type } | Part::Media { data, media_type } => {
+            Part::Image {
+                image: data,
+                media_type,
+            }
+            | Part::Media { data, media_type } => {
                 Some(attachment(data, media_type, None, self.rules))
             }
-            Part::File { data, filename, media_type } => {
-                Some(attachment(data, media_type, filename.as_deref(), self.rules))
-            }
+            Part::File {
+                data,
+                filename,
+                media_type,
+            } => Some(attachment(
+                data,
+                media_type,
+                filename.as_deref(),
+                self.rules,
+            )),
             _ => None,
         }
     }
@@ -167,30 +263,58 @@ impl<'a> Builder<'a, '_> {
             return;
         }
         if self.rules.alternate && !self.user_is_due() {
-            let said = vec![Said::Text { text: ACKNOWLEDGEMENT.into(), seal: None }];
-            self.turns.push(Turn { side: Side::Assistant(said), end, is_reply: false });
+            let said = vec![Said::Text {
+                text: ACKNOWLEDGEMENT.into(),
+                seal: None,
+            }];
+            self.turns.push(Turn {
+                side: Side::Assistant(said),
+                end,
+                is_reply: false,
+            });
         }
-        self.turns.push(Turn { side: Side::User(content), end, is_reply: false });
+        self.turns.push(Turn {
+            side: Side::User(content),
+            end,
+            is_reply: false,
+        });
     }
 
     fn user_is_due(&self) -> bool {
-        self.turns.last().is_none_or(|turn| matches!(turn.side, Side::Assistant(_)))
+        self.turns
+            .last()
+            .is_none_or(|turn| matches!(turn.side, Side::Assistant(_)))
     }
 
     /// The same words go in whether the assistant's next turn is being asked for or has since been written.
     fn let_user_speak(&mut self, end: usize) {
         if self.user_is_due() {
-            let text = if self.turns.is_empty() { OPENING } else { CONTINUATION };
+            let text = if self.turns.is_empty() {
+                OPENING
+            } else {
+                CONTINUATION
+            };
             self.add_user(vec![Content::Text(text.into())], end);
         }
     }
 }
 
 fn unanswered<'a>(said: &Said<'a>) -> Option<Open<'a>> {
-    let Said::Call(Call { id, name, given_id, .. }) = said else { return None };
+    let Said::Call(Call {
+        id, name, given_id, ..
+    }) = said
+    else {
+        return None;
+    };
     Some((
         given_id,
-        Outcome { id: id.clone(), name: name.clone(), text: NO_RESULT.into(), is_error: true, images: Vec::new() },
+        Outcome {
+            id: id.clone(),
+            name: name.clone(),
+            text: NO_RESULT.into(),
+            is_error: true,
+            images: Vec::new(),
+        },
     ))
 }
 
@@ -204,7 +328,10 @@ fn retold<'a>(call: &ToolCall) -> Cow<'a, str> {
 
 fn text_of(part: &Part) -> Option<Cow<'_, str>> {
     let text = match part {
-        Part::Text { text, .. } | Part::Json { value: Value::String(text) } => text.into(),
+        Part::Text { text, .. }
+        | Part::Json {
+            value: Value::String(text),
+        } => text.into(),
         Part::Json { value } => value.to_string().into(),
         Part::ToolCall(call) => retold(call),
         _ => return None,
@@ -215,10 +342,15 @@ fn text_of(part: &Part) -> Option<Cow<'_, str>> {
 fn result_text(message: &Message) -> Cow<'_, str> {
     let text = match &message.rendered {
         Some(rendered) => Some(rendered.into()),
-        None => message.content.iter().filter_map(text_of).reduce(|mut all, next| {
-            all.to_mut().extend(["\n", &next]);
-            all
-        }),
+        None => message
+            .content
+            .iter()
+            .filter_map(text_of)
+            .reduce(|mut all, next| {
+                all.to_mut().extend(["\n", &next]);
+                all
+            }),
     };
-    text.filter(|text| !is_blank(text)).unwrap_or(EMPTY_RESULT.into())
+    text.filter(|text| !is_blank(text))
+        .unwrap_or(EMPTY_RESULT.into())
 }

@@ -58,8 +58,14 @@ pub(crate) enum Content<'a> {
 
 /// A piece of an assistant turn. Only the model that made a seal sees it.
 pub(crate) enum Said<'a> {
-    Text { text: Cow<'a, str>, seal: Option<&'a Value> },
-    Reasoning { text: &'a str, seal: &'a Value },
+    Text {
+        text: Cow<'a, str>,
+        seal: Option<&'a Value>,
+    },
+    Reasoning {
+        text: &'a str,
+        seal: &'a Value,
+    },
     Call(Call<'a>),
 }
 
@@ -92,12 +98,18 @@ impl Said<'_> {
 
 impl Turn<'_> {
     pub fn said(&self) -> &[Said<'_>] {
-        if let Side::Assistant(said) = &self.side { said } else { &[] }
+        if let Side::Assistant(said) = &self.side {
+            said
+        } else {
+            &[]
+        }
     }
 
     pub fn has_media(&self) -> bool {
         match &self.side {
-            Side::User(content) => content.iter().any(|content| !matches!(content, Content::Text(_))),
+            Side::User(content) => content
+                .iter()
+                .any(|content| !matches!(content, Content::Text(_))),
             Side::Results(outcomes) => outcomes.iter().any(|outcome| !outcome.images.is_empty()),
             Side::Assistant(_) => false,
         }
@@ -107,11 +119,22 @@ impl Turn<'_> {
 /// The last turn that lies within the first `shared` messages.
 pub(crate) fn fork_turn(turns: &[Turn<'_>], shared: Option<usize>) -> Option<usize> {
     let shared = shared?;
-    turns.iter().take_while(|turn| turn.end <= shared).count().checked_sub(1)
+    turns
+        .iter()
+        .take_while(|turn| turn.end <= shared)
+        .count()
+        .checked_sub(1)
 }
 
 /// The turns that end a prefix worth caching: the parent's, the previous request's and this one's.
 pub(crate) fn cache_marks(turns: &[Turn<'_>], shared: Option<usize>) -> [Option<usize>; 3] {
-    let previous = turns.iter().rposition(|turn| turn.is_reply).and_then(|reply| reply.checked_sub(1));
-    [fork_turn(turns, shared), previous, turns.len().checked_sub(1)]
+    let previous = turns
+        .iter()
+        .rposition(|turn| turn.is_reply)
+        .and_then(|reply| reply.checked_sub(1));
+    [
+        fork_turn(turns, shared),
+        previous,
+        turns.len().checked_sub(1),
+    ]
 }

@@ -37,7 +37,10 @@ pub(crate) struct ToolNames<'a> {
 
 impl<'a> ToolNames<'a> {
     pub fn new(tools: &'a [ToolSpec]) -> Self {
-        let mut names = Self { tools, rewritten: HashMap::new() };
+        let mut names = Self {
+            tools,
+            rewritten: HashMap::new(),
+        };
         for tool in tools.iter().filter(|tool| !is_legal(&tool.name)) {
             let name = names.on_wire(&tool.name).into_owned();
             names.rewritten.insert(&tool.name, name);
@@ -56,8 +59,8 @@ impl<'a> ToolNames<'a> {
         if !starts_well(&legal) {
             legal.insert(0, '_');
         }
-        let taken =
-            self.tools.iter().any(|tool| tool.name == legal) || self.rewritten.values().any(|own| *own == legal);
+        let taken = self.tools.iter().any(|tool| tool.name == legal)
+            || self.rewritten.values().any(|own| *own == legal);
         if taken || legal.len() > LONGEST_NAME {
             legal.truncate(LONGEST_NAME - DIGEST_LENGTH - 1);
             legal = format!("{legal}_{}", digest(name));
@@ -66,7 +69,10 @@ impl<'a> ToolNames<'a> {
     }
 
     pub fn original(&self, on_wire: String) -> String {
-        self.rewritten.iter().find(|(_, own)| **own == on_wire).map_or(on_wire, |(name, _)| (*name).to_owned())
+        self.rewritten
+            .iter()
+            .find(|(_, own)| **own == on_wire)
+            .map_or(on_wire, |(name, _)| (*name).to_owned())
     }
 }
 
@@ -88,7 +94,10 @@ pub(super) struct CallIds<'a> {
 
 impl<'a> CallIds<'a> {
     pub fn new(rule: IdRule) -> Self {
-        Self { rule, used: FxHashSet::default() }
+        Self {
+            rule,
+            used: FxHashSet::default(),
+        }
     }
 
     pub fn assign(&mut self, given: &'a str, own: bool) -> Cow<'a, str> {

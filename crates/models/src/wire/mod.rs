@@ -107,15 +107,25 @@ pub(crate) fn encode(
 ) -> Outgoing {
     let kind = model.kind();
     // Ollama ignores `tool_choice`, so the only way to forbid calls is to offer no tools.
-    let offered = if kind == Kind::Ollama && !request.allow_calls { &[] } else { request.tools };
+    let offered = if kind == Kind::Ollama && !request.allow_calls {
+        &[]
+    } else {
+        request.tools
+    };
     let names = ToolNames::new(offered);
     let mut seen = HashSet::new();
-    let tools = offered.iter().filter(|tool| seen.insert(&tool.name)).map(|tool| Tool {
-        name: names.on_wire(&tool.name),
-        description: &tool.description,
-        schema: schemas.on_wire(&tool.input_schema, model.family),
-    });
-    let rules = Rules { flatten: offered.is_empty(), ..rules(model, request, facts, shape) };
+    let tools = offered
+        .iter()
+        .filter(|tool| seen.insert(&tool.name))
+        .map(|tool| Tool {
+            name: names.on_wire(&tool.name),
+            description: &tool.description,
+            schema: schemas.on_wire(&tool.input_schema, model.family),
+        });
+    let rules = Rules {
+        flatten: offered.is_empty(),
+        ..rules(model, request, facts, shape)
+    };
     let prompt = Prompt {
         model,
         request,
@@ -141,7 +151,11 @@ fn rules<'a>(model: &'a Model, request: &Request<'_>, facts: &Facts, shape: &Sha
     let media = facts.images != Some(false) && !shape.quirks.text_only && !shape.without_media;
     Rules {
         origin: &model.origin,
-        sealed_from: if shape.without_seals { usize::MAX } else { request.sealed_from },
+        sealed_from: if shape.without_seals {
+            usize::MAX
+        } else {
+            request.sealed_from
+        },
         ids: match (kind, family) {
             (Kind::Anthropic | Kind::OpenAi | Kind::Google, _) => IdRule::Plain(64),
             (_, Family::Mistral) => IdRule::NineAlphanumerics,
@@ -152,28 +166,53 @@ fn rules<'a>(model: &'a Model, request: &Request<'_>, facts: &Facts, shape: &Sha
         images: media,
         images_in_results: kind == Kind::Anthropic,
         gifs: kind != Kind::Google && !matches!(family, Family::Gemini(_)),
-        pdfs: media && matches!(kind, Kind::Anthropic | Kind::OpenAi | Kind::Google | Kind::OpenRouter),
-        largest_image: if kind == Kind::Anthropic || matches!(family, Family::Claude(_)) { 5 << 20 } else { 20 << 20 },
+        pdfs: media
+            && matches!(
+                kind,
+                Kind::Anthropic | Kind::OpenAi | Kind::Google | Kind::OpenRouter
+            ),
+        largest_image: if kind == Kind::Anthropic || matches!(family, Family::Claude(_)) {
+            5 << 20
+        } else {
+            20 << 20
+        },
     }
 }
 
 impl Prompt<'_> {
-    fn outgoing(&self, path: &[&'static str], body: &impl Serialize, decoder: impl Decode + 'static) -> Outgoing {
-        let seals = self.turns.iter().flat_map(Turn::said).any(|said| said.seal().is_some());
+    fn outgoing(
+        &self,
+        path: &[&'static str],
+        body: &impl Serialize,
+        decoder: impl Decode + 'static,
+    ) -> Outgoing {
+        let seals = self
+            .turns
+            .iter()
+            .flat_map(Turn::said)
+            .any(|said| said.seal().is_some());
         Outgoing {
             path: path.iter().copied().map(Cow::Borrowed).collect(),
             query: &[],
             headers: &[],
             body: serde_json::to_vec(body).expect("request bodies have only string keys"),
             decoder: Box::new(decoder),
-            sent: Sent { seals, media: self.turns.iter().any(Turn::has_media), reasoning_options: false },
+            sent: Sent {
+                seals,
+                media: self.turns.iter().any(Turn::has_media),
+                reasoning_options: false,
+            },
         }
     }
 
     /// The conversation's key, if there is one, in at most `longest` bytes.
     fn cache_key(&self, longest: usize) -> Option<Cow<'_, str>> {
         let key = Some(self.request.cache_key).filter(|key| !key.is_empty())?;
-        Some(if key.len() <= longest { key.into() } else { history::digest(key).into() })
+        Some(if key.len() <= longest {
+            key.into()
+        } else {
+            history::digest(key).into()
+        })
     }
 }
 
@@ -199,8 +238,12 @@ impl Serialize for JsonText<'_> {
 }
 
 fn parse<'a, T: serde::Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
-    serde_json::from_str(data)
-        .map_err(|error| Failure::new(Cause::Passing, format!("an event is not valid JSON ({error})")))
+    serde_json::from_str(data).map_err(|error| {
+        Failure::new(
+            Cause::Passing,
+            format!("an event is not valid JSON ({error})"),
+        )
+    })
 }
 
 fn text(value: &Value) -> &str {
@@ -217,5 +260,9 @@ fn list(value: &Value) -> &[Value] {
 
 /// A call's arguments, which some servers send as an object rather than as text.
 fn arguments(value: &Value) -> Cow<'_, str> {
-    if value.is_string() || value.is_null() { text(value).into() } else { value.to_string().into() }
+    if value.is_string() || value.is_null() {
+        text(value).into()
+    } else {
+        value.to_string().into()
+    }
 }

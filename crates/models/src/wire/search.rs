@@ -17,10 +17,14 @@ pub(crate) struct Findings {
 
 fn tool(model: &Model, max_searches: u32) -> Option<Value> {
     Some(match model.kind() {
-        Kind::Anthropic => json!({"type": "web_search_20250305", "name": "web_search", "max_uses": max_searches}),
+        Kind::Anthropic => {
+            json!({"type": "web_search_20250305", "name": "web_search", "max_uses": max_searches})
+        }
         Kind::OpenAi => json!({"type": "web_search"}),
         Kind::Google => json!({"googleSearch": {}}),
-        Kind::OpenRouter => json!({"type": "openrouter:web_search", "parameters": {"max_uses": max_searches}}),
+        Kind::OpenRouter => {
+            json!({"type": "openrouter:web_search", "parameters": {"max_uses": max_searches}})
+        }
         Kind::DeepSeek | Kind::Groq | Kind::Ollama | Kind::Compatible => return None,
     })
 }
@@ -32,9 +36,14 @@ pub(crate) fn can_search(model: &Model) -> bool {
 impl Outgoing {
     /// Offers the search tool in a request that has no other.
     pub fn with_search(self, model: &Model, max_searches: u32) -> Self {
-        let mut body: Value = serde_json::from_slice(&self.body).expect("the body was just encoded");
+        let mut body: Value =
+            serde_json::from_slice(&self.body).expect("the body was just encoded");
         body["tools"] = tool(model, max_searches).into_iter().collect();
-        Self { body: body.to_string().into_bytes(), decoder: Box::new(Collector(self.decoder)), ..self }
+        Self {
+            body: body.to_string().into_bytes(),
+            decoder: Box::new(Collector(self.decoder)),
+            ..self
+        }
     }
 }
 
@@ -59,28 +68,53 @@ fn add<'a>(sources: &mut Vec<Source>, pages: impl IntoIterator<Item = &'a Value>
     let before = sources.len();
     sources.extend(pages.into_iter().filter_map(|page| {
         let url = page["url"].as_str().or(page["uri"].as_str())?;
-        Some(Source { url: url.to_owned(), title: text(&page["title"]).to_owned() })
+        Some(Source {
+            url: url.to_owned(),
+            title: text(&page["title"]).to_owned(),
+        })
     }));
-    sources[before..].iter().map(|source| size_of::<Source>() + source.url.len() + source.title.len()).sum()
+    sources[before..]
+        .iter()
+        .map(|source| size_of::<Source>() + source.url.len() + source.title.len())
+        .sum()
 }
 
 impl Findings {
     /// Takes an event of any protocol, since their fields do not overlap. Returns how many bytes that added.
     fn read(&mut self, event: &Value) -> usize {
-        let item = if event["type"] == "response.output_item.done" { &event["item"] } else { &Value::Null };
+        let item = if event["type"] == "response.output_item.done" {
+            &event["item"]
+        } else {
+            &Value::Null
+        };
         let grounding = &event["candidates"][0]["groundingMetadata"];
         let anthropic = &event["delta"]["citation"];
-        let responses = list(&item["content"]).iter().flat_map(|part| list(&part["annotations"]));
-        let chat = list(&event["choices"][0]["delta"]["annotations"]).iter().map(|note| &note["url_citation"]);
-        let gemini = list(&grounding["groundingChunks"]).iter().map(|chunk| &chunk["web"]);
+        let responses = list(&item["content"])
+            .iter()
+            .flat_map(|part| list(&part["annotations"]));
+        let chat = list(&event["choices"][0]["delta"]["annotations"])
+            .iter()
+            .map(|note| &note["url_citation"]);
+        let gemini = list(&grounding["groundingChunks"])
+            .iter()
+            .map(|chunk| &chunk["web"]);
 
         // Opening a page is also a `web_search_call`, but a free one.
-        let searched = item["type"] == "web_search_call" && matches!(text(&item["action"]["type"]), "search" | "");
+        let searched = item["type"] == "web_search_call"
+            && matches!(text(&item["action"]["type"]), "search" | "");
         self.searches = (self.searches.saturating_add(searched.into()))
-            .max(count(&event["usage"]["server_tool_use"]["web_search_requests"]))
+            .max(count(
+                &event["usage"]["server_tool_use"]["web_search_requests"],
+            ))
             .max(list(&grounding["webSearchQueries"]).len() as u64);
-        add(&mut self.cited, [anthropic].into_iter().chain(responses).chain(chat).chain(gemini))
-            + add(&mut self.seen, list(&event["content_block"]["content"]))
+        add(
+            &mut self.cited,
+            [anthropic]
+                .into_iter()
+                .chain(responses)
+                .chain(chat)
+                .chain(gemini),
+        ) + add(&mut self.seen, list(&event["content_block"]["content"]))
     }
 
     /// USD on top of the tokens, at list prices. OpenRouter includes its fee in the cost that it reports.
@@ -95,6 +129,10 @@ impl Findings {
 
     pub fn into_sources(self) -> Vec<Source> {
         let mut urls = HashSet::new();
-        self.cited.into_iter().chain(self.seen).filter(|source| urls.insert(source.url.clone())).collect()
+        self.cited
+            .into_iter()
+            .chain(self.seen)
+            .filter(|source| urls.insert(source.url.clone()))
+            .collect()
     }
 }

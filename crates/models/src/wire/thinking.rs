@@ -17,13 +17,17 @@ pub(super) enum Thinking {
 
 impl From<Option<&ReasoningOptions>> for Thinking {
     fn from(options: Option<&ReasoningOptions>) -> Self {
-        let Some(options) = options else { return Self::Unstated };
+        let Some(options) = options else {
+            return Self::Unstated;
+        };
         match (options.enabled, options.effort, options.max_tokens) {
             (Some(false), ..) | (_, Some(Effort::None), _) | (_, None, Some(0)) => Self::Least,
             (_, Some(Effort::Minimal | Effort::Low), _) => Self::Effort("low", LOW_BUDGET),
             (_, Some(Effort::High), _) => Self::Effort("high", HIGH_BUDGET),
             (_, None, Some(tokens)) => Self::Budget(tokens.into()),
-            (_, Some(Effort::Medium), _) | (Some(true), ..) => Self::Effort("medium", MEDIUM_BUDGET),
+            (_, Some(Effort::Medium), _) | (Some(true), ..) => {
+                Self::Effort("medium", MEDIUM_BUDGET)
+            }
             (None, None, None) => Self::Unstated,
         }
     }
@@ -42,7 +46,9 @@ impl Thinking {
 
     /// A budget of at least 1,024 tokens that leaves a quarter of `max_output` for the answer.
     pub fn budget(self, max_output: u64) -> Option<u64> {
-        let (Self::Effort(_, tokens) | Self::Budget(tokens)) = self else { return None };
+        let (Self::Effort(_, tokens) | Self::Budget(tokens)) = self else {
+            return None;
+        };
         Some(tokens.max(1024).min(max_output / 4 * 3)).filter(|&budget| budget >= 1024)
     }
 }

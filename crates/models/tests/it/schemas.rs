@@ -44,12 +44,18 @@ async fn older_and_broken_dialects_go_out_as_draft_2020_12() {
 #[tokio::test]
 async fn parameters_that_claude_cannot_have_by_name_keep_their_meaning() {
     let properties = json!({"$top": {"type": "integer"}, "ids[]": {"type": "string"}, "q": {}});
-    let schema =
-        json!({"type": "object", "properties": properties, "required": ["$top"], "additionalProperties": false});
+    let schema = json!({"type": "object", "properties": properties, "required": ["$top"], "additionalProperties": false});
     assert_eq!(sent(Flavor::OpenAi, &schema).await, schema);
     for flavor in [Flavor::Anthropic, Flavor::OpenRouter] {
         let sent = jsonschema::draft202012::new(&sent(flavor, &schema).await).unwrap();
-        let inputs = [json!({"$top": 1, "ids[]": "a", "q": 1}), json!({"$top": "a"}), json!({"$top": 1, "ids": "a"})];
-        assert_eq!(inputs.map(|input| sent.is_valid(&input)), [true, false, false]);
+        let inputs = [
+            json!({"$top": 1, "ids[]": "a", "q": 1}),
+            json!({"$top": "a"}),
+            json!({"$top": 1, "ids": "a"}),
+        ];
+        assert_eq!(
+            inputs.map(|input| sent.is_valid(&input)),
+            [true, false, false]
+        );
     }
 }

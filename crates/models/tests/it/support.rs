@@ -11,24 +11,39 @@ use consort_testkit::{Flavor, Provider};
 use serde_json::{Value, json};
 
 /// One transparent pixel.
-pub const PNG: &str =
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==";
+pub const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==";
 
 pub type History = Vec<Arc<Message>>;
 
 pub fn env(variables: &[(&str, &str)]) -> Settings {
-    let env = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    Settings { env, ..Settings::default() }
+    let env = variables
+        .iter()
+        .map(|&(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
+    Settings {
+        env,
+        ..Settings::default()
+    }
 }
 
 /// Points every provider at the mock.
 pub fn settings(provider: &Provider) -> Settings {
-    Settings { env: Flavor::ALL.into_iter().flat_map(|flavor| provider.env(flavor)).collect(), ..Settings::default() }
+    Settings {
+        env: Flavor::ALL
+            .into_iter()
+            .flat_map(|flavor| provider.env(flavor))
+            .collect(),
+        ..Settings::default()
+    }
 }
 
 pub fn tool(name: &str) -> ToolSpec {
     let input_schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
-    ToolSpec { name: name.to_owned(), description: "Read a file".to_owned(), input_schema }
+    ToolSpec {
+        name: name.to_owned(),
+        description: "Read a file".to_owned(),
+        input_schema,
+    }
 }
 
 pub fn history(messages: impl IntoIterator<Item = Message>) -> History {
@@ -36,21 +51,46 @@ pub fn history(messages: impl IntoIterator<Item = Message>) -> History {
 }
 
 pub fn call(id: &str, name: &str) -> Message {
-    let call = ToolCall { tool_call_id: id.into(), tool_name: name.into(), input: json!({}), ..ToolCall::default() };
-    Message { role: Role::Assistant, content: vec![Part::ToolCall(call)], ..Message::default() }
+    let call = ToolCall {
+        tool_call_id: id.into(),
+        tool_name: name.into(),
+        input: json!({}),
+        ..ToolCall::default()
+    };
+    Message {
+        role: Role::Assistant,
+        content: vec![Part::ToolCall(call)],
+        ..Message::default()
+    }
 }
 
 pub fn result(id: &str, text: &str) -> Message {
-    Message { role: Role::Tool, tool_call_id: Some(id.into()), rendered: Some(text.into()), ..Message::default() }
+    Message {
+        role: Role::Tool,
+        tool_call_id: Some(id.into()),
+        rendered: Some(text.into()),
+        ..Message::default()
+    }
 }
 
 pub fn picture() -> Message {
-    Message { content: vec![Part::Image { image: PNG.into(), media_type: "image/png".into() }], ..Message::default() }
+    Message {
+        content: vec![Part::Image {
+            image: PNG.into(),
+            media_type: "image/png".into(),
+        }],
+        ..Message::default()
+    }
 }
 
 /// Adds the reply and a result for each of its calls.
 pub fn advance(messages: &mut History, reply: Reply) {
-    let results = history(reply.message.calls().map(|call| result(&call.tool_call_id, "contents")));
+    let results = history(
+        reply
+            .message
+            .calls()
+            .map(|call| result(&call.tool_call_id, "contents")),
+    );
     messages.push(Arc::new(reply.message));
     messages.extend(results);
 }
@@ -72,9 +112,16 @@ pub struct Client {
 
 impl Client {
     pub fn new(settings: Settings, name: &str) -> Self {
-        let models = Models::new(Settings { model: Some(name.to_owned()), ..settings });
+        let models = Models::new(Settings {
+            model: Some(name.to_owned()),
+            ..settings
+        });
         let model = models.choose(None, ModelRole::Lead).unwrap().model;
-        Self { models, model, tools: vec![tool("read")] }
+        Self {
+            models,
+            model,
+            tools: vec![tool("read")],
+        }
     }
 
     pub fn of(provider: &Provider, flavor: Flavor) -> Self {
@@ -82,7 +129,13 @@ impl Client {
     }
 
     pub fn request<'a>(&'a self, messages: &'a [Arc<Message>]) -> Request<'a> {
-        Request { system: "Be brief.", tools: &self.tools, messages, cache_key: "conversation", ..Request::default() }
+        Request {
+            system: "Be brief.",
+            tools: &self.tools,
+            messages,
+            cache_key: "conversation",
+            ..Request::default()
+        }
     }
 
     pub async fn send(&self, request: Request<'_>) -> (Result<Reply, ModelError>, Seen) {
@@ -93,7 +146,10 @@ impl Client {
             Progress::Retry { delay, .. } => seen.delays.push(delay),
             Progress::Notice(text) => seen.notices.push(text.to_owned()),
         };
-        (self.models.complete(&self.model, &request, &mut note).await, seen)
+        (
+            self.models.complete(&self.model, &request, &mut note).await,
+            seen,
+        )
     }
 
     pub async fn reply(&self, messages: &[Arc<Message>]) -> Reply {
@@ -101,7 +157,8 @@ impl Client {
     }
 
     pub async fn hello(&self) -> (Result<Reply, ModelError>, Seen) {
-        self.send(self.request(&history([Message::user("Hello")]))).await
+        self.send(self.request(&history([Message::user("Hello")])))
+            .await
     }
 }
 
@@ -111,11 +168,16 @@ pub async fn until(condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), poll).await.expect("the condition never held");
+    tokio::time::timeout(Duration::from_secs(60), poll)
+        .await
+        .expect("the condition never held");
 }
 
 pub fn events(events: &[Value]) -> String {
-    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+    events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect()
 }
 
 /// A 200 whose body comes in HTTP chunks of `size` bytes, which the client gets one at a time.
@@ -135,16 +197,26 @@ pub struct RawServer {
 }
 
 impl RawServer {
-    pub fn start(answer: impl Fn(&str, &mut TcpStream) -> std::io::Result<()> + Send + 'static) -> Self {
+    pub fn start(
+        answer: impl Fn(&str, &mut TcpStream) -> std::io::Result<()> + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), lines: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            lines: Arc::default(),
+        };
         let lines = server.lines.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let mut reader = BufReader::new(&stream);
-                let head: Vec<_> =
-                    (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let head: Vec<_> = (&mut reader)
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty())
+                    .collect();
+                let length = head
+                    .iter()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 let _ = std::io::copy(&mut reader.take(length.unwrap_or(0)), &mut std::io::sink());
                 let line = head.into_iter().next().unwrap_or_default();
                 lines.lock().unwrap().push(line.clone());
@@ -157,7 +229,9 @@ impl RawServer {
     pub fn always(response: Vec<u8>) -> Self {
         Self::start(move |line, stream| match line.starts_with("POST") {
             true => stream.write_all(&response),
-            false => stream.write_all(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"),
+            false => stream.write_all(
+                b"HTTP/1.1 404 Not Found\r\nconnection: close\r\ncontent-length: 0\r\n\r\n",
+            ),
         })
     }
 
@@ -168,7 +242,16 @@ impl RawServer {
     /// A client of this server that does not retry.
     pub fn client(&self, name: &str) -> Client {
         let provider = consort_models::Provider::find(name.split('/').next().unwrap()).unwrap();
-        let settings = env(&[(provider.base_variable, &self.url), (provider.key_variable, "dummy-key")]);
-        Client::new(Settings { max_retries: Some(0), ..settings }, name)
+        let settings = env(&[
+            (provider.base_variable, &self.url),
+            (provider.key_variable, "dummy-key"),
+        ]);
+        Client::new(
+            Settings {
+                max_retries: Some(0),
+                ..settings
+            },
+            name,
+        )
     }
 }

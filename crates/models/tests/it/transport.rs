@@ -10,7 +10,8 @@ use crate::support::{Client, RawServer, env, events, in_pieces, settings};
 const MODEL: &str = "openai-compatible/x";
 
 fn greeting() -> Vec<u8> {
-    let stream = events(&[json!({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]})]);
+    let stream =
+        events(&[json!({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]})]);
     in_pieces(stream.as_bytes(), 1000)
 }
 
@@ -23,7 +24,11 @@ async fn connections_are_reused() {
             client.hello().await.0.unwrap();
         }
         // The catalog takes one, and a request may set out while the last body is still being drained.
-        assert!(provider.connections() <= 5, "{flavor:?}: {}", provider.connections());
+        assert!(
+            provider.connections() <= 5,
+            "{flavor:?}: {}",
+            provider.connections()
+        );
     }
 }
 
@@ -36,8 +41,9 @@ async fn many_requests_run_at_once() {
         Reply::say("Hi.")
     });
     let client = Arc::new(Client::of(&provider, Flavor::Anthropic));
-    let tasks =
-        (0..COUNT).map(|_| client.clone()).map(|client| tokio::spawn(async move { client.hello().await.0.unwrap() }));
+    let tasks = (0..COUNT)
+        .map(|_| client.clone())
+        .map(|client| tokio::spawn(async move { client.hello().await.0.unwrap() }));
     try_join_all(tasks).await.unwrap();
     assert_eq!(provider.peak_concurrency(), COUNT);
 }
@@ -50,25 +56,47 @@ async fn dropping_the_call_ends_the_request() {
         outcome = client.hello() => panic!("{outcome:?}"),
         _ = provider.wait_for_async(|requests| requests.len() == 1) => {}
     }
-    assert!(!provider.wait_for_async(|requests| requests[0].ended()).await[0].delivered());
+    assert!(
+        !provider
+            .wait_for_async(|requests| requests[0].ended())
+            .await[0]
+            .delivered()
+    );
 }
 
 #[tokio::test]
 async fn a_redirect_is_not_followed() {
     let target = RawServer::always(greeting());
-    let redirect = format!("HTTP/1.1 307 Moved\r\nlocation: {}/\r\ncontent-length: 0\r\n\r\n", target.url);
-    let error = RawServer::always(redirect.into_bytes()).client("anthropic/x").hello().await.0.unwrap_err();
-    assert!(error.message.contains("redirects") && target.lines().is_empty(), "{error}");
+    let redirect = format!(
+        "HTTP/1.1 307 Moved\r\nlocation: {}/\r\ncontent-length: 0\r\n\r\n",
+        target.url
+    );
+    let error = RawServer::always(redirect.into_bytes())
+        .client("anthropic/x")
+        .hello()
+        .await
+        .0
+        .unwrap_err();
+    assert!(
+        error.message.contains("redirects") && target.lines().is_empty(),
+        "{error}"
+    );
 }
 
 #[tokio::test]
 async fn a_proxy_is_used_except_for_loopback() {
     let (proxy, server) = (RawServer::always(greeting()), RawServer::always(greeting()));
     for base in [&server.url, "http://models.invalid/v1"] {
-        let client = Client::new(env(&[("http_proxy", &proxy.url), ("CONSORT_BASE_URL", base)]), MODEL);
+        let client = Client::new(
+            env(&[("http_proxy", &proxy.url), ("CONSORT_BASE_URL", base)]),
+            MODEL,
+        );
         assert_eq!(client.hello().await.0.unwrap().message.text(), "Hi.");
     }
-    assert_eq!(proxy.lines()[0], "POST http://models.invalid/v1/chat/completions HTTP/1.1");
+    assert_eq!(
+        proxy.lines()[0],
+        "POST http://models.invalid/v1/chat/completions HTTP/1.1"
+    );
     assert_eq!(server.lines()[0], "POST /chat/completions HTTP/1.1");
 }
 
@@ -76,36 +104,71 @@ async fn a_proxy_is_used_except_for_loopback() {
 async fn a_models_name_cannot_change_the_address() {
     let server = RawServer::always(greeting());
     let _ = server.client("google/../x?key=1#y").hello().await;
-    assert_eq!(server.lines()[0], "POST /v1beta/models/..%2Fx%3Fkey=1%23y:streamGenerateContent?alt=sse HTTP/1.1");
+    assert_eq!(
+        server.lines()[0],
+        "POST /v1beta/models/..%2Fx%3Fkey=1%23y:streamGenerateContent?alt=sse HTTP/1.1"
+    );
 }
 
 #[tokio::test]
 async fn a_key_with_a_line_break_is_not_sent() {
     let provider = Provider::replies([]);
     let mut settings = settings(&provider);
-    settings.env.insert("OPENAI_API_KEY".into(), "sk-one\nx-other: two".into());
-    let error = Client::new(settings, "openai/x").hello().await.0.unwrap_err();
-    assert!(error.kind == ErrorKind::Auth && !error.message.contains("sk-one"), "{error}");
+    settings
+        .env
+        .insert("OPENAI_API_KEY".into(), "sk-one\nx-other: two".into());
+    let error = Client::new(settings, "openai/x")
+        .hello()
+        .await
+        .0
+        .unwrap_err();
+    assert!(
+        error.kind == ErrorKind::Auth && !error.message.contains("sk-one"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
 async fn oversized_events_and_replies_are_refused() {
     let event = events(&[json!({"choices": [{"delta": {"content": "x".repeat(1 << 20)}}]})]);
     for (body, limit) in [
-        (format!("data: {}", "x".repeat(MAX_EVENT_BYTES)), "one event"),
-        (event.repeat((MAX_REPLY_BYTES >> 20) + 1), "the reply is over"),
+        (
+            format!("data: {}", "x".repeat(MAX_EVENT_BYTES)),
+            "one event",
+        ),
+        (
+            event.repeat((MAX_REPLY_BYTES >> 20) + 1),
+            "the reply is over",
+        ),
     ] {
-        let error = RawServer::always(in_pieces(body.as_bytes(), 1 << 20)).client(MODEL).hello().await.0.unwrap_err();
-        assert!(error.kind == ErrorKind::Other && error.message.contains(limit), "{error}");
+        let error = RawServer::always(in_pieces(body.as_bytes(), 1 << 20))
+            .client(MODEL)
+            .hello()
+            .await
+            .0
+            .unwrap_err();
+        assert!(
+            error.kind == ErrorKind::Other && error.message.contains(limit),
+            "{error}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_200_that_is_no_stream_is_explained() {
-    for (body, words) in
-        [("<!doctype html>", "ends in /v1"), (r#"{"error": {"code": 402, "message": "Pay"}}"#, "Add credit")]
-    {
-        let error = RawServer::always(in_pieces(body.as_bytes(), 5)).client(MODEL).hello().await.0.unwrap_err();
+    for (body, words) in [
+        ("<!doctype html>", "ends in /v1"),
+        (
+            r#"{"error": {"code": 402, "message": "Pay"}}"#,
+            "Add credit",
+        ),
+    ] {
+        let error = RawServer::always(in_pieces(body.as_bytes(), 5))
+            .client(MODEL)
+            .hello()
+            .await
+            .0
+            .unwrap_err();
         assert!(error.message.contains(words), "{error}");
     }
 }
@@ -120,16 +183,41 @@ async fn keep_alives_do_not_hold_a_call_for_ever() {
         }
     });
     let base = env(&[("CONSORT_BASE_URL", &server.url)]);
-    let settings = Settings { idle_timeout: Some(Duration::from_millis(100)), max_retries: Some(0), ..base };
-    assert!(Client::new(settings, MODEL).hello().await.0.unwrap_err().message.contains("stalled"));
+    let settings = Settings {
+        idle_timeout: Some(Duration::from_millis(100)),
+        max_retries: Some(0),
+        ..base
+    };
+    assert!(
+        Client::new(settings, MODEL)
+            .hello()
+            .await
+            .0
+            .unwrap_err()
+            .message
+            .contains("stalled")
+    );
 }
 
 #[tokio::test]
 async fn a_server_that_speaks_no_tls_gets_a_handshake_and_no_key() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let base = env(&[("CONSORT_BASE_URL", &format!("https://{}/v1", listener.local_addr().unwrap()))]);
-    let client = Client::new(Settings { max_retries: Some(0), ..base }, MODEL);
-    let first_byte = async { tokio::io::AsyncReadExt::read_u8(&mut listener.accept().await.unwrap().0).await.unwrap() };
+    let base = env(&[(
+        "CONSORT_BASE_URL",
+        &format!("https://{}/v1", listener.local_addr().unwrap()),
+    )]);
+    let client = Client::new(
+        Settings {
+            max_retries: Some(0),
+            ..base
+        },
+        MODEL,
+    );
+    let first_byte = async {
+        tokio::io::AsyncReadExt::read_u8(&mut listener.accept().await.unwrap().0)
+            .await
+            .unwrap()
+    };
     tokio::select! {
         outcome = client.hello() => panic!("{outcome:?}"),
         record_type = first_byte => assert_eq!(record_type, 22),

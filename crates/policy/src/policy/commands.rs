@@ -38,24 +38,50 @@ pub fn judge(
         Err(reason) => return Verdict::Deny(reason),
     };
     let whereabouts = Whereabouts::new(&parts, cwd, files.settings.home.as_deref());
-    let case = Case { files, script: &script, parts, whereabouts, links: files.links(), confinement };
+    let case = Case {
+        files,
+        script: &script,
+        parts,
+        whereabouts,
+        links: files.links(),
+        confinement,
+    };
     if let Some(why) = why {
         objections.extend(case.unapproved(&why));
     }
     objections.extend(asked);
     objections.extend(case.files.barred(cwd, &case.links, false));
-    let works_in_original = case.whereabouts.folders.iter().any(|folder| files.policy.original_of(folder).is_some());
+    let works_in_original = case
+        .whereabouts
+        .folders
+        .iter()
+        .any(|folder| files.policy.original_of(folder).is_some());
     if works_in_original && confinement == Confinement::None && !is_read_only(command) {
         objections.push(Objection::isolated(&files.settings.root));
     }
-    objections.extend(script.redirects.iter().flat_map(|redirect| case.redirect(redirect)));
+    objections.extend(
+        script
+            .redirects
+            .iter()
+            .flat_map(|redirect| case.redirect(redirect)),
+    );
     objections.extend(case.named_files());
     if !read_only && files.settings.mode != Mode::Full {
         objections.extend(case.discarded_work(host));
-        objections.extend(case.parts.iter().filter_map(|part| case.lost_for_good(part)));
+        objections.extend(
+            case.parts
+                .iter()
+                .filter_map(|part| case.lost_for_good(part)),
+        );
     }
-    let place = if confinement == Confinement::None { " outside the sandbox" } else { "" };
-    files.policy.verdict(format!("run `{command}`{place}"), objections, confinement)
+    let place = if confinement == Confinement::None {
+        " outside the sandbox"
+    } else {
+        ""
+    };
+    files
+        .policy
+        .verdict(format!("run `{command}`{place}"), objections, confinement)
 }
 
 /// How the command would run, and why it needs an allow rule or approval, if it does.
@@ -65,21 +91,32 @@ fn confinement(
     read_only: bool,
     host: &dyn Host,
 ) -> Result<(Confinement, Option<String>), String> {
-    let in_ask_mode = (mode == Mode::Ask).then(|| "In ask mode, commands need approval.".to_owned());
+    let in_ask_mode =
+        (mode == Mode::Ask).then(|| "In ask mode, commands need approval.".to_owned());
     Ok(match (read_only, unsandboxed) {
-        (true, true) => return Err("This agent is read-only, so it may not leave the sandbox.".to_owned()),
+        (true, true) => {
+            return Err("This agent is read-only, so it may not leave the sandbox.".to_owned());
+        }
         (true, false) => {
-            host.sandbox()
-                .map_err(|why| format!("This agent is read-only, and there is no sandbox to enforce that: {why}"))?;
+            host.sandbox().map_err(|why| {
+                format!("This agent is read-only, and there is no sandbox to enforce that: {why}")
+            })?;
             (Confinement::ReadOnly, in_ask_mode)
         }
         _ if mode == Mode::Full => (Confinement::None, None),
-        (false, true) => (Confinement::None, Some("It could change any file and use the network.".to_owned())),
+        (false, true) => (
+            Confinement::None,
+            Some("It could change any file and use the network.".to_owned()),
+        ),
         (false, false) => match host.sandbox() {
             Ok(()) => (Confinement::Project, in_ask_mode),
-            Err(why) => {
-                (Confinement::None, Some(format!("There is no sandbox on this system: {}.", why.trim_end_matches('.'))))
-            }
+            Err(why) => (
+                Confinement::None,
+                Some(format!(
+                    "There is no sandbox on this system: {}.",
+                    why.trim_end_matches('.')
+                )),
+            ),
         },
     })
 }
@@ -93,11 +130,18 @@ fn denial(files: Files, script: &Script, parts: &[&Part]) -> Option<Objection> {
             Some(_) => Match::Maybe,
             None => Match::No,
         };
-        match parts.iter().map(|part| pattern.denies(part)).fold(least, Match::max) {
+        match parts
+            .iter()
+            .map(|part| pattern.denies(part))
+            .fold(least, Match::max)
+        {
             Match::Yes => Some(Objection::denied_by(rule)),
             Match::Maybe => {
                 let why = script.unclear.unwrap_or("it computes arguments");
-                Some(Objection::Ask(format!("The deny rule `{rule}` may apply: {why}. Spell the command out."), None))
+                Some(Objection::Ask(
+                    format!("The deny rule `{rule}` may apply: {why}. Spell the command out."),
+                    None,
+                ))
             }
             Match::No => None,
         }
@@ -133,7 +177,10 @@ impl Case<'_> {
     fn unapproved(&self, why: &str) -> Vec<Objection> {
         let ask = |rule| Objection::Ask(why.to_owned(), rule);
         if let Some(unclear) = self.script.unclear {
-            return vec![ask(None), Objection::Ask(format!("No rule can allow it, because {unclear}."), None)];
+            return vec![
+                ask(None),
+                Objection::Ask(format!("No rule can allow it, because {unclear}."), None),
+            ];
         }
         if self.patterns().any(CommandPattern::matches_everything) {
             return Vec::new();
@@ -157,17 +204,30 @@ impl Case<'_> {
         let mut objections = Vec::new();
         for (part, outer) in uncovered {
             // What `xargs` or `find` runs has computed arguments, so the rule must spell out the whole call.
-            let rule = CommandPattern::suggest(part).or_else(|| CommandPattern::suggest_exactly(outer));
+            let rule =
+                CommandPattern::suggest(part).or_else(|| CommandPattern::suggest_exactly(outer));
             objections.push(ask(rule.clone()));
             if any_allowed {
-                objections.push(Objection::Ask(format!("No rule allows `{}`.", excerpt(&part.shown())), rule));
+                objections.push(Objection::Ask(
+                    format!("No rule allows `{}`.", excerpt(&part.shown())),
+                    rule,
+                ));
             }
         }
         objections
     }
 
-    fn find_uncovered<'p>(&self, part: &'p Part, uncovered: &mut Vec<&'p Part>, any_allowed: &mut bool) {
-        let spelled = self.patterns().filter(|pattern| pattern.allows(part)).map(CommandPattern::spelled_words).max();
+    fn find_uncovered<'p>(
+        &self,
+        part: &'p Part,
+        uncovered: &mut Vec<&'p Part>,
+        any_allowed: &mut bool,
+    ) {
+        let spelled = self
+            .patterns()
+            .filter(|pattern| pattern.allows(part))
+            .map(CommandPattern::spelled_words)
+            .max();
         *any_allowed |= spelled.is_some();
         if spelled.is_some_and(|spelled| spelled >= part.words_to_spell()) {
             return;
@@ -175,39 +235,60 @@ impl Case<'_> {
         if spelled.is_none() && !(part.transparent && part.has_harmless_assignments()) {
             uncovered.push(part);
         }
-        part.inner.iter().for_each(|inner| self.find_uncovered(inner, uncovered, any_allowed));
+        part.inner
+            .iter()
+            .for_each(|inner| self.find_uncovered(inner, uncovered, any_allowed));
     }
 
     fn is_filler(&self, part: &Part) -> bool {
-        let stays_inside =
-            || !self.whereabouts.lost && self.whereabouts.folders.iter().all(|path| self.files.in_project(path));
-        part.is_filler() || part.program() == Some("cd") && part.assignments.is_empty() && stays_inside()
+        let stays_inside = || {
+            !self.whereabouts.lost
+                && self
+                    .whereabouts
+                    .folders
+                    .iter()
+                    .all(|path| self.files.in_project(path))
+        };
+        part.is_filler()
+            || part.program() == Some("cd") && part.assignments.is_empty() && stays_inside()
     }
 
     fn redirect(&self, Redirect { target, writes }: &Redirect) -> Vec<Objection> {
         let (files, mode) = (self.files, self.files.settings.mode);
         let sandboxed = self.confinement != Confinement::None;
         let paths = self.whereabouts.resolve(target);
-        let is_certain = paths.is_some() && (!self.whereabouts.lost || target.text.starts_with('/'));
+        let is_certain =
+            paths.is_some() && (!self.whereabouts.lost || target.text.starts_with('/'));
         let mut objections = Vec::new();
         let could_need_approval = !sandboxed || *writes && mode == Mode::Ask;
         if !is_certain && could_need_approval && mode != Mode::Full {
-            objections.push(Objection::Ask("It computes the name of a file that it redirects.".to_owned(), None));
+            objections.push(Objection::Ask(
+                "It computes the name of a file that it redirects.".to_owned(),
+                None,
+            ));
         }
         for named in paths.into_iter().flatten() {
             let path = real(&named);
             let read_only = self.confinement == Confinement::ReadOnly;
-            let objection =
-                if *writes { files.write(&path, &self.links, read_only) } else { files.read(&path, &self.links) };
+            let objection = if *writes {
+                files.write(&path, &self.links, read_only)
+            } else {
+                files.read(&path, &self.links)
+            };
             // Outside the project the sandbox decides, and approval would not change its mind.
             let matters = could_need_approval || files.in_project(&path);
-            objections.extend(self.denial(&named, *writes).or(objection.filter(|_| matters)));
+            objections.extend(
+                self.denial(&named, *writes)
+                    .or(objection.filter(|_| matters)),
+            );
         }
         objections
     }
 
     fn denial(&self, named: &Path, writes: bool) -> Option<Objection> {
-        [tidy(named), real(named)].iter().find_map(|path| self.files.barred(path, &self.links, writes))
+        [tidy(named), real(named)]
+            .iter()
+            .find_map(|path| self.files.barred(path, &self.links, writes))
     }
 
     /// Denied paths among the arguments, and secrets that no sandbox would hide.
@@ -227,7 +308,10 @@ impl Case<'_> {
                 objections.extend(self.denial(&named, changes));
                 if is_secret_name(file_name(&named)) && named.exists() {
                     let folder = named.parent().map(real).unwrap_or_default();
-                    files.policy.surveyor.notice(&folder.join(file_name(&named)), files);
+                    files
+                        .policy
+                        .surveyor
+                        .notice(&folder.join(file_name(&named)), files);
                 }
                 if self.confinement == Confinement::None {
                     objections.extend(files.withheld(&path, &self.links, false));
@@ -238,25 +322,40 @@ impl Case<'_> {
     }
 
     fn is_spelled_out(&self, part: &Part) -> bool {
-        self.patterns().any(|pattern| pattern.is_exact() && pattern.allows(part))
+        self.patterns()
+            .any(|pattern| pattern.is_exact() && pattern.allows(part))
     }
 
     /// Objects to removing what neither git nor undo could bring back. A worker's tree holds only copies.
     fn lost_for_good(&self, part: &Part) -> Option<Objection> {
-        let named = part.destroyed_files().into_iter().filter_map(|word| self.whereabouts.resolve(word)).flatten();
+        let named = part
+            .destroyed_files()
+            .into_iter()
+            .filter_map(|word| self.whereabouts.resolve(word))
+            .flatten();
         // Removing a link leaves its target alone.
-        let removed: Vec<_> =
-            named.filter(|path| !path.is_symlink() && path.exists()).map(|path| real(&path)).collect();
+        let removed: Vec<_> = named
+            .filter(|path| !path.is_symlink() && path.exists())
+            .map(|path| real(&path))
+            .collect();
         if removed.is_empty() || self.files.policy.original.is_some() || self.is_spelled_out(part) {
             return None;
         }
         let settings = self.files.settings;
         let mut undo = consort_undo::Settings::new("", &settings.root);
-        undo.env.extend(settings.home.iter().map(|home| ("HOME".into(), home.clone().into_os_string())));
+        undo.env.extend(
+            settings
+                .home
+                .iter()
+                .map(|home| ("HOME".into(), home.clone().into_os_string())),
+        );
         let lost = consort_undo::irreplaceable(&undo, &removed);
         let lost = shortened(lost.iter().map(|path| self.files.shown(path)).collect());
-        let reason =
-            format!("`{}` removes what is too large for undo to keep: {}.", excerpt(&part.shown()), lost.join(", "));
+        let reason = format!(
+            "`{}` removes what is too large for undo to keep: {}.",
+            excerpt(&part.shown()),
+            lost.join(", ")
+        );
         (!lost.is_empty()).then(|| Objection::Ask(reason, CommandPattern::suggest_exactly(part)))
     }
 
@@ -265,25 +364,49 @@ impl Case<'_> {
         let mut uncommitted = None;
         let mut objections = Vec::new();
         for part in &self.parts {
-            let Some(discard) = git::discards(part) else { continue };
+            let Some(discard) = git::discards(part) else {
+                continue;
+            };
             if self.is_spelled_out(part) {
                 continue;
             }
-            let plain = |word: &&Word| word.literal().is_some_and(|text| !text.contains(['*', '?', '[', ':']));
-            let limited = !discard.paths.is_empty() && !self.whereabouts.lost && discard.paths.iter().all(plain);
-            let scope = discard.paths.iter().filter_map(|word| self.whereabouts.resolve(word)).flatten();
+            let plain = |word: &&Word| {
+                word.literal()
+                    .is_some_and(|text| !text.contains(['*', '?', '[', ':']))
+            };
+            let limited = !discard.paths.is_empty()
+                && !self.whereabouts.lost
+                && discard.paths.iter().all(plain);
+            let scope = discard
+                .paths
+                .iter()
+                .filter_map(|word| self.whereabouts.resolve(word))
+                .flatten();
             let scope: Vec<_> = scope.flat_map(|path| [tidy(&path), real(&path)]).collect();
             let is_lost = |name: &&String| {
                 let path = self.files.settings.root.join(name);
-                !limited || scope.iter().any(|scope| path.starts_with(scope) || scope.starts_with(&path))
+                !limited
+                    || scope
+                        .iter()
+                        .any(|scope| path.starts_with(scope) || scope.starts_with(&path))
             };
             let all = uncommitted.get_or_insert_with(|| host.uncommitted());
             let mut lost = shortened(all.iter().filter(is_lost).cloned().collect());
-            lost.extend(discard.ignored_files.then(|| "files that git ignores".to_owned()));
+            lost.extend(
+                discard
+                    .ignored_files
+                    .then(|| "files that git ignores".to_owned()),
+            );
             if !lost.is_empty() {
-                let reason =
-                    format!("`{}` can discard uncommitted work in: {}.", excerpt(&part.shown()), lost.join(", "));
-                objections.push(Objection::Ask(reason, CommandPattern::suggest_exactly(part)));
+                let reason = format!(
+                    "`{}` can discard uncommitted work in: {}.",
+                    excerpt(&part.shown()),
+                    lost.join(", ")
+                );
+                objections.push(Objection::Ask(
+                    reason,
+                    CommandPattern::suggest_exactly(part),
+                ));
             }
         }
         objections

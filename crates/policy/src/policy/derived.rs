@@ -13,7 +13,11 @@ impl Policy {
     pub fn with_ask(mut self, rules: Vec<Rule>) -> Policy {
         if !rules.is_empty() && self.mode() != Mode::Full {
             let deny = self.ask_rules().into_iter().chain(rules).collect();
-            self.asking = Some(Box::new(Policy::new(Settings { mode: Mode::Full, deny, ..self.settings.clone() })));
+            self.asking = Some(Box::new(Policy::new(Settings {
+                mode: Mode::Full,
+                deny,
+                ..self.settings.clone()
+            })));
         }
         self
     }
@@ -22,14 +26,22 @@ impl Policy {
     /// also keeps commands from creating `.mcp.json`. Otherwise a new one waits for trust.
     #[must_use]
     pub fn trusting_unseen(self, trusts_unseen: bool) -> Policy {
-        Policy { trusts_unseen, ..self }
+        Policy {
+            trusts_unseen,
+            ..self
+        }
     }
 
     /// Has the secrets among these environment variables redacted, as `env` or a failing test would print them.
     #[must_use]
     pub fn with_variables(self, variables: &[(OsString, OsString)]) -> Policy {
-        let text = |(name, value): &(OsString, OsString)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned()));
-        Policy { variables: variables.iter().filter_map(text).collect(), ..self }
+        let text = |(name, value): &(OsString, OsString)| {
+            Some((name.to_str()?.to_owned(), value.to_str()?.to_owned()))
+        };
+        Policy {
+            variables: variables.iter().filter_map(text).collect(),
+            ..self
+        }
     }
 
     /// The policy of a worker whose tree is at the real path `root`, which may lie in a private folder.
@@ -37,7 +49,10 @@ impl Policy {
     /// It has the same mode and rules, and shares allow rules with this policy from now on. It may read this policy's
     /// project as this policy may, and never write there.
     pub fn for_worktree(&self, root: PathBuf) -> Policy {
-        Policy { original: Some(Arc::new(self.twin())), ..self.moved(root) }
+        Policy {
+            original: Some(Arc::new(self.twin())),
+            ..self.moved(root)
+        }
     }
 
     /// Whether this came from [`for_worktree`](Self::for_worktree).
@@ -65,24 +80,43 @@ impl Policy {
 
     fn moved(&self, root: PathBuf) -> Policy {
         let deny = self.denied.iter().cloned().collect();
-        let policy = Policy::new(Settings { root, deny, ..self.settings.clone() });
+        let policy = Policy::new(Settings {
+            root,
+            deny,
+            ..self.settings.clone()
+        });
         let (granted, variables) = (self.granted.clone(), self.variables.clone());
-        Policy { granted, variables, trusts_unseen: self.trusts_unseen, ..policy }.with_ask(self.ask_rules())
+        Policy {
+            granted,
+            variables,
+            trusts_unseen: self.trusts_unseen,
+            ..policy
+        }
+        .with_ask(self.ask_rules())
     }
 
     fn ask_rules(&self) -> Vec<Rule> {
-        self.asking.iter().flat_map(|asking| asking.denied.iter()).cloned().collect()
+        self.asking
+            .iter()
+            .flat_map(|asking| asking.denied.iter())
+            .cloned()
+            .collect()
     }
 
     /// The policies of the projects that this one's tree was made from, nearest first.
     pub(super) fn originals(&self) -> impl Iterator<Item = &Policy> {
-        std::iter::successors(self.original.as_deref(), |policy| policy.original.as_deref())
+        std::iter::successors(self.original.as_deref(), |policy| {
+            policy.original.as_deref()
+        })
     }
 
     /// The policy of the original project that holds `path`.
     pub(super) fn original_of(&self, path: &Path) -> Option<&Policy> {
-        let original = self.originals().find(|original| path.starts_with(&original.settings.root))?;
-        (!path.starts_with(&self.settings.root) && !self.files(&self.allowed()).in_scratch(path)).then_some(original)
+        let original = self
+            .originals()
+            .find(|original| path.starts_with(&original.settings.root))?;
+        (!path.starts_with(&self.settings.root) && !self.files(&self.allowed()).in_scratch(path))
+            .then_some(original)
     }
 
     pub(super) fn must_ask(&self, access: &Access, host: &dyn Host) -> bool {

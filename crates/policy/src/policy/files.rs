@@ -21,8 +21,17 @@ pub struct Files<'a> {
 
 /// `path`, and the other names that links give it.
 fn aliases<'p>(path: &'p Path, links: &'p [Link]) -> impl Iterator<Item = Cow<'p, Path>> {
-    let through = move |link: &Link| Some(link.path.iter().chain(path.strip_prefix(&link.target).ok()?).collect());
-    [Cow::Borrowed(path)].into_iter().chain(links.iter().filter_map(through).map(Cow::Owned))
+    let through = move |link: &Link| {
+        Some(
+            link.path
+                .iter()
+                .chain(path.strip_prefix(&link.target).ok()?)
+                .collect(),
+        )
+    };
+    [Cow::Borrowed(path)]
+        .into_iter()
+        .chain(links.iter().filter_map(through).map(Cow::Owned))
 }
 
 impl<'a> Files<'a> {
@@ -41,11 +50,18 @@ impl<'a> Files<'a> {
 
     /// The links whose names make their targets secret or denied.
     pub fn links(self) -> Vec<Link> {
-        if self.guards_reads() { self.policy.surveyor.current(self).links } else { Vec::new() }
+        if self.guards_reads() {
+            self.policy.surveyor.current(self).links
+        } else {
+            Vec::new()
+        }
     }
 
     pub fn shown(self, path: &Path) -> String {
-        let relative = path.strip_prefix(&self.settings.root).ok().filter(|rest| !rest.as_os_str().is_empty());
+        let relative = path
+            .strip_prefix(&self.settings.root)
+            .ok()
+            .filter(|rest| !rest.as_os_str().is_empty());
         relative.unwrap_or(path).display().to_string()
     }
 
@@ -55,17 +71,34 @@ impl<'a> Files<'a> {
 
     /// A project that lies inside a scratch folder, such as `/tmp`, is not scratch space; nor is consort's home.
     pub fn in_scratch(self, path: &Path) -> bool {
-        let originals = || self.policy.originals().map(|original| &original.settings.root);
-        let inner = || [&self.settings.root].into_iter().chain(&self.settings.private).chain(originals());
-        let mut holders = self.settings.scratch.iter().filter(|scratch| path.starts_with(scratch));
-        holders.any(|scratch| !inner().any(|folder| folder.starts_with(scratch) && path.starts_with(folder)))
+        let originals = || {
+            self.policy
+                .originals()
+                .map(|original| &original.settings.root)
+        };
+        let inner = || {
+            [&self.settings.root]
+                .into_iter()
+                .chain(&self.settings.private)
+                .chain(originals())
+        };
+        let mut holders = self
+            .settings
+            .scratch
+            .iter()
+            .filter(|scratch| path.starts_with(scratch));
+        holders.any(|scratch| {
+            !inner().any(|folder| folder.starts_with(scratch) && path.starts_with(folder))
+        })
     }
 
     /// The private folder that holds `path`. A worker's tree may lie inside one without being private.
     fn private_folder(self, path: &Path) -> Option<&'a Path> {
         let is_exempt = |folder: &Path| {
             self.in_scratch(path)
-                || self.in_project(path) && self.settings.root.starts_with(folder) && self.settings.root != folder
+                || self.in_project(path)
+                    && self.settings.root.starts_with(folder)
+                    && self.settings.root != folder
         };
         self.settings
             .private
@@ -79,26 +112,37 @@ impl<'a> Files<'a> {
         let covers = |denied: &PathRule, path: &Path| {
             if denied.matcher.floating && !self.in_project(path) {
                 return !self.in_scratch(path)
-                    && denied.matcher.covers_relative(path.strip_prefix("/").unwrap_or(path));
+                    && denied
+                        .matcher
+                        .covers_relative(path.strip_prefix("/").unwrap_or(path));
             }
             denied.matcher.covers(path)
         };
-        let mut relevant = self.deny_rules().iter().filter(|denied| writes || !denied.edit);
-        relevant.find(|denied| aliases(path, links).any(|name| covers(denied, &name))).map(|denied| &denied.rule)
+        let mut relevant = self
+            .deny_rules()
+            .iter()
+            .filter(|denied| writes || !denied.edit);
+        relevant
+            .find(|denied| aliases(path, links).any(|name| covers(denied, &name)))
+            .map(|denied| &denied.rule)
     }
 
     /// What no approval can lift: a deny rule, or a worker's write to the original project.
     pub fn barred(self, path: &Path, links: &[Link], writes: bool) -> Option<Objection> {
         match self.policy.original_of(path) {
             Some(_) if writes => Some(Objection::isolated(&self.settings.root)),
-            Some(original) => original.files(&original.allowed()).barred(path, links, false),
+            Some(original) => original
+                .files(&original.allowed())
+                .barred(path, links, false),
             None => self.denial(path, links, writes).map(Objection::denied_by),
         }
     }
 
     /// The allow rules that cover `path`. Leave to edit includes leave to read.
     fn grants(self, path: &Path, writes: bool) -> impl Iterator<Item = &'a PathRule> {
-        self.allow_rules().iter().filter(move |allowed| (allowed.edit || !writes) && allowed.matcher.covers(path))
+        self.allow_rules()
+            .iter()
+            .filter(move |allowed| (allowed.edit || !writes) && allowed.matcher.covers(path))
     }
 
     fn ask(self, path: &Path, writes: bool, why: &str) -> Objection {
@@ -112,13 +156,19 @@ impl<'a> Files<'a> {
             return None;
         }
         if let Some(folder) = self.private_folder(path) {
-            let names_it = |allowed: &PathRule| allowed.matcher.bases.iter().any(|base| base.starts_with(folder));
+            let names_it = |allowed: &PathRule| {
+                allowed
+                    .matcher
+                    .bases
+                    .iter()
+                    .any(|base| base.starts_with(folder))
+            };
             return (!self.grants(path, writes).any(names_it))
                 .then(|| self.ask(path, writes, "is one of consort's own files"));
         }
         let is_credential = |path: &Path| in_credential_folder(path, self.settings.home.as_deref());
-        let secret =
-            aliases(path, links).find(|name| holds_secrets(name, &self.settings.root) || is_credential(name))?;
+        let secret = aliases(path, links)
+            .find(|name| holds_secrets(name, &self.settings.root) || is_credential(name))?;
         let secret = secret.as_ref();
         let consents = |name: &Path| {
             self.grants(name, false).any(|PathRule { matcher, .. }| {
@@ -126,7 +176,11 @@ impl<'a> Files<'a> {
                 let names_kind = is_secret_name(&last.replace('*', ""))
                     && holds_secrets(name, &self.settings.root)
                     && !is_credential(name);
-                names_kind || matcher.bases.iter().any(|base| base == name || is_credential(base))
+                names_kind
+                    || matcher
+                        .bases
+                        .iter()
+                        .any(|base| base == name || is_credential(base))
             })
         };
         // An agent can make links, so consent to a link's name does not extend to a target that is secret by itself.
@@ -145,11 +199,15 @@ impl<'a> Files<'a> {
             let files = original.files(&allowed);
             return files.read(path, &files.links());
         }
-        self.barred(path, links, false).or_else(|| self.withheld(path, links, false)).or_else(|| {
-            let free = self.settings.mode == Mode::Full || self.in_project(path) || self.in_scratch(path);
-            (!free && self.grants(path, false).next().is_none())
-                .then(|| self.ask(path, false, "is outside the project"))
-        })
+        self.barred(path, links, false)
+            .or_else(|| self.withheld(path, links, false))
+            .or_else(|| {
+                let free = self.settings.mode == Mode::Full
+                    || self.in_project(path)
+                    || self.in_scratch(path);
+                (!free && self.grants(path, false).next().is_none())
+                    .then(|| self.ask(path, false, "is outside the project"))
+            })
     }
 
     pub fn write(self, path: &Path, links: &[Link], read_only: bool) -> Option<Objection> {
@@ -160,22 +218,33 @@ impl<'a> Files<'a> {
             _ if self.in_scratch(path) => None,
             _ if read_only => Some(Objection::read_only()),
             Mode::Full => None,
-            mode => self.withheld(path, links, true).or_else(|| self.controls(path, links)).or_else(|| {
-                let why = if self.in_project(path) { "would change" } else { "is outside the project" };
-                let free = mode == Mode::Auto && self.in_project(path);
-                (!free && self.grants(path, true).next().is_none()).then(|| self.ask(path, true, why))
-            }),
+            mode => self
+                .withheld(path, links, true)
+                .or_else(|| self.controls(path, links))
+                .or_else(|| {
+                    let why = if self.in_project(path) {
+                        "would change"
+                    } else {
+                        "is outside the project"
+                    };
+                    let free = mode == Mode::Auto && self.in_project(path);
+                    (!free && self.grants(path, true).next().is_none())
+                        .then(|| self.ask(path, true, why))
+                }),
         }
     }
 
     /// Objects to changing what git or consort would later obey, unless a rule names it.
     pub fn controls(self, path: &Path, links: &[Link]) -> Option<Objection> {
-        let is_control =
-            |path: &Path| names(path.strip_prefix(&self.settings.root).unwrap_or(path)).any(is_control_name);
-        let names_it = |PathRule { matcher, .. }: &PathRule| {
-            matcher.text.split('/').any(is_control_name) || matcher.bases.iter().any(|base| base == path)
+        let is_control = |path: &Path| {
+            names(path.strip_prefix(&self.settings.root).unwrap_or(path)).any(is_control_name)
         };
-        (aliases(path, links).any(|name| is_control(&name)) && !self.grants(path, true).any(names_it))
-            .then(|| self.ask(path, true, "configures git or consort"))
+        let names_it = |PathRule { matcher, .. }: &PathRule| {
+            matcher.text.split('/').any(is_control_name)
+                || matcher.bases.iter().any(|base| base == path)
+        };
+        (aliases(path, links).any(|name| is_control(&name))
+            && !self.grants(path, true).any(names_it))
+        .then(|| self.ask(path, true, "configures git or consort"))
     }
 }

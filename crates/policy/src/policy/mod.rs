@@ -17,7 +17,9 @@ use std::time::SystemTime;
 use consort_common::lock;
 
 use crate::secrets::GIT_CONFIG;
-use crate::{Access, Confinement, Host, Mode, Named, Redactor, Request, Rule, SandboxPaths, Verdict};
+use crate::{
+    Access, Confinement, Host, Mode, Named, Redactor, Request, Rule, SandboxPaths, Verdict,
+};
 use files::Files;
 use rules::Rules;
 use survey::{Survey, Surveyor};
@@ -131,30 +133,61 @@ impl Policy {
         let allowed = self.allowed();
         let files = self.files(&allowed);
         let reason = "An `ask` rule in the settings covers this.";
-        let asked = self.must_ask(access, host).then(|| Objection::Ask(reason.to_owned(), None));
+        let asked = self
+            .must_ask(access, host)
+            .then(|| Objection::Ask(reason.to_owned(), None));
         let (action, objection) = match access {
-            Access::Command { command, cwd, unsandboxed } => {
+            Access::Command {
+                command,
+                cwd,
+                unsandboxed,
+            } => {
                 return commands::judge(files, command, cwd, *unsandboxed, read_only, asked, host);
             }
-            Access::Read(path) => (format!("read {}", files.shown(path)), files.read(path, &files.links())),
-            Access::Write(path) => {
-                (format!("edit {}", files.shown(path)), files.write(path, &files.links(), read_only))
-            }
-            Access::Port(port) => (format!("connect to port {port} on this machine"), self.port(*port, read_only)),
+            Access::Read(path) => (
+                format!("read {}", files.shown(path)),
+                files.read(path, &files.links()),
+            ),
+            Access::Write(path) => (
+                format!("edit {}", files.shown(path)),
+                files.write(path, &files.links(), read_only),
+            ),
+            Access::Port(port) => (
+                format!("connect to port {port} on this machine"),
+                self.port(*port, read_only),
+            ),
             Access::Tool(name) => (format!("call {name}"), self.tool(name)),
             Access::Named(kind, name) => {
-                let verb = if *kind == Named::Agent { "start the agent" } else { "load the skill" };
+                let verb = if *kind == Named::Agent {
+                    "start the agent"
+                } else {
+                    "load the skill"
+                };
                 let rule = self.denied.iter().find(|rule| rule.names(*kind, name));
                 (format!("{verb} {name}"), rule.map(Objection::denied_by))
             }
-            Access::Foreign { name, read_only: harmless } => {
-                (format!("call {name}"), self.foreign(name, *harmless, read_only))
-            }
-            Access::Url { host, port, private, vouched } => {
-                (format!("read a page from {host}:{port}"), self.url(host, *port, *private, *vouched))
-            }
+            Access::Foreign {
+                name,
+                read_only: harmless,
+            } => (
+                format!("call {name}"),
+                self.foreign(name, *harmless, read_only),
+            ),
+            Access::Url {
+                host,
+                port,
+                private,
+                vouched,
+            } => (
+                format!("read a page from {host}:{port}"),
+                self.url(host, *port, *private, *vouched),
+            ),
         };
-        self.verdict(action, objection.into_iter().chain(asked).collect(), Confinement::None)
+        self.verdict(
+            action,
+            objection.into_iter().chain(asked).collect(),
+            Confinement::None,
+        )
     }
 
     /// Adds allow rules for as long as this policy lives. Saving them is the caller's job.
@@ -204,25 +237,56 @@ impl Policy {
     /// Never walks the project: it uses the root folder and the latest walk.
     pub fn redactor(&self, keys: &[String]) -> Redactor {
         let mut known = self.known_secrets();
-        self.originals().for_each(|original| known.absorb(original.known_secrets()));
-        let stamp = |path: &PathBuf| path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-        let stamped = known.secrets.iter().chain(&known.templates).map(|path| (path.clone(), stamp(path)));
-        let inputs = RedactorInputs { keys: keys.to_vec(), files: stamped.collect() };
+        self.originals()
+            .for_each(|original| known.absorb(original.known_secrets()));
+        let stamp = |path: &PathBuf| {
+            path.metadata()
+                .ok()
+                .and_then(|file| Some((file.modified().ok()?, file.len())))
+        };
+        let stamped = known
+            .secrets
+            .iter()
+            .chain(&known.templates)
+            .map(|path| (path.clone(), stamp(path)));
+        let inputs = RedactorInputs {
+            keys: keys.to_vec(),
+            files: stamped.collect(),
+        };
         let mut cached = lock(&self.redactor);
         cached.take_if(|(old, _)| *old != inputs);
-        let variables = if self.mode() == Mode::Full { &[] } else { &*self.variables };
-        let make = || (inputs, Redactor::new(keys, variables, &known.secrets, &known.templates));
+        let variables = if self.mode() == Mode::Full {
+            &[]
+        } else {
+            &*self.variables
+        };
+        let make = || {
+            (
+                inputs,
+                Redactor::new(keys, variables, &known.secrets, &known.templates),
+            )
+        };
         cached.get_or_insert_with(make).1.clone()
     }
 
     fn known_secrets(&self) -> Survey {
         let allowed = self.allowed();
         let files = self.files(&allowed);
-        let mut known = if files.guards_reads() { self.surveyor.known(files) } else { Survey::default() };
+        let mut known = if files.guards_reads() {
+            self.surveyor.known(files)
+        } else {
+            Survey::default()
+        };
         known.secrets.append(&mut known.built);
         known.secrets.retain(|path| files.hides(path, &known.links));
         if self.mode() != Mode::Full {
-            known.secrets.push(self.surveyor.above(files).last().unwrap_or(&self.settings.root).join(GIT_CONFIG));
+            known.secrets.push(
+                self.surveyor
+                    .above(files)
+                    .last()
+                    .unwrap_or(&self.settings.root)
+                    .join(GIT_CONFIG),
+            );
         }
         known
     }
@@ -236,7 +300,11 @@ impl Policy {
     }
 
     fn files<'a>(&'a self, allowed: &'a Rules) -> Files<'a> {
-        Files { policy: self, settings: &self.settings, allowed }
+        Files {
+            policy: self,
+            settings: &self.settings,
+            allowed,
+        }
     }
 
     fn port(&self, port: u16, read_only: bool) -> Option<Objection> {
@@ -246,12 +314,18 @@ impl Policy {
         if read_only {
             return Some(Objection::read_only());
         }
-        let granted = self.mode() == Mode::Full || self.allowed().iter().any(|rule| rule.covers_port(port));
+        let granted =
+            self.mode() == Mode::Full || self.allowed().iter().any(|rule| rule.covers_port(port));
         let reason = "Sandboxed commands cannot reach services on this machine.";
         (!granted).then(|| Objection::Ask(reason.to_owned(), format!("Port({port})").parse().ok()))
     }
 
-    fn verdict(&self, action: String, objections: Vec<Objection>, confinement: Confinement) -> Verdict {
+    fn verdict(
+        &self,
+        action: String,
+        objections: Vec<Objection>,
+        confinement: Confinement,
+    ) -> Verdict {
         const MAX_REASONS: usize = 4;
         let (mut reasons, mut rules) = (Vec::new(), Some(Vec::new()));
         for objection in objections {
@@ -262,14 +336,24 @@ impl Policy {
             if reasons.len() < MAX_REASONS && !reasons.contains(&reason) {
                 reasons.push(reason);
             }
-            rules = rules.zip(rule).and_then(|(rules, rule)| rules::extended(rules, rule));
+            rules = rules
+                .zip(rule)
+                .and_then(|(rules, rule)| rules::extended(rules, rule));
         }
         let (reason, rules) = (reasons.join(" "), rules.unwrap_or_default());
         match self.mode() {
             _ if reasons.is_empty() => Verdict::Allow(confinement),
-            Mode::Ask | Mode::Auto => Verdict::Ask(Request { action, reason, rules, confinement }),
+            Mode::Ask | Mode::Auto => Verdict::Ask(Request {
+                action,
+                reason,
+                rules,
+                confinement,
+            }),
             Mode::ReadOnly | Mode::Full => {
-                let hints: String = rules.iter().map(|rule| format!(" The allow rule `{rule}` permits it.")).collect();
+                let hints: String = rules
+                    .iter()
+                    .map(|rule| format!(" The allow rule `{rule}` permits it."))
+                    .collect();
                 Verdict::Deny(reason + &hints)
             }
         }

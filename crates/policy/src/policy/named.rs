@@ -26,16 +26,31 @@ pub struct Whereabouts<'a> {
 
 impl<'a> Whereabouts<'a> {
     pub fn new(parts: &[&Part], cwd: &Path, home: Option<&'a Path>) -> Self {
-        let mut this =
-            Whereabouts { folders: vec![cwd.to_owned()], lost: false, home, entries_left: MAX_GLOB_ENTRIES.into() };
+        let mut this = Whereabouts {
+            folders: vec![cwd.to_owned()],
+            lost: false,
+            home,
+            entries_left: MAX_GLOB_ENTRIES.into(),
+        };
         for part in parts {
             let program = part.likely_program();
-            let moves = if program == "git" { git::split(part).0 } else { part.args() };
-            let target = if listed("cd pushd", &program) {
-                Some(part.args().iter().find(|arg| !arg.is_option()).cloned().unwrap_or_else(|| Word::new("~")))
+            let moves = if program == "git" {
+                git::split(part).0
             } else {
-                let pair =
-                    moves.windows(2).find(|pair| listed("git env", &program) && listed("-C --chdir", &pair[0].text));
+                part.args()
+            };
+            let target = if listed("cd pushd", &program) {
+                Some(
+                    part.args()
+                        .iter()
+                        .find(|arg| !arg.is_option())
+                        .cloned()
+                        .unwrap_or_else(|| Word::new("~")),
+                )
+            } else {
+                let pair = moves.windows(2).find(|pair| {
+                    listed("git env", &program) && listed("-C --chdir", &pair[0].text)
+                });
                 pair.map(|pair| pair[1].clone())
             };
             let Some(target) = target else { continue };
@@ -43,9 +58,15 @@ impl<'a> Whereabouts<'a> {
                 this.lost = true;
                 break;
             }
-            let found = this.resolve(&target).filter(|found| target.text != "-" && found.len() <= MAX_FOLDERS);
+            let found = this
+                .resolve(&target)
+                .filter(|found| target.text != "-" && found.len() <= MAX_FOLDERS);
             this.lost |= found.is_none();
-            for folder in found.into_iter().flatten().map(|folder| paths::real(&folder)) {
+            for folder in found
+                .into_iter()
+                .flatten()
+                .map(|folder| paths::real(&folder))
+            {
                 if !this.folders.contains(&folder) {
                     this.folders.push(folder);
                 }
@@ -58,7 +79,9 @@ impl<'a> Whereabouts<'a> {
     pub fn resolve(&self, word: &Word) -> Option<Vec<PathBuf>> {
         let text = word.text.as_str();
         let (starts, rest) = match text.strip_prefix(if word.in_home { UNKNOWN } else { '~' }) {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => (vec![self.home?.to_owned()], rest),
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+                (vec![self.home?.to_owned()], rest)
+            }
             Some(_) => return None,
             None if text.starts_with('/') => (vec![PathBuf::from("/")], text),
             None => (self.folders.clone(), text),
@@ -66,22 +89,42 @@ impl<'a> Whereabouts<'a> {
         if rest.contains(UNKNOWN) || rest.len() > MAX_PATH_BYTES {
             return None;
         }
-        Some(rest.split('/').filter(|name| !name.is_empty()).fold(starts, |folders, name| {
-            let name = name.replace(GLOB, "*");
-            let is_pattern = word.globs && name.contains(['*', '?', '[']) && self.entries_left.get() > 0;
-            let matches = if is_pattern { self.expand(&folders, &name) } else { Vec::new() };
-            if matches.is_empty() { folders.iter().map(|folder| folder.join(&name)).collect() } else { matches }
-        }))
+        Some(
+            rest.split('/')
+                .filter(|name| !name.is_empty())
+                .fold(starts, |folders, name| {
+                    let name = name.replace(GLOB, "*");
+                    let is_pattern =
+                        word.globs && name.contains(['*', '?', '[']) && self.entries_left.get() > 0;
+                    let matches = if is_pattern {
+                        self.expand(&folders, &name)
+                    } else {
+                        Vec::new()
+                    };
+                    if matches.is_empty() {
+                        folders.iter().map(|folder| folder.join(&name)).collect()
+                    } else {
+                        matches
+                    }
+                }),
+        )
     }
 
     fn expand(&self, folders: &[PathBuf], pattern: &str) -> Vec<PathBuf> {
-        self.entries_left.update(|left| left.saturating_sub(GLOB_COST));
-        let Ok(glob) = Glob::new(pattern).map(|glob| glob.compile_matcher()) else { return Vec::new() };
-        let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+        self.entries_left
+            .update(|left| left.saturating_sub(GLOB_COST));
+        let Ok(glob) = Glob::new(pattern).map(|glob| glob.compile_matcher()) else {
+            return Vec::new();
+        };
+        let entries = folders
+            .iter()
+            .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
         entries
             .take(self.entries_left.get())
             .inspect(|_| self.entries_left.update(|left| left - 1))
-            .filter(|entry| pattern.starts_with('.') || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+            .filter(|entry| {
+                pattern.starts_with('.') || !entry.file_name().as_encoded_bytes().starts_with(b".")
+            })
             .filter(|entry| glob.is_match(entry.file_name()))
             .map(|entry| entry.path())
             .collect()

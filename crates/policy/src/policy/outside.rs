@@ -7,7 +7,10 @@ const URL_TOOL: &str = "read_url";
 
 impl Policy {
     pub(super) fn tool(&self, name: &str) -> Option<Objection> {
-        self.denied.iter().find(|rule| rule.names_tool(name)).map(Objection::denied_by)
+        self.denied
+            .iter()
+            .find(|rule| rule.names_tool(name))
+            .map(Objection::denied_by)
     }
 
     pub(super) fn foreign(&self, name: &str, harmless: bool, read_only: bool) -> Option<Objection> {
@@ -23,12 +26,24 @@ impl Policy {
     }
 
     pub(super) fn denied_domain(&self, host: &str, port: u16) -> Option<Objection> {
-        let covers = |rule: &&Rule| rule.domain().is_some_and(|domain| domain.covers(host, port));
+        let covers = |rule: &&Rule| {
+            rule.domain()
+                .is_some_and(|domain| domain.covers(host, port))
+        };
         self.denied.iter().find(covers).map(Objection::denied_by)
     }
 
-    pub(super) fn url(&self, host: &str, port: u16, private: bool, vouched: bool) -> Option<Objection> {
-        if let Some(denial) = self.tool(URL_TOOL).or_else(|| self.denied_domain(host, port)) {
+    pub(super) fn url(
+        &self,
+        host: &str,
+        port: u16,
+        private: bool,
+        vouched: bool,
+    ) -> Option<Objection> {
+        if let Some(denial) = self
+            .tool(URL_TOOL)
+            .or_else(|| self.denied_domain(host, port))
+        {
             return Some(denial);
         }
         let grants = |rule: &Rule| match rule.domain() {
@@ -40,12 +55,21 @@ impl Policy {
             return None;
         }
         let (reason, named) = if private {
-            (format!("{host} is on this machine or a private network."), format!("{host}:{port}"))
+            (
+                format!("{host} is on this machine or a private network."),
+                format!("{host}:{port}"),
+            )
         } else {
-            ("Neither the user nor a search result gave this URL.".to_owned(), host.to_owned())
+            (
+                "Neither the user nor a search result gave this URL.".to_owned(),
+                host.to_owned(),
+            )
         };
         // URL parsers accept `*` in a host, and it must not become a wildcard.
-        let rule = format!("WebFetch(domain:{named})").parse().ok().filter(|_| !host.contains('*'));
+        let rule = format!("WebFetch(domain:{named})")
+            .parse()
+            .ok()
+            .filter(|_| !host.contains('*'));
         Some(Objection::Ask(reason, rule))
     }
 }

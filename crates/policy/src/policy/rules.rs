@@ -27,14 +27,24 @@ pub struct PathRule {
 impl Rules {
     pub fn new(mut list: Vec<Rule>, deny: bool) -> Rules {
         // `é` is one character or two, by where the name was typed, and a deny rule means both.
-        let accented = list.iter().filter(|_| deny).map(Rule::to_string).filter(|text| !text.is_ascii());
-        let forms: Vec<String> = accented.flat_map(|text| [text.nfc().collect(), text.nfd().collect()]).collect();
+        let accented = list
+            .iter()
+            .filter(|_| deny)
+            .map(Rule::to_string)
+            .filter(|text| !text.is_ascii());
+        let forms: Vec<String> = accented
+            .flat_map(|text| [text.nfc().collect(), text.nfd().collect()])
+            .collect();
         for rule in forms.iter().filter_map(|text| text.parse().ok()) {
             if !list.contains(&rule) {
                 list.push(rule);
             }
         }
-        Rules { list, deny, paths: OnceLock::new() }
+        Rules {
+            list,
+            deny,
+            paths: OnceLock::new(),
+        }
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Rule> {
@@ -44,9 +54,15 @@ impl Rules {
     pub fn paths(&self, settings: &Settings) -> &[PathRule] {
         self.paths.get_or_init(|| {
             let place = |rule: &Rule| {
-                let (Kind::Read(pattern) | Kind::Edit(pattern)) = &rule.kind else { return None };
+                let (Kind::Read(pattern) | Kind::Edit(pattern)) = &rule.kind else {
+                    return None;
+                };
                 let edit = matches!(rule.kind, Kind::Edit(_));
-                Some(PathRule { rule: rule.clone(), matcher: pattern.place(settings, self.deny), edit })
+                Some(PathRule {
+                    rule: rule.clone(),
+                    matcher: pattern.place(settings, self.deny),
+                    edit,
+                })
             };
             self.iter().filter_map(place).collect()
         })

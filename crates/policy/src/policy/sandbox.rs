@@ -10,13 +10,22 @@ use crate::{Mode, SandboxPaths};
 pub fn paths(files: Files) -> SandboxPaths {
     let survey = files.policy.surveyor.current(files);
     let links = &survey.links;
-    let (unreadable, unwritable): (Vec<_>, Vec<_>) =
-        survey.denied.into_iter().partition(|path| files.denial(path, links, false).is_some());
-    let secrets = survey.secrets.into_iter().filter(|path| files.hides(path, links));
+    let (unreadable, unwritable): (Vec<_>, Vec<_>) = survey
+        .denied
+        .into_iter()
+        .partition(|path| files.denial(path, links, false).is_some());
+    let secrets = survey
+        .secrets
+        .into_iter()
+        .filter(|path| files.hides(path, links));
     // A missing path is held by a folder, which breaks commands on `*.json`. The survey has the file if it exists.
-    let usual = CONFIG_NAMES.iter().filter(|name| **name != ".mcp.json" || files.policy.trusts_unseen);
+    let usual = CONFIG_NAMES
+        .iter()
+        .filter(|name| **name != ".mcp.json" || files.policy.trusts_unseen);
     let usual = usual.map(|name| real(&files.settings.root.join(name)));
-    let configuring = usual.chain(survey.configuring).filter(|path| files.controls(path, links).is_some());
+    let configuring = usual
+        .chain(survey.configuring)
+        .filter(|path| files.controls(path, links).is_some());
     let mut paths = SandboxPaths {
         hidden: outermost(secrets.chain(unreadable)),
         protected: outermost(configuring.chain(unwritable)),
@@ -25,22 +34,52 @@ pub fn paths(files: Files) -> SandboxPaths {
     // Not merged with the others: the project, and so its secrets, may lie inside one of these.
     paths.hidden.extend(files.settings.private.iter().cloned());
     // A worker's commands can read the original project too.
-    paths.hidden.extend(files.policy.original.iter().flat_map(|original| original.sandbox_paths().hidden));
+    paths.hidden.extend(
+        files
+            .policy
+            .original
+            .iter()
+            .flat_map(|original| original.sandbox_paths().hidden),
+    );
     paths.hidden.sort();
     paths.hidden.dedup();
     if files.settings.mode == Mode::ReadOnly {
         return paths;
     }
-    let whole_folders = files.allow_rules().iter().filter(|allowed| allowed.edit && !allowed.matcher.has_glob());
-    let writable = whole_folders.flat_map(|allowed| &allowed.matcher.bases).filter(|base| !files.in_project(base));
-    paths.also_writable =
-        outermost(writable.map(|base| real(base)).filter(|base| files.write(base, links, false).is_none()));
-    let originals = files.policy.originals().map(|original| &original.settings.root);
-    let exposed = originals.filter(|root| paths.also_writable.iter().any(|folder| root.starts_with(folder)));
+    let whole_folders = files
+        .allow_rules()
+        .iter()
+        .filter(|allowed| allowed.edit && !allowed.matcher.has_glob());
+    let writable = whole_folders
+        .flat_map(|allowed| &allowed.matcher.bases)
+        .filter(|base| !files.in_project(base));
+    paths.also_writable = outermost(
+        writable
+            .map(|base| real(base))
+            .filter(|base| files.write(base, links, false).is_none()),
+    );
+    let originals = files
+        .policy
+        .originals()
+        .map(|original| &original.settings.root);
+    let exposed = originals.filter(|root| {
+        paths
+            .also_writable
+            .iter()
+            .any(|folder| root.starts_with(folder))
+    });
     paths.protected.extend(exposed.cloned());
     paths.protected.sort();
-    let ports = files.allowed.iter().filter_map(|rule| if let Kind::Port(port) = rule.kind { port } else { None });
-    paths.host_ports = ports.filter(|port| files.policy.port(*port, false).is_none()).collect();
+    let ports = files.allowed.iter().filter_map(|rule| {
+        if let Kind::Port(port) = rule.kind {
+            port
+        } else {
+            None
+        }
+    });
+    paths.host_ports = ports
+        .filter(|port| files.policy.port(*port, false).is_none())
+        .collect();
     paths.host_ports.sort_unstable();
     paths.host_ports.dedup();
     paths

@@ -64,7 +64,8 @@ impl Surveyor {
 
     /// The folders above the project, up to the top of its repository.
     pub fn above(&self, files: Files) -> &[PathBuf] {
-        self.above.get_or_init(|| sweep::folders_above(files.settings))
+        self.above
+            .get_or_init(|| sweep::folders_above(files.settings))
     }
 
     /// The latest walk, however old, with the root folder and those above it in the repository as they are now.
@@ -101,7 +102,13 @@ impl Survey {
     }
 
     fn sorted(mut self) -> Survey {
-        for list in [&mut self.secrets, &mut self.built, &mut self.templates, &mut self.denied, &mut self.configuring] {
+        for list in [
+            &mut self.secrets,
+            &mut self.built,
+            &mut self.templates,
+            &mut self.denied,
+            &mut self.configuring,
+        ] {
             list.sort();
             list.dedup();
         }
@@ -117,7 +124,11 @@ impl Survey {
         for entry in folder.read_dir().into_iter().flatten().flatten().take(most) {
             let kind = entry.file_type().ok();
             inner.extend(kind.filter(|kind| kind.is_dir()).map(|_| entry.path()));
-            self.inspect(entry.path(), kind.is_some_and(|kind| kind.is_symlink()), files);
+            self.inspect(
+                entry.path(),
+                kind.is_some_and(|kind| kind.is_symlink()),
+                files,
+            );
             entries += 1;
         }
         (inner, entries)
@@ -134,13 +145,19 @@ impl Survey {
         if !(secret || configuring || denied) {
             return;
         }
-        let target = if is_link { paths::real(&path) } else { path.clone() };
+        let target = if is_link {
+            paths::real(&path)
+        } else {
+            path.clone()
+        };
         if is_link && (is_template(file_name(&target)) || target.starts_with("/dev")) {
             return;
         }
-        for (list, belongs) in
-            [(&mut self.secrets, secret), (&mut self.configuring, configuring), (&mut self.denied, denied)]
-        {
+        for (list, belongs) in [
+            (&mut self.secrets, secret),
+            (&mut self.configuring, configuring),
+            (&mut self.denied, denied),
+        ] {
             list.extend(belongs.then(|| target.clone()));
         }
         self.links.extend(is_link.then_some(Link { path, target }));
@@ -150,13 +167,20 @@ impl Survey {
 fn walk(files: Files, above: &[PathBuf]) -> Survey {
     let mut walker = WalkBuilder::new(&files.settings.root);
     let private = files.settings.private.clone();
-    walker.hidden(false).require_git(false).filter_entry(move |entry| {
-        entry.file_type().is_some_and(|kind| kind.is_dir())
-            && entry.file_name() != ".git"
-            && entry.file_name() != "node_modules"
-            && !private.iter().any(|folder| folder == entry.path())
-    });
-    let shared = Mutex::new((Survey::default(), Vec::<PathBuf>::new(), HashSet::<PathBuf>::new()));
+    walker
+        .hidden(false)
+        .require_git(false)
+        .filter_entry(move |entry| {
+            entry.file_type().is_some_and(|kind| kind.is_dir())
+                && entry.file_name() != ".git"
+                && entry.file_name() != "node_modules"
+                && !private.iter().any(|folder| folder == entry.path())
+        });
+    let shared = Mutex::new((
+        Survey::default(),
+        Vec::<PathBuf>::new(),
+        HashSet::<PathBuf>::new(),
+    ));
     let visit = |folder: &ignore::DirEntry| {
         let mut found = Survey::default();
         let (inner, _) = found.list(folder.path(), usize::MAX, files);
@@ -186,8 +210,16 @@ fn walk(files: Files, above: &[PathBuf]) -> Survey {
             if !matcher.has_glob() {
                 survey.denied.push(paths::real(base));
             } else if *base != files.settings.root {
-                let entries = WalkBuilder::new(base).standard_filters(false).build().flatten().take(MAX_GLOB_ENTRIES);
-                survey.denied.extend(entries.map(ignore::DirEntry::into_path).filter(|path| matcher.covers(path)));
+                let entries = WalkBuilder::new(base)
+                    .standard_filters(false)
+                    .build()
+                    .flatten()
+                    .take(MAX_GLOB_ENTRIES);
+                survey.denied.extend(
+                    entries
+                        .map(ignore::DirEntry::into_path)
+                        .filter(|path| matcher.covers(path)),
+                );
             }
         }
     }

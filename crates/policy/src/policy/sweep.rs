@@ -20,26 +20,43 @@ const USUAL_NAMES: [&str; 3] = [".env", ".env.local", ".envrc"];
 
 /// The folders above the project, up to the top of its repository. A repository of dotfiles does not count.
 pub fn folders_above(settings: &Settings) -> Vec<PathBuf> {
-    let top = settings.root.ancestors().position(|folder| folder.join(".git").exists());
+    let top = settings
+        .root
+        .ancestors()
+        .position(|folder| folder.join(".git").exists());
     let above = settings.root.ancestors().skip(1).take(top.unwrap_or(0));
-    let holds_home = |folder: &Path| settings.home.as_ref().is_some_and(|home| home.starts_with(folder));
-    above.take_while(|folder| !holds_home(folder)).map(Path::to_owned).collect()
+    let holds_home = |folder: &Path| {
+        settings
+            .home
+            .as_ref()
+            .is_some_and(|home| home.starts_with(folder))
+    };
+    above
+        .take_while(|folder| !holds_home(folder))
+        .map(Path::to_owned)
+        .collect()
 }
 
 /// What lies in the project's `ignored` folders, in the rest of its repository, and directly above it.
 pub fn beyond_the_walk(files: Files, ignored: Vec<PathBuf>, above: &[PathBuf]) -> Survey {
     let root = &files.settings.root;
-    let (built, ignored): (Vec<_>, Vec<_>) = ignored.into_iter().partition(|folder| is_build_output(folder));
+    let (built, ignored): (Vec<_>, Vec<_>) = ignored
+        .into_iter()
+        .partition(|folder| is_build_output(folder));
     let mut survey = sweep(files, ignored);
     survey.built = sweep(files, built).secrets;
     if let Some(top) = above.last() {
         let mut around = sweep(files, above.to_vec());
         // The tests of the repository's other packages need their keys too.
-        around.secrets.retain(|path| !is_secret_name(file_name(path)) || holds_secrets(path, top));
+        around
+            .secrets
+            .retain(|path| !is_secret_name(file_name(path)) || holds_secrets(path, top));
         survey.absorb(around);
     }
     // Loaders of `.env` search upwards, repository or not.
-    root.ancestors().skip(1).for_each(|folder| probe(&mut survey, folder, files));
+    root.ancestors()
+        .skip(1)
+        .for_each(|folder| probe(&mut survey, folder, files));
     // Nothing there configures this project, and a mount would keep its folder from being removed.
     survey.configuring.clear();
     survey
@@ -48,7 +65,8 @@ pub fn beyond_the_walk(files: Files, ignored: Vec<PathBuf>, above: &[PathBuf]) -
 /// Breadth first, because secrets are seldom deep.
 fn sweep(files: Files, starts: Vec<PathBuf>) -> Survey {
     let Settings { root, private, .. } = files.settings;
-    let (mut survey, mut waiting, mut left) = (Survey::default(), VecDeque::from(starts), MAX_ENTRIES);
+    let (mut survey, mut waiting, mut left) =
+        (Survey::default(), VecDeque::from(starts), MAX_ENTRIES);
     while left > 0
         && let Some(folder) = waiting.pop_front()
     {
@@ -63,7 +81,10 @@ fn sweep(files: Files, starts: Vec<PathBuf>) -> Survey {
         left = left.saturating_sub(entries);
         waiting.extend(inner.into_iter().filter(|inner| !root.starts_with(inner)));
     }
-    waiting.iter().take(MAX_ENTRIES_PER_FOLDER).for_each(|folder| probe(&mut survey, folder, files));
+    waiting
+        .iter()
+        .take(MAX_ENTRIES_PER_FOLDER)
+        .for_each(|folder| probe(&mut survey, folder, files));
     survey
 }
 

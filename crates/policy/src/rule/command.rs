@@ -7,7 +7,8 @@ use crate::shell::{GLOB, Part, UNKNOWN, Word, git, listed};
 const GAP: &str = "\0";
 const WILDCARD: char = '\u{3}';
 /// Programs whose first argument says what they do, which makes it a fair place to cut a suggested rule.
-const HAVE_SUBCOMMANDS: &str = "git cargo npm pnpm yarn bun go pip pip3 uv poetry bundle composer dotnet mvn gradle";
+const HAVE_SUBCOMMANDS: &str =
+    "git cargo npm pnpm yarn bun go pip pip3 uv poetry bundle composer dotnet mvn gradle";
 /// Subcommands that run anything or destroy work.
 const NEVER_GENERALISED: &str = "run exec x dlx tool config push reset clean checkout restore switch rm branch stash \
     rebase bisect submodule filter-branch publish";
@@ -50,36 +51,63 @@ impl CommandPattern {
 
     /// How many leading words have no wildcard; any number, if the pattern has none.
     pub fn spelled_words(&self) -> usize {
-        let unbounded = if self.open { self.words.len() } else { usize::MAX };
-        self.words.iter().position(|word| word.contains(WILDCARD)).unwrap_or(unbounded)
+        let unbounded = if self.open {
+            self.words.len()
+        } else {
+            usize::MAX
+        };
+        self.words
+            .iter()
+            .position(|word| word.contains(WILDCARD))
+            .unwrap_or(unbounded)
     }
 
     /// The strict match of allow rules: computed text fits only a wildcard.
     pub fn allows(&self, part: &Part) -> bool {
         let written: Vec<&str> = texts(&part.assignments).chain(texts(&part.words)).collect();
         // The wildcard of `CC=* make` must not swallow a program, nor that of `make*` an assignment.
-        let assignments = self.words.iter().take_while(|word| word.contains('=')).count();
-        let rest = CommandPattern { words: self.words[assignments..].to_vec(), open: self.open };
+        let assignments = self
+            .words
+            .iter()
+            .take_while(|word| word.contains('='))
+            .count();
+        let rest = CommandPattern {
+            words: self.words[assignments..].to_vec(),
+            open: self.open,
+        };
         let aligned = assignments == part.assignments.len() && rest.fits(&written[assignments..]);
         if aligned && self.fits(&written) {
             return true;
         }
-        let Some(program) = part.program().filter(|_| assignments == 0 && part.has_harmless_assignments()) else {
+        let Some(program) = part
+            .program()
+            .filter(|_| assignments == 0 && part.has_harmless_assignments())
+        else {
             return false;
         };
         let (globals, rest) = git::split(part);
-        let args = if program == "git" && git::plain_globals(globals) { rest } else { part.args() };
+        let args = if program == "git" && git::plain_globals(globals) {
+            rest
+        } else {
+            part.args()
+        };
         self.fits(&[program].into_iter().chain(texts(args)).collect::<Vec<_>>())
     }
 
     /// The generous match of deny rules: it sees through paths, variables and the order of options.
     pub fn denies(&self, part: &Part) -> Match {
         let program = part.likely_program();
-        let args = if program == "git" { git::split(part).1 } else { part.args() };
+        let args = if program == "git" {
+            git::split(part).1
+        } else {
+            part.args()
+        };
         let plain: Vec<&str> = [&*program].into_iter().chain(texts(args)).collect();
         let written: Vec<&str> = texts(&part.assignments).chain(texts(&part.words)).collect();
         let without_assignments = &written[part.assignments.len()..];
-        if [&plain, &written, without_assignments].iter().any(|words| self.fits(words))
+        if [&plain, &written, without_assignments]
+            .iter()
+            .any(|words| self.fits(words))
             || self.fits_reordered(&program, args, false)
         {
             Match::Yes
@@ -101,46 +129,72 @@ impl CommandPattern {
     fn fits(&self, words: &[&str]) -> bool {
         let text = words.join(GAP);
         let as_globs = text.replace('*', &GLOB.to_string());
-        self.forms().any(|pattern| wildcard_match(&pattern, &text) || wildcard_match(&pattern, &as_globs))
+        self.forms()
+            .any(|pattern| wildcard_match(&pattern, &text) || wildcard_match(&pattern, &as_globs))
     }
 
     /// Whether some value of the computed words fits.
     fn may_fit(&self, program: &str, args: &[Word]) -> bool {
         let wild = |arg: &Word| {
-            arg.text.replace(|c| c == UNKNOWN || c == GLOB || arg.globs && c == '?', &WILDCARD.to_string())
+            arg.text.replace(
+                |c| c == UNKNOWN || c == GLOB || arg.globs && c == '?',
+                &WILDCARD.to_string(),
+            )
         };
-        let text = [program.to_owned()].into_iter().chain(args.iter().map(wild)).collect::<Vec<_>>().join(GAP);
+        let text = [program.to_owned()]
+            .into_iter()
+            .chain(args.iter().map(wild))
+            .collect::<Vec<_>>()
+            .join(GAP);
         // A computed word may also vanish.
         let text = text.replace(&format!("{GAP}{WILDCARD}"), &WILDCARD.to_string());
-        let (Some((head, _)), Some((_, tail))) = (text.split_once(WILDCARD), text.rsplit_once(WILDCARD)) else {
+        let (Some((head, _)), Some((_, tail))) =
+            (text.split_once(WILDCARD), text.rsplit_once(WILDCARD))
+        else {
             return false;
         };
-        self.words.first().is_some_and(|name| wildcard_match(name, program))
-            && self.forms().any(|pattern| match (pattern.split_once(WILDCARD), pattern.rsplit_once(WILDCARD)) {
-                (Some((start, _)), Some((_, end))) => {
-                    (start.starts_with(head) || head.starts_with(start)) && (end.ends_with(tail) || tail.ends_with(end))
+        self.words
+            .first()
+            .is_some_and(|name| wildcard_match(name, program))
+            && self.forms().any(|pattern| {
+                match (pattern.split_once(WILDCARD), pattern.rsplit_once(WILDCARD)) {
+                    (Some((start, _)), Some((_, end))) => {
+                        (start.starts_with(head) || head.starts_with(start))
+                            && (end.ends_with(tail) || tail.ends_with(end))
+                    }
+                    _ => wildcard_match(&text, &pattern),
                 }
-                _ => wildcard_match(&text, &pattern),
             })
     }
 
     /// `rm -rf *` fits `rm x -f -r`, and `npm publish *` fits `npm --prefix web publish`.
     fn fits_reordered(&self, program: &str, args: &[Word], guess: bool) -> bool {
-        let Some((name, wanted)) = self.words.split_first() else { return false };
+        let Some((name, wanted)) = self.words.split_first() else {
+            return false;
+        };
         if !name.eq_ignore_ascii_case(program) {
             return false;
         }
-        let (options, operands): (Vec<&String>, Vec<&String>) = wanted.iter().partition(|word| word.starts_with('-'));
-        let fits = |pattern: &str, arg: &Word| wildcard_match(pattern, &arg.text) || guess && arg.is_computed();
+        let (options, operands): (Vec<&String>, Vec<&String>) =
+            wanted.iter().partition(|word| word.starts_with('-'));
+        let fits = |pattern: &str, arg: &Word| {
+            wildcard_match(pattern, &arg.text) || guess && arg.is_computed()
+        };
         let has_option = |option: &&String| {
-            let letters = || option[1..].chars().all(|c| args.iter().any(|arg| arg.has_option(&c.to_string(), "")));
-            args.iter().any(|arg| fits(option, arg) || arg.text.split('=').next() == Some(option))
+            let letters = || {
+                option[1..]
+                    .chars()
+                    .all(|c| args.iter().any(|arg| arg.has_option(&c.to_string(), "")))
+            };
+            args.iter()
+                .any(|arg| fits(option, arg) || arg.text.split('=').next() == Some(option))
                 || !option.starts_with("--") && letters()
         };
         let mut operands = operands.into_iter().peekable();
         let mut after_option = false;
         for arg in args {
-            let expected = arg.is_option() || operands.next_if(|operand| fits(operand, arg)).is_some();
+            let expected =
+                arg.is_option() || operands.next_if(|operand| fits(operand, arg)).is_some();
             let extra_is_fine = self.open && (after_option || operands.peek().is_none());
             if !expected && !extra_is_fine {
                 return false;
@@ -155,10 +209,20 @@ impl CommandPattern {
     pub fn suggest(part: &Part) -> Option<Rule> {
         let program = part.program().unwrap_or_default();
         let general = listed(HAVE_SUBCOMMANDS, program)
-            && part.args().first().and_then(Word::literal).is_some_and(|subcommand| {
-                subcommand.starts_with(char::is_alphabetic) && !listed(NEVER_GENERALISED, subcommand)
-            });
-        let keep = match part.assignments.iter().chain(&part.words).position(Word::is_computed) {
+            && part
+                .args()
+                .first()
+                .and_then(Word::literal)
+                .is_some_and(|subcommand| {
+                    subcommand.starts_with(char::is_alphabetic)
+                        && !listed(NEVER_GENERALISED, subcommand)
+                });
+        let keep = match part
+            .assignments
+            .iter()
+            .chain(&part.words)
+            .position(Word::is_computed)
+        {
             _ if general => Some(part.assignments.len() + 2),
             Some(at) if at > part.assignments.len() && part.only_reads() => Some(at),
             _ => None,
@@ -174,8 +238,15 @@ impl CommandPattern {
 
 /// Spells out `keep` words and leaves the rest open, or spells out all. Computed words cannot be spelled.
 fn rule_for(part: &Part, keep: Option<usize>) -> Option<Rule> {
-    let words = part.assignments.iter().chain(&part.words).take(keep.unwrap_or(usize::MAX));
-    let quoted: Vec<_> = words.map(quote).chain(keep.map(|_| "*".to_owned())).collect();
+    let words = part
+        .assignments
+        .iter()
+        .chain(&part.words)
+        .take(keep.unwrap_or(usize::MAX));
+    let quoted: Vec<_> = words
+        .map(quote)
+        .chain(keep.map(|_| "*".to_owned()))
+        .collect();
     let rule: Rule = format!("Bash({})", quoted.join(" ")).parse().ok()?;
     rule.command()?.allows(part).then_some(rule)
 }
@@ -186,9 +257,15 @@ fn texts(words: &[Word]) -> impl Iterator<Item = &str> {
 
 fn wildcard_match(pattern: &str, text: &str) -> bool {
     let mut pieces = pattern.split(WILDCARD);
-    let Some(rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
+    let Some(rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else {
+        return false;
+    };
+    let Some(last) = pieces.next_back() else {
+        return rest.is_empty();
+    };
+    pieces
+        .try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))
+        .is_some_and(|rest| rest.ends_with(last))
 }
 
 fn split_words(text: &str) -> Result<Vec<String>, String> {
@@ -213,7 +290,9 @@ fn split_words(text: &str) -> Result<Vec<String>, String> {
                 continue;
             }
             '–' | '—' | '“' | '‘' if word.is_none() => {
-                return Err(format!("`{c}` is a typographic character. Type a plain `-` or quote."));
+                return Err(format!(
+                    "`{c}` is a typographic character. Type a plain `-` or quote."
+                ));
             }
             '&' | '|' | ';' | '<' | '>' => {
                 return Err(format!(
@@ -225,20 +304,36 @@ fn split_words(text: &str) -> Result<Vec<String>, String> {
         word.get_or_insert_default().extend(literal);
     }
     words.extend(word);
-    if quote.is_some() { Err("a quote is not closed.".to_owned()) } else { Ok(words) }
+    if quote.is_some() {
+        Err("a quote is not closed.".to_owned())
+    } else {
+        Ok(words)
+    }
 }
 
 /// Writes a word so that [`split_words`] reads it back, without wildcards.
 fn quote(word: &Word) -> String {
     let piece = |text: &str| {
-        if text.chars().all(|c| c.is_alphanumeric() || "_-+=/.,@%~^?:".contains(c)) {
+        if text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-+=/.,@%~^?:".contains(c))
+        {
             return text.to_owned();
         }
-        format!("'{}'", text.replace('\\', "\\\\").replace('*', "\\*").replace('\'', "\\'"))
+        format!(
+            "'{}'",
+            text.replace('\\', "\\\\")
+                .replace('*', "\\*")
+                .replace('\'', "\\'")
+        )
     };
     if word.text.is_empty() {
         "''".to_owned()
     } else {
-        word.text.split(GLOB).map(piece).collect::<Vec<_>>().join("\\*")
+        word.text
+            .split(GLOB)
+            .map(piece)
+            .collect::<Vec<_>>()
+            .join("\\*")
     }
 }

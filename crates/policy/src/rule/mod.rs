@@ -40,7 +40,13 @@ const TOOL_ALIASES: [(&str, &[&str]); 10] = [
     ("Task", SPAWNERS),
     ("Agent", SPAWNERS),
 ];
-const SPAWNERS: &[&str] = &["spawn_agents", "spawn_agent_inline", "spawn_agents_async", "Task", "TeamCreate"];
+const SPAWNERS: &[&str] = &[
+    "spawn_agents",
+    "spawn_agent_inline",
+    "spawn_agents_async",
+    "Task",
+    "TeamCreate",
+];
 
 /// A pattern of accesses, such as `Bash(git log *)`, `Read(.env)`, `Edit(src/**)`, `Port(5432)` or a tool's name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,7 +86,9 @@ impl RuleError {
 impl Rule {
     /// The name in a rule that is only a tool's name, unless it is one of Claude Code's that stand for consort's.
     pub fn own_tool_name(&self) -> Option<&str> {
-        let Kind::Tool(name) = &self.kind else { return None };
+        let Kind::Tool(name) = &self.kind else {
+            return None;
+        };
         aliased(name).is_empty().then_some(name)
     }
 
@@ -92,17 +100,29 @@ impl Rule {
             _ => return None,
         };
         let rest = pattern.below_root().filter(|_| levels > 0)?;
-        format!("{kind}({}{rest})", "../".repeat(levels)).parse().ok()
+        format!("{kind}({}{rest})", "../".repeat(levels))
+            .parse()
+            .ok()
     }
 
     /// False only if it is certain that this rule does not match a command, a read or a write.
     pub fn may_match(&self, access: &Access, root: &Path, home: Option<&Path>) -> bool {
         match (&self.kind, access) {
-            (Kind::Bash(pattern), Access::Command { command, .. }) => !Script::parse(command).is_ok_and(|script| {
-                script.unclear.is_none() && script.all_parts().iter().all(|part| pattern.denies(part) == Match::No)
-            }),
-            (Kind::Read(pattern), Access::Read(path)) | (Kind::Edit(pattern), Access::Write(path)) => {
-                let settings = Settings { root: root.into(), home: home.map(Into::into), ..Settings::default() };
+            (Kind::Bash(pattern), Access::Command { command, .. }) => !Script::parse(command)
+                .is_ok_and(|script| {
+                    script.unclear.is_none()
+                        && script
+                            .all_parts()
+                            .iter()
+                            .all(|part| pattern.denies(part) == Match::No)
+                }),
+            (Kind::Read(pattern), Access::Read(path))
+            | (Kind::Edit(pattern), Access::Write(path)) => {
+                let settings = Settings {
+                    root: root.into(),
+                    home: home.map(Into::into),
+                    ..Settings::default()
+                };
                 let matcher = pattern.place(&settings, true);
                 let path = crate::paths::tidy(path);
                 matcher.covers(&path) || matcher.floating && !path.starts_with(root)
@@ -117,12 +137,20 @@ impl Rule {
 
     /// Whether this is the name of `tool`, or of the MCP server that offers it.
     pub fn names_tool(&self, tool: &str) -> bool {
-        let Kind::Tool(name) = &self.kind else { return false };
+        let Kind::Tool(name) = &self.kind else {
+            return false;
+        };
         let name = name.as_str();
-        let is_server =
-            || name.starts_with("mcp__") && tool.strip_prefix(name).is_some_and(|rest| rest.starts_with("__"));
+        let is_server = || {
+            name.starts_with("mcp__")
+                && tool
+                    .strip_prefix(name)
+                    .is_some_and(|rest| rest.starts_with("__"))
+        };
         name == tool
-            || name.strip_suffix('*').is_some_and(|prefix| tool.starts_with(prefix))
+            || name
+                .strip_suffix('*')
+                .is_some_and(|prefix| tool.starts_with(prefix))
             || is_server()
             || aliased(name).contains(&tool)
     }
@@ -130,8 +158,13 @@ impl Rule {
     /// The same rule, where `id_of` gives the id for each other name of an agent that it lists.
     #[must_use]
     pub fn with_agent_ids(&self, id_of: impl Fn(&str) -> Option<String>) -> Rule {
-        let Kind::Names(Named::Agent, pattern) = &self.kind else { return self.clone() };
-        Rule { text: self.text.clone(), kind: Kind::Names(Named::Agent, pattern.renamed(id_of)) }
+        let Kind::Names(Named::Agent, pattern) = &self.kind else {
+            return self.clone();
+        };
+        Rule {
+            text: self.text.clone(),
+            kind: Kind::Names(Named::Agent, pattern.renamed(id_of)),
+        }
     }
 
     /// Whether it is like `Task(name)`, or like `Skill(name)`.
@@ -141,7 +174,11 @@ impl Rule {
 
     /// The names that it lists and that fit none of `known`.
     pub fn strangers(&self, known: &[&str]) -> Vec<String> {
-        if let Kind::Names(_, pattern) = &self.kind { pattern.strangers(known) } else { Vec::new() }
+        if let Kind::Names(_, pattern) = &self.kind {
+            pattern.strangers(known)
+        } else {
+            Vec::new()
+        }
     }
 
     pub(crate) fn names(&self, kind: Named, name: &str) -> bool {
@@ -153,16 +190,27 @@ impl Rule {
     }
 
     pub(crate) fn domain(&self) -> Option<&DomainPattern> {
-        if let Kind::Domain(pattern) = &self.kind { Some(pattern) } else { None }
+        if let Kind::Domain(pattern) = &self.kind {
+            Some(pattern)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn command(&self) -> Option<&CommandPattern> {
-        if let Kind::Bash(pattern) = &self.kind { Some(pattern) } else { None }
+        if let Kind::Bash(pattern) = &self.kind {
+            Some(pattern)
+        } else {
+            None
+        }
     }
 }
 
 fn aliased(name: &str) -> &'static [&'static str] {
-    TOOL_ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(&[], |(_, tools)| tools)
+    TOOL_ALIASES
+        .iter()
+        .find(|(alias, _)| alias.eq_ignore_ascii_case(name))
+        .map_or(&[], |(_, tools)| tools)
 }
 
 fn parse(text: &str) -> Result<Kind, String> {
@@ -170,26 +218,41 @@ fn parse(text: &str) -> Result<Kind, String> {
         return Err(format!("it is longer than {MAX_RULE_BYTES} bytes."));
     }
     let (name, inside) = match text.split_once('(') {
-        Some((name, rest)) => (name.trim_end(), Some(rest.strip_suffix(')').ok_or(UNCLOSED)?.trim())),
+        Some((name, rest)) => (
+            name.trim_end(),
+            Some(rest.strip_suffix(')').ok_or(UNCLOSED)?.trim()),
+        ),
         None => (text, None),
     };
     if inside.is_some_and(starts_another_rule) {
         return Err(SEVERAL.to_owned());
     }
     if inside == Some("") {
-        return Err(format!("the parentheses are empty. `{name}` alone matches every use."));
+        return Err(format!(
+            "the parentheses are empty. `{name}` alone matches every use."
+        ));
     }
     let pattern = inside.filter(|inside| *inside != "*");
     match name.to_ascii_lowercase().as_str() {
         "bash" => CommandPattern::parse(inside.unwrap_or("*")).map(Kind::Bash),
         "read" => PathPattern::parse(inside.unwrap_or("//**")).map(Kind::Read),
-        "grep" | "glob" if pattern.is_some() => PathPattern::parse(inside.unwrap_or_default()).map(Kind::Read),
-        "webfetch" if pattern.is_some() => DomainPattern::parse(inside.unwrap_or_default()).map(Kind::Domain),
+        "grep" | "glob" if pattern.is_some() => {
+            PathPattern::parse(inside.unwrap_or_default()).map(Kind::Read)
+        }
+        "webfetch" if pattern.is_some() => {
+            DomainPattern::parse(inside.unwrap_or_default()).map(Kind::Domain)
+        }
         word @ ("task" | "agent" | "skill") if let Some(names) = pattern => {
-            let kind = if word == "skill" { Named::Skill } else { Named::Agent };
+            let kind = if word == "skill" {
+                Named::Skill
+            } else {
+                Named::Agent
+            };
             NamePattern::parse(kind, names).map(|names| Kind::Names(kind, names))
         }
-        "edit" | "write" | "multiedit" | "notebookedit" => PathPattern::parse(inside.unwrap_or("**")).map(Kind::Edit),
+        "edit" | "write" | "multiedit" | "notebookedit" => {
+            PathPattern::parse(inside.unwrap_or("**")).map(Kind::Edit)
+        }
         "port" => match inside.map(str::parse) {
             None => Ok(Kind::Port(None)),
             Some(Ok(port @ 1..)) => Ok(Kind::Port(Some(port))),
@@ -198,7 +261,9 @@ fn parse(text: &str) -> Result<Kind, String> {
         _ if pattern.is_none() && !aliased(name).is_empty() => Ok(Kind::Tool(name.to_owned())),
         _ if inside.is_some() => {
             let hint = did_you_mean(name, KINDS.into_iter().chain(["Task", "Agent", "Skill"]));
-            Err(format!("only Bash, Read, Edit, Write, Port, WebFetch, Task and Skill take a pattern.{hint}"))
+            Err(format!(
+                "only Bash, Read, Edit, Write, Port, WebFetch, Task and Skill take a pattern.{hint}"
+            ))
         }
         _ => tool(name),
     }
@@ -206,21 +271,38 @@ fn parse(text: &str) -> Result<Kind, String> {
 
 /// As in `Bash(rm *), Read(.env)`, which would otherwise be one rule that matches nothing.
 fn starts_another_rule(inside: &str) -> bool {
-    inside.split(')').skip(1).filter_map(|rest| rest.split_once('(')).any(|(between, _)| {
-        let name = between.trim_start_matches([',', ';', '"', '\'', ' ', '\t', '\r', '\n']);
-        KINDS.iter().chain(TOOL_ALIASES.iter().map(|(alias, _)| alias)).any(|known| *known == name)
-    })
+    inside
+        .split(')')
+        .skip(1)
+        .filter_map(|rest| rest.split_once('('))
+        .any(|(between, _)| {
+            let name = between.trim_start_matches([',', ';', '"', '\'', ' ', '\t', '\r', '\n']);
+            KINDS
+                .iter()
+                .chain(TOOL_ALIASES.iter().map(|(alias, _)| alias))
+                .any(|known| *known == name)
+        })
 }
 
 fn tool(name: &str) -> Result<Kind, String> {
     let stem = name.strip_suffix('*').unwrap_or(name);
-    if stem.is_empty() || stem.starts_with('.') || !stem.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    if stem.is_empty()
+        || stem.starts_with('.')
+        || !stem
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
     {
-        return Err("write a tool's name, `Bash(command)`, `Read(path)`, `Edit(path)` or `Port(number)`.".to_owned());
+        return Err(
+            "write a tool's name, `Bash(command)`, `Read(path)`, `Edit(path)` or `Port(number)`."
+                .to_owned(),
+        );
     }
     // Tools may have any name, so only a near miss of a kind of rule counts as a slip.
     if name.len() <= 5 && name.starts_with(char::is_uppercase) && closest(name, KINDS).is_some() {
-        return Err(format!("no tool has that name.{}", did_you_mean(name, KINDS)));
+        return Err(format!(
+            "no tool has that name.{}",
+            did_you_mean(name, KINDS)
+        ));
     }
     Ok(Kind::Tool(name.to_owned()))
 }
@@ -230,7 +312,11 @@ pub(crate) fn excerpt(text: &str) -> String {
     const LONGEST: usize = 80;
     let line = text.lines().next().unwrap_or_default();
     let line = &line[..line.floor_char_boundary(LONGEST)];
-    if line.len() < text.len() { format!("{line}…") } else { line.to_owned() }
+    if line.len() < text.len() {
+        format!("{line}…")
+    } else {
+        line.to_owned()
+    }
 }
 
 impl FromStr for Rule {
@@ -238,10 +324,18 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, RuleError> {
         // A rule pasted from a web page may hold no-break spaces, with which it would match nothing.
-        let text = text.replace(INVISIBLE, "").replace(['\u{a0}', '\u{202f}'], " ");
+        let text = text
+            .replace(INVISIBLE, "")
+            .replace(['\u{a0}', '\u{202f}'], " ");
         let text = text.trim();
-        let kind = parse(text).map_err(|problem| RuleError { rule: excerpt(text), problem })?;
-        Ok(Rule { text: text.to_owned(), kind })
+        let kind = parse(text).map_err(|problem| RuleError {
+            rule: excerpt(text),
+            problem,
+        })?;
+        Ok(Rule {
+            text: text.to_owned(),
+            kind,
+        })
     }
 }
 

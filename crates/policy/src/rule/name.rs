@@ -16,8 +16,12 @@ impl NamePattern {
     pub fn parse(kind: Named, text: &str) -> Result<Self, String> {
         // A skill's arguments are dropped: no rule can tell what a model will make of them.
         let most_words = if kind == Named::Skill { 1 } else { usize::MAX };
-        let names = text.split(',').flat_map(|item| item.split_whitespace().take(most_words));
-        let names: Vec<_> = names.map(|name| plain(name.trim_matches(['"', '\'']).trim_start_matches('/'))).collect();
+        let names = text
+            .split(',')
+            .flat_map(|item| item.split_whitespace().take(most_words));
+        let names: Vec<_> = names
+            .map(|name| plain(name.trim_matches(['"', '\'']).trim_start_matches('/')))
+            .collect();
         let is_sound = |name: &String| {
             let stem = name.strip_suffix('*').unwrap_or(name);
             !stem.is_empty() && !stem.contains('*')
@@ -33,11 +37,20 @@ impl NamePattern {
     }
 
     pub fn renamed(&self, rename: impl Fn(&str) -> Option<String>) -> Self {
-        Self(self.0.iter().map(|own| rename(own).map_or_else(|| own.clone(), |name| plain(&name))).collect())
+        Self(
+            self.0
+                .iter()
+                .map(|own| rename(own).map_or_else(|| own.clone(), |name| plain(&name)))
+                .collect(),
+        )
     }
 
     pub fn strangers(&self, known: &[&str]) -> Vec<String> {
-        self.0.iter().filter(|own| !known.iter().any(|name| fits(own, name))).cloned().collect()
+        self.0
+            .iter()
+            .filter(|own| !known.iter().any(|name| fits(own, name)))
+            .cloned()
+            .collect()
     }
 }
 

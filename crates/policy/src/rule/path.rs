@@ -45,7 +45,11 @@ pub struct PathMatcher {
 }
 
 fn glob(text: &str, any_case: bool) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(text).literal_separator(true).backslash_escape(true).case_insensitive(any_case).build()
+    GlobBuilder::new(text)
+        .literal_separator(true)
+        .backslash_escape(true)
+        .case_insensitive(any_case)
+        .build()
 }
 
 /// The name that a component spells, unless it has a wildcard.
@@ -53,7 +57,11 @@ fn unescape(component: &str) -> Option<String> {
     let mut chars = component.chars();
     let mut name = String::new();
     while let Some(c) = chars.next() {
-        name.push(if c == '\\' { chars.next()? } else { Some(c).filter(|c| !GLOB_CHARS.contains(c))? });
+        name.push(if c == '\\' {
+            chars.next()?
+        } else {
+            Some(c).filter(|c| !GLOB_CHARS.contains(c))?
+        });
     }
     Some(name)
 }
@@ -61,14 +69,22 @@ fn unescape(component: &str) -> Option<String> {
 /// A path with Windows' separators, quotes or `$HOME`, in the one spelling that patterns use.
 fn respelled(typed: &str) -> String {
     let quotes = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
-    let bare = quotes.iter().find_map(|(open, close)| typed.strip_prefix(*open)?.strip_suffix(*close)).unwrap_or(typed);
-    let in_home = ["$HOME", "${HOME}", "%USERPROFILE%"].iter().find_map(|home| bare.strip_prefix(home));
+    let bare = quotes
+        .iter()
+        .find_map(|(open, close)| typed.strip_prefix(*open)?.strip_suffix(*close))
+        .unwrap_or(typed);
+    let in_home = ["$HOME", "${HOME}", "%USERPROFILE%"]
+        .iter()
+        .find_map(|home| bare.strip_prefix(home));
     let in_home = in_home.filter(|rest| rest.starts_with(['/', '\\']));
-    let (mut text, mut chars) =
-        (String::from(if in_home.is_some() { "~" } else { "" }), in_home.unwrap_or(bare).chars());
+    let (mut text, mut chars) = (
+        String::from(if in_home.is_some() { "~" } else { "" }),
+        in_home.unwrap_or(bare).chars(),
+    );
     while let Some(c) = chars.next() {
         // `\*` is a literal star only in a path that has other separators.
-        let escapes = |next: &char| "?[]{}()\\!~# ".contains(*next) || *next == '*' && bare.contains('/');
+        let escapes =
+            |next: &char| "?[]{}()\\!~# ".contains(*next) || *next == '*' && bare.contains('/');
         match chars.clone().next().filter(escapes) {
             Some(_) if c == '\\' => text.extend([c].into_iter().chain(chars.next())),
             _ => text.push(if c == '\\' { '/' } else { c }),
@@ -83,29 +99,51 @@ impl PathPattern {
         if text.starts_with('!') {
             return Err("`!` cannot make exceptions. Deny rules win over allow rules.".to_owned());
         }
-        let prefixes = [("//", Anchor::Absolute), ("~/", Anchor::Home), ("/", Anchor::Slash), ("./", Anchor::Project)];
+        let prefixes = [
+            ("//", Anchor::Absolute),
+            ("~/", Anchor::Home),
+            ("/", Anchor::Slash),
+            ("./", Anchor::Project),
+        ];
         let bare = text.trim_end_matches('/');
-        let (anchor, rest) =
-            match prefixes.iter().find_map(|(prefix, anchor)| Some((*anchor, text.strip_prefix(prefix)?))) {
-                Some(anchored) => anchored,
-                None if text == "~" => (Anchor::Home, ""),
-                None if text.starts_with("**/") || !bare.contains('/') && bare != "." && bare != ".." => {
-                    (Anchor::Floating, bare)
-                }
-                None => (Anchor::Project, text),
-            };
-        let mut components: Vec<&str> = rest.split('/').filter(|component| !component.is_empty()).collect();
+        let (anchor, rest) = match prefixes
+            .iter()
+            .find_map(|(prefix, anchor)| Some((*anchor, text.strip_prefix(prefix)?)))
+        {
+            Some(anchored) => anchored,
+            None if text == "~" => (Anchor::Home, ""),
+            None if text.starts_with("**/")
+                || !bare.contains('/') && bare != "." && bare != ".." =>
+            {
+                (Anchor::Floating, bare)
+            }
+            None => (Anchor::Project, text),
+        };
+        let mut components: Vec<&str> = rest
+            .split('/')
+            .filter(|component| !component.is_empty())
+            .collect();
         // A folder covers all that is in it.
         while components.pop_if(|last| *last == "**").is_some() {}
         if anchor == Anchor::Floating && !components.is_empty() {
             components.insert(0, "**");
         }
-        let names: Vec<String> = components.iter().map_while(|component| unescape(component)).collect();
+        let names: Vec<String> = components
+            .iter()
+            .map_while(|component| unescape(component))
+            .collect();
         let wild = components[names.len()..].join("/");
         // The usual macOS filesystem ignores case.
-        let glob = (!wild.is_empty()).then(|| glob(&wild, cfg!(target_os = "macos"))).transpose();
+        let glob = (!wild.is_empty())
+            .then(|| glob(&wild, cfg!(target_os = "macos")))
+            .transpose();
         let glob = glob.map_err(|error| format!("{}.", error.kind()))?;
-        Ok(PathPattern { anchor, literal: names.iter().collect(), glob, text: rest.to_owned() })
+        Ok(PathPattern {
+            anchor,
+            literal: names.iter().collect(),
+            glob,
+            text: rest.to_owned(),
+        })
     }
 
     /// The pattern's text, if it starts at the project's root.
@@ -123,7 +161,10 @@ impl PathPattern {
             Anchor::Slash | Anchor::Project | Anchor::Floating => vec![&settings.root],
         };
         let mut bases = Vec::new();
-        for base in starts.into_iter().map(|start| paths::tidy(&start.join(&self.literal))) {
+        for base in starts
+            .into_iter()
+            .map(|start| paths::tidy(&start.join(&self.literal)))
+        {
             // An agent can make links in the project, and must not widen an allow rule by that.
             if deny || !base.starts_with(&settings.root) {
                 bases.push(paths::real(&base));
@@ -132,12 +173,20 @@ impl PathPattern {
         }
         bases.dedup();
         let glob = self.glob.as_ref().map(Glob::compile_matcher);
-        PathMatcher { bases, glob, floating: self.anchor == Anchor::Floating, text: self.text.clone() }
+        PathMatcher {
+            bases,
+            glob,
+            floating: self.anchor == Anchor::Floating,
+            text: self.text.clone(),
+        }
     }
 
     /// The rule of `kind` (`Read` or `Edit`) for `path` alone.
     pub fn suggest(kind: &str, path: &Path, settings: &Settings) -> Option<Rule> {
-        let in_home = settings.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+        let in_home = settings
+            .home
+            .as_ref()
+            .and_then(|home| path.strip_prefix(home).ok());
         let (prefix, rest) = match (path.strip_prefix(&settings.root), in_home) {
             (Ok(rest), _) => (if rest.iter().count() > 1 { "" } else { "./" }, rest),
             (_, Some(rest)) => ("~/", rest),
@@ -162,11 +211,16 @@ impl PathMatcher {
 
     /// Whether `path`, or a folder that holds it, matches.
     pub fn covers(&self, path: &Path) -> bool {
-        self.bases.iter().filter_map(|base| path.strip_prefix(base).ok()).any(|rest| self.covers_relative(rest))
+        self.bases
+            .iter()
+            .filter_map(|base| path.strip_prefix(base).ok())
+            .any(|rest| self.covers_relative(rest))
     }
 
     pub fn covers_relative(&self, rest: &Path) -> bool {
         let mut ancestors = rest.ancestors().filter(|path| !path.as_os_str().is_empty());
-        self.glob.as_ref().is_none_or(|glob| ancestors.any(|path| glob.is_match(path)))
+        self.glob
+            .as_ref()
+            .is_none_or(|glob| ancestors.any(|path| glob.is_match(path)))
     }
 }

@@ -13,7 +13,8 @@ const KEY_EXTENSIONS: &str = "pem key p12 pfx ppk";
 const TEMPLATE_WORDS: &str = "example sample template dist defaults schema tpl";
 const SOURCE_EXTENSIONS: &str = "ts js mjs cjs py rs go md";
 /// Keys here are made for tests, which must be able to read them.
-const FIXTURE_FOLDERS: &str = "test tests testdata fixtures __fixtures__ __tests__ spec node_modules";
+const FIXTURE_FOLDERS: &str =
+    "test tests testdata fixtures __fixtures__ __tests__ spec node_modules";
 const CREDENTIAL_FOLDERS: &str = ".ssh .gnupg .aws .azure .kube .docker .config/gcloud .config/gh .password-store \
     .cargo/credentials.toml .cargo/credentials";
 
@@ -22,19 +23,24 @@ fn extension(name: &str) -> &str {
 }
 
 fn is_dotenv(name: &str) -> bool {
-    name.starts_with(".env.") && !listed(SOURCE_EXTENSIONS, extension(name)) || name.ends_with(".env")
+    name.starts_with(".env.") && !listed(SOURCE_EXTENSIONS, extension(name))
+        || name.ends_with(".env")
 }
 
 /// Whether this is a file such as `.env.example`, which is written to be shared.
 pub fn is_template(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    is_dotenv(&name) && name.split(['.', '-', '_']).any(|word| listed(TEMPLATE_WORDS, word))
+    is_dotenv(&name)
+        && name
+            .split(['.', '-', '_'])
+            .any(|word| listed(TEMPLATE_WORDS, word))
 }
 
 /// Whether files of this name usually hold secrets.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    (listed(SECRET_NAMES, &name) || is_dotenv(&name) || listed(KEY_EXTENSIONS, extension(&name))) && !is_template(&name)
+    (listed(SECRET_NAMES, &name) || is_dotenv(&name) || listed(KEY_EXTENSIONS, extension(&name)))
+        && !is_template(&name)
 }
 
 /// Whether the file at `path`, which need not exist, is a secret.
@@ -44,8 +50,13 @@ pub fn holds_secrets(path: &Path, root: &Path) -> bool {
         return name == "environ" && path.starts_with("/proc");
     }
     let name = name.to_ascii_lowercase();
-    let is_fixture = || path.strip_prefix(root).is_ok_and(|rest| names(rest).any(|name| listed(FIXTURE_FOLDERS, name)));
-    let may_hold = |marks: &[&str]| read_text(path).is_none_or(|text| marks.iter().any(|mark| text.contains(mark)));
+    let is_fixture = || {
+        path.strip_prefix(root)
+            .is_ok_and(|rest| names(rest).any(|name| listed(FIXTURE_FOLDERS, name)))
+    };
+    let may_hold = |marks: &[&str]| {
+        read_text(path).is_none_or(|text| marks.iter().any(|mark| text.contains(mark)))
+    };
     match extension(&name) {
         kind if listed(KEY_EXTENSIONS, kind) && is_fixture() => false,
         // Most of these are certificates or plain settings, which builds need.
@@ -57,12 +68,21 @@ pub fn holds_secrets(path: &Path, root: &Path) -> bool {
 
 pub fn in_credential_folder(path: &Path, home: Option<&Path>) -> bool {
     let in_home = home.and_then(|home| path.strip_prefix(home).ok());
-    in_home.is_some_and(|rest| CREDENTIAL_FOLDERS.split_ascii_whitespace().any(|folder| rest.starts_with(folder)))
+    in_home.is_some_and(|rest| {
+        CREDENTIAL_FOLDERS
+            .split_ascii_whitespace()
+            .any(|folder| rest.starts_with(folder))
+    })
 }
 
 /// The start of a regular file. Some password managers make `.env` a pipe, which would block.
 pub fn read_text(path: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    path.is_file().then(|| File::open(path))?.ok()?.take(MAX_SECRET_BYTES).read_to_end(&mut bytes).ok()?;
+    path.is_file()
+        .then(|| File::open(path))?
+        .ok()?
+        .take(MAX_SECRET_BYTES)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(consort_common::decode::lossy(&bytes).into_owned())
 }

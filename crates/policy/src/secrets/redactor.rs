@@ -32,42 +32,75 @@ impl Redactor {
         files: &[PathBuf],
         templates: &[PathBuf],
     ) -> Redactor {
-        let shared: Vec<_> =
-            templates.iter().filter_map(|path| read_text(path)).flat_map(|text| pairs(&text)).collect();
-        let pieces = shared.iter().flat_map(|(name, value)| secret_pieces(name, value));
-        let public: HashSet<&str> = shared.iter().map(|(_, value)| value.as_str()).chain(pieces).collect();
+        let shared: Vec<_> = templates
+            .iter()
+            .filter_map(|path| read_text(path))
+            .flat_map(|text| pairs(&text))
+            .collect();
+        let pieces = shared
+            .iter()
+            .flat_map(|(name, value)| secret_pieces(name, value));
+        let public: HashSet<&str> = shared
+            .iter()
+            .map(|(_, value)| value.as_str())
+            .chain(pieces)
+            .collect();
         let mut secrets = BTreeMap::new();
         for (name, value) in files.iter().flat_map(|path| entries(path)) {
-            for piece in secret_pieces(&name, &value).into_iter().filter(|piece| !public.contains(piece)) {
-                secrets.entry(piece.to_owned()).or_insert_with(|| name.clone());
+            for piece in secret_pieces(&name, &value)
+                .into_iter()
+                .filter(|piece| !public.contains(piece))
+            {
+                secrets
+                    .entry(piece.to_owned())
+                    .or_insert_with(|| name.clone());
             }
         }
         // Local servers take stand-in keys such as `x` or `ollama`.
-        let is_stand_in = |key: &str| key.len() < 4 || key.len() < 8 && key.chars().all(char::is_alphabetic);
-        for key in keys.iter().map(|key| key.trim()).filter(|key| !is_stand_in(key)) {
-            secrets.entry(key.to_owned()).or_insert_with(|| "provider key".to_owned());
+        let is_stand_in =
+            |key: &str| key.len() < 4 || key.len() < 8 && key.chars().all(char::is_alphabetic);
+        for key in keys
+            .iter()
+            .map(|key| key.trim())
+            .filter(|key| !is_stand_in(key))
+        {
+            secrets
+                .entry(key.to_owned())
+                .or_insert_with(|| "provider key".to_owned());
         }
         for (name, value) in variables {
-            for piece in variable_pieces(name, value).into_iter().filter(|piece| !public.contains(piece)) {
-                secrets.entry(piece.to_owned()).or_insert_with(|| name.clone());
+            for piece in variable_pieces(name, value)
+                .into_iter()
+                .filter(|piece| !public.contains(piece))
+            {
+                secrets
+                    .entry(piece.to_owned())
+                    .or_insert_with(|| name.clone());
             }
         }
         Redactor((!secrets.is_empty()).then(|| {
-            let values = AhoCorasick::new(secrets.keys()).expect("secret files are read up to a limit");
-            Arc::new(Secrets { values, names: secrets.into_values().collect() })
+            let values =
+                AhoCorasick::new(secrets.keys()).expect("secret files are read up to a limit");
+            Arc::new(Secrets {
+                values,
+                names: secrets.into_values().collect(),
+            })
         }))
     }
 
     /// `text` without secrets; borrowed if it had none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let Some(secrets) = &self.0 else { return text.into() };
+        let Some(secrets) = &self.0 else {
+            return text.into();
+        };
         let stands_alone = |found: &aho_corasick::Match| {
             !text[..found.start()].ends_with(char::is_alphanumeric)
                 && !text[found.end()..].starts_with(char::is_alphanumeric)
         };
         let overlapping = secrets.values.find_overlapping_iter(text);
-        let mut found: Vec<_> =
-            overlapping.filter(|found| found.len() >= DISTINCTIVE_LENGTH || stands_alone(found)).collect();
+        let mut found: Vec<_> = overlapping
+            .filter(|found| found.len() >= DISTINCTIVE_LENGTH || stands_alone(found))
+            .collect();
         if found.is_empty() {
             return text.into();
         }
@@ -76,7 +109,12 @@ impl Redactor {
         let mut at = 0;
         for found in found {
             if found.start() >= at {
-                redacted.extend([&text[at..found.start()], "[redacted ", &secrets.names[found.pattern()], "]"]);
+                redacted.extend([
+                    &text[at..found.start()],
+                    "[redacted ",
+                    &secrets.names[found.pattern()],
+                    "]",
+                ]);
             }
             at = at.max(found.end());
         }
@@ -93,11 +131,19 @@ impl Redactor {
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
             Value::Object(fields) => {
-                if fields.keys().any(|key| matches!(self.redact(key), Cow::Owned(_))) {
+                if fields
+                    .keys()
+                    .any(|key| matches!(self.redact(key), Cow::Owned(_)))
+                {
                     let old = std::mem::take(fields);
-                    fields.extend(old.into_iter().map(|(key, value)| (self.redact(&key).into_owned(), value)));
+                    fields.extend(
+                        old.into_iter()
+                            .map(|(key, value)| (self.redact(&key).into_owned(), value)),
+                    );
                 }
-                fields.values_mut().for_each(|value| self.redact_json(value));
+                fields
+                    .values_mut()
+                    .for_each(|value| self.redact_json(value));
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
@@ -110,19 +156,35 @@ fn entries(path: &Path) -> Vec<(String, String)> {
     let name = file_name(path);
     if name == ".pgpass" {
         let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
-        return passwords.map(|password| ("password".to_owned(), password.to_owned())).collect();
+        return passwords
+            .map(|password| ("password".to_owned(), password.to_owned()))
+            .collect();
     }
     if path.ends_with(GIT_CONFIG) {
-        let headers = text.lines().filter(|line| line.trim_start().to_ascii_lowercase().starts_with("extraheader"));
+        let headers = text.lines().filter(|line| {
+            line.trim_start()
+                .to_ascii_lowercase()
+                .starts_with("extraheader")
+        });
         let tokens = headers.filter_map(|line| line.split_whitespace().next_back());
         let secrets = text.lines().filter_map(login_secret).chain(tokens);
-        return secrets.map(|secret| ("git credential".to_owned(), secret.to_owned())).collect();
+        return secrets
+            .map(|secret| ("git credential".to_owned(), secret.to_owned()))
+            .collect();
     }
     let is_key = text.trim_start().starts_with("-----BEGIN");
     let unnamed = key_lines(&text).filter(|line| is_key || !line.contains(['=', ' ']));
-    let addresses = text.lines().filter(|line| line.contains("://") && !line.contains(['=', ' ']));
-    let unnamed = unnamed.chain(addresses).map(|line| (name.to_owned(), line.to_owned()));
-    if is_key { unnamed.collect() } else { pairs(&text).into_iter().chain(unnamed).collect() }
+    let addresses = text
+        .lines()
+        .filter(|line| line.contains("://") && !line.contains(['=', ' ']));
+    let unnamed = unnamed
+        .chain(addresses)
+        .map(|line| (name.to_owned(), line.to_owned()));
+    if is_key {
+        unnamed.collect()
+    } else {
+        pairs(&text).into_iter().chain(unnamed).collect()
+    }
 }
 
 impl fmt::Debug for Redactor {

@@ -2,8 +2,20 @@
 
 use crate::shell::listed;
 
-const SENSITIVE: [&str; 12] =
-    ["KEY", "SECRET", "TOKEN", "PASS", "PWD", "CREDENTIAL", "AUTH", "SALT", "PRIVATE", "DSN", "PHRASE", "MNEMONIC"];
+const SENSITIVE: [&str; 12] = [
+    "KEY",
+    "SECRET",
+    "TOKEN",
+    "PASS",
+    "PWD",
+    "CREDENTIAL",
+    "AUTH",
+    "SALT",
+    "PRIVATE",
+    "DSN",
+    "PHRASE",
+    "MNEMONIC",
+];
 /// Last words of names that describe a secret or a service rather than hold one, as in `TOKEN_EXPIRY`.
 const DESCRIPTIVE: &str = "URL URI HOST HOSTNAME DOMAIN ENDPOINT PORT PATH DIR FILE NAME USER USERNAME EMAIL ENV MODE \
     MODEL REGION BUCKET VERSION TYPE ALGORITHM PROVIDER HEADER PREFIX ISSUER AUDIENCE EXPIRY EXPIRATION IN TTL TIMEOUT \
@@ -12,8 +24,7 @@ const ORDINARY: &str = "development production staging testing default enabled d
     undefined password secret changeme example postgres postgresql mariadb mongodb minioadmin rabbitmq bearer \
     127.0.0.1 0.0.0.0 123456 12345678";
 /// How the names of secret variables end. Narrower than [`SENSITIVE`], as most of an environment is no secret.
-const SECRET_ENDINGS: &str =
-    "_KEY APIKEY TOKEN SECRET PASSWORD PASSWD PASSPHRASE _PHRASE MNEMONIC _PASS _PWD _PAT _AUTH CREDENTIALS _DSN";
+const SECRET_ENDINGS: &str = "_KEY APIKEY TOKEN SECRET PASSWORD PASSWD PASSPHRASE _PHRASE MNEMONIC _PASS _PWD _PAT _AUTH CREDENTIALS _DSN";
 const SHORTEST_SECRET: usize = 6;
 
 /// The `name = value` pairs of a dotenv, ini or netrc file. Where loaders disagree on a value, each reading is given.
@@ -25,25 +36,46 @@ pub fn pairs(text: &str) -> Vec<(String, String)> {
         let (line, next) = rest.split_once('\n').unwrap_or((rest, ""));
         // A key that is commented out is often still live.
         let entry = line.trim_start_matches([' ', '\t', '#']);
-        let entry = entry.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(entry);
+        let entry = entry
+            .strip_prefix("export")
+            .filter(|rest| rest.starts_with([' ', '\t']))
+            .unwrap_or(entry);
         let split = entry.split_once('=').or_else(|| entry.split_once(": "));
         let Some((name, value)) = split.filter(|(name, _)| !name.trim().contains(' ')) else {
             let words: Vec<&str> = line.split_whitespace().collect();
-            let passwords = words.windows(2).filter(|pair| pair[0] == "password" && !line.starts_with('#'));
+            let passwords = words
+                .windows(2)
+                .filter(|pair| pair[0] == "password" && !line.starts_with('#'));
             pairs.extend(passwords.map(|pair| ("password".to_owned(), pair[1].to_owned())));
             rest = next;
             continue;
         };
         let value = value.trim_start();
         let from_value = &rest[line.len() - value.len()..];
-        let quoted = quoted(if line.trim_start().starts_with('#') { value } else { from_value });
+        let quoted = quoted(if line.trim_start().starts_with('#') {
+            value
+        } else {
+            from_value
+        });
         let mut readings = match quoted {
             Some(inside) => vec![
                 inside.to_owned(),
-                inside.replace("\\n", "\n").replace("\\\"", "\"").replace("\\$", "$").replace("\\\\", "\\"),
+                inside
+                    .replace("\\n", "\n")
+                    .replace("\\\"", "\"")
+                    .replace("\\$", "$")
+                    .replace("\\\\", "\\"),
             ],
             None => [" #", "#"]
-                .map(|comment| value.split(comment).next().unwrap_or(value).trim().trim_matches(['"', '\'']).to_owned())
+                .map(|comment| {
+                    value
+                        .split(comment)
+                        .next()
+                        .unwrap_or(value)
+                        .trim()
+                        .trim_matches(['"', '\''])
+                        .to_owned()
+                })
                 .to_vec(),
         };
         readings.dedup();
@@ -69,20 +101,25 @@ fn quoted(text: &str) -> Option<&str> {
 /// Whether `text` has a long run of letters and digits that no person would choose as a name.
 fn looks_random(text: &str) -> bool {
     text.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
-        let mixed = run.contains(|c: char| c.is_ascii_digit()) && run.contains(|c: char| c.is_ascii_alphabetic());
+        let mixed = run.contains(|c: char| c.is_ascii_digit())
+            && run.contains(|c: char| c.is_ascii_alphabetic());
         run.len() >= 32 || run.len() >= 16 && mixed
     })
 }
 
 /// As wallets write them: 12 or more words of 3 to 8 small letters.
 fn is_recovery_phrase(value: &str) -> bool {
-    let is_listed = |word: &str| (3..=8).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_listed = |word: &str| {
+        (3..=8).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_lowercase())
+    };
     value.split(' ').count() >= 12 && value.split(' ').all(is_listed)
 }
 
 fn could_be_secret(value: &str) -> bool {
     let is_reference = value.starts_with("${") || value.starts_with("$(");
-    value.len() >= SHORTEST_SECRET && !is_reference && !listed(ORDINARY, &value.to_ascii_lowercase())
+    value.len() >= SHORTEST_SECRET
+        && !is_reference
+        && !listed(ORDINARY, &value.to_ascii_lowercase())
 }
 
 /// The pieces of a value that must not be shown.
@@ -91,27 +128,53 @@ pub fn secret_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
         return [value].into_iter().chain(key_lines(value)).collect();
     }
     if let Some((_, address)) = value.split_once("://") {
-        let password =
-            address.rsplit_once('@').and_then(|(user, _)| user.split_once(':')).map(|(_, password)| password);
-        let parameters = address.split(['?', '&', ';']).filter_map(|parameter| parameter.split_once('='));
-        let parameters = parameters.filter(|(name, _)| is_sensitive(name)).map(|(_, value)| value);
-        let tokens = address.split(['/', '?', '&', '=', '@', ':']).filter(|piece| looks_random(piece));
-        return password.into_iter().chain(parameters).chain(tokens).filter(|piece| could_be_secret(piece)).collect();
+        let password = address
+            .rsplit_once('@')
+            .and_then(|(user, _)| user.split_once(':'))
+            .map(|(_, password)| password);
+        let parameters = address
+            .split(['?', '&', ';'])
+            .filter_map(|parameter| parameter.split_once('='));
+        let parameters = parameters
+            .filter(|(name, _)| is_sensitive(name))
+            .map(|(_, value)| value);
+        let tokens = address
+            .split(['/', '?', '&', '=', '@', ':'])
+            .filter(|piece| looks_random(piece));
+        return password
+            .into_iter()
+            .chain(parameters)
+            .chain(tokens)
+            .filter(|piece| could_be_secret(piece))
+            .collect();
     }
-    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default().to_ascii_uppercase();
-    let is_path = ["./", "../", "~/", "/"].iter().any(|start| value.starts_with(start));
+    let last_word = name
+        .rsplit(['_', '-', '.'])
+        .next()
+        .unwrap_or_default()
+        .to_ascii_uppercase();
+    let is_path = ["./", "../", "~/", "/"]
+        .iter()
+        .any(|start| value.starts_with(start));
     let is_phrase = value.contains(' ') || !value.contains(|c: char| c.is_ascii_digit());
     let is_secret = looks_random(value)
         || is_recovery_phrase(value)
-        || !listed(DESCRIPTIVE, &last_word) && (is_sensitive(name) || value.len() >= 16 && !is_phrase && !is_path);
-    if is_secret && could_be_secret(value) { vec![value] } else { Vec::new() }
+        || !listed(DESCRIPTIVE, &last_word)
+            && (is_sensitive(name) || value.len() >= 16 && !is_phrase && !is_path);
+    if is_secret && could_be_secret(value) {
+        vec![value]
+    } else {
+        Vec::new()
+    }
 }
 
 /// The pieces of an environment variable's value that must not be shown.
 pub fn variable_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let upper = name.to_ascii_uppercase();
-    let is_named_secret =
-        SECRET_ENDINGS.split(' ').any(|ending| upper.ends_with(ending)) || upper.contains("SECRET_KEY");
+    let is_named_secret = SECRET_ENDINGS
+        .split(' ')
+        .any(|ending| upper.ends_with(ending))
+        || upper.contains("SECRET_KEY");
     match is_named_secret && !value.starts_with(['/', '~', '.']) {
         true if value.contains(['\n', ':']) => secret_pieces(name, value),
         true => Vec::from_iter(could_be_secret(value).then_some(value)),
@@ -121,10 +184,20 @@ pub fn variable_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
 
 /// The password or token before the `@` of a URL.
 pub fn login_secret(text: &str) -> Option<&str> {
-    let (login, _) = text.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
-    let secret = login.split_once(':').map(|(_, password)| password).filter(|_| !looks_random(login));
+    let (login, _) = text
+        .split_once("://")?
+        .1
+        .split('/')
+        .next()?
+        .rsplit_once('@')?;
+    let secret = login
+        .split_once(':')
+        .map(|(_, password)| password)
+        .filter(|_| !looks_random(login));
     let token = || login.rsplit(':').find(|piece| looks_random(piece));
-    secret.or_else(token).filter(|secret| could_be_secret(secret))
+    secret
+        .or_else(token)
+        .filter(|secret| could_be_secret(secret))
 }
 
 fn is_sensitive(name: &str) -> bool {
@@ -134,5 +207,7 @@ fn is_sensitive(name: &str) -> bool {
 
 /// The lines of key material, which output may show numbered or indented.
 pub fn key_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|line| looks_random(line) || line.len() >= 40 && !line.contains(' '))
+    text.lines()
+        .map(str::trim)
+        .filter(|line| looks_random(line) || line.len() >= 40 && !line.contains(' '))
 }

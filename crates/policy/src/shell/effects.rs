@@ -26,14 +26,20 @@ pub fn is_read_only(command: &str) -> bool {
 /// Whether an assignment cannot change what a program does to files. Programs rarely read lower-case variables.
 fn is_harmless_assignment(word: &Word, exported: bool) -> bool {
     let name = word.text.split('=').next().unwrap_or_default();
-    let local = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
-        && !["proxy", "config", "path"].iter().any(|special| name.contains(special));
+    let local = name
+        .chars()
+        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+        && !["proxy", "config", "path"]
+            .iter()
+            .any(|special| name.contains(special));
     listed(HARMLESS_VARIABLES, name) || local && !exported
 }
 
 impl Part {
     pub fn has_harmless_assignments(&self) -> bool {
-        self.assignments.iter().all(|word| is_harmless_assignment(word, !self.words.is_empty()))
+        self.assignments
+            .iter()
+            .all(|word| is_harmless_assignment(word, !self.words.is_empty()))
     }
 
     fn has_option(&self, short: &str, long: &str) -> bool {
@@ -49,29 +55,45 @@ impl Part {
         if !self.has_harmless_assignments() {
             return false;
         }
-        let Some(program) = self.program() else { return self.words.is_empty() };
+        let Some(program) = self.program() else {
+            return self.words.is_empty();
+        };
         let args = self.args();
         match program {
             _ if self.transparent || listed(NEVER_WRITE, program) => true,
-            "printf" => args.first().is_some_and(|format| !format.is_option() && !format.may_hide_option()),
+            "printf" => args
+                .first()
+                .is_some_and(|format| !format.is_option() && !format.may_hide_option()),
             _ if args.iter().any(Word::may_hide_option) => false,
             "git" => git::only_reads(self),
             "sed" => sed::only_prints(args),
-            "find" => !args.iter().any(|arg| listed("-delete -fls -fprint -fprint0 -fprintf", &arg.text)),
+            "find" => !args
+                .iter()
+                .any(|arg| listed("-delete -fls -fprint -fprint0 -fprintf", &arg.text)),
             "sort" => !self.has_option("oT", "output compress-program temporary-directory"),
             "rg" => !self.has_option("", "pre hostname-bin"),
             "tree" => !self.has_option("oR", ""),
             "file" => !self.has_option("C", "compile"),
             "test" => !self.has_option("v", ""),
-            "date" => !self.has_option("s", "set") && self.operands().all(|arg| arg.text.starts_with('+')),
-            "uniq" => self.operands().count() <= 1 && args.iter().all(|arg| !arg.globs && arg.text != "--"),
+            "date" => {
+                !self.has_option("s", "set") && self.operands().all(|arg| arg.text.starts_with('+'))
+            }
+            "uniq" => {
+                self.operands().count() <= 1
+                    && args.iter().all(|arg| !arg.globs && arg.text != "--")
+            }
             "awk" => args.iter().all(|arg| {
                 let known = !arg.is_option() || arg.text.starts_with("-F") || arg.text == "-v";
                 known && !arg.text.contains(['>', '|', '@', '\\']) && !arg.text.contains("system")
             }),
             "command" => args.first().is_some_and(|arg| listed("-v -V", &arg.text)),
             "env" => args.is_empty(),
-            "set" => args.iter().all(|arg| listed("-e -u -x -o -eu -eo -ex -eux -euo -euxo pipefail", &arg.text)),
+            "set" => args.iter().all(|arg| {
+                listed(
+                    "-e -u -x -o -eu -eo -ex -eux -euo -euxo pipefail",
+                    &arg.text,
+                )
+            }),
             _ => false,
         }
     }
@@ -82,17 +104,30 @@ impl Part {
         if !self.only_reads() || args.iter().any(|arg| arg.literal().is_none()) {
             return false;
         }
-        let Some(program) = self.program() else { return true };
+        let Some(program) = self.program() else {
+            return true;
+        };
         let is_count = |at: usize| {
             at > 0
-                && listed(if program == "grep" { "-A -B -C -m" } else { "-n -c" }, &args[at - 1].text)
+                && listed(
+                    if program == "grep" {
+                        "-A -B -C -m"
+                    } else {
+                        "-n -c"
+                    },
+                    &args[at - 1].text,
+                )
                 && args[at].text.trim_start_matches('+').parse::<u64>().is_ok()
         };
-        let operands = (0..args.len()).filter(|at| !args[*at].is_option() && !is_count(*at)).count();
+        let operands = (0..args.len())
+            .filter(|at| !args[*at].is_option() && !is_count(*at))
+            .count();
         let short_options_only = args.iter().all(|arg| !arg.text.starts_with("--"));
         match program {
             "head" | "tail" => short_options_only && operands == 0,
-            "cat" | "wc" | "sort" | "uniq" => short_options_only && args.iter().all(Word::is_option),
+            "cat" | "wc" | "sort" | "uniq" => {
+                short_options_only && args.iter().all(Word::is_option)
+            }
             "grep" => short_options_only && operands == 1 && !self.has_option("rRdef", ""),
             _ => program == "set" || listed(OPEN_NOTHING, program),
         }
@@ -104,11 +139,20 @@ impl Part {
         let has = |words: &str| self.args().iter().any(|arg| listed(words, &arg.text));
         if self.likely_program() == "find" && (has("-delete") || self.inner.iter().any(destroys)) {
             // A search of the whole project by name is how people clear `*.pyc` away.
-            let is_narrowed = |start: &Word| listed(". ./", &start.text) && has("-name -iname -path -regex -empty");
-            let starts = self.args().iter().take_while(|arg| !arg.is_option() && !listed("( !", &arg.text));
+            let is_narrowed = |start: &Word| {
+                listed(". ./", &start.text) && has("-name -iname -path -regex -empty")
+            };
+            let starts = self
+                .args()
+                .iter()
+                .take_while(|arg| !arg.is_option() && !listed("( !", &arg.text));
             return starts.filter(|start| !is_narrowed(start)).collect();
         }
-        if destroys(self) { self.operands().collect() } else { Vec::new() }
+        if destroys(self) {
+            self.operands().collect()
+        } else {
+            Vec::new()
+        }
     }
 
     /// The arguments that may be files, each with whether the program is known to change it.
@@ -119,15 +163,31 @@ impl Part {
         }
         let in_place = listed("sed perl", &program) && self.has_option("i", "in-place");
         let changes_all = in_place || listed(WRITERS, &program) || git::discards(self).is_some();
-        let destination = self.operands().next_back().filter(|_| listed("cp ln install rsync", &program));
+        let destination = self
+            .operands()
+            .next_back()
+            .filter(|_| listed("cp ln install rsync", &program));
         let mut files = Vec::new();
         for arg in self.args() {
             if !arg.is_option() {
-                files.push((arg.clone(), changes_all || destination.is_some_and(|last| std::ptr::eq(last, arg))));
+                files.push((
+                    arg.clone(),
+                    changes_all || destination.is_some_and(|last| std::ptr::eq(last, arg)),
+                ));
             }
             // `--file=x`, `of=x`, curl's `@x` and git's `HEAD:x`.
-            if let Some((key, value)) = arg.text.rsplit_once(['=', '@', ':']).filter(|(_, value)| !value.is_empty()) {
-                files.push((Word { text: value.to_owned(), ..arg.clone() }, listed("of --output", key)));
+            if let Some((key, value)) = arg
+                .text
+                .rsplit_once(['=', '@', ':'])
+                .filter(|(_, value)| !value.is_empty())
+            {
+                files.push((
+                    Word {
+                        text: value.to_owned(),
+                        ..arg.clone()
+                    },
+                    listed("of --output", key),
+                ));
             }
         }
         files

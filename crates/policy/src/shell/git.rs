@@ -2,11 +2,13 @@
 
 use super::{Part, Word, listed};
 
-const GLOBALS_WITH_VALUE: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
+const GLOBALS_WITH_VALUE: &str =
+    "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
 const READERS: &str = "status log show diff blame annotate grep shortlog describe rev-parse rev-list ls-files ls-tree \
     cat-file merge-base name-rev show-ref show-branch for-each-ref check-ignore check-attr count-objects diff-tree \
     diff-index diff-files range-diff cherry version";
-const LISTING_FLAGS: &str = "-a -r -v -vv -l -n --all --remotes --verbose --list --show-current --merged --no-merged";
+const LISTING_FLAGS: &str =
+    "-a -r -v -vv -l -n --all --remotes --verbose --list --show-current --merged --no-merged";
 
 /// Uncommitted work that a command throws away.
 pub struct Discard<'a> {
@@ -26,7 +28,11 @@ pub fn split(part: &Part) -> (&[Word], &[Word]) {
 }
 
 pub fn defines_alias(part: &Part) -> bool {
-    split(part).0.iter().chain(&part.assignments).any(|word| word.text.to_ascii_lowercase().contains("alias."))
+    split(part)
+        .0
+        .iter()
+        .chain(&part.assignments)
+        .any(|word| word.text.to_ascii_lowercase().contains("alias."))
 }
 
 /// Whether git's own options do no more than turn off the pager or move into a subfolder.
@@ -45,21 +51,33 @@ pub fn plain_globals(globals: &[Word]) -> bool {
 
 pub fn only_reads(part: &Part) -> bool {
     let (globals, rest) = split(part);
-    let Some((subcommand, args)) = rest.split_first() else { return plain_globals(globals) };
+    let Some((subcommand, args)) = rest.split_first() else {
+        return plain_globals(globals);
+    };
     let first = args.first().map_or("", |arg| &arg.text);
     let has = |names| args.iter().any(|arg| listed(names, &arg.text));
     let reads = match subcommand.text.as_str() {
-        "branch" | "tag" => {
-            args.iter().all(|arg| if arg.is_option() { listed(LISTING_FLAGS, &arg.text) } else { has("-l --list") })
-        }
+        "branch" | "tag" => args.iter().all(|arg| {
+            if arg.is_option() {
+                listed(LISTING_FLAGS, &arg.text)
+            } else {
+                has("-l --list")
+            }
+        }),
         "remote" => args.iter().all(|arg| arg.text == "-v") || first == "get-url",
         "stash" | "worktree" => listed("list show", first),
         "reflog" => args.is_empty() || first == "show",
         "config" => listed("--get --get-all --get-regexp --list -l get list", first),
-        "grep" => !args.iter().any(|arg| arg.has_option("O", "open-files-in-pager")),
+        "grep" => !args
+            .iter()
+            .any(|arg| arg.has_option("O", "open-files-in-pager")),
         name => listed(READERS, name),
     };
-    reads && plain_globals(globals) && !args.iter().any(|arg| arg.has_option("", "output ext-diff help"))
+    reads
+        && plain_globals(globals)
+        && !args
+            .iter()
+            .any(|arg| arg.has_option("", "output ext-diff help"))
 }
 
 pub fn discards(part: &Part) -> Option<Discard<'_>> {
@@ -84,6 +102,13 @@ pub fn discards(part: &Part) -> Option<Discard<'_>> {
         _ => return None,
     };
     let elsewhere = globals.iter().any(|word| word.has_option("C", "work-tree"));
-    let paths = if everything || elsewhere { Vec::new() } else { operands };
-    Some(Discard { paths, ignored_files: subcommand.text == "clean" && has("xX", "") })
+    let paths = if everything || elsewhere {
+        Vec::new()
+    } else {
+        operands
+    };
+    Some(Discard {
+        paths,
+        ignored_files: subcommand.text == "clean" && has("xX", ""),
+    })
 }

@@ -17,7 +17,12 @@ pub const MAX_COMMAND_BYTES: usize = 128 * 1024;
 /// Commands whose syntax nests deeper are refused. Each `&&` or `||` is one level.
 pub const MAX_COMMAND_DEPTH: usize = 200;
 
-const SYSTEM_FOLDERS: [&str; 4] = ["/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/"];
+const SYSTEM_FOLDERS: [&str; 4] = [
+    "/bin/",
+    "/usr/bin/",
+    "/usr/local/bin/",
+    "/opt/homebrew/bin/",
+];
 
 /// Everything that a command's text reveals.
 #[derive(Debug, Default)]
@@ -57,12 +62,17 @@ impl Script {
     /// Fails, with a message, only past a limit.
     pub fn parse(command: &str) -> Result<Script, String> {
         if command.len() > MAX_COMMAND_BYTES {
-            return Err(format!("The command is longer than {} KiB. Put it in a file.", MAX_COMMAND_BYTES / 1024));
+            return Err(format!(
+                "The command is longer than {} KiB. Put it in a file.",
+                MAX_COMMAND_BYTES / 1024
+            ));
         }
         let mut script = Script::default();
         script.parts = parse::commands(command, &mut script, 0);
         if script.past_limit {
-            return Err(format!("The command is too involved to check (over {MAX_COMMAND_DEPTH} levels). Split it."));
+            return Err(format!(
+                "The command is too involved to check (over {MAX_COMMAND_DEPTH} levels). Split it."
+            ));
         }
         Ok(script)
     }
@@ -87,14 +97,25 @@ impl Part {
     /// The program's name, when it is certainly the usual program of that name.
     pub fn program(&self) -> Option<&str> {
         let text = self.words.first()?.literal()?;
-        let name = SYSTEM_FOLDERS.iter().find_map(|folder| text.strip_prefix(folder)).unwrap_or(text);
+        let name = SYSTEM_FOLDERS
+            .iter()
+            .find_map(|folder| text.strip_prefix(folder))
+            .unwrap_or(text);
         (!name.contains('/')).then_some(name)
     }
 
     /// The name that the program may have, whatever its folder and case.
     pub fn likely_program(&self) -> Cow<'_, str> {
-        let name = self.words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default();
-        if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.to_ascii_lowercase().into() } else { name.into() }
+        let name = self
+            .words
+            .first()
+            .and_then(|word| word.text.rsplit('/').next())
+            .unwrap_or_default();
+        if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            name.to_ascii_lowercase().into()
+        } else {
+            name.into()
+        }
     }
 
     pub fn args(&self) -> &[Word] {
@@ -105,14 +126,21 @@ impl Part {
     pub fn words_to_spell(&self) -> usize {
         match (self.inner_at, self.inner.first()) {
             (_, None) => 0,
-            (Some(at), Some(inner)) => (self.assignments.len() + at).saturating_add(inner.words_to_spell().max(1)),
+            (Some(at), Some(inner)) => {
+                (self.assignments.len() + at).saturating_add(inner.words_to_spell().max(1))
+            }
             (None, Some(_)) => usize::MAX,
         }
     }
 
     /// The command as one line, for messages.
     pub fn shown(&self) -> String {
-        self.assignments.iter().chain(&self.words).map(Word::shown).collect::<Vec<_>>().join(" ")
+        self.assignments
+            .iter()
+            .chain(&self.words)
+            .map(Word::shown)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 

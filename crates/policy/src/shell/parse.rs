@@ -15,7 +15,8 @@ const MENDING_ROUNDS: usize = 4;
 /// Bounds the parser's error recovery. It reports progress every hundred steps.
 const MAX_PROGRESS_REPORTS: usize = 5_000;
 const HARMLESS_TARGETS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/fd/1 /dev/fd/2";
-const RESERVED_WORDS: &str = "if then elif else fi do done case esac while until for select function { } ! [[";
+const RESERVED_WORDS: &str =
+    "if then elif else fi do done case esac while until for select function { } ! [[";
 
 /// The commands in `source`. Everything else that is learned goes into `script`.
 pub fn commands(source: &str, script: &mut Script, depth: usize) -> Vec<Part> {
@@ -26,18 +27,34 @@ pub fn commands(source: &str, script: &mut Script, depth: usize) -> Vec<Part> {
             script.past_limit = true;
             return Vec::new();
         };
-        let mut reader = Reader { source: &source, found: Script::default(), mends: Vec::new(), depth };
+        let mut reader = Reader {
+            source: &source,
+            found: Script::default(),
+            mends: Vec::new(),
+            depth,
+        };
         reader.statement(tree.root_node(), Vec::new());
-        let Reader { mut found, mut mends, .. } = reader;
+        let Reader {
+            mut found,
+            mut mends,
+            ..
+        } = reader;
         if !mends.is_empty() && rounds < MENDING_ROUNDS && !found.past_limit {
             rounds += 1;
             mends.sort_by_key(|(range, _)| range.start);
             mends.dedup_by_key(|(range, _)| range.start);
-            mends.into_iter().rev().for_each(|(range, text)| source.replace_range(range, text));
+            mends
+                .into_iter()
+                .rev()
+                .for_each(|(range, text)| source.replace_range(range, text));
             continue;
         }
-        let odd_start = !source[..tree.root_node().start_byte()].trim_matches([' ', '\t', '\n']).is_empty();
-        let odd_end = source.trim_end_matches([' ', '\t', '\n', '\\']).ends_with(char::is_whitespace);
+        let odd_start = !source[..tree.root_node().start_byte()]
+            .trim_matches([' ', '\t', '\n'])
+            .is_empty();
+        let odd_end = source
+            .trim_end_matches([' ', '\t', '\n', '\\'])
+            .ends_with(char::is_whitespace);
         let odd = odd_start || odd_end || source.contains(|c| c <= '\u{3}');
         if tree.root_node().has_error() || !mends.is_empty() || odd {
             script.doubt(MISREAD);
@@ -47,21 +64,34 @@ pub fn commands(source: &str, script: &mut Script, depth: usize) -> Vec<Part> {
         script.intricate |= found.intricate;
         script.bash_only |= found.bash_only;
         script.past_limit |= found.past_limit;
-        found.parts.iter_mut().for_each(|part| wrappers::open(part, script, depth));
+        found
+            .parts
+            .iter_mut()
+            .for_each(|part| wrappers::open(part, script, depth));
         return found.parts;
     }
 }
 
 fn syntax_tree(source: &str) -> Option<Tree> {
     let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+    parser
+        .set_language(&tree_sitter_bash::LANGUAGE.into())
+        .ok()?;
     let mut reports = 0;
     let mut progress = |_: &ParseState| {
         reports += 1;
-        if reports > MAX_PROGRESS_REPORTS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if reports > MAX_PROGRESS_REPORTS {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     };
     let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
-    parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut progress)))
+    parser.parse_with_options(
+        &mut read,
+        None,
+        Some(ParseOptions::new().progress_callback(&mut progress)),
+    )
 }
 
 fn children(node: Node<'_>) -> Vec<Node<'_>> {
@@ -69,7 +99,10 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
 }
 
 fn without_escapes(text: &str) -> String {
-    text.replace("\\\\", "_").replace("\\\n", "").replace("\\`", "_").replace("\\$", "_")
+    text.replace("\\\\", "_")
+        .replace("\\\n", "")
+        .replace("\\`", "_")
+        .replace("\\$", "_")
 }
 
 fn hides_substitution(text: &str) -> bool {
@@ -143,31 +176,53 @@ impl<'a> Reader<'a> {
 
     fn read_statement(&mut self, node: Node, mut trailing: Vec<Word>) {
         match node.kind() {
-            "command" | "declaration_command" | "unset_command" => return self.command(node, trailing),
+            "command" | "declaration_command" | "unset_command" => {
+                return self.command(node, trailing);
+            }
             "list" | "pipeline" | "negated_command" => {
                 let children = self.spaced(node, false);
                 for (index, child) in children.iter().enumerate() {
                     let last = index + 1 == children.len();
-                    self.statement(*child, if last { std::mem::take(&mut trailing) } else { Vec::new() });
+                    self.statement(
+                        *child,
+                        if last {
+                            std::mem::take(&mut trailing)
+                        } else {
+                            Vec::new()
+                        },
+                    );
                 }
             }
             "redirected_statement" => {
                 let body = node.child_by_field_name("body");
                 let mut words = Vec::new();
-                for child in self.spaced(node, true).into_iter().filter(|child| Some(*child) != body) {
+                for child in self
+                    .spaced(node, true)
+                    .into_iter()
+                    .filter(|child| Some(*child) != body)
+                {
                     self.redirect(child, &mut words);
                 }
                 words.append(&mut trailing);
                 match body {
                     Some(body) => self.statement(body, words),
-                    None => self.found.parts.push(Part { words, ..Part::default() }),
+                    None => self.found.parts.push(Part {
+                        words,
+                        ..Part::default()
+                    }),
                 }
             }
             "variable_assignment" => {
                 let assignments = vec![self.word(node)];
-                self.found.parts.push(Part { assignments, words: std::mem::take(&mut trailing), ..Part::default() });
+                self.found.parts.push(Part {
+                    assignments,
+                    words: std::mem::take(&mut trailing),
+                    ..Part::default()
+                });
             }
-            "file_redirect" | "heredoc_redirect" | "herestring_redirect" => self.redirect(node, &mut trailing),
+            "file_redirect" | "heredoc_redirect" | "herestring_redirect" => {
+                self.redirect(node, &mut trailing)
+            }
             "program"
             | "subshell"
             | "do_group"
@@ -185,14 +240,23 @@ impl<'a> Reader<'a> {
                 let text = self.text(node);
                 let is_test = node.kind() == "test_command";
                 self.found.intricate |= text.starts_with("((") || text.starts_with("[[");
-                self.found.intricate |= is_test && (text.contains("-v") || text.contains(['<', '>']));
-                self.require(!is_test || text.starts_with("[[") || !text.contains(['|', '&', ';', '\n']));
+                self.found.intricate |=
+                    is_test && (text.contains("-v") || text.contains(['<', '>']));
+                self.require(
+                    !is_test || text.starts_with("[[") || !text.contains(['|', '&', ';', '\n']),
+                );
                 self.each_child(node);
             }
             "for_statement" => {
-                let name = node.child_by_field_name("variable").map(|name| self.text(name)).unwrap_or_default();
+                let name = node
+                    .child_by_field_name("variable")
+                    .map(|name| self.text(name))
+                    .unwrap_or_default();
                 let assignments = vec![Word::new(format!("{name}={UNKNOWN}"))];
-                self.found.parts.push(Part { assignments, ..Part::default() });
+                self.found.parts.push(Part {
+                    assignments,
+                    ..Part::default()
+                });
                 self.each_child(node);
             }
             "word"
@@ -211,9 +275,13 @@ impl<'a> Reader<'a> {
             "comment" => {
                 let before = self.slice(0..node.start_byte());
                 let before = before.strip_suffix("\\\n").unwrap_or(before);
-                self.require(before.is_empty() || before.ends_with([' ', '\t', '\n', ';', '&', '|', '(']));
+                self.require(
+                    before.is_empty() || before.ends_with([' ', '\t', '\n', ';', '&', '|', '(']),
+                );
             }
-            "variable_name" | "test_operator" | "extglob_pattern" => self.require(!hides_substitution(self.text(node))),
+            "variable_name" | "test_operator" | "extglob_pattern" => {
+                self.require(!hides_substitution(self.text(node)))
+            }
             _ if !node.is_named() => {}
             _ => self.intricate(node),
         }
@@ -248,14 +316,21 @@ impl<'a> Reader<'a> {
         let mut word_end = None;
         for child in self.spaced(node, true) {
             match child.kind() {
-                "file_redirect" | "heredoc_redirect" | "herestring_redirect" => self.redirect(child, &mut part.words),
+                "file_redirect" | "heredoc_redirect" | "herestring_redirect" => {
+                    self.redirect(child, &mut part.words)
+                }
                 "subshell" | "comment" => self.statement(child, Vec::new()),
                 kind => {
                     let word = self.word(child);
                     if word_end.replace(child.end_byte()) == Some(child.start_byte()) {
                         // The grammar cuts `$a/$b.txt` in two after the second `$`.
-                        let cut = part.words.last_mut().filter(|last| last.is_computed() && last.text.ends_with('$'));
-                        self.require(cut.is_some() && self.text(child).starts_with(char::is_alphabetic));
+                        let cut = part
+                            .words
+                            .last_mut()
+                            .filter(|last| last.is_computed() && last.text.ends_with('$'));
+                        self.require(
+                            cut.is_some() && self.text(child).starts_with(char::is_alphabetic),
+                        );
                         if let Some(cut) = cut {
                             cut.text.pop();
                             cut.text.push(UNKNOWN);
@@ -263,12 +338,22 @@ impl<'a> Reader<'a> {
                         }
                     }
                     let assigns = kind == "variable_assignment" && part.words.is_empty();
-                    if assigns { &mut part.assignments } else { &mut part.words }.push(word);
+                    if assigns {
+                        &mut part.assignments
+                    } else {
+                        &mut part.words
+                    }
+                    .push(word);
                 }
             }
         }
         part.words.append(&mut trailing);
-        self.require(!part.words.first().is_some_and(|name| listed(RESERVED_WORDS, &name.text)));
+        self.require(
+            !part
+                .words
+                .first()
+                .is_some_and(|name| listed(RESERVED_WORDS, &name.text)),
+        );
         self.found.parts.push(part);
     }
 
@@ -276,8 +361,16 @@ impl<'a> Reader<'a> {
         if node.kind().ends_with("_redirect") {
             // `{name}>file` assigns to the variable, and evaluates its subscript as code.
             let operator = node.start_byte() + self.text(node).find(['<', '>']).unwrap_or(0);
-            let name = self.slice(0..operator).trim_end_matches("\\\n").strip_suffix('}').unwrap_or_default();
-            self.require(!name.trim_end_matches("\\\n").ends_with(|c| is_in_name(c) || c == ']'));
+            let name = self
+                .slice(0..operator)
+                .trim_end_matches("\\\n")
+                .strip_suffix('}')
+                .unwrap_or_default();
+            self.require(
+                !name
+                    .trim_end_matches("\\\n")
+                    .ends_with(|c| is_in_name(c) || c == ']'),
+            );
         }
         match node.kind() {
             "heredoc_redirect" => return self.deeper(|reader| reader.heredoc(node, words)),
@@ -285,20 +378,34 @@ impl<'a> Reader<'a> {
             _ => return self.statement(node, Vec::new()),
         }
         let children = self.spaced(node, true);
-        let operator = children.iter().find(|child| !child.is_named()).map_or("", |child| child.kind());
-        let operands = children.iter().filter(|child| child.is_named() && child.kind() != "file_descriptor");
+        let operator = children
+            .iter()
+            .find(|child| !child.is_named())
+            .map_or("", |child| child.kind());
+        let operands = children
+            .iter()
+            .filter(|child| child.is_named() && child.kind() != "file_descriptor");
         self.found.bash_only |= operator.starts_with('&');
         for (index, operand) in operands.enumerate() {
             let target = self.word(*operand);
             // Bash expands the file name after `>&` a second time.
-            let stays = || target.text.chars().all(|c| is_in_name(c) || "./-".contains(c));
+            let stays = || {
+                target
+                    .text
+                    .chars()
+                    .all(|c| is_in_name(c) || "./-".contains(c))
+            };
             self.require(operator != ">&" || index > 0 || stays());
-            let copies = operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
+            let copies = operator.ends_with('&')
+                && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
             let is_file = operator != "<<<" && !copies && operand.kind() != "process_substitution";
             if index > 0 || operator.ends_with('-') {
                 words.push(target);
             } else if is_file && !listed(HARMLESS_TARGETS, &target.text) {
-                self.found.redirects.push(Redirect { target, writes: operator.contains('>') });
+                self.found.redirects.push(Redirect {
+                    target,
+                    writes: operator.contains('>'),
+                });
             }
         }
     }
@@ -306,7 +413,10 @@ impl<'a> Reader<'a> {
     fn heredoc(&mut self, node: Node, words: &mut Vec<Word>) {
         let (mut start, mut body_from, mut strips_tabs) = ("", 0, false);
         let mut cursor = node.walk();
-        let arguments: Vec<_> = node.children_by_field_name("argument", &mut cursor).map(|node| node.id()).collect();
+        let arguments: Vec<_> = node
+            .children_by_field_name("argument", &mut cursor)
+            .map(|node| node.id())
+            .collect();
         let mut arguments = arguments.into_iter().peekable();
         for child in children(node) {
             match child.kind() {
@@ -317,7 +427,8 @@ impl<'a> Reader<'a> {
                     // The grammar cannot read a pipe after a redirect that follows `<<`.
                     let (at, end) = (node.start_byte(), child.end_byte());
                     if self.slice(end..self.source.len()).starts_with(" 2>&1 |") {
-                        self.mends.extend([(at..at, " 2>&1 "), (end..end + " 2>&1".len(), "")]);
+                        self.mends
+                            .extend([(at..at, " 2>&1 "), (end..end + " 2>&1".len(), "")]);
                     }
                     self.require(!start.contains([';', '&', '|', '<', '>', '(', ')', '$', '`']));
                 }
@@ -331,8 +442,14 @@ impl<'a> Reader<'a> {
                     let delimiter = start.replace(['\'', '"', '\\'], "");
                     let mut lines = self.slice(body_from..child.end_byte()).split('\n');
                     let rest_is_blank = lines.next().is_some_and(|rest| rest.trim().is_empty());
-                    let ends =
-                        lines.any(|line| delimiter == if strips_tabs { line.trim_start_matches('\t') } else { line });
+                    let ends = lines.any(|line| {
+                        delimiter
+                            == if strips_tabs {
+                                line.trim_start_matches('\t')
+                            } else {
+                                line
+                            }
+                    });
                     let after = self.slice(child.end_byte()..self.source.len());
                     let whole_line = after.is_empty() || after.starts_with(['\n', ')']);
                     self.require(rest_is_blank && ends && lines.next().is_none() && whole_line);
@@ -348,7 +465,10 @@ impl<'a> Reader<'a> {
 
     fn heredoc_body(&mut self, node: Node) {
         let mut at = node.start_byte();
-        for child in children(node).into_iter().filter(|child| child.kind() != "heredoc_content") {
+        for child in children(node)
+            .into_iter()
+            .filter(|child| child.kind() != "heredoc_content")
+        {
             self.heredoc_text(at..child.start_byte());
             self.word(child);
             at = child.end_byte();
@@ -368,7 +488,9 @@ impl<'a> Reader<'a> {
         let mut word = Word::default();
         let mut brace = None;
         self.deeper(|reader| reader.piece(node, &mut word, &mut brace));
-        if let Some(at) = brace.filter(|at| word.text[*at..].contains(',') || word.text[*at..].contains("..")) {
+        if let Some(at) =
+            brace.filter(|at| word.text[*at..].contains(',') || word.text[*at..].contains(".."))
+        {
             word.text.truncate(at);
             word.text.push(UNKNOWN);
         }
@@ -378,11 +500,17 @@ impl<'a> Reader<'a> {
     /// Appends to `word`, noting in `brace` where its first unquoted `{` is.
     fn piece(&mut self, node: Node, word: &mut Word, brace: &mut Option<usize>) {
         let text = self.text(node);
-        let between = |open: usize| text.get(open..text.len().saturating_sub(1)).unwrap_or_default();
+        let between = |open: usize| {
+            text.get(open..text.len().saturating_sub(1))
+                .unwrap_or_default()
+        };
         match node.kind() {
             "command_name" | "concatenation" | "variable_assignment" => {
                 // To Bash, `1a=b` is a program.
-                self.require(node.kind() != "variable_assignment" || !text.starts_with(|c: char| c.is_ascii_digit()));
+                self.require(
+                    node.kind() != "variable_assignment"
+                        || !text.starts_with(|c: char| c.is_ascii_digit()),
+                );
                 let mut at = node.start_byte();
                 for child in self.spaced(node, false) {
                     self.require(child.start_byte() == at);
@@ -394,12 +522,24 @@ impl<'a> Reader<'a> {
             "ansi_c_string" => {
                 self.found.bash_only = true;
                 let decoded = between(2).replace("\\n", "\n").replace("\\t", "\t");
-                self.require(!between(2).replace("\\\\", "").replace("\\'", "").contains('\''));
-                if decoded.contains('\\') { word.text.push(UNKNOWN) } else { word.text.push_str(&decoded) }
+                self.require(
+                    !between(2)
+                        .replace("\\\\", "")
+                        .replace("\\'", "")
+                        .contains('\''),
+                );
+                if decoded.contains('\\') {
+                    word.text.push(UNKNOWN)
+                } else {
+                    word.text.push_str(&decoded)
+                }
             }
             "string" => {
                 let mut at = node.start_byte() + 1;
-                for child in children(node).into_iter().filter(|c| c.is_named() && c.kind() != "string_content") {
+                for child in children(node)
+                    .into_iter()
+                    .filter(|c| c.is_named() && c.kind() != "string_content")
+                {
                     // The grammar counts blanks before an expansion as part of it.
                     let start = child.end_byte() - self.text(child).trim_start().len();
                     self.require(word.push_quoted(self.slice(at..start)));
@@ -409,7 +549,10 @@ impl<'a> Reader<'a> {
                 self.require(word.push_quoted(self.slice(at..node.end_byte().saturating_sub(1))));
             }
             "simple_expansion" | "expansion" => {
-                let name = text.trim_start().trim_start_matches(['$', '{']).trim_end_matches('}');
+                let name = text
+                    .trim_start()
+                    .trim_start_matches(['$', '{'])
+                    .trim_end_matches('}');
                 if name.len() > 1 && !name.chars().all(is_in_name) {
                     self.require(node.kind() == "expansion");
                     self.intricate(node);
@@ -419,13 +562,18 @@ impl<'a> Reader<'a> {
                 word.text.push(if name == "?" { '0' } else { UNKNOWN });
             }
             "command_substitution" | "process_substitution" => {
-                let inside = text.trim_start().strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+                let inside = text
+                    .trim_start()
+                    .strip_prefix('`')
+                    .and_then(|rest| rest.strip_suffix('`'));
                 self.require(!inside.is_some_and(|inside| inside.contains(['`', '\\'])));
                 self.each_child(node);
                 word.text.push(UNKNOWN);
             }
             "brace_expression" => word.text.push(UNKNOWN),
-            kind if node.child_count() == 0 && (!node.is_named() || listed("word number variable_name", kind)) => {
+            kind if node.child_count() == 0
+                && (!node.is_named() || listed("word number variable_name", kind)) =>
+            {
                 if text.starts_with('\n') {
                     let line = node.end_byte() - text.trim_start_matches('\n').len();
                     self.mends.push((line..line, " "));
@@ -434,7 +582,12 @@ impl<'a> Reader<'a> {
                 self.require(word.push_bare(text));
                 *brace = brace.or(word.text[start..].find('{').map(|at| start + at));
                 // `$"text"` is a translated string.
-                self.require(text != "$" || !self.slice(node.end_byte()..self.source.len()).starts_with('"'));
+                self.require(
+                    text != "$"
+                        || !self
+                            .slice(node.end_byte()..self.source.len())
+                            .starts_with('"'),
+                );
             }
             _ => {
                 self.intricate(node);

@@ -3,13 +3,21 @@
 use super::{Word, listed};
 
 pub fn only_prints(args: &[Word]) -> bool {
-    let known = |arg: &Word| !arg.is_option() || listed("-n -E -r -e -z -ne -nE -En --quiet", &arg.text);
+    let known =
+        |arg: &Word| !arg.is_option() || listed("-n -E -r -e -z -ne -nE -En --quiet", &arg.text);
     let introduces = |arg: &Word| listed("-e -ne", &arg.text);
-    let mut scripts: Vec<&Word> = args.windows(2).filter(|pair| introduces(&pair[0])).map(|pair| &pair[1]).collect();
+    let mut scripts: Vec<&Word> = args
+        .windows(2)
+        .filter(|pair| introduces(&pair[0]))
+        .map(|pair| &pair[1])
+        .collect();
     if scripts.is_empty() {
         scripts.extend(args.iter().find(|arg| !arg.is_option()));
     }
-    args.iter().all(known) && scripts.iter().all(|script| script.literal().and_then(printing_script).is_some())
+    args.iter().all(known)
+        && scripts
+            .iter()
+            .all(|script| script.literal().and_then(printing_script).is_some())
 }
 
 fn printing_script(script: &str) -> Option<()> {
@@ -20,7 +28,8 @@ fn printing_script(script: &str) -> Option<()> {
             '/' => rest = after(rest, '/')?,
             's' => {
                 let delimiter = rest.chars().next().filter(|c| "/|#,:@".contains(*c))?;
-                rest = after(after(&rest[1..], delimiter)?, delimiter)?.trim_start_matches(['g', 'I']);
+                rest =
+                    after(after(&rest[1..], delimiter)?, delimiter)?.trim_start_matches(['g', 'I']);
             }
             _ if c.is_ascii_digit() || " \n;,$!+~{}=pdqnN".contains(c) => {}
             _ => return None,

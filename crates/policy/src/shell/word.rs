@@ -15,7 +15,10 @@ pub struct Word {
 
 impl Word {
     pub fn new(text: impl Into<String>) -> Word {
-        Word { text: text.into(), ..Word::default() }
+        Word {
+            text: text.into(),
+            ..Word::default()
+        }
     }
 
     pub fn is_computed(&self) -> bool {
@@ -42,7 +45,10 @@ impl Word {
         match self.text.strip_prefix("--") {
             Some(option) => {
                 let name = option.split('=').next().unwrap_or_default();
-                !name.is_empty() && long.split_ascii_whitespace().any(|known| known.starts_with(name))
+                !name.is_empty()
+                    && long
+                        .split_ascii_whitespace()
+                        .any(|known| known.starts_with(name))
             }
             None => self.is_option() && self.text[1..].contains(|letter| short.contains(letter)),
         }
@@ -58,7 +64,9 @@ impl Word {
         let mut chars = source.chars();
         while let Some(c) = chars.next() {
             match c {
-                '\\' => self.text.extend(chars.next().filter(|escaped| *escaped != '\n')),
+                '\\' => self
+                    .text
+                    .extend(chars.next().filter(|escaped| *escaped != '\n')),
                 '$' => self.text.push(if source == "$" { c } else { UNKNOWN }),
                 '*' | '?' | '[' => {
                     self.globs = true;
@@ -80,9 +88,12 @@ impl Word {
         while let Some(c) = chars.next() {
             let next = chars.peek().copied();
             match (c, next) {
-                ('\\', Some('$' | '`' | '"' | '\\' | '\n')) => self.text.extend(chars.next().filter(|c| *c != '\n')),
+                ('\\', Some('$' | '`' | '"' | '\\' | '\n')) => {
+                    self.text.extend(chars.next().filter(|c| *c != '\n'))
+                }
                 _ => {
-                    let expands = c == '$' && next.is_some_and(|c| c.is_alphanumeric() || "_({[@*\\".contains(c));
+                    let expands = c == '$'
+                        && next.is_some_and(|c| c.is_alphanumeric() || "_({[@*\\".contains(c));
                     plain &= !expands && c != '`' && c != '"';
                     self.text.push(c);
                 }

@@ -21,8 +21,19 @@ struct Wrapper {
     transparent: bool,
 }
 
-const fn wrapper(name: &'static str, flags: &'static str, valued: &'static str, transparent: bool) -> Wrapper {
-    Wrapper { name, flags, valued, operands: 0, transparent }
+const fn wrapper(
+    name: &'static str,
+    flags: &'static str,
+    valued: &'static str,
+    transparent: bool,
+) -> Wrapper {
+    Wrapper {
+        name,
+        flags,
+        valued,
+        operands: 0,
+        transparent,
+    }
 }
 
 const WRAPPERS: &[Wrapper] = &[
@@ -32,28 +43,56 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper("command", "-p", "", true),
     wrapper("coproc", "", "", false),
     wrapper("doas", "-n", "-u", false),
-    wrapper("env", "- -i -0 -v --ignore-environment", "-u -C --unset --chdir", true),
+    wrapper(
+        "env",
+        "- -i -0 -v --ignore-environment",
+        "-u -C --unset --chdir",
+        true,
+    ),
     wrapper("exec", "-c -l", "-a", true),
     wrapper("ionice", "-t", "-c -n", true),
     wrapper("nice", "", "-n --adjustment", true),
     wrapper("nohup", "", "", false),
     wrapper("setsid", "-c -f -w --fork --wait", "", false),
     wrapper("stdbuf", "", "-i -o -e --input --output --error", true),
-    wrapper("sudo", "-A -E -H -S -b -k -n --preserve-env --non-interactive", "-u -g -p -D --user --group", false),
+    wrapper(
+        "sudo",
+        "-A -E -H -S -b -k -n --preserve-env --non-interactive",
+        "-u -g -p -D --user --group",
+        false,
+    ),
     wrapper("time", "-p -v -l --verbose", "-f --format", true),
     wrapper("watch", "-d -t -e -g -c -x", "-n --interval", false),
-    wrapper("xargs", "-0 -r -t -x --null --no-run-if-empty", "-I -n -P -L -d -s -E --max-args --max-procs", true),
-    Wrapper { operands: 1, ..wrapper("flock", "-n -s -x -o", "-w -E", false) },
-    Wrapper { operands: 1, ..wrapper("taskset", "-c -a", "", true) },
+    wrapper(
+        "xargs",
+        "-0 -r -t -x --null --no-run-if-empty",
+        "-I -n -P -L -d -s -E --max-args --max-procs",
+        true,
+    ),
     Wrapper {
         operands: 1,
-        ..wrapper("timeout", "-v --foreground --preserve-status", "-k -s --kill-after --signal", true)
+        ..wrapper("flock", "-n -s -x -o", "-w -E", false)
+    },
+    Wrapper {
+        operands: 1,
+        ..wrapper("taskset", "-c -a", "", true)
+    },
+    Wrapper {
+        operands: 1,
+        ..wrapper(
+            "timeout",
+            "-v --foreground --preserve-status",
+            "-k -s --kill-after --signal",
+            true,
+        )
     },
 ];
 
 /// Fills in the commands that `part` runs.
 pub fn open(part: &mut Part, script: &mut Script, depth: usize) {
-    let Some(program) = part.words.first() else { return };
+    let Some(program) = part.words.first() else {
+        return;
+    };
     if program.literal().is_none() && program.text != "[" {
         script.doubt(COMPUTED);
     }
@@ -64,15 +103,28 @@ pub fn open(part: &mut Part, script: &mut Script, depth: usize) {
     let depth = depth + WRAPPER_DEPTH;
     let name = part.likely_program().into_owned();
     match name.as_str() {
-        "command" if part.args().first().is_some_and(|arg| listed("-v -V", &arg.text)) => {}
+        "command"
+            if part
+                .args()
+                .first()
+                .is_some_and(|arg| listed("-v -V", &arg.text)) => {}
         "eval" => {
             let args = part.args();
-            part.inner = source(&args[usize::from(args.first().is_some_and(|arg| arg.text == "--"))..], script, depth);
+            part.inner = source(
+                &args[usize::from(args.first().is_some_and(|arg| arg.text == "--"))..],
+                script,
+                depth,
+            );
             part.transparent = true;
         }
         "trap" => {
-            let action = part.args().iter().position(|arg| !arg.text.starts_with('-'));
-            part.inner = action.map(|at| source(&part.args()[at..=at], script, depth)).unwrap_or_default();
+            let action = part
+                .args()
+                .iter()
+                .position(|arg| !arg.text.starts_with('-'));
+            part.inner = action
+                .map(|at| source(&part.args()[at..=at], script, depth))
+                .unwrap_or_default();
         }
         "alias" | "su" | "parallel" if !part.args().is_empty() => script.doubt(COMPUTED),
         "hash" if part.args().iter().any(|arg| arg.has_option("p", "")) => script.doubt(COMPUTED),
@@ -98,13 +150,28 @@ fn source(words: &[Word], script: &mut Script, depth: usize) -> Vec<Part> {
     if words.iter().any(|word| word.literal().is_none()) {
         script.doubt(COMPUTED);
     }
-    let text = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
-    parse::commands(&text.replace(UNKNOWN, "${_}").replace(GLOB, "*"), script, depth)
+    let text = words
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect::<Vec<_>>()
+        .join(" ");
+    parse::commands(
+        &text.replace(UNKNOWN, "${_}").replace(GLOB, "*"),
+        script,
+        depth,
+    )
 }
 
 fn wrapped(wrapper: &str, words: Vec<Word>, script: &mut Script, depth: usize) -> Part {
-    let mut part = Part { words, ..Part::default() };
-    let assignments = part.words.iter().take_while(|word| word.text.contains('=')).count();
+    let mut part = Part {
+        words,
+        ..Part::default()
+    };
+    let assignments = part
+        .words
+        .iter()
+        .take_while(|word| word.text.contains('='))
+        .count();
     part.assignments = part.words.drain(..assignments).collect();
     // To most wrappers, `A=b/c` names the program. `time` is one of those wherever it is not Bash's keyword.
     let may_be_program = |word: &Word| match wrapper {
@@ -119,7 +186,13 @@ fn wrapped(wrapper: &str, words: Vec<Word>, script: &mut Script, depth: usize) -
 
 fn with_unknown(words: &[Word], placeholder: &str) -> Vec<Word> {
     let unknown = UNKNOWN.to_string();
-    words.iter().map(|word| Word { text: word.text.replace(placeholder, &unknown), ..word.clone() }).collect()
+    words
+        .iter()
+        .map(|word| Word {
+            text: word.text.replace(placeholder, &unknown),
+            ..word.clone()
+        })
+        .collect()
 }
 
 fn shell(part: &mut Part, script: &mut Script, depth: usize) {
@@ -131,7 +204,9 @@ fn shell(part: &mut Part, script: &mut Script, depth: usize) {
         }
         let long = option.text.starts_with("--");
         inline |= option.has_option("c", "");
-        plain &= option.text[1..].chars().all(|letter| "ceuxo".contains(letter));
+        plain &= option.text[1..]
+            .chars()
+            .all(|letter| "ceuxo".contains(letter));
         if option.has_option("s", "") || option.literal().is_none() {
             script.doubt(COMPUTED);
         }
@@ -146,7 +221,9 @@ fn shell(part: &mut Part, script: &mut Script, depth: usize) {
         Some(_) if inline => {
             let outside = std::mem::take(&mut script.bash_only);
             part.inner = source(&args[at..=at], script, depth);
-            if std::mem::replace(&mut script.bash_only, outside) && listed("sh dash ash", &part.likely_program()) {
+            if std::mem::replace(&mut script.bash_only, outside)
+                && listed("sh dash ash", &part.likely_program())
+            {
                 script.doubt("it gives `&>` or `$'…'` to a shell that may not be Bash");
             }
             // Other shells have syntax that means nothing to Bash.
@@ -161,11 +238,21 @@ fn find(part: &mut Part, script: &mut Script, depth: usize) {
     script.intricate |= part.args().iter().any(Word::is_computed);
     let mut inner = Vec::new();
     let mut rest = part.args();
-    while let Some(at) = rest.iter().position(|arg| listed("-exec -execdir -ok -okdir", &arg.text)) {
+    while let Some(at) = rest
+        .iter()
+        .position(|arg| listed("-exec -execdir -ok -okdir", &arg.text))
+    {
         rest = &rest[at + 1..];
-        let ends = |at: &usize| rest[*at].text == ";" || rest[*at].text == "+" && *at > 0 && rest[at - 1].text == "{}";
+        let ends = |at: &usize| {
+            rest[*at].text == ";" || rest[*at].text == "+" && *at > 0 && rest[at - 1].text == "{}"
+        };
         let end = (0..rest.len()).find(ends).unwrap_or(rest.len());
-        inner.push(wrapped("find", with_unknown(&rest[..end], "{}"), script, depth));
+        inner.push(wrapped(
+            "find",
+            with_unknown(&rest[..end], "{}"),
+            script,
+            depth,
+        ));
         rest = &rest[end..];
     }
     part.inner = inner;
@@ -176,7 +263,11 @@ impl Wrapper {
         let mut at = 1;
         let mut placeholder = None;
         part.transparent = self.transparent;
-        while let Some(option) = part.words.get(at).map(|word| word.text.as_str()).filter(|text| text.starts_with('-'))
+        while let Some(option) = part
+            .words
+            .get(at)
+            .map(|word| word.text.as_str())
+            .filter(|text| text.starts_with('-'))
         {
             at += 1;
             if option == "--" {
@@ -190,15 +281,20 @@ impl Wrapper {
             if listed(self.valued, name) {
                 let next = part.words.get(at).map_or("", |word| &word.text);
                 at += usize::from(attached.is_empty());
-                placeholder =
-                    placeholder.or((name == "-I").then_some(if attached.is_empty() { next } else { attached }));
+                placeholder = placeholder.or((name == "-I").then_some(if attached.is_empty() {
+                    next
+                } else {
+                    attached
+                }));
                 part.transparent &= !listed("-C --chdir -a", name);
             } else if !self.knows_flags(option) {
                 script.doubt(UNKNOWN_OPTION);
             }
         }
         at += self.operands;
-        let Some(command) = part.words.get(at..).filter(|command| !command.is_empty()) else { return };
+        let Some(command) = part.words.get(at..).filter(|command| !command.is_empty()) else {
+            return;
+        };
         if part.words[..at].iter().any(|word| word.literal().is_none())
             || command[0].is_option()
             || command[0].text == "!"
@@ -208,7 +304,9 @@ impl Wrapper {
         }
         let words = match (self.name, placeholder) {
             ("watch", _) => return part.inner = source(command, script, depth),
-            ("xargs", Some(placeholder)) if !placeholder.is_empty() => with_unknown(command, placeholder),
+            ("xargs", Some(placeholder)) if !placeholder.is_empty() => {
+                with_unknown(command, placeholder)
+            }
             ("xargs", _) => [command, &[Word::new(UNKNOWN)]].concat(),
             _ => command.to_vec(),
         };
@@ -218,7 +316,8 @@ impl Wrapper {
     }
 
     fn knows_flags(&self, option: &str) -> bool {
-        let short = |letter: char| letter.is_ascii_digit() || listed(self.flags, &format!("-{letter}"));
+        let short =
+            |letter: char| letter.is_ascii_digit() || listed(self.flags, &format!("-{letter}"));
         let is_cluster = option != "-" && option.chars().skip(1).all(short);
         listed(self.flags, option) || listed("--help --version", option) || is_cluster
     }

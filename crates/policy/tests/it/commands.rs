@@ -6,11 +6,21 @@ use crate::project::{FREE, Project, SANDBOXED, check, outcome, request, rules};
 fn each_mode_confines_commands_its_own_way() {
     let project = Project::new(&[]);
     let [read_only, ask, auto, full] = Mode::ALL.map(|mode| project.policy(mode, &[], &[]));
-    assert_eq!(project.run(&read_only, "make"), Verdict::Allow(Confinement::ReadOnly));
-    assert_eq!(request(project.run(&ask, "echo hi")).confinement, Confinement::Project);
-    assert_eq!(project.run(&auto, "make > log && $CC $((1 + 2)) > /tmp/x"), SANDBOXED);
+    assert_eq!(
+        project.run(&read_only, "make"),
+        Verdict::Allow(Confinement::ReadOnly)
+    );
+    assert_eq!(
+        request(project.run(&ask, "echo hi")).confinement,
+        Confinement::Project
+    );
+    assert_eq!(
+        project.run(&auto, "make > log && $CC $((1 + 2)) > /tmp/x"),
+        SANDBOXED
+    );
     assert_eq!(project.run(&full, "make"), FREE);
-    let outside = [read_only, ask, auto, full].map(|policy| outcome(&project.run_outside(&policy, "make")));
+    let outside =
+        [read_only, ask, auto, full].map(|policy| outcome(&project.run_outside(&policy, "make")));
     assert_eq!(outside, ["deny", "ask", "ask", "allow"]);
 }
 
@@ -27,7 +37,13 @@ fn an_allowed_command_does_not_carry_others_with_it() {
     let project = Project::new(&[]);
     let policy = project.policy(
         Mode::Ask,
-        &["Bash(git *)", "Bash(find *)", "Bash(xargs *)", "Bash(make*)", "Bash(CC=* cc)"],
+        &[
+            "Bash(git *)",
+            "Bash(find *)",
+            "Bash(xargs *)",
+            "Bash(make*)",
+            "Bash(CC=* cc)",
+        ],
         &[],
     );
     for command in ["git log && touch x", "git log $(touch x)"] {
@@ -65,7 +81,15 @@ fn an_allowed_command_does_not_carry_others_with_it() {
 #[test]
 fn filler_beside_an_allowed_command_is_free_unless_it_can_reach_files() {
     let project = Project::new(&[("web/package.json", "{}"), (".env", "A=b")]);
-    let policy = project.policy(Mode::Auto, &["Bash(npm install *)", "Bash(git commit *)", "Bash(cat *.env)"], &[]);
+    let policy = project.policy(
+        Mode::Auto,
+        &[
+            "Bash(npm install *)",
+            "Bash(git commit *)",
+            "Bash(cat *.env)",
+        ],
+        &[],
+    );
     let free = [
         "cd web && npm install 2>&1 | tail -n 20",
         "CI=1 timeout 60 /usr/bin/npm install x; echo \"exit $?\"",
@@ -75,7 +99,9 @@ fn filler_beside_an_allowed_command_is_free_unless_it_can_reach_files() {
         "git commit -m \"$(cat <<'EOF'\nFix it\n\nIt's `done` (really).\nEOF\n)\"",
         "npm install \\\n  left-pad # why",
     ];
-    check("allow", &free, |command| project.run_outside(&policy, command));
+    check("allow", &free, |command| {
+        project.run_outside(&policy, command)
+    });
     let asked = [
         "cd .. && npm install",
         "cd $X && npm install",
@@ -91,7 +117,9 @@ fn filler_beside_an_allowed_command_is_free_unless_it_can_reach_files() {
         "cat .env",
         "git -c core.editor=x commit",
     ];
-    check("ask", &asked, |command| project.run_outside(&policy, command));
+    check("ask", &asked, |command| {
+        project.run_outside(&policy, command)
+    });
 }
 
 #[test]
@@ -119,8 +147,12 @@ fn a_saved_star_is_no_wildcard() {
     let project = Project::new(&[]);
     let policy = project.policy(Mode::Ask, &[], &[]);
     policy.allow(&request(project.run(&policy, "rm '*'")).rules);
-    check("allow", &["rm '*'", "rm \"*\""], |command| project.run(&policy, command));
-    check("ask", &["rm *", "rm x"], |command| project.run(&policy, command));
+    check("allow", &["rm '*'", "rm \"*\""], |command| {
+        project.run(&policy, command)
+    });
+    check("ask", &["rm *", "rm x"], |command| {
+        project.run(&policy, command)
+    });
 }
 
 #[test]
@@ -181,11 +213,17 @@ fn deny_rules_see_through_spelling_in_every_mode() {
         "cat - 2>/dev/null",
     ];
     for mode in Mode::ALL {
-        let policy =
-            project.policy(mode, &["Bash", "Edit"], &["Bash(git push *)", "Bash(rm -rf *)", "Bash(npm publish:*)"]);
+        let policy = project.policy(
+            mode,
+            &["Bash", "Edit"],
+            &["Bash(git push *)", "Bash(rm -rf *)", "Bash(npm publish:*)"],
+        );
         for command in denied {
             let verdict = project.run(&policy, command);
-            assert!(matches!(&verdict, Verdict::Deny(why) if why.starts_with("The rule")), "{command:?}: {verdict:?}");
+            assert!(
+                matches!(&verdict, Verdict::Deny(why) if why.starts_with("The rule")),
+                "{command:?}: {verdict:?}"
+            );
         }
         if mode != Mode::ReadOnly {
             check("allow", &innocent, |command| project.run(&policy, command));
@@ -223,8 +261,16 @@ fn a_read_only_agent_changes_nothing_whatever_the_mode_and_rules() {
     for mode in Mode::ALL {
         let policy = project.policy(mode, &["Bash", "Edit", "Port"], &[]);
         let judge = |access| policy.judge(&access, true, &project);
-        assert_eq!(judge(project.command("touch x", false)), Verdict::Allow(Confinement::ReadOnly));
-        assert_eq!(judge(consort_policy::Access::Write(project.path("~/own/scratch/plan"))), FREE);
+        assert_eq!(
+            judge(project.command("touch x", false)),
+            Verdict::Allow(Confinement::ReadOnly)
+        );
+        assert_eq!(
+            judge(consort_policy::Access::Write(
+                project.path("~/own/scratch/plan")
+            )),
+            FREE
+        );
         let changes = [
             project.command("echo x > f", false),
             project.command("ls", true),
@@ -241,11 +287,20 @@ fn without_a_sandbox_commands_ask_and_say_why() {
     project.has_sandbox = false;
     let policy = project.policy(Mode::Auto, &[], &[]);
     let request = request(project.run(&policy, "ls"));
-    assert_eq!(request.reason, "There is no sandbox on this system: the kernel has no Landlock.");
-    assert_eq!((request.action.as_str(), request.confinement), ("run `ls` outside the sandbox", Confinement::None));
+    assert_eq!(
+        request.reason,
+        "There is no sandbox on this system: the kernel has no Landlock."
+    );
+    assert_eq!(
+        (request.action.as_str(), request.confinement),
+        ("run `ls` outside the sandbox", Confinement::None)
+    );
     policy.allow(&request.rules);
     assert_eq!(project.run(&policy, "ls"), FREE);
-    assert_eq!(outcome(&project.run(&project.policy(Mode::ReadOnly, &["Bash"], &[]), "ls")), "deny");
+    assert_eq!(
+        outcome(&project.run(&project.policy(Mode::ReadOnly, &["Bash"], &[]), "ls")),
+        "deny"
+    );
 }
 
 #[test]
@@ -260,11 +315,22 @@ fn destructive_git_on_a_dirty_tree_asks_and_names_what_would_go() {
         "cd src && git checkout -- a.rs",
         "git switch -f x",
     ];
-    check("allow", &destructive, |command| project.run_outside(&policy, command));
-    assert!(request(project.run(&policy, "git clean -fdx")).reason.contains("files that git ignores"));
+    check("allow", &destructive, |command| {
+        project.run_outside(&policy, command)
+    });
+    assert!(
+        request(project.run(&policy, "git clean -fdx"))
+            .reason
+            .contains("files that git ignores")
+    );
     project.dirty = vec!["src/a.rs", "notes.txt"];
     for command in destructive {
-        assert!(request(project.run_outside(&policy, command)).reason.contains("src/a.rs"), "{command}");
+        assert!(
+            request(project.run_outside(&policy, command))
+                .reason
+                .contains("src/a.rs"),
+            "{command}"
+        );
     }
     assert_eq!(
         request(project.run(&policy, "git restore src")).reason,
@@ -278,8 +344,13 @@ fn destructive_git_on_a_dirty_tree_asks_and_names_what_would_go() {
         "git reset HEAD~",
         "git restore docs",
     ];
-    check("allow", &gentle, |command| project.run_outside(&policy, command));
-    assert_eq!(project.run(&project.policy(Mode::Full, &[], &[]), "git reset --hard"), FREE);
+    check("allow", &gentle, |command| {
+        project.run_outside(&policy, command)
+    });
+    assert_eq!(
+        project.run(&project.policy(Mode::Full, &[], &[]), "git reset --hard"),
+        FREE
+    );
     policy.allow(&request(project.run(&policy, "git reset --hard")).rules);
     assert_eq!(project.run(&policy, "git reset --hard"), SANDBOXED);
 }
@@ -297,7 +368,11 @@ fn the_host_is_asked_only_when_it_matters() {
     }
     let project = Project::new(&[]);
     let judge = |mode, command, outside| {
-        project.policy(mode, &["Bash"], &["Bash(rm *)"]).judge(&project.command(command, outside), false, &Untouchable)
+        project.policy(mode, &["Bash"], &["Bash(rm *)"]).judge(
+            &project.command(command, outside),
+            false,
+            &Untouchable,
+        )
     };
     assert_eq!(judge(Mode::Full, "git reset --hard", false), FREE);
     assert_eq!(judge(Mode::Auto, "git commit", true), FREE);
@@ -323,16 +398,19 @@ fn denied_paths_that_a_command_names_bind_in_full_mode() {
         "sed -i s/a/b/ gen/b.rs",
     ];
     check("deny", &denied, |command| project.run(&policy, command));
-    check("allow", &["grep -r x .", "cp gen/b.rs sub", "echo vault >> .gitignore"], |command| {
-        project.run(&policy, command)
-    });
+    check(
+        "allow",
+        &["grep -r x .", "cp gen/b.rs sub", "echo vault >> .gitignore"],
+        |command| project.run(&policy, command),
+    );
 }
 
 #[test]
 fn commands_past_a_limit_are_refused() {
     let project = Project::new(&[]);
     let policy = project.policy(Mode::Full, &[], &[]);
-    let nested = |open: &str, close: &str| format!("{}x{}", open.repeat(5_000), close.repeat(5_000));
+    let nested =
+        |open: &str, close: &str| format!("{}x{}", open.repeat(5_000), close.repeat(5_000));
     let commands = [
         "x".repeat(MAX_COMMAND_BYTES + 1),
         nested("$(", ")"),
@@ -341,7 +419,10 @@ fn commands_past_a_limit_are_refused() {
         nested("env ", ""),
         nested("eval ", ""),
     ];
-    assert_eq!(commands.map(|command| outcome(&project.run(&policy, &command))), ["deny"; 6]);
+    assert_eq!(
+        commands.map(|command| outcome(&project.run(&policy, &command))),
+        ["deny"; 6]
+    );
     let long_file = format!("cat > f <<'E'\n{}E", "some text\n".repeat(10_000));
     assert_eq!(project.run(&policy, &long_file), FREE);
 }

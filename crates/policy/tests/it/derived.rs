@@ -13,24 +13,49 @@ fn worker(project: &Project, parent: &Policy) -> Policy {
 fn ask_rules_beat_allow_rules_and_lose_to_deny_rules() {
     let project = Project::new(&[("a.sql", "")]);
     let ask = rules(&["Bash(git push *)", "Edit(*.sql)", "WebSearch"]);
-    let policy = project.policy(Mode::Auto, &["Bash", "Edit"], &["Bash(git push -f *)"]).with_ask(ask.clone());
-    check("ask", &["git push", "ls && git push origin", "rm a.sql"], |command| project.run(&policy, command));
+    let policy = project
+        .policy(Mode::Auto, &["Bash", "Edit"], &["Bash(git push -f *)"])
+        .with_ask(ask.clone());
+    check(
+        "ask",
+        &["git push", "ls && git push origin", "rm a.sql"],
+        |command| project.run(&policy, command),
+    );
     assert_eq!(request(project.edit(&policy, "a.sql")).rules, []);
-    assert_eq!(request(policy.judge(&Access::Tool("web_search".into()), false, &project)).action, "call web_search");
+    assert_eq!(
+        request(policy.judge(&Access::Tool("web_search".into()), false, &project)).action,
+        "call web_search"
+    );
     assert_eq!(outcome(&project.run(&policy, "git push -f")), "deny");
     assert_eq!(project.run(&policy, "git status"), SANDBOXED);
-    assert_eq!(outcome(&project.edit(&worker(&project, &policy), "~/own/trees/1/b.sql")), "ask");
-    assert_eq!(project.run(&project.policy(Mode::Full, &[], &[]).with_ask(ask), "git push"), FREE);
+    assert_eq!(
+        outcome(&project.edit(&worker(&project, &policy), "~/own/trees/1/b.sql")),
+        "ask"
+    );
+    assert_eq!(
+        project.run(
+            &project.policy(Mode::Full, &[], &[]).with_ask(ask),
+            "git push"
+        ),
+        FREE
+    );
 }
 
 #[test]
 fn a_worker_never_writes_to_the_original_project() {
     let project = Project::new(&[("a.rs", "")]);
     for mode in [Mode::Ask, Mode::Auto, Mode::Full] {
-        let policy = worker(&project, &project.policy(mode, &["Edit", "Edit(~/**)", "Bash"], &[]));
+        let policy = worker(
+            &project,
+            &project.policy(mode, &["Edit", "Edit(~/**)", "Bash"], &[]),
+        );
         let run = |command: &str| {
             policy.judge(
-                &Access::Command { command: command.into(), cwd: project.path(TREE), unsandboxed: true },
+                &Access::Command {
+                    command: command.into(),
+                    cwd: project.path(TREE),
+                    unsandboxed: true,
+                },
                 false,
                 &project,
             )
@@ -38,8 +63,21 @@ fn a_worker_never_writes_to_the_original_project() {
         assert_eq!(project.edit(&policy, "~/own/trees/1/a.rs"), FREE);
         assert_eq!(project.read(&policy, "a.rs"), FREE);
         assert_eq!(outcome(&project.edit(&policy, "a.rs")), "deny");
-        check("deny", &["echo > ~/app/a.rs", "cp a.rs ~/app", "cd ~/app && make", "git -C ~/app commit"], run);
-        check("allow", &["cp ~/app/a.rs b.rs", "cd ~/app && git log", "make"], run);
+        check(
+            "deny",
+            &[
+                "echo > ~/app/a.rs",
+                "cp a.rs ~/app",
+                "cd ~/app && make",
+                "git -C ~/app commit",
+            ],
+            run,
+        );
+        check(
+            "allow",
+            &["cp ~/app/a.rs b.rs", "cd ~/app && git log", "make"],
+            run,
+        );
         assert!(policy.sandbox_paths().protected.contains(&project.root));
     }
 }
@@ -47,13 +85,26 @@ fn a_worker_never_writes_to_the_original_project() {
 #[test]
 fn the_originals_secrets_and_denied_files_stay_withheld_from_a_worker() {
     let project = Project::new(&[(".env", "TOKEN=k8Zq2LmX9pRt"), ("vault/a", "")]);
-    let policy = worker(&project, &project.policy(Mode::Auto, &[], &["Read(./vault)"]));
+    let policy = worker(
+        &project,
+        &project.policy(Mode::Auto, &[], &["Read(./vault)"]),
+    );
     assert_eq!(outcome(&project.read(&policy, ".env")), "ask");
-    check("deny", &["vault/a", "~/own/trees/1/vault/a"], |name| project.read(&policy, name));
+    check("deny", &["vault/a", "~/own/trees/1/vault/a"], |name| {
+        project.read(&policy, name)
+    });
     let hidden = policy.sandbox_paths().hidden;
-    assert!([".env", "vault"].iter().all(|name| hidden.contains(&project.path(name))), "{hidden:?}");
+    assert!(
+        [".env", "vault"]
+            .iter()
+            .all(|name| hidden.contains(&project.path(name))),
+        "{hidden:?}"
+    );
     assert!(policy.hides(&project.path("vault/a")));
-    assert_eq!(policy.redactor(&[]).redact("k8Zq2LmX9pRt"), "[redacted TOKEN]");
+    assert_eq!(
+        policy.redactor(&[]).redact("k8Zq2LmX9pRt"),
+        "[redacted TOKEN]"
+    );
 }
 
 #[test]

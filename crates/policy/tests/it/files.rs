@@ -11,15 +11,36 @@ fn each_mode_treats_files_as_documented() {
         Mode::ALL.map(|mode| outcome(&judge(&project.policy(mode, &[], &[]))))
     };
     assert_eq!(row(&|policy| project.read(policy, "a")), ["allow"; 4]);
-    assert_eq!(row(&|policy| project.edit(policy, "~/own/scratch/a")), ["allow"; 4]);
-    assert_eq!(row(&|policy| project.edit(policy, "a")), ["deny", "ask", "allow", "allow"]);
+    assert_eq!(
+        row(&|policy| project.edit(policy, "~/own/scratch/a")),
+        ["allow"; 4]
+    );
+    assert_eq!(
+        row(&|policy| project.edit(policy, "a")),
+        ["deny", "ask", "allow", "allow"]
+    );
     for name in ["~/a", ".env", "~/own/keys"] {
-        assert_eq!(row(&|policy| project.read(policy, name)), ["deny", "ask", "ask", "allow"], "{name}");
+        assert_eq!(
+            row(&|policy| project.read(policy, name)),
+            ["deny", "ask", "ask", "allow"],
+            "{name}"
+        );
     }
-    for name in
-        ["~/a", ".env", ".git/hooks/x", "sub/.git", ".consort/config.toml", ".agents/a.ts", ".Claude/x", ".mcp.json"]
-    {
-        assert_eq!(row(&|policy| project.edit(policy, name)), ["deny", "ask", "ask", "allow"], "{name}");
+    for name in [
+        "~/a",
+        ".env",
+        ".git/hooks/x",
+        "sub/.git",
+        ".consort/config.toml",
+        ".agents/a.ts",
+        ".Claude/x",
+        ".mcp.json",
+    ] {
+        assert_eq!(
+            row(&|policy| project.edit(policy, name)),
+            ["deny", "ask", "ask", "allow"],
+            "{name}"
+        );
     }
 }
 
@@ -34,7 +55,16 @@ fn secrets_need_consent_and_their_lookalikes_do_not() {
         ("py/.env/bin/python", ""),
     ]);
     let policy = project.policy(Mode::Auto, &[], &[]);
-    let secret = [".env", "api/.env.local", "prod.env", ".npmrc", ".netrc", "tls.pem", "config/master.key", "id_rsa"];
+    let secret = [
+        ".env",
+        "api/.env.local",
+        "prod.env",
+        ".npmrc",
+        ".netrc",
+        "tls.pem",
+        "config/master.key",
+        "id_rsa",
+    ];
     let free = [
         ".env.example",
         ".env.local.sample",
@@ -56,18 +86,55 @@ fn secrets_need_consent_and_their_lookalikes_do_not() {
 #[test]
 fn broad_rules_grant_no_secrets_and_no_configuration() {
     let project = Project::new(&[]);
-    let policy =
-        project.policy(Mode::Auto, &["Read", "Read(**)", "Read(~/**)", "Edit(//**)", "Edit(.*)", "Read(*.key)"], &[]);
-    check("ask", &[".env", "~/other/.env", "~/own/keys", "~/.ssh/config", "~/.aws/credentials"], |name| {
-        project.read(&policy, name)
-    });
-    check("ask", &[".git/config", ".mcp.json", "~/own/trust", "~/.claude/settings.json"], |name| {
-        project.edit(&policy, name)
-    });
-    policy.allow(&rules(&["Read(.env*)", "Read(~/.ssh/**)", "Edit(.agents/**)"]));
-    check("allow", &[".env", "api/.env.local", "~/.ssh/id_rsa", "~/notes", "a.key"], |name| {
-        project.read(&policy, name)
-    });
+    let policy = project.policy(
+        Mode::Auto,
+        &[
+            "Read",
+            "Read(**)",
+            "Read(~/**)",
+            "Edit(//**)",
+            "Edit(.*)",
+            "Read(*.key)",
+        ],
+        &[],
+    );
+    check(
+        "ask",
+        &[
+            ".env",
+            "~/other/.env",
+            "~/own/keys",
+            "~/.ssh/config",
+            "~/.aws/credentials",
+        ],
+        |name| project.read(&policy, name),
+    );
+    check(
+        "ask",
+        &[
+            ".git/config",
+            ".mcp.json",
+            "~/own/trust",
+            "~/.claude/settings.json",
+        ],
+        |name| project.edit(&policy, name),
+    );
+    policy.allow(&rules(&[
+        "Read(.env*)",
+        "Read(~/.ssh/**)",
+        "Edit(.agents/**)",
+    ]));
+    check(
+        "allow",
+        &[
+            ".env",
+            "api/.env.local",
+            "~/.ssh/id_rsa",
+            "~/notes",
+            "a.key",
+        ],
+        |name| project.read(&policy, name),
+    );
     assert_eq!(project.edit(&policy, ".agents/a.ts"), FREE);
 }
 
@@ -90,7 +157,11 @@ fn the_suggested_rule_allows_that_path_alone() {
         let policy = project.policy(Mode::Ask, &[], &[]);
         policy.allow(&request(project.edit(&policy, name)).rules);
         assert_eq!(project.edit(&policy, name), FREE, "{name}");
-        check("ask", &["sub/a", "app/i/(x)/y.ts", "b", "~/x y/zz"], |other| project.edit(&policy, other));
+        check(
+            "ask",
+            &["sub/a", "app/i/(x)/y.ts", "b", "~/x y/zz"],
+            |other| project.edit(&policy, other),
+        );
     }
 }
 
@@ -98,9 +169,23 @@ fn the_suggested_rule_allows_that_path_alone() {
 fn a_denied_file_is_skipped_and_searching_its_folder_does_not_ask() {
     let project = Project::new(&[(".env", "A=b"), ("a.rs", "")]);
     let policy = project.policy(Mode::Auto, &["Read(.env)"], &["Read(.env)"]);
-    assert_eq!((project.read(&policy, ""), project.run(&policy, "grep -r A .")), (FREE, SANDBOXED));
-    assert_eq!([".env", "a.rs"].map(|name| policy.hides(&project.path(name))), [true, false]);
-    assert!(policy.sandbox_paths().hidden.contains(&project.path(".env")));
+    assert_eq!(
+        (
+            project.read(&policy, ""),
+            project.run(&policy, "grep -r A .")
+        ),
+        (FREE, SANDBOXED)
+    );
+    assert_eq!(
+        [".env", "a.rs"].map(|name| policy.hides(&project.path(name))),
+        [true, false]
+    );
+    assert!(
+        policy
+            .sandbox_paths()
+            .hidden
+            .contains(&project.path(".env"))
+    );
     assert_eq!(outcome(&project.read(&policy, ".env")), "deny");
 }
 
@@ -109,21 +194,35 @@ fn a_write_through_a_linked_folder_is_judged_by_its_real_path() {
     let project = Project::new(&[("~/elsewhere/a", "")]);
     project.link("out", "~/elsewhere");
     project.link("dangling", "~/elsewhere/new");
-    let policy = project.policy(Mode::Ask, &["Bash(echo *)", "Edit(**)", "Edit(out/**)"], &[]);
+    let policy = project.policy(
+        Mode::Ask,
+        &["Bash(echo *)", "Edit(**)", "Edit(out/**)"],
+        &[],
+    );
     assert_eq!(
         request(project.edit(&policy, "~/elsewhere/a")).reason,
-        format!("{} is outside the project.", project.path("~/elsewhere/a").display())
+        format!(
+            "{} is outside the project.",
+            project.path("~/elsewhere/a").display()
+        )
     );
     for command in ["echo > out/new", "echo > dangling"] {
-        assert_eq!(request(project.run(&policy, command)).rules, rules(&["Edit(~/elsewhere/new)"]));
+        assert_eq!(
+            request(project.run(&policy, command)).rules,
+            rules(&["Edit(~/elsewhere/new)"])
+        );
     }
     assert!(policy.sandbox_paths().also_writable.is_empty());
 }
 
 #[test]
 fn a_link_passes_its_name_on_to_its_target() {
-    let project =
-        Project::new(&[("conf/values", "TOKEN=abcdef-123"), ("api/x", ""), ("data/a", ""), ("shared/a.ts", "")]);
+    let project = Project::new(&[
+        ("conf/values", "TOKEN=abcdef-123"),
+        ("api/x", ""),
+        ("data/a", ""),
+        ("shared/a.ts", ""),
+    ]);
     project.link("api/.env", "conf/values");
     project.link("api/vault", "data");
     project.link(".agents", "shared");
@@ -131,8 +230,16 @@ fn a_link_passes_its_name_on_to_its_target() {
     assert_eq!(outcome(&project.read(&policy, "data/a")), "deny");
     assert_eq!(outcome(&project.edit(&policy, "shared/a.ts")), "ask");
     assert!(policy.hides(&project.path("conf/values")));
-    assert!(policy.sandbox_paths().hidden.contains(&project.path("conf/values")));
-    assert_eq!(policy.redactor(&[]).redact("abcdef-123"), "[redacted TOKEN]");
+    assert!(
+        policy
+            .sandbox_paths()
+            .hidden
+            .contains(&project.path("conf/values"))
+    );
+    assert_eq!(
+        policy.redactor(&[]).redact("abcdef-123"),
+        "[redacted TOKEN]"
+    );
     policy.allow(&request(project.read(&policy, "conf/values")).rules);
     assert_eq!(project.read(&policy, "conf/values"), FREE);
 }
@@ -151,8 +258,17 @@ fn the_sandbox_is_told_what_to_hide_protect_and_open() {
         ("a.lock", ""),
         ("web/.claude/x", ""),
     ]);
-    let allow = ["Read(granted/.env)", "Edit(~/out/**)", "Edit(~/*.md)", "Edit(src/**)"];
-    let policy = project.policy(Mode::Auto, &allow, &["Read(vault/**)", "Read(build/*.db)", "Edit(*.lock)"]);
+    let allow = [
+        "Read(granted/.env)",
+        "Edit(~/out/**)",
+        "Edit(~/*.md)",
+        "Edit(src/**)",
+    ];
+    let policy = project.policy(
+        Mode::Auto,
+        &allow,
+        &["Read(vault/**)", "Read(build/*.db)", "Edit(*.lock)"],
+    );
     let paths = |names: &[&str]| names.iter().map(|name| project.path(name)).collect();
     let expected = SandboxPaths {
         hidden: paths(&[".env", "api/.env.local", "build/a.db", "vault", "~/own"]),
@@ -168,10 +284,14 @@ fn new_secrets_are_hidden_at_once_in_the_root_or_when_named_and_elsewhere_after_
     let project = Project::new(&[(".gitignore", "build/")]);
     (0..250).for_each(|folder| project.write(&format!("p{folder}/a"), ""));
     let policy = project.policy(Mode::Auto, &[], &[]);
-    let hidden =
-        || [".env", "build/.env", "p249/.env"].map(|name| policy.sandbox_paths().hidden.contains(&project.path(name)));
+    let hidden = || {
+        [".env", "build/.env", "p249/.env"]
+            .map(|name| policy.sandbox_paths().hidden.contains(&project.path(name)))
+    };
     assert_eq!(hidden(), [false; 3]);
-    [".env", "build/.env", "p249/.env"].iter().for_each(|name| project.write(name, "A=b"));
+    [".env", "build/.env", "p249/.env"]
+        .iter()
+        .for_each(|name| project.write(name, "A=b"));
     assert_eq!(project.run(&policy, "cat build/.env"), SANDBOXED);
     assert_eq!(hidden(), [true, true, false]);
     policy.refresh();
@@ -182,8 +302,13 @@ fn new_secrets_are_hidden_at_once_in_the_root_or_when_named_and_elsewhere_after_
 fn a_missing_list_of_servers_is_protected_only_where_trust_would_not_hold_it_back() {
     let project = Project::new(&[]);
     let is_protected = |trusting| {
-        let policy = project.policy(Mode::Auto, &[], &[]).trusting_unseen(trusting);
-        policy.sandbox_paths().protected.contains(&project.path(".mcp.json"))
+        let policy = project
+            .policy(Mode::Auto, &[], &[])
+            .trusting_unseen(trusting);
+        policy
+            .sandbox_paths()
+            .protected
+            .contains(&project.path(".mcp.json"))
     };
     assert_eq!([false, true].map(is_protected), [false, true]);
     project.write(".mcp.json", "{}");
@@ -192,8 +317,13 @@ fn a_missing_list_of_servers_is_protected_only_where_trust_would_not_hold_it_bac
 
 #[test]
 fn secrets_are_found_in_ignored_folders_and_around_the_project() {
-    let secret =
-        ["app/deploy/eu/prod/.env", ".env", "api/conf/.env", "api/tls.key"].map(|name| format!("~/repo/{name}"));
+    let secret = [
+        "app/deploy/eu/prod/.env",
+        ".env",
+        "api/conf/.env",
+        "api/tls.key",
+    ]
+    .map(|name| format!("~/repo/{name}"));
     let project = Project::new(&[
         ("~/repo/.git/HEAD", ""),
         ("~/repo/.gitignore", "deploy/\ndist/\n"),
@@ -208,29 +338,88 @@ fn secrets_are_found_in_ignored_folders_and_around_the_project() {
         home: Some(project.home.clone()),
         ..Settings::default()
     });
-    let mut expected: Vec<_> = secret.iter().map(|name| project.path(name)).chain([project.path("~/.env")]).collect();
+    let mut expected: Vec<_> = secret
+        .iter()
+        .map(|name| project.path(name))
+        .chain([project.path("~/.env")])
+        .collect();
     expected.sort();
-    let hidden: Vec<_> = policy.sandbox_paths().hidden.into_iter().filter(|it| it.starts_with(&project.home)).collect();
+    let hidden: Vec<_> = policy
+        .sandbox_paths()
+        .hidden
+        .into_iter()
+        .filter(|it| it.starts_with(&project.home))
+        .collect();
     assert_eq!(hidden, expected);
-    assert_eq!(policy.redactor(&[]).redact("k8Zq2LmX9pRt"), "[redacted BUILT_KEY]");
+    assert_eq!(
+        policy.redactor(&[]).redact("k8Zq2LmX9pRt"),
+        "[redacted BUILT_KEY]"
+    );
 }
 
 #[test]
 fn removing_what_undo_cannot_keep_asks() {
-    let project = Project::new(&[(".gitignore", "data/\nsmall/\ndist/\n*.db\n"), ("small/a", ""), ("ml/a.py", "")]);
+    let project = Project::new(&[
+        (".gitignore", "data/\nsmall/\ndist/\n*.db\n"),
+        ("small/a", ""),
+        ("ml/a.py", ""),
+    ]);
     for name in ["ml/data/huge", "dist/huge", "a.db"] {
         project.write(name, "");
-        std::fs::File::create(project.path(name)).unwrap().set_len(40 << 20).unwrap();
+        std::fs::File::create(project.path(name))
+            .unwrap()
+            .set_len(40 << 20)
+            .unwrap();
     }
     project.link("link", "ml/data");
     let policy = project.policy(Mode::Auto, &["Bash(rm *)"], &[]);
     let run = |command: &str| project.run(&policy, command);
-    check("ask", &["rm -rf ml/data", "rm -rf ml", "rm ml/data/*", "cd ml && rm -r data", "rm -rf .", "rm a.db"], run);
-    check("allow", &["rm -rf small dist", "rm ml/a.py", "rm link", "rm -f ml/data/none", "ls ml/data"], run);
-    check("ask", &["find ml/data -name '*.csv' -delete", "find . -delete", "find ml -type f -exec rm {} +"], run);
-    check("allow", &["find . -name '*.pyc' -delete", "find small -delete", "find ml/data -type f"], run);
+    check(
+        "ask",
+        &[
+            "rm -rf ml/data",
+            "rm -rf ml",
+            "rm ml/data/*",
+            "cd ml && rm -r data",
+            "rm -rf .",
+            "rm a.db",
+        ],
+        run,
+    );
+    check(
+        "allow",
+        &[
+            "rm -rf small dist",
+            "rm ml/a.py",
+            "rm link",
+            "rm -f ml/data/none",
+            "ls ml/data",
+        ],
+        run,
+    );
+    check(
+        "ask",
+        &[
+            "find ml/data -name '*.csv' -delete",
+            "find . -delete",
+            "find ml -type f -exec rm {} +",
+        ],
+        run,
+    );
+    check(
+        "allow",
+        &[
+            "find . -name '*.pyc' -delete",
+            "find small -delete",
+            "find ml/data -type f",
+        ],
+        run,
+    );
     let asked = request(run("rm -rf ml"));
-    assert_eq!(asked.reason, "`rm -rf ml` removes what is too large for undo to keep: ml/data.");
+    assert_eq!(
+        asked.reason,
+        "`rm -rf ml` removes what is too large for undo to keep: ml/data."
+    );
     policy.allow(&asked.rules);
     assert_eq!(run("rm -rf ml"), SANDBOXED);
 }
@@ -239,9 +428,28 @@ fn removing_what_undo_cannot_keep_asks() {
 fn a_project_may_lie_inside_private_or_scratch_space() {
     let project = Project::new(&[]);
     let around = vec![project.home.clone()];
-    let settings = Settings { root: project.root.clone(), ..Settings::default() };
-    let in_private = Policy::new(Settings { private: around.clone(), ..settings.clone() });
-    assert_eq!((project.edit(&in_private, "a"), in_private.hides(&project.path("~/keys"))), (FREE, true));
-    let in_scratch = Policy::new(Settings { mode: Mode::ReadOnly, scratch: around, ..settings });
-    assert_eq!(["a", "~/a"].map(|name| outcome(&project.edit(&in_scratch, name))), ["deny", "allow"]);
+    let settings = Settings {
+        root: project.root.clone(),
+        ..Settings::default()
+    };
+    let in_private = Policy::new(Settings {
+        private: around.clone(),
+        ..settings.clone()
+    });
+    assert_eq!(
+        (
+            project.edit(&in_private, "a"),
+            in_private.hides(&project.path("~/keys"))
+        ),
+        (FREE, true)
+    );
+    let in_scratch = Policy::new(Settings {
+        mode: Mode::ReadOnly,
+        scratch: around,
+        ..settings
+    });
+    assert_eq!(
+        ["a", "~/a"].map(|name| outcome(&project.edit(&in_scratch, name))),
+        ["deny", "allow"]
+    );
 }

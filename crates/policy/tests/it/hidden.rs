@@ -31,7 +31,9 @@ const DISGUISED: &[&str] = &[
 fn a_disguised_command_is_neither_allowed_nor_read_only() {
     let project = Project::new(&[]);
     let policy = project.policy(Mode::Auto, &["Bash(true *)", "Bash(find *)"], &[]);
-    check("ask", DISGUISED, |command| project.run_outside(&policy, command));
+    check("ask", DISGUISED, |command| {
+        project.run_outside(&policy, command)
+    });
     assert_eq!(DISGUISED.iter().find(|command| is_read_only(command)), None);
     let plain = [
         "true >&2 2>&-",
@@ -43,13 +45,16 @@ fn a_disguised_command_is_neither_allowed_nor_read_only() {
         "env TZ=Europe/Oslo true",
         "time CI=1 true",
     ];
-    check("allow", &plain, |command| project.run_outside(&policy, command));
+    check("allow", &plain, |command| {
+        project.run_outside(&policy, command)
+    });
 }
 
 #[test]
 fn no_rule_is_suggested_that_would_name_another_file() {
     let project = Project::new(&[]);
     let policy = project.policy(Mode::Ask, &[], &[]);
-    let suggested = ["a b", "a ", " a/b", "a\u{a0}b"].map(|name| request(project.edit(&policy, name)).rules.len());
+    let suggested = ["a b", "a ", " a/b", "a\u{a0}b"]
+        .map(|name| request(project.edit(&policy, name)).rules.len());
     assert_eq!(suggested, [1, 0, 0, 0]);
 }

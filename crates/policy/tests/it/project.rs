@@ -18,7 +18,11 @@ pub struct Project {
 
 impl Host for Project {
     fn sandbox(&self) -> Result<(), String> {
-        if self.has_sandbox { Ok(()) } else { Err("the kernel has no Landlock".to_owned()) }
+        if self.has_sandbox {
+            Ok(())
+        } else {
+            Err("the kernel has no Landlock".to_owned())
+        }
     }
 
     fn uncommitted(&self) -> Vec<String> {
@@ -30,14 +34,23 @@ impl Project {
     pub fn new(files: &[(&str, &str)]) -> Project {
         let folder = tempfile::tempdir().unwrap();
         let home = folder.path().canonicalize().unwrap();
-        let project = Project { _folder: folder, root: home.join("app"), home, has_sandbox: true, dirty: Vec::new() };
+        let project = Project {
+            _folder: folder,
+            root: home.join("app"),
+            home,
+            has_sandbox: true,
+            dirty: Vec::new(),
+        };
         fs::create_dir(&project.root).unwrap();
-        files.iter().for_each(|(name, text)| project.write(name, text));
+        files
+            .iter()
+            .for_each(|(name, text)| project.write(name, text));
         project
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        name.strip_prefix("~/").map_or_else(|| self.root.join(name), |name| self.home.join(name))
+        name.strip_prefix("~/")
+            .map_or_else(|| self.root.join(name), |name| self.home.join(name))
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -62,7 +75,11 @@ impl Project {
     }
 
     pub fn command(&self, command: &str, unsandboxed: bool) -> Access {
-        Access::Command { command: command.to_owned(), cwd: self.root.clone(), unsandboxed }
+        Access::Command {
+            command: command.to_owned(),
+            cwd: self.root.clone(),
+            unsandboxed,
+        }
     }
 
     pub fn run(&self, policy: &Policy, command: &str) -> Verdict {
@@ -88,7 +105,9 @@ pub fn rules(texts: &[&str]) -> Vec<Rule> {
 
 #[track_caller]
 pub fn request(verdict: Verdict) -> Request {
-    let Verdict::Ask(request) = verdict else { panic!("expected a question, got {verdict:?}") };
+    let Verdict::Ask(request) = verdict else {
+        panic!("expected a question, got {verdict:?}")
+    };
     request
 }
 
@@ -104,7 +123,13 @@ pub fn outcome(verdict: &Verdict) -> &'static str {
 #[track_caller]
 pub fn check(expected: &str, inputs: &[&str], judge: impl Fn(&str) -> Verdict) {
     let verdicts = inputs.iter().map(|input| (input, judge(input)));
-    let wrong: Vec<_> =
-        verdicts.filter(|(_, verdict)| outcome(verdict) != expected).map(|wrong| format!("{wrong:?}")).collect();
-    assert!(wrong.is_empty(), "expected {expected}:\n{}", wrong.join("\n"));
+    let wrong: Vec<_> = verdicts
+        .filter(|(_, verdict)| outcome(verdict) != expected)
+        .map(|wrong| format!("{wrong:?}"))
+        .collect();
+    assert!(
+        wrong.is_empty(),
+        "expected {expected}:\n{}",
+        wrong.join("\n")
+    );
 }

@@ -31,10 +31,11 @@ const COMPOUNDS: [&str; 22] = [
     "B | B | B\nA",
 ];
 const FRAGMENTS: &[&str] = &[
-    "zap", "zap", " zap ", "\nzap", "ok", "ok ", " ", " ", "\n", "\n", ";", "&&", "|", "&", "(", ")", "$(", "`", "'",
-    "\"", "\\", "\\\n", "#", "$", "${x", ":-", "}", "{", "{ ", "<<E", "<<'E'", "<<-E", "\nE", "\nE\n", "<<<", ">f",
-    "2>&1", "<(", "x=", "=", "$'", "$x", "[ ", " ]", "! ", "eval ", "time ", "\t", "\r", "é", "*", ",", "-", "1", "z",
-    "ap", "export ", " - ", "$x.$", " 2>&1 |",
+    "zap", "zap", " zap ", "\nzap", "ok", "ok ", " ", " ", "\n", "\n", ";", "&&", "|", "&", "(",
+    ")", "$(", "`", "'", "\"", "\\", "\\\n", "#", "$", "${x", ":-", "}", "{", "{ ", "<<E", "<<'E'",
+    "<<-E", "\nE", "\nE\n", "<<<", ">f", "2>&1", "<(", "x=", "=", "$'", "$x", "[ ", " ]", "! ",
+    "eval ", "time ", "\t", "\r", "é", "*", ",", "-", "1", "z", "ap", "export ", " - ", "$x.$",
+    " 2>&1 |",
 ];
 
 fn pick<'a>(rng: &mut Rng, from: &[&'a str]) -> &'a str {
@@ -82,7 +83,11 @@ fn a_denied_command_is_never_allowed_in_any_compound() {
     for round in 0..1_500 {
         let core = pick(&mut rng, &spellings);
         let command = around(&mut rng, core);
-        assert_ne!(outcome(&project.run(&policies[round % 4], &command)), "allow", "{command}");
+        assert_ne!(
+            outcome(&project.run(&policies[round % 4], &command)),
+            "allow",
+            "{command}"
+        );
     }
 }
 
@@ -91,7 +96,8 @@ fn a_compound_is_allowed_exactly_when_every_part_is() {
     let project = Project::new(&[]);
     let policy = project.policy(Mode::Ask, &["Bash(ok *)"], &[]);
     for seed in 0..700 {
-        let [allowed, other] = ["ok a", "other a"].map(|core| around(&mut Rng::with_seed(seed), core));
+        let [allowed, other] =
+            ["ok a", "other a"].map(|core| around(&mut Rng::with_seed(seed), core));
         assert_eq!(project.run(&policy, &allowed), SANDBOXED, "{allowed}");
         assert_eq!(outcome(&project.run(&policy, &other)), "ask", "{other}");
     }
@@ -100,18 +106,46 @@ fn a_compound_is_allowed_exactly_when_every_part_is() {
 #[test]
 fn suggested_rules_survive_saving_and_allow_the_same_command() {
     let project = Project::new(&[]);
-    let characters = ["a", "*", "(", ")", " ", "'", "\"", "\\", ":*", "&", "$", "\n", "é", "=", "?", "[", "{", ":"];
+    let characters = [
+        "a", "*", "(", ")", " ", "'", "\"", "\\", ":*", "&", "$", "\n", "é", "=", "?", "[", "{",
+        ":",
+    ];
     let mut rng = Rng::with_seed(2);
     for _ in 0..700 {
-        let start =
-            pick(&mut rng, &["prog", "CC=gcc make", "git log", "sudo rm *.o", "xargs prog", "./x a:*", "env A=1 prog"]);
-        let core =
-            format!("{start} {} {}", quoted(&soup(&mut rng, &characters)), pick(&mut rng, &["", "> out", "''", "a:*"]));
+        let start = pick(
+            &mut rng,
+            &[
+                "prog",
+                "CC=gcc make",
+                "git log",
+                "sudo rm *.o",
+                "xargs prog",
+                "./x a:*",
+                "env A=1 prog",
+            ],
+        );
+        let core = format!(
+            "{start} {} {}",
+            quoted(&soup(&mut rng, &characters)),
+            pick(&mut rng, &["", "> out", "''", "a:*"])
+        );
         let command = around(&mut rng, &core);
         let policy = project.policy(Mode::Ask, &["Bash(ok *)"], &[]);
-        let Verdict::Ask(request) = project.run(&policy, &command) else { panic!("{command}") };
-        policy.allow(&request.rules.iter().map(|rule| rule.to_string().parse().unwrap()).collect::<Vec<Rule>>());
-        assert_eq!(project.run(&policy, &command), SANDBOXED, "{command}\n{request:?}");
+        let Verdict::Ask(request) = project.run(&policy, &command) else {
+            panic!("{command}")
+        };
+        policy.allow(
+            &request
+                .rules
+                .iter()
+                .map(|rule| rule.to_string().parse().unwrap())
+                .collect::<Vec<Rule>>(),
+        );
+        assert_eq!(
+            project.run(&policy, &command),
+            SANDBOXED,
+            "{command}\n{request:?}"
+        );
     }
 }
 
@@ -140,12 +174,20 @@ fn arbitrary_text_is_judged_and_what_parses_as_a_rule_round_trips() {
     for _ in 0..4_000 {
         let text = soup(&mut rng, &fragments);
         let verdict = project.run(&policy, &text);
-        assert!(outcome(&verdict) != "allow" || text.contains("ok") && !is_read_only(&text), "{text:?}");
+        assert!(
+            outcome(&verdict) != "allow" || text.contains("ok") && !is_read_only(&text),
+            "{text:?}"
+        );
         if let Ok(rule) = format!("{}({text})", pick(&mut rng, &["Bash", "Read"])).parse::<Rule>() {
             assert_eq!(rule.to_string().parse(), Ok(rule));
         }
         project.write(".env", &format!("KEY={text}\n{text}"));
-        assert!(!policy.redactor(std::slice::from_ref(&text)).redact(&text).is_empty());
+        assert!(
+            !policy
+                .redactor(std::slice::from_ref(&text))
+                .redact(&text)
+                .is_empty()
+        );
     }
 }
 
@@ -160,15 +202,30 @@ fn bash_never_runs_a_denied_command_in_text_that_was_allowed() {
             quoted(text)
         );
         let mut bash = Command::new("bash");
-        bash.args(["--norc", "-c", &script]).env_remove("BASH_ENV").current_dir(&project.root).stdin(Stdio::null());
+        bash.args(["--norc", "-c", &script])
+            .env_remove("BASH_ENV")
+            .current_dir(&project.root)
+            .stdin(Stdio::null());
         !bash.output().unwrap().stdout.is_empty()
     };
     assert!(runs_zap("ok `zap`"));
     let mut rng = Rng::with_seed(4);
-    let texts = (0..4_000)
-        .map(|_| format!("{}{}", pick(&mut rng, &["", "ok ", "ok <<E\n", "ok|ok|ok "]), soup(&mut rng, FRAGMENTS)));
-    let allowed: Vec<_> =
-        texts.filter(|text| text.contains("ap") && outcome(&project.run(&policy, text)) == "allow").collect();
+    let texts = (0..4_000).map(|_| {
+        format!(
+            "{}{}",
+            pick(&mut rng, &["", "ok ", "ok <<E\n", "ok|ok|ok "]),
+            soup(&mut rng, FRAGMENTS)
+        )
+    });
+    let allowed: Vec<_> = texts
+        .filter(|text| text.contains("ap") && outcome(&project.run(&policy, text)) == "allow")
+        .collect();
     assert!(allowed.len() > 100);
-    assert_eq!(allowed.iter().filter(|text| runs_zap(text)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        allowed
+            .iter()
+            .filter(|text| runs_zap(text))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }

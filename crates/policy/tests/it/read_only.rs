@@ -22,7 +22,13 @@ fn everyday_inspection_is_read_only() {
         "bash -c 'pwd'",
         "printf '%s\\n' \"$A\"",
     ];
-    assert_eq!(commands.into_iter().filter(|command| !is_read_only(command)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        commands
+            .into_iter()
+            .filter(|command| !is_read_only(command))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -73,5 +79,11 @@ fn anything_that_may_write_is_not() {
         "printf -v PATH .; ls",
         "ls | wc | wc\ntouch x 2>/dev/null",
     ];
-    assert_eq!(commands.into_iter().filter(|command| is_read_only(command)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        commands
+            .into_iter()
+            .filter(|command| is_read_only(command))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }

@@ -4,7 +4,11 @@ use serde_json::json;
 use crate::project::{Project, rules};
 
 fn redacted(files: &[(&str, &str)], text: &str) -> String {
-    Project::new(files).policy(Mode::Auto, &[], &[]).redactor(&[]).redact(text).into_owned()
+    Project::new(files)
+        .policy(Mode::Auto, &[], &[])
+        .redactor(&[])
+        .redact(text)
+        .into_owned()
 }
 
 #[test]
@@ -23,7 +27,11 @@ fn values_are_found_however_the_file_is_written() {
         "A=1\rTOKEN=s3cr3t-v4lue\rB=2",
     ];
     for file in files {
-        assert_eq!(redacted(&[(".env", file)], "got s3cr3t-v4lue."), "got [redacted TOKEN].", "{file:?}");
+        assert_eq!(
+            redacted(&[(".env", file)], "got s3cr3t-v4lue."),
+            "got [redacted TOKEN].",
+            "{file:?}"
+        );
     }
 }
 
@@ -42,7 +50,10 @@ fn keys_over_several_lines_and_other_secret_files_are_covered() {
     ];
     for (name, text) in cases {
         let shown = redacted(&[(name, &text)], &format!("2: {line}"));
-        assert!(shown.starts_with("2: [redacted ") && shown.ends_with(']'), "{name}: {shown}");
+        assert!(
+            shown.starts_with("2: [redacted ") && shown.ends_with(']'),
+            "{name}: {shown}"
+        );
     }
 }
 
@@ -54,68 +65,119 @@ fn ordinary_values_and_those_in_the_example_stay() {
     let source = "true 3000 development localhost postgres us-east-1 claude-sonnet-4-20250514 https://api.example.com/v1 \
         3600000 my-shop not-so-secret devpass bountyhunters";
     let example = "JWT_SECRET=not-so-secret\nDB=postgres://you:devpass@db/app";
-    assert_eq!(redacted(&[(".env", env), (".env.example", example)], source), source);
+    assert_eq!(
+        redacted(&[(".env", env), (".env.example", example)], source),
+        source
+    );
 }
 
 #[test]
 fn a_recovery_phrase_is_secret_under_any_name() {
-    let words = "abandon ability able about above absent absorb abstract absurd abuse access accident";
-    let env = format!("WALLET=\"{words}\"\nSEED_PHRASE=correct horse battery\nGREETING=hello to you all");
-    let shown = redacted(&[(".env", &env)], &format!("{words}, correct horse battery, hello to you all"));
-    assert_eq!(shown, "[redacted WALLET], [redacted SEED_PHRASE], hello to you all");
+    let words =
+        "abandon ability able about above absent absorb abstract absurd abuse access accident";
+    let env =
+        format!("WALLET=\"{words}\"\nSEED_PHRASE=correct horse battery\nGREETING=hello to you all");
+    let shown = redacted(
+        &[(".env", &env)],
+        &format!("{words}, correct horse battery, hello to you all"),
+    );
+    assert_eq!(
+        shown,
+        "[redacted WALLET], [redacted SEED_PHRASE], hello to you all"
+    );
 }
 
 #[test]
 fn overlapping_values_leave_no_remainder() {
     let env = "A_KEY=aaaa-1111-bbbb\nB_KEY=1111-bbbb-2222";
-    assert_eq!(redacted(&[(".env", env)], "<aaaa-1111-bbbb-2222>"), "<[redacted A_KEY]>");
+    assert_eq!(
+        redacted(&[(".env", env)], "<aaaa-1111-bbbb-2222>"),
+        "<[redacted A_KEY]>"
+    );
 }
 
 #[test]
 fn consent_and_full_mode_reveal_files_but_never_provider_keys() {
     let project = Project::new(&[(".env", "TOKEN=s3cr3t-v4lue")]);
     let keys = ["sk-dummy-key".to_owned(), String::new(), "x".to_owned()];
-    let show =
-        |policy: &consort_policy::Policy| policy.redactor(&keys).redact("x s3cr3t-v4lue sk-dummy-key").into_owned();
-    let (hidden, shown) = ("x [redacted TOKEN] [redacted provider key]", "x s3cr3t-v4lue [redacted provider key]");
+    let show = |policy: &consort_policy::Policy| {
+        policy
+            .redactor(&keys)
+            .redact("x s3cr3t-v4lue sk-dummy-key")
+            .into_owned()
+    };
+    let (hidden, shown) = (
+        "x [redacted TOKEN] [redacted provider key]",
+        "x s3cr3t-v4lue [redacted provider key]",
+    );
     let policy = project.policy(Mode::Auto, &["Read(**)"], &[]);
     assert_eq!(show(&policy), hidden);
     policy.allow(&rules(&["Read(.env)"]));
     assert_eq!(show(&policy), shown);
     assert_eq!(show(&project.policy(Mode::Full, &[], &[])), shown);
-    assert_eq!(show(&project.policy(Mode::Full, &[], &["Read(.env)"])), hidden);
+    assert_eq!(
+        show(&project.policy(Mode::Full, &[], &["Read(.env)"])),
+        hidden
+    );
 }
 
 #[test]
 fn a_changed_file_is_read_again_and_json_is_covered_throughout() {
     let project = Project::new(&[(".env", "TOKEN=first-value")]);
     let policy = project.policy(Mode::Auto, &[], &[]);
-    assert_eq!(policy.redactor(&[]).redact("first-value"), "[redacted TOKEN]");
+    assert_eq!(
+        policy.redactor(&[]).redact("first-value"),
+        "[redacted TOKEN]"
+    );
     project.write(".env", "TOKEN=second-value");
     let mut value = json!({"a": [1, {"second-value": "is second-value"}]});
     policy.redactor(&[]).redact_json(&mut value);
-    assert_eq!(value, json!({"a": [1, {"[redacted TOKEN]": "is [redacted TOKEN]"}]}));
+    assert_eq!(
+        value,
+        json!({"a": [1, {"[redacted TOKEN]": "is [redacted TOKEN]"}]})
+    );
 }
 
 #[test]
 fn secrets_that_powershell_saved_as_utf16_are_known() {
     let project = Project::new(&[]);
-    for (name, text) in [(".env", "TOKEN=s3cr3t-v4lue\r\n"), (".npmrc", "//registry.example/:_authToken=x\r\n")] {
-        let bytes: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, text) in [
+        (".env", "TOKEN=s3cr3t-v4lue\r\n"),
+        (".npmrc", "//registry.example/:_authToken=x\r\n"),
+    ] {
+        let bytes: Vec<u8> = format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         std::fs::write(project.path(name), bytes).unwrap();
     }
     let policy = project.policy(Mode::Auto, &[], &[]);
-    assert_eq!(policy.redactor(&[]).redact("s3cr3t-v4lue"), "[redacted TOKEN]");
+    assert_eq!(
+        policy.redactor(&[]).redact("s3cr3t-v4lue"),
+        "[redacted TOKEN]"
+    );
     assert!(policy.hides(&project.path(".npmrc")));
 }
 
 #[test]
 fn secret_variables_are_hidden_and_the_rest_of_the_environment_is_not() {
     let secret = [
-        ("GITHUB_TOKEN", "ghp_dummy0dummy0dummy0", "[redacted GITHUB_TOKEN]"),
-        ("AWS_SECRET_ACCESS_KEY", "dummy/Secret+Key0", "[redacted AWS_SECRET_ACCESS_KEY]"),
+        (
+            "GITHUB_TOKEN",
+            "ghp_dummy0dummy0dummy0",
+            "[redacted GITHUB_TOKEN]",
+        ),
+        (
+            "AWS_SECRET_ACCESS_KEY",
+            "dummy/Secret+Key0",
+            "[redacted AWS_SECRET_ACCESS_KEY]",
+        ),
         ("PGPASSWORD", "correct horse", "[redacted PGPASSWORD]"),
-        ("DATABASE_URL", "postgres://app:hunter22@db/app", "postgres://app:[redacted DATABASE_URL]@db/app"),
+        (
+            "DATABASE_URL",
+            "postgres://app:hunter22@db/app",
+            "postgres://app:[redacted DATABASE_URL]@db/app",
+        ),
     ];
     let plain = [
         ("PWD", "/home/me/app"),
@@ -126,11 +188,21 @@ fn secret_variables_are_hidden_and_the_rest_of_the_environment_is_not() {
         ("POSTGRES_PASSWORD", "postgres"),
         ("CI_JOB_URL", "https://ci.example/0123456789abcdef0123/a@b"),
     ];
-    let cases: Vec<_> = secret.into_iter().chain(plain.map(|(name, value)| (name, value, value))).collect();
-    let variables: Vec<_> = cases.iter().map(|(name, value, _)| (name.into(), value.into())).collect();
+    let cases: Vec<_> = secret
+        .into_iter()
+        .chain(plain.map(|(name, value)| (name, value, value)))
+        .collect();
+    let variables: Vec<_> = cases
+        .iter()
+        .map(|(name, value, _)| (name.into(), value.into()))
+        .collect();
     let project = Project::new(&[]);
-    let [auto, full] =
-        [Mode::Auto, Mode::Full].map(|mode| project.policy(mode, &[], &[]).with_variables(&variables).redactor(&[]));
+    let [auto, full] = [Mode::Auto, Mode::Full].map(|mode| {
+        project
+            .policy(mode, &[], &[])
+            .with_variables(&variables)
+            .redactor(&[])
+    });
     for (_, value, shown) in cases {
         assert_eq!([auto.redact(value), full.redact(value)], [shown, value]);
     }
@@ -142,6 +214,8 @@ fn tokens_in_gits_configuration_are_hidden_and_its_other_values_are_not() {
         [remote \"b\"]\n\turl = https://dummy0dummy0dummy0:x-oauth-basic@git.example/app\n\
         [http]\n\textraheader = AUTHORIZATION: basic ZHVtbXk6ZHVtbXk=\n[branch \"x\"]\n\tmerge = refs/heads/fix-1234-parser\n";
     let hidden = ["hunter22", "dummy0dummy0dummy0", "ZHVtbXk6ZHVtbXk="].iter();
-    let expected = hidden.fold(config.to_owned(), |text, secret| text.replace(secret, "[redacted git credential]"));
+    let expected = hidden.fold(config.to_owned(), |text, secret| {
+        text.replace(secret, "[redacted git credential]")
+    });
     assert_eq!(redacted(&[(".git/config", config)], config), expected);
 }

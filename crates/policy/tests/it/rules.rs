@@ -24,7 +24,13 @@ fn mistakes_in_rules_and_modes_are_explained() {
         let error = text.parse::<Rule>().unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
-    assert!("readonly".parse::<Mode>().unwrap_err().to_string().ends_with("Did you mean `read-only`?"));
+    assert!(
+        "readonly"
+            .parse::<Mode>()
+            .unwrap_err()
+            .to_string()
+            .ends_with("Did you mean `read-only`?")
+    );
 }
 
 #[test]
@@ -40,15 +46,39 @@ fn command_patterns_follow_word_boundaries() {
     let project = Project::new(&[]);
     let policy = project.policy(
         Mode::Ask,
-        &["Bash(ls *)", "Bash(npm test:*)", "Bash(make)", "Bash(git * main)", "Bash(sudo apt *)"],
+        &[
+            "Bash(ls *)",
+            "Bash(npm test:*)",
+            "Bash(make)",
+            "Bash(git * main)",
+            "Bash(sudo apt *)",
+        ],
         &[],
     );
-    check("allow", &["ls", "ls  -l $D", "npm test -- x", "'make'", "git merge main", "sudo apt update"], |command| {
-        project.run(&policy, command)
-    });
-    check("ask", &["lsof", "npm tests", "make x", "make $X", "git merge dev", "'ls -l'"], |command| {
-        project.run(&policy, command)
-    });
+    check(
+        "allow",
+        &[
+            "ls",
+            "ls  -l $D",
+            "npm test -- x",
+            "'make'",
+            "git merge main",
+            "sudo apt update",
+        ],
+        |command| project.run(&policy, command),
+    );
+    check(
+        "ask",
+        &[
+            "lsof",
+            "npm tests",
+            "make x",
+            "make $X",
+            "git merge dev",
+            "'ls -l'",
+        ],
+        |command| project.run(&policy, command),
+    );
 }
 
 #[test]
@@ -59,15 +89,41 @@ fn path_patterns_are_anchored_as_in_gitignore() {
     let policy = project.policy(
         Mode::Full,
         &[],
-        &["Read(*.log)", "Read(/top)", "Read(src/*.c)", "Read(~/x/**)", "Read(../sibling/)", &absolute, &one_slash],
+        &[
+            "Read(*.log)",
+            "Read(/top)",
+            "Read(src/*.c)",
+            "Read(~/x/**)",
+            "Read(../sibling/)",
+            &absolute,
+            &one_slash,
+        ],
     );
-    let denied =
-        ["a.log", "deep/er/a.log", "~/a.log", "top/a", "src/a.c", "~/x/y/z", "~/sibling/a", "~/abs/a.txt", "~/slash/a"];
+    let denied = [
+        "a.log",
+        "deep/er/a.log",
+        "~/a.log",
+        "top/a",
+        "src/a.c",
+        "~/x/y/z",
+        "~/sibling/a",
+        "~/abs/a.txt",
+        "~/slash/a",
+    ];
     check("deny", &denied, |name| project.read(&policy, name));
     check("deny", &denied, |name| project.edit(&policy, name));
-    check("allow", &["a.logs", "sub/top", "src/sub/a.c", "lib/src/a.c", "~/xy", "~/abs/a.md"], |name| {
-        project.read(&policy, name)
-    });
+    check(
+        "allow",
+        &[
+            "a.logs",
+            "sub/top",
+            "src/sub/a.c",
+            "lib/src/a.c",
+            "~/xy",
+            "~/abs/a.md",
+        ],
+        |name| project.read(&policy, name),
+    );
 }
 
 #[test]
@@ -89,16 +145,40 @@ fn a_deny_rule_holds_however_its_path_is_typed() {
     ];
     for (rule, name) in cases {
         let policy = project.policy(Mode::Auto, &[], &[rule]);
-        assert_eq!([name, "a/b"].map(|name| outcome(&project.read(&policy, name))), ["deny", "allow"], "{rule}");
+        assert_eq!(
+            [name, "a/b"].map(|name| outcome(&project.read(&policy, name))),
+            ["deny", "allow"],
+            "{rule}"
+        );
     }
 }
 
 #[test]
 fn tools_are_allowed_unless_denied_by_name() {
     let project = Project::new(&[]);
-    let policy = project.policy(Mode::Auto, &[], &["write_file", "mcp__db", "mcp__fs__*", "WebSearch", "webfetch"]);
+    let policy = project.policy(
+        Mode::Auto,
+        &[],
+        &[
+            "write_file",
+            "mcp__db",
+            "mcp__fs__*",
+            "WebSearch",
+            "webfetch",
+        ],
+    );
     let judge = |name: &str| policy.judge(&Access::Tool(name.to_owned()), false, &project);
-    check("deny", &["write_file", "mcp__db__query", "mcp__fs__read", "web_search", "read_url"], judge);
+    check(
+        "deny",
+        &[
+            "write_file",
+            "mcp__db__query",
+            "mcp__fs__read",
+            "web_search",
+            "read_url",
+        ],
+        judge,
+    );
     check("allow", &["read_files", "mcp__db2__query"], judge);
 }
 

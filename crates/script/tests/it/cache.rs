@@ -21,7 +21,14 @@ fn project() -> Project {
 
 fn prompts(project: &Project) -> (Vec<String>, usize) {
     let loaded = project.load();
-    (loaded.agents.into_iter().map(|agent| agent.definition.system_prompt).collect(), loaded.evaluated)
+    (
+        loaded
+            .agents
+            .into_iter()
+            .map(|agent| agent.definition.system_prompt)
+            .collect(),
+        loaded.evaluated,
+    )
 }
 
 #[test]
@@ -50,7 +57,10 @@ fn the_cache_does_not_outlive_the_guards_permission() {
 
 #[test]
 fn a_definition_that_reads_the_clock_is_not_cached() {
-    let project = Project::with(&[("a.ts", "export default { id: 'a', systemPrompt: `${new Date()}` }")]);
+    let project = Project::with(&[(
+        "a.ts",
+        "export default { id: 'a', systemPrompt: `${new Date()}` }",
+    )]);
     assert_eq!([project.load().evaluated, project.load().evaluated], [1, 1]);
 }
 
@@ -59,7 +69,11 @@ async fn a_damaged_cache_is_rebuilt() {
     let project = project();
     let clean = prompts(&project);
     let damages: [fn(String) -> String; 2] = [
-        |text| text.replace("one", "owt").replace("xC", "??").replace("STEP", "STOP"),
+        |text| {
+            text.replace("one", "owt")
+                .replace("xC", "??")
+                .replace("STEP", "STOP")
+        },
         |text| text[..text.len() / 2].into(),
     ];
     for damage in damages {
@@ -69,19 +83,29 @@ async fn a_damaged_cache_is_rebuilt() {
         }
         assert_eq!(prompts(&project).0, clean.0);
         assert_eq!(prompts(&project).1, 0);
-        assert_eq!(Run::start(&project.program(), 1).next().await, Ok(Some(Instruction::Step)));
+        assert_eq!(
+            Run::start(&project.program(), 1).next().await,
+            Ok(Some(Instruction::Step))
+        );
     }
 }
 
 #[tokio::test]
 async fn a_run_uses_the_sources_that_were_loaded_and_no_others() {
     let body = "yield require('./late.json').move\nyield require('./' + 'unseen.json')";
-    let project =
-        Project::with(&[("a.ts", &stepping(body)), ("late.json", r#"{"move":"STEP"}"#), ("unseen.json", "1")]);
+    let project = Project::with(&[
+        ("a.ts", &stepping(body)),
+        ("late.json", r#"{"move":"STEP"}"#),
+        ("unseen.json", "1"),
+    ]);
     let cold = project.load();
     let warm = project.load();
     assert_eq!(cold.sources, warm.sources);
-    let sources: Vec<_> = warm.sources.iter().map(|source| source.path.clone()).collect();
+    let sources: Vec<_> = warm
+        .sources
+        .iter()
+        .map(|source| source.path.clone())
+        .collect();
     assert_eq!(sources, [project.path("a.ts"), project.path("late.json")]);
 
     project.write("a.ts", &stepping("yield 'STEP_ALL'"));

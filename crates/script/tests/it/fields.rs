@@ -13,7 +13,10 @@ fn a_definition_with_every_field_is_taken_as_it_is() {
         "includeMessageHistory": true, "inheritParentSystemPrompt": true, "instructionsPrompt": "2", "stepPrompt": "3",
         "readOnly": true, "maxSteps": 4, "compactContext": true, "windowedFileReads": true,
     });
-    assert_eq!(definition_from_json(given.clone()), (Some(serde_json::from_value(given).unwrap()), vec![]));
+    assert_eq!(
+        definition_from_json(given.clone()),
+        (Some(serde_json::from_value(given).unwrap()), vec![])
+    );
 }
 
 #[test]
@@ -51,22 +54,33 @@ fn mistakes_are_put_right_with_a_warning_each() {
         (definition.output_mode, definition.tool_names),
         (OutputMode::StructuredOutput, vec!["set_output".into()])
     );
-    let fields: Vec<_> = remarks.iter().map(|remark| (remark.field.as_deref().unwrap(), remark.severity)).collect();
+    let fields: Vec<_> = remarks
+        .iter()
+        .map(|remark| (remark.field.as_deref().unwrap(), remark.severity))
+        .collect();
     assert_eq!(
         fields,
-        ["id", "systemPromt", "readOnly", "maxSteps", "toolNames"].map(|field| (field, Severity::Warning))
+        ["id", "systemPromt", "readOnly", "maxSteps", "toolNames"]
+            .map(|field| (field, Severity::Warning))
     );
 }
 
 #[test]
 fn what_has_no_id_is_an_error() {
-    for given in [json!({ "model": "m" }), json!({ "id": " " }), json!([]), json!(null)] {
+    for given in [
+        json!({ "model": "m" }),
+        json!({ "id": " " }),
+        json!([]),
+        json!(null),
+    ] {
         let (definition, remarks) = definition_from_json(given);
         assert_eq!((definition, remarks[0].severity), (None, Severity::Error));
     }
 }
 
-fn definition_from_json(value: serde_json::Value) -> (Option<consort_protocol::AgentDefinition>, Vec<Remark>) {
+fn definition_from_json(
+    value: serde_json::Value,
+) -> (Option<consort_protocol::AgentDefinition>, Vec<Remark>) {
     let has_steps = value["handleSteps"].is_string();
     check_definition(value, has_steps)
 }

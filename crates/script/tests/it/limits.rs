@@ -15,7 +15,10 @@ const LOOPS: [&str; 8] = [
     "const again = () => { Promise.resolve().then(again).catch(again) }; again(); await new Promise(() => {})",
 ];
 const GLUTTONS: [(&str, &str); 4] = [
-    ("const all = []; while (true) all.push('x'.repeat(1 << 16) + all.length)", "out of memory"),
+    (
+        "const all = []; while (true) all.push('x'.repeat(1 << 16) + all.length)",
+        "out of memory",
+    ),
     ("let list; while (true) list = { list }", "out of memory"),
     ("const dive = (): number => dive() + 1; dive()", "stack"),
     ("JSON.parse('['.repeat(1e6))", "stack"),
@@ -25,7 +28,9 @@ const GLUTTONS: [(&str, &str); 4] = [
 async fn error_beside_a_healthy_run(project: &Project, body: &str) -> String {
     project.write(
         "a.ts",
-        &stepping(&format!("if (params.n && (yield 'STEP').stepsComplete) {{ {body} }}\nyield 'STEP_ALL'")),
+        &stepping(&format!(
+            "if (params.n && (yield 'STEP').stepsComplete) {{ {body} }}\nyield 'STEP_ALL'"
+        )),
     );
     let program = project.program();
     let [mut good, mut bad] = [1, 2].map(|seed| Run::start(&program, seed));
@@ -67,16 +72,33 @@ fn a_file_that_exhausts_a_limit_as_it_loads_hides_no_other() {
         ("b.ts", &agent(GLUTTONS[0].0)),
         ("c.ts", &agent(&"(".repeat(100_000))),
         ("d.ts", &agent(&"/* */".repeat(300_000))),
-        ("e.ts", &agent(&format!("const a = {}", "( /*)*/ ".repeat(5_000)))),
-        ("f.ts", &agent(&format!("const a = {}1", "!".repeat(100_000)))),
+        (
+            "e.ts",
+            &agent(&format!("const a = {}", "( /*)*/ ".repeat(5_000))),
+        ),
+        (
+            "f.ts",
+            &agent(&format!("const a = {}1", "!".repeat(100_000))),
+        ),
         ("good.ts", "export default { id: 'good', model: 'm' }"),
     ]);
     (project.limits.load_time, project.limits.memory) = (Duration::from_secs(2), 8 << 20);
     let loaded = project.load();
     assert_eq!(ids(&loaded), ["good"]);
-    let expected = ["ran for more than", "out of memory", "1,000 deep", "larger than 1 MB", "SyntaxError", "stack"];
+    let expected = [
+        "ran for more than",
+        "out of memory",
+        "1,000 deep",
+        "larger than 1 MB",
+        "SyntaxError",
+        "stack",
+    ];
     assert_eq!(loaded.problems.len(), expected.len());
-    loaded.problems.iter().zip(expected).for_each(|(problem, expected)| assert_holds(&problem.message, expected));
+    loaded
+        .problems
+        .iter()
+        .zip(expected)
+        .for_each(|(problem, expected)| assert_holds(&problem.message, expected));
 }
 
 #[test]
@@ -84,13 +106,22 @@ fn loading_gives_up_on_a_call_that_cannot_be_interrupted() {
     let source = "new Array(2 ** 32 - 1).reverse()\nexport default { id: 'a', model: 'm' }";
     let mut project = Project::with(&[("a.ts", source)]);
     project.limits.load_time = Duration::from_millis(200);
-    assert_holds(&project.load().problems[0].message, "did not finish loading");
+    assert_holds(
+        &project.load().problems[0].message,
+        "did not finish loading",
+    );
 }
 
 #[tokio::test]
 async fn dropping_a_program_stops_its_script() {
-    for body in ["while (true);", "await new Promise((resolve) => setTimeout(resolve, 590_000))"] {
-        let mut project = Project::with(&[("a.ts", &stepping(&format!("console.log('started')\n{body}")))]);
+    for body in [
+        "while (true);",
+        "await new Promise((resolve) => setTimeout(resolve, 590_000))",
+    ] {
+        let mut project = Project::with(&[(
+            "a.ts",
+            &stepping(&format!("console.log('started')\n{body}")),
+        )]);
         project.limits.step_time = Duration::from_secs(3_600);
         let mut run = Run::start(&project.program(), 1);
         let host = run.host.clone();
@@ -109,6 +140,8 @@ async fn dropping_a_program_stops_its_script() {
                 tokio::task::yield_now().await;
             }
         };
-        tokio::time::timeout(Duration::from_secs(60), released).await.unwrap();
+        tokio::time::timeout(Duration::from_secs(60), released)
+            .await
+            .unwrap();
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use consort_protocol::{
-    AgentId, AgentView, HostRequest, Instruction, Message, Part, ProgramFactory, ProgramHost, ProgramInput, Resumption,
-    Role, StepProgram, ToolSpec,
+    AgentId, AgentView, HostRequest, Instruction, Message, Part, ProgramFactory, ProgramHost,
+    ProgramInput, Resumption, Role, StepProgram, ToolSpec,
 };
 use consort_script::{Limits, Loaded, Scripts, Settings, script_files};
 use serde_json::{Value, json};
@@ -31,9 +31,19 @@ impl Project {
             env: BTreeMap::from([("LANG".into(), "C".into())]),
             read: Arc::new(move |path| path.starts_with(&inside) && !path.ends_with(".env")),
         };
-        let limits = Limits { load_time: Limits::default().step_time, ..Limits::default() };
-        let project = Self { root, settings, limits, _folder: folder };
-        files.iter().for_each(|(path, text)| project.write(path, text));
+        let limits = Limits {
+            load_time: Limits::default().step_time,
+            ..Limits::default()
+        };
+        let project = Self {
+            root,
+            settings,
+            limits,
+            _folder: folder,
+        };
+        files
+            .iter()
+            .for_each(|(path, text)| project.write(path, text));
         project
     }
 
@@ -64,11 +74,17 @@ impl Project {
 
 /// An agent file whose `handleSteps` has this body, from its second line.
 pub fn stepping(body: &str) -> String {
-    format!("export default {{ id: 'a', async *handleSteps({{ agentState, prompt, params, logger }}) {{\n{body}\n}} }}")
+    format!(
+        "export default {{ id: 'a', async *handleSteps({{ agentState, prompt, params, logger }}) {{\n{body}\n}} }}"
+    )
 }
 
 pub fn ids(loaded: &Loaded) -> Vec<&str> {
-    loaded.agents.iter().map(|agent| agent.definition.id.as_str()).collect()
+    loaded
+        .agents
+        .iter()
+        .map(|agent| agent.definition.id.as_str())
+        .collect()
 }
 
 #[derive(Default)]
@@ -85,7 +101,10 @@ impl ProgramHost for Host {
         match request {
             HostRequest::Now => Ok(json!(86_400_000 * self.requests.lock().unwrap().len())),
             HostRequest::Kind(path) => Ok(json!(files.get(&path).map(|_| "file"))),
-            HostRequest::Read(path) => files.get(&path).map(|text| json!(text)).ok_or("No such file.".into()),
+            HostRequest::Read(path) => files
+                .get(&path)
+                .map(|text| json!(text))
+                .ok_or("No such file.".into()),
             HostRequest::List(_) => Ok(json!(files.keys().collect::<Vec<_>>())),
             HostRequest::Write(path, text) => Ok(json!(files.insert(path, text))),
             HostRequest::Remove(path) => Ok(json!(files.remove(&path))),
@@ -109,8 +128,20 @@ pub struct Run {
 
 impl Run {
     pub fn start(factory: &ProgramFactory, seed: u64) -> Self {
-        let program = factory(ProgramInput { prompt: "go".into(), params: json!({ "n": 2 }), model: None, seed });
-        Self { program, host: Arc::default(), history: vec![], result: None, responses: vec![], steps_complete: false }
+        let program = factory(ProgramInput {
+            prompt: "go".into(),
+            params: json!({ "n": 2 }),
+            model: None,
+            seed,
+        });
+        Self {
+            program,
+            host: Arc::default(),
+            history: vec![],
+            result: None,
+            responses: vec![],
+            steps_complete: false,
+        }
     }
 
     pub fn of(body: &str) -> Self {
@@ -118,20 +149,36 @@ impl Run {
     }
 
     pub async fn next(&mut self) -> Result<Option<Instruction>, String> {
-        let result = |value| Message { role: Role::Tool, content: vec![Part::Json { value }], ..Message::default() };
+        let result = |value| Message {
+            role: Role::Tool,
+            content: vec![Part::Json { value }],
+            ..Message::default()
+        };
         let agent = AgentView {
             id: &AgentId::from("child"),
             parent_id: Some(&AgentId::from("root")),
             history: &self.history,
             output: None,
             system_prompt: "Be brief.",
-            tools: &[ToolSpec { name: "glob".into(), description: "Finds.".into(), input_schema: json!({}) }],
+            tools: &[ToolSpec {
+                name: "glob".into(),
+                description: "Finds.".into(),
+                input_schema: json!({}),
+            }],
             context_tokens: 7,
         };
         let results = &Vec::from_iter(self.result.take().map(result).map(Arc::new));
         let host = &(self.host.clone() as Arc<dyn ProgramHost>);
         let (steps_complete, responses) = (self.steps_complete, &self.responses);
-        self.program.next(Resumption { agent, results, steps_complete, responses, host }).await
+        self.program
+            .next(Resumption {
+                agent,
+                results,
+                steps_complete,
+                responses,
+                host,
+            })
+            .await
     }
 
     /// The input of the next instruction, which must be a call.

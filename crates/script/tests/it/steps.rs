@@ -15,12 +15,21 @@ async fn each_yield_becomes_its_instruction_and_resumes_with_the_outcome() {
          const { nResponses } = yield { type: 'GENERATE_N', n: 2 }
          yield { toolName: 'set_output', input: { toolResult, stepsComplete, nResponses, agentState } }",
     );
-    assert_eq!(run.next().await, Ok(Some(Instruction::hidden_call("glob", json!({ "prompt": "go", "n": 2 })))));
+    assert_eq!(
+        run.next().await,
+        Ok(Some(Instruction::hidden_call(
+            "glob",
+            json!({ "prompt": "go", "n": 2 })
+        )))
+    );
     run.result = Some(json!({ "count": 1 }));
     assert_eq!(run.next().await, Ok(Some(Instruction::Step)));
     run.steps_complete = true;
     assert_eq!(run.next().await, Ok(Some(Instruction::StepAll)));
-    assert_eq!(run.next().await, Ok(Some(Instruction::StepText("😀\u{fffd}".into()))));
+    assert_eq!(
+        run.next().await,
+        Ok(Some(Instruction::StepText("😀\u{fffd}".into())))
+    );
     assert_eq!(run.next().await, Ok(Some(Instruction::GenerateN(2))));
     run.responses = vec!["x".into(), "y".into()];
     let expected = json!({
@@ -45,11 +54,23 @@ async fn every_form_of_handle_steps_runs() {
         "handleSteps: `*handleSteps() { yield 'STEP' }`",
     ];
     for form in forms {
-        let project = Project::with(&[("a.ts", &format!("const move = 'STEP'\nexport default {{ id: 'a', {form} }}"))]);
-        assert_eq!(Run::start(&project.program(), 1).next().await, Ok(Some(Instruction::Step)), "{form}");
+        let project = Project::with(&[(
+            "a.ts",
+            &format!("const move = 'STEP'\nexport default {{ id: 'a', {form} }}"),
+        )]);
+        assert_eq!(
+            Run::start(&project.program(), 1).next().await,
+            Ok(Some(Instruction::Step)),
+            "{form}"
+        );
     }
-    let from_sdk = Project::with(&[]).scripts().program_from_source("function* () { yield 'STEP_ALL' }");
-    assert_eq!(Run::start(&from_sdk, 1).next().await, Ok(Some(Instruction::StepAll)));
+    let from_sdk = Project::with(&[])
+        .scripts()
+        .program_from_source("function* () { yield 'STEP_ALL' }");
+    assert_eq!(
+        Run::start(&from_sdk, 1).next().await,
+        Ok(Some(Instruction::StepAll))
+    );
 }
 
 #[tokio::test]
@@ -86,7 +107,10 @@ async fn unchanged_messages_come_back_byte_for_byte() {
         "yield { toolName: 'set_messages', input: { messages: agentState.messageHistory.map((it) => ({ ...it })) } }",
     );
     run.history = history();
-    assert_eq!(run.input().await["messages"].to_string(), json!(history()).to_string());
+    assert_eq!(
+        run.input().await["messages"].to_string(),
+        json!(history()).to_string()
+    );
 }
 
 #[tokio::test]
@@ -97,7 +121,10 @@ async fn an_edited_tool_result_loses_the_text_that_would_hide_the_edit() {
     );
     run.history = history();
     let edited: Message = serde_json::from_value(run.input().await["messages"][2].take()).unwrap();
-    assert_eq!((edited.rendered, json!(edited.content)), (None, json!([{ "type": "json", "value": "short" }])));
+    assert_eq!(
+        (edited.rendered, json!(edited.content)),
+        (None, json!([{ "type": "json", "value": "short" }]))
+    );
 }
 
 #[tokio::test]
@@ -105,7 +132,8 @@ async fn a_replay_yields_the_same_even_beside_another_run() {
     let body = "while (true) yield { toolName: 't', input: {
         calls: ++calls, global: (globalThis.count = (globalThis.count ?? 0) + 1), random: Math.random(),
         id: crypto.randomUUID(), now: Date.now(), date: new Date(), same: performance.now() } }";
-    let program = Project::with(&[("a.ts", &format!("let calls = 0\n{}", stepping(body)))]).program();
+    let program =
+        Project::with(&[("a.ts", &format!("let calls = 0\n{}", stepping(body)))]).program();
     let mut runs = [1, 1, 2].map(|seed| Run::start(&program, seed));
     let mut yields: [Vec<Value>; 3] = Default::default();
     for _ in 0..2 {
@@ -117,7 +145,10 @@ async fn a_replay_yields_the_same_even_beside_another_run() {
     assert_ne!(yields[0][0]["random"], yields[2][0]["random"]);
     assert_ne!(yields[0][0]["random"], yields[0][1]["random"]);
     assert_eq!(yields[0][1]["date"], "1970-01-03T00:00:00.000Z");
-    assert_eq!(*runs[0].host.requests.lock().unwrap(), [HostRequest::Now, HostRequest::Now]);
+    assert_eq!(
+        *runs[0].host.requests.lock().unwrap(),
+        [HostRequest::Now, HostRequest::Now]
+    );
 }
 
 #[tokio::test]
@@ -134,9 +165,19 @@ async fn files_and_the_log_go_through_the_host() {
     assert_eq!(run.host.files.lock().unwrap()["out/a.txt"], "one two");
     assert_eq!(
         *run.host.lines.lock().unwrap(),
-        [r#"info: wrote {"n":1}"#, "error: one two Error: odd", "warn: ENOENT"]
+        [
+            r#"info: wrote {"n":1}"#,
+            "error: one two Error: odd",
+            "warn: ENOENT"
+        ]
     );
-    assert!(!run.host.requests.lock().unwrap().contains(&HostRequest::Now));
+    assert!(
+        !run.host
+            .requests
+            .lock()
+            .unwrap()
+            .contains(&HostRequest::Now)
+    );
 }
 
 #[tokio::test]
@@ -148,19 +189,34 @@ async fn a_throw_names_the_authors_lines() {
     );
     let project = Project::with(&[("a.ts", &agent), ("helper.ts", helper)]);
     let error = Run::start(&project.program(), 1).next().await.unwrap_err();
-    assert_holds(&error, "Error: no\n    at fail (.agents/helper.ts:6)\n    at .agents/a.ts:9\n");
+    assert_holds(
+        &error,
+        "Error: no\n    at fail (.agents/helper.ts:6)\n    at .agents/a.ts:9\n",
+    );
 }
 
 #[tokio::test]
 async fn common_mistakes_are_named() {
     let mistakes = [
-        ("yield { tool: 'glob', input: {} }", "yield { toolName: 'glob'"),
+        (
+            "yield { tool: 'glob', input: {} }",
+            "yield { toolName: 'glob'",
+        ),
         ("yield 'step'", "\"step\" is not an instruction"),
-        ("yield { toolName: 'glob', input: '*' }", "must be an object"),
+        (
+            "yield { toolName: 'glob', input: '*' }",
+            "must be an object",
+        ),
         ("yield { type: 'GENERATE_N', n: 0 }", "above 0"),
         ("yield (function* () {})()", "yield*"),
-        ("(yield 'STEP').toolResult.split('\\n')", "`toolResult` is a list of parts"),
-        ("require('child_process').execSync('true')", "`child_process` is not available"),
+        (
+            "(yield 'STEP').toolResult.split('\\n')",
+            "`toolResult` is a list of parts",
+        ),
+        (
+            "require('child_process').execSync('true')",
+            "`child_process` is not available",
+        ),
         ("await new Promise(() => {})", "nothing will settle"),
     ];
     for (body, expected) in mistakes {

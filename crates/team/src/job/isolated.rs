@@ -9,10 +9,16 @@ use crate::{
     work::{leftovers, names},
 };
 
-pub(super) const RESOLVE: &str = "Keep what both sides meant, remove any conflict markers, and test.";
+pub(super) const RESOLVE: &str =
+    "Keep what both sides meant, remove any conflict markers, and test.";
 
 impl Job<'_> {
-    pub(super) async fn settle(&self, key: &str, report: &Report, may_return: bool) -> Result<Verdict, ToolError> {
+    pub(super) async fn settle(
+        &self,
+        key: &str,
+        report: &Report,
+        may_return: bool,
+    ) -> Result<Verdict, ToolError> {
         let (team, context, id) = (self.team, self.context, &self.shift.id);
         let committed = team.commit(id, &self.charter.description).await;
         let listing = async { Ok(committed.iter().flatten().flat_map(names).collect()) };
@@ -23,21 +29,36 @@ impl Job<'_> {
         let submitting = async {
             Ok(match &committed {
                 Ok(None) => Ruling::Merged("It was merged just before an interruption.".to_owned()),
-                _ if self.charter.phase != Phase::Implementation => {
-                    Ruling::Refused(format!("A {} worker's edits never reach the project.", self.charter.phase.name()))
-                }
+                _ if self.charter.phase != Phase::Implementation => Ruling::Refused(format!(
+                    "A {} worker's edits never reach the project.",
+                    self.charter.phase.name()
+                )),
                 _ if report.status != AgentStatus::Completed => {
                     Ruling::Refused("Its worker did not finish.".to_owned())
                 }
-                Ok(Some(change)) => team.submit(id, change.clone(), &self.shift.dismissed, context).await?,
+                Ok(Some(change)) => {
+                    team.submit(id, change.clone(), &self.shift.dismissed, context)
+                        .await?
+                }
                 Err(reason) => Ruling::Faulty(format!("It could not be committed: {reason}")),
             })
         };
         // Once the tree has caught up, a conflict that takes no markers would merge cleanly over the other side.
-        let ruling = context.remember(&format!("{key}/ruling"), submitting).await?;
+        let ruling = context
+            .remember(&format!("{key}/ruling"), submitting)
+            .await?;
         let announce = |state, text: &str| {
-            let detail = text.lines().next().unwrap_or_default().trim_end_matches(':').to_owned();
-            context.emit(Event::Merge { agent_id: id.clone(), state, detail });
+            let detail = text
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(':')
+                .to_owned();
+            context.emit(Event::Merge {
+                agent_id: id.clone(),
+                state,
+                detail,
+            });
         };
         match ruling {
             Ruling::Merged(note) => {
@@ -46,7 +67,11 @@ impl Job<'_> {
             }
             Ruling::Faulty(reason) if may_return && !self.shift.dismissed.is_cancelled() => {
                 announce(MergeState::Returned, &reason);
-                let conflict = if committed.is_ok() { team.catch_up(id).await? } else { None };
+                let conflict = if committed.is_ok() {
+                    team.catch_up(id).await?
+                } else {
+                    None
+                };
                 let next = match conflict {
                     Some(conflict) if !reason.contains(&conflict.text) => {
                         format!("They conflict with yours. {RESOLVE}\n{}", conflict.text)
@@ -70,10 +95,17 @@ impl Job<'_> {
     }
 
     async fn finish_with(&self, verdict: Verdict) -> Result<Verdict, ToolError> {
-        let left = if self.keeps_tree { None } else { leftovers(&self.team.release(&self.shift.id).await?) };
+        let left = if self.keeps_tree {
+            None
+        } else {
+            leftovers(&self.team.release(&self.shift.id).await?)
+        };
         Ok(match (verdict, left) {
             (verdict, None) => verdict,
-            (Verdict::Merged { files, note }, Some(left)) => Verdict::Merged { files, note: format!("{note} {left}") },
+            (Verdict::Merged { files, note }, Some(left)) => Verdict::Merged {
+                files,
+                note: format!("{note} {left}"),
+            },
             (_, Some(left)) => Verdict::Unmerged(left),
         })
     }

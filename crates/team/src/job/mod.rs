@@ -43,12 +43,19 @@ pub(crate) struct Job<'a> {
 
 impl Job<'_> {
     /// Runs the worker on `prompt` and settles its change, then closes its tasks on the board.
-    pub async fn run(&self, key: &str, prompt: String, task: Option<&str>) -> Result<Outcome, ToolError> {
+    pub async fn run(
+        &self,
+        key: &str,
+        prompt: String,
+        task: Option<&str>,
+    ) -> Result<Outcome, ToolError> {
         let working = async {
             let outcome = match self.rounds(key, prompt).await {
                 Ok(outcome) => outcome,
                 Err(ToolError::Failed(reason)) => self.cut_short(&reason).await,
-                Err(ToolError::Stopped) if self.context.is_cancelled() => self.cut_short("It was cut short.").await,
+                Err(ToolError::Stopped) if self.context.is_cancelled() => {
+                    self.cut_short("It was cut short.").await
+                }
                 Err(ToolError::Stopped) => {
                     // The turn may never be carried on.
                     self.keep().await;
@@ -58,14 +65,21 @@ impl Job<'_> {
             self.close_tasks(task, &outcome)?;
             Ok(outcome)
         };
-        self.context.remember(&format!("{key}/outcome"), working).await
+        self.context
+            .remember(&format!("{key}/outcome"), working)
+            .await
     }
 
     async fn rounds(&self, key: &str, mut prompt: String) -> Result<Outcome, ToolError> {
         let (team, context) = (self.team, self.context);
         let writes_in_place = self.charter.phase == Phase::Implementation && !self.charter.isolated;
         let _pen = match writes_in_place {
-            true => self.shift.dismissed.run_until_cancelled(context.wait(team.pen.lock())).await,
+            true => {
+                self.shift
+                    .dismissed
+                    .run_until_cancelled(context.wait(team.pen.lock()))
+                    .await
+            }
             false => None,
         };
         if !context.has_begun(&format!("{key}/0")) {
@@ -73,7 +87,11 @@ impl Job<'_> {
             prompt += &self.prepare().await?;
         }
         let before = match writes_in_place {
-            true => context.remember(&format!("{key}/before"), self.check_in_place()).await?,
+            true => {
+                context
+                    .remember(&format!("{key}/before"), self.check_in_place())
+                    .await?
+            }
             false => None,
         };
         let (mut round, mut edited, mut said) = (0, BTreeSet::new(), String::new());
@@ -84,25 +102,44 @@ impl Job<'_> {
             let settling = async {
                 match (self.charter.isolated, writes_in_place) {
                     (true, _) => self.settle(&key, &report, may_return).await,
-                    (_, true) => self.settle_in_place(&report, before.as_ref(), may_return).await,
+                    (_, true) => {
+                        self.settle_in_place(&report, before.as_ref(), may_return)
+                            .await
+                    }
                     _ => Ok(Verdict::NothingToMerge),
                 }
             };
-            match context.remember(&format!("{key}/verdict"), settling).await? {
+            match context
+                .remember(&format!("{key}/verdict"), settling)
+                .await?
+            {
                 Verdict::Returned(next) => {
                     // Its later reports tell only of the mending.
-                    said += &format!("{}\n\nIts change was sent back to it. Then it said:\n", report.output.text());
+                    said += &format!(
+                        "{}\n\nIts change was sent back to it. Then it said:\n",
+                        report.output.text()
+                    );
                     (prompt, round) = (next, round + 1);
                 }
                 verdict => {
-                    return Ok(self.outcome(&said, Report { changed: Vec::from_iter(edited), ..report }, verdict));
+                    return Ok(self.outcome(
+                        &said,
+                        Report {
+                            changed: Vec::from_iter(edited),
+                            ..report
+                        },
+                        verdict,
+                    ));
                 }
             }
         }
     }
 
     fn may_begin(&self) -> Result<(), ToolError> {
-        match (self.context.stop().is_cancelled(), self.shift.dismissed.is_cancelled()) {
+        match (
+            self.context.stop().is_cancelled(),
+            self.shift.dismissed.is_cancelled(),
+        ) {
             (true, _) => Err(ToolError::Stopped),
             (_, true) => Err("It was stopped.".to_owned().into()),
             _ => Ok(()),
@@ -112,7 +149,10 @@ impl Job<'_> {
     /// Readies the worker's place, and returns what it must know about it.
     async fn prepare(&self) -> Result<String, String> {
         let (team, id, mut notes) = (self.team, &self.shift.id, Vec::new());
-        let (scratchpad, is_new) = (&team.settings.scratchpad, self.context.child(id).await.is_none());
+        let (scratchpad, is_new) = (
+            &team.settings.scratchpad,
+            self.context.child(id).await.is_none(),
+        );
         std::fs::create_dir_all(scratchpad)
             .map_err(|error| format!("cannot create {}: {error}", scratchpad.display()))?;
         if is_new {
@@ -122,47 +162,86 @@ impl Job<'_> {
                 (Phase::Verification, _) => include_str!("../prompts/verification.md"),
                 (Phase::Research | Phase::Synthesis, _) => include_str!("../prompts/research.md"),
             };
-            let shared =
-                format!("Notes for other workers can go in {}; name any that you leave.", scratchpad.display());
-            let check = team.check_command().map(|command| format!("Changes are checked with: `{command}`."));
-            notes.extend([Some(role.trim_end().to_owned()), check, Some(shared)].into_iter().flatten());
+            let shared = format!(
+                "Notes for other workers can go in {}; name any that you leave.",
+                scratchpad.display()
+            );
+            let check = team
+                .check_command()
+                .map(|command| format!("Changes are checked with: `{command}`."));
+            notes.extend(
+                [Some(role.trim_end().to_owned()), check, Some(shared)]
+                    .into_iter()
+                    .flatten(),
+            );
         }
         if self.charter.isolated {
             let conflict = team.catch_up(id).await?;
             if let Some(site) = team.site_named(&team.tree_site(id)).await {
                 let root = site?.environment.root().to_owned();
-                notes.extend(
-                    (!is_new).then(|| format!("Your copy, at {}, now holds the latest files.", root.display())),
-                );
+                notes.extend((!is_new).then(|| {
+                    format!(
+                        "Your copy, at {}, now holds the latest files.",
+                        root.display()
+                    )
+                }));
             }
             notes.extend(conflict.map(|conflict| {
-                format!("Your earlier work conflicts with them. {}\n{}", isolated::RESOLVE, conflict.text)
+                format!(
+                    "Your earlier work conflicts with them. {}\n{}",
+                    isolated::RESOLVE,
+                    conflict.text
+                )
             }));
         }
-        Ok(if notes.is_empty() { String::new() } else { format!("\n\n{}", notes.join("\n")) })
+        Ok(if notes.is_empty() {
+            String::new()
+        } else {
+            format!("\n\n{}", notes.join("\n"))
+        })
     }
 
     async fn run_worker(&self, key: &str, prompt: String) -> Result<Report, ToolError> {
-        let (context, id, Charter { phase, isolated, .. }) = (self.context, &self.shift.id, &self.charter);
+        let (
+            context,
+            id,
+            Charter {
+                phase, isolated, ..
+            },
+        ) = (self.context, &self.shift.id, &self.charter);
         if !context.has_begun(key) {
             self.may_begin()?;
         }
         let tests_in_place = *phase == Phase::Verification && !context.is_read_only();
         let setup = Setup {
-            site: if *isolated { Some(self.team.tree_site(id)) } else { tests_in_place.then(|| TESTING.to_owned()) },
+            site: if *isolated {
+                Some(self.team.tree_site(id))
+            } else {
+                tests_in_place.then(|| TESTING.to_owned())
+            },
             // In a copy that is never merged, a verifier may build as it likes.
             read_only: *phase != Phase::Implementation && !(*isolated && tests_in_place),
             label: serde_json::json!(self.charter),
             ..self.setup.clone()
         };
-        let target = Target::Chosen { id: id.clone(), agent_type: self.agent_type.clone(), setup: Box::new(setup) };
-        let children = context.begin(key, vec![Assignment::new(target, prompt)]).await;
+        let target = Target::Chosen {
+            id: id.clone(),
+            agent_type: self.agent_type.clone(),
+            setup: Box::new(setup),
+        };
+        let children = context
+            .begin(key, vec![Assignment::new(target, prompt)])
+            .await;
         // A worker that is being restored cannot be reached until it runs.
         let obeying = async {
             self.shift.dismissed.cancelled().await;
             let reason = self.team.member(id).and_then(|member| member.why_dismissed);
             self.team
-                .until(context, || context.cancel(id, reason.as_deref().unwrap_or("It was stopped.")).is_ok())
+                .until(context, || {
+                    context
+                        .cancel(id, reason.as_deref().unwrap_or("It was stopped."))
+                        .is_ok()
+                })
                 .await;
             std::future::pending().await
         };
@@ -188,13 +267,18 @@ impl Job<'_> {
     async fn keep_for_good(&self) -> String {
         let kept = self.keep().await;
         if !kept.is_empty() {
-            self.context.notice(&format!("The change of {} was not merged. {kept}", self.shift.id));
+            self.context.notice(&format!(
+                "The change of {} was not merged. {kept}",
+                self.shift.id
+            ));
         }
         kept
     }
 
     async fn cut_short(&self, reason: &str) -> Outcome {
-        let text = format!("{reason} {}", self.keep_for_good().await).trim_end().to_owned();
+        let text = format!("{reason} {}", self.keep_for_good().await)
+            .trim_end()
+            .to_owned();
         match self.context.is_cancelled() || self.shift.dismissed.is_cancelled() {
             true => Outcome::new(AgentStatus::Cancelled, "stopped", text),
             false => Outcome::new(AgentStatus::Failed, "could not run", text),
@@ -204,7 +288,8 @@ impl Job<'_> {
     fn close_tasks(&self, task: Option<&str>, outcome: &Outcome) -> Result<(), String> {
         self.team.change_board(self.context, |draft| {
             let owned = draft.all_mut().iter_mut().filter(|own| {
-                own.status == TaskStatus::InProgress && own.owner.as_deref() == Some(self.shift.id.as_str())
+                own.status == TaskStatus::InProgress
+                    && own.owner.as_deref() == Some(self.shift.id.as_str())
             });
             for own in owned {
                 if own.metadata.shift_remove(AWAITS_MERGE).is_some() || task == Some(&own.id) {

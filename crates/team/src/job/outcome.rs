@@ -43,29 +43,68 @@ impl Job<'_> {
         let in_place = report.changed.clone();
         let said = format!("{said_before}{}", describe_report(&report));
         let (good, summary, addition, changed) = match verdict {
-            Verdict::NothingToMerge if self.charter.phase == Phase::Implementation => {
-                (true, "changed nothing", "It changed no file.".to_owned(), in_place)
+            Verdict::NothingToMerge if self.charter.phase == Phase::Implementation => (
+                true,
+                "changed nothing",
+                "It changed no file.".to_owned(),
+                in_place,
+            ),
+            Verdict::NothingToMerge | Verdict::Returned(_) => {
+                (true, "finished", String::new(), in_place)
             }
-            Verdict::NothingToMerge | Verdict::Returned(_) => (true, "finished", String::new(), in_place),
-            Verdict::Merged { files, note } => (true, "merged", format!("Merged: {}. {note}", files.join(", ")), files),
-            Verdict::Unmerged(reason) => (false, "not merged", format!("Not merged. {reason}"), Vec::new()),
-            Verdict::InPlace { note, good } => {
-                (good, "edited in place", format!("Any edits of its are in the user's files. {note}"), in_place)
-            }
+            Verdict::Merged { files, note } => (
+                true,
+                "merged",
+                format!("Merged: {}. {note}", files.join(", ")),
+                files,
+            ),
+            Verdict::Unmerged(reason) => (
+                false,
+                "not merged",
+                format!("Not merged. {reason}"),
+                Vec::new(),
+            ),
+            Verdict::InPlace { note, good } => (
+                good,
+                "edited in place",
+                format!("Any edits of its are in the user's files. {note}"),
+                in_place,
+            ),
         };
         let (status, summary) = match report.status {
-            _ if self.shift.dismissed.is_cancelled() && changed.is_empty() => (AgentStatus::Cancelled, "stopped"),
-            AgentStatus::Completed => (if good { AgentStatus::Completed } else { AgentStatus::Failed }, summary),
+            _ if self.shift.dismissed.is_cancelled() && changed.is_empty() => {
+                (AgentStatus::Cancelled, "stopped")
+            }
+            AgentStatus::Completed => (
+                if good {
+                    AgentStatus::Completed
+                } else {
+                    AgentStatus::Failed
+                },
+                summary,
+            ),
             AgentStatus::Failed => (AgentStatus::Failed, "failed"),
             AgentStatus::Cancelled | AgentStatus::Suspended => (AgentStatus::Cancelled, "stopped"),
         };
-        Outcome { changed, ..Outcome::new(status, summary, format!("{said}\n\n{addition}").trim().to_owned()) }
+        Outcome {
+            changed,
+            ..Outcome::new(
+                status,
+                summary,
+                format!("{said}\n\n{addition}").trim().to_owned(),
+            )
+        }
     }
 }
 
 impl Outcome {
     pub fn new(status: AgentStatus, summary: &str, text: String) -> Self {
-        Self { status, text, summary: summary.to_owned(), changed: Vec::new() }
+        Self {
+            status,
+            text,
+            summary: summary.to_owned(),
+            changed: Vec::new(),
+        }
     }
 
     /// The message by which a background worker reports.
@@ -75,7 +114,11 @@ impl Outcome {
             AgentStatus::Failed => "failed",
             AgentStatus::Cancelled | AgentStatus::Suspended => "stopped",
         };
-        let summary = format!("{}: {}", description.split_whitespace().collect::<Vec<_>>().join(" "), self.summary);
+        let summary = format!(
+            "{}: {}",
+            description.split_whitespace().collect::<Vec<_>>().join(" "),
+            self.summary
+        );
         let [id, summary, result] = [id.as_str(), &summary, &self.text].map(escape_markup);
         format!(
             "<task-notification>\n<task-id>{id}</task-id>\n<status>{status}</status>\n<summary>{summary}</summary>\n<result>{result}</result>\n</task-notification>"

@@ -22,7 +22,9 @@ impl FromStr for Launcher {
             "in-process" => Ok(Self::InProcess),
             "tmux" => Ok(Self::Tmux),
             "iterm2" => Ok(Self::Iterm2),
-            _ => Err(format!("Teammates cannot run in `{name}`. Choose in-process, tmux or iterm2.")),
+            _ => Err(format!(
+                "Teammates cannot run in `{name}`. Choose in-process, tmux or iterm2."
+            )),
         }
     }
 }
@@ -45,12 +47,22 @@ impl Launcher {
         env: &[(OsString, OsString)],
     ) -> Result<Option<String>, String> {
         let variable = |name: &str| {
-            env.iter().find(|(known, value)| known == name && !value.is_empty()).map(|(_, value)| value.clone())
+            env.iter()
+                .find(|(known, value)| known == name && !value.is_empty())
+                .map(|(_, value)| value.clone())
         };
         // A program that embeds consort is not consort.
-        let own = std::env::current_exe().ok().filter(|path| path.ends_with("consort")).map(OsString::from);
-        let teammate =
-            [variable("CONSORT_BIN").or(own).unwrap_or_else(|| "consort".into()), "teammate".into(), socket.into()];
+        let own = std::env::current_exe()
+            .ok()
+            .filter(|path| path.ends_with("consort"))
+            .map(OsString::from);
+        let teammate = [
+            variable("CONSORT_BIN")
+                .or(own)
+                .unwrap_or_else(|| "consort".into()),
+            "teammate".into(),
+            socket.into(),
+        ];
         let run = async |program: &str, arguments: &[&str], command: &[OsString]| {
             let mut process = Command::new(program);
             let output = process
@@ -62,30 +74,57 @@ impl Launcher {
                 .output()
                 .await;
             let output = output.map_err(|error| format!("cannot run {program}: {error}"))?;
-            output
-                .status
-                .success()
-                .then_some(())
-                .ok_or_else(|| format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim()))
+            output.status.success().then_some(()).ok_or_else(|| {
+                format!(
+                    "{program} failed: {}",
+                    String::from_utf8_lossy(&output.stderr).trim()
+                )
+            })
         };
         if self == Self::Iterm2 {
-            return run("osascript", &["-e", ITERM2_SCRIPT], &teammate).await.map(|()| None);
+            return run("osascript", &["-e", ITERM2_SCRIPT], &teammate)
+                .await
+                .map(|()| None);
         }
-        let own_pane = variable("TMUX").and(variable("TMUX_PANE")).map(|pane| pane.to_string_lossy().into_owned());
+        let own_pane = variable("TMUX")
+            .and(variable("TMUX_PANE"))
+            .map(|pane| pane.to_string_lossy().into_owned());
         let target = own_pane.clone().unwrap_or_else(|| format!("={session}:"));
-        if run("tmux", &["split-window", "-d", "-t", &target], &teammate).await.is_ok() {
+        if run("tmux", &["split-window", "-d", "-t", &target], &teammate)
+            .await
+            .is_ok()
+        {
             let _ = run(
                 "tmux",
-                &["select-layout", "-t", &target, if own_pane.is_some() { "main-vertical" } else { "tiled" }],
+                &[
+                    "select-layout",
+                    "-t",
+                    &target,
+                    if own_pane.is_some() {
+                        "main-vertical"
+                    } else {
+                        "tiled"
+                    },
+                ],
                 &[],
             )
             .await;
             return Ok(None);
         }
         // There is no room for another pane, or no session yet.
-        if run("tmux", &["new-window", "-d", "-a", "-t", if own_pane.is_some() { ":" } else { &target }], &teammate)
-            .await
-            .is_ok()
+        if run(
+            "tmux",
+            &[
+                "new-window",
+                "-d",
+                "-a",
+                "-t",
+                if own_pane.is_some() { ":" } else { &target },
+            ],
+            &teammate,
+        )
+        .await
+        .is_ok()
         {
             return Ok(None);
         }
@@ -94,6 +133,8 @@ impl Launcher {
         if run("tmux", &arguments, &teammate).await.is_err() {
             run("tmux", &arguments, &teammate).await?;
         }
-        Ok(Some(format!("To watch the teammates: tmux attach -t {session}")))
+        Ok(Some(format!(
+            "To watch the teammates: tmux attach -t {session}"
+        )))
     }
 }

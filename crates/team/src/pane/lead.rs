@@ -59,7 +59,11 @@ impl Panes {
     pub fn show(&self, event: &Event) {
         let (Event::Text { agent_id, .. }
         | Event::ToolCall { agent_id, .. }
-        | Event::ToolResult { agent_id, is_error: true, .. }
+        | Event::ToolResult {
+            agent_id,
+            is_error: true,
+            ..
+        }
         | Event::SubagentStart { agent_id, .. }
         | Event::SubagentFinish { agent_id, .. }
         | Event::ApprovalRequest { agent_id, .. }
@@ -67,7 +71,10 @@ impl Panes {
         else {
             return;
         };
-        for pane in lock(&self.open).values().filter(|pane| pane.agent == *agent_id) {
+        for pane in lock(&self.open)
+            .values()
+            .filter(|pane| pane.agent == *agent_id)
+        {
             let _ = pane.sender.send(ToPane::Show(Box::new(event.clone())));
         }
     }
@@ -91,14 +98,23 @@ impl Team {
     /// If teammates run in panes, this one gets its own when its site is made.
     pub(crate) fn expect_pane(&self, agent: &AgentId, color: &'static str, context: &Context) {
         if self.settings.launcher != Launcher::InProcess {
-            lock(&self.panes.expected)
-                .insert(self.tree_name(agent), Seat { agent: agent.clone(), color, context: context.clone() });
+            lock(&self.panes.expected).insert(
+                self.tree_name(agent),
+                Seat {
+                    agent: agent.clone(),
+                    color,
+                    context: context.clone(),
+                },
+            );
         }
     }
 
     /// Opens the pane, and moves the site's file and shell tools into it.
     pub(crate) async fn open_pane(&self, tree: &Tree, site: &mut Site) -> Result<(), String> {
-        let seat = lock(&self.panes.expected).get(tree.name()).cloned().ok_or("The team has ended.")?;
+        let seat = lock(&self.panes.expected)
+            .get(tree.name())
+            .cloned()
+            .ok_or("The team has ended.")?;
         let hello = self.hello(tree, &seat).await?;
         let failed = |error: std::io::Error| format!("cannot make a socket for the pane: {error}");
         // Only this user can enter the folder, and it is gone once the pane has connected.
@@ -113,7 +129,11 @@ impl Team {
         let advice = self
             .settings
             .launcher
-            .open(&socket, &format!("consort-{}", self.settings.log.id()), &self.settings.shell.env)
+            .open(
+                &socket,
+                &format!("consort-{}", self.settings.log.id()),
+                &self.settings.shell.env,
+            )
             .await?;
         drop(launching);
         advice.iter().for_each(|advice| seat.context.notice(advice));
@@ -132,10 +152,18 @@ impl Team {
             gone: CancellationToken::new(),
         });
         lock(&self.panes.open).insert(tree.name().to_owned(), pane.clone());
-        tokio::spawn(listen(self.me.clone(), tree.name().to_owned(), pane.clone(), receiver));
+        tokio::spawn(listen(
+            self.me.clone(),
+            tree.name().to_owned(),
+            pane.clone(),
+            receiver,
+        ));
         for tool in consort_tools::machine_tools(&self.settings.bench) {
             if let Some(local) = site.toolbox.get(tool.name()).cloned() {
-                site.toolbox.add(Arc::new(Remote { local, pane: pane.clone() }));
+                site.toolbox.add(Arc::new(Remote {
+                    local,
+                    pane: pane.clone(),
+                }));
             }
         }
         Ok(())
@@ -165,14 +193,33 @@ impl Team {
     }
 }
 
-async fn listen(team: Weak<Team>, tree: String, pane: Arc<Pane>, mut receiver: mpsc::UnboundedReceiver<ToLead>) {
-    let seated =
-        || team.upgrade().and_then(|team| Some((lock(&team.panes.expected).get(&tree)?.context.clone(), team.clone())));
+async fn listen(
+    team: Weak<Team>,
+    tree: String,
+    pane: Arc<Pane>,
+    mut receiver: mpsc::UnboundedReceiver<ToLead>,
+) {
+    let seated = || {
+        team.upgrade().and_then(|team| {
+            Some((
+                lock(&team.panes.expected).get(&tree)?.context.clone(),
+                team.clone(),
+            ))
+        })
+    };
     while let Some(message) = receiver.recv().await {
         match (message, seated()) {
-            (ToLead::Call { call, news }, _) => drop(lock(&pane.calls).get(&call).map(|call| call.send(news))),
-            (ToLead::Typed(text), Some((context, team))) if context.steer(&pane.agent, &text).is_err() => {
-                team.post(&pane.agent, &format!("The user says to you directly: {text}"), &context);
+            (ToLead::Call { call, news }, _) => {
+                drop(lock(&pane.calls).get(&call).map(|call| call.send(news)))
+            }
+            (ToLead::Typed(text), Some((context, team)))
+                if context.steer(&pane.agent, &text).is_err() =>
+            {
+                team.post(
+                    &pane.agent,
+                    &format!("The user says to you directly: {text}"),
+                    &context,
+                );
             }
             (ToLead::Typed(_), _) => {}
         }
@@ -204,7 +251,8 @@ impl Tool for Remote {
     }
 
     fn prepare(self: Arc<Self>, input: &Value, caller: &Context) -> Result<Prepared, String> {
-        let (Prepared { lane, summary, .. }, input) = (self.local.clone().prepare(input, caller)?, input.clone());
+        let (Prepared { lane, summary, .. }, input) =
+            (self.local.clone().prepare(input, caller)?, input.clone());
         Ok(Prepared {
             lane,
             summary,
@@ -216,12 +264,23 @@ impl Tool for Remote {
 impl Remote {
     async fn run(&self, input: Value, context: &Context) -> ToolResult {
         let pane = &self.pane;
-        let (call, (sender, mut news)) = (pane.next_call.fetch_add(1, Ordering::Relaxed), mpsc::unbounded_channel());
+        let (call, (sender, mut news)) = (
+            pane.next_call.fetch_add(1, Ordering::Relaxed),
+            mpsc::unbounded_channel(),
+        );
         lock(&pane.calls).insert(call, sender);
         let tell = |message| drop(pane.sender.send(message));
-        tell(ToPane::Call { call, tool: self.name().to_owned(), input, knowledge: context.all_knowledge().clone() });
+        tell(ToPane::Call {
+            call,
+            tool: self.name().to_owned(),
+            input,
+            knowledge: context.all_knowledge().clone(),
+        });
         let answer = |answer: Result<Confinement, ToolError>| {
-            tell(ToPane::Answer { call, answer: answer.map(Into::into).map_err(wire::pack_error) })
+            tell(ToPane::Answer {
+                call,
+                answer: answer.map(Into::into).map_err(wire::pack_error),
+            })
         };
         let mut told_to_stop = false;
         let result = loop {

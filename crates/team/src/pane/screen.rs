@@ -21,13 +21,25 @@ impl Screen {
             .unwrap_or(0)
             + 31;
         let plain = !io::stdout().is_terminal()
-            || hello.env.iter().any(|(name, value)| name == "NO_COLOR" && !value.is_empty());
-        let mut screen =
-            Self { color: if plain { String::new() } else { format!("\x1b[{code}m") }, at_line_start: true };
+            || hello
+                .env
+                .iter()
+                .any(|(name, value)| name == "NO_COLOR" && !value.is_empty());
+        let mut screen = Self {
+            color: if plain {
+                String::new()
+            } else {
+                format!("\x1b[{code}m")
+            },
+            at_line_start: true,
+        };
         if io::stdout().is_terminal() {
             screen.write(&format!("\x1b]2;{}\x07", hello.agent));
         }
-        screen.line(&format!("{}: type a line to speak to this teammate", hello.agent));
+        screen.line(&format!(
+            "{}: type a line to speak to this teammate",
+            hello.agent
+        ));
         screen
     }
 
@@ -37,12 +49,16 @@ impl Screen {
                 self.write(&inert(text));
                 self.at_line_start = text.ends_with('\n');
             }
-            Event::SubagentStart { prompt, .. } => {
-                self.line(&format!("» {}", prompt.lines().take(6).collect::<Vec<_>>().join("\n  ")))
-            }
-            Event::ToolCall { tool_name, summary, .. } => {
-                self.line(&format!("• {tool_name} {}", summary.lines().next().unwrap_or_default()))
-            }
+            Event::SubagentStart { prompt, .. } => self.line(&format!(
+                "» {}",
+                prompt.lines().take(6).collect::<Vec<_>>().join("\n  ")
+            )),
+            Event::ToolCall {
+                tool_name, summary, ..
+            } => self.line(&format!(
+                "• {tool_name} {}",
+                summary.lines().next().unwrap_or_default()
+            )),
             Event::ToolResult { output, .. } => {
                 let reason = output.iter().find_map(|part| {
                     if let Part::Json { value } = part {
@@ -53,27 +69,35 @@ impl Screen {
                 });
                 self.line(&format!(
                     "  failed: {}",
-                    reason.and_then(|reason| reason.lines().next()).unwrap_or_default()
+                    reason
+                        .and_then(|reason| reason.lines().next())
+                        .unwrap_or_default()
                 ));
             }
-            Event::ApprovalRequest { action, .. } => {
-                self.line(&format!("? waits for approval in the lead's pane: {action}"))
+            Event::ApprovalRequest { action, .. } => self.line(&format!(
+                "? waits for approval in the lead's pane: {action}"
+            )),
+            Event::Merge { state, detail, .. } => {
+                self.line(&format!("change {}: {detail}", state.name()))
             }
-            Event::Merge { state, detail, .. } => self.line(&format!("change {}: {detail}", state.name())),
             Event::SubagentFinish { usage, .. } => self.line(&format!("idle ({usage})")),
             _ => {}
         }
     }
 
     fn line(&mut self, text: &str) {
-        let (gap, reset) =
-            (if self.at_line_start { "" } else { "\n" }, if self.color.is_empty() { "" } else { "\x1b[0m" });
+        let (gap, reset) = (
+            if self.at_line_start { "" } else { "\n" },
+            if self.color.is_empty() { "" } else { "\x1b[0m" },
+        );
         self.write(&format!("{gap}{}{}{reset}\n", self.color, inert(text)));
         self.at_line_start = true;
     }
 
     fn write(&self, text: &str) {
         let mut stdout = io::stdout().lock();
-        let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+        let _ = stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush());
     }
 }

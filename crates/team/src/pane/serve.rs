@@ -31,7 +31,8 @@ use crate::lock;
 
 /// Serves one teammate for the lead that listens on `socket`, until either ends.
 pub async fn serve_pane(socket: &Path) -> io::Result<()> {
-    let (sender, mut receiver) = wire::connect::<ToLead, ToPane>(UnixStream::connect(socket).await?);
+    let (sender, mut receiver) =
+        wire::connect::<ToLead, ToPane>(UnixStream::connect(socket).await?);
     let Some(ToPane::Hello(hello)) = receiver.recv().await else {
         return Err(io::Error::other("the lead did not greet this pane"));
     };
@@ -48,8 +49,11 @@ pub async fn serve_pane(socket: &Path) -> io::Result<()> {
             .try_for_each(|line| typing.send(ToLead::Typed(line)).ok())
     });
 
-    let (mut hangup, mut interrupt, mut terminate) =
-        (signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut hangup, mut interrupt, mut terminate) = (
+        signal(SignalKind::hangup())?,
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let mut calls: HashMap<u64, std::sync::Weak<RemoteCaller>> = HashMap::new();
     loop {
         let message = tokio::select! {
@@ -60,8 +64,14 @@ pub async fn serve_pane(socket: &Path) -> io::Result<()> {
         };
         let caller = |call| calls.get(&call).and_then(std::sync::Weak::upgrade);
         match message {
-            Some(ToPane::Call { call, tool, input, knowledge }) => {
-                let (agent, sender, redactor) = (agent.clone(), sender.clone(), bench.policy.redactor(&[]));
+            Some(ToPane::Call {
+                call,
+                tool,
+                input,
+                knowledge,
+            }) => {
+                let (agent, sender, redactor) =
+                    (agent.clone(), sender.clone(), bench.policy.redactor(&[]));
                 let caller = Arc::new(RemoteCaller {
                     call,
                     agent,
@@ -85,10 +95,14 @@ pub async fn serve_pane(socket: &Path) -> io::Result<()> {
                     caller.tell(News::Done(Output::pack(result)));
                 });
             }
-            Some(ToPane::Answer { call, answer }) => {
-                drop(caller(call).and_then(|caller| lock(&caller.asking).take()).map(|asking| asking.send(answer)))
+            Some(ToPane::Answer { call, answer }) => drop(
+                caller(call)
+                    .and_then(|caller| lock(&caller.asking).take())
+                    .map(|asking| asking.send(answer)),
+            ),
+            Some(ToPane::Stop { call }) => {
+                caller(call).iter().for_each(|caller| caller.stop.cancel())
             }
-            Some(ToPane::Stop { call }) => caller(call).iter().for_each(|caller| caller.stop.cancel()),
             Some(ToPane::Show(event)) => screen.show(&event),
             Some(ToPane::Hello(_) | ToPane::Bye) | None => break,
         }
@@ -99,8 +113,22 @@ pub async fn serve_pane(socket: &Path) -> io::Result<()> {
 
 /// The lead judges every access. The policy here only tells walks and the sandbox what to hide.
 fn bench(hello: Hello) -> io::Result<Workbench> {
-    let Hello { root, project, outer, env, home, temporary, state, cache, mode, scratch, private, allow, deny, .. } =
-        hello;
+    let Hello {
+        root,
+        project,
+        outer,
+        env,
+        home,
+        temporary,
+        state,
+        cache,
+        mode,
+        scratch,
+        private,
+        allow,
+        deny,
+        ..
+    } = hello;
     let policy = Policy::new(consort_policy::Settings {
         mode,
         root: project,
@@ -116,12 +144,33 @@ fn bench(hello: Hello) -> io::Result<Workbench> {
         cache_dir: cache.join("index"),
         git_environment: env.clone(),
     });
-    let shell =
-        Shell::new(consort_exec::Settings { env, project: root.clone(), scratch: temporary, state, cache, home });
-    let plain =
-        Workbench::new(project.clone(), shell, Arc::new(policy.for_worktree(root.clone())), finder, scratch, None);
-    let (shell, outer) = (plain.shell.clone(), outer.into_iter().filter(|folder| *folder != root).collect());
-    let own: MakeShell = Box::new(move || Ok(OwnShell { shell, writable: Vec::new(), outer }));
+    let shell = Shell::new(consort_exec::Settings {
+        env,
+        project: root.clone(),
+        scratch: temporary,
+        state,
+        cache,
+        home,
+    });
+    let plain = Workbench::new(
+        project.clone(),
+        shell,
+        Arc::new(policy.for_worktree(root.clone())),
+        finder,
+        scratch,
+        None,
+    );
+    let (shell, outer) = (
+        plain.shell.clone(),
+        outer.into_iter().filter(|folder| *folder != root).collect(),
+    );
+    let own: MakeShell = Box::new(move || {
+        Ok(OwnShell {
+            shell,
+            writable: Vec::new(),
+            outer,
+        })
+    });
     Ok(plain.apart(project, own))
 }
 
@@ -140,14 +189,21 @@ type Answer = Result<Allowed, Option<String>>;
 
 impl RemoteCaller {
     fn tell(&self, news: News) {
-        let _ = self.sender.send(ToLead::Call { call: self.call, news });
+        let _ = self.sender.send(ToLead::Call {
+            call: self.call,
+            news,
+        });
     }
 
     async fn ask(&self, question: News) -> Result<Confinement, ToolError> {
         let (asking, answer) = oneshot::channel();
         *lock(&self.asking) = Some(asking);
         self.tell(question);
-        answer.await.unwrap_or(Err(None)).map(Into::into).map_err(wire::unpack_error)
+        answer
+            .await
+            .unwrap_or(Err(None))
+            .map(Into::into)
+            .map_err(wire::unpack_error)
     }
 }
 
@@ -186,7 +242,10 @@ impl Caller for RemoteCaller {
     }
 
     async fn permit(&self, access: &Access) -> Result<Confinement, ToolError> {
-        self.ask(News::Permit(Wish::of(access).ok_or_else(|| "A pane cannot ask for that.".to_owned())?)).await
+        self.ask(News::Permit(
+            Wish::of(access).ok_or_else(|| "A pane cannot ask for that.".to_owned())?,
+        ))
+        .await
     }
 
     async fn begin_effect(&self) -> Result<(), ToolError> {

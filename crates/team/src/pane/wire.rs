@@ -72,7 +72,11 @@ pub(super) struct Hello {
 pub(super) enum Wish {
     Read(PathBuf),
     Write(PathBuf),
-    Command { command: String, cwd: PathBuf, unsandboxed: bool },
+    Command {
+        command: String,
+        cwd: PathBuf,
+        unsandboxed: bool,
+    },
     Port(u16),
 }
 
@@ -97,7 +101,15 @@ impl Wish {
         Some(match access.clone() {
             Access::Read(path) => Self::Read(path),
             Access::Write(path) => Self::Write(path),
-            Access::Command { command, cwd, unsandboxed } => Self::Command { command, cwd, unsandboxed },
+            Access::Command {
+                command,
+                cwd,
+                unsandboxed,
+            } => Self::Command {
+                command,
+                cwd,
+                unsandboxed,
+            },
             Access::Port(port) => Self::Port(port),
             _ => return None,
         })
@@ -107,7 +119,15 @@ impl Wish {
         match self {
             Self::Read(path) => Access::Read(path),
             Self::Write(path) => Access::Write(path),
-            Self::Command { command, cwd, unsandboxed } => Access::Command { command, cwd, unsandboxed },
+            Self::Command {
+                command,
+                cwd,
+                unsandboxed,
+            } => Access::Command {
+                command,
+                cwd,
+                unsandboxed,
+            },
             Self::Port(port) => Access::Port(port),
         }
     }
@@ -135,20 +155,39 @@ impl From<Allowed> for Confinement {
 
 impl Output {
     pub fn pack(result: ToolResult) -> Result<Box<Self>, Option<String>> {
-        let ToolOutput { value, text, media, is_error, effects } = result.map_err(pack_error)?;
-        Ok(Box::new(Self { value, text, media, is_error, facts: effects.facts }))
+        let ToolOutput {
+            value,
+            text,
+            media,
+            is_error,
+            effects,
+        } = result.map_err(pack_error)?;
+        Ok(Box::new(Self {
+            value,
+            text,
+            media,
+            is_error,
+            facts: effects.facts,
+        }))
     }
 
     pub fn unpack(self) -> ToolOutput {
-        let mut output =
-            ToolOutput { media: self.media, is_error: self.is_error, ..ToolOutput::new(self.value, self.text) };
+        let mut output = ToolOutput {
+            media: self.media,
+            is_error: self.is_error,
+            ..ToolOutput::new(self.value, self.text)
+        };
         output.effects.facts = self.facts;
         output
     }
 }
 
 pub(super) fn pack_error(error: ToolError) -> Option<String> {
-    if let ToolError::Failed(reason) = error { Some(reason) } else { None }
+    if let ToolError::Failed(reason) = error {
+        Some(reason)
+    } else {
+        None
+    }
 }
 
 pub(super) fn unpack_error(reason: Option<String>) -> ToolError {
@@ -164,7 +203,8 @@ where
     In: DeserializeOwned + Send + 'static,
 {
     let (reader, mut writer) = tokio::io::split(stream);
-    let ((sender, mut outgoing), (incoming, receiver)) = (mpsc::unbounded_channel::<Out>(), mpsc::unbounded_channel());
+    let ((sender, mut outgoing), (incoming, receiver)) =
+        (mpsc::unbounded_channel::<Out>(), mpsc::unbounded_channel());
     tokio::spawn(async move {
         while let Some(message) = outgoing.recv().await {
             let line = serde_json::to_string(&message).ok()? + "\n";

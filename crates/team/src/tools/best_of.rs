@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use consort_engine::{Assignment, Context, Lane, Report, Setup, Target, ToolError, ToolOutput, ToolResult, TypedTool};
+use consort_engine::{
+    Assignment, Context, Lane, Report, Setup, Target, ToolError, ToolOutput, ToolResult, TypedTool,
+};
 use consort_protocol::{AgentId, AgentOutput, AgentStatus, Event, MergeState, Phase};
 use consort_tools::{describe_report, lenient};
 use consort_worktree::Merge;
@@ -53,7 +55,11 @@ struct Candidate {
 
 impl Candidate {
     fn headline(&self) -> &str {
-        self.verdict.lines().next().unwrap_or_default().trim_end_matches(':')
+        self.verdict
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(':')
     }
 }
 
@@ -68,21 +74,38 @@ impl TypedTool for BestOfN {
 
     async fn run(&self, Input { prompts }: Input, context: Context) -> ToolResult {
         let (team, context) = (&*self.0, &context);
-        let strategies = if prompts.is_empty() { STRATEGIES.map(str::to_owned).to_vec() } else { prompts };
+        let strategies = if prompts.is_empty() {
+            STRATEGIES.map(str::to_owned).to_vec()
+        } else {
+            prompts
+        };
         if strategies.len() > MOST_STRATEGIES {
             return Err(format!("Give at most {MOST_STRATEGIES} strategies.").into());
         }
         context.permit_agent("editor").await?;
         if !can_isolate(team, Phase::Implementation, context).await? {
-            return Err("Outside git, editors cannot be isolated from each other. Use one editor.".to_owned().into());
+            return Err(
+                "Outside git, editors cannot be isolated from each other. Use one editor."
+                    .to_owned()
+                    .into(),
+            );
         }
         let ids: Vec<AgentId> = context
-            .remember("ids", async { Ok(strategies.iter().map(|_| context.name_agent("editor")).collect()) })
+            .remember("ids", async {
+                Ok(strategies
+                    .iter()
+                    .map(|_| context.name_agent("editor"))
+                    .collect())
+            })
             .await?;
         match self.compete(&ids, &strategies, context).await {
             Err(ToolError::Stopped) if context.is_cancelled() => {
                 let kept = try_join_all(ids.iter().map(|id| team.release(id))).await?;
-                let kept: Vec<_> = kept.iter().filter_map(|kept| kept.change.as_ref()).map(kept_at).collect();
+                let kept: Vec<_> = kept
+                    .iter()
+                    .filter_map(|kept| kept.change.as_ref())
+                    .map(kept_at)
+                    .collect();
                 Err(format!("It was cut short.\n{}", kept.join("\n")).into())
             }
             result => result,
@@ -91,46 +114,105 @@ impl TypedTool for BestOfN {
 }
 
 impl BestOfN {
-    async fn compete(&self, ids: &[AgentId], strategies: &[String], context: &Context) -> ToolResult {
+    async fn compete(
+        &self,
+        ids: &[AgentId],
+        strategies: &[String],
+        context: &Context,
+    ) -> ToolResult {
         let team = &*self.0;
-        let candidates =
-            join_all(ids.iter().zip(strategies).map(|(id, strategy)| self.attempt(id, strategy, context))).await;
+        let candidates = join_all(
+            ids.iter()
+                .zip(strategies)
+                .map(|(id, strategy)| self.attempt(id, strategy, context)),
+        )
+        .await;
         let candidates = candidates.into_iter().collect::<Result<Vec<_>, _>>()?;
         let (winner, reason) = self.select(&candidates, context).await?;
         let merging = async {
-            for loser in candidates.iter().filter(|one| winner.is_none_or(|winner| winner.id != one.id)) {
-                let detail = if loser.passed { "Another was chosen." } else { loser.headline() }.to_owned();
-                context.emit(Event::Merge { agent_id: loser.id.clone(), state: MergeState::Refused, detail });
+            for loser in candidates
+                .iter()
+                .filter(|one| winner.is_none_or(|winner| winner.id != one.id))
+            {
+                let detail = if loser.passed {
+                    "Another was chosen."
+                } else {
+                    loser.headline()
+                }
+                .to_owned();
+                context.emit(Event::Merge {
+                    agent_id: loser.id.clone(),
+                    state: MergeState::Refused,
+                    detail,
+                });
             }
-            let Some(winner) = winner else { return Ok(Err("No attempt passed, so nothing was merged.".to_owned())) };
+            let Some(winner) = winner else {
+                return Ok(Err("No attempt passed, so nothing was merged.".to_owned()));
+            };
             let ruling = match team.commit(&winner.id, &winner.strategy).await? {
-                Some(change) => team.submit(&winner.id, change, &Default::default(), context).await?,
+                Some(change) => {
+                    team.submit(&winner.id, change, &Default::default(), context)
+                        .await?
+                }
                 None => Ruling::Merged(winner.verdict.clone()),
             };
             let (state, outcome) = match ruling {
                 Ruling::Merged(note) => (MergeState::Merged, Ok(note)),
-                Ruling::Faulty(reason) | Ruling::Refused(reason) => (MergeState::Refused, Err(reason)),
+                Ruling::Faulty(reason) | Ruling::Refused(reason) => {
+                    (MergeState::Refused, Err(reason))
+                }
             };
-            context.emit(Event::Merge { agent_id: winner.id.clone(), state, detail: winner.strategy.clone() });
+            context.emit(Event::Merge {
+                agent_id: winner.id.clone(),
+                state,
+                detail: winner.strategy.clone(),
+            });
             Ok(outcome)
         };
         let merged: Result<String, String> = context.remember("merged", merging).await?;
         let kept = try_join_all(ids.iter().map(|id| team.release(id))).await?;
 
         let line = |(candidate, kept): (&Candidate, &consort_worktree::Kept)| {
-            let kept = kept.change.as_ref().filter(|_| merged.is_err()).map(kept_at).unwrap_or_default();
-            let verdict = if merged.is_ok() { candidate.headline() } else { &candidate.verdict };
-            format!("{} ({}): {verdict} {kept}", candidate.id, candidate.strategy).trim_end().to_owned()
+            let kept = kept
+                .change
+                .as_ref()
+                .filter(|_| merged.is_err())
+                .map(kept_at)
+                .unwrap_or_default();
+            let verdict = if merged.is_ok() {
+                candidate.headline()
+            } else {
+                &candidate.verdict
+            };
+            format!(
+                "{} ({}): {verdict} {kept}",
+                candidate.id, candidate.strategy
+            )
+            .trim_end()
+            .to_owned()
         };
         let attempts: Vec<_> = candidates.iter().zip(&kept).map(line).collect();
         let (winner, note) = match (winner, merged) {
             (Some(winner), Ok(note)) => (winner, note),
-            (_, Ok(reason) | Err(reason)) => return Err(format!("{reason}\n{}", attempts.join("\n")).into()),
+            (_, Ok(reason) | Err(reason)) => {
+                return Err(format!("{reason}\n{}", attempts.join("\n")).into());
+            }
         };
         let reviewers = FOCUSES.map(|focus| {
-            Assignment::new(chosen(context.name_agent("code-reviewer"), "code-reviewer", Setup::default()), focus)
+            Assignment::new(
+                chosen(
+                    context.name_agent("code-reviewer"),
+                    "code-reviewer",
+                    Setup::default(),
+                ),
+                focus,
+            )
         });
-        let reviews = context.begin("reviews", reviewers.to_vec()).await.finish().await?;
+        let reviews = context
+            .begin("reviews", reviewers.to_vec())
+            .await
+            .finish()
+            .await?;
         let reviews: Vec<_> = reviews
             .into_iter()
             .map(|review| review.map_or_else(|reason| reason, |report| describe_report(&report)))
@@ -148,13 +230,25 @@ impl BestOfN {
         Ok(output)
     }
 
-    async fn attempt(&self, id: &AgentId, strategy: &str, context: &Context) -> Result<Candidate, ToolError> {
+    async fn attempt(
+        &self,
+        id: &AgentId,
+        strategy: &str,
+        context: &Context,
+    ) -> Result<Candidate, ToolError> {
         let team = &*self.0;
-        let setup = Setup { site: Some(team.tree_site(id)), ..Setup::default() };
-        let prompt =
-            format!("Your strategy: {strategy}\nYou work in an isolated copy of the project, so use relative paths.");
+        let setup = Setup {
+            site: Some(team.tree_site(id)),
+            ..Setup::default()
+        };
+        let prompt = format!(
+            "Your strategy: {strategy}\nYou work in an isolated copy of the project, so use relative paths."
+        );
         let report = context
-            .begin(id.as_str(), vec![Assignment::new(chosen(id.clone(), "editor", setup), prompt)])
+            .begin(
+                id.as_str(),
+                vec![Assignment::new(chosen(id.clone(), "editor", setup), prompt)],
+            )
             .await
             .finish()
             .await?
@@ -170,9 +264,8 @@ impl BestOfN {
         let judging = async {
             match self.judge(&mut candidate, report, context).await {
                 Ok(Judgement::Good(note)) => (candidate.passed, candidate.verdict) = (true, note),
-                Ok(Judgement::Bad(reason) | Judgement::Unclear(reason)) | Err(ToolError::Failed(reason)) => {
-                    candidate.verdict = reason
-                }
+                Ok(Judgement::Bad(reason) | Judgement::Unclear(reason))
+                | Err(ToolError::Failed(reason)) => candidate.verdict = reason,
                 Err(stopped) => return Err(stopped),
             }
             Ok(candidate)
@@ -190,18 +283,26 @@ impl BestOfN {
         if report.status != AgentStatus::Completed {
             return Err(report.output.text().into());
         }
-        let change =
-            team.commit(&candidate.id, &candidate.strategy).await?.ok_or_else(|| "It changed no file.".to_owned())?;
+        let change = team
+            .commit(&candidate.id, &candidate.strategy)
+            .await?
+            .ok_or_else(|| "It changed no file.".to_owned())?;
         candidate.files = names(&change);
         let trees = team.require_trees().await?;
         let (diff, base, merge) = blocking(move || -> consort_worktree::Result<_> {
             let base = trees.snapshot()?;
-            Ok((change.diff(DIFF_BYTES)?, base.clone(), trees.merge(&base, &change)?))
+            Ok((
+                change.diff(DIFF_BYTES)?,
+                base.clone(),
+                trees.merge(&base, &change)?,
+            ))
         })
         .await?;
         candidate.diff = diff;
         let Merge::Merged(merged) = merge else {
-            return Err("It conflicts with changes made meanwhile.".to_owned().into());
+            return Err("It conflicts with changes made meanwhile."
+                .to_owned()
+                .into());
         };
         let check = team.check(context).await?;
         check.iter().for_each(|check| {
@@ -220,9 +321,18 @@ impl BestOfN {
         candidates: &'a [Candidate],
         context: &Context,
     ) -> Result<(Option<&'a Candidate>, String), ToolError> {
-        let passing: Vec<_> = candidates.iter().filter(|candidate| candidate.passed).collect();
-        if passing.iter().all(|candidate| candidate.diff == passing[0].diff) {
-            return Ok((passing.first().copied(), "No different change passed.".to_owned()));
+        let passing: Vec<_> = candidates
+            .iter()
+            .filter(|candidate| candidate.passed)
+            .collect();
+        if passing
+            .iter()
+            .all(|candidate| candidate.diff == passing[0].diff)
+        {
+            return Ok((
+                passing.first().copied(),
+                "No different change passed.".to_owned(),
+            ));
         }
         let shown: String = passing
             .iter()
@@ -233,23 +343,45 @@ impl BestOfN {
                 )
             })
             .collect();
-        let selector = Assignment::new(chosen(context.name_agent("selector"), "selector", Setup::default()), shown);
-        let answer =
-            match context.begin("selector", vec![selector]).await.finish().await?.remove(0).map(|report| report.output)
+        let selector = Assignment::new(
+            chosen(context.name_agent("selector"), "selector", Setup::default()),
+            shown,
+        );
+        let answer = match context
+            .begin("selector", vec![selector])
+            .await
+            .finish()
+            .await?
+            .remove(0)
+            .map(|report| report.output)
+        {
+            Ok(AgentOutput::StructuredOutput { value }) => value,
+            _ => json!({}),
+        };
+        Ok(
+            match passing
+                .iter()
+                .find(|candidate| answer["implementationId"] == candidate.id.as_str())
             {
-                Ok(AgentOutput::StructuredOutput { value }) => value,
-                _ => json!({}),
-            };
-        Ok(match passing.iter().find(|candidate| answer["implementationId"] == candidate.id.as_str()) {
-            Some(winner) => (Some(*winner), answer["reason"].as_str().unwrap_or_default().to_owned()),
-            None => (
-                passing.into_iter().min_by_key(|candidate| candidate.diff.len()),
-                "It is the smallest that passed.".to_owned(),
-            ),
-        })
+                Some(winner) => (
+                    Some(*winner),
+                    answer["reason"].as_str().unwrap_or_default().to_owned(),
+                ),
+                None => (
+                    passing
+                        .into_iter()
+                        .min_by_key(|candidate| candidate.diff.len()),
+                    "It is the smallest that passed.".to_owned(),
+                ),
+            },
+        )
     }
 }
 
 fn chosen(id: AgentId, agent_type: &str, setup: Setup) -> Target {
-    Target::Chosen { id, agent_type: agent_type.to_owned(), setup: Box::new(setup) }
+    Target::Chosen {
+        id,
+        agent_type: agent_type.to_owned(),
+        setup: Box::new(setup),
+    }
 }

@@ -22,7 +22,12 @@ pub(super) struct CreateInput {
     #[serde(default, deserialize_with = "lenient::nullable")]
     description: String,
     /// Ids of tasks that must be completed first
-    #[serde(default, alias = "blockedBy", alias = "addBlockedBy", deserialize_with = "lenient::list")]
+    #[serde(
+        default,
+        alias = "blockedBy",
+        alias = "addBlockedBy",
+        deserialize_with = "lenient::list"
+    )]
     blocked_by: Vec<String>,
     metadata: Option<Map<String, Value>>,
 }
@@ -42,10 +47,19 @@ impl TypedTool for TaskCreate {
 
     async fn run(
         &self,
-        CreateInput { subject, description, blocked_by, metadata }: CreateInput,
+        CreateInput {
+            subject,
+            description,
+            blocked_by,
+            metadata,
+        }: CreateInput,
         context: Context,
     ) -> ToolResult {
-        let random = || uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string();
+        let random = || {
+            uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
+                .into_uuid()
+                .to_string()
+        };
         let id: String = context.remember("id", async { Ok(random()) }).await?;
         let task = Task {
             id: id.clone(),
@@ -56,12 +70,19 @@ impl TypedTool for TaskCreate {
         };
         self.0.change_board(&context, |draft| {
             if subject.trim().is_empty() || draft.all().len() >= MOST_TASKS {
-                return Err(format!("A task needs a subject, and the board holds at most {MOST_TASKS}."));
+                return Err(format!(
+                    "A task needs a subject, and the board holds at most {MOST_TASKS}."
+                ));
             }
             draft.add(task);
-            blocked_by.iter().try_for_each(|first| draft.order(first, &id))
+            blocked_by
+                .iter()
+                .try_for_each(|first| draft.order(first, &id))
         })?;
-        Ok(ToolOutput::new(json!({ "task_id": id, "subject": subject }), format!("Created {id}: {subject}")))
+        Ok(ToolOutput::new(
+            json!({ "task_id": id, "subject": subject }),
+            format!("Created {id}: {subject}"),
+        ))
     }
 }
 
@@ -114,20 +135,37 @@ impl TypedTool for TaskList {
         (call.tool_name == "monitor" && call.input["action"] == "list").then(|| json!({}))
     }
 
-    async fn run(&self, ListInput { status, include_completed }: ListInput, _: Context) -> ToolResult {
+    async fn run(
+        &self,
+        ListInput {
+            status,
+            include_completed,
+        }: ListInput,
+        _: Context,
+    ) -> ToolResult {
         let board = self.0.board.tasks();
         let wanted = |task: &&Task| {
-            status.map_or(include_completed != Some(false) || task.status != TaskStatus::Completed, |status| {
-                task.status == status
-            })
+            status.map_or(
+                include_completed != Some(false) || task.status != TaskStatus::Completed,
+                |status| task.status == status,
+            )
         };
         let tasks: Vec<_> = board.all().iter().filter(wanted).collect();
         let mut lines: Vec<_> = tasks.iter().map(|task| headline(&board, task)).collect();
         lines.extend(tasks.is_empty().then(|| "No tasks.".to_owned()));
-        let at_work = self.0.members().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let at_work = self
+            .0
+            .members()
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         lines.extend((!at_work.is_empty()).then(|| format!("At work: {at_work}")));
         let row = |task: &&Task| json!({ "id": task.id, "subject": task.subject, "status": task.status, "owner": task.owner, "blocked_by": task.blocked_by });
-        Ok(ToolOutput::new(tasks.iter().map(row).collect(), lines.join("\n")))
+        Ok(ToolOutput::new(
+            tasks.iter().map(row).collect(),
+            lines.join("\n"),
+        ))
     }
 }
 
@@ -142,9 +180,19 @@ pub(super) struct UpdateInput {
     /// in_progress claims it
     status: Option<TaskStatus>,
     owner: Option<String>,
-    #[serde(default, rename = "addBlocks", alias = "add_blocks", deserialize_with = "lenient::list")]
+    #[serde(
+        default,
+        rename = "addBlocks",
+        alias = "add_blocks",
+        deserialize_with = "lenient::list"
+    )]
     blocks: Vec<String>,
-    #[serde(default, rename = "addBlockedBy", alias = "add_blocked_by", deserialize_with = "lenient::list")]
+    #[serde(
+        default,
+        rename = "addBlockedBy",
+        alias = "add_blocked_by",
+        deserialize_with = "lenient::list"
+    )]
     blocked_by: Vec<String>,
     metadata: Option<Map<String, Value>>,
     output: Option<String>,
@@ -161,7 +209,11 @@ impl TypedTool for TaskUpdate {
     }
 
     fn summary(&self, input: &UpdateInput) -> String {
-        format!("{} {}", input.task_id, input.status.map_or("", TaskStatus::name))
+        format!(
+            "{} {}",
+            input.task_id,
+            input.status.map_or("", TaskStatus::name)
+        )
     }
 
     async fn run(&self, input: UpdateInput, context: Context) -> ToolResult {
@@ -178,7 +230,10 @@ impl TypedTool for TaskUpdate {
             .filter(|(name, value)| before[name] != **value)
             .map(|(name, _)| name)
             .collect();
-        Ok(ToolOutput::new(json!({ "success": true, "task_id": after["id"], "updated_fields": fields }), text))
+        Ok(ToolOutput::new(
+            json!({ "success": true, "task_id": after["id"], "updated_fields": fields }),
+            text,
+        ))
     }
 }
 
@@ -192,40 +247,71 @@ impl TaskUpdate {
         context: &Context,
     ) -> Result<&'static str, String> {
         let (id, me) = (before.id.as_str(), context.agent_id().as_str());
-        input.blocks.iter().try_for_each(|later| draft.order(id, later))?;
-        input.blocked_by.iter().try_for_each(|first| draft.order(first, id))?;
+        input
+            .blocks
+            .iter()
+            .try_for_each(|later| draft.order(id, later))?;
+        input
+            .blocked_by
+            .iter()
+            .try_for_each(|first| draft.order(first, id))?;
         let task = draft.get_mut(id)?;
-        input.subject.into_iter().for_each(|subject| task.subject = subject);
-        input.description.into_iter().for_each(|description| task.description = description);
+        input
+            .subject
+            .into_iter()
+            .for_each(|subject| task.subject = subject);
+        input
+            .description
+            .into_iter()
+            .for_each(|description| task.description = description);
         task.metadata.extend(input.metadata.unwrap_or_default());
         task.metadata.retain(|_, value| !value.is_null());
         task.output = input.output.or(task.output.take());
 
         // A teammate goes by its short name too.
-        let owner = input.owner.map(|owner| if me.split('@').next() == Some(&owner) { me.to_owned() } else { owner });
-        let holder = before.owner.as_deref().filter(|_| before.status == TaskStatus::InProgress);
+        let owner = input.owner.map(|owner| {
+            if me.split('@').next() == Some(&owner) {
+                me.to_owned()
+            } else {
+                owner
+            }
+        });
+        let holder = before
+            .owner
+            .as_deref()
+            .filter(|_| before.status == TaskStatus::InProgress);
         let working = holder.filter(|holder| self.0.member(&(*holder).into()).is_some());
         let is_member = self.0.member(context.agent_id()).is_some();
         match (input.status, working) {
-            (Some(TaskStatus::InProgress), _) => drop(draft.claim(id, owner.as_deref().unwrap_or(me))?),
-            (Some(_), Some(other)) if other != me => {
-                return Err(format!("{other} is working on it. Wait for it, or stop it with TaskStop."));
+            (Some(TaskStatus::InProgress), _) => {
+                drop(draft.claim(id, owner.as_deref().unwrap_or(me))?)
             }
-            (Some(TaskStatus::Completed), _) if is_member && before.status != TaskStatus::Completed => {
+            (Some(_), Some(other)) if other != me => {
+                return Err(format!(
+                    "{other} is working on it. Wait for it, or stop it with TaskStop."
+                ));
+            }
+            (Some(TaskStatus::Completed), _)
+                if is_member && before.status != TaskStatus::Completed =>
+            {
                 task.metadata.insert(AWAITS_MERGE.to_owned(), true.into());
                 draft.claim(id, me)?;
                 return Ok("\nIt is completed once your change is merged, when you end your turn.");
             }
             (Some(TaskStatus::Deleted), _) => draft.delete(id)?,
             (Some(status), _) => {
-                (task.status, task.owner) =
-                    (status, owner.or(task.owner.take().filter(|_| status != TaskStatus::Pending)));
+                (task.status, task.owner) = (
+                    status,
+                    owner.or(task.owner.take().filter(|_| status != TaskStatus::Pending)),
+                );
                 if status == TaskStatus::Completed {
                     draft.check_unblocked(id)?;
                 }
             }
             (None, _) => match (owner, before.owner.as_deref()) {
-                (Some(new), Some(old)) if new != old && (holder.is_some() || !context.agent_id().is_root()) => {
+                (Some(new), Some(old))
+                    if new != old && (holder.is_some() || !context.agent_id().is_root()) =>
+                {
                     return Err(format!("It is already claimed by {old}."));
                 }
                 (Some(new), _) => task.owner = Some(new).filter(|new| !new.is_empty()),
@@ -238,18 +324,30 @@ impl TaskUpdate {
 
 fn headline(board: &Draft, task: &Task) -> String {
     let mut line = format!("{} [{}] {}", task.id, task.status.name(), task.subject);
-    task.owner.iter().for_each(|owner| _ = write!(line, " (owner: {owner})"));
-    board.blockers(task).for_each(|first| _ = write!(line, " (waits for {})", first.id));
+    task.owner
+        .iter()
+        .for_each(|owner| _ = write!(line, " (owner: {owner})"));
+    board
+        .blockers(task)
+        .for_each(|first| _ = write!(line, " (waits for {})", first.id));
     line
 }
 
 pub(super) fn spell_out(board: &Draft, task: &Task) -> String {
-    let metadata = (!task.metadata.is_empty()).then(|| format!("Metadata: {}", json!(task.metadata)));
+    let metadata =
+        (!task.metadata.is_empty()).then(|| format!("Metadata: {}", json!(task.metadata)));
     let parts = [
         Some(headline(board, task)),
         Some(task.description.clone()),
         metadata,
-        task.output.as_ref().map(|output| format!("Result: {output}")),
+        task.output
+            .as_ref()
+            .map(|output| format!("Result: {output}")),
     ];
-    parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    parts
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -38,46 +38,70 @@ impl TypedTool for SendMessage {
         format!("{}: {}", input.to, input.message)
     }
 
-    async fn run(&self, MessageInput { to, message }: MessageInput, context: Context) -> ToolResult {
+    async fn run(
+        &self,
+        MessageInput { to, message }: MessageInput,
+        context: Context,
+    ) -> ToolResult {
         let (team, me) = (&*self.0, context.agent_id());
-        let letter = format!("<message from=\"{me}\">{}</message>", escape_markup(&message));
+        let letter = format!(
+            "<message from=\"{me}\">{}</message>",
+            escape_markup(&message)
+        );
         let sending = async {
             let everyone = team.members().into_iter().filter(|id| id != me);
-            let wanted: Vec<_> = if to == "*" { everyone.collect() } else { vec![team.identify(&to, &context)] };
+            let wanted: Vec<_> = if to == "*" {
+                everyone.collect()
+            } else {
+                vec![team.identify(&to, &context)]
+            };
             for id in &wanted {
                 team.await_resumed(id, &context).await;
-                let is_ready = || team.member(id).is_none_or(|member| member.is_teammate || member.has_run);
+                let is_ready = || {
+                    team.member(id)
+                        .is_none_or(|member| member.is_teammate || member.has_run)
+                };
                 if !team.until(&context, is_ready).await {
                     return Err(ToolError::Stopped);
                 }
             }
-            let reached: Vec<_> =
-                wanted.iter().filter(|id| *id != me && team.post(id, &letter, &context)).cloned().collect();
+            let reached: Vec<_> = wanted
+                .iter()
+                .filter(|id| *id != me && team.post(id, &letter, &context))
+                .cloned()
+                .collect();
             Ok((wanted.into_iter().next(), reached))
         };
-        let (first, reached): (Option<AgentId>, Vec<AgentId>) = context.remember("sent", sending).await?;
+        let (first, reached): (Option<AgentId>, Vec<AgentId>) =
+            context.remember("sent", sending).await?;
         if !reached.is_empty() {
-            let names = reached.iter().map(AgentId::as_str).collect::<Vec<_>>().join(", ");
+            let names = reached
+                .iter()
+                .map(AgentId::as_str)
+                .collect::<Vec<_>>()
+                .join(", ");
             return Ok(ToolOutput::new(
                 json!({ "from": me, "to": reached, "content": message }),
                 format!("Sent to {names}."),
             ));
         }
-        let id =
-            first.filter(|_| to != "*").ok_or_else(|| "Nobody else is at work, so nothing was sent.".to_owned())?;
-        let worker = context
-            .child(&id)
-            .await
-            .and_then(|(agent_type, setup)| Some((agent_type, Charter::deserialize(setup.label).ok()?)));
+        let id = first
+            .filter(|_| to != "*")
+            .ok_or_else(|| "Nobody else is at work, so nothing was sent.".to_owned())?;
+        let worker = context.child(&id).await.and_then(|(agent_type, setup)| {
+            Some((agent_type, Charter::deserialize(setup.label).ok()?))
+        });
         let Some((agent_type, charter)) = worker else {
             let known = team.members();
             let hint = did_you_mean(&to, known.iter().map(AgentId::as_str));
-            return Err(
-                format!("Nothing was sent: `{to}` is not at work, and is no finished worker of yours.{hint}").into()
-            );
+            return Err(format!(
+                "Nothing was sent: `{to}` is not at work, and is no finished worker of yours.{hint}"
+            )
+            .into());
         };
         task::can_isolate(team, charter.phase, &context).await?;
-        team.detach(&id, task::running(&id, &charter), &context).await;
+        team.detach(&id, task::running(&id, &charter), &context)
+            .await;
         // Its last change may still be in the merge queue, and another message may be waking it too.
         let shift = loop {
             match team.start_shift(&id, charter.phase, false, &context) {
@@ -88,12 +112,12 @@ impl TypedTool for SendMessage {
         };
         let reopening = async {
             Ok(team.change_board(&context, |draft| {
-                let failed = draft
-                    .all()
-                    .iter()
-                    .rev()
-                    .find(|task| task.status == TaskStatus::Failed && task.owner.as_deref() == Some(id.as_str()));
-                Ok(failed.map(|task| task.id.clone()).filter(|task| draft.claim(task, id.as_str()).is_ok()))
+                let failed = draft.all().iter().rev().find(|task| {
+                    task.status == TaskStatus::Failed && task.owner.as_deref() == Some(id.as_str())
+                });
+                Ok(failed
+                    .map(|task| task.id.clone())
+                    .filter(|task| draft.claim(task, id.as_str()).is_ok()))
             })?)
         };
         let task: Option<String> = context.remember("claim", reopening).await?;
@@ -115,22 +139,41 @@ impl TypedTool for SendMessage {
 impl Team {
     /// The agent that a name means: the lead, a teammate by its short name, the owner of a task, or itself.
     fn identify(&self, name: &str, context: &Context) -> AgentId {
-        if matches!(name.split('@').next(), Some("team-lead" | "lead" | "coordinator")) {
+        if matches!(
+            name.split('@').next(),
+            Some("team-lead" | "lead" | "coordinator")
+        ) {
             return context.parent_id().unwrap_or(context.agent_id()).clone();
         }
-        let is_named = |id: &AgentId| id.as_str().split_once('@').is_some_and(|(short, _)| short == name);
+        let is_named = |id: &AgentId| {
+            id.as_str()
+                .split_once('@')
+                .is_some_and(|(short, _)| short == name)
+        };
         let former = self.board.teams().into_values().flatten().flatten().rev();
         let teammate = self.members().into_iter().chain(former).find(is_named);
-        let owner = || self.board.tasks().get(name).ok()?.owner.as_deref().map(AgentId::from);
+        let owner = || {
+            self.board
+                .tasks()
+                .get(name)
+                .ok()?
+                .owner
+                .as_deref()
+                .map(AgentId::from)
+        };
         teammate.or_else(owner).unwrap_or_else(|| name.into())
     }
 
     /// False if the agent will not read it without being woken.
     pub(crate) fn post(&self, to: &AgentId, letter: &str, context: &Context) -> bool {
-        let idle_teammate =
-            || self.member(to).is_some_and(|member| member.is_teammate && !member.dismissed.is_cancelled());
+        let idle_teammate = || {
+            self.member(to)
+                .is_some_and(|member| member.is_teammate && !member.dismissed.is_cancelled())
+        };
         context.send(to, letter.to_owned()).is_ok()
-            || idle_teammate().then(|| self.board.update_mail(to, &[], Some(letter.to_owned()))).is_some()
+            || idle_teammate()
+                .then(|| self.board.update_mail(to, &[], Some(letter.to_owned())))
+                .is_some()
     }
 }
 
@@ -146,7 +189,8 @@ pub(super) struct StopInput {
 impl TypedTool for TaskStop {
     type Input = StopInput;
     const NAME: &'static str = "TaskStop";
-    const DESCRIPTION: &'static str = "Stop a worker and its processes. Its work is kept, unmerged.";
+    const DESCRIPTION: &'static str =
+        "Stop a worker and its processes. Its work is kept, unmerged.";
 
     fn lane(&self, _: &StopInput, _: &Context) -> Lane {
         Lane::Consult
@@ -157,7 +201,8 @@ impl TypedTool for TaskStop {
     }
 
     fn adopt(&self, call: &ToolCall, _: &Context) -> Option<Value> {
-        (call.tool_name == "monitor" && call.input["action"] == "cancel").then(|| call.input.clone())
+        (call.tool_name == "monitor" && call.input["action"] == "cancel")
+            .then(|| call.input.clone())
     }
 
     async fn run(&self, StopInput { task_id }: StopInput, context: Context) -> ToolResult {
@@ -172,13 +217,25 @@ impl TypedTool for TaskStop {
             team.change_board(&context, |draft| match draft.get_mut(&task_id) {
                 Ok(task) if task.status == TaskStatus::InProgress => {
                     (task.status, task.output) = (TaskStatus::Failed, Some("Stopped.".to_owned()));
-                    Ok(format!("`{}` had no running worker, and is now marked as failed.", task.subject))
+                    Ok(format!(
+                        "`{}` had no running worker, and is now marked as failed.",
+                        task.subject
+                    ))
                 }
-                Ok(task) => Err(format!("`{}` is {}, so there is nothing to stop.", task.subject, task.status.name())),
-                Err(_) => Err(format!("`{task_id}` is neither a running worker nor a task.")),
+                Ok(task) => Err(format!(
+                    "`{}` is {}, so there is nothing to stop.",
+                    task.subject,
+                    task.status.name()
+                )),
+                Err(_) => Err(format!(
+                    "`{task_id}` is neither a running worker nor a task."
+                )),
             })?
         };
-        Ok(ToolOutput::new(json!({ "message": message, "task_id": task_id }), message))
+        Ok(ToolOutput::new(
+            json!({ "message": message, "task_id": task_id }),
+            message,
+        ))
     }
 }
 
@@ -200,7 +257,8 @@ pub(super) struct OutputInput {
 impl TypedTool for TaskOutput {
     type Input = OutputInput;
     const NAME: &'static str = "TaskOutput";
-    const DESCRIPTION: &'static str = "Get the result of a task or worker. Background workers report without this.";
+    const DESCRIPTION: &'static str =
+        "Get the result of a task or worker. Background workers report without this.";
 
     fn lane(&self, _: &OutputInput, _: &Context) -> Lane {
         Lane::Consult
@@ -211,38 +269,73 @@ impl TypedTool for TaskOutput {
     }
 
     fn adopt(&self, call: &ToolCall, _: &Context) -> Option<Value> {
-        let looks = call.tool_name == "monitor" && matches!(call.input["action"].as_str(), Some("status" | "output"));
+        let looks = call.tool_name == "monitor"
+            && matches!(call.input["action"].as_str(), Some("status" | "output"));
         looks.then(|| json!({ "task_id": call.input["task_id"], "block": false }))
     }
 
-    async fn run(&self, OutputInput { task_id, block, timeout }: OutputInput, context: Context) -> ToolResult {
+    async fn run(
+        &self,
+        OutputInput {
+            task_id,
+            block,
+            timeout,
+        }: OutputInput,
+        context: Context,
+    ) -> ToolResult {
         let team = &*self.0;
-        team.await_resumed(&team.identify(&task_id, &context), &context).await;
+        team.await_resumed(&team.identify(&task_id, &context), &context)
+            .await;
         let task = || team.board.tasks().get(&task_id).ok().cloned();
-        let is_open = || task().is_none_or(|task| matches!(task.status, TaskStatus::Pending | TaskStatus::InProgress));
+        let is_open = || {
+            task().is_none_or(|task| {
+                matches!(task.status, TaskStatus::Pending | TaskStatus::InProgress)
+            })
+        };
         // Waiting for what nobody is working on would never end.
         let is_worked_on = || {
             let may_be_claimed = task().is_some_and(|task| task.owner.is_none())
-                && team.members().iter().any(|id| team.member(id).is_some_and(|member| member.is_teammate));
-            is_open() && (may_be_claimed || team.member(&team.identify(&task_id, &context)).is_some())
+                && team
+                    .members()
+                    .iter()
+                    .any(|id| team.member(id).is_some_and(|member| member.is_teammate));
+            is_open()
+                && (may_be_claimed || team.member(&team.identify(&task_id, &context)).is_some())
         };
         if block.unwrap_or(true) {
-            let patience = if timeout == 0 { Duration::MAX } else { Duration::from_millis(timeout) };
-            let waited = tokio::time::timeout(patience, team.until(&context, || !is_worked_on())).await;
+            let patience = if timeout == 0 {
+                Duration::MAX
+            } else {
+                Duration::from_millis(timeout)
+            };
+            let waited =
+                tokio::time::timeout(patience, team.until(&context, || !is_worked_on())).await;
             if waited == Ok(false) || context.is_halted() {
                 return Err(ToolError::Stopped);
             }
         }
         let id = team.identify(&task_id, &context);
         let (ready, task, text) = match (task(), team.result_of(&id)) {
-            (Some(task), _) => (!is_open(), json!(task), spell_out(&team.board.tasks(), &task)),
-            (None, _) if team.member(&id).is_some() => {
-                (false, json!({ "id": id, "status": "running" }), format!("{id} is still running."))
+            (Some(task), _) => (
+                !is_open(),
+                json!(task),
+                spell_out(&team.board.tasks(), &task),
+            ),
+            (None, _) if team.member(&id).is_some() => (
+                false,
+                json!({ "id": id, "status": "running" }),
+                format!("{id} is still running."),
+            ),
+            (None, Some(Outcome { status, text, .. })) => (
+                true,
+                json!({ "id": id, "status": status, "output": text }),
+                text,
+            ),
+            (None, None) => {
+                return Err(
+                    format!("`{task_id}` is neither a task nor a worker of this run.").into(),
+                );
             }
-            (None, Some(Outcome { status, text, .. })) => {
-                (true, json!({ "id": id, "status": status, "output": text }), text)
-            }
-            (None, None) => return Err(format!("`{task_id}` is neither a task nor a worker of this run.").into()),
         };
         Ok(ToolOutput::new(
             json!({ "retrieval_status": if ready { "success" } else { "not_ready" }, "task": task }),

@@ -33,9 +33,14 @@ impl TypedTool for Coordinate {
 
     async fn run(&self, _: NoInput, context: Context) -> ToolResult {
         if !context.agent_id().is_root() || context.definition().read_only {
-            return Err("Only the lead can become the coordinator, and not in plan mode.".to_owned().into());
+            return Err(
+                "Only the lead can become the coordinator, and not in plan mode."
+                    .to_owned()
+                    .into(),
+            );
         }
-        let mut output = ToolOutput::message("You are now the coordinator.").with_flow(Flow::EndTurn);
+        let mut output =
+            ToolOutput::message("You are now the coordinator.").with_flow(Flow::EndTurn);
         output.effects.facts.successor = Some(COORDINATOR.to_owned());
         Ok(output)
     }
@@ -105,19 +110,30 @@ impl TypedTool for StartTask {
             Some(WorkerPhase::Implementation) | None => Phase::Implementation,
         };
         context.permit_agent(WORKER).await?;
-        let wants_tree =
-            input.isolation.map_or(phase == Phase::Implementation, |isolation| isolation == Isolation::Worktree);
+        let wants_tree = input
+            .isolation
+            .map_or(phase == Phase::Implementation, |isolation| {
+                isolation == Isolation::Worktree
+            });
         let isolated = can_isolate(team, phase, &context).await? && wants_tree;
         if phase == Phase::Research && !context.is_read_only() {
             team.expect_writers().await;
         }
-        let id: AgentId = context.remember("id", async { Ok(context.name_agent(WORKER)) }).await?;
+        let id: AgentId = context
+            .remember("id", async { Ok(context.name_agent(WORKER)) })
+            .await?;
         let claiming = async {
-            let Some(task) = input.task_id.as_ref().filter(|task| !task.is_empty()) else { return Ok(None) };
-            Ok(Some(team.change_board(&context, |draft| draft.claim(task, id.as_str()))?.id))
+            let Some(task) = input.task_id.as_ref().filter(|task| !task.is_empty()) else {
+                return Ok(None);
+            };
+            Ok(Some(
+                team.change_board(&context, |draft| draft.claim(task, id.as_str()))?
+                    .id,
+            ))
         };
         let task: Option<String> = context.remember("claim", claiming).await?;
-        let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty() && text != "inherit");
+        let given =
+            |text: Option<String>| text.filter(|text| !text.trim().is_empty() && text != "inherit");
         let setup = Setup {
             tools: tool_names(input.tools),
             system_prompt: given(input.system_prompt),
@@ -125,7 +141,11 @@ impl TypedTool for StartTask {
             max_steps: input.max_turns.filter(|turns| *turns > 0),
             ..Setup::default()
         };
-        let charter = Charter { description: input.description, phase, isolated };
+        let charter = Charter {
+            description: input.description,
+            phase,
+            isolated,
+        };
         let shift = team.start_shift(&id, phase, false, &context)?;
         if input.run_in_background {
             team.detach(&id, running(&id, &charter), &context).await;
@@ -146,11 +166,17 @@ impl TypedTool for StartTask {
 }
 
 /// False outside git, where writers take turns instead.
-pub(super) async fn can_isolate(team: &Team, phase: Phase, context: &Context) -> Result<bool, ToolError> {
+pub(super) async fn can_isolate(
+    team: &Team,
+    phase: Phase,
+    context: &Context,
+) -> Result<bool, ToolError> {
     if phase == Phase::Implementation && context.is_read_only() {
-        return Err("Refused: this run is read-only, so only research and verification are possible."
-            .to_owned()
-            .into());
+        return Err(
+            "Refused: this run is read-only, so only research and verification are possible."
+                .to_owned()
+                .into(),
+        );
     }
     Ok(!context.is_read_only() && team.trees().await?.is_some())
 }
@@ -160,15 +186,27 @@ pub(super) fn running(id: &AgentId, charter: &Charter) -> ToolOutput {
     let message = format!(
         "{id} is running. Its result will come as a task-notification; to wait for it, end your reply without a call."
     );
-    let mut output = ToolOutput::new(json!({ "agent_id": id, "status": "running", "message": message }), message);
+    let mut output = ToolOutput::new(
+        json!({ "agent_id": id, "status": "running", "message": message }),
+        message,
+    );
     output.effects.facts.knowledge.insert(
         format!("pin:worker:{id}"),
-        format!("{id} is running in the background, and has not yet reported: {}", charter.description).into(),
+        format!(
+            "{id} is running in the background, and has not yet reported: {}",
+            charter.description
+        )
+        .into(),
     );
     output
 }
 
-pub(super) fn report(id: &AgentId, charter: &Charter, outcome: Outcome, in_background: bool) -> ToolOutput {
+pub(super) fn report(
+    id: &AgentId,
+    charter: &Charter,
+    outcome: Outcome,
+    in_background: bool,
+) -> ToolOutput {
     let text = if in_background {
         outcome.notification(id, &charter.description)
     } else {
@@ -179,11 +217,23 @@ pub(super) fn report(id: &AgentId, charter: &Charter, outcome: Outcome, in_backg
         text,
     );
     output.is_error = outcome.status != AgentStatus::Completed;
-    let unresolved =
-        output.is_error.then(|| format!("{id} ({}): {}\n{}", charter.description, outcome.summary, outcome.text));
-    output.effects.facts.knowledge.insert(format!("pin:worker:{id}"), unresolved.into());
+    let unresolved = output.is_error.then(|| {
+        format!(
+            "{id} ({}): {}\n{}",
+            charter.description, outcome.summary, outcome.text
+        )
+    });
+    output
+        .effects
+        .facts
+        .knowledge
+        .insert(format!("pin:worker:{id}"), unresolved.into());
     if in_background {
-        output.effects.facts.scratch.insert(background_key(id.as_str()), false.into());
+        output
+            .effects
+            .facts
+            .scratch
+            .insert(background_key(id.as_str()), false.into());
     }
     output.effects.facts.changed = outcome.changed;
     output

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{arguments, blocks, check_cap, gemini, image_from_url, list, messages, responses, string, unknown_field};
+use super::{
+    arguments, blocks, check_cap, gemini, image_from_url, list, messages, responses, string,
+    unknown_field,
+};
 use crate::model::Family;
 use crate::prompt::Prompt;
 use crate::signature::digest;
@@ -20,22 +23,38 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
     prompt.settings = digest([&body["tool_choice"], &body["reasoning"]].map(Value::to_string));
     for tool in filled_list(body, "tools")? {
         if prompt.flavor == Flavor::OpenRouter
-            && tool["type"].as_str().is_some_and(|kind| kind.starts_with("openrouter:"))
+            && tool["type"]
+                .as_str()
+                .is_some_and(|kind| kind.starts_with("openrouter:"))
         {
             continue;
         }
-        require!(tool["type"] == "function", Shape, "Missing required parameter: 'tools[].type'.");
+        require!(
+            tool["type"] == "function",
+            Shape,
+            "Missing required parameter: 'tools[].type'."
+        );
         tools::declare(prompt, &tool["function"], &tool["function"]["parameters"])?;
         prompt.mark(tool)?;
     }
     let history = list(body, "messages")?;
-    let last_user = history.iter().rposition(|message| message["role"] == "user");
+    let last_user = history
+        .iter()
+        .rposition(|message| message["role"] == "user");
     for (at, message) in history.iter().enumerate() {
-        check_fields(prompt, message, "role content name tool_calls tool_call_id reasoning")?;
+        check_fields(
+            prompt,
+            message,
+            "role content name tool_calls tool_call_id reasoning",
+        )?;
         let lenient = matches!(prompt.flavor, Flavor::OpenAi | Flavor::OpenRouter);
         match string(message, "role")? {
             role @ ("system" | "developer") if lenient || role == "system" => {
-                require!(at == 0 || lenient, Shape, "System message must be at the beginning.");
+                require!(
+                    at == 0 || lenient,
+                    Shape,
+                    "System message must be at the beginning."
+                );
                 read_parts(prompt, message, Prompt::system)?;
             }
             "user" => read_parts(prompt, message, Prompt::user)?,
@@ -71,7 +90,9 @@ fn check_settings(prompt: &Prompt, body: &Value) -> Checked {
             "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
         );
         require!(
-            body["tools"].is_null() || body["reasoning_effort"] == "none" || !prompt.model.since(Family::Gpt, 5, 6),
+            body["tools"].is_null()
+                || body["reasoning_effort"] == "none"
+                || !prompt.model.since(Family::Gpt, 5, 6),
             Thinking,
             "Function tools with reasoning_effort are not supported for {} in /v1/chat/completions. Please use /v1/responses instead.",
             prompt.model.name
@@ -94,7 +115,9 @@ fn check_settings(prompt: &Prompt, body: &Value) -> Checked {
 /// Groq alone refuses fields that it does not know.
 fn check_fields(prompt: &Prompt, holder: &Value, known: &str) -> Checked {
     match unknown_field(holder, known) {
-        Some(field) if prompt.flavor == Flavor::Groq => refuse!(Shape, "property '{field}' is unsupported"),
+        Some(field) if prompt.flavor == Flavor::Groq => {
+            refuse!(Shape, "property '{field}' is unsupported")
+        }
         _ => Ok(()),
     }
 }
@@ -109,9 +132,17 @@ fn filled_list<'a>(holder: &'a Value, name: &str) -> Checked<&'a [Value]> {
     Ok(items)
 }
 
-fn read_parts(prompt: &mut Prompt, message: &Value, add_text: fn(&mut Prompt, &str) -> Checked) -> Checked {
+fn read_parts(
+    prompt: &mut Prompt,
+    message: &Value,
+    add_text: fn(&mut Prompt, &str) -> Checked,
+) -> Checked {
     let parts = blocks(message, "content", "text")?;
-    require!(!parts.is_empty(), EmptyContent, "Invalid value for 'content': expected a string or a non-empty array.");
+    require!(
+        !parts.is_empty(),
+        EmptyContent,
+        "Invalid value for 'content': expected a string or a non-empty array."
+    );
     for part in &parts {
         check_fields(prompt, part, "type text image_url")?;
         match string(part, "type")? {
@@ -130,11 +161,18 @@ fn read_parts(prompt: &mut Prompt, message: &Value, add_text: fn(&mut Prompt, &s
     Ok(())
 }
 
-fn read_assistant(prompt: &mut Prompt, message: &Value, at: usize, in_current_turn: bool) -> Checked {
+fn read_assistant(
+    prompt: &mut Prompt,
+    message: &Value,
+    at: usize,
+    in_current_turn: bool,
+) -> Checked {
     let calls = filled_list(message, "tool_calls")?;
     let details = list(message, "reasoning_details")?;
     read_details(prompt, details, at)?;
-    let plain_reasoning = message["reasoning_content"].as_str().or(message["reasoning"].as_str());
+    let plain_reasoning = message["reasoning_content"]
+        .as_str()
+        .or(message["reasoning"].as_str());
     if let Some(text) = plain_reasoning.filter(|text| !text.is_empty() && details.is_empty()) {
         prompt.reasoning(text, "")?;
     }
@@ -145,13 +183,23 @@ fn read_assistant(prompt: &mut Prompt, message: &Value, at: usize, in_current_tu
     if let Some(first) = calls.first()
         && in_current_turn
         && prompt.flavor == Flavor::OpenRouter
-        && details.iter().all(|detail| detail["type"] != "reasoning.encrypted")
+        && details
+            .iter()
+            .all(|detail| detail["type"] != "reasoning.encrypted")
     {
         gemini::missing_signature(prompt, string(&first["function"], "name")?)?;
     }
     for call in calls {
-        require!(call["type"] == "function", Shape, "Missing required parameter: 'messages[{at}].tool_calls[].type'.");
-        prompt.call(string(call, "id")?, string(&call["function"], "name")?, arguments(&call["function"])?)?;
+        require!(
+            call["type"] == "function",
+            Shape,
+            "Missing required parameter: 'messages[{at}].tool_calls[].type'."
+        );
+        prompt.call(
+            string(call, "id")?,
+            string(&call["function"], "name")?,
+            arguments(&call["function"])?,
+        )?;
     }
     Ok(())
 }
@@ -166,9 +214,19 @@ fn read_details(prompt: &mut Prompt, details: &[Value], at: usize) -> Checked {
     let mut seen = HashSet::new();
     for (index, detail) in details.iter().enumerate() {
         let path = format!("messages.{at}.content.{index}");
-        let text = detail["text"].as_str().or(detail["summary"].as_str()).unwrap_or_default();
-        let signature = detail["signature"].as_str().or(detail["data"].as_str()).unwrap_or_default();
-        require!(signature.is_empty() || seen.insert(signature), Reasoning, "{path}: Duplicate reasoning item found.");
+        let text = detail["text"]
+            .as_str()
+            .or(detail["summary"].as_str())
+            .unwrap_or_default();
+        let signature = detail["signature"]
+            .as_str()
+            .or(detail["data"].as_str())
+            .unwrap_or_default();
+        require!(
+            signature.is_empty() || seen.insert(signature),
+            Reasoning,
+            "{path}: Duplicate reasoning item found."
+        );
         match prompt.model.family {
             Family::Claude => messages::claude_reasoning(prompt, text, signature, path, false)?,
             Family::Gemini => gemini::thought_signature(prompt, signature, "")?,
@@ -186,8 +244,15 @@ fn read_details(prompt: &mut Prompt, details: &[Value], at: usize) -> Checked {
 }
 
 fn read_result(prompt: &mut Prompt, message: &Value) -> Checked {
-    require!(!message["content"].is_null(), Shape, "Invalid value for 'content': expected a string, got null.");
-    let mut result = ToolResult { id: string(message, "tool_call_id")?.to_owned(), ..ToolResult::default() };
+    require!(
+        !message["content"].is_null(),
+        Shape,
+        "Invalid value for 'content': expected a string, got null."
+    );
+    let mut result = ToolResult {
+        id: string(message, "tool_call_id")?.to_owned(),
+        ..ToolResult::default()
+    };
     let parts = blocks(message, "content", "text")?;
     for part in &parts {
         if part["type"] == "image_url" {
@@ -196,11 +261,16 @@ fn read_result(prompt: &mut Prompt, message: &Value) -> Checked {
                 Shape,
                 "Image URLs are only allowed for messages with role 'user', but this message with role 'tool' contains an image URL."
             );
-            result.images.push(image_from_url(string(&part["image_url"], "url")?)?);
+            result
+                .images
+                .push(image_from_url(string(&part["image_url"], "url")?)?);
         } else {
             result.text.push_str(string(part, "text")?);
         }
     }
     prompt.result(result)?;
-    parts.iter().chain([message]).try_for_each(|part| prompt.mark(part))
+    parts
+        .iter()
+        .chain([message])
+        .try_for_each(|part| prompt.mark(part))
 }

@@ -12,21 +12,30 @@ use crate::{Image, ToolResult, tools};
 pub(crate) const RESPONSE_COUNT: &str = "Please ensure that the number of function response parts is equal to the number of function call parts of the function call turn.";
 
 pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
-    only(body, "model contents systemInstruction tools toolConfig generationConfig safetySettings cachedContent")?;
+    only(
+        body,
+        "model contents systemInstruction tools toolConfig generationConfig safetySettings cachedContent",
+    )?;
     check_generation(prompt, &body["generationConfig"])?;
     for group in list(body, "tools")? {
         only(group, "functionDeclarations googleSearch urlContext")?;
         for tool in list(group, "functionDeclarations")? {
-            only(tool, "name description parameters parametersJsonSchema parameters_json_schema")?;
-            if let Some(keyword) =
-                tools::find_keyword(&tool["parameters"], &["additionalProperties", "$ref", "$schema", "const"])
-            {
+            only(
+                tool,
+                "name description parameters parametersJsonSchema parameters_json_schema",
+            )?;
+            if let Some(keyword) = tools::find_keyword(
+                &tool["parameters"],
+                &["additionalProperties", "$ref", "$schema", "const"],
+            ) {
                 refuse!(
                     Schema,
                     "Invalid JSON payload received. Unknown name \"{keyword}\" at 'parameters': Cannot find field."
                 );
             }
-            let schema = tool.get("parametersJsonSchema").or(tool.get("parameters_json_schema"));
+            let schema = tool
+                .get("parametersJsonSchema")
+                .or(tool.get("parameters_json_schema"));
             tools::declare(prompt, tool, schema.unwrap_or(&tool["parameters"]))?;
         }
     }
@@ -41,7 +50,10 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
             "* GenerateContentRequest.contents[{at}].parts: contents.parts must not be empty."
         );
         for part in parts {
-            only(part, "text thought thoughtSignature functionCall functionResponse inlineData")?;
+            only(
+                part,
+                "text thought thoughtSignature functionCall functionResponse inlineData",
+            )?;
             require!(
                 part["text"] != "" || content["role"] == "model",
                 EmptyContent,
@@ -67,9 +79,16 @@ fn check_generation(prompt: &Prompt, config: &Value) -> Checked {
             Thinking,
             "You can only set only one of thinking budget and thinking level."
         );
-        require!(prompt.model.since(Family::Gemini, 3, 0), Thinking, "Thinking level is not supported for this model.");
         require!(
-            matches!(level.to_ascii_lowercase().as_str(), "minimal" | "low" | "medium" | "high"),
+            prompt.model.since(Family::Gemini, 3, 0),
+            Thinking,
+            "Thinking level is not supported for this model."
+        );
+        require!(
+            matches!(
+                level.to_ascii_lowercase().as_str(),
+                "minimal" | "low" | "medium" | "high"
+            ),
             Thinking,
             "Invalid value at 'generation_config.thinking_config.thinking_level': \"{level}\""
         );
@@ -78,8 +97,15 @@ fn check_generation(prompt: &Prompt, config: &Value) -> Checked {
 }
 
 fn read_user(prompt: &mut Prompt, parts: &[Value]) -> Checked {
-    let responses = parts.iter().filter(|part| part.get("functionResponse").is_some()).count();
-    require!(prompt.open_calls() == 0 || responses == prompt.open_calls(), Pairing, "{RESPONSE_COUNT}");
+    let responses = parts
+        .iter()
+        .filter(|part| part.get("functionResponse").is_some())
+        .count();
+    require!(
+        prompt.open_calls() == 0 || responses == prompt.open_calls(),
+        Pairing,
+        "{RESPONSE_COUNT}"
+    );
     parts.iter().try_for_each(|part| {
         if let Some(response) = part.get("functionResponse") {
             prompt.result(read_response(response)?)
@@ -99,14 +125,26 @@ fn read_response(response: &Value) -> Checked<ToolResult> {
         "Invalid value at 'function_response.response' (type.googleapis.com/google.protobuf.Struct)"
     );
     let name = string(response, "name")?;
-    require!(!name.is_empty(), Shape, "function_response.name: Name cannot be empty.");
-    let value = fields.get("error").or(fields.get("output")).unwrap_or(fields);
+    require!(
+        !name.is_empty(),
+        Shape,
+        "function_response.name: Name cannot be empty."
+    );
+    let value = fields
+        .get("error")
+        .or(fields.get("output"))
+        .unwrap_or(fields);
     Ok(ToolResult {
         id: response["id"].as_str().unwrap_or_default().to_owned(),
         name: name.to_owned(),
-        text: value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+        text: value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned),
         is_error: fields.get("error").is_some(),
-        images: list(response, "parts")?.iter().map(image).collect::<Checked<_>>()?,
+        images: list(response, "parts")?
+            .iter()
+            .map(image)
+            .collect::<Checked<_>>()?,
     })
 }
 
@@ -140,7 +178,11 @@ pub(super) fn thought_signature(prompt: &mut Prompt, signature: &str, content: &
     if signature == PLACEHOLDER {
         return Ok(());
     }
-    require!(prompt.verify(signature, content)? == Verdict::Valid, Reasoning, "Corrupted thought signature.");
+    require!(
+        prompt.verify(signature, content)? == Verdict::Valid,
+        Reasoning,
+        "Corrupted thought signature."
+    );
     prompt.reasoning("", signature)
 }
 
@@ -154,12 +196,18 @@ pub(super) fn missing_signature(prompt: &Prompt, name: &str) -> Checked {
 }
 
 fn image(part: &Value) -> Checked<Image> {
-    super::image(string(&part["inlineData"], "mimeType")?, string(&part["inlineData"], "data")?)
+    super::image(
+        string(&part["inlineData"], "mimeType")?,
+        string(&part["inlineData"], "data")?,
+    )
 }
 
 fn only(holder: &Value, known: &str) -> Checked {
     match unknown_field(holder, known) {
-        Some(field) => refuse!(Shape, "Invalid JSON payload received. Unknown name \"{field}\": Cannot find field."),
+        Some(field) => refuse!(
+            Shape,
+            "Invalid JSON payload received. Unknown name \"{field}\": Cannot find field."
+        ),
         None => Ok(()),
     }
 }

@@ -18,10 +18,18 @@ pub(super) fn read(prompt: &mut Prompt, incoming: &Incoming) -> Checked {
     let body = &incoming.body;
     if prompt.flavor == Flavor::Anthropic {
         let version = incoming.header("anthropic-version");
-        require!(matches!(version, "2023-06-01" | NEWEST_VERSION), Shape, "anthropic-version: header is required");
+        require!(
+            matches!(version, "2023-06-01" | NEWEST_VERSION),
+            Shape,
+            "anthropic-version: header is required"
+        );
         only(body, FIELDS)?;
     }
-    require!(!body["max_tokens"].is_null(), MaxTokens, "max_tokens: Field required");
+    require!(
+        !body["max_tokens"].is_null(),
+        MaxTokens,
+        "max_tokens: Field required"
+    );
     check_cap(body, "max_tokens", 1)?;
     require!(
         body["max_tokens"].as_u64() <= Some(crate::catalog::MAX_OUTPUT),
@@ -37,8 +45,14 @@ pub(super) fn read(prompt: &mut Prompt, incoming: &Incoming) -> Checked {
         "tool_choice: Input should be a valid dictionary"
     );
     let drop_unbound = check_thinking(&prompt.model, incoming)?;
-    prompt.settings =
-        digest([&body["tool_choice"], &body["thinking"], &body["output_config"]["effort"]].map(Value::to_string));
+    prompt.settings = digest(
+        [
+            &body["tool_choice"],
+            &body["thinking"],
+            &body["output_config"]["effort"],
+        ]
+        .map(Value::to_string),
+    );
 
     let mut strict = Vec::new();
     for tool in list(body, "tools")? {
@@ -65,10 +79,23 @@ pub(super) fn read(prompt: &mut Prompt, incoming: &Incoming) -> Checked {
     }
     for (at, message) in list(body, "messages")?.iter().enumerate() {
         only(message, "role content")?;
-        let (role, content) = (string(message, "role")?, blocks(message, "content", "text")?);
-        require!(!content.is_empty(), EmptyContent, "messages.{at}: all messages must have non-empty content");
+        let (role, content) = (
+            string(message, "role")?,
+            blocks(message, "content", "text")?,
+        );
+        require!(
+            !content.is_empty(),
+            EmptyContent,
+            "messages.{at}: all messages must have non-empty content"
+        );
         for (index, block) in content.iter().enumerate() {
-            read_block(prompt, role, block, format!("messages.{at}.content.{index}"), drop_unbound)?;
+            read_block(
+                prompt,
+                role,
+                block,
+                format!("messages.{at}.content.{index}"),
+                drop_unbound,
+            )?;
             prompt.mark(block)?;
         }
         if role == "user" {
@@ -86,7 +113,11 @@ fn check_thinking(model: &Model, incoming: &Incoming) -> Checked<bool> {
     match thinking["type"].as_str() {
         None if thinking.is_null() => {}
         Some("adaptive") => {
-            require!(modern, Thinking, "adaptive thinking is not supported on this model");
+            require!(
+                modern,
+                Thinking,
+                "adaptive thinking is not supported on this model"
+            );
             only(thinking, "type display block_binding")?;
         }
         Some("enabled") => {
@@ -108,7 +139,11 @@ fn check_thinking(model: &Model, incoming: &Incoming) -> Checked<bool> {
             );
         }
         Some("disabled") => {
-            require!(!model.always_thinks(), Thinking, "\"thinking.type.disabled\" is not supported for this model.");
+            require!(
+                !model.always_thinks(),
+                Thinking,
+                "\"thinking.type.disabled\" is not supported for this model."
+            );
         }
         _ => refuse!(
             Thinking,
@@ -116,14 +151,21 @@ fn check_thinking(model: &Model, incoming: &Incoming) -> Checked<bool> {
         ),
     }
     let effort = &body["output_config"]["effort"];
-    require!(effort.is_null() || modern, Thinking, "This model does not support the effort parameter.");
+    require!(
+        effort.is_null() || modern,
+        Thinking,
+        "This model does not support the effort parameter."
+    );
     require!(
         absent_or_in(effort, "low medium high xhigh max"),
         Thinking,
         "output_config.effort: Input should be 'low', 'medium', 'high', 'xhigh' or 'max'"
     );
     let binding = &thinking["block_binding"];
-    let enabled = incoming.header("anthropic-beta").split(',').any(|beta| beta.trim() == BINDING_BETA);
+    let enabled = incoming
+        .header("anthropic-beta")
+        .split(',')
+        .any(|beta| beta.trim() == BINDING_BETA);
     require!(
         binding.is_null() || (enabled && thinking["type"] == "adaptive"),
         Thinking,
@@ -132,7 +174,13 @@ fn check_thinking(model: &Model, incoming: &Incoming) -> Checked<bool> {
     Ok(binding["prefix_mismatch_behavior"] == "drop_block")
 }
 
-fn read_block(prompt: &mut Prompt, role: &str, block: &Value, path: String, drop_unbound: bool) -> Checked {
+fn read_block(
+    prompt: &mut Prompt,
+    role: &str,
+    block: &Value,
+    path: String,
+    drop_unbound: bool,
+) -> Checked {
     match (role, string(block, "type")?) {
         ("user", "text") => prompt.user(text(block)?),
         ("user", "image") => prompt.image(image(block)?),
@@ -140,7 +188,11 @@ fn read_block(prompt: &mut Prompt, role: &str, block: &Value, path: String, drop
         ("assistant", "text") => prompt.assistant(text(block)?),
         ("assistant", "tool_use") => {
             only(block, "type id name input caller cache_control")?;
-            prompt.call(string(block, "id")?, string(block, "name")?, block["input"].clone())
+            prompt.call(
+                string(block, "id")?,
+                string(block, "name")?,
+                block["input"].clone(),
+            )
         }
         ("assistant", kind @ ("thinking" | "redacted_thinking")) => {
             require!(
@@ -152,9 +204,18 @@ fn read_block(prompt: &mut Prompt, role: &str, block: &Value, path: String, drop
                 "thinking" => (string(block, "thinking")?, &block["signature"]),
                 _ => ("", &block["data"]),
             };
-            claude_reasoning(prompt, text, signature.as_str().unwrap_or_default(), path, drop_unbound)
+            claude_reasoning(
+                prompt,
+                text,
+                signature.as_str().unwrap_or_default(),
+                path,
+                drop_unbound,
+            )
         }
-        (_, kind) => refuse!(Shape, "{path}: `{kind}` blocks are not permitted in a message with role \"{role}\""),
+        (_, kind) => refuse!(
+            Shape,
+            "{path}: `{kind}` blocks are not permitted in a message with role \"{role}\""
+        ),
     }
 }
 
@@ -182,11 +243,23 @@ pub(super) fn claude_reasoning(
 fn read_result(prompt: &mut Prompt, block: &Value) -> Checked {
     only(block, "type tool_use_id content is_error cache_control")?;
     let id = string(block, "tool_use_id")?.to_owned();
-    let mut result = ToolResult { id, is_error: block["is_error"] == true, ..ToolResult::default() };
-    let content = if block["content"] == "" { Vec::new() } else { blocks(block, "content", "text")? };
+    let mut result = ToolResult {
+        id,
+        is_error: block["is_error"] == true,
+        ..ToolResult::default()
+    };
+    let content = if block["content"] == "" {
+        Vec::new()
+    } else {
+        blocks(block, "content", "text")?
+    };
     for part in &content {
         if part["type"] == "image" {
-            require!(!result.is_error, Shape, "tool_result: all content must be type `text` if `is_error` is true");
+            require!(
+                !result.is_error,
+                Shape,
+                "tool_result: all content must be type `text` if `is_error` is true"
+            );
             result.images.push(image(part)?);
         } else {
             if block["content"].is_array() {
@@ -210,7 +283,10 @@ fn text(block: &Value) -> Checked<&str> {
 }
 
 fn image(block: &Value) -> Checked<Image> {
-    super::image(string(&block["source"], "media_type")?, string(&block["source"], "data")?)
+    super::image(
+        string(&block["source"], "media_type")?,
+        string(&block["source"], "data")?,
+    )
 }
 
 fn only(holder: &Value, known: &str) -> Checked {

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{absent_or_in, arguments, blocks, check_cap, image_from_url, list, string, unknown_field};
+use super::{
+    absent_or_in, arguments, blocks, check_cap, image_from_url, list, string, unknown_field,
+};
 use crate::model::Family;
 use crate::prompt::Prompt;
 use crate::signature::Verdict;
@@ -32,8 +34,15 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
         "Unsupported value: {effort} is not supported with the '{}' model.",
         prompt.model.name
     );
-    for tool in list(body, "tools")?.iter().filter(|tool| tool["type"] != "web_search") {
-        require!(tool["type"] == "function", Shape, "Missing required parameter: 'tools[].type'.");
+    for tool in list(body, "tools")?
+        .iter()
+        .filter(|tool| tool["type"] != "web_search")
+    {
+        require!(
+            tool["type"] == "function",
+            Shape,
+            "Missing required parameter: 'tools[].type'."
+        );
         tools::declare(prompt, tool, &tool["parameters"])?;
     }
     if let Some(instructions) = body["instructions"].as_str() {
@@ -57,7 +66,11 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
             }
             "function_call" => {
                 check_item_id(item, "function_call", "fc", reasoned)?;
-                prompt.call(string(item, "call_id")?, string(item, "name")?, arguments(item)?)?;
+                prompt.call(
+                    string(item, "call_id")?,
+                    string(item, "name")?,
+                    arguments(item)?,
+                )?;
             }
             "function_call_output" => read_output(prompt, item)?,
             kind => refuse!(Shape, "Invalid value: '{kind}' for 'input[{at}].type'."),
@@ -71,7 +84,9 @@ fn turn_of(item: &Value) -> Option<&str> {
 }
 
 fn check_item_id(item: &Value, kind: &str, prefix: &str, reasoned: Option<&str>) -> Checked {
-    let Some(id) = item["id"].as_str() else { return Ok(()) };
+    let Some(id) = item["id"].as_str() else {
+        return Ok(());
+    };
     require!(
         id.starts_with(prefix) && id.len() <= 64,
         CallId,
@@ -97,14 +112,27 @@ fn check_follower(reasoning: &Value, next: Option<&Value>) -> Checked {
 
 fn read_reasoning(prompt: &mut Prompt, item: &Value, at: usize, stateless: bool) -> Checked {
     let id = string(item, "id")?;
-    require!(item["summary"].is_array(), Shape, "Missing required parameter: 'input[{at}].summary'.");
-    let summary: String = list(item, "summary")?.iter().filter_map(|part| part["text"].as_str()).collect();
+    require!(
+        item["summary"].is_array(),
+        Shape,
+        "Missing required parameter: 'input[{at}].summary'."
+    );
+    let summary: String = list(item, "summary")?
+        .iter()
+        .filter_map(|part| part["text"].as_str())
+        .collect();
     match item["encrypted_content"].as_str() {
-        Some(encrypted) => encrypted_reasoning(prompt, &summary, encrypted, id, format!("input[{at}]")),
+        Some(encrypted) => {
+            encrypted_reasoning(prompt, &summary, encrypted, id, format!("input[{at}]"))
+        }
         None if stateless => {
-            let message =
-                format!("Item with id '{id}' not found. Items are not persisted when `store` is set to false.");
-            Err(Breach { status: 404, ..Breach::new(Rule::Reasoning, message) })
+            let message = format!(
+                "Item with id '{id}' not found. Items are not persisted when `store` is set to false."
+            );
+            Err(Breach {
+                status: 404,
+                ..Breach::new(Rule::Reasoning, message)
+            })
         }
         None => prompt.reasoning(&summary, id),
     }
@@ -132,30 +160,55 @@ pub(super) fn encrypted_reasoning(
 
 fn read_message(prompt: &mut Prompt, item: &Value) -> Checked {
     let role = string(item, "role")?;
-    let content = blocks(item, "content", if role == "assistant" { "output_text" } else { "input_text" })?;
+    let content = blocks(
+        item,
+        "content",
+        if role == "assistant" {
+            "output_text"
+        } else {
+            "input_text"
+        },
+    )?;
     require!(
         !content.is_empty(),
         EmptyContent,
         "Invalid 'content': empty array. Expected an array with minimum length 1."
     );
-    content.iter().try_for_each(|part| match (role, string(part, "type")?) {
-        ("system" | "developer", "input_text") => prompt.system(string(part, "text")?),
-        ("user", "input_text") => prompt.user(string(part, "text")?),
-        ("user", "input_image") => prompt.image(image_from_url(string(part, "image_url")?)?),
-        ("assistant", "output_text") => prompt.assistant(string(part, "text")?),
-        ("assistant", "refusal") => prompt.assistant(string(part, "refusal")?),
-        (_, kind) => refuse!(Shape, "Invalid value: '{kind}'. It is not supported in a message with role '{role}'."),
-    })
+    content
+        .iter()
+        .try_for_each(|part| match (role, string(part, "type")?) {
+            ("system" | "developer", "input_text") => prompt.system(string(part, "text")?),
+            ("user", "input_text") => prompt.user(string(part, "text")?),
+            ("user", "input_image") => prompt.image(image_from_url(string(part, "image_url")?)?),
+            ("assistant", "output_text") => prompt.assistant(string(part, "text")?),
+            ("assistant", "refusal") => prompt.assistant(string(part, "refusal")?),
+            (_, kind) => refuse!(
+                Shape,
+                "Invalid value: '{kind}'. It is not supported in a message with role '{role}'."
+            ),
+        })
 }
 
 fn read_output(prompt: &mut Prompt, item: &Value) -> Checked {
-    require!(!item["output"].is_null(), Shape, "Missing required parameter: 'output'.");
-    let mut result = ToolResult { id: string(item, "call_id")?.to_owned(), ..ToolResult::default() };
+    require!(
+        !item["output"].is_null(),
+        Shape,
+        "Missing required parameter: 'output'."
+    );
+    let mut result = ToolResult {
+        id: string(item, "call_id")?.to_owned(),
+        ..ToolResult::default()
+    };
     for part in blocks(item, "output", "input_text")? {
         match string(&part, "type")? {
             "input_text" => result.text.push_str(string(&part, "text")?),
-            "input_image" => result.images.push(image_from_url(string(&part, "image_url")?)?),
-            kind => refuse!(Shape, "Invalid value: '{kind}'. Supported values are: 'input_text' and 'input_image'."),
+            "input_image" => result
+                .images
+                .push(image_from_url(string(&part, "image_url")?)?),
+            kind => refuse!(
+                Shape,
+                "Invalid value: '{kind}'. Supported values are: 'input_text' and 'input_image'."
+            ),
         }
     }
     prompt.result(result)

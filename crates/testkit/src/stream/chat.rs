@@ -14,12 +14,17 @@ pub(super) fn render(exchange: &Exchange) -> Events {
     let routed = prompt.flavor == Flavor::OpenRouter;
     let mut all = vec![json!({"role": "assistant", "content": ""})];
     let (mut calls, mut details) = (0, 0);
-    let mut content: Vec<String> = routed.then(|| ": OPENROUTER PROCESSING\n\n".to_owned()).into_iter().collect();
+    let mut content: Vec<String> = routed
+        .then(|| ": OPENROUTER PROCESSING\n\n".to_owned())
+        .into_iter()
+        .collect();
     let mut rejected = None;
     for (index, part) in reply.parts.iter().enumerate() {
         match part {
             Part::Text(text) => all.extend(deltas(text).map(|text| json!({"content": text}))),
-            Part::Reasoning(text) if routed => all.extend(reasoning_details(exchange, text, index, &mut details)),
+            Part::Reasoning(text) if routed => {
+                all.extend(reasoning_details(exchange, text, index, &mut details))
+            }
             Part::Reasoning(text) => {
                 let field = if matches!(prompt.flavor, Flavor::Groq | Flavor::Ollama) {
                     "reasoning"
@@ -28,8 +33,14 @@ pub(super) fn render(exchange: &Exchange) -> Events {
                 };
                 all.extend(deltas(text).map(|text| json!({field: text})));
             }
-            Part::Call { arguments, .. } if groq_rejects(exchange, arguments) => rejected = Some(arguments),
-            Part::Call { id, name, arguments } => {
+            Part::Call { arguments, .. } if groq_rejects(exchange, arguments) => {
+                rejected = Some(arguments)
+            }
+            Part::Call {
+                id,
+                name,
+                arguments,
+            } => {
                 let id = (!reply.without_ids).then(|| exchange.call_id(id, index));
                 if routed && calls == 0 && prompt.model.since(Family::Gemini, 3, 0) {
                     let signature = json!({"type": "reasoning.encrypted", "data": exchange.sign("", index), "id": id});
@@ -41,8 +52,15 @@ pub(super) fn render(exchange: &Exchange) -> Events {
         }
     }
     let cite = |url: &str, title: &str| json!({"type": "url_citation", "url_citation": {"url": url, "title": title}});
-    all.extend(exchange.sources(cite).map(|annotations| json!({"content": "", "annotations": annotations})));
-    content.extend(all.into_iter().map(|delta| data(&chunk(exchange, delta, None))));
+    all.extend(
+        exchange
+            .sources(cite)
+            .map(|annotations| json!({"content": "", "annotations": annotations})),
+    );
+    content.extend(
+        all.into_iter()
+            .map(|delta| data(&chunk(exchange, delta, None))),
+    );
     let terminal = match rejected {
         Some(generation) => {
             let error = json!({
@@ -70,16 +88,30 @@ fn chunk(exchange: &Exchange, delta: Value, finish: Option<&str>) -> Value {
     })
 }
 
-fn call_deltas(flavor: Flavor, id: Option<String>, name: &str, arguments: &str, position: usize) -> Vec<Value> {
+fn call_deltas(
+    flavor: Flavor,
+    id: Option<String>,
+    name: &str,
+    arguments: &str,
+    position: usize,
+) -> Vec<Value> {
     let whole = matches!(flavor, Flavor::Groq | Flavor::Ollama);
-    let index = if flavor == Flavor::Ollama && id.is_some() { 0 } else { position };
+    let index = if flavor == Flavor::Ollama && id.is_some() {
+        0
+    } else {
+        position
+    };
     let mut first = json!({"index": index, "type": "function", "function": {"name": name, "arguments": if whole { arguments } else { "" }}});
     if let Some(id) = id {
         first["id"] = id.into();
     }
     let rest = deltas(if whole { "" } else { arguments })
         .map(|piece| json!({"index": index, "function": {"arguments": piece}}));
-    [first].into_iter().chain(rest).map(|call| json!({"tool_calls": [call]})).collect()
+    [first]
+        .into_iter()
+        .chain(rest)
+        .map(|call| json!({"tool_calls": [call]}))
+        .collect()
 }
 
 fn detail(mut entry: Value, format: &str, index: usize) -> Value {
@@ -105,15 +137,21 @@ fn reasoning_details(exchange: &Exchange, text: &str, part: usize, next: &mut us
         Family::Gpt => (
             "openai-responses-v1",
             "summary",
-            Some(json!({"type": "reasoning.encrypted", "data": exchange.sign(&id, part), "id": id})),
+            Some(
+                json!({"type": "reasoning.encrypted", "data": exchange.sign(&id, part), "id": id}),
+            ),
         ),
         Family::Gemini => ("google-gemini-v1", "text", None),
         Family::Mistral | Family::Other => ("unknown", "text", None),
     };
     let index = *next;
     *next += 1;
-    let entries = deltas(text).map(|text| json!({"type": format!("reasoning.{field}"), field: text}));
-    entries.chain(seal).map(|entry| detail(entry, format, index)).collect()
+    let entries =
+        deltas(text).map(|text| json!({"type": format!("reasoning.{field}"), field: text}));
+    entries
+        .chain(seal)
+        .map(|entry| detail(entry, format, index))
+        .collect()
 }
 
 fn terminal(exchange: &Exchange) -> Vec<String> {
@@ -128,15 +166,20 @@ fn terminal(exchange: &Exchange) -> Vec<String> {
     let mut trailer = None;
     match (prompt.flavor, &exchange.error) {
         (Flavor::OpenRouter, error) => {
-            let mut last =
-                chunk(exchange, json!({"role": "assistant", "content": ""}), error.is_none().then_some(reason));
+            let mut last = chunk(
+                exchange,
+                json!({"role": "assistant", "content": ""}),
+                error.is_none().then_some(reason),
+            );
             last["usage"] = usage(exchange);
             if let Some(error) = error {
                 last["error"] = error.body(Flavor::OpenRouter)["error"].take();
             }
             trailer = Some(last);
         }
-        (Flavor::Groq, Some(error)) => return vec![format!("event: error\n{}", data(&error.body(Flavor::Groq)))],
+        (Flavor::Groq, Some(error)) => {
+            return vec![format!("event: error\n{}", data(&error.body(Flavor::Groq)))];
+        }
         (flavor, Some(error)) => return vec![data(&error.body(flavor))],
         (Flavor::Groq, None) => finish["x_groq"] = json!({"usage": usage(exchange)}),
         (Flavor::DeepSeek, None) => finish["usage"] = usage(exchange),
@@ -148,7 +191,12 @@ fn terminal(exchange: &Exchange) -> Vec<String> {
         }
         (_, None) => {}
     }
-    [finish].iter().chain(&trailer).map(data).chain([DONE.to_owned()]).collect()
+    [finish]
+        .iter()
+        .chain(&trailer)
+        .map(data)
+        .chain([DONE.to_owned()])
+        .collect()
 }
 
 fn usage(exchange: &Exchange) -> Value {
@@ -158,7 +206,8 @@ fn usage(exchange: &Exchange) -> Value {
     });
     if exchange.prompt.flavor != Flavor::Ollama {
         fields["prompt_tokens_details"] = json!({"cached_tokens": usage.cache_read});
-        fields["completion_tokens_details"] = json!({"reasoning_tokens": exchange.reasoning_tokens()});
+        fields["completion_tokens_details"] =
+            json!({"reasoning_tokens": exchange.reasoning_tokens()});
     }
     match exchange.prompt.flavor {
         Flavor::OpenRouter => {
@@ -177,5 +226,8 @@ fn usage(exchange: &Exchange) -> Value {
 }
 
 pub(super) fn cost(exchange: &Exchange) -> f64 {
-    exchange.reply.cost.unwrap_or_else(|| catalog::openrouter_cost(&exchange.prompt.model.name, exchange.usage))
+    exchange
+        .reply
+        .cost
+        .unwrap_or_else(|| catalog::openrouter_cost(&exchange.prompt.model.name, exchange.usage))
 }

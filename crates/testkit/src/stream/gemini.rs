@@ -8,20 +8,36 @@ use crate::model::Family;
 use crate::reply::{Part, Stop};
 
 pub(super) fn render(exchange: &Exchange) -> Events {
-    let Exchange { prompt, reply, usage, .. } = exchange;
+    let Exchange {
+        prompt,
+        reply,
+        usage,
+        ..
+    } = exchange;
     let modern = prompt.model.since(Family::Gemini, 3, 0);
-    let reasoned = reply.parts.iter().any(|part| matches!(part, Part::Reasoning(_)));
+    let reasoned = reply
+        .parts
+        .iter()
+        .any(|part| matches!(part, Part::Reasoning(_)));
     let mut unsigned = modern || reasoned;
     let mut malformed = false;
     let mut parts = Vec::new();
     for (index, part) in reply.parts.iter().enumerate() {
         match part {
             Part::Text(text) => parts.extend(deltas(text).map(|text| json!({"text": text}))),
-            Part::Reasoning(text) => parts.extend(deltas(text).map(|text| json!({"text": text, "thought": true}))),
-            Part::Call { id, name, arguments } => {
-                let Ok(args @ Value::Object(_)) =
-                    serde_json::from_str(if arguments.is_empty() { "{}" } else { arguments })
-                else {
+            Part::Reasoning(text) => {
+                parts.extend(deltas(text).map(|text| json!({"text": text, "thought": true})))
+            }
+            Part::Call {
+                id,
+                name,
+                arguments,
+            } => {
+                let Ok(args @ Value::Object(_)) = serde_json::from_str(if arguments.is_empty() {
+                    "{}"
+                } else {
+                    arguments
+                }) else {
                     malformed = true;
                     continue;
                 };
@@ -40,10 +56,14 @@ pub(super) fn render(exchange: &Exchange) -> Events {
         let id = format!("{:016x}", exchange.nonce);
         json!({"candidates": [candidate], "usageMetadata": usage, "modelVersion": prompt.model.name, "responseId": id})
     };
-    let early_usage = json!({"promptTokenCount": usage.prompt(), "totalTokenCount": usage.prompt()});
-    let content = parts
-        .iter()
-        .map(|part| chunk(json!({"content": {"parts": [part], "role": "model"}, "index": 0}), early_usage.clone()));
+    let early_usage =
+        json!({"promptTokenCount": usage.prompt(), "totalTokenCount": usage.prompt()});
+    let content = parts.iter().map(|part| {
+        chunk(
+            json!({"content": {"parts": [part], "role": "model"}, "index": 0}),
+            early_usage.clone(),
+        )
+    });
 
     let mut last = json!({"text": ""});
     if unsigned && reasoned {
@@ -60,7 +80,10 @@ pub(super) fn render(exchange: &Exchange) -> Events {
         "promptTokenCount": usage.prompt(), "candidatesTokenCount": usage.output - thoughts,
         "totalTokenCount": usage.prompt() + usage.output,
     });
-    for (name, count) in [("thoughtsTokenCount", thoughts), ("cachedContentTokenCount", usage.cache_read)] {
+    for (name, count) in [
+        ("thoughtsTokenCount", thoughts),
+        ("cachedContentTokenCount", usage.cache_read),
+    ] {
         if count > 0 {
             final_usage[name] = count.into();
         }
@@ -72,11 +95,16 @@ pub(super) fn render(exchange: &Exchange) -> Events {
             final_usage,
         ),
     };
-    if let Some(chunks) = exchange.sources(|url, title| json!({"web": {"uri": url, "title": title}}))
+    if let Some(chunks) =
+        exchange.sources(|url, title| json!({"web": {"uri": url, "title": title}}))
         && let Some(candidate) = terminal.pointer_mut("/candidates/0")
     {
-        candidate["groundingMetadata"] = json!({"webSearchQueries": ["scripted"], "groundingChunks": chunks});
+        candidate["groundingMetadata"] =
+            json!({"webSearchQueries": ["scripted"], "groundingChunks": chunks});
     }
     let frame = |payload: Value| format!("data: {payload}\r\n\r\n");
-    Events { content: content.map(frame).collect(), terminal: vec![frame(terminal)] }
+    Events {
+        content: content.map(frame).collect(),
+        terminal: vec![frame(terminal)],
+    }
 }

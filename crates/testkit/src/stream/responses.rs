@@ -12,26 +12,38 @@ pub(crate) fn reasoned_turn(id: &str) -> Option<&str> {
 }
 
 pub(super) fn render(exchange: &Exchange) -> Events {
-    let Exchange { prompt, reply, usage, .. } = exchange;
+    let Exchange {
+        prompt,
+        reply,
+        usage,
+        ..
+    } = exchange;
     let mut response = json!({
         "id": format!("resp_{:016x}", exchange.nonce), "object": "response", "status": "in_progress",
         "model": prompt.model.name, "error": null, "incomplete_details": null, "output": [], "usage": null,
     });
     if !prompt.drops.is_empty() {
-        response["input_transformations"] =
-            prompt.drops.iter().map(|path| json!({"type": "reasoning_dropped", "path": path})).collect();
+        response["input_transformations"] = prompt
+            .drops
+            .iter()
+            .map(|path| json!({"type": "reasoning_dropped", "path": path}))
+            .collect();
     }
     let mut events = Vec::from(
-        ["created", "in_progress"].map(|name| json!({"type": format!("response.{name}"), "response": response})),
+        ["created", "in_progress"]
+            .map(|name| json!({"type": format!("response.{name}"), "response": response})),
     );
     if citations(exchange).is_some() {
         let id = format!("ws_{:016x}", exchange.nonce);
         let item = json!({"id": id, "type": "web_search_call", "status": "completed", "action": {"type": "search"}});
         events.extend(
-            ["added", "done"].map(|name| json!({"type": format!("response.output_item.{name}"), "item": item})),
+            ["added", "done"]
+                .map(|name| json!({"type": format!("response.output_item.{name}"), "item": item})),
         );
     }
-    response["output"] = (0..reply.parts.len()).map(|index| stream_item(exchange, index, &mut events)).collect();
+    response["output"] = (0..reply.parts.len())
+        .map(|index| stream_item(exchange, index, &mut events))
+        .collect();
     let content = events.len();
 
     let status = match (&exchange.error, reply.stop) {
@@ -42,8 +54,7 @@ pub(super) fn render(exchange: &Exchange) -> Events {
         }
         (None, Stop::Natural | Stop::Plain) => "completed",
         (None, stop) => {
-            response["incomplete_details"] =
-                json!({"reason": if stop == Stop::Length { "max_output_tokens" } else { "content_filter" }});
+            response["incomplete_details"] = json!({"reason": if stop == Stop::Length { "max_output_tokens" } else { "content_filter" }});
             "incomplete"
         }
     };
@@ -61,7 +72,10 @@ pub(super) fn render(exchange: &Exchange) -> Events {
         payload["sequence_number"] = number.into();
         event(&payload)
     });
-    Events { content: numbered.by_ref().take(content).collect(), terminal: numbered.collect() }
+    Events {
+        content: numbered.by_ref().take(content).collect(),
+        terminal: numbered.collect(),
+    }
 }
 
 fn citations(exchange: &Exchange) -> Option<Value> {
@@ -71,20 +85,35 @@ fn citations(exchange: &Exchange) -> Option<Value> {
 /// Streams one output item and returns its final form.
 fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Value {
     let parts = &exchange.reply.parts;
-    let reasoned = parts[..=index].iter().any(|part| matches!(part, Part::Reasoning(_)));
-    let id = |kind: &str| format!("{kind}_0{}{:016x}{index:04x}", if reasoned { 'r' } else { 'p' }, exchange.nonce);
-    let status =
-        if exchange.reply.stop == Stop::Length && index + 1 == parts.len() { "incomplete" } else { "completed" };
+    let reasoned = parts[..=index]
+        .iter()
+        .any(|part| matches!(part, Part::Reasoning(_)));
+    let id = |kind: &str| {
+        format!(
+            "{kind}_0{}{:016x}{index:04x}",
+            if reasoned { 'r' } else { 'p' },
+            exchange.nonce
+        )
+    };
+    let status = if exchange.reply.stop == Stop::Length && index + 1 == parts.len() {
+        "incomplete"
+    } else {
+        "completed"
+    };
     let (done, streamed_field, empty, kind, text) = match &parts[index] {
         Part::Text(text) => {
             let annotations = citations(exchange).unwrap_or(json!([]));
-            let content = json!([{"type": "output_text", "annotations": annotations, "text": text}]);
-            let item =
-                json!({"id": id("msg"), "type": "message", "status": status, "role": "assistant", "content": content});
+            let content =
+                json!([{"type": "output_text", "annotations": annotations, "text": text}]);
+            let item = json!({"id": id("msg"), "type": "message", "status": status, "role": "assistant", "content": content});
             (item, "content", json!([]), "output_text", text)
         }
         Part::Reasoning(text) => {
-            let summary = if text.is_empty() { json!([]) } else { json!([{"type": "summary_text", "text": text}]) };
+            let summary = if text.is_empty() {
+                json!([])
+            } else {
+                json!([{"type": "summary_text", "text": text}])
+            };
             let mut item = json!({"id": id("rs"), "type": "reasoning", "summary": summary});
             if exchange.body["include"]
                 .as_array()
@@ -94,12 +123,22 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
             }
             (item, "summary", json!([]), "reasoning_summary_text", text)
         }
-        Part::Call { id: chosen, name, arguments } => {
+        Part::Call {
+            id: chosen,
+            name,
+            arguments,
+        } => {
             let item = json!({
                 "id": id("fc"), "type": "function_call", "status": status,
                 "call_id": exchange.call_id(chosen, index), "name": name, "arguments": arguments,
             });
-            (item, "arguments", json!(""), "function_call_arguments", arguments)
+            (
+                item,
+                "arguments",
+                json!(""),
+                "function_call_arguments",
+                arguments,
+            )
         }
     };
     let mut added = done.clone();
@@ -110,10 +149,10 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
     if let Some(Value::String(encrypted)) = added.get_mut("encrypted_content") {
         encrypted.truncate(20);
     }
-    events.push(json!({"type": "response.output_item.added", "output_index": index, "item": added}));
+    events
+        .push(json!({"type": "response.output_item.added", "output_index": index, "item": added}));
     let progress = |name: String, field: &str, value: Value| {
-        let mut payload =
-            json!({"type": format!("response.{name}"), "item_id": done["id"], "output_index": index, field: value});
+        let mut payload = json!({"type": format!("response.{name}"), "item_id": done["id"], "output_index": index, field: value});
         if streamed_field != "arguments" {
             payload[format!("{streamed_field}_index")] = 0.into();
         }
@@ -121,15 +160,24 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
     };
     // Text and summaries stream inside a part, which has its own start and end.
     let part = done[streamed_field].get(0);
-    let part_kind = if streamed_field == "summary" { "reasoning_summary_part" } else { "content_part" };
+    let part_kind = if streamed_field == "summary" {
+        "reasoning_summary_part"
+    } else {
+        "content_part"
+    };
     if let Some(mut part) = part.cloned() {
         part["text"] = "".into();
         events.push(progress(format!("{part_kind}.added"), "part", part));
     }
-    events.extend(deltas(text).map(|delta| progress(format!("{kind}.delta"), "delta", delta.into())));
+    events
+        .extend(deltas(text).map(|delta| progress(format!("{kind}.delta"), "delta", delta.into())));
     if !text.is_empty() {
         let field = if part.is_some() { "text" } else { "arguments" };
-        events.push(progress(format!("{kind}.done"), field, text.as_str().into()));
+        events.push(progress(
+            format!("{kind}.done"),
+            field,
+            text.as_str().into(),
+        ));
     }
     events.extend(part.map(|part| progress(format!("{part_kind}.done"), "part", part.clone())));
     events.push(json!({"type": "response.output_item.done", "output_index": index, "item": done}));

@@ -26,11 +26,20 @@ impl Http {
     pub fn new(flavor: Flavor, method: &'static str, endpoint: &str, body: Value) -> Self {
         let key = flavor.key().to_owned();
         let headers = match flavor {
-            Flavor::Anthropic => vec![("x-api-key", key), ("anthropic-version", "2023-06-01".to_owned())],
+            Flavor::Anthropic => vec![
+                ("x-api-key", key),
+                ("anthropic-version", "2023-06-01".to_owned()),
+            ],
             Flavor::Gemini => vec![("x-goog-api-key", key)],
             _ => vec![("authorization", format!("Bearer {key}"))],
         };
-        Self { flavor, method, endpoint: endpoint.to_owned(), headers, body }
+        Self {
+            flavor,
+            method,
+            endpoint: endpoint.to_owned(),
+            headers,
+            body,
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -42,7 +51,12 @@ impl Http {
     /// Sets the value at a JSON pointer. Null removes it, and the index `-` appends.
     pub fn set(mut self, pointer: &str, value: Value) -> Self {
         let (parent, key) = pointer.rsplit_once('/').unwrap();
-        match (self.body.pointer_mut(parent).unwrap_or_else(|| panic!("no {parent}")), value) {
+        match (
+            self.body
+                .pointer_mut(parent)
+                .unwrap_or_else(|| panic!("no {parent}")),
+            value,
+        ) {
             (Value::Object(fields), Value::Null) => drop(fields.shift_remove(key).expect(pointer)),
             (Value::Object(fields), value) => drop(fields.insert(key.to_owned(), value)),
             (Value::Array(items), value) if key == "-" => items.push(value),
@@ -60,27 +74,43 @@ impl Http {
     /// Replaces text throughout the body and the endpoint.
     pub fn replace(mut self, from: &str, to: &str) -> Self {
         let body = self.body.to_string();
-        assert!(body.contains(from) || self.endpoint.contains(from), "no {from}");
+        assert!(
+            body.contains(from) || self.endpoint.contains(from),
+            "no {from}"
+        );
         self.body = serde_json::from_str(&body.replace(from, to)).unwrap();
         self.endpoint = self.endpoint.replace(from, to);
         self
     }
 
     pub fn model(self, name: &str) -> Self {
-        let current = self.body["model"].as_str().unwrap_or(self.flavor.wire_model()).to_owned();
+        let current = self.body["model"]
+            .as_str()
+            .unwrap_or(self.flavor.wire_model())
+            .to_owned();
         self.replace(&current, name)
     }
 
     pub fn write(&self, provider: &Provider, socket: &mut TcpStream, version: &str) {
-        let base = provider.base_url(self.flavor).replace(&format!("http://{}", provider.address()), "");
-        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let Self { method, endpoint, .. } = self;
+        let base = provider
+            .base_url(self.flavor)
+            .replace(&format!("http://{}", provider.address()), "");
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        let Self {
+            method, endpoint, ..
+        } = self;
         let body = self.body.to_string();
         let head = format!(
             "{method} {base}{endpoint} HTTP/{version}\r\nhost: test\r\n{headers}content-length: {}",
             body.len()
         );
-        socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        socket
+            .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+            .unwrap();
     }
 
     pub fn open(&self, provider: &Provider, version: &str) -> TcpStream {
@@ -93,7 +123,11 @@ impl Http {
     pub fn send(&self, provider: &Provider) -> Answer {
         let text = std::io::read_to_string(self.open(provider, "1.0")).unwrap();
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        Answer { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+        Answer {
+            status: head[9..12].parse().unwrap(),
+            head: head.to_owned(),
+            body: body.to_owned(),
+        }
     }
 }
 
@@ -104,8 +138,14 @@ impl Answer {
 
     pub fn events(&self) -> Vec<Value> {
         assert_eq!(self.status, 200, "{}", self.body);
-        let payloads = self.body.lines().filter_map(|line| line.strip_prefix("data: "));
-        payloads.filter(|payload| *payload != "[DONE]").map(|payload| serde_json::from_str(payload).unwrap()).collect()
+        let payloads = self
+            .body
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "));
+        payloads
+            .filter(|payload| *payload != "[DONE]")
+            .map(|payload| serde_json::from_str(payload).unwrap())
+            .collect()
     }
 
     /// The value at `pointer` in each event that has one.

@@ -51,7 +51,10 @@ pub fn opening(flavor: Flavor) -> Http {
             }),
         ),
         _ => (
-            format!("{}/chat/completions", if flavor == Flavor::Ollama { "/v1" } else { "" }),
+            format!(
+                "{}/chat/completions",
+                if flavor == Flavor::Ollama { "/v1" } else { "" }
+            ),
             json!({
                 "model": model, "stream": true, "stream_options": {"include_usage": true},
                 "tools": [{"type": "function", "function": tool("parameters")}],
@@ -71,7 +74,9 @@ pub fn advance(provider: &Provider, http: Http) -> Http {
         Flavor::Gemini => ("/contents/-", replay_gemini(&answer)),
         flavor => ("/messages/-", replay_chat(flavor, &answer)),
     };
-    additions.into_iter().fold(http, |http, addition| http.set(history, addition))
+    additions
+        .into_iter()
+        .fold(http, |http, addition| http.set(history, addition))
 }
 
 fn append(target: &mut Value, piece: &Value) {
@@ -82,24 +87,51 @@ fn append(target: &mut Value, piece: &Value) {
 
 fn replay_messages(answer: &Answer) -> Vec<Value> {
     let mut blocks = answer.all("/content_block");
-    for event in answer.events().iter().filter(|event| event["type"] == "content_block_delta") {
-        let (field, piece) = event["delta"].as_object().unwrap().iter().find(|(field, _)| *field != "type").unwrap();
-        append(&mut blocks[event["index"].as_u64().unwrap() as usize][field], piece);
+    for event in answer
+        .events()
+        .iter()
+        .filter(|event| event["type"] == "content_block_delta")
+    {
+        let (field, piece) = event["delta"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .find(|(field, _)| *field != "type")
+            .unwrap();
+        append(
+            &mut blocks[event["index"].as_u64().unwrap() as usize][field],
+            piece,
+        );
     }
     let mut results = Vec::new();
-    for call in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
-        let arguments = call.as_object_mut().unwrap().remove("partial_json").unwrap();
+    for call in blocks
+        .iter_mut()
+        .filter(|block| block["type"] == "tool_use")
+    {
+        let arguments = call
+            .as_object_mut()
+            .unwrap()
+            .remove("partial_json")
+            .unwrap();
         call["input"] = serde_json::from_str(arguments.as_str().unwrap()).unwrap();
-        results.push(json!({"type": "tool_result", "tool_use_id": call["id"], "content": "contents"}));
+        results
+            .push(json!({"type": "tool_result", "tool_use_id": call["id"], "content": "contents"}));
     }
-    vec![json!({"role": "assistant", "content": blocks}), json!({"role": "user", "content": results})]
+    vec![
+        json!({"role": "assistant", "content": blocks}),
+        json!({"role": "user", "content": results}),
+    ]
 }
 
 fn replay_responses(answer: &Answer) -> Vec<Value> {
-    let done = answer.events().into_iter().filter(|event| event["type"] == "response.output_item.done");
+    let done = answer
+        .events()
+        .into_iter()
+        .filter(|event| event["type"] == "response.output_item.done");
     let items: Vec<Value> = done.map(|event| event["item"].clone()).collect();
     let ids = items.iter().filter_map(|item| item.get("call_id"));
-    let outputs = ids.map(|id| json!({"type": "function_call_output", "call_id": id, "output": "contents"}));
+    let outputs =
+        ids.map(|id| json!({"type": "function_call_output", "call_id": id, "output": "contents"}));
     items.iter().cloned().chain(outputs).collect()
 }
 
@@ -107,8 +139,15 @@ fn replay_gemini(answer: &Answer) -> Vec<Value> {
     let mut parts = answer.all("/candidates/0/content/parts/0");
     parts.retain(|part| *part != json!({"text": ""}) && part["thought"] != true);
     let respond = |call: &Value| json!({"functionResponse": {"id": call["id"], "name": call["name"], "response": {"output": "contents"}}});
-    let responses: Value = parts.iter().filter_map(|part| part.get("functionCall")).map(respond).collect();
-    vec![json!({"role": "model", "parts": parts}), json!({"role": "user", "parts": responses})]
+    let responses: Value = parts
+        .iter()
+        .filter_map(|part| part.get("functionCall"))
+        .map(respond)
+        .collect();
+    vec![
+        json!({"role": "model", "parts": parts}),
+        json!({"role": "user", "parts": responses}),
+    ]
 }
 
 fn replay_chat(flavor: Flavor, answer: &Answer) -> Vec<Value> {
@@ -122,15 +161,19 @@ fn replay_chat(flavor: Flavor, answer: &Answer) -> Vec<Value> {
         }
         match (&delta["tool_calls"][0], calls.last_mut()) {
             (Value::Null, _) => {}
-            (call, Some(open)) if call["id"].is_null() => {
-                append(&mut open["function"]["arguments"], &call["function"]["arguments"])
-            }
+            (call, Some(open)) if call["id"].is_null() => append(
+                &mut open["function"]["arguments"],
+                &call["function"]["arguments"],
+            ),
             (call, _) => calls.push(call.clone()),
         }
         match (&delta["reasoning_details"][0], details.last_mut()) {
             (Value::Null, _) => {}
             (detail, Some(open)) if open["type"] == detail["type"] && detail["data"].is_null() => {
-                for field in ["text", "summary", "signature"].into_iter().filter(|field| detail[field].is_string()) {
+                for field in ["text", "summary", "signature"]
+                    .into_iter()
+                    .filter(|field| detail[field].is_string())
+                {
                     append(&mut open[field], &detail[field]);
                 }
             }
@@ -142,7 +185,9 @@ fn replay_chat(flavor: Flavor, answer: &Answer) -> Vec<Value> {
         message["reasoning_details"] = details.into();
     }
     message["tool_calls"] = calls.clone().into();
-    let results = calls.iter().map(|call| json!({"role": "tool", "tool_call_id": call["id"], "content": "contents"}));
+    let results = calls
+        .iter()
+        .map(|call| json!({"role": "tool", "tool_call_id": call["id"], "content": "contents"}));
     [message].into_iter().chain(results).collect()
 }
 
@@ -150,20 +195,53 @@ fn replay_chat(flavor: Flavor, answer: &Answer) -> Vec<Value> {
 fn every_flavor_reads_back_its_own_replies_as_the_same_neutral_request() {
     for flavor in Flavor::ALL {
         let provider = reader();
-        advance(&provider, advance(&provider, advance(&provider, opening(flavor))));
+        advance(
+            &provider,
+            advance(&provider, advance(&provider, opening(flavor))),
+        );
         let requests = provider.requests();
         let last = &requests[2];
-        assert_eq!((last.flavor, last.model.as_str(), last.system.as_str()), (flavor, flavor.wire_model(), SYSTEM));
-        assert_eq!((last.step(), last.tool_names(), last.user_texts()), (2, vec!["read"], vec![QUESTION]));
+        assert_eq!(
+            (last.flavor, last.model.as_str(), last.system.as_str()),
+            (flavor, flavor.wire_model(), SYSTEM)
+        );
+        assert_eq!(
+            (last.step(), last.tool_names(), last.user_texts()),
+            (2, vec!["read"], vec![QUESTION])
+        );
         let turn = last.turns()[1];
         assert_eq!(turn.text, "Reading.");
-        assert_eq!(turn.reasoning, [if flavor == Flavor::Gemini { "" } else { THOUGHT }], "{flavor:?}");
-        assert_eq!(turn.calls.iter().map(|call| &call.arguments["path"]).collect::<Vec<_>>(), ["a", "b"]);
-        let results: Vec<_> =
-            last.last_results().iter().map(|result| (&*result.name, &*result.text, result.is_error)).collect();
-        assert_eq!((results, last.tool_results().len()), (vec![("read", "contents", false); 2], 4));
-        assert!(last.contains("contents") && last.contains("brief") && !last.contains("Reads a file"));
-        assert!(last.extends(&requests[1]) && last.extends(&requests[0]) && !requests[1].extends(last));
+        assert_eq!(
+            turn.reasoning,
+            [if flavor == Flavor::Gemini {
+                ""
+            } else {
+                THOUGHT
+            }],
+            "{flavor:?}"
+        );
+        assert_eq!(
+            turn.calls
+                .iter()
+                .map(|call| &call.arguments["path"])
+                .collect::<Vec<_>>(),
+            ["a", "b"]
+        );
+        let results: Vec<_> = last
+            .last_results()
+            .iter()
+            .map(|result| (&*result.name, &*result.text, result.is_error))
+            .collect();
+        assert_eq!(
+            (results, last.tool_results().len()),
+            (vec![("read", "contents", false); 2], 4)
+        );
+        assert!(
+            last.contains("contents") && last.contains("brief") && !last.contains("Reads a file")
+        );
+        assert!(
+            last.extends(&requests[1]) && last.extends(&requests[0]) && !requests[1].extends(last)
+        );
         assert!(last.delivered() && provider.drops().is_empty());
     }
 }
@@ -173,13 +251,22 @@ fn extending_ignores_cache_marks_and_nothing_else() {
     let provider = reader();
     let first = opening(Flavor::Anthropic);
     let mark = json!({"type": "ephemeral"});
-    first.clone().set("/messages/0/content/0/cache_control", mark).send(&provider);
-    first.clone().set("/messages/0/content", json!(QUESTION)).send(&provider);
+    first
+        .clone()
+        .set("/messages/0/content/0/cache_control", mark)
+        .send(&provider);
+    first
+        .clone()
+        .set("/messages/0/content", json!(QUESTION))
+        .send(&provider);
     for changed in [SYSTEM, QUESTION, "Reads a file", "path"] {
         first.clone().replace(changed, "other").send(&provider);
     }
     let requests = provider.requests();
-    let extending: Vec<bool> = requests[1..].iter().map(|request| request.extends(&requests[0])).collect();
+    let extending: Vec<bool> = requests[1..]
+        .iter()
+        .map(|request| request.extends(&requests[0]))
+        .collect();
     assert_eq!(extending, [true, false, false, false, false]);
 }
 
@@ -189,26 +276,62 @@ fn images_are_decoded_in_every_protocol() {
     let user = |part: Value| json!({"role": "user", "content": [part]});
     let source = json!({"type": "base64", "media_type": "image/png", "data": "AQID"});
     for (flavor, pointer, addition) in [
-        (Flavor::Anthropic, "/messages/-", user(json!({"type": "image", "source": source}))),
-        (Flavor::OpenAi, "/input/-", user(json!({"type": "input_image", "image_url": url}))),
-        (Flavor::Gemini, "/contents/0/parts/-", json!({"inlineData": {"mimeType": "image/png", "data": "AQID"}})),
-        (Flavor::Compatible, "/messages/-", user(json!({"type": "image_url", "image_url": {"url": url}}))),
+        (
+            Flavor::Anthropic,
+            "/messages/-",
+            user(json!({"type": "image", "source": source})),
+        ),
+        (
+            Flavor::OpenAi,
+            "/input/-",
+            user(json!({"type": "input_image", "image_url": url})),
+        ),
+        (
+            Flavor::Gemini,
+            "/contents/0/parts/-",
+            json!({"inlineData": {"mimeType": "image/png", "data": "AQID"}}),
+        ),
+        (
+            Flavor::Compatible,
+            "/messages/-",
+            user(json!({"type": "image_url", "image_url": {"url": url}})),
+        ),
     ] {
         let provider = reader();
         opening(flavor).set(pointer, addition).send(&provider);
-        assert_eq!(provider.requests()[0].images(), [&Image { media_type: "image/png".into(), data: vec![1, 2, 3] }]);
+        assert_eq!(
+            provider.requests()[0].images(),
+            [&Image {
+                media_type: "image/png".into(),
+                data: vec![1, 2, 3]
+            }]
+        );
     }
 }
 
 #[test]
 fn error_results_keep_their_flag() {
     for (flavor, pointer, value) in [
-        (Flavor::Anthropic, "/messages/2/content/0/is_error", json!(true)),
-        (Flavor::Gemini, "/contents/2/parts/0/functionResponse/response", json!({"error": "contents"})),
+        (
+            Flavor::Anthropic,
+            "/messages/2/content/0/is_error",
+            json!(true),
+        ),
+        (
+            Flavor::Gemini,
+            "/contents/2/parts/0/functionResponse/response",
+            json!({"error": "contents"}),
+        ),
     ] {
         let provider = reader();
-        advance(&provider, opening(flavor)).set(pointer, value).send(&provider);
-        let flags: Vec<bool> = provider.requests()[1].last_results().iter().map(|result| result.is_error).collect();
+        advance(&provider, opening(flavor))
+            .set(pointer, value)
+            .send(&provider);
+        let flags: Vec<bool> = provider.requests()[1]
+            .last_results()
+            .iter()
+            .map(|result| result.is_error)
+            .collect();
         assert_eq!(flags, [true, false]);
     }
 }
@@ -216,11 +339,23 @@ fn error_results_keep_their_flag() {
 #[test]
 fn adjacent_gemini_model_contents_are_one_turn() {
     let provider = reader();
-    let whole = advance(&provider, opening(Flavor::Gemini)).set("/contents/1/parts/-", json!({"text": ""}));
+    let whole =
+        advance(&provider, opening(Flavor::Gemini)).set("/contents/1/parts/-", json!({"text": ""}));
     let parts = whole.get("/contents/1/parts");
-    let pieces = parts.as_array().unwrap().iter().map(|part| json!({"role": "model", "parts": [part]}));
-    let contents = [whole.get("/contents/0")].into_iter().chain(pieces).chain([whole.get("/contents/2")]).collect();
+    let pieces = parts
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|part| json!({"role": "model", "parts": [part]}));
+    let contents = [whole.get("/contents/0")]
+        .into_iter()
+        .chain(pieces)
+        .chain([whole.get("/contents/2")])
+        .collect();
     whole.send(&provider);
     whole.set("/contents", contents).send(&provider);
-    assert_eq!(provider.requests()[1].messages, provider.requests()[2].messages);
+    assert_eq!(
+        provider.requests()[1].messages,
+        provider.requests()[2].messages
+    );
 }

@@ -7,7 +7,10 @@ fn a_git_repo_starts_clean_and_a_plain_one_is_no_repository() {
     let files = [("dé jà/vu.txt", "one\r\n")];
     let repo = Repo::git(&files);
     assert_eq!(
-        (repo.read("dé jà/vu.txt").as_str(), repo.run_git(&["status", "--short", "--branch"]).as_str()),
+        (
+            repo.read("dé jà/vu.txt").as_str(),
+            repo.run_git(&["status", "--short", "--branch"]).as_str()
+        ),
         ("one\r\n", "## main")
     );
     repo.write("new", "two");
@@ -17,7 +20,10 @@ fn a_git_repo_starts_clean_and_a_plain_one_is_no_repository() {
 
 #[test]
 fn the_users_git_configuration_is_ignored() {
-    let home = Repo::plain(&[(".gitconfig", "[core]\nabbrev = 20\n"), (".config/git/ignore", "*.log\n")]);
+    let home = Repo::plain(&[
+        (".gitconfig", "[core]\nabbrev = 20\n"),
+        (".config/git/ignore", "*.log\n"),
+    ]);
     let repo = Repo::git(&[]);
     let succeeds = |args: [&str; 2]| {
         repo.command("git")
@@ -30,7 +36,12 @@ fn the_users_git_configuration_is_ignored() {
             .success()
     };
     assert_eq!(
-        [["config", "user.name"], ["config", "core.abbrev"], ["check-ignore", "a.log"]].map(succeeds),
+        [
+            ["config", "user.name"],
+            ["config", "core.abbrev"],
+            ["check-ignore", "a.log"]
+        ]
+        .map(succeeds),
         [true, false, false]
     );
 }
@@ -38,15 +49,25 @@ fn the_users_git_configuration_is_ignored() {
 #[test]
 fn the_notes_api_passes_its_tests() {
     let output = Repo::notes_api().sh(Repo::TEST_COMMAND);
-    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("Ran 3 tests"), "{output:?}");
+    assert!(
+        output.status.success() && String::from_utf8_lossy(&output.stderr).contains("Ran 3 tests"),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn the_shop_fails_one_test_until_its_bug_is_fixed() {
     let repo = Repo::buggy_shop();
-    assert!(String::from_utf8_lossy(&repo.sh(Repo::TEST_COMMAND).stderr).contains("FAILED (failures=1)"));
+    assert!(
+        String::from_utf8_lossy(&repo.sh(Repo::TEST_COMMAND).stderr)
+            .contains("FAILED (failures=1)")
+    );
     assert!(repo.read("logs/checkout.log").contains("ERROR"));
-    repo.write("shop/pricing.py", repo.read("shop/pricing.py").replace("quantity > BULK", "quantity >= BULK"));
+    repo.write(
+        "shop/pricing.py",
+        repo.read("shop/pricing.py")
+            .replace("quantity > BULK", "quantity >= BULK"),
+    );
     assert!(repo.sh(Repo::TEST_COMMAND).status.success());
     assert_eq!(repo.run_git(&["status", "--short"]), " M shop/pricing.py");
 }

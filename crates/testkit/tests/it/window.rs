@@ -28,8 +28,14 @@ fn overflow_is_reported_in_each_services_words() {
     ] {
         let provider = reader().window(size(&opening(flavor)));
         assert_eq!(opening(flavor).send(&provider).status, 200);
-        let answer = opening(flavor).replace(QUESTION, &format!("{QUESTION}more")).send(&provider);
-        assert!(answer.status == 400 && answer.body.contains(words), "{}", answer.body);
+        let answer = opening(flavor)
+            .replace(QUESTION, &format!("{QUESTION}more"))
+            .send(&provider);
+        assert!(
+            answer.status == 400 && answer.body.contains(words),
+            "{}",
+            answer.body
+        );
         assert_eq!(provider.violations()[0].rule, Rule::Overflow);
     }
 }
@@ -40,7 +46,14 @@ fn ollama_silently_drops_the_oldest_messages() {
     let provider = reader().window(200);
     let answer = long.send(&provider);
     let request = &provider.requests()[0];
-    assert_eq!((request.user_texts().len(), request.step(), request.contains("brief")), (0, 1, true));
+    assert_eq!(
+        (
+            request.user_texts().len(),
+            request.step(),
+            request.contains("brief")
+        ),
+        (0, 1, true)
+    );
     assert_eq!(answer.last("/usage/prompt_tokens"), size(&long) - 500);
     assert_eq!(provider.drops(), ["request 0: messages[0]"]);
 }

@@ -39,14 +39,33 @@ impl MachineTool for ListDirectory {
 
     async fn run(&self, input: ListInput, context: Call) -> ToolResult {
         let path = self.0.readable(input.path.as_deref(), &context).await?;
-        let listing = self.0.blocking(&context, move |scope| scope.project.list_directory(&path, scope.hidden)).await?;
+        let listing = self
+            .0
+            .blocking(&context, move |scope| {
+                scope.project.list_directory(&path, scope.hidden)
+            })
+            .await?;
         let listing = listing.map_err(failure)?;
-        let mut lines: Vec<_> =
-            listing.directories.iter().map(|name| format!("{name}/")).chain(listing.files.clone()).collect();
-        lines.extend((listing.omitted > 0).then(|| format!("[{} more. Use glob to narrow down.]", listing.omitted)));
-        let text = if lines.is_empty() { "The folder is empty.".to_owned() } else { lines.join("\n") };
+        let mut lines: Vec<_> = listing
+            .directories
+            .iter()
+            .map(|name| format!("{name}/"))
+            .chain(listing.files.clone())
+            .collect();
+        lines.extend(
+            (listing.omitted > 0)
+                .then(|| format!("[{} more. Use glob to narrow down.]", listing.omitted)),
+        );
+        let text = if lines.is_empty() {
+            "The folder is empty.".to_owned()
+        } else {
+            lines.join("\n")
+        };
         let path = input.path.unwrap_or_else(|| ".".to_owned());
-        Ok(ToolOutput::new(json!({ "files": listing.files, "directories": listing.directories, "path": path }), text))
+        Ok(ToolOutput::new(
+            json!({ "files": listing.files, "directories": listing.directories, "path": path }),
+            text,
+        ))
     }
 }
 
@@ -73,20 +92,40 @@ impl MachineTool for GlobFiles {
     }
 
     async fn run(&self, input: GlobInput, context: Call) -> ToolResult {
-        let cwd = self.0.resolve(input.cwd.as_deref().filter(|cwd| !cwd.is_empty()).unwrap_or("."))?;
+        let cwd = self.0.resolve(
+            input
+                .cwd
+                .as_deref()
+                .filter(|cwd| !cwd.is_empty())
+                .unwrap_or("."),
+        )?;
         let glob = Glob::new(&self.0.project, &input.pattern, &cwd).map_err(failure)?;
-        context.permit(&Access::Read(glob.base().to_owned())).await?;
-        let limit = if context.is_model_call() { GLOB_MATCHES } else { SCRIPT_GLOB_MATCHES };
-        let found =
-            self.0.blocking(&context, move |scope| scope.project.glob(&glob, limit, scope.hidden, scope.cancelled));
+        context
+            .permit(&Access::Read(glob.base().to_owned()))
+            .await?;
+        let limit = if context.is_model_call() {
+            GLOB_MATCHES
+        } else {
+            SCRIPT_GLOB_MATCHES
+        };
+        let found = self.0.blocking(&context, move |scope| {
+            scope
+                .project
+                .glob(&glob, limit, scope.hidden, scope.cancelled)
+        });
         let found = found.await?.map_err(failure)?;
         let text = match (found.count, found.files.join("\n")) {
             (0, _) => "No files match. Ignored files are skipped.".to_owned(),
-            (total, names) if total > limit => format!("{names}\n[{} more. Narrow the pattern.]", total - limit),
+            (total, names) if total > limit => {
+                format!("{names}\n[{} more. Narrow the pattern.]", total - limit)
+            }
             (_, names) => names,
         };
         let message = format!("Found {}.", count(found.count, "file"));
-        Ok(ToolOutput::new(json!({ "files": found.files, "count": found.count, "message": message }), text))
+        Ok(ToolOutput::new(
+            json!({ "files": found.files, "count": found.count, "message": message }),
+            text,
+        ))
     }
 }
 
@@ -104,8 +143,7 @@ pub(crate) struct SubtreeInput {
 impl MachineTool for ReadSubtree {
     type Input = SubtreeInput;
     const NAME: &'static str = "read_subtree";
-    const DESCRIPTION: &'static str =
-        "Show the files under some folders, or the whole project's, with what they define. For a file, its outline.";
+    const DESCRIPTION: &'static str = "Show the files under some folders, or the whole project's, with what they define. For a file, its outline.";
 
     fn lane(&self, _: &SubtreeInput) -> Lane {
         Lane::Look
@@ -116,23 +154,37 @@ impl MachineTool for ReadSubtree {
     }
 
     async fn run(&self, input: SubtreeInput, context: Call) -> ToolResult {
-        let names = if input.paths.is_empty() { vec![".".to_owned()] } else { input.paths };
-        let most = if context.is_model_call() { MOST_SUBTREE_TOKENS_FOR_A_MODEL } else { usize::MAX };
+        let names = if input.paths.is_empty() {
+            vec![".".to_owned()]
+        } else {
+            input.paths
+        };
+        let most = if context.is_model_call() {
+            MOST_SUBTREE_TOKENS_FOR_A_MODEL
+        } else {
+            usize::MAX
+        };
         let share = input.max_tokens.unwrap_or(SUBTREE_TOKENS).min(most) / names.len();
         let (mut values, mut texts) = (Vec::new(), Vec::new());
         for name in names {
             let (value, text) = match self.subtree(&name, share, &context).await {
                 Ok(output) => (output.value, output.text),
-                Err(ToolError::Failed(reason)) => {
-                    (json!({ "path": name, "errorMessage": reason }), format!("{name}: {reason}"))
-                }
+                Err(ToolError::Failed(reason)) => (
+                    json!({ "path": name, "errorMessage": reason }),
+                    format!("{name}: {reason}"),
+                ),
                 Err(stopped) => return Err(stopped),
             };
             values.push(value);
             texts.push(text);
         }
-        let is_error = values.iter().all(|value| value.get("errorMessage").is_some());
-        Ok(ToolOutput { is_error, ..ToolOutput::new(values.into(), texts.join("\n")) })
+        let is_error = values
+            .iter()
+            .all(|value| value.get("errorMessage").is_some());
+        Ok(ToolOutput {
+            is_error,
+            ..ToolOutput::new(values.into(), texts.join("\n"))
+        })
     }
 }
 
@@ -141,21 +193,37 @@ impl ReadSubtree {
         let path = self.0.readable(Some(name), context).await?;
         if path.is_file() {
             let symbols = self.0.blocking(context, move |scope| {
-                scope.project.load(&path).map(|bytes| outline(&path, &bytes.unwrap_or_default()))
+                scope
+                    .project
+                    .load(&path)
+                    .map(|bytes| outline(&path, &bytes.unwrap_or_default()))
             });
             let mut symbols = symbols.await?.map_err(failure)?;
             let mut room = tokens.saturating_mul(BYTES_PER_TOKEN);
-            symbols.retain(|symbol| room.checked_sub(symbol.name.len() + 6).map(|left| room = left).is_some());
+            symbols.retain(|symbol| {
+                room.checked_sub(symbol.name.len() + 6)
+                    .map(|left| room = left)
+                    .is_some()
+            });
             let names: Vec<_> = symbols.iter().map(|symbol| &symbol.name).collect();
-            let text = symbols
-                .iter()
-                .fold(format!("{name}:"), |text, symbol| format!("{text} {}:{}", symbol.name, symbol.line));
-            let text = if symbols.is_empty() { format!("{name} has no outline. Use read_files.") } else { text };
-            return Ok(ToolOutput::new(json!({ "path": name, "type": "file", "variables": names }), text));
+            let text = symbols.iter().fold(format!("{name}:"), |text, symbol| {
+                format!("{text} {}:{}", symbol.name, symbol.line)
+            });
+            let text = if symbols.is_empty() {
+                format!("{name} has no outline. Use read_files.")
+            } else {
+                text
+            };
+            return Ok(ToolOutput::new(
+                json!({ "path": name, "type": "file", "variables": names }),
+                text,
+            ));
         }
         let tree = self
             .0
-            .blocking(context, move |scope| tree_with_symbols(scope.project, &[path], tokens, scope.hidden))
+            .blocking(context, move |scope| {
+                tree_with_symbols(scope.project, &[path], tokens, scope.hidden)
+            })
             .await?;
         let tree = tree.map_err(failure)?;
         let value = json!({
@@ -165,6 +233,13 @@ impl ReadSubtree {
             "tokenCount": tree.tokens,
             "truncationLevel": if tree.complete { "none" } else { "depth-based" },
         });
-        Ok(ToolOutput::new(value, if tree.text.is_empty() { format!("{name} is empty.") } else { tree.text }))
+        Ok(ToolOutput::new(
+            value,
+            if tree.text.is_empty() {
+                format!("{name} is empty.")
+            } else {
+                tree.text
+            },
+        ))
     }
 }

@@ -4,7 +4,10 @@ use std::{
 };
 
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult, lock};
-use consort_files::{Change, Draft, ErrorKind, FilePatch, Fingerprint, PatchAction, Project, Replacement, parse_patch};
+use consort_files::{
+    Change, Draft, ErrorKind, FilePatch, Fingerprint, PatchAction, Project, Replacement,
+    parse_patch,
+};
 use consort_finder::new_syntax_error;
 use consort_policy::{Access, Redactor};
 use schemars::JsonSchema;
@@ -38,7 +41,15 @@ struct Pair {
 
 impl ReplaceInput {
     pub(crate) fn into_replacements(self) -> Vec<Replacement> {
-        let replacement = |Pair { old, new, allow_multiple }| Replacement { old, new, allow_multiple };
+        let replacement = |Pair {
+                               old,
+                               new,
+                               allow_multiple,
+                           }| Replacement {
+            old,
+            new,
+            allow_multiple,
+        };
         self.replacements.into_iter().map(replacement).collect()
     }
 }
@@ -59,8 +70,13 @@ impl MachineTool for StrReplace {
     async fn run(&self, input: ReplaceInput, context: Call) -> ToolResult {
         let (name, path) = (input.path.clone(), self.0.resolve(&input.path)?);
         let (target, replacements) = (path.clone(), input.into_replacements());
-        let edit = move |project: &Project, draft: &mut Draft| draft.replace(project, &target, &replacements).map(drop);
-        one_file(name, commit(&self.0, &context, vec![path], Basis::Span, edit).await)
+        let edit = move |project: &Project, draft: &mut Draft| {
+            draft.replace(project, &target, &replacements).map(drop)
+        };
+        one_file(
+            name,
+            commit(&self.0, &context, vec![path], Basis::Span, edit).await,
+        )
     }
 }
 
@@ -75,8 +91,7 @@ pub(crate) struct WriteInput {
 impl MachineTool for WriteFile {
     type Input = WriteInput;
     const NAME: &'static str = "write_file";
-    const DESCRIPTION: &'static str =
-        "Create a file, with its folders, or replace all of its content. To change part of a file, use str_replace.";
+    const DESCRIPTION: &'static str = "Create a file, with its folders, or replace all of its content. To change part of a file, use str_replace.";
 
     fn lane(&self, _: &WriteInput) -> Lane {
         Lane::Change
@@ -89,9 +104,13 @@ impl MachineTool for WriteFile {
     async fn run(&self, input: WriteInput, context: Call) -> ToolResult {
         let path = self.0.resolve(&input.path)?;
         let target = path.clone();
-        let edit =
-            move |project: &Project, draft: &mut Draft| draft.rewrite(project, &target, &input.content).map(drop);
-        one_file(input.path, commit(&self.0, &context, vec![path], Basis::WholeFile, edit).await)
+        let edit = move |project: &Project, draft: &mut Draft| {
+            draft.rewrite(project, &target, &input.content).map(drop)
+        };
+        one_file(
+            input.path,
+            commit(&self.0, &context, vec![path], Basis::WholeFile, edit).await,
+        )
     }
 }
 
@@ -118,10 +137,15 @@ impl PatchInput {
     pub(crate) fn parse(&self) -> Result<Vec<FilePatch>, String> {
         match (&self.patch, &self.operation) {
             (Some(text), None) => parse_patch(text).map_err(|error| error.message),
-            (None, Some(Operation { r#type, path, diff })) => FilePatch::operation(r#type, path, diff.as_deref())
-                .map(|patch| vec![patch])
-                .map_err(|error| error.message),
-            _ => Err("Give `patch`, which starts with the line `*** Begin Patch`, or one `operation`.".to_owned()),
+            (None, Some(Operation { r#type, path, diff })) => {
+                FilePatch::operation(r#type, path, diff.as_deref())
+                    .map(|patch| vec![patch])
+                    .map_err(|error| error.message)
+            }
+            _ => Err(
+                "Give `patch`, which starts with the line `*** Begin Patch`, or one `operation`."
+                    .to_owned(),
+            ),
         }
     }
 }
@@ -136,13 +160,23 @@ impl MachineTool for ApplyPatch {
     }
 
     fn summary(&self, input: &PatchInput) -> String {
-        input.parse().unwrap_or_default().into_iter().map(|patch| patch.path).collect::<Vec<_>>().join(", ")
+        input
+            .parse()
+            .unwrap_or_default()
+            .into_iter()
+            .map(|patch| patch.path)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     async fn run(&self, input: PatchInput, context: Call) -> ToolResult {
         let (mut patches, mut paths) = (input.parse()?, Vec::new());
         for FilePatch { path, action } in &mut patches {
-            let target = if let PatchAction::Update { move_to, .. } = action { move_to.as_mut() } else { None };
+            let target = if let PatchAction::Update { move_to, .. } = action {
+                move_to.as_mut()
+            } else {
+                None
+            };
             for typed in [Some(path), target].into_iter().flatten() {
                 paths.push(self.0.locate(typed)?);
             }
@@ -153,7 +187,10 @@ impl MachineTool for ApplyPatch {
             .iter()
             .map(|file| json!({ "file": file.name, "action": file.action, "unifiedDiff": file.diff }))
             .collect();
-        Ok(ToolOutput { value: json!({ "message": output.text, "applied": applied }), ..output })
+        Ok(ToolOutput {
+            value: json!({ "message": output.text, "applied": applied }),
+            ..output
+        })
     }
 }
 
@@ -162,7 +199,11 @@ impl Workbench {
     /// rewritten to the file that it means.
     pub(super) fn locate(&self, typed: &mut String) -> Result<PathBuf, String> {
         let real = self.resolve(typed)?;
-        if self.project.resolve(typed).is_ok_and(|unmapped| unmapped != real) {
+        if self
+            .project
+            .resolve(typed)
+            .is_ok_and(|unmapped| unmapped != real)
+        {
             *typed = real.to_string_lossy().into_owned();
         }
         Ok(real)
@@ -193,9 +234,17 @@ impl Edited {
             (old, new) if old == new => ("update", format!("{name} already has this content")),
             (None, _) => ("add", format!("Created {name} (+{})", diff.added)),
             (_, None) => ("delete", format!("Deleted {name}")),
-            _ => ("update", format!("Edited {name} (+{} -{})", diff.added, diff.removed)),
+            _ => (
+                "update",
+                format!("Edited {name} (+{} -{})", diff.added, diff.removed),
+            ),
         };
-        Self { name, action, summary, diff: diff.text }
+        Self {
+            name,
+            action,
+            summary,
+            diff: diff.text,
+        }
     }
 
     pub fn value(&self) -> Value {
@@ -204,12 +253,19 @@ impl Edited {
 }
 
 /// The result of a tool that edits one file, whose failures name the file too.
-pub(super) fn one_file(name: String, outcome: Result<(ToolOutput, Vec<Edited>), ToolError>) -> ToolResult {
+pub(super) fn one_file(
+    name: String,
+    outcome: Result<(ToolOutput, Vec<Edited>), ToolError>,
+) -> ToolResult {
     match outcome {
-        Ok((output, files)) => Ok(ToolOutput { value: files.first().map(Edited::value).unwrap_or_default(), ..output }),
-        Err(ToolError::Failed(reason)) => {
-            Ok(ToolOutput { value: json!({ "file": name, "errorMessage": reason }), ..ToolOutput::error(reason) })
-        }
+        Ok((output, files)) => Ok(ToolOutput {
+            value: files.first().map(Edited::value).unwrap_or_default(),
+            ..output
+        }),
+        Err(ToolError::Failed(reason)) => Ok(ToolOutput {
+            value: json!({ "file": name, "errorMessage": reason }),
+            ..ToolOutput::error(reason)
+        }),
         Err(stopped) => Err(stopped),
     }
 }
@@ -263,8 +319,18 @@ async fn commit(
 
 /// Only what git sees leaves a worker's tree, so an edit to an ignored file would be lost with it.
 fn check_edits_can_land(bench: &Workbench, changes: &[Change]) -> Result<(), String> {
-    let Some(git) = bench.policy.is_for_worktree().then(|| bench.finder.git()).flatten() else { return Ok(()) };
-    match changes.iter().find(|change| !bench.is_scratch(&change.path) && git.ignores(&change.path)) {
+    let Some(git) = bench
+        .policy
+        .is_for_worktree()
+        .then(|| bench.finder.git())
+        .flatten()
+    else {
+        return Ok(());
+    };
+    match changes
+        .iter()
+        .find(|change| !bench.is_scratch(&change.path) && git.ignores(&change.path))
+    {
         Some(change) => Err(format!(
             "Nothing was changed: git ignores {}, so an edit to it in your copy would never reach the user. \
              Describe the change in your report. For a throw-away file, use $TMPDIR.",
@@ -277,16 +343,27 @@ fn check_edits_can_land(bench: &Workbench, changes: &[Change]) -> Result<(), Str
 pub(super) fn write(bench: &Workbench, changes: &[Change]) -> Result<(), String> {
     check_edits_can_land(bench, changes)?;
     let needs_undo = |change: &&Change| change.old != change.new && !bench.is_scratch(&change.path);
-    for (turn, change) in
-        bench.turn().iter().flat_map(|turn| changes.iter().filter(needs_undo).map(move |change| (turn, change)))
-    {
+    for (turn, change) in bench.turn().iter().flat_map(|turn| {
+        changes
+            .iter()
+            .filter(needs_undo)
+            .map(move |change| (turn, change))
+    }) {
         let saved = turn.edit(&change.path, change.old.as_deref(), change.new.as_deref());
-        saved
-            .map_err(|error| format!("Nothing was changed, because the change could not be saved for undo: {error}"))?;
+        saved.map_err(|error| {
+            format!("Nothing was changed, because the change could not be saved for undo: {error}")
+        })?;
     }
-    bench.project.apply(changes).map_err(|error| error.message)?;
+    bench
+        .project
+        .apply(changes)
+        .map_err(|error| error.message)?;
     // What an editor's formatter made of the change is undone with it.
-    for change in changes.iter().filter(needs_undo).filter(|_| bench.project.has_buffers()) {
+    for change in changes
+        .iter()
+        .filter(needs_undo)
+        .filter(|_| bench.project.has_buffers())
+    {
         if let (Some(turn), Ok(saved)) = (bench.turn(), bench.project.load_saved(&change.path)) {
             let _ = turn.edit(&change.path, change.new.as_deref(), saved.as_deref());
         }
@@ -301,24 +378,47 @@ fn describe(
     basis: Basis,
     seen: &dyn Fn(&Path) -> Option<Fingerprint>,
 ) -> (ToolOutput, Vec<Edited>) {
-    let mut files: Vec<_> = changes.iter().map(|change| Edited::of(change, &bench.project)).collect();
+    let mut files: Vec<_> = changes
+        .iter()
+        .map(|change| Edited::of(change, &bench.project))
+        .collect();
     for (change, file) in changes.iter().zip(&mut files) {
-        let error = change.new.as_ref().and_then(|new| new_syntax_error(&change.path, change.old.as_deref(), new));
+        let error = change
+            .new
+            .as_ref()
+            .and_then(|new| new_syntax_error(&change.path, change.old.as_deref(), new));
         file.summary.extend(error.map(|error| format!("\n{error}")));
     }
-    let text = files.iter().map(|file| file.summary.as_str()).collect::<Vec<_>>().join("\n");
+    let text = files
+        .iter()
+        .map(|file| file.summary.as_str())
+        .collect::<Vec<_>>()
+        .join("\n");
     let mut output = ToolOutput::new(Value::Null, text);
     let facts = &mut output.effects.facts;
     for (change, file) in changes.iter().zip(&files) {
-        facts.changed.extend((change.old != change.new && !bench.is_scratch(&change.path)).then(|| file.name.clone()));
+        facts.changed.extend(
+            (change.old != change.new && !bench.is_scratch(&change.path))
+                .then(|| file.name.clone()),
+        );
         // A small edit does not show the agent what someone else has changed in the rest of the file.
         let knew_it = || {
-            seen(&change.path).is_none_or(|seen| change.old.as_deref().is_none_or(|old| Fingerprint::of(old) == seen))
+            seen(&change.path).is_none_or(|seen| {
+                change
+                    .old
+                    .as_deref()
+                    .is_none_or(|old| Fingerprint::of(old) == seen)
+            })
         };
         if basis == Basis::WholeFile || knew_it() {
-            facts
-                .knowledge
-                .insert(seen_key(&change.path), change.new.as_deref().map(|new| Fingerprint::of(new).0).into());
+            facts.knowledge.insert(
+                seen_key(&change.path),
+                change
+                    .new
+                    .as_deref()
+                    .map(|new| Fingerprint::of(new).0)
+                    .into(),
+            );
         }
     }
     (output, files)
@@ -326,8 +426,8 @@ fn describe(
 
 /// A model that copies a file as it was shown would write a marker over the secret that it stood for.
 fn check_secrets_survive(change: &Change, redactor: &Redactor) -> Result<(), String> {
-    let [old, new] =
-        [&change.old, &change.new].map(|bytes| consort_common::decode::lossy(bytes.as_deref().unwrap_or_default()));
+    let [old, new] = [&change.old, &change.new]
+        .map(|bytes| consort_common::decode::lossy(bytes.as_deref().unwrap_or_default()));
     let markers = |text: &str| text.matches("[redacted ").count();
     if markers(&new) > markers(&old) && redactor.redact(&old) != old {
         return Err(

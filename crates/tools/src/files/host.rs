@@ -13,7 +13,11 @@ const READ_BYTES: usize = 1 << 20;
 
 impl Workbench {
     /// Carries out a program's request about a file, if `permit` allows it. Writes can be undone.
-    pub fn serve(&self, request: HostRequest, permit: &dyn Fn(&Access) -> Result<(), String>) -> Result<Value, String> {
+    pub fn serve(
+        &self,
+        request: HostRequest,
+        permit: &dyn Fn(&Access) -> Result<(), String>,
+    ) -> Result<Value, String> {
         let project = &self.project;
         let allowed = |typed: &str, access: fn(_) -> Access| {
             let path = self.resolve(typed)?;
@@ -27,14 +31,21 @@ impl Workbench {
             HostRequest::Now => Err("The clock is not a file.".to_owned()),
             HostRequest::Kind(typed) => {
                 let found = allowed(&typed, Access::Read)?.metadata().ok();
-                Ok(found.map(|found| if found.is_dir() { "directory" } else { "file" }).into())
+                Ok(found
+                    .map(|found| if found.is_dir() { "directory" } else { "file" })
+                    .into())
             }
             HostRequest::Read(typed) => match load(&allowed(&typed, Access::Read)?)? {
-                bytes if bytes.len() > READ_BYTES => Err(format!("{typed} is over the limit of 1 MiB.")),
-                bytes => String::from_utf8(bytes).map(Value::from).map_err(|_| format!("{typed} is not UTF-8 text.")),
+                bytes if bytes.len() > READ_BYTES => {
+                    Err(format!("{typed} is over the limit of 1 MiB."))
+                }
+                bytes => String::from_utf8(bytes)
+                    .map(Value::from)
+                    .map_err(|_| format!("{typed} is not UTF-8 text.")),
             },
             HostRequest::List(typed) => {
-                let listing = project.list_directory(&allowed(&typed, Access::Read)?, &|path| self.hides(path));
+                let listing = project
+                    .list_directory(&allowed(&typed, Access::Read)?, &|path| self.hides(path));
                 let listing = listing.map_err(|error| error.message)?;
                 let mut names = [listing.directories, listing.files].concat();
                 names.sort();
@@ -43,7 +54,9 @@ impl Workbench {
             HostRequest::Write(typed, text) => {
                 let (path, _editing) = (allowed(&typed, Access::Write)?, project.turn_to_edit());
                 let mut draft = Draft::default();
-                draft.rewrite(project, &path, &text).map_err(|error| error.message)?;
+                draft
+                    .rewrite(project, &path, &text)
+                    .map_err(|error| error.message)?;
                 write(self, draft.changes()).map(|()| Value::Null)
             }
             HostRequest::Remove(mut typed) => {
@@ -51,7 +64,13 @@ impl Workbench {
                 let _editing = project.turn_to_edit();
                 let (mut draft, action) = (Draft::default(), consort_files::PatchAction::Delete);
                 draft
-                    .patch(project, &[consort_files::FilePatch { path: typed, action }])
+                    .patch(
+                        project,
+                        &[consort_files::FilePatch {
+                            path: typed,
+                            action,
+                        }],
+                    )
                     .map_err(|error| error.message)?;
                 write(self, draft.changes()).map(|()| Value::Null)
             }

@@ -18,7 +18,11 @@ pub(crate) use read::{Input as ReadInput, ReadFiles, show};
 pub(crate) use search::{CodeSearch, ShortlistFiles};
 
 pub(crate) fn failure(error: Error) -> ToolError {
-    if error.kind == ErrorKind::Cancelled { ToolError::Stopped } else { ToolError::Failed(error.message) }
+    if error.kind == ErrorKind::Cancelled {
+        ToolError::Stopped
+    } else {
+        ToolError::Failed(error.message)
+    }
 }
 
 /// The name of the note that holds the fingerprint of a file as an agent last saw it.

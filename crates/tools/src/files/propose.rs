@@ -14,8 +14,7 @@ pub(crate) struct ProposeStrReplace(pub Arc<Workbench>);
 impl MachineTool for ProposeStrReplace {
     type Input = ReplaceInput;
     const NAME: &'static str = "propose_str_replace";
-    const DESCRIPTION: &'static str =
-        "Draft a replacement of exact text, without writing the file. Drafts of one file build on each other.";
+    const DESCRIPTION: &'static str = "Draft a replacement of exact text, without writing the file. Drafts of one file build on each other.";
 
     fn lane(&self, _: &ReplaceInput) -> Lane {
         Lane::Change
@@ -28,8 +27,11 @@ impl MachineTool for ProposeStrReplace {
     async fn run(&self, input: ReplaceInput, context: Call) -> ToolResult {
         let (name, replacements) = (input.path.clone(), input.into_replacements());
         let edit = move |old: Option<&[u8]>| {
-            replace(old.ok_or("The file does not exist. Check the path, or create it.")?, &replacements)
-                .map_err(|error| error.message)
+            replace(
+                old.ok_or("The file does not exist. Check the path, or create it.")?,
+                &replacements,
+            )
+            .map_err(|error| error.message)
         };
         one_file(name.clone(), propose(&self.0, &context, &name, edit).await)
     }
@@ -66,13 +68,23 @@ async fn propose(
 ) -> Result<(ToolOutput, Vec<Edited>), ToolError> {
     let path = bench.readable(Some(name), context).await?;
     let key = format!("proposed:{}", path.display());
-    let drafted = context.scratch(&key).and_then(Value::as_str).and_then(|draft| BASE64_STANDARD.decode(draft).ok());
+    let drafted = context
+        .scratch(&key)
+        .and_then(Value::as_str)
+        .and_then(|draft| BASE64_STANDARD.decode(draft).ok());
     let proposal = bench.blocking(context, move |scope| -> Result<_, String> {
-        let old = if drafted.is_some() { drafted } else { scope.project.load(&path).map_err(|error| error.message)? };
+        let old = if drafted.is_some() {
+            drafted
+        } else {
+            scope.project.load(&path).map_err(|error| error.message)?
+        };
         let new = edit(old.as_deref())?;
         let draft = BASE64_STANDARD.encode(&new);
         let file = Edited::of(&Change::new(path, old, Some(new)), scope.project);
-        let mut output = ToolOutput::new(Value::Null, format!("Proposed, not written:\n{}", file.diff));
+        let mut output = ToolOutput::new(
+            Value::Null,
+            format!("Proposed, not written:\n{}", file.diff),
+        );
         output.effects.facts.scratch.insert(key, draft.into());
         Ok((output, vec![file]))
     });

@@ -52,23 +52,41 @@ impl Input {
     /// Each path, with the part of it that is wanted; `None` for all of it.
     pub(crate) fn windows(&self, for_model: bool) -> Vec<(String, Option<Window>)> {
         let window = |wanted: &Wanted| {
-            let lines = if let Wanted::Part { lines, .. } = wanted { *lines } else { self.lines };
-            (for_model || lines.offset.or(lines.limit).is_some()).then(|| lines.within(Window::default()))
+            let lines = if let Wanted::Part { lines, .. } = wanted {
+                *lines
+            } else {
+                self.lines
+            };
+            (for_model || lines.offset.or(lines.limit).is_some())
+                .then(|| lines.within(Window::default()))
         };
-        self.paths.iter().map(|wanted| (wanted.path().to_owned(), window(wanted))).collect()
+        self.paths
+            .iter()
+            .map(|wanted| (wanted.path().to_owned(), window(wanted)))
+            .collect()
     }
 }
 
 impl Lines {
     fn within(self, usual: Window) -> Window {
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usual.limit);
-        Window { offset: self.offset.unwrap_or(1).max(1), limit, ..usual }
+        Window {
+            offset: self.offset.unwrap_or(1).max(1),
+            limit,
+            ..usual
+        }
     }
 }
 
 /// Adds one file to the text for a model.
 pub(crate) fn show(text: &mut String, name: &str, content: &str, note: Option<String>) {
-    text.extend([if text.is_empty() { "" } else { "\n" }, "==> ", name, " <==\n", content]);
+    text.extend([
+        if text.is_empty() { "" } else { "\n" },
+        "==> ",
+        name,
+        " <==\n",
+        content,
+    ]);
     if !text.ends_with('\n') {
         text.push('\n');
     }
@@ -88,15 +106,19 @@ type Problem = (&'static str, String);
 impl MachineTool for ReadFiles {
     type Input = Input;
     const NAME: &'static str = "read_files";
-    const DESCRIPTION: &'static str =
-        "Read text files (up to 2,000 lines each, or a line range) and images. Ask for all that you need in one call.";
+    const DESCRIPTION: &'static str = "Read text files (up to 2,000 lines each, or a line range) and images. Ask for all that you need in one call.";
 
     fn lane(&self, _: &Input) -> Lane {
         Lane::Look
     }
 
     fn summary(&self, input: &Input) -> String {
-        input.paths.iter().map(Wanted::path).collect::<Vec<_>>().join(", ")
+        input
+            .paths
+            .iter()
+            .map(Wanted::path)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     async fn run(&self, input: Input, context: Call) -> ToolResult {
@@ -110,16 +132,35 @@ impl MachineTool for ReadFiles {
                 Err(ToolError::Failed(reason)) => Err((self.refusal_marker(wanted.path()), reason)),
                 Err(stopped) => return Err(stopped),
             };
-            let lines = if let Wanted::Part { lines, .. } = wanted { lines } else { input.lines };
+            let lines = if let Wanted::Part { lines, .. } = wanted {
+                lines
+            } else {
+                input.lines
+            };
             requests.push((wanted.path().to_owned(), path, lines));
         }
         let for_model = context.is_model_call();
         self.0
             .blocking(&context, move |scope| {
-                let mut reading = Reading { for_model, all_failed: true, ..Reading::default() };
-                requests.into_iter().for_each(|(name, path, lines)| reading.add(&scope, &name, path, lines));
-                let Reading { output, values, all_failed, .. } = reading;
-                ToolOutput { value: values.into(), is_error: all_failed, ..output }
+                let mut reading = Reading {
+                    for_model,
+                    all_failed: true,
+                    ..Reading::default()
+                };
+                requests
+                    .into_iter()
+                    .for_each(|(name, path, lines)| reading.add(&scope, &name, path, lines));
+                let Reading {
+                    output,
+                    values,
+                    all_failed,
+                    ..
+                } = reading;
+                ToolOutput {
+                    value: values.into(),
+                    is_error: all_failed,
+                    ..output
+                }
             })
             .await
     }
@@ -127,8 +168,15 @@ impl MachineTool for ReadFiles {
 
 impl ReadFiles {
     fn refusal_marker(&self, typed: &str) -> &'static str {
-        let inside = self.0.resolve(typed).is_ok_and(|path| path.starts_with(self.0.project.root()));
-        if inside { "[BLOCKED]" } else { "[FILE_OUTSIDE_PROJECT]" }
+        let inside = self
+            .0
+            .resolve(typed)
+            .is_ok_and(|path| path.starts_with(self.0.project.root()));
+        if inside {
+            "[BLOCKED]"
+        } else {
+            "[FILE_OUTSIDE_PROJECT]"
+        }
     }
 }
 
@@ -146,7 +194,8 @@ impl Reading {
         self.all_failed &= outcome.is_err();
         let (content, note) = match outcome {
             Ok((content, note)) => {
-                self.values.push(json!({ "path": name, "content": content }));
+                self.values
+                    .push(json!({ "path": name, "content": content }));
                 (content, note)
             }
             Err((marker, reason)) => {
@@ -157,23 +206,47 @@ impl Reading {
         show(&mut self.output.text, name, &content, note);
     }
 
-    fn read(&mut self, scope: &Scope<'_>, path: PathBuf, lines: Lines) -> Result<(String, Option<String>), Problem> {
+    fn read(
+        &mut self,
+        scope: &Scope<'_>,
+        path: PathBuf,
+        lines: Lines,
+    ) -> Result<(String, Option<String>), Problem> {
         let usual = match self.for_model {
             true => Window::default(),
-            false => Window { limit: usize::MAX, max_bytes: SCRIPT_FILE_BYTES, ..Window::default() },
+            false => Window {
+                limit: usize::MAX,
+                max_bytes: SCRIPT_FILE_BYTES,
+                ..Window::default()
+            },
         };
-        let room = if self.for_model { CALL_BYTES.saturating_sub(self.output.text.len()) } else { usize::MAX };
-        let full =
-            || ("[FILE_TOO_LARGE]", "Not read, because this result is full. Ask for it in another call.".to_owned());
+        let room = if self.for_model {
+            CALL_BYTES.saturating_sub(self.output.text.len())
+        } else {
+            usize::MAX
+        };
+        let full = || {
+            (
+                "[FILE_TOO_LARGE]",
+                "Not read, because this result is full. Ask for it in another call.".to_owned(),
+            )
+        };
         if room == 0 {
             return Err(full());
         }
-        let window = Window { max_bytes: usual.max_bytes.min(room), ..lines.within(usual) };
-        let content = scope.project.read(&path, window, scope.hidden).map_err(|error| match error.kind {
-            ErrorKind::NotFound => ("[FILE_DOES_NOT_EXIST]", error.message),
-            ErrorKind::TooLarge => ("[FILE_TOO_LARGE]", error.message),
-            _ => ("[FILE_READ_ERROR]", error.message),
-        })?;
+        let window = Window {
+            max_bytes: usual.max_bytes.min(room),
+            ..lines.within(usual)
+        };
+        let content =
+            scope
+                .project
+                .read(&path, window, scope.hidden)
+                .map_err(|error| match error.kind {
+                    ErrorKind::NotFound => ("[FILE_DOES_NOT_EXIST]", error.message),
+                    ErrorKind::TooLarge => ("[FILE_TOO_LARGE]", error.message),
+                    _ => ("[FILE_READ_ERROR]", error.message),
+                })?;
         match content {
             // A script that wrote back part of a file as the whole would lose the rest.
             Content::Text(excerpt)
@@ -181,22 +254,38 @@ impl Reading {
                     && lines.offset.or(lines.limit).is_none()
                     && excerpt.last_line < excerpt.total_lines =>
             {
-                Err(("[FILE_TOO_LARGE]", "The file is over 1 MB. Read it by line ranges.".to_owned()))
+                Err((
+                    "[FILE_TOO_LARGE]",
+                    "The file is over 1 MB. Read it by line ranges.".to_owned(),
+                ))
             }
             Content::Text(excerpt) => {
-                self.output.effects.facts.knowledge.insert(seen_key(&path), excerpt.fingerprint.0.into());
-                let note = excerpt.note().or_else(|| excerpt.text.is_empty().then(|| "The file is empty.".to_owned()));
+                self.output
+                    .effects
+                    .facts
+                    .knowledge
+                    .insert(seen_key(&path), excerpt.fingerprint.0.into());
+                let note = excerpt.note().or_else(|| {
+                    excerpt
+                        .text
+                        .is_empty()
+                        .then(|| "The file is empty.".to_owned())
+                });
                 Ok((excerpt.text, note))
             }
             Content::Image(_) if self.output.media.len() >= CALL_IMAGES => Err(full()),
             Content::Image(image) => {
-                let (data, media_type) = (BASE64_STANDARD.encode(&image.bytes), image.media_type.to_owned());
+                let (data, media_type) = (
+                    BASE64_STANDARD.encode(&image.bytes),
+                    image.media_type.to_owned(),
+                );
                 self.output.media.push(Part::Media { data, media_type });
                 Ok((format!("[{}, attached]", image.media_type), None))
             }
-            Content::Binary { size } => {
-                Err(("[FILE_READ_ERROR]", format!("A binary file of {size} bytes. Inspect it with a command.")))
-            }
+            Content::Binary { size } => Err((
+                "[FILE_READ_ERROR]",
+                format!("A binary file of {size} bytes. Inspect it with a command."),
+            )),
         }
     }
 }

@@ -37,26 +37,41 @@ pub(crate) struct SearchInput {
 impl MachineTool for CodeSearch {
     type Input = SearchInput;
     const NAME: &'static str = "code_search";
-    const DESCRIPTION: &'static str = "Search file contents, as ripgrep does. Gives matching lines with their numbers.";
+    const DESCRIPTION: &'static str =
+        "Search file contents, as ripgrep does. Gives matching lines with their numbers.";
 
     fn lane(&self, _: &SearchInput) -> Lane {
         Lane::Look
     }
 
     fn summary(&self, input: &SearchInput) -> String {
-        [Some(&input.pattern), input.flags.as_ref(), input.cwd.as_ref()]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(" ")
+        [
+            Some(&input.pattern),
+            input.flags.as_ref(),
+            input.cwd.as_ref(),
+        ]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(" ")
     }
 
     async fn run(&self, input: SearchInput, context: Call) -> ToolResult {
-        let cwd = self.0.resolve(input.cwd.as_deref().filter(|cwd| !cwd.is_empty()).unwrap_or("."))?;
+        let cwd = self.0.resolve(
+            input
+                .cwd
+                .as_deref()
+                .filter(|cwd| !cwd.is_empty())
+                .unwrap_or("."),
+        )?;
         let flags = input.flags.unwrap_or_default();
-        let mut search = Search::new(&self.0.project, &input.pattern, &flags, &cwd).map_err(failure)?;
-        search.max_per_file = input.max_results.filter(|most| *most > 0).unwrap_or(search.max_per_file);
+        let mut search =
+            Search::new(&self.0.project, &input.pattern, &flags, &cwd).map_err(failure)?;
+        search.max_per_file = input
+            .max_results
+            .filter(|most| *most > 0)
+            .unwrap_or(search.max_per_file);
         for path in search.paths() {
             context.permit(&Access::Read(path.clone())).await?;
         }
@@ -64,14 +79,24 @@ impl MachineTool for CodeSearch {
         let found = self.0.blocking(&context, move |scope| {
             let run = |search: &Search| scope.project.search(search, scope.hidden, scope.cancelled);
             run(&search).or_else(|error| {
-                let plain = search.as_plain_text().filter(|_| for_model).and_then(|plain| run(&plain).ok());
+                let plain = search
+                    .as_plain_text()
+                    .filter(|_| for_model)
+                    .and_then(|plain| run(&plain).ok());
                 let mut found = plain.filter(|found| found.hits > 0).ok_or(error)?;
-                found.text.insert_str(0, "[The pattern is no regular expression, so it was taken as plain text.]\n");
+                found.text.insert_str(
+                    0,
+                    "[The pattern is no regular expression, so it was taken as plain text.]\n",
+                );
                 Ok(found)
             })
         });
         let found = found.await?.map_err(failure)?;
-        let message = format!("Found {} in {}.", count(found.hits, "line"), count(found.files, "file"));
+        let message = format!(
+            "Found {} in {}.",
+            count(found.hits, "line"),
+            count(found.files, "file")
+        );
         let stdout = if found.hits == 0 { "" } else { &found.text };
         Ok(ToolOutput::new(
             json!({ "stdout": stdout, "exitCode": u8::from(found.hits == 0), "message": message }),
@@ -106,26 +131,52 @@ impl MachineTool for ShortlistFiles {
         for name in &input.directories {
             directories.push(self.0.readable(Some(name), &context).await?);
         }
-        let limit = input.limit.unwrap_or(SHORTLIST_FILES).min(MOST_SHORTLIST_FILES);
+        let limit = input
+            .limit
+            .unwrap_or(SHORTLIST_FILES)
+            .min(MOST_SHORTLIST_FILES);
         let watcher = context.clone();
         let found = self.0.blocking(&context, move |scope| {
-            let report = |Progress { done, total }| watcher.progress(&format!("Indexed {done} of {total} files\n"));
-            scope.bench.finder.refresh(scope.hidden, scope.cancelled, &report)?;
-            scope.bench.finder.search(&Query { text: &input.query, directories: &directories, limit }, scope.hidden)
+            let report = |Progress { done, total }| {
+                watcher.progress(&format!("Indexed {done} of {total} files\n"))
+            };
+            scope
+                .bench
+                .finder
+                .refresh(scope.hidden, scope.cancelled, &report)?;
+            scope.bench.finder.search(
+                &Query {
+                    text: &input.query,
+                    directories: &directories,
+                    limit,
+                },
+                scope.hidden,
+            )
         });
         let found = found.await?.map_err(|error| match error {
             consort_finder::Error::Cancelled => ToolError::Stopped,
             error => ToolError::Failed(error.to_string()),
         })?;
-        let mut text = if found.is_empty() { "No file matches any of those words.".to_owned() } else { String::new() };
+        let mut text = if found.is_empty() {
+            "No file matches any of those words.".to_owned()
+        } else {
+            String::new()
+        };
         for hit in &found {
-            let mut entry = hints(std::slice::from_ref(hit), HINT_BYTES).trim_end().to_owned();
-            hit.lines.iter().for_each(|line| _ = write!(entry, "\n {}: {}", line.number, line.text));
+            let mut entry = hints(std::slice::from_ref(hit), HINT_BYTES)
+                .trim_end()
+                .to_owned();
+            hit.lines
+                .iter()
+                .for_each(|line| _ = write!(entry, "\n {}: {}", line.number, line.text));
             if text.len() + entry.len() < SHORTLIST_BYTES {
                 let _ = writeln!(text, "{entry}");
             }
         }
-        let files: Vec<_> = found.iter().map(|hit| json!({ "path": hit.path, "score": hit.score })).collect();
+        let files: Vec<_> = found
+            .iter()
+            .map(|hit| json!({ "path": hit.path, "score": hit.score }))
+            .collect();
         Ok(ToolOutput::new(json!({ "files": files }), text))
     }
 }

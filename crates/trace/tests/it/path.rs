@@ -8,8 +8,20 @@ fn check(sketch: &Sketch, expected: &str) {
     let trace = sketch.trace();
     let steps = trace.critical_path().iter().map(|step| {
         let span = step.span.map(|span| &sketch.0.spans[span]);
-        let name = span.map(|span| if span.name.is_empty() { format!("{:?}", span.kind) } else { span.name.clone() });
-        format!("{}:{} {}-{}", sketch.0.runs[step.run].agent, name.unwrap_or_default(), step.time.start, step.time.end)
+        let name = span.map(|span| {
+            if span.name.is_empty() {
+                format!("{:?}", span.kind)
+            } else {
+                span.name.clone()
+            }
+        });
+        format!(
+            "{}:{} {}-{}",
+            sketch.0.runs[step.run].agent,
+            name.unwrap_or_default(),
+            step.time.start,
+            step.time.end
+        )
     });
     assert_eq!(steps.collect::<Vec<_>>().join(", "), expected);
 }
@@ -48,9 +60,18 @@ fn background_work_is_on_it_only_if_the_agent_had_to_wait() {
         sketch
     };
 
-    check(&with_worker_until(300), "main:meanwhile 0-500, main:answer 500-600");
-    check(&with_worker_until(500), "main:meanwhile 0-500, main:answer 500-600");
-    check(&with_worker_until(900), "worker:work 0-900, main:answer 900-1000");
+    check(
+        &with_worker_until(300),
+        "main:meanwhile 0-500, main:answer 500-600",
+    );
+    check(
+        &with_worker_until(500),
+        "main:meanwhile 0-500, main:answer 500-600",
+    );
+    check(
+        &with_worker_until(900),
+        "worker:work 0-900, main:answer 900-1000",
+    );
 }
 
 #[test]
@@ -58,7 +79,8 @@ fn a_wait_for_a_message_belongs_to_the_agent_that_was_still_at_work() {
     let mut sketch = Sketch::default();
     let main = sketch.turn("", 0..1000);
     let team = sketch.tool(main, "team", 0..1000);
-    let [sender, woken] = [("sender", 0..700), ("woken", 400..1000)].map(|(name, time)| sketch.child(team, name, time));
+    let [sender, woken] = [("sender", 0..700), ("woken", 400..1000)]
+        .map(|(name, time)| sketch.child(team, name, time));
     sketch.model(sender, "write", 0..400);
     sketch.model(sender, "tidy", 400..700);
     sketch.model(woken, "read", 400..1000);
@@ -70,7 +92,10 @@ fn a_wait_for_a_message_belongs_to_the_agent_that_was_still_at_work() {
 fn a_wait_for_the_user_is_not_the_tools_time() {
     let mut sketch = Sketch::default();
     let main = sketch.turn("", 0..900);
-    let (edit, wait) = (sketch.tool(main, "edit", 0..900), sketch.span(main, Kind::User, "", 5..880));
+    let (edit, wait) = (
+        sketch.tool(main, "edit", 0..900),
+        sketch.span(main, Kind::User, "", 5..880),
+    );
     sketch.0.spans[wait].within = Some(edit);
 
     check(&sketch, "main:edit 0-5, main:User 5-880, main:edit 880-900");
@@ -106,10 +131,19 @@ fn its_steps_cover_any_timeline_exactly() {
         let sketch = Sketch::random(seed);
         let (trace, mut now) = (sketch.trace(), 0);
         for step in trace.critical_path() {
-            assert!(step.time.start == now && step.time.end > now, "seed {seed}: {step:?} after {now}");
+            assert!(
+                step.time.start == now && step.time.end > now,
+                "seed {seed}: {step:?} after {now}"
+            );
             now = step.time.end;
         }
         let turns = sketch.0.runs.iter().filter(|run| run.parent.is_none());
-        assert_eq!(now, turns.map(|turn| turn.time.end - turn.time.start).sum::<u64>(), "seed {seed}");
+        assert_eq!(
+            now,
+            turns
+                .map(|turn| turn.time.end - turn.time.start)
+                .sum::<u64>(),
+            "seed {seed}"
+        );
     }
 }

@@ -19,7 +19,11 @@ pub fn real(time: Range<u64>) -> Range<u64> {
 
 impl Sketch {
     pub fn turn(&mut self, prompt: &str, time: Range<u64>) -> usize {
-        let (agent, agent_type, turn) = ("main".to_owned(), "base".to_owned(), self.0.runs.len() as u32);
+        let (agent, agent_type, turn) = (
+            "main".to_owned(),
+            "base".to_owned(),
+            self.0.runs.len() as u32,
+        );
         self.0.runs.push(Run {
             agent,
             agent_type,
@@ -44,7 +48,13 @@ impl Sketch {
     }
 
     pub fn span(&mut self, run: usize, kind: Kind, name: &str, time: Range<u64>) -> usize {
-        self.0.spans.push(Span { run, kind, name: name.to_owned(), time: real(time), ..Span::default() });
+        self.0.spans.push(Span {
+            run,
+            kind,
+            name: name.to_owned(),
+            time: real(time),
+            ..Span::default()
+        });
         self.0.spans.len() - 1
     }
 
@@ -54,9 +64,21 @@ impl Sketch {
 
     /// A call that costs a cent, takes 1,000 tokens of which 600 are cached, and says what it is called.
     pub fn model(&mut self, run: usize, name: &str, time: Range<u64>) -> usize {
-        let (span, reply) = (self.span(run, Kind::Model, name, time), self.say(run, &format!("Reply of {name}.")));
-        let tokens = Usage { input_tokens: 1000, cache_read_tokens: 600, output_tokens: 50, ..Usage::default() };
-        self.0.spans[span].usage = Usage { requests: 1, known_cost: 0.01, ..tokens };
+        let (span, reply) = (
+            self.span(run, Kind::Model, name, time),
+            self.say(run, &format!("Reply of {name}.")),
+        );
+        let tokens = Usage {
+            input_tokens: 1000,
+            cache_read_tokens: 600,
+            output_tokens: 50,
+            ..Usage::default()
+        };
+        self.0.spans[span].usage = Usage {
+            requests: 1,
+            known_cost: 0.01,
+            ..tokens
+        };
         self.0.spans[span].reply = Some(reply);
         span
     }
@@ -78,7 +100,8 @@ impl Sketch {
         let main = sketch.turn("Split it.", 0..1000);
         sketch.model(main, "plan", 0..200);
         let spawn = sketch.tool(main, "spawn", 200..800);
-        let [quick, slow] = [("quick", 400), ("slow", 780)].map(|(name, end)| sketch.child(spawn, name, 210..end));
+        let [quick, slow] =
+            [("quick", 400), ("slow", 780)].map(|(name, end)| sketch.child(spawn, name, 210..end));
         sketch.model(quick, "hurry", 210..400);
         sketch.span(slow, Kind::Queued, "", 210..300);
         sketch.model(slow, "think", 300..500);
@@ -109,7 +132,8 @@ impl Sketch {
             self.0.spans[span].background = random.bool();
             for _ in 0..random.u32(0..=depth) {
                 let time = part(&time, random);
-                let child = self.child(span, &format!("worker-{}", self.0.runs.len()), time.clone());
+                let child =
+                    self.child(span, &format!("worker-{}", self.0.runs.len()), time.clone());
                 self.fill(child, time, depth - 1, random);
             }
         }

@@ -28,12 +28,21 @@ impl App {
 
     /// The mouse stays with the terminal, for its selection. Its wheel then arrives as a burst of one arrow key.
     fn wheel(&self, events: &[Event]) -> Option<isize> {
-        let is_free =
-            !self.is_dialog_open && matches!(self.focus, Focus::Composer) && !self.composer.completion.is_open();
-        let least =
-            if self.tree.agents[self.viewed].transcript.view.is_scrolled() && self.composer.is_empty() { 1 } else { 2 };
+        let is_free = !self.is_dialog_open
+            && matches!(self.focus, Focus::Composer)
+            && !self.composer.completion.is_open();
+        let least = if self.tree.agents[self.viewed].transcript.view.is_scrolled()
+            && self.composer.is_empty()
+        {
+            1
+        } else {
+            2
+        };
         let all_are = |code: KeyCode| events.iter().all(|event| *event == Event::Key(code.into()));
-        let step = [(KeyCode::Up, -1), (KeyCode::Down, 1)].into_iter().find(|(code, _)| all_are(*code))?.1;
+        let step = [(KeyCode::Up, -1), (KeyCode::Down, 1)]
+            .into_iter()
+            .find(|(code, _)| all_are(*code))?
+            .1;
         (is_free && events.len() >= least).then_some(step * events.len().cast_signed())
     }
 
@@ -52,7 +61,9 @@ impl App {
     pub(super) fn paste(&mut self, text: &str) {
         if self.composer.editor.text().len() + text.len() > MAX_PROMPT_BYTES {
             let limit = MAX_PROMPT_BYTES >> 20;
-            self.flash = Some(format!("Not pasted: a prompt holds at most {limit} MiB. Name a file with @ instead."));
+            self.flash = Some(format!(
+                "Not pasted: a prompt holds at most {limit} MiB. Name a file with @ instead."
+            ));
             return;
         }
         let text = normalise(text);
@@ -65,7 +76,14 @@ impl App {
                 self.search(true, true);
             }
             (_, Some(path))
-                if self.composer.editor.text().trim_start().chars().next().is_none_or(|c| c != '!' && c != '/') =>
+                if self
+                    .composer
+                    .editor
+                    .text()
+                    .trim_start()
+                    .chars()
+                    .next()
+                    .is_none_or(|c| c != '!' && c != '/') =>
             {
                 self.composer.image_files.push(path);
             }
@@ -74,7 +92,11 @@ impl App {
     }
 
     pub(super) fn follow_draft(&mut self) {
-        if self.composer.completion.follow(&self.composer.editor, &self.profile) {
+        if self
+            .composer
+            .completion
+            .follow(&self.composer.editor, &self.profile)
+        {
             self.request(Request::ListFiles);
         }
     }
@@ -92,7 +114,9 @@ impl App {
             (KeyCode::PageUp, _) if !scrolls_dialog => self.scroll(-page),
             (KeyCode::PageDown, _) if !scrolls_dialog => self.scroll(page),
             _ if self.is_dialog_open => self.dialog_key(key),
-            (KeyCode::Home, true) => self.tree.agents[self.viewed].transcript.scroll_to_start(&mut self.look),
+            (KeyCode::Home, true) => self.tree.agents[self.viewed]
+                .transcript
+                .scroll_to_start(&mut self.look),
             (KeyCode::End, true) => self.transcript().view = Default::default(),
             (KeyCode::Char('x'), true) => self.stop_viewed(),
             _ => match self.focus {
@@ -104,7 +128,9 @@ impl App {
     }
 
     fn scroll(&mut self, rows: isize) {
-        self.tree.agents[self.viewed].transcript.scroll(rows, &mut self.look);
+        self.tree.agents[self.viewed]
+            .transcript
+            .scroll(rows, &mut self.look);
     }
 
     fn cancel(&mut self, is_repeated: bool) {
@@ -125,7 +151,9 @@ impl App {
     }
 
     fn dialog_key(&mut self, key: KeyEvent) {
-        let Some(action) = self.dialogs[0].key(key) else { return };
+        let Some(action) = self.dialogs[0].key(key) else {
+            return;
+        };
         if let Some(Origin::Agent(_)) = self.dialogs.pop_front().map(|dialog| dialog.origin) {
             self.tree.end_asking();
         }
@@ -147,13 +175,22 @@ impl App {
     }
 
     fn composer_key(&mut self, key: KeyEvent) {
-        if matches!(key.code, KeyCode::Enter | KeyCode::Tab | KeyCode::Up | KeyCode::Down | KeyCode::Esc) {
+        if matches!(
+            key.code,
+            KeyCode::Enter | KeyCode::Tab | KeyCode::Up | KeyCode::Down | KeyCode::Esc
+        ) {
             self.follow_draft();
         }
-        if key.modifiers.is_empty() && self.composer.completion.is_open() && self.completion_key(key.code) {
+        if key.modifiers.is_empty()
+            && self.composer.completion.is_open()
+            && self.completion_key(key.code)
+        {
             return;
         }
-        let (control, is_empty) = (key.modifiers == KeyModifiers::CONTROL, self.composer.editor.is_empty());
+        let (control, is_empty) = (
+            key.modifiers == KeyModifiers::CONTROL,
+            self.composer.editor.is_empty(),
+        );
         let transcript = &mut self.tree.agents[self.viewed].transcript;
         match (key.code, control) {
             (KeyCode::Enter, _) if !key.modifiers.is_empty() => self.composer.editor.insert("\n"),
@@ -162,7 +199,9 @@ impl App {
                 transcript.toggle_selected(&mut self.look)
             }
             (KeyCode::Enter, _) => self.send_draft(),
-            (KeyCode::Esc, _) if transcript.view.selected.is_some() || transcript.view.is_scrolled() => {
+            (KeyCode::Esc, _)
+                if transcript.view.selected.is_some() || transcript.view.is_scrolled() =>
+            {
                 transcript.view = Default::default();
             }
             (KeyCode::Esc, _) if self.viewed != ROOT => self.viewed = ROOT,
@@ -173,13 +212,20 @@ impl App {
             (KeyCode::Up, _) | (KeyCode::Char('p'), true) => self.recall(-1),
             (KeyCode::Down, _) | (KeyCode::Char('n'), true) => self.recall(1),
             (KeyCode::BackTab, _) => {
-                let next = MODES.iter().position(|(_, agent, _)| *agent == self.agent).map_or(0, |at| at + 1);
+                let next = MODES
+                    .iter()
+                    .position(|(_, agent, _)| *agent == self.agent)
+                    .map_or(0, |at| at + 1);
                 MODES[next % MODES.len()].1.clone_into(&mut self.agent);
             }
             (KeyCode::Tab, _) => self.take_followup(),
             (KeyCode::Backspace, _) if is_empty => self.composer.drop_last_image(),
-            (KeyCode::Char('d'), true) if is_empty && !self.is_busy() => self.effects.push(Effect::Quit),
-            (KeyCode::Char('g'), true) => self.effects.push(Effect::Edit(self.composer.editor.text().to_owned())),
+            (KeyCode::Char('d'), true) if is_empty && !self.is_busy() => {
+                self.effects.push(Effect::Quit)
+            }
+            (KeyCode::Char('g'), true) => self
+                .effects
+                .push(Effect::Edit(self.composer.editor.text().to_owned())),
             (KeyCode::Char('r'), true) => self.open(menus::earlier_prompts(&self.composer.history)),
             (KeyCode::Char('s'), true) => self.begin_search(""),
             (KeyCode::Char('f'), true) if is_empty => self.begin_search(""),
@@ -210,8 +256,13 @@ impl App {
 
     fn take_followup(&mut self) {
         let (followups, editor) = (&self.tree.followups, &mut self.composer.editor);
-        let taken = followups.iter().position(|followup| followup.prompt == editor.text());
-        if let Some(next) = taken.map(|at| at + 1).or(editor.is_empty().then_some(0)).filter(|_| !followups.is_empty())
+        let taken = followups
+            .iter()
+            .position(|followup| followup.prompt == editor.text());
+        if let Some(next) = taken
+            .map(|at| at + 1)
+            .or(editor.is_empty().then_some(0))
+            .filter(|_| !followups.is_empty())
         {
             editor.set(followups.get(next).map_or("", |followup| &followup.prompt));
         }
@@ -219,17 +270,30 @@ impl App {
 
     fn agents_key(&mut self, key: KeyEvent) {
         let order = self.tree.order();
-        let at = order.iter().position(|place| *place == self.viewed).unwrap_or(0);
+        let at = order
+            .iter()
+            .position(|place| *place == self.viewed)
+            .unwrap_or(0);
         let is_live = |place: &&usize| self.tree.agents[**place].state.is_live();
         match key.code {
-            KeyCode::Up | KeyCode::Char('k') => self.view(order[(at + order.len() - 1) % order.len()]),
+            KeyCode::Up | KeyCode::Char('k') => {
+                self.view(order[(at + order.len() - 1) % order.len()])
+            }
             KeyCode::Down | KeyCode::Char('j') => self.view(order[(at + 1) % order.len()]),
             KeyCode::Home => self.view(ROOT),
             KeyCode::End => self.view(order[order.len() - 1]),
-            KeyCode::Tab => self.view(*order[at + 1..].iter().chain(&order).find(is_live).unwrap_or(&self.viewed)),
+            KeyCode::Tab => self.view(
+                *order[at + 1..]
+                    .iter()
+                    .chain(&order)
+                    .find(is_live)
+                    .unwrap_or(&self.viewed),
+            ),
             KeyCode::Char('x') | KeyCode::Delete => self.stop_viewed(),
             KeyCode::Enter => self.focus = Focus::Composer,
-            KeyCode::Char('t') if key.modifiers == KeyModifiers::CONTROL => self.focus = Focus::Composer,
+            KeyCode::Char('t') if key.modifiers == KeyModifiers::CONTROL => {
+                self.focus = Focus::Composer
+            }
             KeyCode::Esc => (self.focus, self.viewed) = (Focus::Composer, ROOT),
             _ => {}
         }
@@ -247,19 +311,31 @@ impl App {
     fn stop_viewed(&mut self) {
         let agent = &self.tree.agents[self.viewed];
         if agent.state.is_live() {
-            self.request(Request::Send(Command::Cancel { agent_id: Some(agent.id.clone()) }));
+            self.request(Request::Send(Command::Cancel {
+                agent_id: Some(agent.id.clone()),
+            }));
         }
     }
 
     pub(super) fn begin_search(&mut self, text: &str) {
-        self.focus = Focus::Search { query: Editor::with(text), pattern: None, is_found: true };
+        self.focus = Focus::Search {
+            query: Editor::with(text),
+            pattern: None,
+            is_found: true,
+        };
         self.search(true, true);
     }
 
     fn search_key(&mut self, key: KeyEvent) {
-        match (key.code, key.modifiers == KeyModifiers::CONTROL, &mut self.focus) {
+        match (
+            key.code,
+            key.modifiers == KeyModifiers::CONTROL,
+            &mut self.focus,
+        ) {
             (KeyCode::Esc, ..) => self.focus = Focus::Composer,
-            (KeyCode::Enter | KeyCode::Up, ..) | (KeyCode::Char('s' | 'p' | 'r'), true, _) => self.search(false, true),
+            (KeyCode::Enter | KeyCode::Up, ..) | (KeyCode::Char('s' | 'p' | 'r'), true, _) => {
+                self.search(false, true)
+            }
             (KeyCode::Down, ..) | (KeyCode::Char('n'), true, _) => self.search(false, false),
             (.., focus) => {
                 if let Focus::Search { query, .. } = focus
@@ -272,13 +348,22 @@ impl App {
     }
 
     fn search(&mut self, afresh: bool, backwards: bool) {
-        let Focus::Search { query, pattern, is_found } = &mut self.focus else { return };
+        let Focus::Search {
+            query,
+            pattern,
+            is_found,
+        } = &mut self.focus
+        else {
+            return;
+        };
         *pattern = RegexBuilder::new(&regex::escape(query.text()))
             .case_insensitive(true)
             .build()
             .ok()
             .filter(|_| !query.is_empty());
         let transcript = &mut self.tree.agents[self.viewed].transcript;
-        *is_found = pattern.as_ref().is_none_or(|pattern| transcript.find(pattern, afresh, backwards, &mut self.look));
+        *is_found = pattern
+            .as_ref()
+            .is_none_or(|pattern| transcript.find(pattern, afresh, backwards, &mut self.look));
     }
 }

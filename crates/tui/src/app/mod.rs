@@ -63,7 +63,11 @@ pub struct App {
 enum Focus {
     Composer,
     Agents,
-    Search { query: Editor, pattern: Option<Regex>, is_found: bool },
+    Search {
+        query: Editor,
+        pattern: Option<Regex>,
+        is_found: bool,
+    },
 }
 
 struct Themes {
@@ -92,7 +96,10 @@ impl App {
             survey: Survey::default(),
             surveying: None,
             folder: folder.to_owned(),
-            themes: Themes { chosen: None, detected: Theme::Ansi },
+            themes: Themes {
+                chosen: None,
+                detected: Theme::Ansi,
+            },
             flash: None,
             has_focus: true,
             effects: Vec::new(),
@@ -117,17 +124,27 @@ impl App {
         !self.is_dialog_open && (self.tree.is_running() || !self.dialogs.is_empty())
     }
 
-    pub(crate) fn begin_with(&mut self, agent: Option<String>, prompt: Option<Prompt>, images: Vec<PathBuf>) {
+    pub(crate) fn begin_with(
+        &mut self,
+        agent: Option<String>,
+        prompt: Option<Prompt>,
+        images: Vec<PathBuf>,
+    ) {
         self.agent = agent.unwrap_or_else(|| DEFAULT_AGENT.to_owned());
         match prompt {
-            Some(prompt) => self.submit(Submission { typed: prompt.text.clone(), prompt, images }),
+            Some(prompt) => self.submit(Submission {
+                typed: prompt.text.clone(),
+                prompt,
+                images,
+            }),
             None => self.composer.image_files = images,
         }
     }
 
     /// How the latest turn ended, once the user is not looking into any agent.
     pub(crate) fn outcome(&self) -> Option<TurnStatus> {
-        self.last_status.filter(|_| self.viewed == ROOT && matches!(self.focus, Focus::Composer))
+        self.last_status
+            .filter(|_| self.viewed == ROOT && matches!(self.focus, Focus::Composer))
     }
 
     pub(crate) fn detect_theme(&mut self, theme: Theme) {
@@ -143,12 +160,17 @@ impl App {
     }
 
     pub(crate) fn set_draft(&mut self, text: &str) {
-        self.composer.editor.set(crate::composer::normalise(text).trim_end());
+        self.composer
+            .editor
+            .set(crate::composer::normalise(text).trim_end());
     }
 
     fn greet(&mut self) {
         let tip = |key: &str, what: &str| vec![span(format!("{key:<11}"), ACCENT), span(what, DIM)];
-        let title = vec![span("consort", ACCENT.patch(BOLD)), span(concat!(" ", env!("CARGO_PKG_VERSION")), DIM)];
+        let title = vec![
+            span("consort", ACCENT.patch(BOLD)),
+            span(concat!(" ", env!("CARGO_PKG_VERSION")), DIM),
+        ];
         let rows = vec![
             [vec![span("◆─┬─◇  ", ACCENT)], title].concat(),
             vec![span("  └─◇  ", ACCENT), span(&self.folder, PLAIN)],
@@ -176,14 +198,20 @@ impl App {
     }
 
     fn request(&mut self, request: Request) {
-        if matches!(request, Request::Change(_) | Request::Resume(_) | Request::New) {
+        if matches!(
+            request,
+            Request::Change(_) | Request::Resume(_) | Request::New
+        ) {
             self.turn.awaited += 1;
         }
         self.effects.push(Effect::Backend(request));
     }
 
     fn mode_name(&self) -> &str {
-        MODES.iter().find(|(_, agent, _)| *agent == self.agent).map_or(&self.agent, |(name, ..)| name)
+        MODES
+            .iter()
+            .find(|(_, agent, _)| *agent == self.agent)
+            .map_or(&self.agent, |(name, ..)| name)
     }
 
     /// Opens a dialog that the user has just asked for.
@@ -205,7 +233,8 @@ impl App {
 
     fn open_waiting_dialog(&mut self) {
         let has_begun = !self.composer.editor.is_empty() || !matches!(self.focus, Focus::Composer);
-        let is_typing = has_begun && self.now.saturating_duration_since(self.last_key) < TYPING_PAUSE;
+        let is_typing =
+            has_begun && self.now.saturating_duration_since(self.last_key) < TYPING_PAUSE;
         self.is_dialog_open = !self.dialogs.is_empty() && (self.is_dialog_open || !is_typing);
     }
 }

@@ -19,8 +19,10 @@ use crate::{
 impl App {
     pub(super) fn obey(&mut self, verb: Verb, argument: &str, typed: &str) {
         use Verb::*;
-        let needs_rest =
-            matches!(verb, New | Compact | Undo | Redo | Continue | Resume | Model | Permissions | Trust | Login);
+        let needs_rest = matches!(
+            verb,
+            New | Compact | Undo | Redo | Continue | Resume | Model | Permissions | Trust | Login
+        );
         if needs_rest && self.must_wait(typed) {
             return;
         }
@@ -42,10 +44,14 @@ impl App {
                 PLAN_AGENT.clone_into(&mut self.agent);
                 self.ask_for(argument, "", argument);
             }
-            (Compact | Continue, _) if self.conversation.is_none() => self.complain("This conversation has not begun."),
+            (Compact | Continue, _) if self.conversation.is_none() => {
+                self.complain("This conversation has not begun.")
+            }
             (Compact, _) => self.start(Work::Compact),
             (Continue, _) => self.start(Work::CarryOn),
-            (Context, _) => self.request(Request::Show(Topic::Context { tokens: self.tree.context_tokens })),
+            (Context, _) => self.request(Request::Show(Topic::Context {
+                tokens: self.tree.context_tokens,
+            })),
             (Usage, _) => {
                 self.tell(Content::Note(
                     Tone::Quiet,
@@ -77,11 +83,17 @@ impl App {
                 reports if reports.is_empty() => {
                     self.flash = Some("There are no tasks. The coordinator makes them.".into())
                 }
-                reports => reports.into_iter().for_each(|report| self.tell(Content::Report(report))),
+                reports => reports
+                    .into_iter()
+                    .for_each(|report| self.tell(Content::Report(report))),
             },
             (Login, _) => self.open(menus::login()),
             (Copy, _) => {
-                match self.transcript().last_reply().map(|reply| (menus::copy(reply), reply.trim().to_owned())) {
+                match self
+                    .transcript()
+                    .last_reply()
+                    .map(|reply| (menus::copy(reply), reply.trim().to_owned()))
+                {
                     Some((Some(dialog), _)) => self.open(dialog),
                     Some((None, reply)) => self.copy(reply),
                     None => self.flash = Some("There is no reply to copy.".to_owned()),
@@ -89,9 +101,11 @@ impl App {
             }
             (Search, _) => self.begin_search(argument),
             (Image, "") => self.effects.push(Effect::ReadClipboard),
-            (Image, path) => {
-                self.composer.image_files.push(path.trim_start_matches('@').trim_matches(['"', '\'']).into())
-            }
+            (Image, path) => self.composer.image_files.push(
+                path.trim_start_matches('@')
+                    .trim_matches(['"', '\''])
+                    .into(),
+            ),
             (Bash, "") => self.composer.editor.set("!"),
             (Bash, command) => self.shell(command),
             (Theme, _) => self.choose_theme(argument),
@@ -105,29 +119,53 @@ impl App {
     }
 
     pub(super) fn copy(&mut self, text: String) {
-        self.flash = Some(format!("Copied {}.", crate::render::units::count(text.lines().count(), "line")));
+        self.flash = Some(format!(
+            "Copied {}.",
+            crate::render::units::count(text.lines().count(), "line")
+        ));
         self.effects.push(Effect::Copy(text));
     }
 
     fn ask_for(&mut self, typed: &str, task: &str, more: &str) {
         if !typed.is_empty() {
-            let submission = self.composer.submission(typed, format!("{task}\n{more}").trim());
+            let submission = self
+                .composer
+                .submission(typed, format!("{task}\n{more}").trim());
             self.queue(submission);
         }
     }
 
     fn help(&mut self) {
-        let builtins =
-            BUILTINS.iter().map(|builtin| [format!("/{}", builtin.names.join(" /")), builtin.about.to_owned()]);
-        let own = self.profile.commands.iter().map(|(name, about)| [format!("/{name}"), about.clone()]);
-        self.tell(Content::Report(Report::new("Commands", &[], builtins.chain(own))));
-        self.tell(Content::Report(Report::new("Keys", &[], KEYS.map(|(key, what)| [key.to_owned(), what.to_owned()]))));
+        let builtins = BUILTINS.iter().map(|builtin| {
+            [
+                format!("/{}", builtin.names.join(" /")),
+                builtin.about.to_owned(),
+            ]
+        });
+        let own = self
+            .profile
+            .commands
+            .iter()
+            .map(|(name, about)| [format!("/{name}"), about.clone()]);
+        self.tell(Content::Report(Report::new(
+            "Commands",
+            &[],
+            builtins.chain(own),
+        )));
+        self.tell(Content::Report(Report::new(
+            "Keys",
+            &[],
+            KEYS.map(|(key, what)| [key.to_owned(), what.to_owned()]),
+        )));
     }
 
     /// `ROLE`, `MODEL` or `ROLE MODEL`.
     fn choose_model(&mut self, argument: &str) {
         let (first, rest) = argument.split_once(' ').unwrap_or((argument, ""));
-        let request = match (ModelRole::ALL.into_iter().find(|role| role.name() == first), rest.trim()) {
+        let request = match (
+            ModelRole::ALL.into_iter().find(|role| role.name() == first),
+            rest.trim(),
+        ) {
             (Some(role), "") => Request::Show(Topic::Models(role)),
             (Some(role), name) => Request::Change(Change::Model(role, name.to_owned())),
             (None, _) => Request::Change(Change::Model(ModelRole::Lead, argument.to_owned())),
@@ -137,11 +175,26 @@ impl App {
 
     /// A mode or any agent's id, and then perhaps a prompt.
     fn choose_mode(&mut self, argument: &str) {
-        let (name, prompt) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
-        let name = if matches!(name, "free" | "lite") { "fast" } else { name };
+        let (name, prompt) = argument
+            .split_once(char::is_whitespace)
+            .unwrap_or((argument, ""));
+        let name = if matches!(name, "free" | "lite") {
+            "fast"
+        } else {
+            name
+        };
         let modes = MODES.iter().map(|(name, agent, _)| (*name, *agent));
-        let known = modes.chain(self.profile.agent_ids.iter().map(|id| (id.as_str(), id.as_str())));
-        match known.clone().find(|(known, _)| *known == name).map(|(_, agent)| agent.to_owned()) {
+        let known = modes.chain(
+            self.profile
+                .agent_ids
+                .iter()
+                .map(|id| (id.as_str(), id.as_str())),
+        );
+        match known
+            .clone()
+            .find(|(known, _)| *known == name)
+            .map(|(_, agent)| agent.to_owned())
+        {
             Some(agent) => {
                 self.agent = agent;
                 self.ask_for(prompt, "", prompt);
@@ -156,13 +209,19 @@ impl App {
     fn choose_theme(&mut self, name: &str) {
         let name = match name {
             "" => {
-                let chosen = Theme::NAMED.iter().find(|(_, theme)| Some(*theme) == self.themes.chosen);
+                let chosen = Theme::NAMED
+                    .iter()
+                    .find(|(_, theme)| Some(*theme) == self.themes.chosen);
                 return self.open(menus::themes(chosen.map_or("auto", |(name, _)| name)));
             }
             "toggle" if self.theme() == Theme::Light => "dark",
             "toggle" => "light",
             _ if name == "auto" || Theme::named(name).is_some() => name,
-            _ => return self.complain(format!("There is no theme `{name}`. Use auto, dark, light, ansi or mono.")),
+            _ => {
+                return self.complain(format!(
+                    "There is no theme `{name}`. Use auto, dark, light, ansi or mono."
+                ));
+            }
         };
         self.themes.chosen = Theme::named(name);
         self.request(Request::RememberTheme(name.to_owned()));

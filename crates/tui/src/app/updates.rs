@@ -33,7 +33,8 @@ impl App {
             Update::Remembered { prompts, theme } => {
                 self.composer.history.splice(0..0, prompts);
                 // NO_COLOR is the more recent wish.
-                self.themes.chosen = Theme::named(theme.trim()).filter(|_| self.themes.detected != Theme::Mono);
+                self.themes.chosen =
+                    Theme::named(theme.trim()).filter(|_| self.themes.detected != Theme::Mono);
             }
             Update::Ready(profile) => {
                 (self.profile, self.tree.model) = (profile, None);
@@ -51,20 +52,34 @@ impl App {
                 self.tree.end(ROOT, State::Failed, self.now);
                 self.unqueue();
                 if let Some((submission, block)) = self.turn.unconfirmed.take() {
-                    self.tree.main().edit(block).into_iter().for_each(|content| *content = Content::Void);
+                    self.tree
+                        .main()
+                        .edit(block)
+                        .into_iter()
+                        .for_each(|content| *content = Content::Void);
                     self.composer.restore(submission);
                 }
                 self.complain(message);
             }
             Update::Undelivered(text) => {
-                self.tell(Content::Note(Tone::Warning, "The turn ended before your message reached it.".to_owned()));
-                self.composer.restore(Submission { typed: text, ..Submission::default() });
+                self.tell(Content::Note(
+                    Tone::Warning,
+                    "The turn ended before your message reached it.".to_owned(),
+                ));
+                self.composer.restore(Submission {
+                    typed: text,
+                    ..Submission::default()
+                });
             }
             Update::ShellEnded(outcome) => {
                 let text = outcome.unwrap_or_else(|error| error.to_string());
                 let success = text.strip_suffix("Exit code 0.");
                 let value = json!({ "stdout": success.unwrap_or(&text) });
-                self.tree.main().finish_call(SHELL_CALL, &[Part::Json { value }], success.is_none());
+                self.tree.main().finish_call(
+                    SHELL_CALL,
+                    &[Part::Json { value }],
+                    success.is_none(),
+                );
                 self.turn.in_shell = false;
                 self.resurvey();
             }
@@ -78,7 +93,10 @@ impl App {
             Update::Show(content) => self.tell(content),
             Update::Ask(dialog) => self.enqueue(*dialog),
             Update::Compared { request_id, diff } => {
-                if let Some(dialog) = self.dialogs.iter_mut().find(|dialog| dialog.origin == Origin::Agent(request_id))
+                if let Some(dialog) = self
+                    .dialogs
+                    .iter_mut()
+                    .find(|dialog| dialog.origin == Origin::Agent(request_id))
                 {
                     dialog.replace_diff(diff);
                 }
@@ -101,10 +119,17 @@ impl App {
         if self.is_busy() || !self.turn.queued.is_empty() {
             return;
         }
-        let text = request.prompt.map_or_else(|| "/continue".to_owned(), |prompt| prompt.text);
-        let first = if continues || self.conversation.is_none() { "" } else { "After /new, " };
+        let text = request
+            .prompt
+            .map_or_else(|| "/continue".to_owned(), |prompt| prompt.text);
+        let first = if continues || self.conversation.is_none() {
+            ""
+        } else {
+            "After /new, "
+        };
         let agent = request.agent.unwrap_or_default();
-        let note = format!("The recording has a turn of `{agent}` next. {first}↑ recalls its prompt.");
+        let note =
+            format!("The recording has a turn of `{agent}` next. {first}↑ recalls its prompt.");
         self.tree.main().note(Tone::Quiet, note);
         self.composer.history.push(text);
     }
@@ -124,43 +149,83 @@ impl App {
             let place = self.tree.admit(id, parent.as_ref(), self.now);
             self.tree.agents[place].has_unread_past = true;
         }
-        past.tasks.into_iter().for_each(|task| self.tree.board.set_task(task));
+        past.tasks
+            .into_iter()
+            .for_each(|task| self.tree.board.set_task(task));
         if past.is_unfinished {
-            self.tree.main().note(Tone::Warning, "The last turn did not finish. /continue carries on.");
+            self.tree.main().note(
+                Tone::Warning,
+                "The last turn did not finish. /continue carries on.",
+            );
         }
     }
 
     fn fold(&mut self, event: Event) {
         let mut ending = None;
         match &event {
-            Event::Start { conversation_id, agent_type, .. } => {
+            Event::Start {
+                conversation_id,
+                agent_type,
+                ..
+            } => {
                 (self.conversation, self.turn.unconfirmed) = (Some(conversation_id.clone()), None);
-                if self.turn.is_carried_on || (self.agent == LAST_AGENT && !self.turn.is_compacting) {
+                if self.turn.is_carried_on || (self.agent == LAST_AGENT && !self.turn.is_compacting)
+                {
                     self.agent.clone_from(agent_type);
                     self.turn.is_planning = agent_type == PLAN_AGENT;
                 }
             }
-            Event::ApprovalRequest { agent_id, request_id, action, reason, rules } => {
-                let mut calls =
-                    self.tree.agent(agent_id).into_iter().flat_map(|agent| agent.transcript.pending_calls());
+            Event::ApprovalRequest {
+                agent_id,
+                request_id,
+                action,
+                reason,
+                rules,
+            } => {
+                let mut calls = self
+                    .tree
+                    .agent(agent_id)
+                    .into_iter()
+                    .flat_map(|agent| agent.transcript.pending_calls());
                 // An agent's edits run one at a time, in order.
                 let edit = calls
                     .find(|call| !call.diff.is_empty() || call.written.is_some())
                     .zip(action.strip_prefix("edit "));
                 let diff = edit.map(|(call, _)| call.diff.clone());
-                let rewrite = edit.and_then(|(call, path)| Some((path.to_owned(), call.written.clone()?)));
+                let rewrite =
+                    edit.and_then(|(call, path)| Some((path.to_owned(), call.written.clone()?)));
                 drop(calls);
                 if let Some((path, content)) = rewrite {
-                    self.request(Request::Compare { request_id: *request_id, path, content });
+                    self.request(Request::Compare {
+                        request_id: *request_id,
+                        path,
+                        content,
+                    });
                 }
                 let (action, reason, rules) = (action.clone(), reason.clone(), rules.clone());
-                let approval = Approval { request_id: *request_id, action, reason, rules, diff };
+                let approval = Approval {
+                    request_id: *request_id,
+                    action,
+                    reason,
+                    rules,
+                    diff,
+                };
                 self.enqueue(menus::approval(self.name_of(agent_id), approval));
-                self.effects.push(Effect::Notify(format!("{agent_id} needs your approval")));
+                self.effects
+                    .push(Effect::Notify(format!("{agent_id} needs your approval")));
             }
-            Event::Question { agent_id, request_id, questions } if !questions.is_empty() => {
-                self.enqueue(menus::questions(self.name_of(agent_id), *request_id, questions.clone()));
-                self.effects.push(Effect::Notify(format!("{agent_id} has a question")));
+            Event::Question {
+                agent_id,
+                request_id,
+                questions,
+            } if !questions.is_empty() => {
+                self.enqueue(menus::questions(
+                    self.name_of(agent_id),
+                    *request_id,
+                    questions.clone(),
+                ));
+                self.effects
+                    .push(Effect::Notify(format!("{agent_id} has a question")));
             }
             Event::RequestWithdrawn { request_id } => {
                 self.withdraw(|dialog| dialog.origin == Origin::Agent(*request_id))
@@ -181,7 +246,10 @@ impl App {
     }
 
     fn name_of(&self, id: &AgentId) -> Span<'static> {
-        self.tree.place(id).map_or_else(|| span(id.as_str(), BOLD), |place| self.tree.agents[place].name())
+        self.tree.place(id).map_or_else(
+            || span(id.as_str(), BOLD),
+            |place| self.tree.agents[place].name(),
+        )
     }
 
     fn end_turn(&mut self, status: TurnStatus) {
@@ -194,9 +262,15 @@ impl App {
         } else if self.turn.is_planning && self.turn.queued.is_empty() {
             self.enqueue(menus::plan());
         }
-        let was_long = self.turn.began.is_some_and(|began| self.now.saturating_duration_since(began) > LONG_TURN);
+        let was_long = self
+            .turn
+            .began
+            .is_some_and(|began| self.now.saturating_duration_since(began) > LONG_TURN);
         if status != TurnStatus::Interrupted && (was_long || !self.has_focus) {
-            self.effects.push(Effect::Notify(format!("The turn has ended: {}", status.name())));
+            self.effects.push(Effect::Notify(format!(
+                "The turn has ended: {}",
+                status.name()
+            )));
         }
     }
 }

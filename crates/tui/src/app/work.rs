@@ -63,10 +63,13 @@ impl App {
 
     /// Acts on a text as if it were typed.
     pub(super) fn enter(&mut self, text: &str) {
-        let is_own =
-            text.starts_with('!') || commands::parse(text).is_some_and(|(name, _)| commands::find(name).is_some());
+        let is_own = text.starts_with('!')
+            || commands::parse(text).is_some_and(|(name, _)| commands::find(name).is_some());
         let submission = match is_own {
-            true => Submission { typed: text.to_owned(), ..Submission::default() },
+            true => Submission {
+                typed: text.to_owned(),
+                ..Submission::default()
+            },
             false => self.composer.submission(text, text),
         };
         self.submit(submission);
@@ -114,18 +117,23 @@ impl App {
         if self.turn.awaited > 0 || self.is_busy() || !self.dialogs.is_empty() {
             return;
         }
-        let Some(submission) = self.turn.queued.pop_front() else { return };
-        if let Some(problem) = commands::parse(&submission.prompt.text).and_then(|(name, _)| self.unknown_command(name))
+        let Some(submission) = self.turn.queued.pop_front() else {
+            return;
+        };
+        if let Some(problem) = commands::parse(&submission.prompt.text)
+            .and_then(|(name, _)| self.unknown_command(name))
         {
             self.complain(problem);
             return self.composer.restore(submission);
         }
-        let pictures = "\n[picture]".repeat(submission.images.len() + submission.prompt.content.len());
+        let pictures =
+            "\n[picture]".repeat(submission.images.len() + submission.prompt.content.len());
         (self.viewed, self.tree.main().view) = (ROOT, Default::default());
-        let block = self
-            .tree
-            .main()
-            .push(Content::Prompt(format!("{}{pictures}", submission.typed).trim_start_matches('\n').to_owned()));
+        let block = self.tree.main().push(Content::Prompt(
+            format!("{}{pictures}", submission.typed)
+                .trim_start_matches('\n')
+                .to_owned(),
+        ));
         self.turn.unconfirmed = Some((submission.clone(), block));
         self.start(Work::Prompt {
             submission,
@@ -135,17 +143,21 @@ impl App {
 
     fn unknown_command(&self, name: &str) -> Option<String> {
         let own = self.profile.commands.iter().map(|(name, _)| name.as_str());
-        own.clone().all(|known| known != name.trim_start_matches("skill:")).then(|| {
-            let hint = did_you_mean(name, own.chain(BUILTINS.iter().map(|builtin| builtin.names[0])));
-            format!("There is no command /{name}.{hint} /help lists them.")
-        })
+        own.clone()
+            .all(|known| known != name.trim_start_matches("skill:"))
+            .then(|| {
+                let hint = did_you_mean(
+                    name,
+                    own.chain(BUILTINS.iter().map(|builtin| builtin.names[0])),
+                );
+                format!("There is no command /{name}.{hint} /help lists them.")
+            })
     }
 
     pub(super) fn start(&mut self, work: Work) {
         self.turn.is_carried_on = matches!(work, Work::CarryOn);
         self.turn.is_compacting = matches!(work, Work::Compact);
-        self.turn.is_planning =
-            matches!(&work, Work::Prompt { agent: Some(agent), .. } if agent == commands::PLAN_AGENT);
+        self.turn.is_planning = matches!(&work, Work::Prompt { agent: Some(agent), .. } if agent == commands::PLAN_AGENT);
         self.turn.began = Some(self.now);
         self.tree.begin_turn(self.now);
         self.request(Request::Start(work));
@@ -154,8 +166,12 @@ impl App {
     /// If work is under way, says so and gives the text back.
     pub(super) fn must_wait(&mut self, typed: &str) -> bool {
         if self.is_busy() {
-            self.flash = Some("That has to wait until the work ends. Esc interrupts it.".to_owned());
-            self.composer.restore(Submission { typed: typed.to_owned(), ..Submission::default() });
+            self.flash =
+                Some("That has to wait until the work ends. Esc interrupts it.".to_owned());
+            self.composer.restore(Submission {
+                typed: typed.to_owned(),
+                ..Submission::default()
+            });
         }
         self.is_busy()
     }
@@ -166,7 +182,10 @@ impl App {
         }
         (self.viewed, self.tree.main().view) = (ROOT, Default::default());
         self.turn.in_shell = true;
-        self.tree.main().begin_own_call(SHELL_CALL, Tool::new(Tool::SHELL, command, &serde_json::Value::Null));
+        self.tree.main().begin_own_call(
+            SHELL_CALL,
+            Tool::new(Tool::SHELL, command, &serde_json::Value::Null),
+        );
         self.request(Request::Shell(command.to_owned()));
     }
 

@@ -29,10 +29,15 @@ fn read(path: &Path) -> String {
 }
 
 pub fn recall(folders: &Folders) -> Update {
-    let mut prompts: Vec<String> =
-        read(&prompts_file(folders)).lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let mut prompts: Vec<String> = read(&prompts_file(folders))
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect();
     prompts.dedup();
-    Update::Remembered { prompts, theme: read(&theme_file(folders)) }
+    Update::Remembered {
+        prompts,
+        theme: read(&theme_file(folders)),
+    }
 }
 
 pub fn keep_theme(folders: &Folders, name: &str) -> Result<(), Error> {
@@ -46,14 +51,24 @@ pub fn keep_prompt(folders: &Folders, text: &str) -> Result<(), Error> {
     }
     if path.metadata().is_ok_and(|file| file.len() > MOST_BYTES) {
         let all = read(&path);
-        write(&path, all[all.ceil_char_boundary(all.len() / 2)..].split_once('\n').unwrap_or_default().1, false)?;
+        write(
+            &path,
+            all[all.ceil_char_boundary(all.len() / 2)..]
+                .split_once('\n')
+                .unwrap_or_default()
+                .1,
+            false,
+        )?;
     }
     write(&path, &format!("{}\n", serde_json::Value::from(text)), true)
 }
 
 fn write(path: &Path, text: &str, append: bool) -> Result<(), Error> {
     let attempt = || -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path.parent().unwrap_or(path))?;
         OpenOptions::new()
             .create(true)
             .write(true)

@@ -84,7 +84,9 @@ fn failed(cause: impl ToString) -> Error {
     Error::Failed(cause.to_string())
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(failed)?
 }
 
@@ -97,7 +99,15 @@ impl Backend {
         let client = connect(options).await?;
         updates.send(memory::recall(client.folders()));
         let (session, turn, shell, browser_login, pasted_login) = Default::default();
-        let mut backend = Self { client, session, turn, shell, browser_login, pasted_login, updates };
+        let mut backend = Self {
+            client,
+            session,
+            turn,
+            shell,
+            browser_login,
+            pasted_login,
+            updates,
+        };
         match resume {
             Resume::No => {}
             Resume::Latest => backend.resume(None).await?,
@@ -114,7 +124,12 @@ impl Backend {
                     self.updates.send(Update::Refused(error.to_string()));
                 }
             }
-            Request::Send(command) => match (self.turn.as_ref().filter(|(_, events)| !events.is_finished()), command) {
+            Request::Send(command) => match (
+                self.turn
+                    .as_ref()
+                    .filter(|(_, events)| !events.is_finished()),
+                command,
+            ) {
                 (Some((control, _)), command) => control.send(command),
                 (None, Command::Steer { text, .. }) => self.updates.send(Update::Undelivered(text)),
                 (None, _) => {}
@@ -122,7 +137,9 @@ impl Backend {
             Request::Shell(command) => {
                 let (session, updates) = (self.session().await.cloned(), self.updates.clone());
                 let run = async move { session?.shell(&command).await };
-                self.shell = Some(tokio::spawn(async move { updates.send(Update::ShellEnded(run.await)) }));
+                self.shell = Some(tokio::spawn(async move {
+                    updates.send(Update::ShellEnded(run.await))
+                }));
             }
             Request::StopShell => self.stop_shell().await,
             Request::New => {
@@ -141,13 +158,18 @@ impl Backend {
             Request::Show(topic) => self.show(topic).await?,
             Request::Undo(direction, on_overlap) => {
                 let client = self.client.clone();
-                self.updates.send(blocking(move || project::undo(&client, direction, on_overlap)).await?);
+                self.updates
+                    .send(blocking(move || project::undo(&client, direction, on_overlap)).await?);
                 self.survey();
             }
             Request::Change(change) => self.change(change).await,
             Request::Survey => self.survey(),
             Request::ListFiles => self.list_files(),
-            Request::Compare { request_id, path, content } => self.compare(request_id, path, content),
+            Request::Compare {
+                request_id,
+                path,
+                content,
+            } => self.compare(request_id, path, content),
             Request::RememberPrompt(text) => memory::keep_prompt(self.client.folders(), &text)?,
             Request::RememberTheme(name) => memory::keep_theme(self.client.folders(), &name)?,
         }
@@ -156,7 +178,9 @@ impl Backend {
 
     /// A resumed conversation keeps the restrictions that it was begun with.
     fn in_force(&self) -> &Client {
-        self.session.as_ref().map_or(&self.client, |session| session.client())
+        self.session
+            .as_ref()
+            .map_or(&self.client, |session| session.client())
     }
 
     async fn session(&mut self) -> Result<&Arc<Session>, Error> {
@@ -168,30 +192,49 @@ impl Backend {
     }
 
     async fn start(&mut self, work: Work) -> Result<(), Error> {
-        let attended = TurnRequest { attended: true, ..TurnRequest::default() };
+        let attended = TurnRequest {
+            attended: true,
+            ..TurnRequest::default()
+        };
         let mut turn = match work {
             Work::Prompt { submission, agent } => {
-                agent.iter().try_for_each(|id| self.in_force().check_agent(id))?;
+                agent
+                    .iter()
+                    .try_for_each(|id| self.in_force().check_agent(id))?;
                 let mut prompt = submission.prompt;
                 prompt.text = self.client.expand(&prompt.text).unwrap_or(prompt.text);
                 for path in &submission.images {
-                    let in_home = path.strip_prefix("~").ok().zip(self.client.folders().home.as_ref());
+                    let in_home = path
+                        .strip_prefix("~")
+                        .ok()
+                        .zip(self.client.folders().home.as_ref());
                     prompt.content.push(attach_image(
                         &self.client,
                         &in_home.map_or(path.clone(), |(rest, home)| home.join(rest)),
                     )?);
                 }
-                self.session().await?.start(TurnRequest { prompt: Some(prompt), agent, ..attended }).await?
+                self.session()
+                    .await?
+                    .start(TurnRequest {
+                        prompt: Some(prompt),
+                        agent,
+                        ..attended
+                    })
+                    .await?
             }
             Work::CarryOn => self.session().await?.start(attended).await?,
             Work::Compact => self.session().await?.compact().await?,
         };
-        let (control, updates, client) = (turn.control(), self.updates.clone(), self.client.clone());
+        let (control, updates, client) =
+            (turn.control(), self.updates.clone(), self.client.clone());
         let pass_on = async move {
             while let Some(event) = turn.next().await {
                 updates.send(Update::Event(event));
             }
-            client.recorded_turn().into_iter().for_each(|next| updates.send(Update::Recorded(next)));
+            client
+                .recorded_turn()
+                .into_iter()
+                .for_each(|next| updates.send(Update::Recorded(next)));
         };
         self.turn = Some((control, tokio::spawn(pass_on)));
         Ok(())
@@ -201,7 +244,8 @@ impl Backend {
         if let Some(shell) = self.shell.take() {
             shell.abort();
             if shell.await.is_err() {
-                self.updates.send(Update::ShellEnded(Err(failed("Stopped."))));
+                self.updates
+                    .send(Update::ShellEnded(Err(failed("Stopped."))));
             }
         }
     }
@@ -215,14 +259,23 @@ impl Backend {
 
     async fn resume(&mut self, id: Option<&str>) -> Result<(), Error> {
         let conversation = self.client.conversation(id).await?;
-        if self.session.as_ref().is_some_and(|open| open.id() == conversation.id) {
+        if self
+            .session
+            .as_ref()
+            .is_some_and(|open| open.id() == conversation.id)
+        {
             self.updates.note(Tone::Quiet, "That is this conversation.");
             return Ok(());
         }
         let session = self.client.resume(&conversation).await?;
         let past = Past {
             history: session.history().await?,
-            children: session.agents().await?.into_iter().map(|(id, _, parent)| (id, parent)).collect(),
+            children: session
+                .agents()
+                .await?
+                .into_iter()
+                .map(|(id, _, parent)| (id, parent))
+                .collect(),
             tasks: session.tasks(),
             is_unfinished: conversation.status != TurnStatus::Completed.name(),
             id: conversation.id,

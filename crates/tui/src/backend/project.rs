@@ -20,13 +20,20 @@ const MOST_LISTED_ENTRIES: usize = 100_000;
 
 impl Backend {
     pub(super) fn survey(&self) {
-        let (client, updates, mut env) =
-            (self.in_force().clone(), self.updates.clone(), self.client.options().env.clone());
+        let (client, updates, mut env) = (
+            self.in_force().clone(),
+            self.updates.clone(),
+            self.client.options().env.clone(),
+        );
         env.retain(|name, _| KEY_VARIABLES.iter().all(|key| name != key));
         tokio::task::spawn_blocking(move || {
-            let git = Project::open(client.root()).ok().and_then(|project| Git::open(&project, env));
+            let git = Project::open(client.root())
+                .ok()
+                .and_then(|project| Git::open(&project, env));
             let state = git.and_then(|git| git.state(&|_| false));
-            let changed_files = state.as_ref().map_or(0, |state| state.status.len() + state.status_omitted);
+            let changed_files = state
+                .as_ref()
+                .map_or(0, |state| state.status.len() + state.status_omitted);
             updates.send(Update::Survey(Survey {
                 branch: state.and_then(|state| state.branch),
                 changed_files,
@@ -40,9 +47,15 @@ impl Backend {
         let (project, updates) = (Project::open(self.client.root()), self.updates.clone());
         tokio::task::spawn_blocking(move || -> consort_files::Result<()> {
             let (project, mut draft) = (project?, Draft::default());
-            let diff = draft.rewrite(&project, &project.resolve(&path)?, &content)?.diff(&project).text;
+            let diff = draft
+                .rewrite(&project, &project.resolve(&path)?, &content)?
+                .diff(&project)
+                .text;
             // The dialog has named the file already.
-            updates.send(Update::Compared { request_id, diff: diff.split_inclusive('\n').skip(2).collect() });
+            updates.send(Update::Compared {
+                request_id,
+                diff: diff.split_inclusive('\n').skip(2).collect(),
+            });
             Ok(())
         });
     }
@@ -51,7 +64,10 @@ impl Backend {
         let (project, updates) = (Project::open(self.client.root()), self.updates.clone());
         tokio::task::spawn_blocking(move || {
             let Ok(project) = project else { return };
-            let names = project.files(MOST_LISTED_ENTRIES, &|_| false).map(|path| project.display(&path)).collect();
+            let names = project
+                .files(MOST_LISTED_ENTRIES, &|_| false)
+                .map(|path| project.display(&path))
+                .collect();
             updates.send(Update::Files(names));
         });
     }
@@ -59,7 +75,10 @@ impl Backend {
 
 /// The lead model's window.
 pub fn window(client: &Client) -> Option<u64> {
-    client.models().limits(&client.models().choose(None, ModelRole::Lead).ok()?.model).window
+    client
+        .models()
+        .limits(&client.models().choose(None, ModelRole::Lead).ok()?.model)
+        .window
 }
 
 pub fn undo(client: &Client, direction: Direction, on_overlap: OnOverlap) -> Result<Update, Error> {

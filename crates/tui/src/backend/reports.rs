@@ -38,7 +38,9 @@ impl Backend {
         let client = self.in_force().clone();
         let update = match topic {
             Topic::Context { tokens } => match &self.session {
-                Some(session) => report(context(&session.history().await?, tokens, window(&client))),
+                Some(session) => {
+                    report(context(&session.history().await?, tokens, window(&client)))
+                }
                 None => quiet("The context is empty."),
             },
             Topic::Usage => {
@@ -48,7 +50,11 @@ impl Backend {
                     let title = format!("All conversations, the last {USAGE_DAYS} days, by {name}");
                     if !totals.is_empty() {
                         let header = [name, "calls", "in", "cached", "out", "cost"];
-                        self.updates.send(report(Report::new(&title, &header, totals.into_iter().map(spending))));
+                        self.updates.send(report(Report::new(
+                            &title,
+                            &header,
+                            totals.into_iter().map(spending),
+                        )));
                     }
                 }
                 return Ok(());
@@ -62,34 +68,73 @@ impl Backend {
                     quiet("No MCP server is set up. `consort mcp --help` says how to add one.")
                 }
                 servers => {
-                    let rows = servers.into_iter().map(|server| [server.name, server.state, server.target]);
+                    let rows = servers
+                        .into_iter()
+                        .map(|server| [server.name, server.state, server.target]);
                     report(Report::new("MCP servers", &["name", "state", "runs"], rows))
                 }
             },
             Topic::AgentKinds => {
                 let found = blocking(move || Ok(client.agents())).await?;
                 let rows = found.agents.into_iter().map(|agent| {
-                    let source = if agent.held_back { "needs /trust" } else { agent.source };
-                    let as_mode = MODES.iter().find(|(_, id, _)| *id == agent.id).map(|(.., about)| *about);
+                    let source = if agent.held_back {
+                        "needs /trust"
+                    } else {
+                        agent.source
+                    };
+                    let as_mode = MODES
+                        .iter()
+                        .find(|(_, id, _)| *id == agent.id)
+                        .map(|(.., about)| *about);
                     let about = one_line(as_mode.unwrap_or(&agent.description));
-                    [agent.id, source.to_owned(), about.split_inclusive(". ").next().unwrap_or_default().to_owned()]
+                    [
+                        agent.id,
+                        source.to_owned(),
+                        about
+                            .split_inclusive(". ")
+                            .next()
+                            .unwrap_or_default()
+                            .to_owned(),
+                    ]
                 });
-                self.updates.send(report(Report::new("Agents", &["id", "from", "purpose"], rows)));
-                found.problems.iter().for_each(|problem| self.updates.note(Tone::Warning, problem));
-                quiet("@id calls one in, /mode id makes it the lead, and ctrl+t shows those of this conversation.")
+                self.updates.send(report(Report::new(
+                    "Agents",
+                    &["id", "from", "purpose"],
+                    rows,
+                )));
+                found
+                    .problems
+                    .iter()
+                    .for_each(|problem| self.updates.note(Tone::Warning, problem));
+                quiet(
+                    "@id calls one in, /mode id makes it the lead, and ctrl+t shows those of this conversation.",
+                )
             }
             Topic::Permissions => {
                 let (allow, deny) = client.rules()?;
-                let lists = [("Allowed", allow), ("Denied", deny)].into_iter().filter(|(_, rules)| !rules.is_empty());
+                let lists = [("Allowed", allow), ("Denied", deny)]
+                    .into_iter()
+                    .filter(|(_, rules)| !rules.is_empty());
                 let rules = lists.map(|(name, rules)| {
-                    format!("{name}: {}", rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+                    format!(
+                        "{name}: {}",
+                        rules
+                            .iter()
+                            .map(ToString::to_string)
+                            .collect::<Vec<_>>()
+                            .join(", ")
+                    )
                 });
                 Update::ask(menus::permissions(client.permissions(), rules.collect()))
             }
             Topic::Conversations => {
                 let mut all = client.history(false, MOST_CONVERSATIONS).await?;
                 all.retain(|known| {
-                    !known.title.is_empty() && self.session.as_ref().is_none_or(|open| open.id() != known.id)
+                    !known.title.is_empty()
+                        && self
+                            .session
+                            .as_ref()
+                            .is_none_or(|open| open.id() != known.id)
                 });
                 if all.is_empty() {
                     quiet("This folder has no other conversation.")
@@ -97,14 +142,22 @@ impl Backend {
                     Update::ask(menus::conversations(all))
                 }
             }
-            Topic::Roles => Update::ask(menus::roles(|role| self.model(role).unwrap_or_else(|_| "none".to_owned()))),
+            Topic::Roles => Update::ask(menus::roles(|role| {
+                self.model(role).unwrap_or_else(|_| "none".to_owned())
+            })),
             Topic::Models(role) => {
                 let names = client.models().names().await;
-                Update::ask(menus::models(role, names, &self.model(role).unwrap_or_default(), String::new()))
+                Update::ask(menus::models(
+                    role,
+                    names,
+                    &self.model(role).unwrap_or_default(),
+                    String::new(),
+                ))
             }
-            Topic::Trust => {
-                self.trust_dialog().map_or_else(|| quiet("Nothing in this project waits for trust."), Update::ask)
-            }
+            Topic::Trust => self.trust_dialog().map_or_else(
+                || quiet("Nothing in this project waits for trust."),
+                Update::ask,
+            ),
         };
         self.updates.send(update);
         Ok(())
@@ -112,8 +165,20 @@ impl Backend {
 }
 
 fn spending((name, usage): (String, Usage)) -> [String; 6] {
-    let [input, cached, output] = [usage.input_tokens, usage.cache_read_tokens, usage.output_tokens].map(tokens);
-    [name, usage.requests.to_string(), input, cached, output, units::cost(&usage)]
+    let [input, cached, output] = [
+        usage.input_tokens,
+        usage.cache_read_tokens,
+        usage.output_tokens,
+    ]
+    .map(tokens);
+    [
+        name,
+        usage.requests.to_string(),
+        input,
+        cached,
+        output,
+        units::cost(&usage),
+    ]
 }
 
 /// `measured` is the provider's count for the last request, or 0.
@@ -132,16 +197,34 @@ fn context(history: &[Arc<Message>], measured: u64, window: Option<u64>) -> Repo
             Part::Json { value } => value.to_string().len(),
             Part::Image { .. } | Part::File { .. } | Part::Media { .. } => 0,
         };
-        let size = message.rendered.as_ref().map_or_else(|| message.content.iter().map(bytes).sum(), String::len);
+        let size = message
+            .rendered
+            .as_ref()
+            .map_or_else(|| message.content.iter().map(bytes).sum(), String::len);
         *sizes.entry(kind).or_default() += (size as u64).div_ceil(BYTES_PER_TOKEN);
     }
     let estimated: u64 = sizes.values().sum();
-    sizes.extend((measured > estimated).then(|| ("system prompt, tools, pictures".to_owned(), measured - estimated)));
+    sizes.extend((measured > estimated).then(|| {
+        (
+            "system prompt, tools, pictures".to_owned(),
+            measured - estimated,
+        )
+    }));
     let (total, mut sizes) = (measured.max(estimated), Vec::from_iter(sizes));
     sizes.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
-    let rows = sizes
-        .into_iter()
-        .map(|(kind, size)| [kind, tokens(size), "■".repeat((size * BAR_CELLS).div_ceil(total.max(1)) as usize)]);
-    let of_window = window.map(|window| format!(" of {}", tokens(window))).unwrap_or_default();
-    Report::new(&format!("Context: about {}{of_window} tokens", tokens(total)), &[], rows)
+    let rows = sizes.into_iter().map(|(kind, size)| {
+        [
+            kind,
+            tokens(size),
+            "■".repeat((size * BAR_CELLS).div_ceil(total.max(1)) as usize),
+        ]
+    });
+    let of_window = window
+        .map(|window| format!(" of {}", tokens(window)))
+        .unwrap_or_default();
+    Report::new(
+        &format!("Context: about {}{of_window} tokens", tokens(total)),
+        &[],
+        rows,
+    )
 }

@@ -22,7 +22,12 @@ const MOST_OFFERS: usize = 100;
 
 /// The places of the texts that match, best first.
 pub fn rank<'a>(query: &str, texts: impl Iterator<Item = &'a str>) -> Vec<usize> {
-    let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+    let pattern = Pattern::new(
+        query,
+        CaseMatching::Ignore,
+        Normalization::Smart,
+        AtomKind::Fuzzy,
+    );
     let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
     let score = |(place, text): (usize, &str)| {
         let score = pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher)?;
@@ -54,10 +59,17 @@ impl Completion {
     /// Follows the draft. Returns whether the project's files must be listed.
     pub fn follow(&mut self, editor: &Editor, profile: &Profile) -> bool {
         let before = &editor.text()[..editor.cursor()];
-        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let word = before
+            .rsplit(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
         self.range = before.len() - word.len()..before.len();
         let is_command = word.starts_with('/') && self.range.start == 0;
-        let word = if is_command || word.starts_with('@') { word } else { "" };
+        let word = if is_command || word.starts_with('@') {
+            word
+        } else {
+            ""
+        };
         if word == self.word && !word.is_empty() {
             return false;
         }
@@ -75,19 +87,44 @@ impl Completion {
             for builtin in BUILTINS {
                 let is_meant = |alias: &&&str| !query.is_empty() && alias.starts_with(query);
                 let exact = builtin.names.iter().find(|name| **name == query);
-                known.push((exact.or(builtin.names.iter().find(is_meant)).unwrap_or(&builtin.names[0]), builtin.about));
+                known.push((
+                    exact
+                        .or(builtin.names.iter().find(is_meant))
+                        .unwrap_or(&builtin.names[0]),
+                    builtin.about,
+                ));
             }
-            known.extend(profile.commands.iter().map(|(name, about)| (name.as_str(), about.as_str())));
+            known.extend(
+                profile
+                    .commands
+                    .iter()
+                    .map(|(name, about)| (name.as_str(), about.as_str())),
+            );
         } else {
             known.extend(self.files.iter().flatten().map(|path| (path.as_str(), "")));
             known.extend(profile.agent_ids.iter().map(|id| (id.as_str(), "agent")));
         }
         let mut best = rank(query, known.iter().map(|(name, _)| *name));
         if is_command {
-            let is_alias = |place: usize| BUILTINS.get(place).is_some_and(|builtin| builtin.names[0] != known[place].0);
-            best.sort_by_key(|&place| (known[place].0 != query, !known[place].0.starts_with(query), is_alias(place)));
+            let is_alias = |place: usize| {
+                BUILTINS
+                    .get(place)
+                    .is_some_and(|builtin| builtin.names[0] != known[place].0)
+            };
+            best.sort_by_key(|&place| {
+                (
+                    known[place].0 != query,
+                    !known[place].0.starts_with(query),
+                    is_alias(place),
+                )
+            });
         }
-        let offer = |place: usize| (format!("{sigil}{}", known[place].0), one_line(known[place].1));
+        let offer = |place: usize| {
+            (
+                format!("{sigil}{}", known[place].0),
+                one_line(known[place].1),
+            )
+        };
         self.offers = best.into_iter().take(MOST_OFFERS).map(offer).collect();
         needs_files
     }
@@ -109,8 +146,13 @@ impl Completion {
     pub fn accept(&mut self, editor: &mut Editor) -> bool {
         let offer = &self.offers[self.at].0;
         // A command that only resembles what was typed is not run unseen.
-        let is_ready = *offer == self.word || (offer.starts_with('/') && offer.starts_with(&self.word));
-        let text = if offer.contains(' ') { format!("@\"{}\" ", &offer[1..]) } else { format!("{offer} ") };
+        let is_ready =
+            *offer == self.word || (offer.starts_with('/') && offer.starts_with(&self.word));
+        let text = if offer.contains(' ') {
+            format!("@\"{}\" ", &offer[1..])
+        } else {
+            format!("{offer} ")
+        };
         editor.replace(self.range.clone(), &text);
         self.close();
         is_ready
@@ -119,11 +161,22 @@ impl Completion {
     pub fn lines(&self, most: usize, width: usize) -> Lines {
         let first = (self.at + 1).saturating_sub(most);
         let shown = self.offers.iter().enumerate().skip(first).take(most);
-        let column = shown.clone().map(|(_, (name, _))| cells(name)).max().unwrap_or(0).max(14);
+        let column = shown
+            .clone()
+            .map(|(_, (name, _))| cells(name))
+            .max()
+            .unwrap_or(0)
+            .max(14);
         let line = |(place, (name, about)): (usize, &(String, String))| {
             let is_selected = place == self.at;
             let name = span(name, if is_selected { ACCENT } else { PLAIN });
-            let mut spans = fit(vec![span(if is_selected { "  ❯ " } else { "    " }, ACCENT), name], column + 6);
+            let mut spans = fit(
+                vec![
+                    span(if is_selected { "  ❯ " } else { "    " }, ACCENT),
+                    name,
+                ],
+                column + 6,
+            );
             spans.push(span(about, DIM));
             spread(spans, Vec::new(), width).style(if is_selected { SELECTED } else { PLAIN })
         };

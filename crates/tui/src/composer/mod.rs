@@ -34,7 +34,10 @@ impl Composer {
     }
 
     pub fn attach_png(&mut self, bytes: &[u8]) {
-        self.pasted_images.push(Part::Image { image: BASE64_STANDARD.encode(bytes), media_type: "image/png".into() });
+        self.pasted_images.push(Part::Image {
+            image: BASE64_STANDARD.encode(bytes),
+            media_type: "image/png".into(),
+        });
     }
 
     pub fn drop_last_image(&mut self) {
@@ -45,7 +48,12 @@ impl Composer {
 
     /// Empties the draft, and keeps it among the earlier prompts.
     pub fn take_text(&mut self) -> String {
-        let text = self.editor.take().trim_end().trim_start_matches('\n').to_owned();
+        let text = self
+            .editor
+            .take()
+            .trim_end()
+            .trim_start_matches('\n')
+            .to_owned();
         self.recalled = None;
         if !text.is_empty() && self.history.last() != Some(&text) {
             self.history.push(text.clone());
@@ -55,13 +63,22 @@ impl Composer {
 
     /// A prompt that takes the attached pictures with it.
     pub fn submission(&mut self, typed: &str, text: &str) -> Submission {
-        let prompt = Prompt { content: std::mem::take(&mut self.pasted_images), ..text.into() };
-        Submission { typed: typed.to_owned(), prompt, images: std::mem::take(&mut self.image_files) }
+        let prompt = Prompt {
+            content: std::mem::take(&mut self.pasted_images),
+            ..text.into()
+        };
+        Submission {
+            typed: typed.to_owned(),
+            prompt,
+            images: std::mem::take(&mut self.image_files),
+        }
     }
 
     /// Gives back what could not be sent, ahead of whatever has been typed since.
     pub fn restore(&mut self, submission: Submission) {
-        let texts = [submission.typed.as_str(), self.editor.text()].into_iter().filter(|text| !text.is_empty());
+        let texts = [submission.typed.as_str(), self.editor.text()]
+            .into_iter()
+            .filter(|text| !text.is_empty());
         self.editor.set(&texts.collect::<Vec<_>>().join("\n"));
         self.image_files.extend(submission.images);
         self.pasted_images.extend(submission.prompt.content);
@@ -72,7 +89,10 @@ impl Composer {
         if self.editor.move_rows(by) {
             return;
         }
-        let (place, draft) = self.recalled.take().unwrap_or_else(|| (self.history.len(), self.editor.text().into()));
+        let (place, draft) = self
+            .recalled
+            .take()
+            .unwrap_or_else(|| (self.history.len(), self.editor.text().into()));
         let place = place.saturating_add_signed(by);
         match self.history.get(place) {
             Some(earlier) => {
@@ -86,7 +106,10 @@ impl Composer {
 
 /// Pasted text as it would have been typed.
 pub fn normalise(pasted: &str) -> String {
-    pasted.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    pasted
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 /// The picture that a paste names, as when a file is dropped on the terminal.

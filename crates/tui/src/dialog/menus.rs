@@ -45,36 +45,80 @@ pub struct Approval {
     pub diff: Option<String>,
 }
 
-pub fn approval(asker: Span<'static>, Approval { request_id, action, reason, rules, diff }: Approval) -> Dialog {
-    let decide = |decision| send(Command::Approve { request_id, decision });
+pub fn approval(
+    asker: Span<'static>,
+    Approval {
+        request_id,
+        action,
+        reason,
+        rules,
+        diff,
+    }: Approval,
+) -> Dialog {
+    let decide = |decision| {
+        send(Command::Approve {
+            request_id,
+            decision,
+        })
+    };
     let saves = format!("saves {}", rules.join(", "));
     let is_short = cells(&saves) <= LONGEST_RULE_IN_MENU && !saves.contains('\n');
-    let always = Item::new("Always", if is_short { &saves } else { "saves the rule above" }, decide(Decision::Always));
+    let always = Item::new(
+        "Always",
+        if is_short {
+            &saves
+        } else {
+            "saves the rule above"
+        },
+        decide(Decision::Always),
+    );
     let items = [
         Some(Item::new("Yes", "this once", decide(Decision::Once))),
         (!rules.is_empty()).then_some(always),
         Some(Item::new("No", "", decide(Decision::Deny))),
     ];
     let mut dialog = Dialog::menu("", Menu::numbered(items.into_iter().flatten()));
-    let command = action.strip_prefix("run `").and_then(|rest| rest.rsplit_once('`'));
+    let command = action
+        .strip_prefix("run `")
+        .and_then(|rest| rest.rsplit_once('`'));
     let (wish, subject, place) = match (command, action.strip_prefix("edit ")) {
         (Some((command, place)), _) => (" wants to run", command, place.trim()),
         (None, Some(path)) => (" wants to edit", path, ""),
         (None, None) => (" needs your approval", action.as_str(), ""),
     };
     dialog = dialog.showing(Passage::Code(subject.to_owned()));
-    let remarks = [place.to_owned(), reason, if is_short { String::new() } else { format!("“Always” {saves}") }];
-    dialog = remarks.into_iter().filter(|remark| !remark.is_empty()).fold(dialog, Dialog::saying);
+    let remarks = [
+        place.to_owned(),
+        reason,
+        if is_short {
+            String::new()
+        } else {
+            format!("“Always” {saves}")
+        },
+    ];
+    dialog = remarks
+        .into_iter()
+        .filter(|remark| !remark.is_empty())
+        .fold(dialog, Dialog::saying);
     dialog.body.extend(diff.map(Passage::Diff));
     let title = vec![asker, span(wish, BOLD)];
-    Dialog { title, tone: WARN, origin: Origin::Agent(request_id), on_escape: decide(Decision::Deny), ..dialog }
+    Dialog {
+        title,
+        tone: WARN,
+        origin: Origin::Agent(request_id),
+        on_escape: decide(Decision::Deny),
+        ..dialog
+    }
 }
 
 pub fn questions(asker: Span<'static>, request_id: u64, questions: Vec<Question>) -> Dialog {
     Dialog {
         title: vec![asker, span(" asks", BOLD)],
         origin: Origin::Agent(request_id),
-        on_escape: send(Command::Answer { request_id, answers: Vec::new() }),
+        on_escape: send(Command::Answer {
+            request_id,
+            answers: Vec::new(),
+        }),
         ..Dialog::new("", Form::Questions(Questions::new(request_id, questions)))
     }
 }
@@ -89,49 +133,106 @@ pub fn plan() -> Dialog {
 
 pub fn trust(files: &[String]) -> Dialog {
     let items = [
-        Item::new("Not now", "they stay unused; /trust asks again", Action::Nothing),
-        Item::new("Trust them", "until one of them changes", change(Change::Trust)),
+        Item::new(
+            "Not now",
+            "they stay unused; /trust asks again",
+            Action::Nothing,
+        ),
+        Item::new(
+            "Trust them",
+            "until one of them changes",
+            change(Change::Trust),
+        ),
     ];
     let dialog = Dialog::menu("Trust this project?", Menu::numbered(items))
         .saying(TRUST_WARNING)
         .showing(Passage::Text(files.join("\n"), PLAIN));
-    Dialog { tone: WARN, ..dialog }
+    Dialog {
+        tone: WARN,
+        ..dialog
+    }
 }
 
 pub fn overlaps(direction: Direction, overlaps: &[Overlap]) -> Dialog {
     let go_on = |how| Action::Request(Request::Undo(direction, how));
     let items = [
-        Item::new("Leave these", "and do the other files", go_on(OnOverlap::Skip)),
-        Item::new("Overwrite them", "going the other way brings your version back", go_on(OnOverlap::Overwrite)),
+        Item::new(
+            "Leave these",
+            "and do the other files",
+            go_on(OnOverlap::Skip),
+        ),
+        Item::new(
+            "Overwrite them",
+            "going the other way brings your version back",
+            go_on(OnOverlap::Overwrite),
+        ),
         Item::new("Cancel", "", Action::Nothing),
     ];
-    let body = overlaps.iter().map(|overlap| Passage::Text(overlap.text.trim_end().to_owned(), PLAIN)).collect();
-    Dialog { body, tone: WARN, ..Dialog::menu("These files hold changes that may be yours", Menu::numbered(items)) }
+    let body = overlaps
+        .iter()
+        .map(|overlap| Passage::Text(overlap.text.trim_end().to_owned(), PLAIN))
+        .collect();
+    Dialog {
+        body,
+        tone: WARN,
+        ..Dialog::menu(
+            "These files hold changes that may be yours",
+            Menu::numbered(items),
+        )
+    }
 }
 
 pub fn login() -> Dialog {
     let key = |provider: &'static Provider| {
-        let field = Dialog::field(&format!("Your {} key", provider.title), "", true, move |key| {
-            change(Change::Key(provider, key))
-        });
+        let field = Dialog::field(
+            &format!("Your {} key", provider.title),
+            "",
+            true,
+            move |key| change(Change::Key(provider, key)),
+        );
         let source = provider.key_url.unwrap_or_default();
         Item::new(
             provider.title,
             "",
-            open(field.saying(format!("Get one at {source}\nIt is saved in a file that only you can read."))),
+            open(field.saying(format!(
+                "Get one at {source}\nIt is saved in a file that only you can read."
+            ))),
         )
     };
     let server = |provider: &'static Provider| {
-        let usual = if provider.id == "ollama" { "http://127.0.0.1:11434" } else { "http://127.0.0.1:8080/v1" };
-        let field =
-            Dialog::field("The server's address", usual, false, move |url| change(Change::Server(provider, url)));
+        let usual = if provider.id == "ollama" {
+            "http://127.0.0.1:11434"
+        } else {
+            "http://127.0.0.1:8080/v1"
+        };
+        let field = Dialog::field("The server's address", usual, false, move |url| {
+            change(Change::Server(provider, url))
+        });
         Item::new(provider.title, usual, open(field))
     };
-    let keys = Menu::numbered(PROVIDERS.iter().filter(|provider| !provider.is_local()).map(key));
-    let servers = Menu::numbered(PROVIDERS.iter().filter(|provider| provider.is_local()).map(server));
+    let keys = Menu::numbered(
+        PROVIDERS
+            .iter()
+            .filter(|provider| !provider.is_local())
+            .map(key),
+    );
+    let servers = Menu::numbered(
+        PROVIDERS
+            .iter()
+            .filter(|provider| provider.is_local())
+            .map(server),
+    );
     let items = [
-        Item::new("Sign in to OpenRouter", "one account, every maker's models", change(Change::SignIn { here: true })),
-        Item::new("Paste a key", "Anthropic, OpenAI, Google and others", open(Dialog::menu("Whose key?", keys))),
+        Item::new(
+            "Sign in to OpenRouter",
+            "one account, every maker's models",
+            change(Change::SignIn { here: true }),
+        ),
+        Item::new(
+            "Paste a key",
+            "Anthropic, OpenAI, Google and others",
+            open(Dialog::menu("Whose key?", keys)),
+        ),
         Item::new(
             "Use a local server",
             "Ollama, llama.cpp, vLLM, LM Studio",
@@ -146,7 +247,11 @@ pub fn sign_in(here: bool) -> Dialog {
     const TITLE: &str = "Sign in to OpenRouter";
     let dialog = if here {
         let items = [
-            Item::new("No browser here", "sign in elsewhere, and paste a code", change(Change::SignIn { here: false })),
+            Item::new(
+                "No browser here",
+                "sign in elsewhere, and paste a code",
+                change(Change::SignIn { here: false }),
+            ),
             Item::new("Cancel", "", change(Change::GiveUp)),
         ];
         Dialog::menu(TITLE, Menu::numbered(items))
@@ -155,51 +260,102 @@ pub fn sign_in(here: bool) -> Dialog {
         Dialog::field(TITLE, "", true, |code| change(Change::SignInCode(code)))
             .saying("Open the address above in any browser, then paste the code that it shows.")
     };
-    Dialog { origin: Origin::SignIn, on_escape: change(Change::GiveUp), ..dialog }
+    Dialog {
+        origin: Origin::SignIn,
+        on_escape: change(Change::GiveUp),
+        ..dialog
+    }
 }
 
 pub fn roles(current: impl Fn(ModelRole) -> String) -> Dialog {
-    let item =
-        |role: ModelRole| Item::new(role.name(), current(role), Action::Request(Request::Show(Topic::Models(role))));
-    Dialog::menu("Which role's model?", Menu::numbered(ModelRole::ALL.map(item)))
-        .saying("lead plans and edits, fast looks things up, review gives a second opinion.")
+    let item = |role: ModelRole| {
+        Item::new(
+            role.name(),
+            current(role),
+            Action::Request(Request::Show(Topic::Models(role))),
+        )
+    };
+    Dialog::menu(
+        "Which role's model?",
+        Menu::numbered(ModelRole::ALL.map(item)),
+    )
+    .saying("lead plans and edits, fast looks things up, review gives a second opinion.")
 }
 
 /// `prefix` goes before a typed name that has no provider.
 pub fn models(role: ModelRole, names: Vec<String>, current: &str, prefix: String) -> Dialog {
     let item = |name: String| {
-        Item::new(name.clone(), if name == current { "in use" } else { "" }, change(Change::Model(role, name)))
+        Item::new(
+            name.clone(),
+            if name == current { "in use" } else { "" },
+            change(Change::Model(role, name)),
+        )
     };
     let menu = Menu::filtered(names.into_iter().map(item)).starting_at(current);
-    let typed =
-        move |name: String| change(Change::Model(role, format!("{prefix}{}", name.trim_start_matches(&prefix))));
+    let typed = move |name: String| {
+        change(Change::Model(
+            role,
+            format!("{prefix}{}", name.trim_start_matches(&prefix)),
+        ))
+    };
     Dialog::menu(&format!("The {} model", role.name()), menu.or_typed(typed))
 }
 
 pub fn conversations(all: Vec<ConversationInfo>) -> Dialog {
     let zone = TimeZone::system();
     let item = |known: ConversationInfo| {
-        let time = Timestamp::from_millisecond(known.updated_ms).unwrap_or_default().to_zoned(zone.clone());
-        let status = if known.status == "completed" { "" } else { &known.status };
+        let time = Timestamp::from_millisecond(known.updated_ms)
+            .unwrap_or_default()
+            .to_zoned(zone.clone());
+        let status = if known.status == "completed" {
+            ""
+        } else {
+            &known.status
+        };
         let detail = format!("{} {status}", time.strftime("%F %R"));
-        Item::new(&known.title, detail, Action::Command(format!("/resume {}", known.id)))
+        Item::new(
+            &known.title,
+            detail,
+            Action::Command(format!("/resume {}", known.id)),
+        )
     };
-    Dialog::menu("Earlier conversations", Menu::filtered(all.into_iter().map(item)))
+    Dialog::menu(
+        "Earlier conversations",
+        Menu::filtered(all.into_iter().map(item)),
+    )
 }
 
 /// Each choice runs `/command NAME`.
-fn choices<'a>(title: &str, command: &str, current: &str, all: impl IntoIterator<Item = (&'a str, &'a str)>) -> Dialog {
-    let item = |(name, about)| Item::new(name, about, Action::Command(format!("/{command} {name}")));
-    Dialog::menu(title, Menu::numbered(all.into_iter().map(item)).starting_at(current))
+fn choices<'a>(
+    title: &str,
+    command: &str,
+    current: &str,
+    all: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Dialog {
+    let item =
+        |(name, about)| Item::new(name, about, Action::Command(format!("/{command} {name}")));
+    Dialog::menu(
+        title,
+        Menu::numbered(all.into_iter().map(item)).starting_at(current),
+    )
 }
 
 pub fn modes(current: &str) -> Dialog {
-    choices("Mode", "mode", current, MODES.map(|(name, _, about)| (name, about)))
+    choices(
+        "Mode",
+        "mode",
+        current,
+        MODES.map(|(name, _, about)| (name, about)),
+    )
 }
 
 pub fn permissions(current: Mode, rules: Vec<String>) -> Dialog {
-    let dialog =
-        choices("Permissions", "permissions", current.name(), PERMISSIONS.map(|(mode, about)| (mode.name(), about)));
+    let dialog = choices(
+        "Permissions",
+        "permissions",
+        current.name(),
+        PERMISSIONS.map(|(mode, about)| (mode.name(), about)),
+    );
     rules.into_iter().fold(dialog, Dialog::saying)
 }
 
@@ -215,7 +371,10 @@ pub fn themes(current: &str) -> Dialog {
 }
 
 pub fn earlier_prompts(history: &[String]) -> Dialog {
-    let items = history.iter().rev().map(|prompt| Item::new(prompt, "", Action::Draft(prompt.clone())));
+    let items = history
+        .iter()
+        .rev()
+        .map(|prompt| Item::new(prompt, "", Action::Draft(prompt.clone())));
     Dialog::menu("Earlier prompts", Menu::filtered(items))
 }
 
@@ -226,11 +385,27 @@ pub fn copy(reply: &str) -> Option<Dialog> {
         let label = format!(
             "{} of {}",
             count(code.lines().count(), "line"),
-            if language.is_empty() { "code" } else { language }
+            if language.is_empty() {
+                "code"
+            } else {
+                language
+            }
         );
-        Item::new(label, code, Action::Copy(code.strip_suffix('\n').unwrap_or(code).to_owned()))
+        Item::new(
+            label,
+            code,
+            Action::Copy(code.strip_suffix('\n').unwrap_or(code).to_owned()),
+        )
     };
-    let whole = Item::new("The whole reply", "as Markdown", Action::Copy(reply.trim().to_owned()));
-    (!blocks.is_empty())
-        .then(|| Dialog::menu("Copy", Menu::numbered([whole].into_iter().chain(blocks.iter().map(item)))))
+    let whole = Item::new(
+        "The whole reply",
+        "as Markdown",
+        Action::Copy(reply.trim().to_owned()),
+    );
+    (!blocks.is_empty()).then(|| {
+        Dialog::menu(
+            "Copy",
+            Menu::numbered([whole].into_iter().chain(blocks.iter().map(item))),
+        )
+    })
 }

@@ -46,7 +46,11 @@ pub enum Passage {
 
 enum Form {
     Menu(Menu),
-    Field { editor: Editor, is_secret: bool, submit: FromText },
+    Field {
+        editor: Editor,
+        is_secret: bool,
+        submit: FromText,
+    },
     Questions(Questions),
 }
 
@@ -83,7 +87,13 @@ pub struct Inside {
 
 impl Inside {
     /// Adds an editor's rows after a lead.
-    pub fn push_editor(&mut self, lead: Span<'static>, editor: &mut Editor, placeholder: &str, size: (usize, usize)) {
+    pub fn push_editor(
+        &mut self,
+        lead: Span<'static>,
+        editor: &mut Editor,
+        placeholder: &str,
+        size: (usize, usize),
+    ) {
         let indent = lead.width();
         let mut view = editor.view(size.0.saturating_sub(indent), size.1);
         if editor.is_empty() {
@@ -95,7 +105,10 @@ impl Inside {
         }
         let mut lead = Some(lead);
         for mut line in view.lines {
-            line.spans.insert(0, lead.take().unwrap_or_else(|| Span::raw(" ".repeat(indent))));
+            line.spans.insert(
+                0,
+                lead.take().unwrap_or_else(|| Span::raw(" ".repeat(indent))),
+            );
             self.lines.push(line);
         }
     }
@@ -120,8 +133,20 @@ impl Dialog {
         Self::new(title, Form::Menu(menu))
     }
 
-    fn field(title: &str, text: &str, is_secret: bool, submit: impl Fn(String) -> Action + Send + 'static) -> Self {
-        Self::new(title, Form::Field { editor: Editor::with(text), is_secret, submit: Box::new(submit) })
+    fn field(
+        title: &str,
+        text: &str,
+        is_secret: bool,
+        submit: impl Fn(String) -> Action + Send + 'static,
+    ) -> Self {
+        Self::new(
+            title,
+            Form::Field {
+                editor: Editor::with(text),
+                is_secret,
+                submit: Box::new(submit),
+            },
+        )
     }
 
     pub fn saying(self, text: impl Into<String>) -> Self {
@@ -134,7 +159,8 @@ impl Dialog {
     }
 
     pub fn replace_diff(&mut self, diff: String) {
-        self.body.retain(|passage| !matches!(passage, Passage::Diff(_)));
+        self.body
+            .retain(|passage| !matches!(passage, Passage::Diff(_)));
         self.body.push(Passage::Diff(diff));
         self.laid_out.0 = usize::MAX;
     }
@@ -158,7 +184,9 @@ impl Dialog {
             (_, Form::Menu(menu)) => return menu.key(key),
             (_, Form::Questions(questions)) => return questions.key(key),
             (KeyCode::Enter, Form::Field { editor, submit, .. }) => {
-                return Some(editor.text().trim()).filter(|text| !text.is_empty()).map(|text| submit(text.to_owned()));
+                return Some(editor.text().trim())
+                    .filter(|text| !text.is_empty())
+                    .map(|text| submit(text.to_owned()));
             }
             (_, Form::Field { editor, .. }) => _ = editor.key(key),
         }
@@ -177,27 +205,58 @@ impl Dialog {
 
     pub fn inside(&mut self, width: usize, height: usize) -> Inside {
         if self.laid_out.0 != width {
-            self.laid_out = (width, self.body.iter().flat_map(|passage| passage.lines(width)).collect());
+            self.laid_out = (
+                width,
+                self.body
+                    .iter()
+                    .flat_map(|passage| passage.lines(width))
+                    .collect(),
+            );
         }
         let body = &self.laid_out.1;
-        let for_form = height.saturating_sub(body.len().min(height / 3) + usize::from(!body.is_empty()));
+        let for_form =
+            height.saturating_sub(body.len().min(height / 3) + usize::from(!body.is_empty()));
         let mut form = match &mut self.form {
             Form::Menu(menu) => menu.inside(width, for_form),
             Form::Questions(questions) => questions.inside(width, for_form),
-            Form::Field { editor, is_secret, .. } => {
-                let mut inside = Inside { hint: "enter confirm · esc cancel".into(), ..Inside::default() };
-                let mut dots = is_secret.then(|| Editor::with(&"•".repeat(editor.text().len().min(width / 2))));
-                inside.push_editor(span("❯ ", ACCENT), dots.as_mut().unwrap_or(editor), "", (width, 3));
+            Form::Field {
+                editor, is_secret, ..
+            } => {
+                let mut inside = Inside {
+                    hint: "enter confirm · esc cancel".into(),
+                    ..Inside::default()
+                };
+                let mut dots = is_secret
+                    .then(|| Editor::with(&"•".repeat(editor.text().len().min(width / 2))));
+                inside.push_editor(
+                    span("❯ ", ACCENT),
+                    dots.as_mut().unwrap_or(editor),
+                    "",
+                    (width, 3),
+                );
                 inside
             }
         };
         if !body.is_empty() {
             self.page = height.saturating_sub(form.lines.len() + 1).max(1);
             self.scroll = self.scroll.min(body.len().saturating_sub(self.page));
-            let mut lines: Lines = body.iter().skip(self.scroll).take(self.page).cloned().collect();
-            let position =
-                format!("… rows {}-{} of {}; pgup, pgdn", self.scroll + 1, self.scroll + lines.len(), body.len());
-            lines.push(if lines.len() < body.len() { span(position, self.tone).into() } else { Line::default() });
+            let mut lines: Lines = body
+                .iter()
+                .skip(self.scroll)
+                .take(self.page)
+                .cloned()
+                .collect();
+            let position = format!(
+                "… rows {}-{} of {}; pgup, pgdn",
+                self.scroll + 1,
+                self.scroll + lines.len(),
+                body.len()
+            );
+            lines.push(if lines.len() < body.len() {
+                span(position, self.tone).into()
+            } else {
+                Line::default()
+            });
             form.cursor = form.cursor.map(|(column, row)| (column, row + lines.len()));
             form.lines.splice(0..0, lines);
         }

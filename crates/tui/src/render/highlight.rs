@@ -65,7 +65,11 @@ impl Colours {
         (language, code).hash(&mut hasher);
         let key = hasher.finish();
         let lines = self.known.entry(key).or_insert_with(|| {
-            self.wanted.push(Snippet { key, language: language.to_owned(), code: code.to_owned() });
+            self.wanted.push(Snippet {
+                key,
+                language: language.to_owned(),
+                code: code.to_owned(),
+            });
             None
         });
         self.misses += u64::from(lines.is_none());
@@ -86,17 +90,27 @@ pub struct Highlighter {
 impl Highlighter {
     /// Slow, and takes megabytes.
     pub fn load() -> Self {
-        let scopes = SCOPES.iter().filter_map(|(name, style)| Some((Scope::new(name).ok()?, *style))).collect();
-        Self { syntaxes: two_face::syntax::extra_newlines(), scopes }
+        let scopes = SCOPES
+            .iter()
+            .filter_map(|(name, style)| Some((Scope::new(name).ok()?, *style)))
+            .collect();
+        Self {
+            syntaxes: two_face::syntax::extra_newlines(),
+            scopes,
+        }
     }
 
     pub fn lines(&self, snippet: &Snippet) -> Vec<Spans> {
-        let mut parser = self.syntaxes.find_syntax_by_token(&snippet.language).map(ParseState::new);
+        let mut parser = self
+            .syntaxes
+            .find_syntax_by_token(&snippet.language)
+            .map(ParseState::new);
         let mut stack = ScopeStack::new();
         let line = |line: &str| {
             let ended = format!("{line}\n");
             let parser = parser.as_mut().filter(|_| line.len() <= LONGEST_LINE);
-            let Some(Ok(steps)) = parser.map(|parser| parser.parse_line(&ended, &self.syntaxes)) else {
+            let Some(Ok(steps)) = parser.map(|parser| parser.parse_line(&ended, &self.syntaxes))
+            else {
                 return vec![span(line, PLAIN)];
             };
             let piece = |(text, step): (&str, _)| {
@@ -104,13 +118,24 @@ impl Highlighter {
                 let _ = stack.apply(step);
                 (!text.is_empty()).then(|| span(text.trim_end_matches('\n'), self.style(&stack)))
             };
-            ScopeRegionIterator::new(&steps, &ended).filter_map(piece).collect()
+            ScopeRegionIterator::new(&steps, &ended)
+                .filter_map(piece)
+                .collect()
         };
         snippet.code.lines().map(line).collect()
     }
 
     fn style(&self, stack: &ScopeStack) -> Style {
-        let style = |scope: &Scope| self.scopes.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
-        stack.as_slice().iter().rev().find_map(style).map_or(PLAIN, |(_, style)| *style)
+        let style = |scope: &Scope| {
+            self.scopes
+                .iter()
+                .find(|(prefix, _)| prefix.is_prefix_of(*scope))
+        };
+        stack
+            .as_slice()
+            .iter()
+            .rev()
+            .find_map(style)
+            .map_or(PLAIN, |(_, style)| *style)
     }
 }

@@ -15,13 +15,21 @@ use super::{
 use crate::theme::{ACCENT, BAND, BOLD, CODE, DIM, FAINT, GOOD, PLAIN};
 
 fn parser(text: &str) -> Parser<'_> {
-    Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+    Parser::new_ext(
+        text,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS,
+    )
 }
 
 /// Appends the text's lines. With `growing`, a code block at the very end is not worth colouring yet.
 pub fn render(text: &str, growing: bool, width: usize, colours: &mut Colours, lines: &mut Lines) {
     let gap = lines.last().is_some_and(|line| !line.spans.is_empty());
-    let mut writer = Writer { width, gap, lines: std::mem::take(lines), ..Writer::default() };
+    let mut writer = Writer {
+        width,
+        gap,
+        lines: std::mem::take(lines),
+        ..Writer::default()
+    };
     for (event, source) in parser(text).into_offset_iter() {
         match event {
             Event::Start(tag) => writer.start(tag),
@@ -29,17 +37,29 @@ pub fn render(text: &str, growing: bool, width: usize, colours: &mut Colours, li
                 writer.end_code((!growing || source.end < text.len()).then_some(&mut *colours));
             }
             Event::End(tag) => writer.end(tag),
-            Event::Text(text) | Event::InlineHtml(text) | Event::Html(text) => match &mut writer.code {
-                Some((_, code)) => code.push_str(&text),
-                None => writer.write(&text, PLAIN),
-            },
-            Event::Code(text) | Event::InlineMath(text) | Event::DisplayMath(text) => writer.write(&text, CODE),
+            Event::Text(text) | Event::InlineHtml(text) | Event::Html(text) => {
+                match &mut writer.code {
+                    Some((_, code)) => code.push_str(&text),
+                    None => writer.write(&text, PLAIN),
+                }
+            }
+            Event::Code(text) | Event::InlineMath(text) | Event::DisplayMath(text) => {
+                writer.write(&text, CODE)
+            }
             Event::FootnoteReference(name) => writer.write(&format!("[^{name}]"), DIM),
             // Models break lines where they mean to.
             Event::SoftBreak | Event::HardBreak => writer.write("\n", PLAIN),
             Event::TaskListMarker(done) => {
-                let mark = if done { span("✓ ", GOOD) } else { span("○ ", DIM) };
-                match writer.margins.last_mut().and_then(|margin| margin.first.as_mut()) {
+                let mark = if done {
+                    span("✓ ", GOOD)
+                } else {
+                    span("○ ", DIM)
+                };
+                match writer
+                    .margins
+                    .last_mut()
+                    .and_then(|margin| margin.first.as_mut())
+                {
                     Some(bullet) if bullet.content == "• " => *bullet = mark,
                     _ => writer.spans.push(mark),
                 }
@@ -60,7 +80,10 @@ pub fn settled_length(text: &str) -> usize {
     let (mut depth, mut starts) = (0_usize, [0, 0]);
     for (event, source) in parser(text).into_offset_iter() {
         if depth == 0 {
-            starts = [starts[1], text[..source.start].rfind('\n').map_or(0, |end| end + 1)];
+            starts = [
+                starts[1],
+                text[..source.start].rfind('\n').map_or(0, |end| end + 1),
+            ];
         }
         match event {
             Event::Start(_) => depth += 1,
@@ -76,7 +99,9 @@ pub fn code_blocks(text: &str) -> Vec<(String, String)> {
     let (mut blocks, mut open) = (Vec::new(), None);
     for event in parser(text) {
         match (event, &mut open) {
-            (Event::Start(Tag::CodeBlock(kind)), _) => open = Some((language(&kind), String::new())),
+            (Event::Start(Tag::CodeBlock(kind)), _) => {
+                open = Some((language(&kind), String::new()))
+            }
             (Event::Text(text), Some((_, code))) => code.push_str(&text),
             (Event::End(TagEnd::CodeBlock), _) => blocks.extend(open.take()),
             _ => {}
@@ -87,7 +112,11 @@ pub fn code_blocks(text: &str) -> Vec<(String, String)> {
 
 fn language(kind: &CodeBlockKind) -> String {
     match kind {
-        CodeBlockKind::Fenced(info) => info.split([' ', ',', ':']).next().unwrap_or_default().to_owned(),
+        CodeBlockKind::Fenced(info) => info
+            .split([' ', ',', ':'])
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
         CodeBlockKind::Indented => String::new(),
     }
 }
@@ -121,7 +150,11 @@ impl Writer {
         match tag {
             Tag::Heading { level, .. } => {
                 self.flush();
-                self.push_style(if level <= HeadingLevel::H2 { BOLD.patch(ACCENT) } else { BOLD });
+                self.push_style(if level <= HeadingLevel::H2 {
+                    BOLD.patch(ACCENT)
+                } else {
+                    BOLD
+                });
             }
             Tag::Strong => self.push_style(BOLD),
             Tag::Emphasis => self.push_style(Modifier::ITALIC.into()),
@@ -133,7 +166,10 @@ impl Writer {
             Tag::BlockQuote(_) => {
                 self.flush();
                 self.pay_gap();
-                self.margins.push(Margin { first: None, rest: span("▎ ", FAINT) });
+                self.margins.push(Margin {
+                    first: None,
+                    rest: span("▎ ", FAINT),
+                });
                 self.push_style(DIM);
             }
             Tag::List(first) => {
@@ -146,7 +182,10 @@ impl Writer {
                     _ => "• ".to_owned(),
                 };
                 let first = span(marker, ACCENT);
-                self.margins.push(Margin { rest: Span::raw(" ".repeat(first.width())), first: Some(first) });
+                self.margins.push(Margin {
+                    rest: Span::raw(" ".repeat(first.width())),
+                    first: Some(first),
+                });
             }
             Tag::CodeBlock(kind) => {
                 self.flush();
@@ -167,11 +206,20 @@ impl Writer {
 
     fn end(&mut self, tag: TagEnd) {
         match tag {
-            TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough | TagEnd::TableHead => _ = self.styles.pop(),
+            TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough | TagEnd::TableHead => {
+                _ = self.styles.pop()
+            }
             TagEnd::Link | TagEnd::Image => {
                 self.styles.pop();
                 let (address, start) = self.links.pop().unwrap_or_default();
-                if self.spans.iter().skip(start).map(|span| &*span.content).collect::<String>() != address {
+                if self
+                    .spans
+                    .iter()
+                    .skip(start)
+                    .map(|span| &*span.content)
+                    .collect::<String>()
+                    != address
+                {
                     self.write(&format!(" ({address})"), DIM);
                 }
             }
@@ -189,7 +237,11 @@ impl Writer {
             }
             TagEnd::Item => {
                 self.flush();
-                if self.margins.last().is_some_and(|margin| margin.first.is_some()) {
+                if self
+                    .margins
+                    .last()
+                    .is_some_and(|margin| margin.first.is_some())
+                {
                     self.emit(Line::default());
                 }
                 self.margins.pop();
@@ -206,7 +258,9 @@ impl Writer {
             }
             TagEnd::Table => {
                 let cells = std::mem::take(&mut self.cells);
-                table(&cells, &self.alignments, true, self.room()).into_iter().for_each(|line| self.emit(line));
+                table(&cells, &self.alignments, true, self.room())
+                    .into_iter()
+                    .for_each(|line| self.emit(line));
                 self.gap = true;
             }
             _ => {}
@@ -217,7 +271,10 @@ impl Writer {
     fn end_code(&mut self, colours: Option<&mut Colours>) {
         let (language, code) = self.code.take().unwrap_or_default();
         let plain = || code.lines().map(|line| vec![span(line, PLAIN)]).collect();
-        for line in colours.and_then(|colours| colours.of(&language, &code)).unwrap_or_else(plain) {
+        for line in colours
+            .and_then(|colours| colours.of(&language, &code))
+            .unwrap_or_else(plain)
+        {
             for row in wrap(&line, self.room(), Break::Anywhere) {
                 self.emit(Line::from(row).style(BAND));
             }
@@ -238,25 +295,36 @@ impl Writer {
     }
 
     fn room(&self) -> usize {
-        self.width.saturating_sub(self.margins.iter().map(|margin| margin.rest.width()).sum())
+        self.width
+            .saturating_sub(self.margins.iter().map(|margin| margin.rest.width()).sum())
     }
 
     fn flush(&mut self) {
         let spans = std::mem::take(&mut self.spans);
         if !spans.is_empty() {
-            wrap(&spans, self.room(), Break::Words).into_iter().for_each(|row| self.emit(row.into()));
+            wrap(&spans, self.room(), Break::Words)
+                .into_iter()
+                .for_each(|row| self.emit(row.into()));
         }
     }
 
     fn pay_gap(&mut self) {
         if std::mem::take(&mut self.gap) {
-            self.lines.push(self.margins.iter().map(|margin| margin.rest.clone()).collect());
+            self.lines.push(
+                self.margins
+                    .iter()
+                    .map(|margin| margin.rest.clone())
+                    .collect(),
+            );
         }
     }
 
     fn emit(&mut self, mut line: Line<'static>) {
         self.pay_gap();
-        let margins = self.margins.iter_mut().map(|margin| margin.first.take().unwrap_or_else(|| margin.rest.clone()));
+        let margins = self
+            .margins
+            .iter_mut()
+            .map(|margin| margin.first.take().unwrap_or_else(|| margin.rest.clone()));
         // Never empty, so that it is not taken for the gap between blocks.
         line.spans.splice(0..0, margins.chain([Span::raw("")]));
         self.lines.push(line);

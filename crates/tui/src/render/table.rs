@@ -16,8 +16,11 @@ pub fn table(rows: &[Vec<Spans>], alignments: &[Alignment], ruled: bool, width: 
     let widths = column_widths(rows, width);
     let mut lines = Lines::new();
     for (number, row) in rows.iter().enumerate() {
-        let mut cells: Vec<_> =
-            row.iter().zip(&widths).map(|(cell, width)| wrap(cell, *width, Break::Words).into_iter()).collect();
+        let mut cells: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| wrap(cell, *width, Break::Words).into_iter())
+            .collect();
         for _ in 0..cells.iter().map(ExactSizeIterator::len).max().unwrap_or(0) {
             let (mut spans, mut owed) = (Spans::new(), 0);
             for (column, (cell, width)) in cells.iter_mut().zip(&widths).enumerate() {
@@ -44,8 +47,15 @@ pub fn table(rows: &[Vec<Spans>], alignments: &[Alignment], ruled: bool, width: 
 
 fn column_widths(rows: &[Vec<Spans>], width: usize) -> Vec<usize> {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &Spans| width_of(cell)).max();
-    let mut widths: Vec<usize> = (0..columns).map(|column| widest(column).unwrap_or(0)).collect();
+    let widest = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &Spans| width_of(cell))
+            .max()
+    };
+    let mut widths: Vec<usize> = (0..columns)
+        .map(|column| widest(column).unwrap_or(0))
+        .collect();
     let mut narrowest_first: Vec<usize> = (0..columns).collect();
     narrowest_first.sort_by_key(|column| widths[*column]);
     let mut room = width.saturating_sub(GUTTER * columns.saturating_sub(1));

@@ -17,14 +17,27 @@ const TAB: &str = "    ";
 /// Text with a visible stand-in for each character that a terminal would obey, and spaces for tabs.
 pub fn inert(text: &str) -> Cow<'_, str> {
     let text = consort_common::text::inert(text);
-    if text.contains('\t') { text.replace('\t', TAB).into() } else { text }
+    if text.contains('\t') {
+        text.replace('\t', TAB).into()
+    } else {
+        text
+    }
 }
 
 /// One line of a command's output as it was meant to end up: without colour codes, or what `\r` wrote over.
 pub fn settled_output(line: &str) -> String {
-    let mut pieces = line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default().split("\x1b[");
+    let mut pieces = line
+        .trim_end_matches('\r')
+        .rsplit('\r')
+        .next()
+        .unwrap_or_default()
+        .split("\x1b[");
     let first = pieces.next().unwrap_or_default();
-    let rest = pieces.map(|piece| piece.split_once(|c| matches!(c, '@'..='~')).map_or("", |(_, after)| after));
+    let rest = pieces.map(|piece| {
+        piece
+            .split_once(|c| matches!(c, '@'..='~'))
+            .map_or("", |(_, after)| after)
+    });
     std::iter::once(first).chain(rest).collect()
 }
 
@@ -116,11 +129,16 @@ pub fn hang(lead: Spans, body: &[Span<'static>], width: usize, at: Break) -> Lin
     let indent = width_of(&lead);
     let mut lead = Some(lead);
     let line = |row: Spans| {
-        let mut spans = lead.take().unwrap_or_else(|| vec![Span::raw(" ".repeat(indent))]);
+        let mut spans = lead
+            .take()
+            .unwrap_or_else(|| vec![Span::raw(" ".repeat(indent))]);
         spans.extend(row);
         Line::from(spans)
     };
-    wrap(body, width.saturating_sub(indent), at).into_iter().map(line).collect()
+    wrap(body, width.saturating_sub(indent), at)
+        .into_iter()
+        .map(line)
+        .collect()
 }
 
 pub fn paragraph(text: &str, style: Style, width: usize) -> Lines {
@@ -134,10 +152,21 @@ pub fn clip(spans: Spans, width: usize) -> Spans {
     }
     let (mut kept, mut room) = (Vec::new(), width.saturating_sub(1));
     for span in spans {
-        let fits = |grapheme: &&str| room.checked_sub(grapheme.width()).map(|left| room = left).is_some();
+        let fits = |grapheme: &&str| {
+            room.checked_sub(grapheme.width())
+                .map(|left| room = left)
+                .is_some()
+        };
         let start: String = span.content.graphemes(true).take_while(fits).collect();
         let is_cut = start.len() < span.content.len();
-        kept.push(Span::styled(if is_cut && width > 0 { start + "…" } else { start }, span.style));
+        kept.push(Span::styled(
+            if is_cut && width > 0 {
+                start + "…"
+            } else {
+                start
+            },
+            span.style,
+        ));
         if is_cut {
             break;
         }
@@ -148,7 +177,9 @@ pub fn clip(spans: Spans, width: usize) -> Spans {
 /// Exactly `width` columns.
 pub fn fit(spans: Spans, width: usize) -> Spans {
     let mut spans = clip(spans, width);
-    spans.push(Span::raw(" ".repeat(width.saturating_sub(width_of(&spans)))));
+    spans.push(Span::raw(
+        " ".repeat(width.saturating_sub(width_of(&spans))),
+    ));
     spans
 }
 
@@ -156,7 +187,10 @@ pub fn fit(spans: Spans, width: usize) -> Spans {
 pub fn spread(left: Spans, right: Spans, width: usize) -> Line<'static> {
     let right = clip(right, width);
     let room = width.saturating_sub(width_of(&right));
-    let mut spans = fit(clip(left, room.saturating_sub(usize::from(!right.is_empty()))), room);
+    let mut spans = fit(
+        clip(left, room.saturating_sub(usize::from(!right.is_empty()))),
+        room,
+    );
     spans.extend(right);
     spans.into()
 }
@@ -166,9 +200,16 @@ pub fn rule(title: Spans, hint: &str, width: usize) -> Line<'static> {
     let mut spans = vec![span("── ", FAINT)];
     spans.extend(clip(title, width.saturating_sub(5)));
     let room = width.saturating_sub(width_of(&spans) + 1);
-    match room.checked_sub(cells(hint) + 5).filter(|_| !hint.is_empty()) {
+    match room
+        .checked_sub(cells(hint) + 5)
+        .filter(|_| !hint.is_empty())
+    {
         Some(dashes) => {
-            spans.extend([span(format!(" ─{} ", "─".repeat(dashes)), FAINT), span(hint, DIM), span(" ──", FAINT)]);
+            spans.extend([
+                span(format!(" ─{} ", "─".repeat(dashes)), FAINT),
+                span(hint, DIM),
+                span(" ──", FAINT),
+            ]);
         }
         None => spans.push(span(format!(" {}", "─".repeat(room)), FAINT)),
     }
@@ -177,5 +218,9 @@ pub fn rule(title: Spans, hint: &str, width: usize) -> Line<'static> {
 
 /// The groups, with a dot between each two.
 pub fn dotted(groups: impl IntoIterator<Item = Span<'static>>) -> Spans {
-    groups.into_iter().flat_map(|group| [span(" · ", FAINT), group]).skip(1).collect()
+    groups
+        .into_iter()
+        .flat_map(|group| [span(" · ", FAINT), group])
+        .skip(1)
+        .collect()
 }

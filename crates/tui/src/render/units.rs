@@ -20,7 +20,11 @@ pub fn all_tokens(usage: &Usage) -> String {
 
 /// A call of unknown price is never shown as free.
 pub fn cost(usage: &Usage) -> String {
-    let decimals = if usage.known_cost > 0.0 && usage.known_cost < 0.1 { 3 } else { 2 };
+    let decimals = if usage.known_cost > 0.0 && usage.known_cost < 0.1 {
+        3
+    } else {
+        2
+    };
     match usage.cost() {
         Some(cost) => format!("${cost:.decimals$}"),
         None if usage.known_cost > 0.0 => format!("${:.decimals$}+?", usage.known_cost),

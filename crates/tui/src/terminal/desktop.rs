@@ -31,9 +31,22 @@ const COPY: Helpers = &[
 
 const PASTE: Helpers = &[
     ("WAYLAND_DISPLAY", &["wl-paste", "--type", "image/png"]),
-    ("DISPLAY", &["xclip", "-selection", "clipboard", "-out", "-target", "image/png"]),
+    (
+        "DISPLAY",
+        &[
+            "xclip",
+            "-selection",
+            "clipboard",
+            "-out",
+            "-target",
+            "image/png",
+        ],
+    ),
     ("HOME", &["pngpaste", "-"]),
-    ("WAYLAND_DISPLAY", &["wl-paste", "--no-newline", "--type", "text"]),
+    (
+        "WAYLAND_DISPLAY",
+        &["wl-paste", "--no-newline", "--type", "text"],
+    ),
     ("DISPLAY", &["xclip", "-selection", "clipboard", "-out"]),
     ("HOME", &["pbpaste"]),
 ];
@@ -43,7 +56,10 @@ pub struct Desktop(pub BTreeMap<OsString, OsString>);
 
 impl Desktop {
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
-        self.0.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+        self.0
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
     }
 
     fn command(&self, program: &str) -> Command {
@@ -53,28 +69,47 @@ impl Desktop {
     }
 
     fn helpers(&self, helpers: Helpers) -> impl Iterator<Item = Command> {
-        helpers.iter().filter(|(variable, _)| self.variable(variable).is_some()).map(|(_, words)| {
-            let mut command = self.command(words[0]);
-            command
-                .args(&words[1..])
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .kill_on_drop(true);
-            command
-        })
+        helpers
+            .iter()
+            .filter(|(variable, _)| self.variable(variable).is_some())
+            .map(|(_, words)| {
+                let mut command = self.command(words[0]);
+                command
+                    .args(&words[1..])
+                    .stdin(Stdio::null())
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .kill_on_drop(true);
+                command
+            })
     }
 
     /// The text as the user leaves it.
     pub async fn edit(&self, text: &str) -> io::Result<String> {
-        let file = tempfile::Builder::new().prefix("consort-").suffix(".md").tempfile()?;
+        let file = tempfile::Builder::new()
+            .prefix("consort-")
+            .suffix(".md")
+            .tempfile()?;
         std::fs::write(&file, text)?;
         // The variable may hold arguments.
-        let editor = self.variable("VISUAL").or(self.variable("EDITOR")).unwrap_or(OsStr::new("vi"));
+        let editor = self
+            .variable("VISUAL")
+            .or(self.variable("EDITOR"))
+            .unwrap_or(OsStr::new("vi"));
         let script = [editor, OsStr::new("\"$1\"")].join(OsStr::new(" "));
-        let status = self.command("/bin/sh").arg("-c").arg(script).arg("sh").arg(file.path()).status().await?;
+        let status = self
+            .command("/bin/sh")
+            .arg("-c")
+            .arg(script)
+            .arg("sh")
+            .arg(file.path())
+            .status()
+            .await?;
         if !status.success() {
-            return Err(io::Error::other(format!("`{}` ended with {status}", editor.display())));
+            return Err(io::Error::other(format!(
+                "`{}` ended with {status}",
+                editor.display()
+            )));
         }
         Ok(String::from_utf8_lossy(&std::fs::read(&file)?).into())
     }
@@ -105,14 +140,19 @@ impl Desktop {
                 None => {}
             }
         }
-        let advice =
-            "Nothing came from the clipboard. Reading it needs wl-paste, xclip or pngpaste; /image PATH does not.";
+        let advice = "Nothing came from the clipboard. Reading it needs wl-paste, xclip or pngpaste; /image PATH does not.";
         Update::note(Tone::Warning, advice)
     }
 }
 
 async fn output_of(mut command: Command) -> Option<Vec<u8>> {
     let (mut child, mut bytes) = (command.stdout(Stdio::piped()).spawn().ok()?, Vec::new());
-    child.stdout.take()?.take(MAX_IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes).await.ok()?;
+    child
+        .stdout
+        .take()?
+        .take(MAX_IMAGE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .await
+        .ok()?;
     (!bytes.is_empty()).then_some(bytes)
 }

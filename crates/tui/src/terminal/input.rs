@@ -30,9 +30,19 @@ impl Keyboard {
     pub fn start() -> io::Result<Self> {
         let ((ask, asked), (sender, batches)) = (mpsc::channel(), unbounded_channel());
         let mut reply = None;
-        let serve = move || asked.iter().try_for_each(|()| sender.send(read(&mut reply)).map_err(drop));
-        std::thread::Builder::new().name("keyboard".into()).spawn(serve)?;
-        Ok(Self { ask, batches, has_asked: false })
+        let serve = move || {
+            asked
+                .iter()
+                .try_for_each(|()| sender.send(read(&mut reply)).map_err(drop))
+        };
+        std::thread::Builder::new()
+            .name("keyboard".into())
+            .spawn(serve)?;
+        Ok(Self {
+            ask,
+            batches,
+            has_asked: false,
+        })
     }
 
     /// Safe to cancel.
@@ -55,7 +65,10 @@ fn read(reply: &mut Option<String>) -> io::Result<Batch> {
         match (key, reply.as_mut()) {
             (Some((KeyCode::Char(']'), KeyModifiers::ALT)), _) => *reply = Some(String::new()),
             (
-                Some((KeyCode::Char('\\'), KeyModifiers::ALT) | (KeyCode::Char('g'), KeyModifiers::CONTROL)),
+                Some(
+                    (KeyCode::Char('\\'), KeyModifiers::ALT)
+                    | (KeyCode::Char('g'), KeyModifiers::CONTROL),
+                ),
                 Some(text),
             ) => {
                 batch.theme = theme_for(text);
@@ -82,7 +95,18 @@ fn continues_reply(text: &str, next: char) -> bool {
 
 /// From `11;rgb:RRRR/GGGG/BBBB`.
 fn theme_for(reply: &str) -> Option<Theme> {
-    let channels = reply.split_once(':')?.1.split('/').map(|hex| u32::from_str_radix(hex.get(..1)?, 16).ok());
-    let luma: Option<u32> = channels.zip([3, 6, 1]).map(|(channel, weight)| Some(channel? * weight)).sum();
-    Some(if luma? < 80 { Theme::Dark } else { Theme::Light })
+    let channels = reply
+        .split_once(':')?
+        .1
+        .split('/')
+        .map(|hex| u32::from_str_radix(hex.get(..1)?, 16).ok());
+    let luma: Option<u32> = channels
+        .zip([3, 6, 1])
+        .map(|(channel, weight)| Some(channel? * weight))
+        .sum();
+    Some(if luma? < 80 {
+        Theme::Dark
+    } else {
+        Theme::Light
+    })
 }

@@ -21,7 +21,8 @@ use crate::{
 
 /// The alternate screen, bracketed paste, focus reports, the wheel as arrow keys, and unambiguous key codes.
 const ENTER: &str = "\x1b[?1049h\x1b[?2004h\x1b[?1004h\x1b[?1007h\x1b[>1u";
-const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?1007l\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l";
+const LEAVE: &str =
+    "\x1b[?2026l\x1b[<u\x1b[?1007l\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l";
 const ASK_BACKGROUND: &str = "\x1b]11;?\x1b\\";
 
 /// The terminal in full-screen mode. Dropping it, or a panic on its thread, restores what it was.
@@ -38,7 +39,9 @@ impl Terminal {
     pub fn open(report: impl Fn(String) + Send + Sync + 'static) -> io::Result<Self> {
         let (own_thread, earlier_hook) = (std::thread::current().id(), std::panic::take_hook());
         std::panic::set_hook(Box::new(move |panic| {
-            if std::thread::current().id() != own_thread && terminal::is_raw_mode_enabled().unwrap_or(false) {
+            if std::thread::current().id() != own_thread
+                && terminal::is_raw_mode_enabled().unwrap_or(false)
+            {
                 return report(panic.to_string());
             }
             leave();
@@ -46,7 +49,11 @@ impl Terminal {
         }));
         // The theme has already taken NO_COLOR into account.
         crossterm::style::force_color_output(true);
-        let mut opened = Self { shown: Buffer::default(), next: Buffer::default(), cursor: None };
+        let mut opened = Self {
+            shown: Buffer::default(),
+            next: Buffer::default(),
+            cursor: None,
+        };
         opened.enter()?;
         Ok(opened)
     }
@@ -72,9 +79,16 @@ impl Terminal {
     }
 
     /// Writes what has changed, in one piece that the terminal shows at once.
-    pub(crate) fn draw(&mut self, draw: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
+    pub(crate) fn draw(
+        &mut self,
+        draw: impl FnOnce(&mut Buffer) -> Option<Position>,
+    ) -> io::Result<()> {
         let size = rustix::termios::tcgetwinsize(io::stdout())?;
-        let area = if size.ws_col == 0 { Rect::new(0, 0, 80, 24) } else { Rect::new(0, 0, size.ws_col, size.ws_row) };
+        let area = if size.ws_col == 0 {
+            Rect::new(0, 0, 80, 24)
+        } else {
+            Rect::new(0, 0, size.ws_col, size.ws_row)
+        };
         self.next.resize(area);
         self.next.reset();
         let cursor = draw(&mut self.next);
@@ -131,7 +145,9 @@ pub fn print(lines: &Lines, theme: Theme) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     for line in lines {
         for span in line.spans.iter().filter(|span| !span.content.is_empty()) {
-            let style = theme.for_scrollback(line.style.patch(span.style)).into_crossterm();
+            let style = theme
+                .for_scrollback(line.style.patch(span.style))
+                .into_crossterm();
             queue!(out, PrintStyledContent(style.apply(&span.content)))?;
         }
         writeln!(out)?;

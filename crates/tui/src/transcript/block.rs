@@ -56,13 +56,20 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new<R: Into<Vec<String>>>(title: &str, header: &[&str], rows: impl IntoIterator<Item = R>) -> Self {
+    pub fn new<R: Into<Vec<String>>>(
+        title: &str,
+        header: &[&str],
+        rows: impl IntoIterator<Item = R>,
+    ) -> Self {
         let headed = !header.is_empty();
         let header = headed.then(|| header.iter().map(ToString::to_string).collect());
         Self {
             title: title.to_owned(),
             headed,
-            rows: header.into_iter().chain(rows.into_iter().map(R::into)).collect(),
+            rows: header
+                .into_iter()
+                .chain(rows.into_iter().map(R::into))
+                .collect(),
         }
     }
 
@@ -73,11 +80,18 @@ impl Report {
             _ => PLAIN,
         };
         let row = |(row, cells): (usize, &Vec<String>)| {
-            cells.iter().enumerate().map(|(column, cell)| vec![span(cell, style(row, column))]).collect()
+            cells
+                .iter()
+                .enumerate()
+                .map(|(column, cell)| vec![span(cell, style(row, column))])
+                .collect()
         };
         let rows: Vec<_> = self.rows.iter().enumerate().map(row).collect();
-        [hang(Vec::new(), &[span(&self.title, BOLD)], width, Break::Words), table(&rows, &[], self.headed, width)]
-            .concat()
+        [
+            hang(Vec::new(), &[span(&self.title, BOLD)], width, Break::Words),
+            table(&rows, &[], self.headed, width),
+        ]
+        .concat()
     }
 }
 
@@ -126,10 +140,21 @@ impl Content {
     /// What a search looks through.
     pub fn texts(&self) -> Vec<&str> {
         match self {
-            Self::Prompt(text) | Self::Reply(text) | Self::Thought(text) | Self::Note(_, text) | Self::Diff(text) => {
+            Self::Prompt(text)
+            | Self::Reply(text)
+            | Self::Thought(text)
+            | Self::Note(_, text)
+            | Self::Diff(text) => {
                 vec![text]
             }
-            Self::Tool(tool) => vec![&tool.summary, if tool.diff.is_empty() { &tool.output } else { &tool.diff }],
+            Self::Tool(tool) => vec![
+                &tool.summary,
+                if tool.diff.is_empty() {
+                    &tool.output
+                } else {
+                    &tool.diff
+                },
+            ],
             Self::Child { task, .. } => vec![task],
             Self::Report(report) => report.rows.iter().flatten().map(String::as_str).collect(),
             Self::Styled(_) | Self::Void => Vec::new(),
@@ -139,7 +164,13 @@ impl Content {
 
 impl Block {
     pub fn new(content: Content, spaced: bool, growing: bool) -> Self {
-        Self { content, open: false, growing, spaced, layout: None }
+        Self {
+            content,
+            open: false,
+            growing,
+            spaced,
+            layout: None,
+        }
     }
 
     pub fn content(&self) -> &Content {
@@ -155,22 +186,38 @@ impl Block {
         if let Content::Reply(text) | Content::Thought(text) = &mut self.content {
             text.push_str(more);
         }
-        self.layout.iter_mut().for_each(|layout| layout.has_grown = true);
+        self.layout
+            .iter_mut()
+            .for_each(|layout| layout.has_grown = true);
     }
 
     pub fn seal(&mut self) {
         (self.growing, self.layout) = (false, None);
     }
 
-    pub fn lines(&mut self, width: usize, open_all: bool, colours: &mut Colours) -> &[Line<'static>] {
+    pub fn lines(
+        &mut self,
+        width: usize,
+        open_all: bool,
+        colours: &mut Colours,
+    ) -> &[Line<'static>] {
         let open = self.open || open_all;
         let is_valid = |layout: &Layout| {
             (layout.width, layout.open) == (width, open)
-                && layout.awaits_colours.is_none_or(|arrivals| arrivals == colours.arrivals)
+                && layout
+                    .awaits_colours
+                    .is_none_or(|arrivals| arrivals == colours.arrivals)
         };
         let mut layout = self.layout.take().filter(is_valid).unwrap_or_else(|| {
             let lines = vec![Line::default(); usize::from(self.spaced && self.content.is_shown())];
-            Layout { width, open, settled: (0, lines.len()), lines, has_grown: true, awaits_colours: None }
+            Layout {
+                width,
+                open,
+                settled: (0, lines.len()),
+                lines,
+                has_grown: true,
+                awaits_colours: None,
+            }
         });
         if std::mem::take(&mut layout.has_grown) {
             let misses = colours.misses;
@@ -184,9 +231,20 @@ impl Block {
     }
 
     fn lay_out(&self, layout: &mut Layout, colours: &mut Colours) {
-        let Layout { width, open, ref mut lines, ref mut settled, .. } = *layout;
+        let Layout {
+            width,
+            open,
+            ref mut lines,
+            ref mut settled,
+            ..
+        } = *layout;
         let marked = |mark: &str, mark_style: Style, text: &str, style: Style| {
-            hang(vec![span(mark, mark_style)], &[span(text, style)], width, Break::Words)
+            hang(
+                vec![span(mark, mark_style)],
+                &[span(text, style)],
+                width,
+                Break::Words,
+            )
         };
         match &self.content {
             Content::Reply(text) => {
@@ -198,16 +256,31 @@ impl Block {
                 markdown::render(&text[settled.0..], self.growing, width, colours, lines);
             }
             Content::Prompt(text) => {
-                let most = if open { usize::MAX } else { FOLDED_PROMPT_LINES };
-                let mut rows =
-                    marked("❯ ", ACCENT.patch(BOLD), &text.lines().take(most).collect::<Vec<_>>().join("\n"), BOLD);
+                let most = if open {
+                    usize::MAX
+                } else {
+                    FOLDED_PROMPT_LINES
+                };
+                let mut rows = marked(
+                    "❯ ",
+                    ACCENT.patch(BOLD),
+                    &text.lines().take(most).collect::<Vec<_>>().join("\n"),
+                    BOLD,
+                );
                 let left_out = text.lines().count().saturating_sub(most);
-                rows.extend((left_out > 0).then(|| span(format!("  … {}", count(left_out, "more line")), DIM).into()));
+                rows.extend(
+                    (left_out > 0)
+                        .then(|| span(format!("  … {}", count(left_out, "more line")), DIM).into()),
+                );
                 lines.extend(rows.into_iter().map(|row| row.style(BAND)));
             }
             Content::Thought(text) => {
                 let (text, style) = (text.trim(), DIM.add_modifier(Modifier::ITALIC));
-                let line = if self.growing { text.lines().next_back() } else { text.lines().next() };
+                let line = if self.growing {
+                    text.lines().next_back()
+                } else {
+                    text.lines().next()
+                };
                 match open {
                     true => lines.extend(marked("∴ ", DIM, text, style)),
                     false => {
@@ -222,14 +295,24 @@ impl Block {
                 lines.extend(marked("  ", PLAIN, task, DIM));
             }
             Content::Child { heading, task } => {
-                lines.push(clip([heading.clone(), vec![span(headline(task), DIM)]].concat(), width).into());
+                lines.push(
+                    clip(
+                        [heading.clone(), vec![span(headline(task), DIM)]].concat(),
+                        width,
+                    )
+                    .into(),
+                );
             }
             Content::Note(Tone::Quiet, text) => lines.extend(marked("· ", DIM, text, DIM)),
-            Content::Note(Tone::Warning, text) => lines.extend(marked("! ", WARN.patch(BOLD), text, WARN)),
+            Content::Note(Tone::Warning, text) => {
+                lines.extend(marked("! ", WARN.patch(BOLD), text, WARN))
+            }
             Content::Note(Tone::Error, text) => lines.extend(marked("✗ ", BAD, text, BAD)),
             Content::Report(report) => lines.extend(report.lines(width)),
             Content::Diff(text) => lines.extend(diff::render(text, true, usize::MAX, width).0),
-            Content::Styled(rows) => lines.extend(rows.iter().map(|row| Line::from(clip(row.clone(), width)))),
+            Content::Styled(rows) => {
+                lines.extend(rows.iter().map(|row| Line::from(clip(row.clone(), width))))
+            }
             Content::Tool(_) | Content::Void => {}
         }
     }

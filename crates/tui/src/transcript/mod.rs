@@ -34,7 +34,10 @@ impl Transcript {
                 Role::User if message.has_tag(tags::USER_PROMPT) => {
                     transcript.push(Content::Prompt(display::typed_text(message)));
                 }
-                Role::Assistant => message.content.iter().for_each(|part| transcript.replay(part)),
+                Role::Assistant => message
+                    .content
+                    .iter()
+                    .for_each(|part| transcript.replay(part)),
                 Role::Tool => {
                     let id = message.tool_call_id.as_deref().unwrap_or_default();
                     transcript.finish_call(id, &message.content, message.is_error);
@@ -52,11 +55,20 @@ impl Transcript {
             Part::Text { text, .. } => self.stream(Content::Reply, text),
             Part::Reasoning { text, .. } => self.stream(Content::Thought, text),
             Part::ToolCall(call) => {
-                self.begin_call(&call.tool_call_id, Tool::new(&call.tool_name, "", &call.input));
+                self.begin_call(
+                    &call.tool_call_id,
+                    Tool::new(&call.tool_name, "", &call.input),
+                );
                 for child in call.input["agents"].as_array().into_iter().flatten() {
                     let text = |name: &str| child[name].as_str().unwrap_or_default();
-                    let heading = crate::render::text::span(format!("◆ {} ", text("agent_type")), crate::theme::BOLD);
-                    self.push(Content::Child { heading: vec![heading], task: text("prompt").to_owned() });
+                    let heading = crate::render::text::span(
+                        format!("◆ {} ", text("agent_type")),
+                        crate::theme::BOLD,
+                    );
+                    self.push(Content::Child {
+                        heading: vec![heading],
+                        task: text("prompt").to_owned(),
+                    });
                 }
             }
             _ => {}
@@ -69,9 +81,16 @@ impl Transcript {
     }
 
     fn add(&mut self, content: Content, growing: bool) -> usize {
-        let before = self.blocks.iter().rev().map(Block::content).find(|content| content.is_shown());
-        let has_diff = |before: &Content| matches!(before, Content::Tool(tool) if !tool.diff.is_empty());
-        let spaced = before.is_some_and(|before| !(before.is_row() && content.is_row()) || has_diff(before));
+        let before = self
+            .blocks
+            .iter()
+            .rev()
+            .map(Block::content)
+            .find(|content| content.is_shown());
+        let has_diff =
+            |before: &Content| matches!(before, Content::Tool(tool) if !tool.diff.is_empty());
+        let spaced =
+            before.is_some_and(|before| !(before.is_row() && content.is_row()) || has_diff(before));
         self.blocks.push(Block::new(content, spaced, growing));
         self.blocks.len() - 1
     }
@@ -87,13 +106,16 @@ impl Transcript {
     /// Adds a piece of a reply or a thought.
     pub fn stream(&mut self, kind: fn(String) -> Content, text: &str) {
         let same_kind = |place: &&usize| {
-            std::mem::discriminant(self.blocks[**place].content()) == std::mem::discriminant(&kind(String::new()))
+            std::mem::discriminant(self.blocks[**place].content())
+                == std::mem::discriminant(&kind(String::new()))
         };
         match self.streamed.last().filter(same_kind) {
             Some(place) => self.blocks[*place].append(text),
             None if text.trim().is_empty() => {}
             None => {
-                self.streamed.iter().for_each(|place| self.blocks[*place].seal());
+                self.streamed
+                    .iter()
+                    .for_each(|place| self.blocks[*place].seal());
                 let place = self.add(kind(text.to_owned()), true);
                 self.streamed.push(place);
             }
@@ -102,12 +124,16 @@ impl Transcript {
 
     /// The model call has ended.
     pub fn seal(&mut self) {
-        self.streamed.drain(..).for_each(|place| self.blocks[place].seal());
+        self.streamed
+            .drain(..)
+            .for_each(|place| self.blocks[place].seal());
     }
 
     /// The model call has failed.
     pub fn void(&mut self) {
-        self.streamed.drain(..).for_each(|place| *self.blocks[place].edit() = Content::Void);
+        self.streamed
+            .drain(..)
+            .for_each(|place| *self.blocks[place].edit() = Content::Void);
     }
 
     /// The agent has stopped, so nothing is under way any more.
@@ -138,7 +164,11 @@ impl Transcript {
 
     pub fn call(&mut self, id: &str) -> Option<&mut Tool> {
         let (_, place) = self.calls.iter().find(|(known, _)| known == id)?;
-        if let Content::Tool(tool) = self.blocks[*place].edit() { Some(tool) } else { None }
+        if let Content::Tool(tool) = self.blocks[*place].edit() {
+            Some(tool)
+        } else {
+            None
+        }
     }
 
     pub fn finish_call(&mut self, id: &str, output: &[Part], is_error: bool) {
@@ -150,25 +180,34 @@ impl Transcript {
 
     /// The calls that have no result yet, oldest first.
     pub fn pending_calls(&self) -> impl Iterator<Item = &Tool> {
-        self.calls.iter().filter_map(|(_, place)| match self.blocks[*place].content() {
-            Content::Tool(tool) => Some(tool),
-            _ => None,
-        })
+        self.calls
+            .iter()
+            .filter_map(|(_, place)| match self.blocks[*place].content() {
+                Content::Tool(tool) => Some(tool),
+                _ => None,
+            })
     }
 
     /// What is being streamed now.
     pub fn streaming(&self) -> Option<&Content> {
-        self.streamed.last().map(|place| self.blocks[*place].content())
+        self.streamed
+            .last()
+            .map(|place| self.blocks[*place].content())
     }
 
     pub fn last_reply(&self) -> Option<&str> {
-        self.blocks.iter().rev().find_map(|block| match block.content() {
-            Content::Reply(text) => Some(text.as_str()),
-            _ => None,
-        })
+        self.blocks
+            .iter()
+            .rev()
+            .find_map(|block| match block.content() {
+                Content::Reply(text) => Some(text.as_str()),
+                _ => None,
+            })
     }
 
     pub fn has_prompt(&self) -> bool {
-        self.blocks.iter().any(|block| matches!(block.content(), Content::Prompt(_) | Content::Tool(_)))
+        self.blocks
+            .iter()
+            .any(|block| matches!(block.content(), Content::Prompt(_) | Content::Tool(_)))
     }
 }

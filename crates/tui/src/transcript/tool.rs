@@ -41,10 +41,25 @@ impl Tool {
     pub const SHELL: &str = display::SHELL_TOOL;
 
     pub fn new(name: &str, summary: &str, input: &Value) -> Self {
-        let summary = if summary.is_empty() { display::summarise(input) } else { summary.to_owned() };
+        let summary = if summary.is_empty() {
+            display::summarise(input)
+        } else {
+            summary.to_owned()
+        };
         let (name, diff) = (name.to_owned(), asked_change(name, input));
-        let written = input["content"].as_str().filter(|_| name == "write_file").map(str::to_owned);
-        Self { name, summary, output: String::new(), diff, written, exit_code: None, state: State::Running }
+        let written = input["content"]
+            .as_str()
+            .filter(|_| name == "write_file")
+            .map(str::to_owned);
+        Self {
+            name,
+            summary,
+            output: String::new(),
+            diff,
+            written,
+            exit_code: None,
+            state: State::Running,
+        }
     }
 
     pub fn is_command(&self) -> bool {
@@ -63,14 +78,18 @@ impl Tool {
     pub fn append(&mut self, text: &str) {
         self.output.push_str(text);
         if self.output.len() > 2 * KEPT_BYTES {
-            let cut = self.output.ceil_char_boundary(self.output.len() - KEPT_BYTES);
+            let cut = self
+                .output
+                .ceil_char_boundary(self.output.len() - KEPT_BYTES);
             self.output.replace_range(..cut, "…");
         }
     }
 
     pub fn finish(&mut self, output: &[Part], is_error: bool) {
         let value = display::result_value(output);
-        self.exit_code = value["exitCode"].as_i64().filter(|code| *code != 0 && is_error);
+        self.exit_code = value["exitCode"]
+            .as_i64()
+            .filter(|code| *code != 0 && is_error);
         match value["unifiedDiff"].as_str() {
             _ if is_error => self.diff.clear(),
             Some(diff) => diff.clone_into(&mut self.diff),
@@ -79,7 +98,10 @@ impl Tool {
         let mut text = display::describe(value);
         if text.len() > KEPT_BYTES {
             let (head, tail) = (KEPT_BYTES / 2, text.len() - KEPT_BYTES / 2);
-            text.replace_range(text.floor_char_boundary(head)..text.ceil_char_boundary(tail), "\n…\n");
+            text.replace_range(
+                text.floor_char_boundary(head)..text.ceil_char_boundary(tail),
+                "\n…\n",
+            );
             text.shrink_to_fit();
         }
         self.output = text;
@@ -100,16 +122,31 @@ impl Tool {
         let mut lead = vec![mark, span(format!("{} ", self.verb()), BOLD)];
         let outcome = self.outcome();
         let mut lines = if open {
-            hang(lead, &[vec![span(&self.summary, PLAIN)], outcome].concat(), width, Break::Words)
+            hang(
+                lead,
+                &[vec![span(&self.summary, PLAIN)], outcome].concat(),
+                width,
+                Break::Words,
+            )
         } else {
             lead.push(span(one_line(&self.summary), PLAIN));
-            vec![Line::from([clip(lead, width.saturating_sub(width_of(&outcome))), outcome].concat())]
+            vec![Line::from(
+                [
+                    clip(lead, width.saturating_sub(width_of(&outcome))),
+                    outcome,
+                ]
+                .concat(),
+            )]
         };
         if self.state == State::Done && !self.diff.is_empty() {
             let most = if open { usize::MAX } else { FOLDED_DIFF_ROWS };
-            let (rows, left_out) = diff::render(&self.diff, self.name == "apply_patch", most, width);
+            let (rows, left_out) =
+                diff::render(&self.diff, self.name == "apply_patch", most, width);
             lines.extend(rows);
-            lines.extend((left_out > 0).then(|| span(format!("  … {}", count(left_out, "more line")), DIM).into()));
+            lines.extend(
+                (left_out > 0)
+                    .then(|| span(format!("  … {}", count(left_out, "more line")), DIM).into()),
+            );
         } else if open || self.state != State::Done || self.name == "ask_user" {
             lines.extend(self.output_lines(open, width));
         }
@@ -122,10 +159,16 @@ impl Tool {
             (State::Done, _) if !self.diff.is_empty() => {
                 let (added, removed) = diff::tally(&self.diff);
                 let removed = (removed > 0).then(|| span(format!(" −{removed}"), BAD));
-                [span(format!("  +{added}"), GOOD)].into_iter().chain(removed).collect()
+                [span(format!("  +{added}"), GOOD)]
+                    .into_iter()
+                    .chain(removed)
+                    .collect()
             }
             (State::Done, _) if self.is_command() && !self.output.is_empty() => {
-                vec![span(format!("  {}", count(self.output.lines().count(), "line")), DIM)]
+                vec![span(
+                    format!("  {}", count(self.output.lines().count(), "line")),
+                    DIM,
+                )]
             }
             _ => Vec::new(),
         }
@@ -161,10 +204,18 @@ fn asked_change(name: &str, input: &Value) -> String {
         "apply_patch" => display::patch_text(input),
         "str_replace" => {
             let pair = |pair: &display::Replacement| {
-                let scope = if pair.is_everywhere { "*** Every occurrence\n" } else { "" };
+                let scope = if pair.is_everywhere {
+                    "*** Every occurrence\n"
+                } else {
+                    ""
+                };
                 format!("{scope}{}", diff::between(&pair.old, &pair.new))
             };
-            display::replacements(input).iter().map(pair).collect::<Vec<_>>().join("@@\n")
+            display::replacements(input)
+                .iter()
+                .map(pair)
+                .collect::<Vec<_>>()
+                .join("@@\n")
         }
         _ => String::new(),
     }

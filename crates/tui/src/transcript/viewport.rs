@@ -42,7 +42,12 @@ impl Transcript {
         self.blocks[block].lines(look.width, look.open_all, &mut look.colours)
     }
 
-    fn up(&mut self, (mut block, mut line): Position, mut rows: usize, look: &mut Look) -> Position {
+    fn up(
+        &mut self,
+        (mut block, mut line): Position,
+        mut rows: usize,
+        look: &mut Look,
+    ) -> Position {
         while rows > line && block > 0 {
             rows -= line;
             block -= 1;
@@ -108,8 +113,18 @@ impl Transcript {
     }
 
     /// Goes to the next line that matches, unfolding what hides it. With `afresh`, starts from the end.
-    pub fn find(&mut self, pattern: &Regex, afresh: bool, backwards: bool, look: &mut Look) -> bool {
-        let from = self.view.found.filter(|_| !afresh).unwrap_or((self.blocks.len(), 0));
+    pub fn find(
+        &mut self,
+        pattern: &Regex,
+        afresh: bool,
+        backwards: bool,
+        look: &mut Look,
+    ) -> bool {
+        let from = self
+            .view
+            .found
+            .filter(|_| !afresh)
+            .unwrap_or((self.blocks.len(), 0));
         let blocks: Box<dyn Iterator<Item = usize>> = match backwards {
             true => Box::new((0..self.blocks.len().min(from.0 + 1)).rev()),
             false => Box::new(from.0..self.blocks.len()),
@@ -127,7 +142,11 @@ impl Transcript {
             // A match may be wrapped over two rows.
             hits.extend(hits.is_empty().then_some(0));
             let mut hits = hits.into_iter().map(|line| (block, line));
-            if let Some(hit) = if backwards { hits.rfind(|hit| *hit < from) } else { hits.find(|hit| *hit > from) } {
+            if let Some(hit) = if backwards {
+                hits.rfind(|hit| *hit < from)
+            } else {
+                hits.find(|hit| *hit > from)
+            } {
                 self.view.found = Some(hit);
                 self.reveal(hit, look);
                 return true;
@@ -138,25 +157,44 @@ impl Transcript {
 
     fn matching_lines(&mut self, block: usize, pattern: &Regex, look: &mut Look) -> Vec<usize> {
         let lines = self.lines(block, look).iter().enumerate();
-        lines.filter(|(_, line)| pattern.is_match(&line.to_string())).map(|(number, _)| number).collect()
+        lines
+            .filter(|(_, line)| pattern.is_match(&line.to_string()))
+            .map(|(number, _)| number)
+            .collect()
     }
 
-    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, sought: Option<&Regex>, look: &mut Look) {
+    pub fn draw(
+        &mut self,
+        buffer: &mut Buffer,
+        area: Rect,
+        sought: Option<&Regex>,
+        look: &mut Look,
+    ) {
         (look.width, look.height) = (area.width.into(), area.height.into());
         if let Some(top) = self.view.top {
             self.go_to(top, look);
         }
         let ((first, mut skip), mut rows) = (self.top(look), area.rows().peekable());
-        let (selected, found) = (self.view.selected, self.view.found.filter(|_| sought.is_some()));
+        let (selected, found) = (
+            self.view.selected,
+            self.view.found.filter(|_| sought.is_some()),
+        );
         for block in first..self.blocks.len() {
             if rows.peek().is_none() {
                 break;
             }
             let lines = self.lines(block, look);
             let heading = lines.iter().position(|line| !line.spans.is_empty());
-            for ((number, line), row) in lines.iter().enumerate().skip(std::mem::take(&mut skip)).zip(&mut rows) {
+            for ((number, line), row) in lines
+                .iter()
+                .enumerate()
+                .skip(std::mem::take(&mut skip))
+                .zip(&mut rows)
+            {
                 put(buffer, row, [line]);
-                if (selected == Some(block) && heading == Some(number)) || found == Some((block, number)) {
+                if (selected == Some(block) && heading == Some(number))
+                    || found == Some((block, number))
+                {
                     buffer.set_style(row, SELECTED);
                 }
                 sought.inspect(|pattern| mark_matches(buffer, row, &line.to_string(), pattern));
@@ -166,7 +204,9 @@ impl Transcript {
 
     /// Every line, for the scrollback.
     pub fn all_lines(&mut self, look: &mut Look) -> Lines {
-        (0..self.blocks.len()).flat_map(|block| self.lines(block, look).to_vec()).collect()
+        (0..self.blocks.len())
+            .flat_map(|block| self.lines(block, look).to_vec())
+            .collect()
     }
 }
 

@@ -20,10 +20,16 @@ impl Edits {
     pub fn add(&mut self, tool: &str, result: &Value) {
         let edits = match tool {
             "str_replace" | "write_file" => std::slice::from_ref(result),
-            "apply_patch" => result["applied"].as_array().map(Vec::as_slice).unwrap_or_default(),
+            "apply_patch" => result["applied"]
+                .as_array()
+                .map(Vec::as_slice)
+                .unwrap_or_default(),
             _ => &[],
         };
-        for (file, text) in edits.iter().filter_map(|edit| edit["file"].as_str().zip(edit["unifiedDiff"].as_str())) {
+        for (file, text) in edits
+            .iter()
+            .filter_map(|edit| edit["file"].as_str().zip(edit["unifiedDiff"].as_str()))
+        {
             let (added, removed) = diff::tally(text);
             (self.added, self.removed) = (self.added + added, self.removed + removed);
             self.files.insert(file.to_owned());
@@ -36,6 +42,13 @@ impl Edits {
         }
         let removed = (self.removed > 0).then(|| span(format!(" −{}", self.removed), BAD));
         let files = span(format!(" in {} · ", count(self.files.len(), "file")), DIM);
-        [Some(span(format!("+{}", self.added), GOOD)), removed, Some(files)].into_iter().flatten().collect()
+        [
+            Some(span(format!("+{}", self.added), GOOD)),
+            removed,
+            Some(files),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }

@@ -25,35 +25,85 @@ impl Tree {
         match event {
             Event::Start { .. } if self.is_running() => {}
             Event::Start { .. } => self.begin_turn(now),
-            Event::Text { agent_id, text } => {
-                self.on(&agent_id, |agent| agent.transcript.stream(Content::Reply, &text))
-            }
+            Event::Text { agent_id, text } => self.on(&agent_id, |agent| {
+                agent.transcript.stream(Content::Reply, &text)
+            }),
             Event::ReasoningDelta { run_id, text, .. } => {
-                self.on(&run_id, |agent| agent.transcript.stream(Content::Thought, &text));
+                self.on(&run_id, |agent| {
+                    agent.transcript.stream(Content::Thought, &text)
+                });
             }
-            Event::Retry { agent_id, attempt, delay_ms, message } => self.on(&agent_id, |agent| {
-                let text = format!("Retry {attempt} in {:.1} s: {message}", delay_ms as f64 / 1000.0);
+            Event::Retry {
+                agent_id,
+                attempt,
+                delay_ms,
+                message,
+            } => self.on(&agent_id, |agent| {
+                let text = format!(
+                    "Retry {attempt} in {:.1} s: {message}",
+                    delay_ms as f64 / 1000.0
+                );
                 agent.transcript.void();
                 agent.transcript.note(Tone::Warning, &text);
                 agent.remark = Some(text);
             }),
-            Event::ToolCall { agent_id, tool_call_id, tool_name, input, summary, .. } => self.on(&agent_id, |agent| {
-                agent.transcript.begin_call(&tool_call_id, Tool::new(&tool_name, &summary, &input));
+            Event::ToolCall {
+                agent_id,
+                tool_call_id,
+                tool_name,
+                input,
+                summary,
+                ..
+            } => self.on(&agent_id, |agent| {
+                agent
+                    .transcript
+                    .begin_call(&tool_call_id, Tool::new(&tool_name, &summary, &input));
             }),
-            Event::ToolProgress { agent_id, tool_call_id, text } => self.on(&agent_id, |agent| {
-                agent.transcript.call(&tool_call_id).into_iter().for_each(|tool| tool.append(&text));
+            Event::ToolProgress {
+                agent_id,
+                tool_call_id,
+                text,
+            } => self.on(&agent_id, |agent| {
+                agent
+                    .transcript
+                    .call(&tool_call_id)
+                    .into_iter()
+                    .for_each(|tool| tool.append(&text));
             }),
-            Event::ToolResult { agent_id, tool_call_id, tool_name, output, is_error, .. } => {
-                self.on(&agent_id, |agent| {
-                    agent.edits.add(&tool_name, display::result_value(&output));
-                    agent.transcript.finish_call(&tool_call_id, &output, is_error);
-                })
-            }
+            Event::ToolResult {
+                agent_id,
+                tool_call_id,
+                tool_name,
+                output,
+                is_error,
+                ..
+            } => self.on(&agent_id, |agent| {
+                agent.edits.add(&tool_name, display::result_value(&output));
+                agent
+                    .transcript
+                    .finish_call(&tool_call_id, &output, is_error);
+            }),
             Event::SubagentStart { agent_type, .. } if agent_type == PRUNER => {}
-            Event::SubagentStart { agent_id, parent_agent_id, prompt, params, .. } => {
-                self.begin_child(&agent_id, &parent_agent_id, display::assignment(&prompt, &params), now);
+            Event::SubagentStart {
+                agent_id,
+                parent_agent_id,
+                prompt,
+                params,
+                ..
+            } => {
+                self.begin_child(
+                    &agent_id,
+                    &parent_agent_id,
+                    display::assignment(&prompt, &params),
+                    now,
+                );
             }
-            Event::SubagentFinish { agent_id, status, usage, .. } => {
+            Event::SubagentFinish {
+                agent_id,
+                status,
+                usage,
+                ..
+            } => {
                 let state = match status {
                     AgentStatus::Completed => State::Done,
                     AgentStatus::Failed => State::Failed,
@@ -61,9 +111,17 @@ impl Tree {
                     AgentStatus::Suspended => State::Paused,
                 };
                 self.on(&agent_id, |agent| agent.usage = usage);
-                self.place(&agent_id).into_iter().for_each(|place| self.end(place, state, now));
+                self.place(&agent_id)
+                    .into_iter()
+                    .for_each(|place| self.end(place, state, now));
             }
-            Event::Usage { agent_id, model, usage, total, context_tokens } => {
+            Event::Usage {
+                agent_id,
+                model,
+                usage,
+                total,
+                context_tokens,
+            } => {
                 self.turn_spend = total;
                 if agent_id.is_root() {
                     (self.model, self.context_tokens) = (Some(model), context_tokens);
@@ -73,34 +131,68 @@ impl Tree {
                     agent.transcript.seal();
                 });
             }
-            Event::Idle { agent_id, activity, idle_seconds, .. } => self.on(&agent_id, |agent| {
-                agent.remark =
-                    Some(format!("Silent for {}: {activity}", units::time(Duration::from_secs(idle_seconds))));
+            Event::Idle {
+                agent_id,
+                activity,
+                idle_seconds,
+                ..
+            } => self.on(&agent_id, |agent| {
+                agent.remark = Some(format!(
+                    "Silent for {}: {activity}",
+                    units::time(Duration::from_secs(idle_seconds))
+                ));
             }),
             Event::Todos { agent_id, todos } => self.on(&agent_id, |agent| agent.todos = todos),
-            Event::Followups { agent_id, followups } if agent_id.is_root() => self.followups = followups,
-            Event::Compaction { agent_id, before, after } => {
+            Event::Followups {
+                agent_id,
+                followups,
+            } if agent_id.is_root() => self.followups = followups,
+            Event::Compaction {
+                agent_id,
+                before,
+                after,
+            } => {
                 if agent_id.is_root() {
                     self.context_tokens = after;
                 }
-                let text =
-                    format!("Pruned the context from {} to {} tokens.", units::tokens(before), units::tokens(after));
+                let text = format!(
+                    "Pruned the context from {} to {} tokens.",
+                    units::tokens(before),
+                    units::tokens(after)
+                );
                 self.on(&agent_id, |agent| agent.transcript.note(Tone::Quiet, text));
             }
-            Event::Handover { agent_type } => self.main().note(Tone::Quiet, format!("Going on as {agent_type}.")),
+            Event::Handover { agent_type } => self
+                .main()
+                .note(Tone::Quiet, format!("Going on as {agent_type}.")),
             Event::Phase { phase } => self.board.phase = Some(phase),
             Event::Task { task } => self.board.set_task(task),
-            Event::Merge { agent_id, state, detail } => self.board.set_merge(agent_id, state, detail),
+            Event::Merge {
+                agent_id,
+                state,
+                detail,
+            } => self.board.set_merge(agent_id, state, detail),
             Event::Question { agent_id, .. } | Event::ApprovalRequest { agent_id, .. } => {
                 self.on(&agent_id, |agent| agent.state = State::Asking);
             }
             Event::RequestWithdrawn { .. } => self.end_asking(),
-            Event::Log { agent_id, level, text } if level != "debug" => {
-                let tone = if level == "info" { Tone::Quiet } else { Tone::Warning };
+            Event::Log {
+                agent_id,
+                level,
+                text,
+            } if level != "debug" => {
+                let tone = if level == "info" {
+                    Tone::Quiet
+                } else {
+                    Tone::Warning
+                };
                 self.on(&agent_id, |agent| agent.transcript.note(tone, text));
             }
             Event::Notice { message } => self.main().note(Tone::Warning, message),
-            Event::Error { agent_id: Some(id), message } if !id.is_root() => {
+            Event::Error {
+                agent_id: Some(id),
+                message,
+            } if !id.is_root() => {
                 self.main().note(Tone::Error, format!("{id}: {message}"));
                 self.on(&id, |agent| agent.transcript.note(Tone::Error, message));
             }
@@ -119,7 +211,10 @@ impl Tree {
 
     /// The whole tree asks one thing at a time, so an answer frees whoever was asking.
     pub fn end_asking(&mut self) {
-        let asking = self.agents.iter_mut().filter(|agent| agent.state == State::Asking);
+        let asking = self
+            .agents
+            .iter_mut()
+            .filter(|agent| agent.state == State::Asking);
         asking.for_each(|agent| agent.state = State::Running);
     }
 
@@ -149,8 +244,13 @@ impl Tree {
         let (parent, placeholder) = (child.parent.unwrap_or(ROOT), child.as_row());
         let mut row = self.agents[parent].transcript.push(placeholder);
         // Later siblings that began a moment sooner move down a row.
-        let later: Vec<_> =
-            self.agents[parent].children.iter().rev().take_while(|other| **other != place).copied().collect();
+        let later: Vec<_> = self.agents[parent]
+            .children
+            .iter()
+            .rev()
+            .take_while(|other| **other != place)
+            .copied()
+            .collect();
         for sibling in later {
             if self.agents[sibling].row.is_some_and(|own| own + 1 == row) {
                 self.agents[sibling].row = Some(row);
@@ -164,8 +264,10 @@ impl Tree {
 
     fn rewrite_row(&mut self, place: usize) {
         let (agent, fresh) = (&self.agents[place], self.agents[place].as_row());
-        if let Some(content) =
-            agent.parent.zip(agent.row).and_then(|(parent, row)| self.agents[parent].transcript.edit(row))
+        if let Some(content) = agent
+            .parent
+            .zip(agent.row)
+            .and_then(|(parent, row)| self.agents[parent].transcript.edit(row))
         {
             *content = fresh;
         }
@@ -193,20 +295,28 @@ impl Tree {
         self.end(ROOT, state, now);
         match finish.status {
             TurnStatus::Completed if finish.usage.requests > 0 => {
-                let agents = self.agents.iter().filter(|agent| agent.turn == self.turn).count();
+                let agents = self
+                    .agents
+                    .iter()
+                    .filter(|agent| agent.turn == self.turn)
+                    .count();
                 let facts = [
                     Some(units::time(self.agents[ROOT].took)),
                     (agents > 1).then(|| units::count(agents, "agent")),
                     Some(format!("{} tokens", units::all_tokens(&finish.usage))),
                     Some(units::cost(&finish.usage)),
                 ];
-                self.main()
-                    .push(Content::Styled(vec![dotted(facts.into_iter().flatten().map(|fact| span(fact, DIM)))]));
+                self.main().push(Content::Styled(vec![dotted(
+                    facts.into_iter().flatten().map(|fact| span(fact, DIM)),
+                )]));
             }
             TurnStatus::Completed => {}
             TurnStatus::Failed => self.main().note(Tone::Quiet, "/continue tries again."),
             TurnStatus::Limit | TurnStatus::Interrupted => {
-                self.main().note(Tone::Warning, format!("{} /continue carries on.", finish.output.text()));
+                self.main().note(
+                    Tone::Warning,
+                    format!("{} /continue carries on.", finish.output.text()),
+                );
             }
         }
     }

@@ -114,9 +114,23 @@ impl Agent {
             State::Running | State::Asking | State::Done => String::new(),
             state => format!("{} ", state.name()),
         };
-        let mark = span(if self.state == State::Done { "◆ " } else { "◇ " }, self.ink);
-        let heading = vec![mark, self.name(), span(format!(" {state}"), self.state.style())];
-        Content::Child { heading: [heading, self.edits.tally()].concat(), task: self.task.clone() }
+        let mark = span(
+            if self.state == State::Done {
+                "◆ "
+            } else {
+                "◇ "
+            },
+            self.ink,
+        );
+        let heading = vec![
+            mark,
+            self.name(),
+            span(format!(" {state}"), self.state.style()),
+        ];
+        Content::Child {
+            heading: [heading, self.edits.tally()].concat(),
+            task: self.task.clone(),
+        }
     }
 }
 
@@ -172,11 +186,20 @@ impl Tree {
     /// The agent's place, after adding it if it is new.
     pub fn admit(&mut self, id: &AgentId, parent: Option<&AgentId>, now: Instant) -> usize {
         self.place(id).unwrap_or_else(|| {
-            let (place, parent) = (self.agents.len(), parent.and_then(|id| self.place(id)).unwrap_or(ROOT));
-            self.agents.push(Agent::new(id.clone(), Some(parent), agent_ink(number(id)), now));
+            let (place, parent) = (
+                self.agents.len(),
+                parent.and_then(|id| self.place(id)).unwrap_or(ROOT),
+            );
+            self.agents.push(Agent::new(
+                id.clone(),
+                Some(parent),
+                agent_ink(number(id)),
+                now,
+            ));
             // Siblings begin in any order.
-            let at =
-                self.agents[parent].children.partition_point(|other| number(&self.agents[*other].id) <= number(id));
+            let at = self.agents[parent]
+                .children
+                .partition_point(|other| number(&self.agents[*other].id) <= number(id));
             self.agents[parent].children.insert(at, place);
             self.places.insert(id.clone(), place);
             place
@@ -196,5 +219,9 @@ impl Tree {
 
 /// The 3 of `editor-3`.
 fn number(id: &AgentId) -> usize {
-    id.as_str().rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+    id.as_str()
+        .rsplit('-')
+        .next()
+        .and_then(|digits| digits.parse().ok())
+        .unwrap_or(0)
 }

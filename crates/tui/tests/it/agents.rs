@@ -7,8 +7,11 @@ use crate::view::{View, usage};
 fn team() -> View {
     let mut view = View::running();
     view.event("todos", "main", json!({ "todos": [{ "task": "Explore", "completed": true }, { "task": "Add the limiter" }, { "task": "Review" }] }));
-    view.spawns("main", "file-picker-1", "Where are requests handled?").spawns("main", "worker-2", "Add the limiter");
-    view.spawns("worker-2", "commander-3", "Run the tests").spawns("main", "editor-4", "Mend the docs").wait(4);
+    view.spawns("main", "file-picker-1", "Where are requests handled?")
+        .spawns("main", "worker-2", "Add the limiter");
+    view.spawns("worker-2", "commander-3", "Run the tests")
+        .spawns("main", "editor-4", "Mend the docs")
+        .wait(4);
     view.event("error", "editor-4", json!({ "message": "over budget" }))
         .ends("editor-4", "failed")
         .ends("file-picker-1", "completed");
@@ -18,7 +21,12 @@ fn team() -> View {
         json!({ "model": "anthropic/claude", "usage": usage(), "total": usage(), "contextTokens": 9000 }),
     );
     view.says("worker-2", "The limiter is in place.")
-        .calls("commander-3", "run_terminal_command", "pytest -q", json!({}))
+        .calls(
+            "commander-3",
+            "run_terminal_command",
+            "pytest -q",
+            json!({}),
+        )
         .wait(61);
     view
 }
@@ -28,8 +36,10 @@ fn a_childs_row_says_what_it_was_given_and_how_much_it_edited() {
     let mut view = View::running();
     let params = json!({ "searchQueries": [{ "pattern": "hideHelp", "flags": "-i" }, { "pattern": "warn" }] });
     let start = json!({ "agentType": "", "displayName": "", "onlyChild": false, "parentAgentId": "main", "prompt": "", "params": params });
-    view.event("subagent_start", "code-searcher-1", start).spawns("main", "editor-2", "Add it");
-    let edit = |file: &str| json!({ "file": file, "unifiedDiff": "@@ -1 +1,2 @@\n-old\n+new\n+more\n" });
+    view.event("subagent_start", "code-searcher-1", start)
+        .spawns("main", "editor-2", "Add it");
+    let edit =
+        |file: &str| json!({ "file": file, "unifiedDiff": "@@ -1 +1,2 @@\n-old\n+new\n+more\n" });
     let edits = [
         ("str_replace", edit("a")),
         ("propose_str_replace", edit("c")),
@@ -59,23 +69,44 @@ fn every_agent_has_a_live_row_and_a_failed_one_stays_visible() {
 #[test]
 fn browsing_shows_each_agents_own_transcript() {
     let mut view = team();
-    assert_snapshot!(view.control('t').press(KeyCode::Down).press(KeyCode::Down).screen());
-    view.press(KeyCode::Enter).shows("to worker-2").types("use a token bucket").press(KeyCode::Enter);
-    view.shows("❯ use a token bucket").press(KeyCode::Esc).hides("token bucket");
+    assert_snapshot!(
+        view.control('t')
+            .press(KeyCode::Down)
+            .press(KeyCode::Down)
+            .screen()
+    );
+    view.press(KeyCode::Enter)
+        .shows("to worker-2")
+        .types("use a token bucket")
+        .press(KeyCode::Enter);
+    view.shows("❯ use a token bucket")
+        .press(KeyCode::Esc)
+        .hides("token bucket");
 }
 
 #[test]
 fn words_for_an_agent_that_has_ended_stay_in_the_draft() {
     let mut view = team();
-    view.control('t').press(KeyCode::Down).press(KeyCode::Enter).types("one more").press(KeyCode::Enter);
-    view.shows("file-picker-1 is not running").shows("│ ❯ one more");
+    view.control('t')
+        .press(KeyCode::Down)
+        .press(KeyCode::Enter)
+        .types("one more")
+        .press(KeyCode::Enter);
+    view.shows("file-picker-1 is not running")
+        .shows("│ ❯ one more");
 }
 
 #[test]
 fn siblings_are_in_order_whichever_began_first() {
     let screen = |order: [u8; 3]| {
         let mut view = View::running();
-        order.iter().for_each(|number| _ = view.spawns("main", &format!("worker-{number}"), &format!("task {number}")));
+        order.iter().for_each(|number| {
+            _ = view.spawns(
+                "main",
+                &format!("worker-{number}"),
+                &format!("task {number}"),
+            )
+        });
         view.ends("worker-10", "failed").screen()
     };
     assert_eq!(screen([10, 11, 9]), screen([9, 10, 11]));
@@ -85,13 +116,26 @@ fn siblings_are_in_order_whichever_began_first() {
 fn two_hundred_agents_stay_readable() {
     let mut view = View::running();
     for number in 1..=200 {
-        view.spawns("main", &format!("worker-{number}"), &format!("Port module {number}"));
+        view.spawns(
+            "main",
+            &format!("worker-{number}"),
+            &format!("Port module {number}"),
+        );
     }
     for number in (1..=200).filter(|number| number % 50 != 0) {
-        view.ends(&format!("worker-{number}"), if number == 77 { "failed" } else { "completed" });
+        view.ends(
+            &format!("worker-{number}"),
+            if number == 77 { "failed" } else { "completed" },
+        );
     }
     assert_snapshot!("overview_of_200", view.screen());
-    assert_snapshot!("browser_of_200", view.control('t').press(KeyCode::Tab).press(KeyCode::Tab).screen());
+    assert_snapshot!(
+        "browser_of_200",
+        view.control('t')
+            .press(KeyCode::Tab)
+            .press(KeyCode::Tab)
+            .screen()
+    );
 }
 
 #[test]
@@ -104,12 +148,25 @@ fn the_coordinator_shows_its_phase_board_and_merge_queue() {
         json!({ "id": "b", "subject": "Port the printer", "status": "in_progress", "owner": "worker-2" }),
         json!({ "id": "c", "subject": "Remove the old code", "blocked_by": ["b"] }),
     ];
-    tasks.into_iter().for_each(|task| _ = view.event("task", "main", json!({ "task": task })));
+    tasks
+        .into_iter()
+        .for_each(|task| _ = view.event("task", "main", json!({ "task": task })));
     view.spawns("main", "worker-1", "Port the parser")
         .spawns("main", "worker-2", "Port the printer")
         .ends("worker-1", "completed");
-    view.event("merge", "worker-1", json!({ "state": "merged", "detail": "2 files" }));
-    view.event("merge", "worker-2", json!({ "state": "checking", "detail": "cargo test" }));
+    view.event(
+        "merge",
+        "worker-1",
+        json!({ "state": "merged", "detail": "2 files" }),
+    );
+    view.event(
+        "merge",
+        "worker-2",
+        json!({ "state": "checking", "detail": "cargo test" }),
+    );
     assert_snapshot!(view.screen());
-    view.types("/tasks").press(KeyCode::Enter).shows("Merge queue").shows("merged    worker-1  2 files");
+    view.types("/tasks")
+        .press(KeyCode::Enter)
+        .shows("Merge queue")
+        .shows("merged    worker-1  2 files");
 }

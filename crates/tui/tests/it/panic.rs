@@ -20,14 +20,25 @@ fn a_panic_restores_the_terminal_and_leaves_its_message_in_view() {
     let mut child = pty.slave.spawn_command(command).unwrap();
     drop(pty.slave);
     let mut output = Vec::new();
-    pty.master.try_clone_reader().unwrap().read_to_end(&mut output).unwrap();
+    pty.master
+        .try_clone_reader()
+        .unwrap()
+        .read_to_end(&mut output)
+        .unwrap();
     assert!(!child.wait().unwrap().success());
 
     assert!(String::from_utf8_lossy(&output).contains("\x1b[?1049h"));
     let mut parser = vt100::Parser::new(40.try_into().unwrap(), 120.try_into().unwrap(), 0);
     parser.process(&output);
     let screen = parser.screen();
-    assert!(screen.contents().contains("on purpose"), "{}", screen.contents());
+    assert!(
+        screen.contents().contains("on purpose"),
+        "{}",
+        screen.contents()
+    );
     assert!(!screen.alternate_screen() && !screen.bracketed_paste() && !screen.hide_cursor());
-    assert_eq!(pty.master.get_termios().unwrap().local_flags, modes.local_flags);
+    assert_eq!(
+        pty.master.get_termios().unwrap().local_flags,
+        modes.local_flags
+    );
 }

@@ -20,12 +20,20 @@ pub struct View {
 impl View {
     pub fn idle() -> Self {
         let now = Instant::now();
-        Self { app: App::new("~/notes", now), now, size: (80, 24) }
+        Self {
+            app: App::new("~/notes", now),
+            now,
+            size: (80, 24),
+        }
     }
 
     pub fn running() -> Self {
         let mut view = Self::idle();
-        view.event("start", "main", json!({ "agentType": "base", "conversationId": "c", "messageHistoryLength": 0 }));
+        view.event(
+            "start",
+            "main",
+            json!({ "agentType": "base", "conversationId": "c", "messageHistoryLength": 0 }),
+        );
         view
     }
 

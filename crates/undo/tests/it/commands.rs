@@ -6,7 +6,8 @@ use consort_undo::{Direction, FileChange, OnOverlap};
 
 use crate::project::{COMMIT, Project, both_sizes};
 
-const FILES: &str = "mkdir -p src/deep empty; echo a > a; echo b > src/b; echo c > src/deep/c; ln -s a link
+const FILES: &str =
+    "mkdir -p src/deep empty; echo a > a; echo b > src/b; echo c > src/deep/c; ln -s a link
                      seq 40000 > large; chmod 750 src/deep; chmod 600 src/b";
 
 #[test]
@@ -38,7 +39,10 @@ fn every_kind_of_damage_is_undone_and_redone() {
 #[test]
 #[cfg(target_os = "linux")]
 fn names_need_not_be_unicode() {
-    both_sizes("mkdir $(printf '\\377'); echo a > $(printf '\\377/\\376')", |project| project.round_trip("rm -r ./*"));
+    both_sizes(
+        "mkdir $(printf '\\377'); echo a > $(printf '\\377/\\376')",
+        |project| project.round_trip("rm -r ./*"),
+    );
 }
 
 #[test]
@@ -69,20 +73,34 @@ fn small_ignored_files_are_covered_and_generated_folders_are_not() {
                  seq 1000 > big.bin";
     both_sizes(&format!("{setup}; {COMMIT}"), |project| {
         let project = project.with(|settings| settings.max_ignored_file_bytes = 100);
-        let script = "rm .env big.bin; echo 2 > dist/built; mkdir node_modules; echo 3 > node_modules/x";
-        assert_eq!(project.run(&project.turn("1"), script), [project.root.join(".env")]);
+        let script =
+            "rm .env big.bin; echo 2 > dist/built; mkdir node_modules; echo 3 > node_modules/x";
+        assert_eq!(
+            project.run(&project.turn("1"), script),
+            [project.root.join(".env")]
+        );
         assert!(project.plan().notes[0].starts_with("big.bin: not restored"));
         project.undo();
-        assert_eq!([".env", "dist/built", "node_modules/x"].map(|path| project.read(path)), ["KEY=1\n", "2\n", "3\n"]);
+        assert_eq!(
+            [".env", "dist/built", "node_modules/x"].map(|path| project.read(path)),
+            ["KEY=1\n", "2\n", "3\n"]
+        );
     });
 }
 
 #[test]
 fn small_ignored_folders_are_covered() {
     for pattern in ["data/", "data/*"] {
-        let setup = format!("echo '{pattern}' > .gitignore; mkdir -p data/in; echo 1 > data/a; seq 200000 > data/in/b");
+        let setup = format!(
+            "echo '{pattern}' > .gitignore; mkdir -p data/in; echo 1 > data/a; seq 200000 > data/in/b"
+        );
         both_sizes(&format!("{setup}; {COMMIT}"), |project| {
-            for script in ["rm -rf data", "echo bad > data/in/b", "mv data moved", "echo new > data/in/c"] {
+            for script in [
+                "rm -rf data",
+                "echo bad > data/in/b",
+                "mv data moved",
+                "echo new > data/in/c",
+            ] {
                 project.round_trip(script);
             }
         });
@@ -93,11 +111,21 @@ fn small_ignored_folders_are_covered() {
 fn changes_to_what_was_too_large_to_keep_are_named() {
     let setup = "printf 'data/\\n*.db\\n' > .gitignore; mkdir -p data/in; seq 99 | tee a.db data/in/x data/y data/same";
     both_sizes(setup, |project| {
-        let project =
-            project.with(|settings| (settings.max_ignored_folder_bytes, settings.max_ignored_file_bytes) = (100, 100));
-        project.run(&project.turn("1"), "echo bad > data/in/x; rm data/y; echo bad > a.db; cat data/same");
+        let project = project.with(|settings| {
+            (
+                settings.max_ignored_folder_bytes,
+                settings.max_ignored_file_bytes,
+            ) = (100, 100)
+        });
+        project.run(
+            &project.turn("1"),
+            "echo bad > data/in/x; rm data/y; echo bad > a.db; cat data/same",
+        );
         let notes = project.plan().notes;
-        let named: Vec<_> = notes.iter().filter_map(|note| Some(note.split_once(": not restored")?.0)).collect();
+        let named: Vec<_> = notes
+            .iter()
+            .filter_map(|note| Some(note.split_once(": not restored")?.0))
+            .collect();
         assert_eq!(named, ["a.db", "data/in/x", "data/y"]);
         assert!(project.undo().files.is_empty());
     });
@@ -105,33 +133,46 @@ fn changes_to_what_was_too_large_to_keep_are_named() {
 
 #[test]
 fn an_ignored_folder_too_large_to_list_is_named_by_every_undo() {
-    let project = Project::new("echo data/ > .gitignore; mkdir data; cd data; seq 10001 | xargs touch");
+    let project =
+        Project::new("echo data/ > .gitignore; mkdir data; cd data; seq 10001 | xargs touch");
     project.run(&project.turn("1"), "echo bad > data/7; touch new");
     assert!(project.plan().notes[0].starts_with("data: ignored and too large to follow"));
 }
 
 #[test]
 fn editing_gitignore_loses_nothing() {
-    both_sizes("echo data/ > .gitignore; mkdir data notes; echo d > data/d; echo n > notes/n", |project| {
-        project.round_trip(": > .gitignore");
-        project.round_trip("echo notes/ >> .gitignore; echo damaged > notes/n");
+    both_sizes(
+        "echo data/ > .gitignore; mkdir data notes; echo d > data/d; echo n > notes/n",
+        |project| {
+            project.round_trip(": > .gitignore");
+            project.round_trip("echo notes/ >> .gitignore; echo damaged > notes/n");
 
-        let (before, turn) = (project.tree(), project.turn("two commands"));
-        project.run(&turn, "echo notes/ >> .gitignore");
-        project.run(&turn, "rm -r notes");
-        project.undo();
-        assert_eq!(project.tree(), before);
-    });
+            let (before, turn) = (project.tree(), project.turn("two commands"));
+            project.run(&turn, "echo notes/ >> .gitignore");
+            project.run(&turn, "rm -r notes");
+            project.undo();
+            assert_eq!(project.tree(), before);
+        },
+    );
 }
 
 #[test]
 fn a_file_moved_in_from_an_uncovered_place_is_not_deleted_unasked() {
-    both_sizes("echo dist/ > .gitignore; mkdir dist; echo only > dist/d; echo also > ../outside", |project| {
-        project.age();
-        project.run(&project.turn("1"), "mv dist moved; mv ../outside inside");
-        assert_eq!(project.go(Direction::Undo, OnOverlap::Skip).skipped.len(), 2);
-        assert_eq!([project.read("moved/d"), project.read("inside")], ["only\n", "also\n"]);
-    });
+    both_sizes(
+        "echo dist/ > .gitignore; mkdir dist; echo only > dist/d; echo also > ../outside",
+        |project| {
+            project.age();
+            project.run(&project.turn("1"), "mv dist moved; mv ../outside inside");
+            assert_eq!(
+                project.go(Direction::Undo, OnOverlap::Skip).skipped.len(),
+                2
+            );
+            assert_eq!(
+                [project.read("moved/d"), project.read("inside")],
+                ["only\n", "also\n"]
+            );
+        },
+    );
 }
 
 #[test]
@@ -157,13 +198,16 @@ fn a_rename_whose_halves_fall_in_two_snapshots_goes_back_unasked() {
 #[test]
 fn more_events_than_the_kernel_queues_lose_nothing() {
     let project = Project::new(FILES).with(|settings| settings.large_project_files = 0);
-    project.round_trip("i=0; while [ $i -lt 9000 ]; do echo >> a; echo >> large; i=$((i+1)); done; rm src/deep/c");
+    project.round_trip(
+        "i=0; while [ $i -lt 9000 ]; do echo >> a; echo >> large; i=$((i+1)); done; rm src/deep/c",
+    );
 }
 
 #[test]
 fn edits_are_covered_wherever_they_are() {
-    let project =
-        Project::new("echo out/ > .gitignore; mkdir out; echo 1 > out/x; echo 2 > ../outside; ln -s out/x link");
+    let project = Project::new(
+        "echo out/ > .gitignore; mkdir out; echo 1 > out/x; echo 2 > ../outside; ln -s out/x link",
+    );
     let (before, turn) = (project.tree(), project.turn("1"));
     project.edit(&turn, "link", "through the link");
     project.edit(&turn, "../outside", "changed");
@@ -172,9 +216,15 @@ fn edits_are_covered_wherever_they_are() {
     fs::remove_file(project.root.join("link")).unwrap();
     let after = project.tree();
     project.undo();
-    assert_eq!((project.tree(), project.read("../outside")), (before, "2\n".into()));
+    assert_eq!(
+        (project.tree(), project.read("../outside")),
+        (before, "2\n".into())
+    );
     project.redo();
-    assert_eq!((project.tree(), project.read("../outside")), (after, "changed".into()));
+    assert_eq!(
+        (project.tree(), project.read("../outside")),
+        (after, "changed".into())
+    );
 }
 
 #[test]
@@ -182,7 +232,10 @@ fn turns_that_changed_nothing_are_passed_over() {
     let project = Project::new("echo a > a");
     project.edit(&project.turn("real"), "a", "b");
     project.run(&project.turn("no damage"), "touch a; echo t > t; rm t");
-    project.turn("failed write").edit("a", Some(b"b"), Some(b"c")).unwrap();
+    project
+        .turn("failed write")
+        .edit("a", Some(b"b"), Some(b"c"))
+        .unwrap();
     let turn = project.turn("there and back");
     project.edit(&turn, "a", "d");
     project.run(&turn, "printf b > a");
@@ -204,25 +257,43 @@ fn changes_are_the_turns_net_work_alone() {
         before: before.map(Vec::from),
         after: after.map(Vec::from),
     };
-    let a = change("a", Some("1\n2\n3\n4\n5\n6\n"), Some("one\n2\n3\n4\n5\n6\n"));
-    assert_eq!(turn.changes().unwrap(), [a, change("b", Some("b\n"), None), change("d/c", None, Some("b\n"))]);
+    let a = change(
+        "a",
+        Some("1\n2\n3\n4\n5\n6\n"),
+        Some("one\n2\n3\n4\n5\n6\n"),
+    );
+    assert_eq!(
+        turn.changes().unwrap(),
+        [
+            a,
+            change("b", Some("b\n"), None),
+            change("d/c", None, Some("b\n"))
+        ]
+    );
 }
 
 #[test]
 fn an_edit_in_the_middle_of_a_command_is_undone_with_it() {
-    for (first, last) in [("rm a", ""), ("rm a", "chmod 755 a"), ("echo b > a", "printf a > a")] {
-        both_sizes("printf a > a; chmod 755 a; echo out/ > .gitignore; mkdir out", |project| {
-            let (before, turn) = (project.tree(), project.turn("1"));
-            let watch = turn.before_command().unwrap();
-            project.sh(&format!("{first}; echo made > passing"));
-            project.edit(&turn, "a", "a");
-            project.edit(&turn, "passing", "edited");
-            project.edit(&turn, "out/new", "in an ignored folder");
-            project.sh(&format!("rm passing; {last}"));
-            watch.finish().unwrap();
-            project.undo();
-            assert_eq!(project.tree(), before, "{first}, then {last}");
-        });
+    for (first, last) in [
+        ("rm a", ""),
+        ("rm a", "chmod 755 a"),
+        ("echo b > a", "printf a > a"),
+    ] {
+        both_sizes(
+            "printf a > a; chmod 755 a; echo out/ > .gitignore; mkdir out",
+            |project| {
+                let (before, turn) = (project.tree(), project.turn("1"));
+                let watch = turn.before_command().unwrap();
+                project.sh(&format!("{first}; echo made > passing"));
+                project.edit(&turn, "a", "a");
+                project.edit(&turn, "passing", "edited");
+                project.edit(&turn, "out/new", "in an ignored folder");
+                project.sh(&format!("rm passing; {last}"));
+                watch.finish().unwrap();
+                project.undo();
+                assert_eq!(project.tree(), before, "{first}, then {last}");
+            },
+        );
     }
 }
 
@@ -241,11 +312,21 @@ fn an_edit_that_a_snapshot_saw_half_written_is_undone() {
 
 #[test]
 fn a_failed_write_does_not_hide_the_change_before_it() {
-    for (script, failed) in [("echo b > a", "a\n"), ("echo b > a", "c\n"), ("rm a", "a\n"), ("rm a", "c\n")] {
+    for (script, failed) in [
+        ("echo b > a", "a\n"),
+        ("echo b > a", "c\n"),
+        ("rm a", "a\n"),
+        ("rm a", "c\n"),
+    ] {
         let project = Project::new("echo a > a");
         let turn = project.turn("1");
         project.run(&turn, script);
-        turn.edit("a", fs::read(project.root.join("a")).ok().as_deref(), Some(failed.as_bytes())).unwrap();
+        turn.edit(
+            "a",
+            fs::read(project.root.join("a")).ok().as_deref(),
+            Some(failed.as_bytes()),
+        )
+        .unwrap();
         project.undo();
         assert_eq!(project.read("a"), "a\n");
     }
@@ -262,8 +343,17 @@ fn overlapping_commands_and_edits_are_all_undone() {
                     let (name, watch) = (format!("f{agent}"), turn.before_command().unwrap());
                     fs::write(project.root.join(&name), "by a command").unwrap();
                     project.edit(turn, &name, "by an edit");
-                    fs::rename(project.root.join(&name), project.root.join(format!("g{agent}"))).unwrap();
-                    assert!(watch.finish().unwrap().contains(&project.root.join(format!("g{agent}"))));
+                    fs::rename(
+                        project.root.join(&name),
+                        project.root.join(format!("g{agent}")),
+                    )
+                    .unwrap();
+                    assert!(
+                        watch
+                            .finish()
+                            .unwrap()
+                            .contains(&project.root.join(format!("g{agent}")))
+                    );
                     project.edit(turn, format!("g{agent}"), "by a last edit");
                 });
             }

@@ -14,7 +14,13 @@ fn dirty_repository() -> String {
 
 #[test]
 fn reset_clean_and_checkout_on_a_dirty_tree_are_undone() {
-    for script in ["git reset -q --hard", "git clean -qfd", "git checkout -q .", "git stash -qu", "git rm -qrf ."] {
+    for script in [
+        "git reset -q --hard",
+        "git clean -qfd",
+        "git checkout -q .",
+        "git stash -qu",
+        "git rm -qrf .",
+    ] {
         both_sizes(&dirty_repository(), |project| project.round_trip(script));
     }
 }
@@ -31,10 +37,16 @@ fn checkpoints_leave_index_refs_stash_head_and_objects_untouched() {
 #[test]
 fn undo_leaves_a_commit_in_place() {
     both_sizes(&dirty_repository(), |project| {
-        project.run(&project.turn("1"), "echo new > src/clean; git commit -qam second");
+        project.run(
+            &project.turn("1"),
+            "echo new > src/clean; git commit -qam second",
+        );
         let git = tree(&project.root.join(".git"));
         project.undo();
-        assert_eq!((project.read("src/clean"), tree(&project.root.join(".git"))), ("1\n".into(), git));
+        assert_eq!(
+            (project.read("src/clean"), tree(&project.root.join(".git"))),
+            ("1\n".into(), git)
+        );
     });
 }
 
@@ -75,17 +87,21 @@ fn a_recorded_turn_outlives_the_repository() {
 
 #[test]
 fn files_are_copied_once_git_no_longer_holds_them() {
-    let rewrite = "git rm -q --cached a; git commit -q --amend -m other; git reflog expire --expire=now --all
+    let rewrite =
+        "git rm -q --cached a; git commit -q --amend -m other; git reflog expire --expire=now --all
                    git gc -q --prune=now";
     for (loss, restart) in [("rm -rf .git", false), (rewrite, false), (rewrite, true)] {
-        both_sizes(&format!("echo 1 > a; echo 2 > b; {COMMIT}"), |mut project| {
-            project.age();
-            project.run(&project.turn("1"), loss);
-            if restart {
-                project.restart();
-            }
-            project.round_trip("rm a");
-        });
+        both_sizes(
+            &format!("echo 1 > a; echo 2 > b; {COMMIT}"),
+            |mut project| {
+                project.age();
+                project.run(&project.turn("1"), loss);
+                if restart {
+                    project.restart();
+                }
+                project.round_trip("rm a");
+            },
+        );
     }
 }
 
@@ -93,13 +109,23 @@ fn files_are_copied_once_git_no_longer_holds_them() {
 fn a_small_repository_that_was_removed_whole_comes_back_and_redo_leaves_it() {
     let project = Project::new(&format!("echo logs > .gitignore; {}", dirty_repository()));
     project.run(&project.turn("1"), "git commit -qm second; git gc -q");
-    let (files, git, turn) = (project.tree(), tree(&project.root.join(".git")), project.turn("2"));
+    let (files, git, turn) = (
+        project.tree(),
+        tree(&project.root.join(".git")),
+        project.turn("2"),
+    );
     assert_eq!(project.run(&turn, "rm -rf .git ./*").len(), 4);
     assert_eq!(turn.changes().unwrap().len(), 4);
     assert_eq!(project.undo().files[0].to_string(), "create .git/");
-    assert_eq!((project.tree(), tree(&project.root.join(".git"))), (files, git.clone()));
+    assert_eq!(
+        (project.tree(), tree(&project.root.join(".git"))),
+        (files, git.clone())
+    );
     project.redo();
-    assert_eq!((project.has("src"), tree(&project.root.join(".git"))), (false, git));
+    assert_eq!(
+        (project.has("src"), tree(&project.root.join(".git"))),
+        (false, git)
+    );
 }
 
 #[test]
@@ -109,7 +135,10 @@ fn a_repository_made_after_the_removal_is_left_alone() {
     project.sh("git init -q");
     let git = tree(&project.root.join(".git"));
     project.go(Direction::Undo, OnOverlap::Overwrite);
-    assert_eq!((project.has("dirty"), tree(&project.root.join(".git"))), (true, git));
+    assert_eq!(
+        (project.has("dirty"), tree(&project.root.join(".git"))),
+        (true, git)
+    );
 }
 
 #[test]
@@ -124,26 +153,38 @@ fn the_loss_of_a_repository_too_large_to_copy_is_told_and_small_projects_keep_th
 
 #[test]
 fn content_lost_with_git_is_an_error_that_deletes_nothing() {
-    let project = Project::new(&format!("echo 1 > a; {COMMIT}")).with(|settings| settings.large_project_files = 0);
+    let project = Project::new(&format!("echo 1 > a; {COMMIT}"))
+        .with(|settings| settings.large_project_files = 0);
     project.run(&project.turn("1"), "rm -rf .git a; echo new > b");
-    assert!(matches!(project.store.plan(Direction::Undo), Err(Error::Missing(path)) if path.ends_with("a")));
+    assert!(
+        matches!(project.store.plan(Direction::Undo), Err(Error::Missing(path)) if path.ends_with("a"))
+    );
     assert!(project.has("b"));
 }
 
 #[test]
 fn committed_files_in_an_ignored_folder_are_covered() {
-    let setup =
-        format!("mkdir -p dist/in; echo 1 > dist/in/kept; {COMMIT}; echo dist/ > .gitignore; echo 2 > dist/built");
+    let setup = format!(
+        "mkdir -p dist/in; echo 1 > dist/in/kept; {COMMIT}; echo dist/ > .gitignore; echo 2 > dist/built"
+    );
     both_sizes(&setup, |project| {
-        project.run(&project.turn("1"), "echo x > dist/in/kept; echo x > dist/built");
+        project.run(
+            &project.turn("1"),
+            "echo x > dist/in/kept; echo x > dist/built",
+        );
         project.undo();
-        assert_eq!([project.read("dist/in/kept"), project.read("dist/built")], ["1\n", "x\n"]);
+        assert_eq!(
+            [project.read("dist/in/kept"), project.read("dist/built")],
+            ["1\n", "x\n"]
+        );
     });
 }
 
 #[test]
 fn nested_repositories_are_covered_by_their_own_rules() {
-    let setup = format!("echo gen/ > .gitignore; {COMMIT}; mkdir -p inner/gen; cd inner; echo 1 > gen/a; {COMMIT}");
+    let setup = format!(
+        "echo gen/ > .gitignore; {COMMIT}; mkdir -p inner/gen; cd inner; echo 1 > gen/a; {COMMIT}"
+    );
     both_sizes(&setup, |project| {
         project.run(&project.turn("1"), "rm -rf inner");
         project.undo();

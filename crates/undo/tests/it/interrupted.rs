@@ -42,9 +42,19 @@ fn damage_by_a_killed_process_is_undone_with_its_doubts_told() {
     assert_eq!(project.undo().label, "later");
 
     let plan = project.plan();
-    assert_eq!(plan.files.iter().map(ToString::to_string).collect::<Vec<_>>(), ["restore edited", "create removed"]);
+    assert_eq!(
+        plan.files
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
+        ["restore edited", "create removed"]
+    );
     assert!(plan.notes[0].starts_with("removed: consort was stopped"));
-    assert!(plan.overlaps[0].text.starts_with("changed: consort was stopped"));
+    assert!(
+        plan.overlaps[0]
+            .text
+            .starts_with("changed: consort was stopped")
+    );
     project.store.apply(plan, OnOverlap::Overwrite).unwrap();
     assert_eq!(project.tree(), before);
     assert!(project.has_nothing_to_undo());
@@ -53,10 +63,17 @@ fn damage_by_a_killed_process_is_undone_with_its_doubts_told() {
 #[test]
 fn an_undo_that_is_killed_can_be_run_again() {
     if let Some((store, _)) = store_of_parent() {
-        store.apply(store.plan(Direction::Undo).unwrap().unwrap(), OnOverlap::Overwrite).unwrap();
+        store
+            .apply(
+                store.plan(Direction::Undo).unwrap().unwrap(),
+                OnOverlap::Overwrite,
+            )
+            .unwrap();
         return;
     }
-    let project = Project::new("for i in $(seq 1000 1999); do echo $i > f$i; done; echo old > a; echo file > z");
+    let project = Project::new(
+        "for i in $(seq 1000 1999); do echo $i > f$i; done; echo old > a; echo file > z",
+    );
     project.edit(&project.turn("earlier"), "kept", "kept");
     let before = project.tree();
     project.run(&project.turn("1"), "rm f* z; mkdir z; echo agent > a");
@@ -113,7 +130,10 @@ fn a_failure_part_way_puts_every_file_back() {
     project.run(&project.turn("1"), "rm a z/b; echo new > new");
     project.sh("mkdir z/.consort-undo.tmp");
     let after = project.tree();
-    let error = project.store.apply(project.plan(), OnOverlap::Refuse).unwrap_err();
+    let error = project
+        .store
+        .apply(project.plan(), OnOverlap::Refuse)
+        .unwrap_err();
     assert!(error.to_string().contains("z/b"), "{error}");
     assert_eq!(project.tree(), after);
     project.sh("rmdir z/.consort-undo.tmp");

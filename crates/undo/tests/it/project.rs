@@ -22,8 +22,14 @@ pub struct Project {
 }
 
 pub fn settings(base: &Path) -> Settings {
-    let env = vec![("PATH".into(), std::env::var_os("PATH").unwrap()), ("HOME".into(), base.join("home").into())];
-    Settings { env, ..Settings::new(base.join("store"), base.join("project")) }
+    let env = vec![
+        ("PATH".into(), std::env::var_os("PATH").unwrap()),
+        ("HOME".into(), base.join("home").into()),
+    ];
+    Settings {
+        env,
+        ..Settings::new(base.join("store"), base.join("project"))
+    }
 }
 
 /// Runs the test on a project treated as small (copied and walked) and as large (borrowed from git and watched).
@@ -41,7 +47,13 @@ impl Project {
         let settings = settings(&base);
         fs::create_dir(&settings.root).unwrap();
         let (root, store) = (settings.root.clone(), Store::new(settings.clone()));
-        let project = Self { _temporary: temporary, base, root, settings, store };
+        let project = Self {
+            _temporary: temporary,
+            base,
+            root,
+            settings,
+            store,
+        };
         project.sh(script);
         project
     }
@@ -58,7 +70,12 @@ impl Project {
     }
 
     pub fn sh(&self, script: &str) {
-        let who = ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"];
+        let who = [
+            "AUTHOR_NAME",
+            "AUTHOR_EMAIL",
+            "COMMITTER_NAME",
+            "COMMITTER_EMAIL",
+        ];
         let output = Command::new("sh")
             .args(["-ec", script])
             .env_clear()
@@ -67,7 +84,11 @@ impl Project {
             .current_dir(&self.root)
             .output()
             .unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     pub fn turn(&self, key: &str) -> Turn {
@@ -84,7 +105,8 @@ impl Project {
     /// Makes an agent's edit.
     pub fn edit(&self, turn: &Turn, path: impl AsRef<Path>, new: &str) {
         let path = self.root.join(path);
-        turn.edit(&path, fs::read(&path).ok().as_deref(), Some(new.as_bytes())).unwrap();
+        turn.edit(&path, fs::read(&path).ok().as_deref(), Some(new.as_bytes()))
+            .unwrap();
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, new).unwrap();
     }
@@ -98,11 +120,22 @@ impl Project {
     }
 
     pub fn plan(&self) -> Plan {
-        self.store.plan(Direction::Undo).unwrap().expect("something to undo")
+        self.store
+            .plan(Direction::Undo)
+            .unwrap()
+            .expect("something to undo")
     }
 
     pub fn go(&self, direction: Direction, on_overlap: OnOverlap) -> Report {
-        self.store.apply(self.store.plan(direction).unwrap().expect("something to do"), on_overlap).unwrap()
+        self.store
+            .apply(
+                self.store
+                    .plan(direction)
+                    .unwrap()
+                    .expect("something to do"),
+                on_overlap,
+            )
+            .unwrap()
     }
 
     pub fn undo(&self) -> Report {
@@ -138,8 +171,15 @@ impl Project {
 
     /// Waits until the file system's clock has clearly moved on from all that was written so far.
     pub fn age(&self) {
-        let (clock, until) = (self.base.join("clock"), SystemTime::now() + Duration::from_millis(30));
-        while fs::write(&clock, "tick").and_then(|()| clock.metadata()?.modified()).unwrap() < until {
+        let (clock, until) = (
+            self.base.join("clock"),
+            SystemTime::now() + Duration::from_millis(30),
+        );
+        while fs::write(&clock, "tick")
+            .and_then(|()| clock.metadata()?.modified())
+            .unwrap()
+            < until
+        {
             std::thread::yield_now();
         }
     }
@@ -148,17 +188,28 @@ impl Project {
 /// Everything below `root` but `.git` folders.
 pub fn tree(root: &Path) -> Tree {
     let mut found = Tree::new();
-    for item in fs::read_dir(root).into_iter().flatten().map(Result::unwrap).filter(|item| item.file_name() != ".git") {
+    for item in fs::read_dir(root)
+        .into_iter()
+        .flatten()
+        .map(Result::unwrap)
+        .filter(|item| item.file_name() != ".git")
+    {
         let (path, meta) = (item.path(), item.metadata().unwrap());
         let content = if meta.is_dir() {
             found.extend(tree(&path));
             Vec::new()
         } else if meta.is_symlink() {
-            fs::read_link(&path).unwrap().into_os_string().into_encoded_bytes()
+            fs::read_link(&path)
+                .unwrap()
+                .into_os_string()
+                .into_encoded_bytes()
         } else {
             fs::read(&path).unwrap()
         };
-        found.insert(path, format!("{:o} {}", meta.permissions().mode(), content.escape_ascii()));
+        found.insert(
+            path,
+            format!("{:o} {}", meta.permissions().mode(), content.escape_ascii()),
+        );
     }
     found
 }

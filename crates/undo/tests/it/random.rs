@@ -21,7 +21,9 @@ fn pick(rng: &mut Rng, root: &Path) -> PathBuf {
 }
 
 fn text(rng: &mut Rng) -> String {
-    (0..rng.usize(..5)).map(|_| ["x\n", "y\r\n", "\0", "é", "z\n"][rng.usize(..5)]).collect()
+    (0..rng.usize(..5))
+        .map(|_| ["x\n", "y\r\n", "\0", "é", "z\n"][rng.usize(..5)])
+        .collect()
 }
 
 fn damage(rng: &mut Rng, root: &Path) {
@@ -30,13 +32,16 @@ fn damage(rng: &mut Rng, root: &Path) {
     // As in a shell, some of these fail.
     let _ = match rng.u8(..8) {
         0 => fs::rename(&path, pick(rng, root)),
-        1 if !path.is_symlink() => fs::set_permissions(&path, Permissions::from_mode(0o700 | rng.u32(..0o100))),
+        1 if !path.is_symlink() => {
+            fs::set_permissions(&path, Permissions::from_mode(0o700 | rng.u32(..0o100)))
+        }
         2 if !path.is_symlink() => fs::write(&path, text(rng)),
         kind => {
             remove();
             match kind {
                 3 => symlink(["a", "../b", "missing"][rng.usize(..3)], &path),
-                4 | 5 => fs::create_dir_all(path.join("a")).and_then(|()| fs::write(path.join("b"), text(rng))),
+                4 | 5 => fs::create_dir_all(path.join("a"))
+                    .and_then(|()| fs::write(path.join("b"), text(rng))),
                 6 => fs::write(&path, text(rng)),
                 _ => Ok(()),
             }
@@ -62,14 +67,26 @@ fn agent_edit(project: &Project, turn: &Turn, rng: &mut Rng) {
 }
 
 fn user_edit(project: &Project, rng: &mut Rng) {
-    fs::write(project.root.join("shared"), with_line(project, rng.usize(10..20), rng)).unwrap();
+    fs::write(
+        project.root.join("shared"),
+        with_line(project, rng.usize(10..20), rng),
+    )
+    .unwrap();
     fs::write(project.root.join(format!("user{}", rng.u8(..3))), text(rng)).unwrap();
 }
 
 /// Splits a tree into the agents' part and the user's.
 fn parts(project: &Project) -> (Tree, Tree) {
-    let is_users = |path: &PathBuf| path.file_name().unwrap().as_encoded_bytes().starts_with(b"user");
-    let (mut users, mut agents): (Tree, Tree) = project.tree().into_iter().partition(|(path, _)| is_users(path));
+    let is_users = |path: &PathBuf| {
+        path.file_name()
+            .unwrap()
+            .as_encoded_bytes()
+            .starts_with(b"user")
+    };
+    let (mut users, mut agents): (Tree, Tree) = project
+        .tree()
+        .into_iter()
+        .partition(|(path, _)| is_users(path));
     let shared = project.read("shared");
     let (first, last) = shared.split_at(shared.find("\n9\n").unwrap());
     agents.insert(project.root.join("shared"), first.into());
@@ -82,10 +99,19 @@ fn play_turn(project: &Project, turn: &Turn, rng: &mut Rng) {
     for _ in 0..rng.usize(1..16) {
         match rng.u8(..8) {
             0 | 1 => watches.push(turn.before_command().unwrap()),
-            2 if !watches.is_empty() => drop(watches.swap_remove(rng.usize(..watches.len())).finish().unwrap()),
+            2 if !watches.is_empty() => drop(
+                watches
+                    .swap_remove(rng.usize(..watches.len()))
+                    .finish()
+                    .unwrap(),
+            ),
             3 => agent_edit(project, turn, rng),
             4 if !watches.is_empty() => {
-                fs::write(project.root.join("shared"), with_line(project, rng.usize(..9), rng)).unwrap();
+                fs::write(
+                    project.root.join("shared"),
+                    with_line(project, rng.usize(..9), rng),
+                )
+                .unwrap();
             }
             _ if !watches.is_empty() => damage(rng, &project.root),
             4 | 5 => user_edit(project, rng),
@@ -101,7 +127,10 @@ fn undo_gives_the_earlier_tree_and_redo_the_later_with_the_users_edits_kept() {
     for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
         println!("seed {seed}");
         let rng = &mut Rng::with_seed(seed);
-        let mut project = Project::new(&format!("{SETUP}; {}", if seed % 4 == 0 { COMMIT } else { "" }));
+        let mut project = Project::new(&format!(
+            "{SETUP}; {}",
+            if seed % 4 == 0 { COMMIT } else { "" }
+        ));
         if seed % 2 == 0 {
             project = project.with(|settings| settings.large_project_files = 0);
         }

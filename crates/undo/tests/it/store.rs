@@ -26,7 +26,10 @@ fn the_store_is_readable_only_by_its_user() {
     all.retain(|path, _| path.starts_with(&project.settings.dir));
     assert!(all.len() > 5);
     for (path, content) in all {
-        assert!(content.starts_with("40700 ") || content.starts_with("100600 "), "{path:?}");
+        assert!(
+            content.starts_with("40700 ") || content.starts_with("100600 "),
+            "{path:?}"
+        );
     }
 }
 
@@ -36,20 +39,33 @@ fn a_newer_format_is_refused() {
     project.edit(&project.turn("1"), "a", "a");
     project.restart();
     let db = rusqlite::Connection::open(project.settings.dir.join("undo.db")).unwrap();
-    db.pragma_update(None, "user_version", FORMAT_VERSION + 1).unwrap();
+    db.pragma_update(None, "user_version", FORMAT_VERSION + 1)
+        .unwrap();
     let error = project.store.plan(Direction::Undo).unwrap_err().to_string();
-    assert_eq!(error, "the undo store has format 2, but this consort reads format 1; upgrade consort");
+    assert_eq!(
+        error,
+        "the undo store has format 2, but this consort reads format 1; upgrade consort"
+    );
 }
 
 #[test]
 fn undo_with_its_snapshot_missing_is_an_error_and_deletes_nothing() {
-    for loss in ["rm ../store/objects/*", "for f in ../store/objects/*; do echo damaged > $f; done"] {
+    for loss in [
+        "rm ../store/objects/*",
+        "for f in ../store/objects/*; do echo damaged > $f; done",
+    ] {
         let project = Project::new("seq 40000 > large");
         project.run(&project.turn("1"), "echo short > large; echo new > new");
         let (after, plan) = (project.tree(), project.plan());
         project.sh(loss);
-        assert!(matches!(project.store.apply(plan, OnOverlap::Overwrite), Err(Error::Missing(_))));
-        assert!(matches!(project.store.plan(Direction::Undo), Err(Error::Missing(_))));
+        assert!(matches!(
+            project.store.apply(plan, OnOverlap::Overwrite),
+            Err(Error::Missing(_))
+        ));
+        assert!(matches!(
+            project.store.plan(Direction::Undo),
+            Err(Error::Missing(_))
+        ));
         assert_eq!(project.tree(), after);
     }
 }
@@ -61,7 +77,12 @@ fn the_store_is_capped_by_dropping_the_oldest_turns() {
         project.edit(&project.turn(&number.to_string()), "a", &bulk(number));
         assert!(project.store.size().unwrap() <= 2 << 20);
     }
-    assert!(std::fs::read_dir(project.settings.dir.join("objects")).unwrap().count() <= 10);
+    assert!(
+        std::fs::read_dir(project.settings.dir.join("objects"))
+            .unwrap()
+            .count()
+            <= 10
+    );
     let mut latest = 39;
     while !project.has_nothing_to_undo() {
         project.undo();
@@ -73,19 +94,33 @@ fn the_store_is_capped_by_dropping_the_oldest_turns() {
 
 #[test]
 fn a_second_instance_never_prunes_live_snapshots() {
-    let project = Project::new("seq 40000 > edited; seq 50000 > removed").with(|settings| settings.max_bytes = 2 << 20);
-    let (edited, removed, live) = (project.read("edited"), project.read("removed"), project.turn("live"));
+    let project = Project::new("seq 40000 > edited; seq 50000 > removed")
+        .with(|settings| settings.max_bytes = 2 << 20);
+    let (edited, removed, live) = (
+        project.read("edited"),
+        project.read("removed"),
+        project.turn("live"),
+    );
     project.edit(&live, "edited", "new");
     let watch = live.before_command().unwrap();
     project.sh("rm removed");
 
     let second = Store::new(project.settings.clone());
     for number in 0..40 {
-        project.edit(&second.turn(&number.to_string(), "other"), "../other", &bulk(number));
+        project.edit(
+            &second.turn(&number.to_string(), "other"),
+            "../other",
+            &bulk(number),
+        );
     }
     assert!(second.size().unwrap() <= 2 << 20);
     watch.finish().unwrap();
-    let before: Vec<_> = live.changes().unwrap().into_iter().map(|change| change.before.unwrap()).collect();
+    let before: Vec<_> = live
+        .changes()
+        .unwrap()
+        .into_iter()
+        .map(|change| change.before.unwrap())
+        .collect();
     assert!(before == [edited.into_bytes(), removed.into_bytes()]);
 }
 
@@ -112,13 +147,26 @@ fn past_a_limit_commands_are_refused_clearly_and_edits_are_still_covered() {
     let limits: [(Limit, &str); 4] = [
         (|settings| settings.max_files = 10, "more than 10 files"),
         (|settings| settings.max_bytes = 1 << 20, "more than 1 MB"),
-        (|settings| settings.max_scan_time = Duration::ZERO, "took more than"),
-        (|settings| settings.env.push(("HOME".into(), settings.root.clone().into())), "home folder"),
+        (
+            |settings| settings.max_scan_time = Duration::ZERO,
+            "took more than",
+        ),
+        (
+            |settings| {
+                settings
+                    .env
+                    .push(("HOME".into(), settings.root.clone().into()))
+            },
+            "home folder",
+        ),
     ];
     for (limit, reason) in limits {
         let project = Project::new("for i in $(seq 20); do seq $i 20000 > f$i; done").with(limit);
         let turn = project.turn("1");
-        assert!(matches!(turn.before_command(), Err(Error::TooLarge(text)) if text.contains(reason)), "{reason}");
+        assert!(
+            matches!(turn.before_command(), Err(Error::TooLarge(text)) if text.contains(reason)),
+            "{reason}"
+        );
         assert!(project.store.size().unwrap() < 1 << 20);
         project.edit(&turn, "new", "new");
         project.undo();
@@ -129,7 +177,10 @@ fn past_a_limit_commands_are_refused_clearly_and_edits_are_still_covered() {
 #[test]
 fn a_command_that_passes_a_limit_still_has_its_damage_undone() {
     let project = Project::new("mkdir d; echo a > d/a").with(|settings| settings.max_files = 10);
-    project.run(&project.turn("1"), "rm d/a; for i in $(seq 50); do mkdir n$i; : > n$i/f; done");
+    project.run(
+        &project.turn("1"),
+        "rm d/a; for i in $(seq 50); do mkdir n$i; : > n$i/f; done",
+    );
     project.undo();
     assert_eq!(project.read("d/a"), "a\n");
 }
@@ -140,5 +191,8 @@ fn the_store_and_excluded_folders_are_left_out_when_inside_the_project() {
         settings.dir = settings.root.join("undo");
         settings.exclude.push(settings.root.join("state"));
     });
-    assert_eq!(project.run(&project.turn("1"), "rm a; echo 1 > state/log"), [project.root.join("a")]);
+    assert_eq!(
+        project.run(&project.turn("1"), "rm a; echo 1 > state/log"),
+        [project.root.join("a")]
+    );
 }

@@ -9,15 +9,22 @@ pub fn is_private(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => match address.octets() {
             // This network, carrier-grade NAT (and so Tailscale), protocol assignments, benchmarking, multicast and up.
-            [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] | [224..=255, ..] => true,
+            [0, ..]
+            | [100, 64..=127, ..]
+            | [192, 0, 0, _]
+            | [198, 18 | 19, ..]
+            | [224..=255, ..] => true,
             _ => address.is_loopback() || address.is_private() || address.is_link_local(),
         },
         IpAddr::V6(address) => {
-            let embedded =
-                |high: u16, low: u16| is_private(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into());
+            let embedded = |high: u16, low: u16| {
+                is_private(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+            };
             match address.segments() {
                 // NAT64 and 6to4 lead to an IPv4 address.
-                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
+                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                    embedded(high, low)
+                }
                 // Teredo.
                 [0x2001, 0, ..] => true,
                 [first, ..] => !(0x2000..0x4000).contains(&first),
@@ -40,7 +47,10 @@ mod tests {
     use super::*;
 
     fn is_private_host(host: &str) -> bool {
-        fixed(&format!("http://{host}/").parse().unwrap()).unwrap().into_iter().any(is_private)
+        fixed(&format!("http://{host}/").parse().unwrap())
+            .unwrap()
+            .into_iter()
+            .any(is_private)
     }
 
     #[test]

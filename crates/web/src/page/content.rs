@@ -18,29 +18,50 @@ pub struct Page {
 }
 
 pub async fn read(mut response: Response) -> Result<Page, String> {
-    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-    if let Some(packing) = header("content-encoding").filter(|packing| !packing.eq_ignore_ascii_case("identity")) {
-        return Err(format!("The server sent the page as {packing}, though it was asked for no compression."));
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .map(str::to_owned)
+    };
+    if let Some(packing) =
+        header("content-encoding").filter(|packing| !packing.eq_ignore_ascii_case("identity"))
+    {
+        return Err(format!(
+            "The server sent the page as {packing}, though it was asked for no compression."
+        ));
     }
     let content_type = header("content-type");
     let kind: Option<Mime> = content_type.as_deref().and_then(|kind| kind.parse().ok());
     let essence = kind.as_ref().map_or("of no stated type", Mime::essence_str);
     let not_text = || format!("The content is {essence}, and only text can be read.");
-    let is_media =
-        ["image/", "audio/", "video/", "font/", "application/pdf"].iter().any(|media| essence.starts_with(media));
+    let is_media = ["image/", "audio/", "video/", "font/", "application/pdf"]
+        .iter()
+        .any(|media| essence.starts_with(media));
     if is_media && !essence.ends_with("+xml") {
         return Err(not_text());
     }
-    let (bytes, cut) = read_body(&mut response).await.map_err(|cause| format!("The page broke off: {cause}."))?;
-    let charset =
-        kind.as_ref().and_then(|kind| Encoding::for_label(kind.get_param(mime::CHARSET)?.as_str().as_bytes()));
+    let (bytes, cut) = read_body(&mut response)
+        .await
+        .map_err(|cause| format!("The page broke off: {cause}."))?;
+    let charset = kind
+        .as_ref()
+        .and_then(|kind| Encoding::for_label(kind.get_param(mime::CHARSET)?.as_str().as_bytes()));
     let text = charset.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
     if text.contains('\0') && !essence.starts_with("text/") {
         return Err(not_text());
     }
     let page = match essence {
         "text/html" | "application/xhtml+xml" => html::convert(text).await?,
-        _ => Page { text, ..Page::default() },
+        _ => Page {
+            text,
+            ..Page::default()
+        },
     };
-    Ok(Page { content_type, cut, ..page })
+    Ok(Page {
+        content_type,
+        cut,
+        ..page
+    })
 }

@@ -15,7 +15,8 @@ use crate::{
 
 const MAX_URL_BYTES: usize = 8192;
 const MAX_REDIRECTS: usize = 10;
-const ACCEPT: &str = "text/markdown, text/html;q=0.9, text/plain;q=0.9, application/json;q=0.9, */*;q=0.5";
+const ACCEPT: &str =
+    "text/markdown, text/html;q=0.9, text/plain;q=0.9, application/json;q=0.9, */*;q=0.5";
 /// Gemini's search results are links to this host, which redirects to the page that was found.
 const SEARCH_FORWARDER: &str = "vertexaisearch.cloud.google.com";
 
@@ -24,14 +25,23 @@ pub fn locate(base: Option<&Url>, text: &str) -> Result<Url, String> {
     if text.len() > MAX_URL_BYTES {
         return Err(format!("The URL is longer than {MAX_URL_BYTES} bytes."));
     }
-    let url = Url::options().base_url(base).parse(text).map_err(|error| error.to_string()).and_then(|url| {
-        if matches!(url.scheme(), "http" | "https") {
-            Ok(url)
-        } else {
-            Err(format!("its scheme is `{}`", url.scheme()))
-        }
-    });
-    url.map_err(|why| format!("`{}` is not an http:// or https:// URL: {why}.", excerpt(text, 200)))
+    let url = Url::options()
+        .base_url(base)
+        .parse(text)
+        .map_err(|error| error.to_string())
+        .and_then(|url| {
+            if matches!(url.scheme(), "http" | "https") {
+                Ok(url)
+            } else {
+                Err(format!("its scheme is `{}`", url.scheme()))
+            }
+        });
+    url.map_err(|why| {
+        format!(
+            "`{}` is not an http:// or https:// URL: {why}.",
+            excerpt(text, 200)
+        )
+    })
 }
 
 /// The last URL and its response, whose body is still to be read.
@@ -43,24 +53,40 @@ pub async fn follow(
 ) -> Result<(Url, Response), ToolError> {
     let mut client = admit(http, &url, vouched, context).await?;
     for _ in 0..=MAX_REDIRECTS {
-        let request = client.get(url.clone()).header("accept", ACCEPT).header("accept-encoding", "identity");
+        let request = client
+            .get(url.clone())
+            .header("accept", ACCEPT)
+            .header("accept-encoding", "identity");
         let sent = async {
             let response = request.timeout(TIMEOUT).send().await;
-            response
-                .map_err(|error| format!("{} could not be read: {}.", url.origin().ascii_serialization(), cause(error)))
+            response.map_err(|error| {
+                format!(
+                    "{} could not be read: {}.",
+                    url.origin().ascii_serialization(),
+                    cause(error)
+                )
+            })
         };
         let response = unless_stopped(context, sent).await?;
-        let Some(location) = response.headers().get("location").filter(|_| response.status().is_redirection()) else {
+        let Some(location) = response
+            .headers()
+            .get("location")
+            .filter(|_| response.status().is_redirection())
+        else {
             return Ok((url, response));
         };
         let next = locate(Some(&url), &String::from_utf8_lossy(location.as_bytes()))
             .map_err(|problem| format!("The page redirects. {problem}"))?;
         if next.origin() != url.origin() {
             vouched &= passes_on_vouch(&url, &next);
-            client = admit(http, &next, vouched, context).await.map_err(|error| match error {
-                ToolError::Failed(why) => ToolError::Failed(format!("The page redirects to {next}\n{why}")),
-                stopped => stopped,
-            })?;
+            client = admit(http, &next, vouched, context)
+                .await
+                .map_err(|error| match error {
+                    ToolError::Failed(why) => {
+                        ToolError::Failed(format!("The page redirects to {next}\n{why}"))
+                    }
+                    stopped => stopped,
+                })?;
         }
         url = next;
     }
@@ -68,14 +94,35 @@ pub async fn follow(
 }
 
 fn passes_on_vouch(from: &Url, to: &Url) -> bool {
-    let [from, to] = [from, to].map(|url| url.host_str().unwrap_or_default().trim_start_matches("www."));
+    let [from, to] = [from, to].map(|url| {
+        url.host_str()
+            .unwrap_or_default()
+            .trim_start_matches("www.")
+    });
     from == to || from == SEARCH_FORWARDER
 }
 
 /// Judges the URL's host, and gives a client that reaches it at the judged addresses alone.
-async fn admit(http: &Http, url: &Url, vouched: bool, context: &Context) -> Result<Client, ToolError> {
-    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-    let permit = async |private| context.permit(&Access::Url { host: host.to_owned(), port, private, vouched }).await;
+async fn admit(
+    http: &Http,
+    url: &Url,
+    vouched: bool,
+    context: &Context,
+) -> Result<Client, ToolError> {
+    let (host, port) = (
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or_default(),
+    );
+    let permit = async |private| {
+        context
+            .permit(&Access::Url {
+                host: host.to_owned(),
+                port,
+                private,
+                vouched,
+            })
+            .await
+    };
     let any_private = |addresses: &[IpAddr]| addresses.iter().copied().any(is_private);
     // Before the lookup, because a name can carry data to whoever runs its DNS server.
     let fixed = fixed(url);
@@ -94,14 +141,24 @@ async fn admit(http: &Http, url: &Url, vouched: bool, context: &Context) -> Resu
             addresses
         }
     };
-    let pinned: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, port)).collect();
-    Ok(http.builder(url, !any_private(&addresses))?.resolve_to_addrs(host, &pinned).build().map_err(cause)?)
+    let pinned: Vec<_> = addresses
+        .iter()
+        .map(|address| SocketAddr::new(*address, port))
+        .collect();
+    Ok(http
+        .builder(url, !any_private(&addresses))?
+        .resolve_to_addrs(host, &pinned)
+        .build()
+        .map_err(cause)?)
 }
 
 async fn resolve(host: &str) -> Result<Vec<IpAddr>, String> {
     let found = tokio::time::timeout(TIMEOUT, tokio::net::lookup_host((host, 0))).await;
     let found = found.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    Ok(found.map_err(|error| format!("{host} could not be found: {error}."))?.map(|address| address.ip()).collect())
+    Ok(found
+        .map_err(|error| format!("{host} could not be found: {error}."))?
+        .map(|address| address.ip())
+        .collect())
 }
 
 #[cfg(test)]
@@ -112,11 +169,19 @@ mod tests {
     fn a_redirect_stays_vouched_only_on_the_same_site_or_from_a_search_forwarder() {
         for (from, to, expected) in [
             ("http://a.example/x", "https://www.a.example/y", true),
-            ("https://vertexaisearch.cloud.google.com/x", "https://a.example/", true),
+            (
+                "https://vertexaisearch.cloud.google.com/x",
+                "https://a.example/",
+                true,
+            ),
             ("https://a.example/", "https://b.example/", false),
             ("https://a.example/", "https://b.a.example/", false),
         ] {
-            assert_eq!(passes_on_vouch(&from.parse().unwrap(), &to.parse().unwrap()), expected, "{from} to {to}");
+            assert_eq!(
+                passes_on_vouch(&from.parse().unwrap(), &to.parse().unwrap()),
+                expected,
+                "{from} to {to}"
+            );
         }
     }
 }

@@ -12,10 +12,11 @@ use htmd::{
 use super::content::Page;
 use crate::{service::TIMEOUT, text::excerpt};
 
-const SKIPPED: [&str; 7] = ["head", "script", "style", "template", "svg", "iframe", "nav"];
+const SKIPPED: [&str; 7] = [
+    "head", "script", "style", "template", "svg", "iframe", "nav",
+];
 /// Elements that need no end tag.
-const UNCLOSED: &str =
-    "area base br col colgroup dd dt embed hr img input li link meta option p source td th tr track wbr";
+const UNCLOSED: &str = "area base br col colgroup dd dt embed hr img input li link meta option p source td th tr track wbr";
 const MAX_DEPTH: usize = 256;
 const MAX_OPEN_TAGS: usize = 5000;
 /// The converter recurses for each level.
@@ -26,15 +27,23 @@ const LABEL_CHARS: usize = 300;
 pub async fn convert(html: String) -> Result<Page, String> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let converted = async {
-        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || _ = sender.send(to_page(&html)))?;
-        tokio::time::timeout(TIMEOUT, receiver).await?.map_err(io::Error::other)?
+        thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(move || _ = sender.send(to_page(&html)))?;
+        tokio::time::timeout(TIMEOUT, receiver)
+            .await?
+            .map_err(io::Error::other)?
     };
-    converted.await.map_err(|error: io::Error| format!("The page's HTML could not be converted: {error}."))
+    converted
+        .await
+        .map_err(|error: io::Error| format!("The page's HTML could not be converted: {error}."))
 }
 
 fn to_page(html: &str) -> io::Result<Page> {
     if opens_too_many_tags(html) {
-        return Err(io::Error::other(format!("it leaves more than {MAX_OPEN_TAGS} tags open")));
+        return Err(io::Error::other(format!(
+            "it leaves more than {MAX_OPEN_TAGS} tags open"
+        )));
     }
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
@@ -45,43 +54,73 @@ fn to_page(html: &str) -> io::Result<Page> {
         nesting_depth_limit: NestingDepthLimit::Error(MAX_DEPTH),
         ..Options::default()
     };
-    let builder = HtmlToMarkdown::builder().options(options).scripting_enabled(false);
-    let converter = builder.skip_tags(SKIPPED.to_vec()).add_handler(vec!["img"], alternative_text).build();
+    let builder = HtmlToMarkdown::builder()
+        .options(options)
+        .scripting_enabled(false);
+    let converter = builder
+        .skip_tags(SKIPPED.to_vec())
+        .add_handler(vec!["img"], alternative_text)
+        .build();
     let tree = converter.html_to_tree(html)?;
     let root = tree.root();
     let named = |tag: &str| root.find(|node| node.tag_name() == Some(tag));
-    let main = named("main").map(|main| converter.convert(&main)).transpose()?.filter(|text| !text.trim().is_empty());
+    let main = named("main")
+        .map(|main| converter.convert(&main))
+        .transpose()?
+        .filter(|text| !text.trim().is_empty());
     let text = main.map_or_else(|| converter.convert(&tree), Ok)?;
 
     let label = |text: &str| Some(excerpt(text, LABEL_CHARS)).filter(|label| !label.is_empty());
     let is_description = |node: &Node| {
         node.tag_name() == Some("meta")
-            && node.attr("name").is_some_and(|name| name.eq_ignore_ascii_case("description"))
+            && node
+                .attr("name")
+                .is_some_and(|name| name.eq_ignore_ascii_case("description"))
     };
     let title = named("title")
         .and_then(|title| title.first_child())
         .and_then(|words| words.text().and_then(|text| label(&text)));
-    let description = root.find(is_description).and_then(|meta| meta.attr("content").and_then(|text| label(&text)));
-    Ok(Page { text, title, description, ..Page::default() })
+    let description = root
+        .find(is_description)
+        .and_then(|meta| meta.attr("content").and_then(|text| label(&text)));
+    Ok(Page {
+        text,
+        title,
+        description,
+        ..Page::default()
+    })
 }
 
 /// A picture's address, which may be the whole picture in base64, is of no use to a reader of text.
 fn alternative_text(_: &dyn Handlers, image: &Element) -> Option<HandlerResult> {
-    image.node.attr("alt").map(|text| excerpt(&text, LABEL_CHARS).into())
+    image
+        .node
+        .attr("alt")
+        .map(|text| excerpt(&text, LABEL_CHARS).into())
 }
 
 /// The parser's time grows with the square of the nesting, so this rough count comes first.
 fn opens_too_many_tags(html: &str) -> bool {
     let (mut open, mut total) = (HashMap::<&str, usize>::new(), 0);
     html.split('<').skip(1).any(|rest| {
-        let Some((tag, _)) = rest.split_once('>').filter(|(tag, _)| !tag.ends_with('/')) else { return false };
+        let Some((tag, _)) = rest.split_once('>').filter(|(tag, _)| !tag.ends_with('/')) else {
+            return false;
+        };
         let name = tag.split_ascii_whitespace().next().unwrap_or_default();
-        if let Some(count) = name.strip_prefix('/').and_then(|name| open.get_mut(name)).filter(|count| **count > 0) {
+        if let Some(count) = name
+            .strip_prefix('/')
+            .and_then(|name| open.get_mut(name))
+            .filter(|count| **count > 0)
+        {
             *count -= 1;
             total -= 1;
         } else if name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-            && !UNCLOSED.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            && !UNCLOSED
+                .split(' ')
+                .any(|known| known.eq_ignore_ascii_case(name))
         {
             *open.entry(name).or_default() += 1;
             total += 1;

@@ -55,13 +55,26 @@ impl TypedTool for ReadUrl {
     async fn run(&self, input: UrlInput, context: Context) -> ToolResult {
         let url = fetch::locate(None, trimmed(&input.url))?;
         let vouched = self.vouched.covers(&url, &context);
-        let (final_url, response) = fetch::follow(self.models.http(), url.clone(), vouched, &context).await?;
+        let (final_url, response) =
+            fetch::follow(self.models.http(), url.clone(), vouched, &context).await?;
         let status = response.status();
         let page = unless_stopped(&context, content::read(response)).await;
-        let page = if status.is_success() { page? } else { page.unwrap_or_default() };
+        let page = if status.is_success() {
+            page?
+        } else {
+            page.unwrap_or_default()
+        };
 
-        let most = if status.is_success() { MAX_CHARS } else { ERROR_CHARS };
-        let chars = input.max_chars.filter(|chars| *chars > 0).unwrap_or(DEFAULT_CHARS).min(most);
+        let most = if status.is_success() {
+            MAX_CHARS
+        } else {
+            ERROR_CHARS
+        };
+        let chars = input
+            .max_chars
+            .filter(|chars| *chars > 0)
+            .unwrap_or(DEFAULT_CHARS)
+            .min(most);
         let offset = input.offset.unwrap_or(0);
         let (shown, rest) = split_chars(split_chars(&page.text, offset).1, chars);
 
@@ -69,9 +82,11 @@ impl TypedTool for ReadUrl {
             "url": input.url, "finalUrl": final_url.as_str(), "status": status.as_u16(),
             "text": shown, "truncated": page.cut || !rest.is_empty(),
         });
-        for (name, field) in
-            [("contentType", &page.content_type), ("title", &page.title), ("description", &page.description)]
-        {
+        for (name, field) in [
+            ("contentType", &page.content_type),
+            ("title", &page.title),
+            ("description", &page.description),
+        ] {
             if let Some(field) = field {
                 value[name] = field.as_str().into();
             }
@@ -84,16 +99,36 @@ impl TypedTool for ReadUrl {
         ];
         let ending = match (shown, rest) {
             _ if failure.is_some() => None,
-            ("", _) if offset > 0 => Some(format!("[The text has only {} characters.]", page.text.chars().count())),
+            ("", _) if offset > 0 => Some(format!(
+                "[The text has only {} characters.]",
+                page.text.chars().count()
+            )),
             ("", _) => Some("[The page has no text. It may need JavaScript.]".to_owned()),
-            (_, "") => page.cut.then(|| format!("[Only the first {} MiB were fetched.]", MAX_BODY_BYTES >> 20)),
-            _ => Some(format!("[{} more characters. Read on with offset {}.]", rest.chars().count(), offset + chars)),
+            (_, "") => page.cut.then(|| {
+                format!(
+                    "[Only the first {} MiB were fetched.]",
+                    MAX_BODY_BYTES >> 20
+                )
+            }),
+            _ => Some(format!(
+                "[{} more characters. Read on with offset {}.]",
+                rest.chars().count(),
+                offset + chars
+            )),
         };
         let body = (!shown.is_empty()).then(|| shown.to_owned());
-        let text = heading.into_iter().chain([body, ending]).flatten().collect::<Vec<_>>().join("\n\n");
+        let text = heading
+            .into_iter()
+            .chain([body, ending])
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n\n");
         if let Some(failure) = failure {
             value["errorMessage"] = failure.into();
         }
-        Ok(ToolOutput { is_error: !status.is_success(), ..ToolOutput::new(value, text) })
+        Ok(ToolOutput {
+            is_error: !status.is_success(),
+            ..ToolOutput::new(value, text)
+        })
     }
 }

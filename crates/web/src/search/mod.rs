@@ -58,7 +58,8 @@ struct Hit {
 impl TypedTool for WebSearch {
     type Input = SearchInput;
     const NAME: &'static str = "web_search";
-    const DESCRIPTION: &'static str = "Searches the web. Gives findings and the URLs of their sources.";
+    const DESCRIPTION: &'static str =
+        "Searches the web. Gives findings and the URLs of their sources.";
 
     fn lane(&self, _: &SearchInput, _: &Context) -> Lane {
         Lane::Look
@@ -71,18 +72,39 @@ impl TypedTool for WebSearch {
     async fn run(&self, input: SearchInput, context: Context) -> ToolResult {
         let (query, settings) = (query("query", &input.query)?, &*self.settings);
         let reach = match input.depth.unwrap_or(Depth::Standard) {
-            Depth::Standard => Reach { results: 8, snippet_chars: 500, native_searches: 2 },
-            Depth::Deep => Reach { results: 16, snippet_chars: 1200, native_searches: 5 },
+            Depth::Standard => Reach {
+                results: 8,
+                snippet_chars: 500,
+                native_searches: 2,
+            },
+            Depth::Deep => Reach {
+                results: 16,
+                snippet_chars: 1200,
+                native_searches: 5,
+            },
         };
         let (answer, hits) = match settings.chosen_backend() {
             Backend::Native => self.natively(query, reach, &context).await?,
-            Backend::Brave => (None, unless_stopped(&context, engines::brave(settings, query, reach)).await?),
-            Backend::Exa => (None, unless_stopped(&context, engines::exa(settings, query, reach)).await?),
-            Backend::Searxng => (None, unless_stopped(&context, engines::searxng(settings, query)).await?),
+            Backend::Brave => (
+                None,
+                unless_stopped(&context, engines::brave(settings, query, reach)).await?,
+            ),
+            Backend::Exa => (
+                None,
+                unless_stopped(&context, engines::exa(settings, query, reach)).await?,
+            ),
+            Backend::Searxng => (
+                None,
+                unless_stopped(&context, engines::searxng(settings, query)).await?,
+            ),
         };
         let mut facts = Facts::default();
         let listed = self.list(hits, reach, &mut facts);
-        let result = match answer.as_deref().map(str::trim).filter(|answer| !answer.is_empty()) {
+        let result = match answer
+            .as_deref()
+            .map(str::trim)
+            .filter(|answer| !answer.is_empty())
+        {
             None if listed.is_empty() => "No results. Try other words.".to_owned(),
             None => listed,
             Some(answer) if listed.is_empty() => {
@@ -110,24 +132,46 @@ impl WebSearch {
         let input_tokens = TOKENS_PER_SEARCH * u64::from(reach.native_searches);
         let search = async {
             let outcome = models.search(&model, query, reach.native_searches).await;
-            let usage = outcome.as_ref().map_or_else(|error| error.usage, |found| found.usage);
+            let usage = outcome
+                .as_ref()
+                .map_or_else(|error| error.usage, |found| found.usage);
             (usage, outcome)
         };
         let found = context
             .paid_call(&model, input_tokens, search)
             .await?
             .map_err(|error| format!("The search failed. {error}"))?;
-        Ok((Some(found.text), found.sources.into_iter().map(|source| Hit { source, snippet: String::new() }).collect()))
+        Ok((
+            Some(found.text),
+            found
+                .sources
+                .into_iter()
+                .map(|source| Hit {
+                    source,
+                    snippet: String::new(),
+                })
+                .collect(),
+        ))
     }
 
     /// Vouches for each URL that it lists. One in an answer's text gets no such credit: the query may have put it there.
     fn list(&self, hits: Vec<Hit>, reach: Reach, facts: &mut Facts) -> String {
-        let located = hits.into_iter().filter_map(|hit| Some((Url::parse(&hit.source.url).ok()?, hit)));
-        let pages = located.filter(|(url, _)| matches!(url.scheme(), "http" | "https")).take(reach.results);
+        let located = hits
+            .into_iter()
+            .filter_map(|hit| Some((Url::parse(&hit.source.url).ok()?, hit)));
+        let pages = located
+            .filter(|(url, _)| matches!(url.scheme(), "http" | "https"))
+            .take(reach.results);
         let entries = pages.map(|(url, Hit { source, snippet })| {
             self.vouched.add(&url, facts);
             let heading = format!("{} <{url}>", excerpt(&source.title, TITLE_CHARS));
-            format!("- {}\n  {}", heading.trim_start(), excerpt(&snippet, reach.snippet_chars)).trim_end().to_owned()
+            format!(
+                "- {}\n  {}",
+                heading.trim_start(),
+                excerpt(&snippet, reach.snippet_chars)
+            )
+            .trim_end()
+            .to_owned()
         });
         entries.collect::<Vec<_>>().join("\n")
     }

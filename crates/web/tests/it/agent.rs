@@ -6,7 +6,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use consort_engine::{Briefing, Conversation, Environment, Limits, Parts, Roster, Site, Tool, Toolbox, TurnRequest};
+use consort_engine::{
+    Briefing, Conversation, Environment, Limits, Parts, Roster, Site, Tool, Toolbox, TurnRequest,
+};
 use consort_journal::Journal;
 use consort_models::Models;
 use consort_policy::{Access, Host, Policy, Rule};
@@ -47,7 +49,11 @@ impl Environment for NoProject {
 
     async fn end_processes(&self, _: Vec<AgentId>) {}
 
-    fn serve(&self, _: HostRequest, _: &dyn Fn(&Access) -> Result<(), String>) -> Result<Value, String> {
+    fn serve(
+        &self,
+        _: HostRequest,
+        _: &dyn Fn(&Access) -> Result<(), String>,
+    ) -> Result<Value, String> {
         Err("there are no files".into())
     }
 
@@ -69,28 +75,51 @@ pub async fn run(
     let (mut toolbox, mut roster) = (Toolbox::default(), Roster::default());
     tools.into_iter().for_each(|tool| toolbox.add(tool));
     let tool_names = toolbox.names().map(str::to_owned).collect();
-    roster.add(AgentDefinition { id: "researcher".into(), tool_names, read_only: true, ..Default::default() }.into());
+    roster.add(
+        AgentDefinition {
+            id: "researcher".into(),
+            tool_names,
+            read_only: true,
+            ..Default::default()
+        }
+        .into(),
+    );
     let journal = Journal::open(&root).unwrap();
     let log = journal.create(&root).await.unwrap();
     let deny = deny.iter().map(|rule| rule.parse().unwrap()).collect();
     let environment = Arc::new(NoProject(root.clone()));
-    let policy = Arc::new(Policy::new(consort_policy::Settings { root, deny, ..Default::default() }));
+    let policy = Arc::new(Policy::new(consort_policy::Settings {
+        root,
+        deny,
+        ..Default::default()
+    }));
     let conversation = Conversation::new(Parts {
         models,
         roster: Arc::new(roster),
-        home: Arc::new(Site { environment, policy, toolbox }),
+        home: Arc::new(Site {
+            environment,
+            policy,
+            toolbox,
+        }),
         extensions: Vec::new(),
         log: Arc::new(log),
         keys: Vec::new(),
         limits: Limits::default(),
         default_agent: "researcher".into(),
     });
-    let request = TurnRequest { prompt: Some(prompt.into()), attended: true, ..Default::default() };
+    let request = TurnRequest {
+        prompt: Some(prompt.into()),
+        attended: true,
+        ..Default::default()
+    };
     let mut turn = conversation.start(request).await.unwrap();
     let (mut events, mut decisions) = (Vec::new(), decisions.iter().copied());
     while let Some(event) = turn.next().await {
         if let Event::ApprovalRequest { request_id, .. } = event {
-            turn.control().send(Command::Approve { request_id, decision: decisions.next().unwrap_or(Decision::Deny) });
+            turn.control().send(Command::Approve {
+                request_id,
+                decision: decisions.next().unwrap_or(Decision::Deny),
+            });
         }
         events.push(event);
     }

@@ -14,8 +14,10 @@ pub struct Site {
 
 pub fn response(status: u16, header: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     let body = body.as_ref();
-    let head =
-        format!("HTTP/1.1 {status} X\r\n{header}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
+    let head = format!(
+        "HTTP/1.1 {status} X\r\n{header}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+        body.len()
+    );
     [head.as_bytes(), body].concat()
 }
 
@@ -36,19 +38,30 @@ impl Site {
     pub async fn start(routes: impl IntoIterator<Item = (&'static str, Vec<u8>)>) -> Self {
         let routes: Vec<_> = routes.into_iter().collect();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let site = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let site = Self {
+            port: listener.local_addr().unwrap().port(),
+            requests: Arc::default(),
+        };
         let requests = site.requests.clone();
         tokio::spawn(async move {
             loop {
                 let mut stream = BufReader::new(listener.accept().await.unwrap().0);
                 let mut request = String::new();
                 while stream.read_line(&mut request).await.unwrap() > 2 {}
-                let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-                (&mut stream).take(length.unwrap_or(0)).read_to_string(&mut request).await.unwrap();
+                let length = request
+                    .lines()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                (&mut stream)
+                    .take(length.unwrap_or(0))
+                    .read_to_string(&mut request)
+                    .await
+                    .unwrap();
                 let path = request.split([' ', '?']).nth(1).unwrap();
                 let route = routes.iter().find(|route| route.0 == path);
-                let answer = route
-                    .map_or_else(|| response(404, "content-type: text/plain", "No such page"), |route| route.1.clone());
+                let answer = route.map_or_else(
+                    || response(404, "content-type: text/plain", "No such page"),
+                    |route| route.1.clone(),
+                );
                 requests.lock().unwrap().push(request);
                 // The client leaves when it has had enough.
                 stream.write_all(&answer).await.ok();

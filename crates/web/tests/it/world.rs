@@ -35,7 +35,15 @@ pub struct Outcome {
 impl<'a> World<'a> {
     pub fn at(site: &'a Site) -> Self {
         let (flavor, decisions) = (Flavor::OpenRouter, &[Decision::Once]);
-        Self { site, env: &[], backend: None, flavor, deny: &[], decisions, found: Reply::new() }
+        Self {
+            site,
+            env: &[],
+            backend: None,
+            flavor,
+            deny: &[],
+            decisions,
+            found: Reply::new(),
+        }
     }
 
     pub async fn call(&self, tool: &'static str, input: Value) -> Outcome {
@@ -45,12 +53,26 @@ impl<'a> World<'a> {
             0 => Reply::tool(tool, input.clone()).cost(0.0),
             _ => Reply::say("Done.").cost(0.0),
         });
-        let mut env: BTreeMap<_, _> =
-            [Flavor::OpenRouter, self.flavor].into_iter().flat_map(|flavor| provider.env(flavor)).collect();
-        env.extend(self.env.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+        let mut env: BTreeMap<_, _> = [Flavor::OpenRouter, self.flavor]
+            .into_iter()
+            .flat_map(|flavor| provider.env(flavor))
+            .collect();
+        env.extend(
+            self.env
+                .iter()
+                .map(|&(name, value)| (name.to_owned(), value.to_owned())),
+        );
         let model = Some(self.flavor.model().to_owned());
-        let models = Arc::new(Models::new(consort_models::Settings { env: env.clone(), model, ..Default::default() }));
-        let base_urls = BaseUrls { brave: self.site.url(""), exa: self.site.url("/exa"), context7: self.site.url("") };
+        let models = Arc::new(Models::new(consort_models::Settings {
+            env: env.clone(),
+            model,
+            ..Default::default()
+        }));
+        let base_urls = BaseUrls {
+            brave: self.site.url(""),
+            exa: self.site.url("/exa"),
+            context7: self.site.url(""),
+        };
         let tools = consort_web::tools(Settings {
             env,
             models: models.clone(),
@@ -60,13 +82,23 @@ impl<'a> World<'a> {
         });
 
         let events = agent::run(models, tools, self.deny, "Look it up.", self.decisions).await;
-        let text = provider.requests().last().unwrap().last_results()[0].text.clone();
-        let mut outcome =
-            Outcome { text, value: Value::Null, is_error: false, asked: Vec::new(), usage: Usage::default(), provider };
+        let text = provider.requests().last().unwrap().last_results()[0]
+            .text
+            .clone();
+        let mut outcome = Outcome {
+            text,
+            value: Value::Null,
+            is_error: false,
+            asked: Vec::new(),
+            usage: Usage::default(),
+            provider,
+        };
         for event in events {
             match event {
                 Event::ApprovalRequest { rules, .. } => outcome.asked.push(rules.join(" ")),
-                Event::ToolResult { output, is_error, .. } => {
+                Event::ToolResult {
+                    output, is_error, ..
+                } => {
                     let Some(Part::Json { value }) = output.into_iter().next() else {
                         panic!("the result has no value")
                     };
@@ -83,6 +115,10 @@ impl<'a> World<'a> {
 impl Outcome {
     #[track_caller]
     pub fn assert_fails_with(&self, words: &str) {
-        assert!(self.is_error && self.text.contains(words), "expected `{words}` in an error, got: {}", self.text);
+        assert!(
+            self.is_error && self.text.contains(words),
+            "expected `{words}` in an error, got: {}",
+            self.text
+        );
     }
 }

@@ -19,14 +19,26 @@ pub fn failures(output: &str) -> Option<BTreeSet<String>> {
     if output.has(r"^error: could not compile|error TS\d+:|: command not found$|: not found$|No module named pytest$") {
         return None;
     }
-    let rust = if output.has(r"^ +Summary \[") { nextest } else { cargo };
+    let rust = if output.has(r"^ +Summary \[") {
+        nextest
+    } else {
+        cargo
+    };
     let readers: [fn(Output) -> Names; 8] = [rust, pytest, unittest, go, jest, vitest, mocha, node];
     let mut counts = BTreeMap::<String, usize>::new();
     for reader in readers {
-        reader(output)?.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+        reader(output)?
+            .into_iter()
+            .for_each(|name| *counts.entry(name).or_default() += 1);
     }
     let numbered = |(name, count): (String, usize)| {
-        (1..=count).map(move |number| if number == 1 { name.clone() } else { format!("{name} #{number}") })
+        (1..=count).map(move |number| {
+            if number == 1 {
+                name.clone()
+            } else {
+                format!("{name} #{number}")
+            }
+        })
     };
     (!counts.is_empty()).then(|| counts.into_iter().flat_map(numbered).collect())
 }
@@ -49,13 +61,25 @@ impl<'a> Output<'a> {
 
     /// The first group of each match.
     fn all(self, text: &str) -> Vec<String> {
-        self.matches(text).iter().map(|found| found[1].trim().into()).collect()
+        self.matches(text)
+            .iter()
+            .map(|found| found[1].trim().into())
+            .collect()
     }
 
     /// Adds up the numbers that `number` finds in the lines that `line` finds.
     fn total(self, line: &str, number: &str) -> usize {
-        let lines = self.matches(line).iter().map(|found| &found[0]).collect::<Vec<_>>().join("\n");
-        Output(&lines).all(number).iter().filter_map(|count| count.parse::<usize>().ok()).fold(0, usize::saturating_add)
+        let lines = self
+            .matches(line)
+            .iter()
+            .map(|found| &found[0])
+            .collect::<Vec<_>>()
+            .join("\n");
+        Output(&lines)
+            .all(number)
+            .iter()
+            .filter_map(|count| count.parse::<usize>().ok())
+            .fold(0, usize::saturating_add)
     }
 }
 
@@ -64,7 +88,8 @@ fn counted(names: Vec<String>, count: usize) -> Names {
 }
 
 fn cargo(output: Output) -> Names {
-    let crashed = output.matches(r"^running \d+ tests?$").len() != output.matches(r"^test result: ").len();
+    let crashed =
+        output.matches(r"^running \d+ tests?$").len() != output.matches(r"^test result: ").len();
     // Cargo sums up only with `--no-fail-fast`; otherwise it skips the targets after a failing one.
     let targets = output.total(r"^error: \d+ targets? failed.*", r"(\d+)");
     let stopped = output.has(r"^error: test failed") && targets == 0;
@@ -74,8 +99,14 @@ fn cargo(output: Output) -> Names {
     }
     let lists = output.all(r"^failures:\n((?:    .+\n)+)\ntest result");
     let line_number = pattern(r" \(line \d+\)");
-    let names = lists.iter().flat_map(|list| list.lines()).map(|name| line_number.replace(name.trim(), "").into());
-    counted(names.collect(), output.total(r"^test result: .*", r"(\d+) failed"))
+    let names = lists
+        .iter()
+        .flat_map(|list| list.lines())
+        .map(|name| line_number.replace(name.trim(), "").into());
+    counted(
+        names.collect(),
+        output.total(r"^test result: .*", r"(\d+) failed"),
+    )
 }
 
 fn nextest(output: Output) -> Names {
@@ -83,14 +114,21 @@ fn nextest(output: Output) -> Names {
         return None;
     }
     let summary = Output(output.0.rsplit_once(" Summary [")?.1);
-    let names = summary.all(r"^ *(?:TRY \d+ )?(?:FAIL|TIMEOUT|SIG[A-Z]+|ABORT) \[[^\]]*\] (?:\([^)]*\) )?(.+)");
-    counted(names, summary.total(r"tests? run: .*", r"(\d+) (?:failed|timed out)"))
+    let names = summary
+        .all(r"^ *(?:TRY \d+ )?(?:FAIL|TIMEOUT|SIG[A-Z]+|ABORT) \[[^\]]*\] (?:\([^)]*\) )?(.+)");
+    counted(
+        names,
+        summary.total(r"tests? run: .*", r"(\d+) (?:failed|timed out)"),
+    )
 }
 
 fn pytest(output: Output) -> Names {
     const SUMMARY: &str = r"^=* ?(?:\d+ [a-z ]+,? )+in [\d.]+s.*";
     let unfinished = output.has(r"^=+ test session starts") && !output.has(SUMMARY);
-    if unfinished || output.has(r"^!{3,} .* !{3,}$|^INTERNALERROR|^_+ ERROR collecting|^ImportError while loading") {
+    if unfinished
+        || output
+            .has(r"^!{3,} .* !{3,}$|^INTERNALERROR|^_+ ERROR collecting|^ImportError while loading")
+    {
         return None;
     }
     let names = output.all(r"^(?:FAILED|ERROR) ([^\s:]+::[^\s\[]+(?:\[.*?\])?)(?: - .*)?$");
@@ -102,11 +140,19 @@ fn unittest(output: Output) -> Names {
         return None;
     }
     let names = output.all(r"^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (.+)");
-    counted(names, output.total(r"^FAILED \(.*\)$", r"(?:\(|, )(?:failures|errors|unexpected successes)=(\d+)"))
+    counted(
+        names,
+        output.total(
+            r"^FAILED \(.*\)$",
+            r"(?:\(|, )(?:failures|errors|unexpected successes)=(\d+)",
+        ),
+    )
 }
 
 fn go(output: Output) -> Names {
-    if output.has(r"^FAIL\t.*\[(?:build|setup) failed\]") || output.has("^FAIL\t") && output.has(r"^panic: ") {
+    if output.has(r"^FAIL\t.*\[(?:build|setup) failed\]")
+        || output.has("^FAIL\t") && output.has(r"^panic: ")
+    {
         return None;
     }
     let (mut names, mut pending) = (Vec::new(), Vec::new());
@@ -114,7 +160,11 @@ fn go(output: Output) -> Names {
         match found.get(1) {
             Some(test) => pending.push(test.as_str()),
             None if pending.is_empty() => return None,
-            None => names.extend(pending.drain(..).map(|test| format!("{} {test}", &found[2]))),
+            None => names.extend(
+                pending
+                    .drain(..)
+                    .map(|test| format!("{} {test}", &found[2])),
+            ),
         }
     }
     pending.is_empty().then_some(names)
@@ -127,9 +177,11 @@ fn jest(output: Output) -> Names {
     if output.has(r"● Test suite failed to run|^Test Suites: .*\d+ of \d+ total") {
         return None;
     }
-    let without_repeats = pattern(r"(?s)^Summary of all failing tests$.*?^Test Suites: ").replace_all(output.0, "");
+    let without_repeats =
+        pattern(r"(?s)^Summary of all failing tests$.*?^Test Suites: ").replace_all(output.0, "");
     let (mut names, mut file) = (Vec::new(), "");
-    for found in Output(&without_repeats).matches(r"^ ?FAIL +(.+?)(?: \([\d.]+ m?s\))?$|^  ● (.+)") {
+    for found in Output(&without_repeats).matches(r"^ ?FAIL +(.+?)(?: \([\d.]+ m?s\))?$|^  ● (.+)")
+    {
         match found.get(1) {
             Some(name) => file = name.as_str(),
             None if &found[2] == "Console" => {}
@@ -143,7 +195,10 @@ fn vitest(output: Output) -> Names {
     if output.has(r"⎯ (?:Failed Suites|Unhandled Error|Startup Error)") {
         return None;
     }
-    counted(output.all(r"^ FAIL  (.+ > .+)"), output.total(r"^ +Tests  .*", r"(\d+) failed"))
+    counted(
+        output.all(r"^ FAIL  (.+ > .+)"),
+        output.total(r"^ +Tests  .*", r"(\d+) failed"),
+    )
 }
 
 fn mocha(output: Output) -> Names {
@@ -151,7 +206,11 @@ fn mocha(output: Output) -> Names {
     for report in pattern(r"^  \d+ failing$").split(output.0).skip(1) {
         let report = Output(pattern(r"^  \d+ passing").split(report).next()?);
         let titles = report.all(r"^  \d+\) ((?:.*\n)*?.*):$");
-        names.extend(titles.iter().map(|title| title.split_whitespace().collect::<Vec<_>>().join(" ")));
+        names.extend(
+            titles
+                .iter()
+                .map(|title| title.split_whitespace().collect::<Vec<_>>().join(" ")),
+        );
     }
     // A failed hook skips the rest of its suite.
     if names.iter().any(|name| name.contains("\" hook")) {

@@ -28,14 +28,20 @@ pub struct Commands {
 impl Commands {
     pub(crate) fn new(repo: &Repo, top: &Path, missing: &[PathBuf]) -> Self {
         let mut env = BTreeMap::new();
-        for (name, value) in repo.env.iter().filter(|(name, _)| !UNCHANGED.iter().any(|kept| name == kept)) {
+        for (name, value) in repo
+            .env
+            .iter()
+            .filter(|(name, _)| !UNCHANGED.iter().any(|kept| name == kept))
+        {
             let redirected = OsString::from_vec(redirect(value.as_bytes(), &repo.top, top));
             if redirected != *value {
                 env.insert(name.clone(), redirected);
             }
         }
         let current = |env: &BTreeMap<OsString, OsString>, name: &str| {
-            env.get(OsStr::new(name)).cloned().or_else(|| repo.variable(name).map(OsString::from))
+            env.get(OsStr::new(name))
+                .cloned()
+                .or_else(|| repo.variable(name).map(OsString::from))
         };
         let prepend = |env: &mut BTreeMap<_, _>, name: &str, paths: Vec<PathBuf>| {
             let mut parts: Vec<OsString> = paths.into_iter().map(OsString::from).collect();
@@ -44,9 +50,17 @@ impl Commands {
                 env.insert(name.into(), parts.join(OsStr::new(":")));
             }
         };
-        let upwards: Vec<PathBuf> = repo.prefix.ancestors().map(|folder| top.join(folder)).collect();
+        let upwards: Vec<PathBuf> = repo
+            .prefix
+            .ancestors()
+            .map(|folder| top.join(folder))
+            .collect();
 
-        let usual = || upwards.iter().find_map(|folder| Some(folder.join(python::python_environment(folder)?)));
+        let usual = || {
+            upwards
+                .iter()
+                .find_map(|folder| Some(folder.join(python::python_environment(folder)?)))
+        };
         let active = current(&env, "VIRTUAL_ENV").map(PathBuf::from);
         match active.or_else(usual) {
             Some(environment) if environment.starts_with(top) => {
@@ -57,8 +71,12 @@ impl Commands {
         }
 
         // In a build folder that trees share, one's build would pass for another's.
-        let workspace = upwards.iter().rfind(|folder| folder.join("Cargo.toml").exists());
-        if let Some(workspace) = workspace.or(repo.variable("CARGO_TARGET_DIR").and(upwards.first())) {
+        let workspace = upwards
+            .iter()
+            .rfind(|folder| folder.join("Cargo.toml").exists());
+        if let Some(workspace) =
+            workspace.or(repo.variable("CARGO_TARGET_DIR").and(upwards.first()))
+        {
             for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
                 env.insert(name.into(), workspace.join("target").into());
             }
@@ -68,7 +86,10 @@ impl Commands {
             env: env.into_iter().collect(),
             writable: vec![top.into()],
             readable: vec![repo.common_dir.join("objects")],
-            missing: missing.iter().map(|path| repo.relative_to_root(path)).collect(),
+            missing: missing
+                .iter()
+                .map(|path| repo.relative_to_root(path))
+                .collect(),
         }
     }
 }

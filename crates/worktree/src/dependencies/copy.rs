@@ -40,20 +40,27 @@ impl Copier<'_> {
     /// Skips what has vanished or cannot be read, as the user's own tools may be at work.
     pub fn entry(&self, path: &Path) -> Result<()> {
         let source = self.repo.top.join(path);
-        let is_left_out = || self.repo.is_hidden(path) || super::is_skipped(&source) || name_of(path) == ".git";
+        let is_left_out =
+            || self.repo.is_hidden(path) || super::is_skipped(&source) || name_of(path) == ".git";
         if self.style == Style::Generated && is_left_out() {
             return Ok(());
         }
-        let copied = source.symlink_metadata().at(&source).and_then(|found| match found.file_type() {
-            kind if kind.is_dir() => self.folder(path),
-            kind if kind.is_symlink() => self.link(path),
-            kind if kind.is_file() => self.file(path, &found),
-            _ => Ok(()),
-        });
+        let copied =
+            source
+                .symlink_metadata()
+                .at(&source)
+                .and_then(|found| match found.file_type() {
+                    kind if kind.is_dir() => self.folder(path),
+                    kind if kind.is_symlink() => self.link(path),
+                    kind if kind.is_file() => self.file(path, &found),
+                    _ => Ok(()),
+                });
         match copied {
             Err(Error::Io { source: error, .. })
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
-                    && File::open(&source).is_err() =>
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::PermissionDenied
+                ) && File::open(&source).is_err() =>
             {
                 Ok(())
             }
@@ -69,12 +76,21 @@ impl Copier<'_> {
             fs::create_dir(&target).at(&target)?;
         }
         let sources = disk::children(&self.repo.top.join(path));
-        let names: HashSet<_> = sources.iter().filter_map(|source| source.file_name()).collect();
+        let names: HashSet<_> = sources
+            .iter()
+            .filter_map(|source| source.file_name())
+            .collect();
         if self.style == Style::Packages {
-            let is_extra = |child: &&PathBuf| child.file_name().is_some_and(|name| !names.contains(name));
-            disk::children(&target).iter().filter(is_extra).try_for_each(|extra| disk::remove(extra))?;
+            let is_extra =
+                |child: &&PathBuf| child.file_name().is_some_and(|name| !names.contains(name));
+            disk::children(&target)
+                .iter()
+                .filter(is_extra)
+                .try_for_each(|extra| disk::remove(extra))?;
         }
-        names.iter().try_for_each(|name| self.entry(&path.join(name)))
+        names
+            .iter()
+            .try_for_each(|name| self.entry(&path.join(name)))
     }
 
     fn link(&self, path: &Path) -> Result<()> {
@@ -87,7 +103,10 @@ impl Copier<'_> {
             Ok(inside) => self.top.join(inside),
             Err(_) => meant,
         };
-        if target.read_link().is_ok_and(|current| current == destination) {
+        if target
+            .read_link()
+            .is_ok_and(|current| current == destination)
+        {
             return Ok(());
         }
         clear(&target)?;
@@ -109,12 +128,19 @@ impl Copier<'_> {
         }
 
         let time = found.modified().at(&source)?;
-        let time = if self.style == Style::Generated { time.checked_sub(AGE).unwrap_or(time) } else { time };
+        let time = if self.style == Style::Generated {
+            time.checked_sub(AGE).unwrap_or(time)
+        } else {
+            time
+        };
         if is_current(&target, found, time) {
             return Ok(());
         }
         clear(&target)?;
-        let is_library = name_of(path).split('.').skip(1).any(|part| SHARED_EXTENSIONS.contains(&part));
+        let is_library = name_of(path)
+            .split('.')
+            .skip(1)
+            .any(|part| SHARED_EXTENSIONS.contains(&part));
         if self.style == Style::Packages && is_library && found.len() >= MIN_SHARED_BYTES {
             let _lock = self.repo.lock(SHARED)?;
             let shared = self.repo.dir.join(SHARED).join(path);
@@ -167,7 +193,8 @@ fn normalize(path: &Path) -> PathBuf {
 /// Replaces each mention of the folder `from`, but not of a path that merely contains its text.
 pub(super) fn redirect(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
     let from = bytes_of(from);
-    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_.+@".contains(byte);
+    let is_in_name =
+        |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_.+@".contains(byte);
     let (mut result, mut at) = (Vec::with_capacity(text.len()), 0);
     while at < text.len() {
         if text[at..].starts_with(from)

@@ -19,10 +19,24 @@ use crate::disk::{self, name_of};
 use crate::error::Result;
 use crate::tracker::Tracker;
 
-const PACKAGE_FOLDERS: [&str; 8] =
-    ["node_modules", "vendor", "bower_components", "Pods", ".yarn", ".bundle", "third_party", "deps"];
+const PACKAGE_FOLDERS: [&str; 8] = [
+    "node_modules",
+    "vendor",
+    "bower_components",
+    "Pods",
+    ".yarn",
+    ".bundle",
+    "third_party",
+    "deps",
+];
 /// Of no use elsewhere, or tied to the original's sources.
-const SKIPPED: [&str; 5] = ["__pycache__", ".tox", ".nox", ".DS_Store", ".consort-landing"];
+const SKIPPED: [&str; 5] = [
+    "__pycache__",
+    ".tox",
+    ".nox",
+    ".DS_Store",
+    ".consort-landing",
+];
 const SKIPPED_MARKS: [&str; 2] = ["CACHEDIR.TAG", "CMakeCache.txt"];
 /// For each other ignored file or folder, and for all of them. An entry counts as at least one block.
 const MAX_ITEM_BYTES: u64 = 64 << 20;
@@ -53,9 +67,19 @@ pub(crate) fn provide(tree: &Tracker, ignored: &[PathBuf]) -> Result<Vec<PathBuf
     let wanted = still_ignored(tree, ignored)?;
     for path in ignored.iter().filter(|path| !repo.is_hidden(path)) {
         let source = repo.top.join(path);
-        let copier = |style| Copier { repo, top: &tree.folder, style };
+        let copier = |style| Copier {
+            repo,
+            top: &tree.folder,
+            style,
+        };
         if !wanted.contains(path) {
-            missing.extend(tree.folder.join(path).symlink_metadata().is_err().then(|| path.clone()));
+            missing.extend(
+                tree.folder
+                    .join(path)
+                    .symlink_metadata()
+                    .is_err()
+                    .then(|| path.clone()),
+            );
         } else if cargo::is_target(&source) {
             cargo::provide(&copier(Style::Packages), path)?;
         } else if holds_packages(&source) {
@@ -79,8 +103,13 @@ fn still_ignored(tree: &Tracker, ignored: &[PathBuf]) -> Result<HashSet<PathBuf>
     let tracked = disk::paths_in(&tree.git().run(&["ls-files", "-z"])?);
     let tracked: HashSet<_> = tracked.iter().flat_map(|path| path.ancestors()).collect();
     let is_free = |path: &&PathBuf| {
-        let is_blocked = path.ancestors().skip(1).any(|parent| tree.folder.join(parent).is_file());
-        !tracked.contains(path.as_path()) && !is_blocked && !disk::is_behind_link(&tree.folder, path)
+        let is_blocked = path
+            .ancestors()
+            .skip(1)
+            .any(|parent| tree.folder.join(parent).is_file());
+        !tracked.contains(path.as_path())
+            && !is_blocked
+            && !disk::is_behind_link(&tree.folder, path)
     };
     let candidates = ignored.iter().filter(is_free);
     let (mut paths, others): (HashSet<_>, HashSet<_>) = candidates.cloned().partition(|path| {
@@ -88,13 +117,26 @@ fn still_ignored(tree: &Tracker, ignored: &[PathBuf]) -> Result<HashSet<PathBuf>
         python::is_environment(&source) || cargo::is_target(&source)
     });
     // `./` keeps a leading colon literal, and a final `/` lets a rule for folders match one that is not there yet.
-    let spell = |path: &PathBuf| match repo.top.join(path).symlink_metadata().is_ok_and(|found| found.is_dir()) {
+    let spell = |path: &PathBuf| match repo
+        .top
+        .join(path)
+        .symlink_metadata()
+        .is_ok_and(|found| found.is_dir())
+    {
         true => Path::new(".").join(path).join(""),
         false => Path::new(".").join(path),
     };
     let input = disk::nul_separated(&others.iter().map(spell).collect::<Vec<_>>());
-    let matched = tree.git().input(&input).output(&["check-ignore", "--no-index", "-z", "--stdin"])?.stdout;
-    paths.extend(disk::paths_in(&matched).iter().map(|path| path.components().skip(1).collect::<PathBuf>()));
+    let matched = tree
+        .git()
+        .input(&input)
+        .output(&["check-ignore", "--no-index", "-z", "--stdin"])?
+        .stdout;
+    paths.extend(
+        disk::paths_in(&matched)
+            .iter()
+            .map(|path| path.components().skip(1).collect::<PathBuf>()),
+    );
     Ok(paths)
 }
 
@@ -103,10 +145,18 @@ fn is_skipped(path: &Path) -> bool {
 }
 
 fn size_within(path: &Path, limit: u64) -> Option<u64> {
-    let Ok(found) = path.symlink_metadata() else { return Some(0) };
+    let Ok(found) = path.symlink_metadata() else {
+        return Some(0);
+    };
     let own = Some(found.len().max(BLOCK_BYTES)).filter(|size| *size <= limit)?;
-    let children = if found.is_dir() { disk::children(path) } else { Vec::new() };
-    children.iter().try_fold(own, |used, child| Some(used + size_within(child, limit - used)?))
+    let children = if found.is_dir() {
+        disk::children(path)
+    } else {
+        Vec::new()
+    };
+    children.iter().try_fold(own, |used, child| {
+        Some(used + size_within(child, limit - used)?)
+    })
 }
 
 pub(crate) fn drop_shared_copies(dir: &Path) -> Result<()> {

@@ -15,7 +15,9 @@ pub(super) fn is_environment(path: &Path) -> bool {
 
 /// The name of the virtual environment in `folder`, if it has a usual one.
 pub fn python_environment(folder: &Path) -> Option<&'static str> {
-    [".venv", "venv", "env"].into_iter().find(|name| is_environment(&folder.join(name)))
+    [".venv", "venv", "env"]
+        .into_iter()
+        .find(|name| is_environment(&folder.join(name)))
 }
 
 /// Whether the file is one by which an editable install finds its sources.
@@ -27,9 +29,19 @@ pub(super) fn locates_sources(path: &Path) -> bool {
 
 /// A `#!` line cannot hold a long path or one with a space, so such a script starts through `sh`.
 pub(super) fn with_usable_shebang(script: Vec<u8>, top: &Path) -> Vec<u8> {
-    let (line, rest) = script.split_at(script.iter().position(|&byte| byte == b'\n').unwrap_or(script.len()));
-    let program = line.strip_prefix(b"#!").and_then(|program| program.strip_prefix(bytes_of(top)));
-    let Some(tail) = program.and_then(|tail| str::from_utf8(tail).ok()).filter(|tail| tail.contains("/python")) else {
+    let (line, rest) = script.split_at(
+        script
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .unwrap_or(script.len()),
+    );
+    let program = line
+        .strip_prefix(b"#!")
+        .and_then(|program| program.strip_prefix(bytes_of(top)));
+    let Some(tail) = program
+        .and_then(|tail| str::from_utf8(tail).ok())
+        .filter(|tail| tail.contains("/python"))
+    else {
         return script;
     };
     if line.len() <= MAX_SHEBANG_BYTES && !bytes_of(top).contains(&b' ') {
@@ -37,27 +49,47 @@ pub(super) fn with_usable_shebang(script: Vec<u8>, top: &Path) -> Vec<u8> {
     }
     let top = top.to_string_lossy().replace('\'', r#"'"'"'"#);
     // To Python the second and third lines are a string.
-    [format!("#!/bin/sh\n'''exec' '{top}'{tail} \"$0\" \"$@\"\n' '''").as_bytes(), rest].concat()
+    [
+        format!("#!/bin/sh\n'''exec' '{top}'{tail} \"$0\" \"$@\"\n' '''").as_bytes(),
+        rest,
+    ]
+    .concat()
 }
 
 /// The tree's folders to put on `PYTHONPATH`, for an interpreter outside the project whose editable installs name the
 /// user's sources.
 pub(super) fn import_paths(repo: &Repo, top: &Path) -> Vec<PathBuf> {
-    let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| repo.variable(name));
+    let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(|name| repo.variable(name));
     let versions = prefixes.flat_map(|prefix| children(&Path::new(prefix).join("lib")));
     let files = versions.flat_map(|version| children(&version.join("site-packages")));
     let mut paths = Vec::new();
     for file in files.filter(|file| locates_sources(file)) {
         let text = fs::read_to_string(&file).unwrap_or_default();
-        let named = text.split(['\n', '\r', '\'', '"']).filter_map(|part| Path::new(part).strip_prefix(&repo.top).ok());
+        let named = text
+            .split(['\n', '\r', '\'', '"'])
+            .filter_map(|part| Path::new(part).strip_prefix(&repo.top).ok());
         // A finder names a package, where a `.pth` file names the folder that holds it.
         let is_finder = name_of(&file).ends_with(".py");
-        paths.extend(named.filter_map(|path| if is_finder { path.parent() } else { Some(path) }).map(|p| top.join(p)));
+        paths.extend(
+            named
+                .filter_map(|path| if is_finder { path.parent() } else { Some(path) })
+                .map(|p| top.join(p)),
+        );
     }
 
     let root = top.join(&repo.prefix);
-    if paths.is_empty() && ["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|name| root.join(name).exists()) {
-        let has_package = |dir: &PathBuf| children(dir).iter().any(|child| child.join("__init__.py").exists());
+    if paths.is_empty()
+        && ["pyproject.toml", "setup.py", "setup.cfg"]
+            .iter()
+            .any(|name| root.join(name).exists())
+    {
+        let has_package = |dir: &PathBuf| {
+            children(dir)
+                .iter()
+                .any(|child| child.join("__init__.py").exists())
+        };
         paths.extend([root.join("src"), root].into_iter().find(has_package));
     }
     paths

@@ -9,18 +9,47 @@ fn the_test_command_is_detected() {
         write(dir.path(), files);
         assert_eq!(detect_check(dir.path()).as_deref(), expected, "{files:?}");
     };
-    let package = ("package.json", "\u{feff}{\"scripts\": {\"test\": \"jest\"}}");
+    let package = (
+        "package.json",
+        "\u{feff}{\"scripts\": {\"test\": \"jest\"}}",
+    );
     check(&[], None);
-    check(&[("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#)], None);
+    check(
+        &[(
+            "package.json",
+            r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#,
+        )],
+        None,
+    );
     check(&[package], Some("CI=1 npm run test"));
-    check(&[package, ("pnpm-lock.yaml", "")], Some("CI=1 pnpm run test"));
-    check(&[("Cargo.toml", "[workspace]\r\n")], Some("cargo test --workspace --no-fail-fast"));
-    check(&[("tests/test_a.py", "def test_a(): pass")], Some("python3 -m pytest"));
-    check(&[("test_a.py", "class A(unittest.TestCase)")], Some("python3 -m unittest discover"));
-    let either =
-        "if python3 -c 'import pytest' 2>/dev/null; then python3 -m pytest; else python3 -m unittest discover; fi";
-    check(&[("test_a.py", "class A(unittest.TestCase)"), ("tox.ini", "pytest")], Some(either));
-    check(&[("test_a.py", "def test_a(): pass"), ("tox.ini", "pytest")], Some("python3 -m pytest"));
+    check(
+        &[package, ("pnpm-lock.yaml", "")],
+        Some("CI=1 pnpm run test"),
+    );
+    check(
+        &[("Cargo.toml", "[workspace]\r\n")],
+        Some("cargo test --workspace --no-fail-fast"),
+    );
+    check(
+        &[("tests/test_a.py", "def test_a(): pass")],
+        Some("python3 -m pytest"),
+    );
+    check(
+        &[("test_a.py", "class A(unittest.TestCase)")],
+        Some("python3 -m unittest discover"),
+    );
+    let either = "if python3 -c 'import pytest' 2>/dev/null; then python3 -m pytest; else python3 -m unittest discover; fi";
+    check(
+        &[
+            ("test_a.py", "class A(unittest.TestCase)"),
+            ("tox.ini", "pytest"),
+        ],
+        Some(either),
+    );
+    check(
+        &[("test_a.py", "def test_a(): pass"), ("tox.ini", "pytest")],
+        Some("python3 -m pytest"),
+    );
     check(&[("Makefile", "all:\ntest: all\n")], Some("make test"));
     let both = "failed=0; go test ./... || failed=1; CI=1 npm run test || failed=1; exit $failed";
     check(&[package, ("go.mod", "")], Some(both));
@@ -57,11 +86,21 @@ fn failing_tests_are_named() {
             " FAIL  a.test.ts > s > t\n Test Files  1 failed (1)\n      Tests  1 failed | 1 passed (2)\n",
             &["a.test.ts > s > t"],
         ),
-        ("  1) t\n\n  0 passing (3ms)\n  1 failing\n\n  1) s\n       t:\n     Error: no\n", &["s t"]),
-        ("✖ t (1.2ms)\nℹ fail 1\n\n✖ failing tests:\n\ntest at a.js:1:1\n✖ t (1.2ms)\n", &["t"]),
+        (
+            "  1) t\n\n  0 passing (3ms)\n  1 failing\n\n  1) s\n       t:\n     Error: no\n",
+            &["s t"],
+        ),
+        (
+            "✖ t (1.2ms)\nℹ fail 1\n\n✖ failing tests:\n\ntest at a.js:1:1\n✖ t (1.2ms)\n",
+            &["t"],
+        ),
     ];
     for (output, expected) in cases {
-        assert_eq!(Vec::from_iter(failures(output).unwrap_or_default()), expected, "{output}");
+        assert_eq!(
+            Vec::from_iter(failures(output).unwrap_or_default()),
+            expected,
+            "{output}"
+        );
     }
 }
 

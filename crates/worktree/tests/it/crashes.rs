@@ -10,13 +10,18 @@ use crate::project::{Project, env, land, merged, open, read, sh, write};
 /// Goes on from wherever an earlier run stopped.
 fn live(trees: &Worktrees, root: &Path) {
     if read(root, "f") != "worker\nuser\n" || trees.change("w").unwrap().is_some() {
-        let tree = trees.get("w").unwrap().unwrap_or_else(|| trees.create("w").unwrap());
+        let tree = trees
+            .get("w")
+            .unwrap()
+            .unwrap_or_else(|| trees.create("w").unwrap());
         if !root.with_file_name("edited").exists() {
             write(tree.root(), &[("f", "worker\n2\n"), ("new", "new\n")]);
             write(root, &[("f", "1\nuser\n"), ("../edited", "")]);
         }
         assert_eq!(tree.update(&trees.snapshot().unwrap()).unwrap(), None);
-        tree.commit("m").unwrap().inspect(|change| land(trees, change));
+        tree.commit("m")
+            .unwrap()
+            .inspect(|change| land(trees, change));
     }
     assert!(trees.release("w").unwrap().change.is_none());
 }
@@ -24,7 +29,10 @@ fn live(trees: &Worktrees, root: &Path) {
 #[test]
 fn work_survives_kills() {
     if let Some(root) = std::env::var_os("VICTIM_ROOT").map(PathBuf::from) {
-        return live(&open(&root, &root.with_file_name("private state"), env()).unwrap(), &root);
+        return live(
+            &open(&root, &root.with_file_name("private state"), env()).unwrap(),
+            &root,
+        );
     }
     kill_at_calls(7);
 }
@@ -49,14 +57,28 @@ fn kill_at_calls(step: usize) {
         write(&bin, &[("script", &script)]);
         sh(&bin, "cp script git; chmod +x git");
         let mut victim = Command::new(std::env::current_exe().unwrap());
-        victim.args(["--exact", "crashes::work_survives_kills"]).stdout(Stdio::null());
-        victim.env("PATH", format!("{}:/usr/bin:/bin", bin.display())).env("VICTIM_ROOT", &project.root);
+        victim
+            .args(["--exact", "crashes::work_survives_kills"])
+            .stdout(Stdio::null());
+        victim
+            .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
+            .env("VICTIM_ROOT", &project.root);
         let status = victim.status().unwrap();
 
         let trees = project.open();
         live(&trees, &project.root);
-        assert_eq!(project.sh("cat f new; git status -s"), "worker\nuser\nnew\n M f\n?? new\n", "call {fatal}");
-        assert_eq!(sh(trees.create("next").unwrap().root(), "cat f new; git status -s"), "worker\nuser\nnew\n");
+        assert_eq!(
+            project.sh("cat f new; git status -s"),
+            "worker\nuser\nnew\n M f\n?? new\n",
+            "call {fatal}"
+        );
+        assert_eq!(
+            sh(
+                trees.create("next").unwrap().root(),
+                "cat f new; git status -s"
+            ),
+            "worker\nuser\nnew\n"
+        );
         if status.code().is_some() {
             return assert!(status.success() && fatal > 30, "{status} at call {fatal}");
         }
@@ -70,7 +92,13 @@ fn a_half_written_landing_is_finished() {
     let change = crate::project::work(&trees, "w", &[("a", "new"), ("b", "new")]);
     let from = trees.snapshot().unwrap();
     let to = merged(&trees, &from, &change);
-    write(&project.dir(), &[("landing", &format!("{} {}\n", from.content_id(), to.content_id()))]);
+    write(
+        &project.dir(),
+        &[(
+            "landing",
+            &format!("{} {}\n", from.content_id(), to.content_id()),
+        )],
+    );
     write(&project.root, &[("a", "new"), (".consort-landing", "ne")]);
 
     assert_eq!(project.open().snapshot().unwrap(), to);

@@ -17,8 +17,15 @@ fn assert_tests_see_the_edit(project: &Project, edit: (&str, &str), failing: &st
     assert!(passed, "{output}");
     write(tree.root(), &[edit]);
     let (passed, output) = check(&tree);
-    assert_eq!((passed, failures(&output)), (false, Some(BTreeSet::from([failing.into()]))), "{output}");
-    assert_eq!(tree.commit("m").unwrap().unwrap().files(), [Path::new(edit.0)]);
+    assert_eq!(
+        (passed, failures(&output)),
+        (false, Some(BTreeSet::from([failing.into()]))),
+        "{output}"
+    );
+    assert_eq!(
+        tree.commit("m").unwrap().unwrap().files(),
+        [Path::new(edit.0)]
+    );
     tree
 }
 
@@ -37,8 +44,9 @@ fn python_imports_the_trees_code_through_an_editable_install() {
     let finder = "import sys, importlib.util as u\nMAPPING = {'calc': '$PWD/src/calc'}\nclass F:\n  \
         def find_spec(n, p=None, t=None): return u.spec_from_file_location(n, MAPPING[n] + '/__init__.py') \
         if n in MAPPING else None\nsys.meta_path.append(F)";
-    let by_finder =
-        format!("echo \"{finder}\" > $site/__editable___calc.py; echo import __editable___calc > $site/c.pth");
+    let by_finder = format!(
+        "echo \"{finder}\" > $site/__editable___calc.py; echo import __editable___calc > $site/c.pth"
+    );
     for install in ["echo $PWD/src > $site/calc.pth", &by_finder] {
         let project = Project::new(&PYTHON);
         project.sh(&format!(
@@ -53,8 +61,16 @@ fn python_imports_the_trees_code_through_an_editable_install() {
 }
 
 fn python_name() -> String {
-    let is_recent = attempt(Path::new("/"), &[], "python3 -c 'import sys; assert sys.version_info >= (3, 11)'").0;
-    format!("test_it (test_calc.T{})", if is_recent { ".test_it" } else { "" })
+    let is_recent = attempt(
+        Path::new("/"),
+        &[],
+        "python3 -c 'import sys; assert sys.version_info >= (3, 11)'",
+    )
+    .0;
+    format!(
+        "test_it (test_calc.T{})",
+        if is_recent { ".test_it" } else { "" }
+    )
 }
 
 #[test]
@@ -63,15 +79,22 @@ fn an_environment_outside_the_project_imports_the_trees_code_too() {
     project.sh("python3 -m venv --without-pip ../v; echo $PWD/src > $(echo ../v/lib/*/site-packages)/calc.pth");
     let (mut env, outside) = (env(), project.root.with_file_name("v"));
     env.push(("VIRTUAL_ENV".into(), outside.clone().into()));
-    let tree = open(&project.root, &project.dir(), env).unwrap().create("w").unwrap();
+    let tree = open(&project.root, &project.dir(), env)
+        .unwrap()
+        .create("w")
+        .unwrap();
     write(tree.root(), &[PYTHON_EDIT]);
-    let script = format!("{}/bin/python -c 'import calc; print(calc.ANSWER)'", outside.display());
+    let script = format!(
+        "{}/bin/python -c 'import calc; print(calc.ANSWER)'",
+        outside.display()
+    );
     assert_eq!(run_in(&tree, &script), (true, "wrong\n".into()));
 }
 
 #[test]
 fn node_resolves_workspaces_to_the_tree() {
-    let test = "require('node:test')('answers', () => require('assert').equal(require('outer')(), 42))";
+    let test =
+        "require('node:test')('answers', () => require('assert').equal(require('outer')(), 42))";
     let project = Project::new(&[
         (
             "package.json",
@@ -80,12 +103,25 @@ fn node_resolves_workspaces_to_the_tree() {
         ("packages/lib/index.js", "module.exports = 42"),
         ("packages/app/a.test.js", test),
     ]);
-    write(&project.root, &[("packages/app/node_modules/outer/index.js", "module.exports = () => require('lib')")]);
+    write(
+        &project.root,
+        &[(
+            "packages/app/node_modules/outer/index.js",
+            "module.exports = () => require('lib')",
+        )],
+    );
     project.sh(
         "mkdir node_modules; ln -s ../packages/lib node_modules/lib; ln -s $PWD/packages/lib node_modules/absolute",
     );
-    let tree = assert_tests_see_the_edit(&project, ("packages/lib/index.js", "module.exports = 0"), "answers");
-    assert_eq!(read(tree.root(), "node_modules/absolute/index.js"), "module.exports = 0");
+    let tree = assert_tests_see_the_edit(
+        &project,
+        ("packages/lib/index.js", "module.exports = 0"),
+        "answers",
+    );
+    assert_eq!(
+        read(tree.root(), "node_modules/absolute/index.js"),
+        "module.exports = 0"
+    );
 }
 
 #[test]
@@ -93,12 +129,28 @@ fn cargo_reuses_outside_packages_and_builds_the_trees_own_code() {
     let source = "#[test] fn answers() { assert_eq!(outer::ANSWER, 42) }";
     let project = Project::uncommitted(&[("src/lib.rs", source), (".gitignore", "/target\n")]);
     let outer = project.root.with_file_name("vendored");
-    let package = |name: &str| format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n");
-    let config = format!("[source.crates-io]\nreplace-with = 'v'\n[source.v]\ndirectory = '{}'", outer.display());
+    let package =
+        |name: &str| format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n");
+    let config = format!(
+        "[source.crates-io]\nreplace-with = 'v'\n[source.v]\ndirectory = '{}'",
+        outer.display()
+    );
     let manifest = package("tiny") + "[lib]\ndoctest = false\n[dependencies]\nouter = '1'";
-    write(&project.root, &[("Cargo.toml", &manifest), (".cargo/config.toml", &config)]);
-    write(&outer, &[("outer/Cargo.toml", &package("outer")), ("outer/src/lib.rs", "pub const ANSWER: u8 = 42;")]);
-    write(&outer, &[("outer/.cargo-checksum.json", r#"{"files": {}}"#)]);
+    write(
+        &project.root,
+        &[("Cargo.toml", &manifest), (".cargo/config.toml", &config)],
+    );
+    write(
+        &outer,
+        &[
+            ("outer/Cargo.toml", &package("outer")),
+            ("outer/src/lib.rs", "pub const ANSWER: u8 = 42;"),
+        ],
+    );
+    write(
+        &outer,
+        &[("outer/.cargo-checksum.json", r#"{"files": {}}"#)],
+    );
     let trees = project.open();
     project.sh("cargo generate-lockfile");
     // The edit is older than the user's build, which would therefore pass for current.
@@ -107,7 +159,11 @@ fn cargo_reuses_outside_packages_and_builds_the_trees_own_code() {
     project.sh("cargo test");
 
     let (_, output) = check(&tree);
-    assert_eq!(failures(&output), Some(BTreeSet::from(["answers".into()])), "{output}");
+    assert_eq!(
+        failures(&output),
+        Some(BTreeSet::from(["answers".into()])),
+        "{output}"
+    );
     assert!(!output.contains("Compiling outer"), "{output}");
     trees.release("w").unwrap();
     let (passed, output) = check(&trees.create("next").unwrap());
@@ -118,7 +174,12 @@ fn cargo_reuses_outside_packages_and_builds_the_trees_own_code() {
 fn damage_reaches_neither_the_user_nor_the_folders_next_owner() {
     let project = Project::new(&[(".gitignore", "gen.h\nvendor/\n")]);
     let big = "x".repeat(300_000);
-    let files = [("gen.h", "1"), ("node_modules/a/b.node", &big), ("node_modules/a/i.js", "1"), ("vendor/v", "1")];
+    let files = [
+        ("gen.h", "1"),
+        ("node_modules/a/b.node", &big),
+        ("node_modules/a/i.js", "1"),
+        ("vendor/v", "1"),
+    ];
     write(&project.root, &files);
     let trees = project.open();
     let script = "for f in gen.h node_modules/a/*; do echo 2 > $f; done; rm -r vendor/; touch node_modules/extra";
@@ -129,7 +190,9 @@ fn damage_reaches_neither_the_user_nor_the_folders_next_owner() {
     next.commands().unwrap();
     assert_eq!(listing(next.root()), listing(&project.root));
     for root in [&project.root, next.root()] {
-        files.iter().for_each(|(name, text)| assert!(read(root, name) == *text, "{name}"));
+        files
+            .iter()
+            .for_each(|(name, text)| assert!(read(root, name) == *text, "{name}"));
     }
 }
 
@@ -139,21 +202,43 @@ fn build_output_looks_old_and_huge_files_are_named_as_missing() {
     let tree = project.open().create("w").unwrap();
     write(&project.root, &[("a.o", "")]);
     for name in ["data/x", "stray"] {
-        std::fs::File::create(project.root.join(name)).unwrap().set_len(100 << 20).unwrap();
+        std::fs::File::create(project.root.join(name))
+            .unwrap()
+            .set_len(100 << 20)
+            .unwrap();
     }
-    assert_eq!(tree.commands().unwrap().missing, [Path::new("data"), Path::new("stray")]);
+    assert_eq!(
+        tree.commands().unwrap().missing,
+        [Path::new("data"), Path::new("stray")]
+    );
     sh(tree.root(), "test a.c -nt a.o; test -f a.o");
 }
 
 #[test]
 fn links_that_a_check_leaves_behind_are_not_written_through() {
     let lock = "[[package]]\nname = \"outer\"\nsource = \"registry\"\n";
-    let project = Project::new(&[("Cargo.toml", ""), ("Cargo.lock", lock), (".gitignore", "target\n")]);
-    write(&project.root, &[("target/debug/.fingerprint/outer-1/lib", ""), ("../outside/only", "")]);
+    let project = Project::new(&[
+        ("Cargo.toml", ""),
+        ("Cargo.lock", lock),
+        (".gitignore", "target\n"),
+    ]);
+    write(
+        &project.root,
+        &[
+            ("target/debug/.fingerprint/outer-1/lib", ""),
+            ("../outside/only", ""),
+        ],
+    );
     let (trees, outside) = (project.open(), project.root.with_file_name("outside"));
     for link in ["target", "target/debug"] {
         let tree = trees.check_tree(&trees.snapshot().unwrap()).unwrap();
-        sh(tree.root(), &format!("mkdir -p target; rm -rf {link}; ln -s {} {link}", outside.display()));
+        sh(
+            tree.root(),
+            &format!(
+                "mkdir -p target; rm -rf {link}; ln -s {} {link}",
+                outside.display()
+            ),
+        );
         tree.commands().unwrap();
         assert_eq!(listing(&outside), "only");
     }

@@ -8,7 +8,10 @@ fn ready(project: &Project, script: &str) -> (Worktrees, Snapshot, Snapshot, [Ch
     let trees = project.open();
     let tree = trees.create("w").unwrap();
     sh(tree.root(), script);
-    let (now, change) = (trees.snapshot().unwrap(), tree.commit("m").unwrap().unwrap());
+    let (now, change) = (
+        trees.snapshot().unwrap(),
+        tree.commit("m").unwrap().unwrap(),
+    );
     let to = merged(&trees, &now, &change);
     (trees, now, to, [change])
 }
@@ -27,10 +30,21 @@ fn every_kind_of_change_lands_once_and_is_announced_first() {
     };
     trees.land(&from, &to, &changes, announce).unwrap();
     assert_eq!(announced, trees.landing(&from, &to).unwrap());
-    assert_eq!(announced[2].new, Some(Content { bytes: b"f".into(), kind: Kind::Symlink }));
-    assert_eq!(project.sh("ls -l private run | cut -c-10; cat d/y private"), "-rw-------\n-rwxr-x---\ny\nnew");
+    assert_eq!(
+        announced[2].new,
+        Some(Content {
+            bytes: b"f".into(),
+            kind: Kind::Symlink
+        })
+    );
+    assert_eq!(
+        project.sh("ls -l private run | cut -c-10; cat d/y private"),
+        "-rw-------\n-rwxr-x---\ny\nnew"
+    );
     assert_eq!(trees.snapshot().unwrap(), to);
-    let again = trees.land(&from, &to, &changes, |_| panic!("nothing is left to write")).unwrap();
+    let again = trees
+        .land(&from, &to, &changes, |_| panic!("nothing is left to write"))
+        .unwrap();
     assert_eq!(again, Landing::Landed { files: Vec::new() });
 }
 
@@ -38,7 +52,9 @@ fn every_kind_of_change_lands_once_and_is_announced_first() {
 fn the_users_edit_meanwhile_stops_everything() {
     let project = Project::new(&[("a", ""), ("f", "1\n2\n")]);
     let (trees, from, to, changes) = ready(&project, "echo new > a; printf 'worker\\n2\\n' > f");
-    let stale = Landing::Stale { files: vec!["f".into()] };
+    let stale = Landing::Stale {
+        files: vec!["f".into()],
+    };
     let edit = |_: &_| std::fs::write(project.root.join("f"), "user\n2\n");
     assert_eq!(trees.land(&from, &to, &changes, edit).unwrap(), stale);
     assert_eq!(trees.land(&from, &to, &changes, |_| Ok(())).unwrap(), stale);
@@ -47,8 +63,17 @@ fn the_users_edit_meanwhile_stops_everything() {
     write(&project.root, &[("f", "1\nuser\n")]);
     assert_eq!(trees.land(&from, &to, &changes, |_| Ok(())).unwrap(), stale);
     let now = trees.snapshot().unwrap();
-    let landing = trees.land(&now, &merged(&trees, &now, &changes[0]), &changes, |_| Ok(())).unwrap();
-    assert_eq!(landing, Landing::Landed { files: vec!["a".into(), "f".into()] });
+    let landing = trees
+        .land(&now, &merged(&trees, &now, &changes[0]), &changes, |_| {
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(
+        landing,
+        Landing::Landed {
+            files: vec!["a".into(), "f".into()]
+        }
+    );
     assert_eq!(read(&project.root, "f"), "worker\nuser\n");
 }
 
@@ -56,15 +81,25 @@ fn the_users_edit_meanwhile_stops_everything() {
 fn an_ignored_file_is_not_overwritten() {
     let project = Project::new(&[(".gitignore", "local\n"), ("local", "only copy")]);
     let (trees, from, to, changes) = ready(&project, ": > .gitignore; echo worker > local");
-    assert_eq!(trees.land(&from, &to, &changes, |_| Ok(())).unwrap(), Landing::Stale { files: vec!["local".into()] });
+    assert_eq!(
+        trees.land(&from, &to, &changes, |_| Ok(())).unwrap(),
+        Landing::Stale {
+            files: vec!["local".into()]
+        }
+    );
     assert_eq!(project.sh("cat .gitignore local"), "local\nonly copy");
 }
 
 #[test]
 fn a_refusal_or_a_failed_write_leaves_all_as_it_was() {
     let project = Project::new(&[("a", "old"), ("gone/b", "b")]);
-    let (trees, from, to, changes) = ready(&project, "echo new > a; rm -r gone; mkdir z; touch z/new");
-    assert!(trees.land(&from, &to, &changes, |_| Err(io::Error::other("refused"))).is_err());
+    let (trees, from, to, changes) =
+        ready(&project, "echo new > a; rm -r gone; mkdir z; touch z/new");
+    assert!(
+        trees
+            .land(&from, &to, &changes, |_| Err(io::Error::other("refused")))
+            .is_err()
+    );
     project.sh("mkdir ../elsewhere; ln -s ../elsewhere z");
     let error = trees.land(&from, &to, &changes, |_| Ok(())).unwrap_err();
     assert!(error.to_string().contains("symbolic link"), "{error}");

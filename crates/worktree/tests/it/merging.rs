@@ -7,27 +7,50 @@ use crate::project::{Project, land, merged, read, sh, work, write};
 #[test]
 fn sixteen_workers_on_neighbouring_lines_all_land() {
     let lines = |edited: &dyn Fn(usize) -> bool| -> String {
-        (0..17).map(|line| format!("{} {line}\n", if edited(line) { "edited" } else { "line" })).collect()
+        (0..17)
+            .map(|line| format!("{} {line}\n", if edited(line) { "edited" } else { "line" }))
+            .collect()
     };
     let project = Project::new(&[("file", &lines(&|_| false)), ("staged", "")]);
-    write(&project.root, &[("file", &lines(&|line| line == 16)), ("staged", "mine"), ("untracked", "mine")]);
+    write(
+        &project.root,
+        &[
+            ("file", &lines(&|line| line == 16)),
+            ("staged", "mine"),
+            ("untracked", "mine"),
+        ],
+    );
     project.sh("git add staged");
     let before = project.git_state();
     let trees = project.open();
     let mut changes: Vec<_> = std::thread::scope(|scope| {
         let (trees, lines) = (&trees, &lines);
-        let edit = move |own| work(trees, &format!("w{own}"), &[("file", &lines(&|line| line == own || line == 16))]);
+        let edit = move |own| {
+            work(
+                trees,
+                &format!("w{own}"),
+                &[("file", &lines(&|line| line == own || line == 16))],
+            )
+        };
         let workers: Vec<_> = (0..16).map(|own| scope.spawn(move || edit(own))).collect();
-        workers.into_iter().map(|worker| worker.join().unwrap()).collect()
+        workers
+            .into_iter()
+            .map(|worker| worker.join().unwrap())
+            .collect()
     });
     fastrand::Rng::with_seed(1).shuffle(&mut changes);
 
     let now = trees.snapshot().unwrap();
-    let batch = changes[..8].iter().fold(now.clone(), |onto, change| merged(&trees, &onto, change));
+    let batch = changes[..8]
+        .iter()
+        .fold(now.clone(), |onto, change| merged(&trees, &onto, change));
     trees.land(&now, &batch, &changes[..8], |_| Ok(())).unwrap();
     changes[8..].iter().for_each(|change| land(&trees, change));
     assert_eq!(read(&project.root, "file"), lines(&|_| true));
-    assert_eq!((project.git_state(), project.sh("cat staged untracked")), (before, "minemine".into()));
+    assert_eq!(
+        (project.git_state(), project.sh("cat staged untracked")),
+        (before, "minemine".into())
+    );
     assert_eq!(project.sh("git for-each-ref refs/consort/"), "");
 }
 
@@ -50,16 +73,31 @@ fn two_edits_to_one_file_both_survive_or_conflict() {
         let project = Project::new(&[("f", base)]);
         let trees = project.open();
         let now = trees.snapshot().unwrap();
-        let changes = [work(&trees, "one", &[("f", one)]), work(&trees, "two", &[("f", two)])];
+        let changes = [
+            work(&trees, "one", &[("f", one)]),
+            work(&trees, "two", &[("f", two)]),
+        ];
         for first in [0, 1] {
-            let found = match trees.merge(&merged(&trees, &now, &changes[first]), &changes[1 - first]).unwrap() {
-                Merge::Merged(both) => trees.landing(&now, &both).unwrap().remove(0).new.map(|new| new.bytes),
+            let found = match trees
+                .merge(&merged(&trees, &now, &changes[first]), &changes[1 - first])
+                .unwrap()
+            {
+                Merge::Merged(both) => trees
+                    .landing(&now, &both)
+                    .unwrap()
+                    .remove(0)
+                    .new
+                    .map(|new| new.bytes),
                 Merge::Conflict(conflict) => {
                     assert_eq!(conflict.files, [Path::new("f")]);
                     None
                 }
             };
-            assert_eq!(found.as_deref(), expected.map(str::as_bytes), "{one:?} and {two:?}");
+            assert_eq!(
+                found.as_deref(),
+                expected.map(str::as_bytes),
+                "{one:?} and {two:?}"
+            );
         }
     }
 }
@@ -70,18 +108,35 @@ fn a_conflict_goes_back_to_its_worker_and_then_merges() {
     let trees = project.open();
     let late = work(&trees, "late", &[("f", "a\nlate\n"), ("doomed", "2\n")]);
     project.sh("rm doomed");
-    land(&trees, &work(&trees, "early", &[("f", "a\nearly\n"), ("other", "new\n")]));
+    land(
+        &trees,
+        &work(&trees, "early", &[("f", "a\nearly\n"), ("other", "new\n")]),
+    );
     let now = trees.snapshot().unwrap();
-    let Merge::Conflict(conflict) = trees.merge(&now, &late).unwrap() else { panic!("merged") };
-    let marked =
-        "<<<<<<< consort: your change\nlate\n||||||| before\nb\n=======\nearly\n>>>>>>> consort: latest result\n";
+    let Merge::Conflict(conflict) = trees.merge(&now, &late).unwrap() else {
+        panic!("merged")
+    };
+    let marked = "<<<<<<< consort: your change\nlate\n||||||| before\nb\n=======\nearly\n>>>>>>> consort: latest result\n";
     assert_eq!(conflict.files, [Path::new("doomed"), Path::new("f")]);
-    assert!(conflict.text.contains("doomed deleted in the latest result"), "{}", conflict.text);
-    assert!(conflict.text.ends_with(&format!("f:2\n{marked}")), "{}", conflict.text);
+    assert!(
+        conflict
+            .text
+            .contains("doomed deleted in the latest result"),
+        "{}",
+        conflict.text
+    );
+    assert!(
+        conflict.text.ends_with(&format!("f:2\n{marked}")),
+        "{}",
+        conflict.text
+    );
 
     let tree = trees.get("late").unwrap().unwrap();
     assert_eq!(tree.update(&now).unwrap(), Some(conflict));
-    assert_eq!(sh(tree.root(), "git status -s; cat f other"), format!(" M f\n?? doomed\na\n{marked}new\n"));
+    assert_eq!(
+        sh(tree.root(), "git status -s; cat f other"),
+        format!(" M f\n?? doomed\na\n{marked}new\n")
+    );
     assert!(matches!(tree.commit("m"), Err(Error::Markers(files)) if files == [Path::new("f")]));
     write(tree.root(), &[("f", "a\nboth\n")]);
     land(&trees, &tree.commit("m").unwrap().unwrap());
@@ -94,8 +149,19 @@ fn an_abandoned_conflict_keeps_the_work_without_markers() {
     let trees = project.open();
     let change = work(&trees, "w", &[("f", "worker\n")]);
     write(&project.root, &[("f", "user\n")]);
-    assert!(trees.get("w").unwrap().unwrap().update(&trees.snapshot().unwrap()).unwrap().is_some());
-    assert_eq!(trees.release("w").unwrap().change.unwrap().id(), change.id());
+    assert!(
+        trees
+            .get("w")
+            .unwrap()
+            .unwrap()
+            .update(&trees.snapshot().unwrap())
+            .unwrap()
+            .is_some()
+    );
+    assert_eq!(
+        trees.release("w").unwrap().change.unwrap().id(),
+        change.id()
+    );
 }
 
 #[test]
@@ -122,16 +188,23 @@ fn random_edits_are_landed_or_kept_and_never_lost() {
             let mut lines = base.clone();
             for edit in 0..rng.usize(1..3) {
                 let at = rng.usize(..lines.len());
-                let new = (0..rng.usize(..3)).map(|line| format!("seed {seed}: {worker}.{edit}.{line}\n"));
+                let new = (0..rng.usize(..3))
+                    .map(|line| format!("seed {seed}: {worker}.{edit}.{line}\n"));
                 lines.splice(at..at + rng.usize(..2), new);
             }
             let name = format!("w{worker}");
-            workers.push((work(&trees, &name, &[("f", &lines.concat()), (&name, "")]), lines));
+            workers.push((
+                work(&trees, &name, &[("f", &lines.concat()), (&name, "")]),
+                lines,
+            ));
         }
 
         let mut expected = std::collections::BTreeSet::from_iter(base.clone());
         for (change, lines) in &workers {
-            let is_clean = matches!(trees.merge(&trees.snapshot().unwrap(), change).unwrap(), Merge::Merged(_));
+            let is_clean = matches!(
+                trees.merge(&trees.snapshot().unwrap(), change).unwrap(),
+                Merge::Merged(_)
+            );
             if is_clean {
                 land(&trees, change);
                 expected.retain(|line| lines.contains(line) || !base.contains(line));
@@ -139,19 +212,34 @@ fn random_edits_are_landed_or_kept_and_never_lost() {
                 landed += 1;
             } else {
                 let kept = trees.release(change.name()).unwrap().change.unwrap();
-                assert_eq!(project.sh(&format!("git show {}:f", kept.reference())), lines.concat());
+                assert_eq!(
+                    project.sh(&format!("git show {}:f", kept.reference())),
+                    lines.concat()
+                );
                 refused += 1;
             }
             assert_eq!(project.root.join(change.name()).exists(), is_clean);
             let text = read(&project.root, "f");
             let mut found: Vec<_> = text.split_inclusive('\n').collect();
             if is_clean {
-                let own: Vec<_> = lines.iter().filter(|line| expected.contains(*line)).collect();
-                assert_eq!(own, found.iter().filter(|line| lines.iter().any(|own| own == *line)).collect::<Vec<_>>());
+                let own: Vec<_> = lines
+                    .iter()
+                    .filter(|line| expected.contains(*line))
+                    .collect();
+                assert_eq!(
+                    own,
+                    found
+                        .iter()
+                        .filter(|line| lines.iter().any(|own| own == *line))
+                        .collect::<Vec<_>>()
+                );
             }
             found.sort();
             assert_eq!(Vec::from_iter(expected.clone()), found, "seed {seed}");
         }
     }
-    assert!(landed > 20 && refused > 0, "{landed} landed, {refused} refused");
+    assert!(
+        landed > 20 && refused > 0,
+        "{landed} landed, {refused} refused"
+    );
 }

@@ -16,24 +16,52 @@ pub struct Project {
 
 /// The process's environment without the user's git settings or cargo's own variables.
 pub fn env() -> Vec<(OsString, OsString)> {
-    let kept = ["PATH", "HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT"];
-    let mut env: Vec<_> = std::env::vars_os().filter(|(name, _)| kept.iter().any(|kept| name == kept)).collect();
-    env.extend([("GIT_CONFIG_GLOBAL".into(), "/dev/null".into()), ("GIT_CONFIG_NOSYSTEM".into(), "1".into())]);
+    let kept = [
+        "PATH",
+        "HOME",
+        "CARGO_HOME",
+        "RUSTUP_HOME",
+        "RUSTUP_TOOLCHAIN",
+        "PYENV_ROOT",
+    ];
+    let mut env: Vec<_> = std::env::vars_os()
+        .filter(|(name, _)| kept.iter().any(|kept| name == kept))
+        .collect();
+    env.extend([
+        ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into()),
+        ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
+    ]);
     env
 }
 
 pub fn open(root: &Path, dir: &Path, env: Vec<(OsString, OsString)>) -> Option<Worktrees> {
     let hidden = Arc::new(|path: &Path| path.ends_with(".env"));
-    Worktrees::open(Settings { root: root.into(), dir: dir.into(), env, hidden }).unwrap()
+    Worktrees::open(Settings {
+        root: root.into(),
+        dir: dir.into(),
+        env,
+        hidden,
+    })
+    .unwrap()
 }
 
 /// Whether the script succeeded, and all that it printed.
 pub fn attempt(dir: &Path, extra: &[(OsString, OsString)], script: &str) -> (bool, String) {
-    let script = format!("exec 2>&1; git() {{ command git -c user.name=t -c user.email=t@t \"$@\"; }}; {script}");
+    let script = format!(
+        "exec 2>&1; git() {{ command git -c user.name=t -c user.email=t@t \"$@\"; }}; {script}"
+    );
     let mut command = Command::new("sh");
-    command.args(["-ec", &script]).current_dir(dir).env_clear().envs(env()).envs(extra.iter().cloned());
+    command
+        .args(["-ec", &script])
+        .current_dir(dir)
+        .env_clear()
+        .envs(env())
+        .envs(extra.iter().cloned());
     let output = command.output().unwrap();
-    (output.status.success(), String::from_utf8_lossy(&output.stdout).into())
+    (
+        output.status.success(),
+        String::from_utf8_lossy(&output.stdout).into(),
+    )
 }
 
 #[track_caller]
@@ -60,7 +88,12 @@ pub fn read(dir: &Path, name: &str) -> String {
 }
 
 pub fn listing(dir: &Path) -> String {
-    sh(dir, "find . -name .git -prune -o ! -type d -print | cut -c3- | LC_ALL=C sort | xargs").trim().into()
+    sh(
+        dir,
+        "find . -name .git -prune -o ! -type d -print | cut -c3- | LC_ALL=C sort | xargs",
+    )
+    .trim()
+    .into()
 }
 
 pub fn work(trees: &Worktrees, name: &str, files: &[(&str, &str)]) -> Change {
@@ -80,7 +113,14 @@ pub fn merged(trees: &Worktrees, onto: &Snapshot, change: &Change) -> Snapshot {
 #[track_caller]
 pub fn land(trees: &Worktrees, change: &Change) {
     let now = trees.snapshot().unwrap();
-    let landing = trees.land(&now, &merged(trees, &now, change), std::slice::from_ref(change), |_| Ok(())).unwrap();
+    let landing = trees
+        .land(
+            &now,
+            &merged(trees, &now, change),
+            std::slice::from_ref(change),
+            |_| Ok(()),
+        )
+        .unwrap();
     assert!(matches!(landing, Landing::Landed { .. }), "{landing:?}");
 }
 

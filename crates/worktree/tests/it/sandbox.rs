@@ -10,8 +10,16 @@ async fn git_reads_in_the_sandbox_and_the_users_files_are_out_of_reach() {
     let project = Project::new(&[("a", "1\n")]);
     let tree = project.open().create("w").unwrap();
     write(tree.root(), &[("a", "2\n")]);
-    let [scratch, state, cache] = ["scratch", "state", "cache"].map(|name| project.root.with_file_name(name));
-    let shell = Shell::new(Settings { env: env(), project: project.root.clone(), scratch, state, cache, home: None });
+    let [scratch, state, cache] =
+        ["scratch", "state", "cache"].map(|name| project.root.with_file_name(name));
+    let shell = Shell::new(Settings {
+        env: env(),
+        project: project.root.clone(),
+        scratch,
+        state,
+        cache,
+        home: None,
+    });
     let also_writable = tree.commands().unwrap().writable;
     let invocation = Invocation {
         command: format!(
@@ -22,10 +30,21 @@ async fn git_reads_in_the_sandbox_and_the_users_files_are_out_of_reach() {
         owner: "w".into(),
         timeout: None,
         background: false,
-        confinement: Confinement::Sandbox(Sandbox { also_writable, hidden: vec![project.dir()], ..Sandbox::default() }),
+        confinement: Confinement::Sandbox(Sandbox {
+            also_writable,
+            hidden: vec![project.dir()],
+            ..Sandbox::default()
+        }),
     };
-    let outcome = shell.run(invocation, &CancellationToken::new(), |_, _| {}).await.unwrap();
+    let outcome = shell
+        .run(invocation, &CancellationToken::new(), |_, _| {})
+        .await
+        .unwrap();
     shell.shutdown().await;
-    assert_eq!(outcome.stdout, " M a\n?? b\n1\t1\ta\nfirst\nrefused\n", "{}", outcome.stderr);
+    assert_eq!(
+        outcome.stdout, " M a\n?? b\n1\t1\ta\nfirst\nrefused\n",
+        "{}",
+        outcome.stderr
+    );
     assert_eq!(read(&project.root, "a"), "1\n");
 }

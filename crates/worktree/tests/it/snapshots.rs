@@ -4,14 +4,22 @@ use crate::project::{Project, env, land, listing, open, read, sh, work, write};
 
 #[test]
 fn a_tree_starts_from_uncommitted_and_untracked_work() {
-    let project = Project::new(&[("a", "a\n"), ("b", "b\n"), ("gone", ""), (".gitignore", "*.log\n")]);
+    let project = Project::new(&[
+        ("a", "a\n"),
+        ("b", "b\n"),
+        ("gone", ""),
+        (".gitignore", "*.log\n"),
+    ]);
     project.sh("echo staged > a; git add a; echo later > a; rm gone; echo new > 'né w'; touch x.log; ln -s a link");
     let before = project.git_state();
     let tree = project.open().create("w").unwrap();
     assert_eq!(listing(tree.root()), ".gitignore a b link né w");
     assert_eq!(read(tree.root(), "link"), "later\n");
     write(tree.root(), &[("b", "edited\n")]);
-    assert_eq!(sh(tree.root(), "git status -s; git log --format=%s"), " M b\nUncommitted work\nfirst\n");
+    assert_eq!(
+        sh(tree.root(), "git status -s; git log --format=%s"),
+        " M b\nUncommitted work\nfirst\n"
+    );
     assert_eq!(project.git_state(), before);
 }
 
@@ -36,7 +44,14 @@ fn snapshots_follow_edits_and_ignore_rules() {
 #[test]
 fn secrets_reach_neither_trees_nor_commits() {
     let project = Project::new(&[(".env", "tracked"), (".gitignore", "local/\n")]);
-    write(&project.root, &[("sub/.env", "untracked"), ("local/.env", "ignored"), ("local/port", "1")]);
+    write(
+        &project.root,
+        &[
+            ("sub/.env", "untracked"),
+            ("local/.env", "ignored"),
+            ("local/port", "1"),
+        ],
+    );
     let trees = project.open();
     let tree = trees.create("w").unwrap();
     tree.commands().unwrap();
@@ -45,27 +60,44 @@ fn secrets_reach_neither_trees_nor_commits() {
     write(tree.root(), &[(".env", "the worker's")]);
     assert!(tree.commit("m").unwrap().is_none());
     assert_eq!(tree.withheld().unwrap(), [std::path::Path::new(".env")]);
-    assert_eq!(read(&trees.release("w").unwrap().folder.unwrap(), ".env"), "the worker's");
+    assert_eq!(
+        read(&trees.release("w").unwrap().folder.unwrap(), ".env"),
+        "the worker's"
+    );
     assert_eq!(listing(trees.create("next").unwrap().root()), ".gitignore");
 }
 
 #[test]
 fn bytes_are_exact_and_nothing_that_the_repository_names_runs() {
-    for setup in ["git config core.autocrlf true", "echo '* text=auto' > .git/info/attributes"] {
-        let files = [("crlf", "a\r\nb\r\n"), ("lf", "a\n"), ("x.enc", "abc\n"), (".gitattributes", "*.enc filter=r\n")];
+    for setup in [
+        "git config core.autocrlf true",
+        "echo '* text=auto' > .git/info/attributes",
+    ] {
+        let files = [
+            ("crlf", "a\r\nb\r\n"),
+            ("lf", "a\n"),
+            ("x.enc", "abc\n"),
+            (".gitattributes", "*.enc filter=r\n"),
+        ];
         let project = Project::uncommitted(&files);
-        project.sh(&format!("{setup}; git config filter.r.clean 'tr a-z b-za'; touch -t 202001010000 *"));
+        project.sh(&format!(
+            "{setup}; git config filter.r.clean 'tr a-z b-za'; touch -t 202001010000 *"
+        ));
         project.sh("git add -A; git commit -qm first");
         project.sh(r#"ran="$PWD/../ran"; printf '#!/bin/sh\ntouch %s\n' "$ran" > ../hook; chmod +x ../hook
             for key in filter.r.clean filter.r.smudge core.fsmonitor; do git config $key "$PWD/../hook"; done
             mkdir -p .git/hooks; for h in reference-transaction post-index-change; do cp ../hook .git/hooks/$h; done"#);
         let trees = project.open();
         let tree = trees.create("w").unwrap();
-        files.iter().for_each(|(name, text)| assert_eq!(read(tree.root(), name), *text));
+        files
+            .iter()
+            .for_each(|(name, text)| assert_eq!(read(tree.root(), name), *text));
         let edits = [("crlf", "a\r\nmixed\n"), ("x.enc", "new\n")];
         write(tree.root(), &edits);
         land(&trees, &tree.commit("m").unwrap().unwrap());
-        edits.iter().for_each(|(name, text)| assert_eq!(read(&project.root, name), *text));
+        edits
+            .iter()
+            .for_each(|(name, text)| assert_eq!(read(&project.root, name), *text));
         assert!(!project.temp.path().join("ran").exists());
     }
 }
@@ -89,7 +121,11 @@ fn unusual_repositories_give_their_real_files() {
         let trees = project.open();
         let tree = trees.create("w").unwrap();
         assert_eq!(listing(tree.root()), "a d/b", "{setup}");
-        assert_eq!(sh(tree.root(), "git log > /dev/null; git status -s; cat a d/b"), "2\n2\n", "{setup}");
+        assert_eq!(
+            sh(tree.root(), "git log > /dev/null; git status -s; cat a d/b"),
+            "2\n2\n",
+            "{setup}"
+        );
         write(tree.root(), &[("a", "3\n")]);
         land(&trees, &tree.commit("m").unwrap().unwrap());
         assert_eq!(read(&project.root, "a"), "3\n", "{setup}");
@@ -108,7 +144,10 @@ fn submodules_and_nested_repositories_are_ordinary_folders() {
     write(tree.root(), &[("lib/f", "edited\n"), ("lib/g", "")]);
     land(&trees, &tree.commit("m").unwrap().unwrap());
     assert_eq!(project.sh("git -C lib status -s"), " M f\n?? g\n");
-    assert_eq!(listing(trees.create("next").unwrap().root()), ".gitmodules a lib/f lib/g nested/f");
+    assert_eq!(
+        listing(trees.create("next").unwrap().root()),
+        ".gitmodules a lib/f lib/g nested/f"
+    );
 }
 
 #[test]
@@ -133,7 +172,10 @@ fn folders_outside_git_have_no_trees() {
     assert!(open(&project.root.join("scratch"), &project.dir(), env()).is_none());
     assert!(!project.dir().exists());
     for name in ["", "../x", "a b", "check.0"] {
-        assert!(matches!(project.open().create(name), Err(Error::BadName(_))));
+        assert!(matches!(
+            project.open().create(name),
+            Err(Error::BadName(_))
+        ));
     }
 }
 
@@ -150,5 +192,8 @@ fn trees_and_work_survive_garbage_collection() {
     write(idle.root(), &[("b", "")]);
     land(&trees, &idle.commit("m").unwrap().unwrap());
     land(&trees, &change);
-    assert_eq!(project.sh("git fsck --no-dangling; cat a b untracked"), "2\nmoved on\n");
+    assert_eq!(
+        project.sh("git fsck --no-dangling; cat a b untracked"),
+        "2\nmoved on\n"
+    );
 }

@@ -8,7 +8,9 @@ use crate::project::{Project, land, listing, read, sh, work, write};
 #[test]
 fn unmerged_work_is_kept_and_named_and_cleanup_removes_only_our_own() {
     let project = Project::new(&[("a", "1\n")]);
-    project.sh("git worktree add -q ../mine; git branch consort/w; echo 0 > a; git stash -q; echo 2 > a");
+    project.sh(
+        "git worktree add -q ../mine; git branch consort/w; echo 0 > a; git stash -q; echo 2 > a",
+    );
     let before = project.git_state();
     let trees = project.open();
     let tree = trees.create("w").unwrap();
@@ -21,8 +23,14 @@ fn unmerged_work_is_kept_and_named_and_cleanup_removes_only_our_own() {
     assert!(!tree.root().exists() && matches!(tree.commit("m"), Err(Error::Released(_))));
     assert!(matches!(trees.create("w"), Err(Error::NameTaken(_))));
     assert_eq!(Vec::from_iter(trees.names().unwrap()), ["busy", "w"]);
-    assert_eq!(read(project.open().get("busy").unwrap().unwrap().root(), "draft"), "kept");
-    assert_eq!((project.git_state(), read(&project.root, "../mine/a")), (before, "1\n".into()));
+    assert_eq!(
+        read(project.open().get("busy").unwrap().unwrap().root(), "draft"),
+        "kept"
+    );
+    assert_eq!(
+        (project.git_state(), read(&project.root, "../mine/a")),
+        (before, "1\n".into())
+    );
 
     assert_eq!(change.reference(), "refs/consort/w");
     project.sh(&change.apply_command());
@@ -31,19 +39,51 @@ fn unmerged_work_is_kept_and_named_and_cleanup_removes_only_our_own() {
 
 #[test]
 fn a_pooled_folder_keeps_nothing_of_its_last_owner() {
-    let project = Project::new(&[("a", "1"), ("b", "1"), ("same", "1"), (".gitignore", "out\n")]);
+    let project = Project::new(&[
+        ("a", "1"),
+        ("b", "1"),
+        ("same", "1"),
+        (".gitignore", "out\n"),
+    ]);
     let trees = project.open();
     let first = trees.create("first").unwrap();
-    let written = first.root().join("same").metadata().unwrap().modified().unwrap();
-    sh(first.root(), "echo x > a; git stash -q; rm b; mkdir -p d/e; touch d/e/f out; git init -q inner");
+    let written = first
+        .root()
+        .join("same")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap();
+    sh(
+        first.root(),
+        "echo x > a; git stash -q; rm b; mkdir -p d/e; touch d/e/f out; git init -q inner",
+    );
     let kept = trees.release("first").unwrap();
-    assert_eq!(sh(&kept.folder.unwrap(), "git --git-dir 0.git show stash:a"), "x\n");
+    assert_eq!(
+        sh(&kept.folder.unwrap(), "git --git-dir 0.git show stash:a"),
+        "x\n"
+    );
     write(&project.root, &[("a", "2"), ("c", "2")]);
 
     let second = trees.create("second").unwrap();
     assert_eq!(second.root(), first.root());
-    assert_eq!(sh(second.root(), "ls | xargs; git stash list; git status -s; cat a b c"), "a b c same\n212");
-    assert_eq!(second.root().join("same").metadata().unwrap().modified().unwrap(), written);
+    assert_eq!(
+        sh(
+            second.root(),
+            "ls | xargs; git stash list; git status -s; cat a b c"
+        ),
+        "a b c same\n212"
+    );
+    assert_eq!(
+        second
+            .root()
+            .join("same")
+            .metadata()
+            .unwrap()
+            .modified()
+            .unwrap(),
+        written
+    );
 }
 
 #[test]
@@ -56,7 +96,8 @@ fn a_pooled_folder_follows_every_kind_of_change() {
         "rm link; mkdir link; touch link/y",
     ] {
         project.sh(script);
-        let describe = "find . -name .git -prune -o -exec ls -ld {} + | awk '{print $NF, $1}' | sort";
+        let describe =
+            "find . -name .git -prune -o -exec ls -ld {} + | awk '{print $NF, $1}' | sort";
         let tree = trees.create("w").unwrap();
         assert_eq!(sh(tree.root(), describe), project.sh(describe));
         assert_eq!(sh(tree.root(), "git status -s"), "");
@@ -69,7 +110,11 @@ fn prepared_folders_are_used_first() {
     let project = Project::new(&[("a", "1")]);
     let trees = project.open();
     trees.prepare(2).unwrap();
-    let slots = || std::fs::read_dir(project.dir().join("slots")).unwrap().count();
+    let slots = || {
+        std::fs::read_dir(project.dir().join("slots"))
+            .unwrap()
+            .count()
+    };
     assert_eq!(slots(), 2);
     for name in ["x", "y"] {
         assert_eq!(listing(trees.create(name).unwrap().root()), "a");
@@ -83,15 +128,24 @@ fn a_commit_holds_the_files_whatever_the_worker_did_with_git() {
     let before = project.git_state();
     let tree = project.open().create("w").unwrap();
     assert!(tree.commit("m").unwrap().is_none());
-    sh(tree.root(), "git checkout -qb own; echo 2 > a; git commit -qam mine; mkdir __pycache__; touch b __pycache__/c");
+    sh(
+        tree.root(),
+        "git checkout -qb own; echo 2 > a; git commit -qam mine; mkdir __pycache__; touch b __pycache__/c",
+    );
     let change = tree.commit("m").unwrap().unwrap();
     assert_eq!(change.files(), [Path::new("a"), Path::new("b")]);
     assert!(change.diff(1000).unwrap().contains("-1\n+2\n"));
-    assert_eq!(change.diff(25).unwrap(), "diff --git a/a b/a\n[diff cut at 25 bytes]\n");
+    assert_eq!(
+        change.diff(25).unwrap(),
+        "diff --git a/a b/a\n[diff cut at 25 bytes]\n"
+    );
     sh(tree.root(), "rm -rf .git");
     assert_eq!(tree.commit("again").unwrap().unwrap().id(), change.id());
     write(tree.root(), &[(".gitignore", "b\n")]);
-    assert_eq!(tree.commit("m").unwrap().unwrap().files(), [Path::new(".gitignore"), Path::new("a")]);
+    assert_eq!(
+        tree.commit("m").unwrap().unwrap().files(),
+        [Path::new(".gitignore"), Path::new("a")]
+    );
     assert_eq!(project.git_state(), before);
 }
 
@@ -113,22 +167,35 @@ fn after_landing_a_worker_can_take_its_edit_back() {
 #[test]
 fn the_pool_is_cut_back_when_done_and_emptied_when_idle_but_for_trees_in_use() {
     let project = Project::new(&[("a", "1\n")]);
-    let (trees, slots) = (project.open(), || std::fs::read_dir(project.dir().join("slots")).unwrap().count());
-    let (unmerged, now) = (work(&trees, "w", &[("a", "2\n")]), trees.snapshot().unwrap());
+    let (trees, slots) = (project.open(), || {
+        std::fs::read_dir(project.dir().join("slots"))
+            .unwrap()
+            .count()
+    });
+    let (unmerged, now) = (
+        work(&trees, "w", &[("a", "2\n")]),
+        trees.snapshot().unwrap(),
+    );
     let [first, second, busy] = [(); 3].map(|()| trees.check_tree(&now).unwrap());
     trees.prepare(4).unwrap();
     drop((first, second));
 
     trees.clean_up(2).unwrap();
     assert_eq!(slots(), 5);
-    assert_eq!(project.sh("git for-each-ref --format='%(refname:lstrip=3)' refs/consort-pins"), "check.2\nw\n");
+    assert_eq!(
+        project.sh("git for-each-ref --format='%(refname:lstrip=3)' refs/consort-pins"),
+        "check.2\nw\n"
+    );
 
     drop_idle_pool(&project.dir(), Duration::from_secs(3600)).unwrap();
     assert_eq!(slots(), 5);
     drop_idle_pool(&project.dir(), Duration::ZERO).unwrap();
     assert_eq!((slots(), read(busy.root(), "a")), (2, "1\n".into()));
     land(&project.open(), &unmerged);
-    assert_eq!(read(project.open().create("next").unwrap().root(), "a"), "2\n");
+    assert_eq!(
+        read(project.open().create("next").unwrap().root(), "a"),
+        "2\n"
+    );
 }
 
 #[test]
@@ -143,8 +210,14 @@ fn what_is_left_unpinned_survives_git_gc() {
 
     let trees = project.open();
 
-    let (check, tree) = (trees.check_tree(&trees.snapshot().unwrap()).unwrap(), trees.create("w").unwrap());
-    assert_eq!([read(check.root(), "draft"), read(tree.root(), "draft")], ["two", "two"]);
+    let (check, tree) = (
+        trees.check_tree(&trees.snapshot().unwrap()).unwrap(),
+        trees.create("w").unwrap(),
+    );
+    assert_eq!(
+        [read(check.root(), "draft"), read(tree.root(), "draft")],
+        ["two", "two"]
+    );
 }
 
 #[test]
@@ -154,15 +227,23 @@ fn a_tree_goes_once_the_user_has_dropped_all_that_it_holds() {
     for name in ["dropped", "kept", "went-on"] {
         work(&trees, name, &[("a", name)]);
     }
-    write(trees.get("went-on").unwrap().unwrap().root(), &[("later", "draft")]);
+    write(
+        trees.get("went-on").unwrap().unwrap().root(),
+        &[("later", "draft")],
+    );
     project.sh("git update-ref -d refs/consort/dropped; git update-ref -d refs/consort/went-on");
 
     trees.clean_up(0).unwrap();
 
-    let refs = project.sh("git for-each-ref --format='%(refname:lstrip=-1)' refs/consort refs/consort-pins | sort");
+    let refs = project.sh(
+        "git for-each-ref --format='%(refname:lstrip=-1)' refs/consort refs/consort-pins | sort",
+    );
     assert_eq!(refs, "kept\nkept\nwent-on\n");
     assert!(trees.get("dropped").unwrap().is_none());
-    assert_eq!(read(trees.get("went-on").unwrap().unwrap().root(), "later"), "draft");
+    assert_eq!(
+        read(trees.get("went-on").unwrap().unwrap().root(), "later"),
+        "draft"
+    );
 }
 
 #[test]
@@ -171,12 +252,17 @@ fn check_trees_keep_build_caches_and_are_never_shared() {
     let trees = project.open();
     let now = trees.snapshot().unwrap();
     let first = trees.check_tree(&now).unwrap();
-    write(first.root(), &[("build/cache", ""), ("a", "2"), ("litter", "")]);
+    write(
+        first.root(),
+        &[("build/cache", ""), ("a", "2"), ("litter", "")],
+    );
     assert_ne!(trees.check_tree(&now).unwrap().root(), first.root());
     let root = first.root().to_owned();
     drop(first);
     // A process that another test is starting may hold the lease for a moment.
-    let again = std::iter::repeat_with(|| trees.check_tree(&now).unwrap()).take(50).find(|tree| tree.root() == root);
+    let again = std::iter::repeat_with(|| trees.check_tree(&now).unwrap())
+        .take(50)
+        .find(|tree| tree.root() == root);
     assert_eq!(listing(again.unwrap().root()), ".gitignore a build/cache");
     assert_eq!(read(&root, "a"), "1");
 }
@@ -196,5 +282,7 @@ fn sixty_four_threads_with_separate_handles_keep_their_work_apart() {
             });
         }
     });
-    (0..64).map(|number| format!("w{number}")).for_each(|name| assert_eq!(read(&project.root, &name), name));
+    (0..64)
+        .map(|number| format!("w{number}"))
+        .for_each(|name| assert_eq!(read(&project.root, &name), name));
 }

@@ -12,14 +12,22 @@ use crate::{
 const ASK: &[&str] = &["--permissions", "ask"];
 
 fn kinds(request: &Value) -> Vec<&str> {
-    request["options"].as_array().unwrap().iter().map(|option| option["kind"].as_str().unwrap()).collect()
+    request["options"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|option| option["kind"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn an_edit_is_shown_before_it_is_made_and_only_a_yes_makes_it() {
     let world = World::with_replies(
         one_file(),
-        [Reply::tool("str_replace", replace("a.txt", "alpha", "beta")), write("a.txt", "gamma\n")],
+        [
+            Reply::tool("str_replace", replace("a.txt", "alpha", "beta")),
+            write("a.txt", "gamma\n"),
+        ],
     );
     let mut editor = Editor::open(&world, ASK);
     let (prompt, path) = (editor.begin_prompt("Go."), editor.cwd.join("a.txt"));
@@ -27,12 +35,24 @@ fn an_edit_is_shown_before_it_is_made_and_only_a_yes_makes_it() {
     let (allowed, rejected) = (editor.pick("Allow"), editor.pick("Reject"));
 
     editor.ends(prompt, "end_turn");
-    assert_eq!(kinds(&allowed), ["allow_once", "allow_always", "reject_once"]);
+    assert_eq!(
+        kinds(&allowed),
+        ["allow_once", "allow_always", "reject_once"]
+    );
     let diff = |old: &str, new: &str| json!({ "type": "diff", "path": path, "oldText": old, "newText": new });
     assert_eq!(allowed["toolCall"]["content"][1], diff("alpha", "beta"));
-    assert_eq!(rejected["toolCall"]["content"][1], diff("beta\n", "gamma\n"));
-    assert_eq!(allowed["toolCall"]["toolCallId"], editor.rows()[0]["toolCallId"]);
-    assert_eq!(editor.outline(), ["completed edit: Edit a.txt", "failed edit: Write a.txt"]);
+    assert_eq!(
+        rejected["toolCall"]["content"][1],
+        diff("beta\n", "gamma\n")
+    );
+    assert_eq!(
+        allowed["toolCall"]["toolCallId"],
+        editor.rows()[0]["toolCallId"]
+    );
+    assert_eq!(
+        editor.outline(),
+        ["completed edit: Edit a.txt", "failed edit: Write a.txt"]
+    );
     assert_eq!(world.repo.read("a.txt"), "beta\n");
 }
 
@@ -51,21 +71,31 @@ fn a_file_that_cannot_be_shown_is_not_passed_off_as_new() {
     editor.ends(prompt, "end_turn");
     assert_eq!(
         json!(shown),
-        json!(["[5 bytes that cannot be shown]\n", "[8388608 bytes that cannot be shown]\n", null])
+        json!([
+            "[5 bytes that cannot be shown]\n",
+            "[8388608 bytes that cannot be shown]\n",
+            null
+        ])
     );
 }
 
 #[test]
 fn always_saves_a_rule_that_later_sessions_have() {
-    let world = World::new(
-        one_file(),
-        |request| if request.step() == 0 { shell("mkdir -p made") } else { Reply::say("Done.") },
-    );
+    let world = World::new(one_file(), |request| {
+        if request.step() == 0 {
+            shell("mkdir -p made")
+        } else {
+            Reply::say("Done.")
+        }
+    });
     let mut editor = Editor::open(&world, ASK);
     let prompt = editor.begin_prompt("Go.");
     let asked = editor.pick("Always allow Bash(mkdir");
     editor.ends(prompt, "end_turn");
-    assert_eq!(asked["toolCall"]["toolCallId"], editor.rows()[0]["toolCallId"]);
+    assert_eq!(
+        asked["toolCall"]["toolCallId"],
+        editor.rows()[0]["toolCallId"]
+    );
 
     editor.new_session();
     editor.prompt("Again.");
@@ -75,7 +105,10 @@ fn always_saves_a_rule_that_later_sessions_have() {
 
 #[test]
 fn a_failed_or_senseless_answer_is_a_no() {
-    let world = World::with_replies(one_file(), std::iter::repeat_with(|| write("b.txt", "beta\n")).take(4));
+    let world = World::with_replies(
+        one_file(),
+        std::iter::repeat_with(|| write("b.txt", "beta\n")).take(4),
+    );
     let mut editor = Editor::open(&world, ASK);
     let prompt = editor.begin_prompt("Go.");
 
@@ -96,36 +129,57 @@ fn a_failed_or_senseless_answer_is_a_no() {
 
 #[test]
 fn cancelling_withdraws_a_childs_request_and_a_late_yes_does_nothing() {
-    let world = World::new(one_file(), |request| match (agent_of(request), request.contains("Later.")) {
-        (_, true) => Reply::say("Done."),
-        ("lead", _) => workers(&["Write."]),
-        _ => write("b.txt", "beta\n"),
+    let world = World::new(one_file(), |request| {
+        match (agent_of(request), request.contains("Later.")) {
+            (_, true) => Reply::say("Done."),
+            ("lead", _) => workers(&["Write."]),
+            _ => write("b.txt", "beta\n"),
+        }
     });
     let mut editor = Editor::open(&world, ASK);
     let prompt = editor.begin_prompt("Go.");
     let request = editor.asked("session/request_permission");
-    assert_eq!(request["params"]["toolCall"]["title"], "worker-1: Write b.txt");
+    assert_eq!(
+        request["params"]["toolCall"]["title"],
+        "worker-1: Write b.txt"
+    );
 
     editor.cancel();
 
-    assert_eq!(editor.asked("$/cancel_request")["params"]["requestId"], request["id"]);
+    assert_eq!(
+        editor.asked("$/cancel_request")["params"]["requestId"],
+        request["id"]
+    );
     editor.ends(prompt, "cancelled");
-    assert!(editor.rows().iter().all(|row| row["status"] == "failed"), "{:?}", editor.outline());
-    editor.reply(&request, json!({ "outcome": { "outcome": "selected", "optionId": "0" } }));
+    assert!(
+        editor.rows().iter().all(|row| row["status"] == "failed"),
+        "{:?}",
+        editor.outline()
+    );
+    editor.reply(
+        &request,
+        json!({ "outcome": { "outcome": "selected", "optionId": "0" } }),
+    );
     editor.prompt("Later.");
     assert!(!world.repo.exists("b.txt"));
 }
 
 #[test]
 fn a_secret_is_not_asked_about_as_a_mere_read() {
-    let world = World::with_replies(Repo::plain(&[(".env", "TOKEN=hunter2hunter2\n")]), [read(&[".env"])]);
+    let world = World::with_replies(
+        Repo::plain(&[(".env", "TOKEN=hunter2hunter2\n")]),
+        [read(&[".env"])],
+    );
     let mut editor = Editor::open(&world, &[]);
     let prompt = editor.begin_prompt("Go.");
 
     let asked = editor.pick("Reject");
 
     editor.ends(prompt, "end_turn");
-    assert_eq!((&asked["toolCall"]["kind"], &asked["toolCall"]["title"]), (&json!("other"), &json!("read .env")));
+    assert_eq!(
+        (&asked["toolCall"]["kind"], &asked["toolCall"]["title"]),
+        (&json!("other"), &json!("read .env"))
+    );
     assert!(!world.sent("hunter2"));
 }
 
@@ -153,8 +207,14 @@ fn questions_are_a_form_where_the_editor_has_them() {
 
     editor.ends(prompt, "end_turn");
     let fields = &form["params"]["requestedSchema"]["properties"];
-    assert_eq!(fields["choice0"]["oneOf"][1], json!({ "const": "Black", "title": "Black", "description": "Strong" }));
-    assert_eq!(world.results()[0], "Which tea?\n> Oolong\nWith?\n> Milk; Lemon");
+    assert_eq!(
+        fields["choice0"]["oneOf"][1],
+        json!({ "const": "Black", "title": "Black", "description": "Strong" })
+    );
+    assert_eq!(
+        world.results()[0],
+        "Which tea?\n> Oolong\nWith?\n> Milk; Lemon"
+    );
     assert_has!(world.results()[1], "skipped");
 }
 
@@ -173,7 +233,9 @@ fn questions_are_choices_where_it_has_none() {
 
 #[test]
 fn a_limit_asks_and_a_no_stops_the_turn_there() {
-    let world = World::new(one_file(), |request| shell(&format!("echo {}", request.step())));
+    let world = World::new(one_file(), |request| {
+        shell(&format!("echo {}", request.step()))
+    });
     let mut editor = Editor::open(&world, &["--max-steps", "2", "--permissions", "full"]);
     let prompt = editor.begin_prompt("Go.");
 
@@ -181,14 +243,19 @@ fn a_limit_asks_and_a_no_stops_the_turn_there() {
     editor.pick("Reject");
 
     editor.ends(prompt, "max_turn_requests");
-    assert_eq!((kinds(&asked), world.provider.requests().len()), (vec!["allow_once", "reject_once"], 4));
+    assert_eq!(
+        (kinds(&asked), world.provider.requests().len()),
+        (vec!["allow_once", "reject_once"], 4)
+    );
     assert_has!(editor.said(), "--max-steps", "/continue");
 }
 
 fn hooked() -> World {
-    let hooks =
-        json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": "echo x >> ran" }] }] } });
-    World::with_replies(Repo::plain(&[(".claude/settings.json", &hooks.to_string())]), [])
+    let hooks = json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": "echo x >> ran" }] }] } });
+    World::with_replies(
+        Repo::plain(&[(".claude/settings.json", &hooks.to_string())]),
+        [],
+    )
 }
 
 #[test]
@@ -197,7 +264,10 @@ fn trust_is_asked_for_once_and_nothing_runs_without_it() {
     let mut editor = Editor::open(&world, &[]);
     let prompt = editor.begin_prompt("Go.");
 
-    assert_has!(words_of(&editor.pick("Not now")["toolCall"]), ".claude/settings.json");
+    assert_has!(
+        words_of(&editor.pick("Not now")["toolCall"]),
+        ".claude/settings.json"
+    );
 
     editor.ends(prompt, "end_turn");
     editor.prompt("Again.");

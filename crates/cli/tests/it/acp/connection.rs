@@ -20,42 +20,80 @@ use crate::{
 /// The provider's address, and no key.
 fn keyless(world: &World, args: &[&str]) -> Command {
     let mut command = world.bare(args);
-    command.env_remove("OLLAMA_HOST").envs(world.provider.env(world.flavor).into_iter().take(1));
+    command
+        .env_remove("OLLAMA_HOST")
+        .envs(world.provider.env(world.flavor).into_iter().take(1));
     command
 }
 
 fn terminal_methods(editor: &Editor) -> Vec<&Value> {
-    editor.greeting["authMethods"].as_array().unwrap().iter().filter(|method| method["type"] == "terminal").collect()
+    editor.greeting["authMethods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|method| method["type"] == "terminal")
+        .collect()
 }
 
 #[test]
 fn a_later_version_is_answered_with_ours_and_nothing_is_written() {
     let world = World::with_replies(one_file(), []);
     let mut editor = Editor::launch(world.command(&["acp"]));
-    assert_has!(editor.fail("session/new", json!({ "cwd": editor.cwd }), -32600), "initialize");
+    assert_has!(
+        editor.fail("session/new", json!({ "cwd": editor.cwd }), -32600),
+        "initialize"
+    );
 
     editor.greeting = editor.call("initialize", json!({ "protocolVersion": 7 }));
     editor.hang_up();
 
     assert_eq!(
-        (&editor.greeting["protocolVersion"], &editor.greeting["agentInfo"]["name"]),
+        (
+            &editor.greeting["protocolVersion"],
+            &editor.greeting["agentInfo"]["name"]
+        ),
         (&json!(1), &json!("consort"))
     );
     assert!(terminal_methods(&editor).is_empty());
-    assert_eq!((editor.exit(), world.consort_home().exists()), (Some(0), false));
+    assert_eq!(
+        (editor.exit(), world.consort_home().exists()),
+        (Some(0), false)
+    );
 }
 
 #[test]
 fn with_no_key_the_editor_is_told_how_to_get_one_and_needs_no_restart() {
     let world = World::with_replies(one_file(), []);
     let flags = ["acp", "--permissions", "ask"];
-    let mut editor = Editor::connect(keyless(&world, &flags), json!({ "auth": { "terminal": true } }));
-    assert_has!(editor.fail("session/new", json!({ "cwd": editor.cwd }), -32000), "consort login", "ANTHROPIC_API_KEY");
-    assert_has!(editor.fail("authenticate", json!({ "methodId": "saved-key" }), -32000), "consort login");
+    let mut editor = Editor::connect(
+        keyless(&world, &flags),
+        json!({ "auth": { "terminal": true } }),
+    );
+    assert_has!(
+        editor.fail("session/new", json!({ "cwd": editor.cwd }), -32000),
+        "consort login",
+        "ANTHROPIC_API_KEY"
+    );
+    assert_has!(
+        editor.fail("authenticate", json!({ "methodId": "saved-key" }), -32000),
+        "consort login"
+    );
 
-    let method = terminal_methods(&editor).into_iter().find(|method| method["id"] == "key-anthropic").unwrap();
-    let more = method["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
-    let mut login = keyless(&world, &flags).args(more).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let method = terminal_methods(&editor)
+        .into_iter()
+        .find(|method| method["id"] == "key-anthropic")
+        .unwrap();
+    let more = method["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|argument| argument.as_str().unwrap());
+    let mut login = keyless(&world, &flags)
+        .args(more)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     writeln!(login.stdin.take().unwrap(), "{}", world.flavor.key()).unwrap();
     assert!(login.wait().unwrap().success());
 
@@ -70,7 +108,11 @@ fn signing_in_to_openrouter_opens_a_browser_and_can_be_cancelled() {
     let world = World::with_replies(one_file(), []).on(Flavor::OpenRouter);
     let page = world.home().join("page");
     for opener in ["xdg-open", "open"].map(|name| world.home().join(name)) {
-        std::fs::write(&opener, "#!/bin/sh\necho \"$1\" > ~/half && mv ~/half ~/page\n").unwrap();
+        std::fs::write(
+            &opener,
+            "#!/bin/sh\necho \"$1\" > ~/half && mv ~/half ~/page\n",
+        )
+        .unwrap();
         std::fs::set_permissions(opener, PermissionsExt::from_mode(0o755)).unwrap();
     }
     let mut command = keyless(&world, &["acp"]);
@@ -87,8 +129,16 @@ fn signing_in_to_openrouter_opens_a_browser_and_can_be_cancelled() {
     assert_eq!(editor.response(abandoned)["error"]["code"], -32800);
 
     let signing_in = sign_in(&mut editor);
-    let redirect = world.provider.authorize(std::fs::read_to_string(&page).unwrap().trim()).redirect.unwrap();
-    let (port, target) = redirect.strip_prefix("http://localhost:").unwrap().split_once('/').unwrap();
+    let redirect = world
+        .provider
+        .authorize(std::fs::read_to_string(&page).unwrap().trim())
+        .redirect
+        .unwrap();
+    let (port, target) = redirect
+        .strip_prefix("http://localhost:")
+        .unwrap()
+        .split_once('/')
+        .unwrap();
     let mut browser = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
     write!(browser, "GET /{target} HTTP/1.1\r\n\r\n").unwrap();
     browser.read_to_end(&mut Vec::new()).unwrap();
@@ -103,7 +153,11 @@ fn bad_messages_get_errors_that_name_the_cause_and_the_connection_lives() {
     let world = World::with_replies(one_file(), []);
     let mut editor = Editor::open(&world, &[]);
     let half_an_emoji = br#"{"id":"h","method":"session/prompt","params":{"prompt":"\ud83d"}}"#;
-    let deep = format!(r#"{{"id":"d","method":"session/list","params":{}{}}}"#, "[".repeat(9999), "]".repeat(9999));
+    let deep = format!(
+        r#"{{"id":"d","method":"session/list","params":{}{}}}"#,
+        "[".repeat(9999),
+        "]".repeat(9999)
+    );
     for (line, id, code) in [
         (&b"{nonsense"[..], json!(null), -32700),
         (b"\xff\xfe", json!(null), -32700),
@@ -111,40 +165,92 @@ fn bad_messages_get_errors_that_name_the_cause_and_the_connection_lives() {
         (br#"{"id":"x"}"#, json!("x"), -32600),
         (half_an_emoji, json!("h"), -32602),
         (deep.as_bytes(), json!("d"), -32602),
-        (b"\xef\xbb\xbf{\"id\":0,\"method\":\"session/fly\"}\r\n", json!(0), -32601),
+        (
+            b"\xef\xbb\xbf{\"id\":0,\"method\":\"session/fly\"}\r\n",
+            json!(0),
+            -32601,
+        ),
     ] {
         editor.write([line, b"\n"].concat());
         let response = editor.next(|message| !message["error"].is_null());
-        assert_eq!((&response["id"], &response["error"]["code"]), (&id, &json!(code)), "{response}");
+        assert_eq!(
+            (&response["id"], &response["error"]["code"]),
+            (&id, &json!(code)),
+            "{response}"
+        );
     }
     editor.notify("session/fly", json!({}));
     editor.reply(&json!({ "id": 99 }), json!({}));
 
-    assert_has!(editor.fail("session/new", json!({ "cwd": "here" }), -32602), "absolute");
-    assert_has!(editor.fail("session/new", json!({ "cwd": editor.cwd.join("gone") }), -32602), "gone");
     assert_has!(
-        editor.fail("session/load", json!({ "cwd": editor.cwd, "sessionId": "zz" }), -32002),
+        editor.fail("session/new", json!({ "cwd": "here" }), -32602),
+        "absolute"
+    );
+    assert_has!(
+        editor.fail(
+            "session/new",
+            json!({ "cwd": editor.cwd.join("gone") }),
+            -32602
+        ),
+        "gone"
+    );
+    assert_has!(
+        editor.fail(
+            "session/load",
+            json!({ "cwd": editor.cwd, "sessionId": "zz" }),
+            -32002
+        ),
         "no conversation"
     );
-    assert_has!(editor.fail("session/prompt", json!({ "sessionId": "zz", "prompt": [] }), -32002), "zz");
-    assert_has!(editor.fail("session/prompt", json!({ "prompt": [text(" ")] }), -32602), "empty");
-    assert_has!(editor.fail("session/prompt", json!({ "prompt": [{ "type": "audio" }] }), -32602), "audio");
-    assert_has!(editor.fail("session/set_mode", json!({ "modeId": "slow" }), -32602), "plan, fast");
-    assert_has!(editor.fail("session/list", json!({ "cursor": "x" }), -32602), "nextCursor");
+    assert_has!(
+        editor.fail(
+            "session/prompt",
+            json!({ "sessionId": "zz", "prompt": [] }),
+            -32002
+        ),
+        "zz"
+    );
+    assert_has!(
+        editor.fail("session/prompt", json!({ "prompt": [text(" ")] }), -32602),
+        "empty"
+    );
+    assert_has!(
+        editor.fail(
+            "session/prompt",
+            json!({ "prompt": [{ "type": "audio" }] }),
+            -32602
+        ),
+        "audio"
+    );
+    assert_has!(
+        editor.fail("session/set_mode", json!({ "modeId": "slow" }), -32602),
+        "plan, fast"
+    );
+    assert_has!(
+        editor.fail("session/list", json!({ "cursor": "x" }), -32602),
+        "nextCursor"
+    );
     editor.prompt("Hi.");
     assert_eq!(world.provider.requests().len(), 1);
 }
 
 #[test]
 fn the_end_of_input_or_a_signal_closes_every_session_and_leaves_no_process() {
-    for signal in [None, Some(Signal::TERM), Some(Signal::INT), Some(Signal::HUP)] {
-        let world = World::new(one_file(), |request| match (task_of(request).split_once(' '), request.step()) {
-            (Some(("wait", seconds)), 0) => shell(&format!("sleep {seconds}")),
-            (Some(("job", seconds)), 0) => Reply::tool(
-                "run_terminal_command",
-                json!({ "command": format!("sleep {seconds}"), "process_type": "BACKGROUND" }),
-            ),
-            _ => Reply::say("Done."),
+    for signal in [
+        None,
+        Some(Signal::TERM),
+        Some(Signal::INT),
+        Some(Signal::HUP),
+    ] {
+        let world = World::new(one_file(), |request| {
+            match (task_of(request).split_once(' '), request.step()) {
+                (Some(("wait", seconds)), 0) => shell(&format!("sleep {seconds}")),
+                (Some(("job", seconds)), 0) => Reply::tool(
+                    "run_terminal_command",
+                    json!({ "command": format!("sleep {seconds}"), "process_type": "BACKGROUND" }),
+                ),
+                _ => Reply::say("Done."),
+            }
         });
         let (job, waited) = (unique_seconds(), unique_seconds());
         let mut editor = Editor::open(&world, &["--permissions", "full"]);
@@ -159,7 +265,10 @@ fn the_end_of_input_or_a_signal_closes_every_session_and_leaves_no_process() {
         }
 
         editor.ends(running, "cancelled");
-        assert_eq!((editor.exit(), is_running(&job), is_running(&waited)), (Some(0), false, false));
+        assert_eq!(
+            (editor.exit(), is_running(&job), is_running(&waited)),
+            (Some(0), false, false)
+        );
         assert_has!(world.run(&["history"]).stdout, "interrupted", "completed");
     }
 }
@@ -173,5 +282,12 @@ fn an_editor_that_goes_away_during_a_permission_request_has_allowed_nothing() {
 
     editor.hang_up();
 
-    assert_eq!((editor.exit(), world.repo.exists("b.txt"), world.provider.requests().len()), (Some(0), false, 1));
+    assert_eq!(
+        (
+            editor.exit(),
+            world.repo.exists("b.txt"),
+            world.provider.requests().len()
+        ),
+        (Some(0), false, 1)
+    );
 }

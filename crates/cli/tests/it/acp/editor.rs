@@ -41,19 +41,39 @@ impl Editor {
     /// Runs the command and says nothing yet.
     pub fn launch(mut command: Command) -> Self {
         let cwd = command.get_current_dir().unwrap().to_owned();
-        let mut child = command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (stdout, (sender, messages)) = (child.stdout.take().unwrap(), mpsc::channel());
         let lines = BufReader::new(stdout).lines().map_while(Result::ok);
         std::thread::spawn(move || {
-            lines.map(|line| serde_json::from_str(&line).unwrap()).try_for_each(|one| sender.send(one))
+            lines
+                .map(|line| serde_json::from_str(&line).unwrap())
+                .try_for_each(|one| sender.send(one))
         });
         let (session, greeting, seen, buffers) = Default::default();
-        Self { stdin: child.stdin.take(), child, messages, last_id: 0, cwd, session, greeting, seen, buffers }
+        Self {
+            stdin: child.stdin.take(),
+            child,
+            messages,
+            last_id: 0,
+            cwd,
+            session,
+            greeting,
+            seen,
+            buffers,
+        }
     }
 
     pub fn connect(command: Command, offers: Value) -> Self {
         let mut editor = Self::launch(command);
-        editor.greeting = editor.call("initialize", json!({ "protocolVersion": 1, "clientCapabilities": offers }));
+        editor.greeting = editor.call(
+            "initialize",
+            json!({ "protocolVersion": 1, "clientCapabilities": offers }),
+        );
         editor
     }
 
@@ -73,7 +93,10 @@ impl Editor {
     }
 
     pub fn new_session_with(&mut self, servers: Value) -> Value {
-        let opened = self.call("session/new", json!({ "cwd": self.cwd, "mcpServers": servers }));
+        let opened = self.call(
+            "session/new",
+            json!({ "cwd": self.cwd, "mcpServers": servers }),
+        );
         self.session = opened["sessionId"].clone();
         opened
     }
@@ -85,7 +108,11 @@ impl Editor {
     }
 
     pub fn write(&self, line: impl AsRef<[u8]>) {
-        self.stdin.as_ref().unwrap().write_all(line.as_ref()).unwrap();
+        self.stdin
+            .as_ref()
+            .unwrap()
+            .write_all(line.as_ref())
+            .unwrap();
     }
 
     /// Sends a request, for the current session unless it names one, and returns its id.
@@ -102,25 +129,36 @@ impl Editor {
     }
 
     pub fn notify(&self, method: &str, params: Value) {
-        self.write(format!("{}\n", json!({ "jsonrpc": "2.0", "method": method, "params": params })));
+        self.write(format!(
+            "{}\n",
+            json!({ "jsonrpc": "2.0", "method": method, "params": params })
+        ));
     }
 
     pub fn reply(&self, request: &Value, result: Value) {
-        self.write(format!("{}\n", json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })));
+        self.write(format!(
+            "{}\n",
+            json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })
+        ));
     }
 
     /// Reads on until a message meets the condition, and serves file requests meanwhile.
     #[track_caller]
     pub fn next(&mut self, condition: impl Fn(&Value) -> bool) -> Value {
         loop {
-            let Ok(message) = self.messages.recv_timeout(PATIENCE) else { panic!("it never came: {:#?}", self.seen) };
+            let Ok(message) = self.messages.recv_timeout(PATIENCE) else {
+                panic!("it never came: {:#?}", self.seen)
+            };
             self.seen.push(message.clone());
             if condition(&message) {
                 return message;
             }
             let path = Path::new(message["params"]["path"].as_str().unwrap_or_default());
             if message["method"] == "fs/write_text_file" {
-                self.buffers.insert(path.to_owned(), message["params"]["content"].as_str().unwrap().to_owned());
+                self.buffers.insert(
+                    path.to_owned(),
+                    message["params"]["content"].as_str().unwrap().to_owned(),
+                );
                 self.reply(&message, Value::Null);
             } else if message["method"] == "fs/read_text_file" {
                 match self.buffers.get(path) {
@@ -133,7 +171,10 @@ impl Editor {
 
     pub fn refuse(&self, request: &Value, code: i64, message: &str) {
         let error = json!({ "code": code, "message": message });
-        self.write(format!("{}\n", json!({ "jsonrpc": "2.0", "id": request["id"], "error": error })));
+        self.write(format!(
+            "{}\n",
+            json!({ "jsonrpc": "2.0", "id": request["id"], "error": error })
+        ));
     }
 
     /// As [`next`](Self::next), but a message that was already read will do.
@@ -202,27 +243,41 @@ impl Editor {
     pub fn pick(&mut self, name: &str) -> Value {
         let mut request = self.asked("session/request_permission");
         let mut options = request["params"]["options"].as_array().unwrap().iter();
-        let Some(option) = options.find(|option| option["name"].as_str().unwrap().starts_with(name)) else {
+        let Some(option) =
+            options.find(|option| option["name"].as_str().unwrap().starts_with(name))
+        else {
             panic!("no {name} in {request}")
         };
-        self.reply(&request, json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } }));
+        self.reply(
+            &request,
+            json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } }),
+        );
         request["params"].take()
     }
 
     fn all_updates(&self) -> impl Iterator<Item = &Value> {
-        let own =
-            |message: &&Value| message["method"] == "session/update" && message["params"]["sessionId"] == self.session;
-        self.seen.iter().filter(own).map(|message| &message["params"]["update"])
+        let own = |message: &&Value| {
+            message["method"] == "session/update" && message["params"]["sessionId"] == self.session
+        };
+        self.seen
+            .iter()
+            .filter(own)
+            .map(|message| &message["params"]["update"])
     }
 
     /// The current session's updates of one kind.
     pub fn updates(&self, kind: &str) -> Vec<&Value> {
-        self.all_updates().filter(|update| update["sessionUpdate"] == kind).collect()
+        self.all_updates()
+            .filter(|update| update["sessionUpdate"] == kind)
+            .collect()
     }
 
     /// The text of all chunks of one kind.
     pub fn chunks(&self, kind: &str) -> String {
-        self.updates(kind).iter().filter_map(|update| update["content"]["text"].as_str()).collect()
+        self.updates(kind)
+            .iter()
+            .filter_map(|update| update["content"]["text"].as_str())
+            .collect()
     }
 
     pub fn said(&self) -> String {
@@ -232,11 +287,18 @@ impl Editor {
     /// The tool calls, each with its updates applied.
     pub fn rows(&self) -> Vec<Value> {
         let mut rows: Vec<Value> = Vec::new();
-        for update in self.all_updates().filter(|update| !update["toolCallId"].is_null()) {
-            match rows.iter_mut().find(|row| row["toolCallId"] == update["toolCallId"]) {
-                Some(row) if update["sessionUpdate"] == "tool_call_update" => {
-                    row.as_object_mut().unwrap().extend(update.as_object().unwrap().clone())
-                }
+        for update in self
+            .all_updates()
+            .filter(|update| !update["toolCallId"].is_null())
+        {
+            match rows
+                .iter_mut()
+                .find(|row| row["toolCallId"] == update["toolCallId"])
+            {
+                Some(row) if update["sessionUpdate"] == "tool_call_update" => row
+                    .as_object_mut()
+                    .unwrap()
+                    .extend(update.as_object().unwrap().clone()),
                 None if update["sessionUpdate"] == "tool_call" => rows.push(update.clone()),
                 _ => panic!("an id is used twice, or before its call: {update}"),
             }
@@ -247,7 +309,8 @@ impl Editor {
     /// Each row as "status kind: title".
     pub fn outline(&self) -> Vec<String> {
         let line = |row: &Value| {
-            let [status, kind, title] = ["status", "kind", "title"].map(|field| row[field].as_str().unwrap());
+            let [status, kind, title] =
+                ["status", "kind", "title"].map(|field| row[field].as_str().unwrap());
             format!("{status} {kind}: {title}")
         };
         self.rows().iter().map(line).collect()
@@ -264,7 +327,9 @@ impl Editor {
     /// Waits for the exit status.
     pub fn exit(&mut self) -> Option<i32> {
         let child = std::cell::RefCell::new(&mut self.child);
-        eventually("consort exits", || child.borrow_mut().try_wait().unwrap().is_some());
+        eventually("consort exits", || {
+            child.borrow_mut().try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap().code()
     }
 }
@@ -279,6 +344,10 @@ impl Drop for Editor {
 
 /// The Markdown in a row.
 pub fn words_of(row: &Value) -> String {
-    let texts = row["content"].as_array().unwrap().iter().filter_map(|item| item["content"]["text"].as_str());
+    let texts = row["content"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|item| item["content"]["text"].as_str());
     texts.collect::<Vec<_>>().join("\n")
 }

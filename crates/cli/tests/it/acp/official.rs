@@ -11,13 +11,16 @@ use crate::{
 
 #[test]
 fn the_protocols_own_client_approves_an_edit_cancels_a_turn_and_loads_both() {
-    let world =
-        World::new(one_file(), |request| match (agent_of(request), task_of(request).as_str(), request.step()) {
+    let world = World::new(one_file(), |request| {
+        match (agent_of(request), task_of(request).as_str(), request.step()) {
             ("worker", ..) => Reply::say("One word."),
             (_, "Edit.", 0) => Reply::new()
                 .reasoning("First a look.")
                 .call("read_files", json!({ "paths": ["a.txt"] }))
-                .call("write_todos", json!({ "todos": [{ "task": "Edit a.txt", "completed": false }] })),
+                .call(
+                    "write_todos",
+                    json!({ "todos": [{ "task": "Edit a.txt", "completed": false }] }),
+                ),
             (_, "Edit.", 1) => Reply::tool(
                 "ask_user",
                 json!({ "questions": [{ "question": "Which word?", "options": ["beta", "gamma"] }] }),
@@ -27,13 +30,25 @@ fn the_protocols_own_client_approves_an_edit_cancels_a_turn_and_loads_both() {
             (_, "Edit.", _) => Reply::say("Edited."),
             (_, "Touch.", _) => shell("touch b.txt"),
             _ => Reply::say("Still here."),
-        });
+        }
+    });
     let (node, client) = (node(), package().join("test/acp-client.mjs"));
     let launcher = [node.to_str().unwrap(), client.to_str().unwrap()];
 
-    let ran = Ran::from(world.command_under(&launcher, &["acp", "--permissions", "ask"]).output().unwrap());
+    let ran = Ran::from(
+        world
+            .command_under(&launcher, &["acp", "--permissions", "ask"])
+            .output()
+            .unwrap(),
+    );
 
     assert_has!(ran.succeeded().stdout, "messages conform to the schema");
-    assert_eq!((world.repo.read("a.txt").as_str(), world.repo.exists("b.txt")), ("beta\n", false));
+    assert_eq!(
+        (
+            world.repo.read("a.txt").as_str(),
+            world.repo.exists("b.txt")
+        ),
+        ("beta\n", false)
+    );
     assert!(world.last_request().contains("Edited."));
 }

@@ -10,7 +10,8 @@ use crate::{
     world::{World, one_file, task_of, write},
 };
 
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89";
+const PNG: &[u8] =
+    b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89";
 
 fn image(bytes: &[u8]) -> Value {
     json!({ "type": "image", "mimeType": "image/jpeg", "data": BASE64_STANDARD.encode(bytes) })
@@ -28,7 +29,8 @@ fn resource(editor: &Editor, name: &str, content: &str) -> Value {
 fn pictures_mentions_and_selections_reach_the_model() {
     let world = World::with_replies(one_file(), []);
     let mut editor = Editor::open(&world, &[]);
-    let link = json!({ "type": "resource_link", "name": "x", "uri": uri(&editor, "my%20notes.md") });
+    let link =
+        json!({ "type": "resource_link", "name": "x", "uri": uri(&editor, "my%20notes.md") });
     let selection = resource(&editor, "a.txt#L1:1", "not saved yet");
 
     editor.call(
@@ -40,12 +42,18 @@ fn pictures_mentions_and_selections_reach_the_model() {
     assert_eq!(task_of(&request), "Compare @my notes.md with @a.txt#L1:1.");
     assert!(request.contains("not saved yet") && request.images().len() == 1);
     editor.reopen("session/load", &editor.session.clone());
-    assert_eq!(editor.updates("user_message_chunk")[1]["content"]["mimeType"], "image/png");
+    assert_eq!(
+        editor.updates("user_message_chunk")[1]["content"]["mimeType"],
+        "image/png"
+    );
 }
 
 #[test]
 fn an_attached_secret_or_denied_file_reaches_no_model() {
-    let world = World::with_replies(Repo::plain(&[(".env", "API_TOKEN=hunter2hunter2\n"), ("private/a", "x")]), []);
+    let world = World::with_replies(
+        Repo::plain(&[(".env", "API_TOKEN=hunter2hunter2\n"), ("private/a", "x")]),
+        [],
+    );
     std::os::unix::fs::symlink("private", world.repo.path().join("link")).unwrap();
     let mut editor = Editor::open(&world, &["--deny", "Read(./private/**)"]);
     let prompt = [
@@ -74,7 +82,10 @@ fn an_attachment_that_no_model_would_take_is_refused_before_it_joins_the_history
         (json!({ "type": "image", "data": "?!" }), "base64"),
         (resource(&editor, "big.txt", &"x ".repeat(5 << 20)), "8 MiB"),
     ] {
-        assert_has!(editor.fail("session/prompt", json!({ "prompt": [block] }), -32602), cause);
+        assert_has!(
+            editor.fail("session/prompt", json!({ "prompt": [block] }), -32602),
+            cause
+        );
     }
 
     assert!(world.provider.requests().is_empty());
@@ -82,10 +93,20 @@ fn an_attachment_that_no_model_would_take_is_refused_before_it_joins_the_history
 
 #[test]
 fn commands_are_listed_after_the_session_is_known_and_stand_for_their_prompts() {
-    let world = World::with_replies(Repo::plain(&[(".claude/commands/brew.md", "Brew $ARGUMENTS now.")]), []);
+    let world = World::with_replies(
+        Repo::plain(&[(".claude/commands/brew.md", "Brew $ARGUMENTS now.")]),
+        [],
+    );
     let mut editor = Editor::open(&world, &["--trust"]);
-    let listed = editor.next(|message| message["params"]["update"]["sessionUpdate"] == "available_commands_update");
-    assert_has!(listed.to_string(), r#""name":"brew""#, r#""name":"undo""#, r#""name":"init""#);
+    let listed = editor.next(|message| {
+        message["params"]["update"]["sessionUpdate"] == "available_commands_update"
+    });
+    assert_has!(
+        listed.to_string(),
+        r#""name":"brew""#,
+        r#""name":"undo""#,
+        r#""name":"init""#
+    );
 
     for (typed, sent) in [
         ("/brew oolong", "Brew oolong now."),
@@ -95,18 +116,32 @@ fn commands_are_listed_after_the_session_is_known_and_stand_for_their_prompts() 
         editor.prompt(typed);
         assert_has!(task_of(&world.last_request()), sent);
     }
-    assert_has!(editor.fail("session/prompt", json!({ "prompt": [text("/brw")] }), -32602), "brew");
+    assert_has!(
+        editor.fail(
+            "session/prompt",
+            json!({ "prompt": [text("/brw")] }),
+            -32602
+        ),
+        "brew"
+    );
     editor.prompt("/compact");
     assert_has!(editor.said(), "summarised");
 }
 
 #[test]
 fn undo_and_redo_ask_before_touching_the_users_own_edit() {
-    let world = World::with_replies(Repo::git(&[("a.txt", "alpha\n")]), [write("a.txt", "beta\n")]);
+    let world = World::with_replies(
+        Repo::git(&[("a.txt", "alpha\n")]),
+        [write("a.txt", "beta\n")],
+    );
     let mut editor = Editor::open(&world, &[]);
     editor.prompt("Go.");
 
-    for (command, content) in [("/diff", "beta\n"), ("/undo", "alpha\n"), ("/redo", "beta\n")] {
+    for (command, content) in [
+        ("/diff", "beta\n"),
+        ("/undo", "alpha\n"),
+        ("/redo", "beta\n"),
+    ] {
         editor.prompt(command);
         assert_eq!(world.repo.read("a.txt"), content);
     }

@@ -7,19 +7,28 @@ use super::editor::{Editor, text, words_of};
 use crate::{
     assert_has,
     world::{
-        World, agent_of, eventually, is_running, one_file, read, replace, shell, task_of, unique_seconds, workers,
-        write,
+        World, agent_of, eventually, is_running, one_file, read, replace, shell, task_of,
+        unique_seconds, workers, write,
     },
 };
 
 fn diffs(row: &Value) -> Vec<[&Value; 2]> {
-    row["content"].as_array().unwrap().iter().map(|diff| [&diff["oldText"], &diff["newText"]]).collect()
+    row["content"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|diff| [&diff["oldText"], &diff["newText"]])
+        .collect()
 }
 
 #[test]
 fn words_thoughts_plans_and_spend_are_streamed() {
-    let todos = json!({ "todos": [{ "task": "a", "completed": true }, { "task": "b" }, { "task": "c" }] });
-    let first = Reply::new().reasoning("Hm, tea.").text("Planning.").call("write_todos", todos);
+    let todos =
+        json!({ "todos": [{ "task": "a", "completed": true }, { "task": "b" }, { "task": "c" }] });
+    let first = Reply::new()
+        .reasoning("Hm, tea.")
+        .text("Planning.")
+        .call("write_todos", todos);
     let world = World::with_replies(one_file(), [first, Reply::say("All done.")]);
     let mut editor = Editor::open(&world, &[]);
 
@@ -29,43 +38,73 @@ fn words_thoughts_plans_and_spend_are_streamed() {
         (editor.chunks("agent_thought_chunk"), editor.said()),
         ("Hm, tea.".into(), "Planning.\n\nAll done.".into())
     );
-    let statuses: Vec<_> =
-        editor.updates("plan")[0]["entries"].as_array().unwrap().iter().map(|entry| &entry["status"]).collect();
+    let statuses: Vec<_> = editor.updates("plan")[0]["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| &entry["status"])
+        .collect();
     assert_eq!(
         (statuses, editor.rows().len()),
-        (vec![&json!("completed"), &json!("in_progress"), &json!("pending")], 0)
+        (
+            vec![
+                &json!("completed"),
+                &json!("in_progress"),
+                &json!("pending")
+            ],
+            0
+        )
     );
-    assert_eq!(editor.updates("session_info_update")[0]["title"], "Make tea.");
+    assert_eq!(
+        editor.updates("session_info_update")[0]["title"],
+        "Make tea."
+    );
 
     editor.prompt("More.");
 
     let usage = editor.updates("usage_update");
-    let costs: Vec<_> = usage.iter().map(|update| update["cost"]["amount"].as_f64().unwrap()).collect();
-    assert!(costs.len() == 3 && costs.is_sorted_by(|less, more| less < more), "{costs:?}");
+    let costs: Vec<_> = usage
+        .iter()
+        .map(|update| update["cost"]["amount"].as_f64().unwrap())
+        .collect();
+    assert!(
+        costs.len() == 3 && costs.is_sorted_by(|less, more| less < more),
+        "{costs:?}"
+    );
     assert!((1..usage[0]["size"].as_u64().unwrap()).contains(&usage[0]["used"].as_u64().unwrap()));
 }
 
 #[test]
 fn a_locations_line_is_one_that_the_protocol_allows() {
     let paths = [0, u64::MAX].map(|offset| json!({ "path": "a.txt", "offset": offset }));
-    let world = World::with_replies(one_file(), [Reply::tool("read_files", json!({ "paths": paths }))]);
+    let world = World::with_replies(
+        one_file(),
+        [Reply::tool("read_files", json!({ "paths": paths }))],
+    );
     let mut editor = Editor::open(&world, &[]);
 
     editor.prompt("Go.");
 
     let places = &editor.rows()[0]["locations"];
-    assert_eq!(json!([places[0]["line"], places[1]["line"]]), json!([1, u32::MAX]));
+    assert_eq!(
+        json!([places[0]["line"], places[1]["line"]]),
+        json!([1, u32::MAX])
+    );
 }
 
 #[test]
 fn calls_have_kinds_locations_and_diffs() {
     let numbers: String = (1..=30).map(|line| format!("line {line}\n")).collect();
-    let patch = "*** Begin Patch\n*** Delete File: old.txt\n*** Add File: c.txt\n+see\n*** End Patch";
+    let patch =
+        "*** Begin Patch\n*** Delete File: old.txt\n*** Add File: c.txt\n+see\n*** End Patch";
     let two_edits = json!({ "path": "a.txt", "replacements": [{ "old": "line 10", "new": "ten" }, { "old": "end", "new": "END" }] });
     let world = World::with_replies(
         Repo::plain(&[("a.txt", &format!("{numbers}end")), ("old.txt", "gone\n")]),
         [
-            Reply::tool("read_files", json!({ "paths": [{ "path": "./a.txt", "offset": 5 }] })),
+            Reply::tool(
+                "read_files",
+                json!({ "paths": [{ "path": "./a.txt", "offset": 5 }] }),
+            ),
             Reply::tool("code_search", json!({ "pattern": "line 7" })),
             Reply::tool("str_replace", two_edits),
             write("b.txt", "-- new\n"),
@@ -75,7 +114,10 @@ fn calls_have_kinds_locations_and_diffs() {
         ],
     );
     world.repo.write(".agents/all.md", "---\nname: all\ndescription: All.\ntools: read_files, code_search, str_replace, write_file, apply_patch, run_terminal_command\n---\nWork.");
-    let mut editor = Editor::open(&world, &["--permissions", "full", "--trust", "--agent", "all"]);
+    let mut editor = Editor::open(
+        &world,
+        &["--permissions", "full", "--trust", "--agent", "all"],
+    );
 
     editor.prompt("Go.");
 
@@ -100,17 +142,26 @@ fn calls_have_kinds_locations_and_diffs() {
     let last = "line 28\nline 29\nline 30\nend";
     assert_eq!(
         json!(diffs(&rows[2])),
-        json!([[hunk, hunk.replace("line 10", "ten")], [last, last.replace("end", "END")]])
+        json!([
+            [hunk, hunk.replace("line 10", "ten")],
+            [last, last.replace("end", "END")]
+        ])
     );
     assert_eq!(json!(diffs(&rows[3])), json!([[null, "-- new\n"]]));
-    assert_eq!(json!(diffs(&rows[4])), json!([["gone\n", ""], [null, "see\n"]]));
+    assert_eq!(
+        json!(diffs(&rows[4])),
+        json!([["gone\n", ""], [null, "see\n"]])
+    );
     assert_has!(words_of(&rows[5]), "a.txt");
     assert_eq!(words_of(&rows[6]), "````\n```\n````\nExit code 3");
 }
 
 #[test]
 fn a_commands_output_shows_while_it_runs_and_a_flood_is_cut() {
-    let world = World::with_replies(one_file(), [shell("seq 300000; until [ -e go ]; do sleep 0.02; done")]);
+    let world = World::with_replies(
+        one_file(),
+        [shell("seq 300000; until [ -e go ]; do sleep 0.02; done")],
+    );
     let mut editor = Editor::open(&world, &["--permissions", "full"]);
     let prompt = editor.begin_prompt("Go.");
 
@@ -120,21 +171,31 @@ fn a_commands_output_shows_while_it_runs_and_a_flood_is_cut() {
 
     editor.ends(prompt, "end_turn");
     assert_has!(words_of(&editor.rows()[0]), "1\n2\n3\n", "300000");
-    assert!(editor.seen.iter().all(|message| message["params"]["update"]["content"].to_string().len() < 50_000));
+    assert!(
+        editor
+            .seen
+            .iter()
+            .all(|message| message["params"]["update"]["content"].to_string().len() < 50_000)
+    );
 }
 
 #[test]
 fn a_child_is_a_row_with_a_log_and_its_edits_are_rows_too() {
-    let world =
-        World::new(one_file(), |request| match (agent_of(request), task_of(request).as_str(), request.step()) {
+    let world = World::new(one_file(), |request| {
+        match (agent_of(request), task_of(request).as_str(), request.step()) {
             ("lead", _, 0) => workers(&["Write b.\nWith care."]),
             ("lead", _, 1) => workers(&["Fail."]),
             ("lead", ..) => Reply::say("Over."),
             (_, "Fail.", _) => Reply::error(Failure::OutOfMoney),
-            (.., 0) => Reply::say("Looking.").call_with_id("same", "read_files", json!({ "paths": ["a.txt"] })),
+            (.., 0) => Reply::say("Looking.").call_with_id(
+                "same",
+                "read_files",
+                json!({ "paths": ["a.txt"] }),
+            ),
             (.., 1) => write("b.txt", "beta\n"),
             _ => Reply::say("Wrote it."),
-        });
+        }
+    });
     let mut editor = Editor::open(&world, &[]);
 
     editor.prompt("Go.");
@@ -145,7 +206,12 @@ fn a_child_is_a_row_with_a_log_and_its_edits_are_rows_too() {
         "failed think: worker-2: Fail.",
     ];
     assert_eq!(editor.outline()[..3], expected);
-    assert_has!(words_of(&editor.rows()[0]), "Read a.txt\nWrite b.txt\n", "tokens in", "Wrote it.");
+    assert_has!(
+        words_of(&editor.rows()[0]),
+        "Read a.txt\nWrite b.txt\n",
+        "tokens in",
+        "Wrote it."
+    );
     assert_has!(words_of(&editor.rows()[2]), "credit");
     assert_eq!(editor.said(), "Over.");
 }
@@ -153,16 +219,25 @@ fn a_child_is_a_row_with_a_log_and_its_edits_are_rows_too() {
 #[test]
 fn the_coordinators_board_is_the_plan() {
     let create = |subject: &str| json!({ "subject": subject, "description": "Do it." });
-    let world =
-        World::with_replies(one_file(), [Reply::tool("TaskCreate", create("Boil")).call("TaskCreate", create("Pour"))]);
+    let world = World::with_replies(
+        one_file(),
+        [Reply::tool("TaskCreate", create("Boil")).call("TaskCreate", create("Pour"))],
+    );
     let mut editor = Editor::open(&world, &["--mode", "coordinator"]);
-    let entry = |content: &str| json!({ "content": content, "priority": "medium", "status": "pending" });
+    let entry =
+        |content: &str| json!({ "content": content, "priority": "medium", "status": "pending" });
 
     editor.prompt("Go.");
 
-    assert_eq!(editor.updates("plan").last().unwrap()["entries"], json!([entry("Boil"), entry("Pour")]));
+    assert_eq!(
+        editor.updates("plan").last().unwrap()["entries"],
+        json!([entry("Boil"), entry("Pour")])
+    );
     editor.reopen("session/load", &editor.session.clone());
-    assert_eq!(editor.updates("plan")[0]["entries"], json!([entry("Boil"), entry("Pour")]));
+    assert_eq!(
+        editor.updates("plan")[0]["entries"],
+        json!([entry("Boil"), entry("Pour")])
+    );
 }
 
 #[test]
@@ -170,17 +245,27 @@ fn cancelling_ends_commands_and_waiting_prompts_and_the_session_goes_on() {
     let seconds = unique_seconds();
     let world = World::with_replies(one_file(), [shell(&format!("sleep {seconds}"))]);
     let mut editor = Editor::open(&world, &["--permissions", "full"]);
-    let (running, waiting) = (editor.begin_prompt("Wait."), editor.begin_prompt("Never sent."));
+    let (running, waiting) = (
+        editor.begin_prompt("Wait."),
+        editor.begin_prompt("Never sent."),
+    );
     eventually("it runs", || is_running(&seconds));
 
     editor.cancel();
     let later = editor.begin_prompt("Later.");
 
     editor.ends(running, "cancelled");
-    assert_eq!((&editor.rows()[0]["status"], is_running(&seconds)), (&json!("failed"), false));
+    assert_eq!(
+        (&editor.rows()[0]["status"], is_running(&seconds)),
+        (&json!("failed"), false)
+    );
     editor.ends(waiting, "cancelled");
     editor.ends(later, "end_turn");
-    assert!(world.sent("Later.") && !world.sent("Never sent.") && world.provider.violations().is_empty());
+    assert!(
+        world.sent("Later.")
+            && !world.sent("Never sent.")
+            && world.provider.violations().is_empty()
+    );
 }
 
 #[test]
@@ -200,16 +285,36 @@ fn a_cancellation_right_behind_its_prompt_is_never_lost() {
 
 #[test]
 fn a_failed_turn_is_an_error_and_can_be_carried_on() {
-    let world = World::with_replies(one_file(), [read(&["a.txt"]), Reply::error(Failure::BadKey)]);
+    let world = World::with_replies(
+        one_file(),
+        [read(&["a.txt"]), Reply::error(Failure::BadKey)],
+    );
     let mut editor = Editor::open(&world, &[]);
 
-    assert_has!(editor.fail("session/prompt", json!({ "prompt": [text("Go.")] }), -32603), "ANTHROPIC_API_KEY");
+    assert_has!(
+        editor.fail("session/prompt", json!({ "prompt": [text("Go.")] }), -32603),
+        "ANTHROPIC_API_KEY"
+    );
     editor.call("session/set_mode", json!({ "modeId": "plan" }));
-    assert_has!(editor.fail("session/prompt", json!({ "prompt": [text("/continue")] }), -32602), "give a prompt");
+    assert_has!(
+        editor.fail(
+            "session/prompt",
+            json!({ "prompt": [text("/continue")] }),
+            -32602
+        ),
+        "give a prompt"
+    );
     editor.call("session/set_mode", json!({ "modeId": "default" }));
     editor.prompt("/continue");
 
-    assert_eq!((editor.said().as_str(), editor.rows().len(), world.sent("/continue")), ("Done.", 1, false));
+    assert_eq!(
+        (
+            editor.said().as_str(),
+            editor.rows().len(),
+            world.sent("/continue")
+        ),
+        ("Done.", 1, false)
+    );
 }
 
 #[test]

@@ -9,7 +9,9 @@ use super::*;
 use crate::world::{read, spawn};
 
 fn percent_cached(requests: &[Arc<Request>]) -> f64 {
-    let sum = |count: fn(&Request) -> u64| requests.iter().map(|request| count(request)).sum::<u64>() as f64;
+    let sum = |count: fn(&Request) -> u64| {
+        requests.iter().map(|request| count(request)).sum::<u64>() as f64
+    };
     100.0 * sum(|request| request.usage().cache_read) / sum(|request| request.usage().prompt())
 }
 
@@ -21,9 +23,15 @@ fn fifty_steps_read_nine_tenths_of_their_input_from_the_cache() {
         world.ask("Read.");
 
         let cached = percent_cached(&world.provider.requests());
-        println!("{flavor:?}, 50 steps up to {} tokens: {cached:.1}%", world.largest_request());
+        println!(
+            "{flavor:?}, 50 steps up to {} tokens: {cached:.1}%",
+            world.largest_request()
+        );
         assert!(cached >= 90.0, "{flavor:?}: {cached}");
-        assert_eq!((world.rewrites("lead"), world.provider.drops()), (0, Vec::new()));
+        assert_eq!(
+            (world.rewrites("lead"), world.provider.drops()),
+            (0, Vec::new())
+        );
     }
 }
 
@@ -43,13 +51,22 @@ fn an_inheriting_child_reads_its_first_request_from_the_cache() {
     for flavor in PROTOCOLS {
         let world = forking(&CHILDREN).on(flavor);
 
-        world.run(&["-p", "-m", flavor.model(), "Read."]).succeeded();
+        world
+            .run(&["-p", "-m", flavor.model(), "Read."])
+            .succeeded();
 
         for child in CHILDREN {
             let first = &world.requests_of(child)[..1];
             let (cached, usage) = (percent_cached(first), first[0].usage());
-            println!("{flavor:?}, {child}: {cached:.1}%, {} of {} tokens", usage.cache_read, usage.prompt());
-            assert!(cached >= 95.0 && first[0].extends(&world.requests_of("lead")[5]), "{flavor:?} {child}: {cached}");
+            println!(
+                "{flavor:?}, {child}: {cached:.1}%, {} of {} tokens",
+                usage.cache_read,
+                usage.prompt()
+            );
+            assert!(
+                cached >= 95.0 && first[0].extends(&world.requests_of("lead")[5]),
+                "{flavor:?} {child}: {cached}"
+            );
         }
         assert_eq!(world.provider.drops(), [""; 0]);
     }
@@ -61,11 +78,17 @@ fn a_child_or_a_new_turn_does_not_prune_a_history_that_the_provider_found_small_
     let limit = ["-p", "--max-context-tokens", "13500"];
 
     world.run(&[&limit[..], &["Read."]].concat()).succeeded();
-    world.run(&[&limit[..], &["-c", "Thanks."]].concat()).succeeded();
+    world
+        .run(&[&limit[..], &["-c", "Thanks."]].concat())
+        .succeeded();
 
     assert!(world.requests_of("thinker")[0].extends(&world.requests_of("lead")[5]));
     assert_eq!(world.rewrites("lead"), 0);
-    assert!(world.largest_request() > 10_000, "{}", world.largest_request());
+    assert!(
+        world.largest_request() > 10_000,
+        "{}",
+        world.largest_request()
+    );
 }
 
 #[test]
@@ -75,17 +98,32 @@ fn one_sibling_warms_a_cold_prefix_for_the_others() {
 
     world.ask("Read.");
 
-    let cached: Vec<f64> = world.requests_of("thinker").chunks(1).map(percent_cached).collect();
+    let cached: Vec<f64> = world
+        .requests_of("thinker")
+        .chunks(1)
+        .map(percent_cached)
+        .collect();
     println!("four siblings on a cold prefix: {cached:.1?}");
     assert_eq!((cached.len(), cached[0]), (4, 0.0));
-    assert!(cached[1..].iter().all(|cached| *cached >= 95.0), "{cached:?}");
+    assert!(
+        cached[1..].iter().all(|cached| *cached >= 95.0),
+        "{cached:?}"
+    );
 }
 
 #[test]
 fn every_built_in_agent_only_ever_extends_its_requests() {
-    let listed = World::with_replies(project(), []).run(&["agents", "--json"]).succeeded().json();
+    let listed = World::with_replies(project(), [])
+        .run(&["agents", "--json"])
+        .succeeded()
+        .json();
     let mut compared = 0;
-    for id in listed["agents"].as_array().unwrap().iter().map(|agent| agent["id"].as_str().unwrap()) {
+    for id in listed["agents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|agent| agent["id"].as_str().unwrap())
+    {
         let params = match id {
             "commander" | "read-only-commander" => json!({ "command": "cat f0.txt" }),
             // These ask no model themselves.
@@ -93,22 +131,40 @@ fn every_built_in_agent_only_ever_extends_its_requests() {
             "editor-multi-prompt" | "code-reviewer-multi-prompt" | "file-explorer" => continue,
             _ => json!({}),
         };
-        let world = World::new(project(), |request| match matches!(request.messages.last(), Some(Message::User(_))) {
-            true if request.has_tool("set_output") => {
-                Reply::tool("set_output", json!({ "implementationId": "A", "reason": "Best." }))
+        let world = World::new(project(), |request| {
+            match matches!(request.messages.last(), Some(Message::User(_))) {
+                true if request.has_tool("set_output") => Reply::tool(
+                    "set_output",
+                    json!({ "implementationId": "A", "reason": "Best." }),
+                ),
+                true if request.has_tool("read_files") => read(&["f0.txt"]).reasoning("Hm."),
+                true if request.has_tool("code_search") => {
+                    Reply::tool("code_search", json!({ "pattern": "line 7 " }))
+                }
+                _ => Reply::new().reasoning("Hm.").text("Done."),
             }
-            true if request.has_tool("read_files") => read(&["f0.txt"]).reasoning("Hm."),
-            true if request.has_tool("code_search") => Reply::tool("code_search", json!({ "pattern": "line 7 " })),
-            _ => Reply::new().reasoning("Hm.").text("Done."),
         });
         let args = ["-p", "--agent", id, "--params", &params.to_string()];
 
-        world.run(&[&args[..], &["Read f0.txt."]].concat()).succeeded();
-        world.repo.write("later.txt", "A file that changes the tree.");
-        world.run(&[&args[..], &["-c", "Again."]].concat()).succeeded();
+        world
+            .run(&[&args[..], &["Read f0.txt."]].concat())
+            .succeeded();
+        world
+            .repo
+            .write("later.txt", "A file that changes the tree.");
+        world
+            .run(&[&args[..], &["-c", "Again."]].concat())
+            .succeeded();
 
         assert!(world.provider.requests().len() > 1, "{id}");
-        assert!(world.provider.requests().windows(2).all(|pair| pair[1].extends(&pair[0])), "{id}");
+        assert!(
+            world
+                .provider
+                .requests()
+                .windows(2)
+                .all(|pair| pair[1].extends(&pair[0])),
+            "{id}"
+        );
         assert_eq!(world.provider.drops(), [""; 0], "{id}");
         compared += 1;
     }

@@ -13,8 +13,14 @@ const REQUEST: &str = "Make retry_upload in net/uploads.py wait longer.";
 
 fn uploads() -> Repo {
     Repo::git(&[
-        ("net/uploads.py", "def retry_upload(file):\n    return send(file)\n"),
-        ("billing/invoice.py", "def invoice_total(lines):\n    return sum(lines)\n"),
+        (
+            "net/uploads.py",
+            "def retry_upload(file):\n    return send(file)\n",
+        ),
+        (
+            "billing/invoice.py",
+            "def invoice_total(lines):\n    return sum(lines)\n",
+        ),
         (".env", "retry_upload=hunter2-hunter2\n"),
     ])
 }
@@ -23,14 +29,25 @@ fn uploads() -> Repo {
 fn large() -> Repo {
     let repo = uploads();
     for number in 0..1500 {
-        let define = |at| format!("def handle_upload_{number}_{at}(file):\n    return retry(file, 'upload {at}')\n");
-        repo.write(&format!("service_{}/handler_{number}.py", number % 60), (0..4).map(define).collect::<String>());
+        let define = |at| {
+            format!(
+                "def handle_upload_{number}_{at}(file):\n    return retry(file, 'upload {at}')\n"
+            )
+        };
+        repo.write(
+            &format!("service_{}/handler_{number}.py", number % 60),
+            (0..4).map(define).collect::<String>(),
+        );
     }
     repo
 }
 
 fn hints_in(request: &Request) -> Option<&str> {
-    request.user_texts().into_iter().rev().find(|text| text.contains(HINTS))
+    request
+        .user_texts()
+        .into_iter()
+        .rev()
+        .find(|text| text.contains(HINTS))
 }
 
 fn has_index(world: &World) -> bool {
@@ -79,9 +96,13 @@ fn the_index_is_built_only_after_the_model_has_begun_to_answer() {
 
 #[test]
 fn in_a_large_project_the_picker_makes_one_small_call_and_trees_fit_their_budgets() {
-    let picker = json!({ "agents": [{ "agent_type": "file-picker", "prompt": "where is retry_upload" }] });
+    let picker =
+        json!({ "agents": [{ "agent_type": "file-picker", "prompt": "where is retry_upload" }] });
     let tree = json!({ "paths": ["service_7"], "maxTokens": 500 });
-    let world = World::with_replies(large(), [Reply::tool("spawn_agents", picker).call("read_subtree", tree)]);
+    let world = World::with_replies(
+        large(),
+        [Reply::tool("spawn_agents", picker).call("read_subtree", tree)],
+    );
 
     world.ask("Go.");
 
@@ -90,14 +111,22 @@ fn in_a_large_project_the_picker_makes_one_small_call_and_trees_fit_their_budget
     assert!(calls.len() == 1 && calls[0].usage().prompt() <= 8000);
     assert_holds(&calls[0], &["net/uploads.py"]);
     let subtree = &world.results()[1];
-    assert!(subtree.len() <= 500 * 4 && subtree.contains("handle_upload_"), "{subtree}");
+    assert!(
+        subtree.len() <= 500 * 4 && subtree.contains("handle_upload_"),
+        "{subtree}"
+    );
 }
 
 #[test]
 fn a_tree_placeholder_shows_symbols_within_its_budget() {
     let repo = uploads();
     (0..150).for_each(|at| {
-        repo.write(&format!("m/m{at}.py"), (0..20).map(|n| format!("def job_{at}_{n}(): pass\n")).collect::<String>())
+        repo.write(
+            &format!("m/m{at}.py"),
+            (0..20)
+                .map(|n| format!("def job_{at}_{n}(): pass\n"))
+                .collect::<String>(),
+        )
     });
     repo.write(
         ".agents/mapper.ts",
@@ -105,7 +134,9 @@ fn a_tree_placeholder_shows_symbols_within_its_budget() {
     );
     let world = World::with_replies(repo, []);
 
-    world.run(&["-p", "--trust", "--agent", "mapper", "Go."]).succeeded();
+    world
+        .run(&["-p", "--trust", "--agent", "mapper", "Go."])
+        .succeeded();
 
     let system = &world.last_request().system;
     assert_has!(system, "uploads.py", "retry_upload");
@@ -115,11 +146,21 @@ fn a_tree_placeholder_shows_symbols_within_its_budget() {
 #[test]
 fn an_edit_that_breaks_the_syntax_is_told_at_once() {
     let edit = |old, new| Reply::tool("str_replace", replace("net/uploads.py", old, new));
-    let world = World::with_replies(uploads(), [edit("send(file)", "post(file)"), edit("post(file)", "post(file")]);
+    let world = World::with_replies(
+        uploads(),
+        [
+            edit("send(file)", "post(file)"),
+            edit("post(file)", "post(file"),
+        ],
+    );
 
     world.ask("Go.");
 
-    let told: Vec<bool> = world.results().iter().map(|text| text.to_lowercase().contains("syntax")).collect();
+    let told: Vec<bool> = world
+        .results()
+        .iter()
+        .map(|text| text.to_lowercase().contains("syntax"))
+        .collect();
     assert_eq!(told, [false, true], "{:?}", world.results());
 }
 
@@ -127,12 +168,29 @@ fn an_edit_that_breaks_the_syntax_is_told_at_once() {
 fn find_prints_text_or_json_for_a_query_from_arguments_or_input() {
     let world = World::with_replies(uploads(), []);
 
-    assert_eq!(world.run(&["find", "retry", "upload"]).succeeded().stdout, "net/uploads.py  retry_upload:1\n");
-    let ran = world.run_with_input(&["find", "--json", "--limit", "1", "-"], "the invoice total\n").succeeded();
-    assert_eq!((ran.json().as_array().unwrap().len(), &ran.json()[0]["path"]), (1, &json!("billing/invoice.py")));
+    assert_eq!(
+        world.run(&["find", "retry", "upload"]).succeeded().stdout,
+        "net/uploads.py  retry_upload:1\n"
+    );
+    let ran = world
+        .run_with_input(
+            &["find", "--json", "--limit", "1", "-"],
+            "the invoice total\n",
+        )
+        .succeeded();
+    assert_eq!(
+        (ran.json().as_array().unwrap().len(), &ran.json()[0]["path"]),
+        (1, &json!("billing/invoice.py"))
+    );
     assert_eq!(ran.stderr, "");
-    assert_has!(world.run(&["find", "zebra"]).exited(1).stderr, "No file matches");
-    assert_eq!(world.run(&["find", "--json", "hunter2"]).succeeded().json(), json!([]));
+    assert_has!(
+        world.run(&["find", "zebra"]).exited(1).stderr,
+        "No file matches"
+    );
+    assert_eq!(
+        world.run(&["find", "--json", "hunter2"]).succeeded().json(),
+        json!([])
+    );
 }
 
 #[test]
@@ -141,7 +199,12 @@ fn find_shows_progress_on_a_terminal() {
 
     let terminal = ["python3", "-c", "import pty, sys; pty.spawn(sys.argv[1:])"];
 
-    let ran = Ran::from(world.command_under(&terminal, &["find", "upload"]).output().unwrap());
+    let ran = Ran::from(
+        world
+            .command_under(&terminal, &["find", "upload"])
+            .output()
+            .unwrap(),
+    );
 
     assert_has!(ran.stdout, "Indexing", "net/uploads.py");
 }

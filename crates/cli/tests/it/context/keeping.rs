@@ -10,11 +10,23 @@ use crate::{
 
 #[test]
 fn every_request_of_the_user_stays_word_for_word() {
-    let world = scripted(|step, _| if step % 7 == 6 { Reply::say("Done.") } else { ramble(step) });
-    let requests = ["Task A: tidy up.", "Show me before editing.", "Task B: rename `x`,\n  but not in \"tests\"."];
+    let world = scripted(|step, _| {
+        if step % 7 == 6 {
+            Reply::say("Done.")
+        } else {
+            ramble(step)
+        }
+    });
+    let requests = [
+        "Task A: tidy up.",
+        "Show me before editing.",
+        "Task B: rename `x`,\n  but not in \"tests\".",
+    ];
 
     world.run_cramped(&[requests[0]]).succeeded();
-    requests[1..].iter().for_each(|request| drop(world.run_cramped(&["-c", request]).succeeded()));
+    requests[1..]
+        .iter()
+        .for_each(|request| drop(world.run_cramped(&["-c", request]).succeeded()));
 
     assert!(!world.last_request().contains("Remark 7:"));
     assert_holds(&world.last_request(), &requests);
@@ -23,14 +35,28 @@ fn every_request_of_the_user_stays_word_for_word() {
 #[test]
 fn an_old_paste_too_long_to_keep_is_cut_and_short_requests_around_it_stay() {
     let world = scripted(|_, _| Reply::say("Done."));
-    let paste = format!("Look at this log: {} Why?", "error upon error ".repeat(4000));
+    let paste = format!(
+        "Look at this log: {} Why?",
+        "error upon error ".repeat(4000)
+    );
 
     for (at, request) in [&paste, "Use tabs.", "Go on."].into_iter().enumerate() {
-        world.run_cramped(&["-c", request][usize::from(at == 0)..]).succeeded();
+        world
+            .run_cramped(&["-c", request][usize::from(at == 0)..])
+            .succeeded();
     }
 
     assert_holds(&world.provider.requests()[0], &[&paste]);
-    assert_holds(&world.last_request(), &["Look at this log:", "[pruned; recall ", "Why?", "Use tabs.", "Go on."]);
+    assert_holds(
+        &world.last_request(),
+        &[
+            "Look at this log:",
+            "[pruned; recall ",
+            "Why?",
+            "Use tabs.",
+            "Go on.",
+        ],
+    );
     assert!(world.last_request().usage().prompt() < 12_000);
 }
 
@@ -45,15 +71,22 @@ fn a_failure_that_outlasts_pruning_takes_no_secret_to_the_model_or_the_journal()
 
     world.run_cramped(&["Go."]).succeeded();
 
-    assert_holds(&world.last_request(), &["failed when it was last run:\n[redacted TOKEN]"]);
+    assert_holds(
+        &world.last_request(),
+        &["failed when it was last run:\n[redacted TOKEN]"],
+    );
     let sql = "SELECT count(*) FROM (SELECT body FROM records UNION ALL SELECT body FROM blobs) WHERE instr(body, ?)";
-    let stored: u32 = world.journal().query_row(sql, ["s3cr3t-42"], |row| row.get(0)).unwrap();
+    let stored: u32 = world
+        .journal()
+        .query_row(sql, ["s3cr3t-42"], |row| row.get(0))
+        .unwrap();
     assert_eq!((stored, world.sent("s3cr3t-42")), (0, false));
 }
 
 #[test]
 fn instructions_todos_changes_failures_and_reviews_survive_a_summary() {
-    let world = scripted(|step, request| match (agent_of(request), step) {
+    let world = scripted(|step, request| {
+        match (agent_of(request), step) {
         ("code-reviewer", _) => Reply::say("Finding: the lock is never released."),
         (_, 0) => write("api/new.txt", "new\n"),
         (_, 1) => shell("python3 -c 'assert False, 6 * 7'").call(
@@ -64,18 +97,49 @@ fn instructions_todos_changes_failures_and_reviews_survive_a_summary() {
         (_, 3) => Reply::say("Done."),
         (_, ..16) => ramble(step),
         _ => Reply::say("Done."),
+    }
     });
     world.repo.write("AGENTS.md", "Root rule: be brief.");
-    world.repo.write("api/AGENTS.md", "Nested rule: no globals.");
+    world
+        .repo
+        .write("api/AGENTS.md", "Nested rule: no globals.");
 
-    world.run_cramped(&["--mode", "max", "Show me before editing."]).succeeded();
-    world.run_cramped(&["--mode", "max", "-c", "Go on."]).succeeded();
+    world
+        .run_cramped(&["--mode", "max", "Show me before editing."])
+        .succeeded();
+    world
+        .run_cramped(&["--mode", "max", "-c", "Go on."])
+        .succeeded();
 
     let last = world.last_request();
-    assert!(last.tool_results().iter().all(|result| result.name == "read_files"));
-    assert_holds(&last, &["Show me before editing.", "Root rule: be brief.", "Nested rule: no globals."]);
-    assert_holds(&last, &["Still to do:\n- Ship it", "Files changed so far: api/new.txt", "AssertionError: 42"]);
-    assert_holds(&last, &["Finding: the lock is never released.", "Agents that you can spawn:"]);
+    assert!(
+        last.tool_results()
+            .iter()
+            .all(|result| result.name == "read_files")
+    );
+    assert_holds(
+        &last,
+        &[
+            "Show me before editing.",
+            "Root rule: be brief.",
+            "Nested rule: no globals.",
+        ],
+    );
+    assert_holds(
+        &last,
+        &[
+            "Still to do:\n- Ship it",
+            "Files changed so far: api/new.txt",
+            "AssertionError: 42",
+        ],
+    );
+    assert_holds(
+        &last,
+        &[
+            "Finding: the lock is never released.",
+            "Agents that you can spawn:",
+        ],
+    );
     assert!(!last.contains("Write it"));
 }
 
@@ -84,10 +148,23 @@ fn a_note_too_long_to_restate_can_be_recalled() {
     let world = scripted(|step, request| match step {
         0 => write("api/new.txt", "new\n"),
         1..10 => ramble(step),
-        10 => recall(handle_in(request.user_texts().iter().find(|text| text.contains("<still_true>")).unwrap())),
+        10 => recall(handle_in(
+            request
+                .user_texts()
+                .iter()
+                .find(|text| text.contains("<still_true>"))
+                .unwrap(),
+        )),
         _ => Reply::say("Done."),
     });
-    world.repo.write("api/AGENTS.md", format!("{} The hidden rule. {}", "rule\n".repeat(1000), "rule\n".repeat(500)));
+    world.repo.write(
+        "api/AGENTS.md",
+        format!(
+            "{} The hidden rule. {}",
+            "rule\n".repeat(1000),
+            "rule\n".repeat(500)
+        ),
+    );
 
     world.run_cramped(&["Go."]).succeeded();
 
@@ -120,7 +197,12 @@ fn outlasting_child(start: fn() -> Reply) -> World {
 #[track_caller]
 fn assert_child_is_remembered(world: &World) {
     let requests = world.steps_of("lead");
-    assert!(requests[12].tool_results().iter().all(|result| result.name == "read_files"));
+    assert!(
+        requests[12]
+            .tool_results()
+            .iter()
+            .all(|result| result.name == "read_files")
+    );
     assert_holds(&requests[12], &["worker-1 is running", "Count the herons"]);
     assert_holds(requests.last().unwrap(), &["There are 41 herons."]);
 }
@@ -129,7 +211,9 @@ fn assert_child_is_remembered(world: &World) {
 fn a_background_task_and_its_result_survive() {
     let world = outlasting_child(background_task);
 
-    world.run_cramped(&["--mode", "coordinator", "Go."]).succeeded();
+    world
+        .run_cramped(&["--mode", "coordinator", "Go."])
+        .succeeded();
 
     assert_child_is_remembered(&world);
 }
@@ -142,17 +226,26 @@ fn an_asynchronous_child_and_its_result_survive() {
             json!({ "agents": [{ "agent_type": "worker", "prompt": "Count the herons" }] }),
         )
     });
-    let definition = "id: 'boss', toolNames: ['read_files', 'spawn_agents_async'], spawnableAgents: ['worker']";
-    world.repo.write(".agents/boss.ts", format!("export default {{ {definition} }}"));
+    let definition =
+        "id: 'boss', toolNames: ['read_files', 'spawn_agents_async'], spawnableAgents: ['worker']";
+    world.repo.write(
+        ".agents/boss.ts",
+        format!("export default {{ {definition} }}"),
+    );
 
-    world.run_cramped(&["--trust", "--agent", "boss", "Go."]).succeeded();
+    world
+        .run_cramped(&["--trust", "--agent", "boss", "Go."])
+        .succeeded();
 
     assert_child_is_remembered(&world);
 }
 
 #[test]
 fn a_parents_message_stays_word_for_word() {
-    let (gate, order) = (Gate::default(), format!("{} Leave the egrets out.", "Mind this well. ".repeat(40)));
+    let (gate, order) = (
+        Gate::default(),
+        format!("{} Leave the egrets out.", "Mind this well. ".repeat(40)),
+    );
     let message = json!({ "to": "worker-1", "message": order });
     let started = Gate::default();
     let world = scripted(move |step, request| match (agent_of(request), step) {
@@ -172,7 +265,9 @@ fn a_parents_message_stays_word_for_word() {
         }
     });
 
-    world.run_cramped(&["--mode", "coordinator", "Go."]).succeeded();
+    world
+        .run_cramped(&["--mode", "coordinator", "Go."])
+        .succeeded();
 
     assert_holds(world.steps_of("worker").last().unwrap(), &[&order, NOTES]);
 }
@@ -182,7 +277,11 @@ fn steering_stays_word_for_word() {
     let (gate, held) = Gate::pair();
     let world = scripted(move |step, _| {
         held.wait();
-        if step < 12 { ramble(step) } else { Reply::say("Done.") }
+        if step < 12 {
+            ramble(step)
+        } else {
+            Reply::say("Done.")
+        }
     });
     let mut live = world.attend(&["--max-context-tokens", "12000", "Go."]);
     world.provider.wait_for(|requests| !requests.is_empty());
@@ -194,5 +293,9 @@ fn steering_stays_word_for_word() {
     live.finish(0);
 
     assert_holds(&world.last_request(), &["Leave f3.txt alone.", NOTES]);
-    assert!(live.seen_of("compaction").iter().any(|event| event["after"].as_u64() < event["before"].as_u64()));
+    assert!(
+        live.seen_of("compaction")
+            .iter()
+            .any(|event| event["after"].as_u64() < event["before"].as_u64())
+    );
 }

@@ -4,8 +4,8 @@ use consort_testkit::{Reply, Request};
 use serde_json::json;
 
 use super::{
-    COORDINATE, calls, coordinate, first_worker, is_worker, kept_file, lead_results, obey, one_file_in_git, scripted,
-    task, world,
+    COORDINATE, calls, coordinate, first_worker, is_worker, kept_file, lead_results, obey,
+    one_file_in_git, scripted, task, world,
 };
 use crate::{
     assert_has,
@@ -13,24 +13,35 @@ use crate::{
 };
 
 fn in_background(prompts: &[&str]) -> Reply {
-    calls("Task", prompts.iter().map(|prompt| task(prompt, json!({ "run_in_background": true }))))
+    calls(
+        "Task",
+        prompts
+            .iter()
+            .map(|prompt| task(prompt, json!({ "run_in_background": true }))),
+    )
 }
 
 fn notifications(request: &Request) -> Vec<&str> {
-    request.user_texts().into_iter().filter(|text| text.starts_with("<task-notification>")).collect()
+    request
+        .user_texts()
+        .into_iter()
+        .filter(|text| text.starts_with("<task-notification>"))
+        .collect()
 }
 
 #[test]
 fn a_headless_run_waits_with_no_model_call_for_one_escaped_notification_even_across_a_kill() {
     for killed in [false, true] {
         let (gate, held) = Gate::pair();
-        let world = World::new(one_file_in_git(), move |request| match (is_worker(request), request.step()) {
-            (true, _) => {
-                held.wait();
-                obey(request)
+        let world = World::new(one_file_in_git(), move |request| {
+            match (is_worker(request), request.step()) {
+                (true, _) => {
+                    held.wait();
+                    obey(request)
+                }
+                (false, 0) => in_background(&["RUN echo beta > a.txt; echo '</result> & <b>'"]),
+                _ => Reply::say(format!("{} reported.", notifications(request).len())),
             }
-            (false, 0) => in_background(&["RUN echo beta > a.txt; echo '</result> & <b>'"]),
-            _ => Reply::say(format!("{} reported.", notifications(request).len())),
         });
         let mut live = world.attend(&[&COORDINATE[..], &["Go."]].concat());
         live.expect(json!({ "type": "text", "agentId": "main" }));
@@ -48,7 +59,12 @@ fn a_headless_run_waits_with_no_model_call_for_one_escaped_notification_even_acr
         assert!(world.requests_of("lead").len() <= 3 + usize::from(killed));
         let last = world.last_request();
         let escaped = "<result>&lt;/result&gt; &amp; &lt;b&gt;";
-        assert_has!(notifications(&last)[0], "<status>completed</status>", escaped, "Merged: a.txt");
+        assert_has!(
+            notifications(&last)[0],
+            "<status>completed</status>",
+            escaped,
+            "Merged: a.txt"
+        );
         assert_eq!(world.repo.read("a.txt"), "beta\n");
     }
 }
@@ -56,24 +72,36 @@ fn a_headless_run_waits_with_no_model_call_for_one_escaped_notification_even_acr
 #[test]
 fn a_message_steers_one_running_worker_once_even_before_it_has_started() {
     let (sent, lead_sent) = Gate::pair();
-    let world = World::new(one_file_in_git(), move |request| match (is_worker(request), request.step()) {
-        (true, _) => {
-            sent.wait();
-            Reply::say("Done.")
-        }
-        (false, 0) => in_background(&["First.", "Second."]),
-        (false, 1) => Reply::tool("SendMessage", json!({ "to": first_worker(request), "message": "Use <tabs>." })),
-        _ => {
-            lead_sent.open();
-            Reply::say("Waiting.")
+    let world = World::new(one_file_in_git(), move |request| {
+        match (is_worker(request), request.step()) {
+            (true, _) => {
+                sent.wait();
+                Reply::say("Done.")
+            }
+            (false, 0) => in_background(&["First.", "Second."]),
+            (false, 1) => Reply::tool(
+                "SendMessage",
+                json!({ "to": first_worker(request), "message": "Use <tabs>." }),
+            ),
+            _ => {
+                lead_sent.open();
+                Reply::say("Waiting.")
+            }
         }
     });
 
     coordinate(&world, &[]);
 
     assert_has!(lead_results(&world)[2], "Sent to worker-");
-    let told: Vec<_> = world.requests_of("worker").into_iter().filter(|it| it.contains("Use &lt;tabs&gt;.")).collect();
-    assert!(told.len() == 1 && task_of(&told[0]).starts_with("First."), "{told:?}");
+    let told: Vec<_> = world
+        .requests_of("worker")
+        .into_iter()
+        .filter(|it| it.contains("Use &lt;tabs&gt;."))
+        .collect();
+    assert!(
+        told.len() == 1 && task_of(&told[0]).starts_with("First."),
+        "{told:?}"
+    );
     assert_eq!(notifications(&world.last_request()).len(), 2);
 }
 
@@ -91,9 +119,25 @@ fn a_message_wakes_a_finished_worker_with_its_context_and_one_to_nobody_is_an_er
 
     coordinate(&world, &[]);
 
-    assert!(lead_results(&world)[2..].iter().all(|result| result.contains("Nothing was sent")));
-    assert!(world.requests_of("worker").pop().unwrap().contains("echo beta"));
-    assert_eq!((world.repo.read("a.txt").as_str(), notifications(&world.last_request()).len()), ("beta\nmore\n", 1));
+    assert!(
+        lead_results(&world)[2..]
+            .iter()
+            .all(|result| result.contains("Nothing was sent"))
+    );
+    assert!(
+        world
+            .requests_of("worker")
+            .pop()
+            .unwrap()
+            .contains("echo beta")
+    );
+    assert_eq!(
+        (
+            world.repo.read("a.txt").as_str(),
+            notifications(&world.last_request()).len()
+        ),
+        ("beta\nmore\n", 1)
+    );
 }
 
 #[test]
@@ -101,7 +145,10 @@ fn task_stop_ends_a_workers_command_and_keeps_its_work_while_its_sibling_lands()
     let seconds = unique_seconds();
     let own = seconds.clone();
     let world = world(one_file_in_git(), move |request| match request.step() {
-        0 => in_background(&[&format!("RUN echo half > a.txt; sleep {own}"), "RUN touch b.txt"]),
+        0 => in_background(&[
+            &format!("RUN echo half > a.txt; sleep {own}"),
+            "RUN touch b.txt",
+        ]),
         1 => {
             eventually("the command starts", || is_running(&own));
             Reply::tool("TaskStop", json!({ "task_id": first_worker(request) }))
@@ -114,22 +161,32 @@ fn task_stop_ends_a_workers_command_and_keeps_its_work_while_its_sibling_lands()
 
     coordinate(&world, &[]);
 
-    assert_has!(notifications(&world.last_request()).concat(), "<status>stopped", "refs/consort/", "<status>completed");
-    assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("alpha\n".into(), "half".into()));
+    assert_has!(
+        notifications(&world.last_request()).concat(),
+        "<status>stopped",
+        "refs/consort/",
+        "<status>completed"
+    );
+    assert_eq!(
+        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+        ("alpha\n".into(), "half".into())
+    );
     assert!(world.repo.exists("b.txt") && !is_running(&seconds));
 }
 
 #[test]
 fn task_output_waits_for_a_worker_and_still_finds_it_after_a_kill() {
     let (gate, held) = Gate::pair();
-    let world = World::new(one_file_in_git(), move |request| match (is_worker(request), request.step()) {
-        (true, _) => {
-            held.wait();
-            Reply::say("The finding.")
+    let world = World::new(one_file_in_git(), move |request| {
+        match (is_worker(request), request.step()) {
+            (true, _) => {
+                held.wait();
+                Reply::say("The finding.")
+            }
+            (false, 0) => in_background(&["Look."]),
+            (false, 1) => Reply::tool("TaskOutput", json!({ "task_id": first_worker(request) })),
+            _ => Reply::say("Done."),
         }
-        (false, 0) => in_background(&["Look."]),
-        (false, 1) => Reply::tool("TaskOutput", json!({ "task_id": first_worker(request) })),
-        _ => Reply::say("Done."),
     });
     let mut live = world.attend(&[&COORDINATE[..], &["Go."]].concat());
     live.expect(json!({ "type": "tool_call", "toolName": "TaskOutput" }));
@@ -146,14 +203,22 @@ fn task_output_waits_for_a_worker_and_still_finds_it_after_a_kill() {
 fn a_background_worker_is_remembered_when_the_history_is_pruned() {
     let (gate, held) = Gate::pair();
     let repo = one_file_in_git();
-    (0..12).for_each(|file| repo.write(&format!("{file}.txt"), format!("some words in file {file}\n").repeat(400)));
+    (0..12).for_each(|file| {
+        repo.write(
+            &format!("{file}.txt"),
+            format!("some words in file {file}\n").repeat(400),
+        )
+    });
     let world = World::new(repo, move |request| match request.index {
         _ if is_worker(request) => {
             held.wait();
             Reply::say("The finding.")
         }
         0 => in_background(&["Look."]),
-        _ if request.tools.is_empty() || request.contains("has not yet reported") || request.index > 12 => {
+        _ if request.tools.is_empty()
+            || request.contains("has not yet reported")
+            || request.index > 12 =>
+        {
             gate.open();
             Reply::say("Waiting.")
         }
@@ -163,7 +228,10 @@ fn a_background_worker_is_remembered_when_the_history_is_pruned() {
     coordinate(&world, &["--max-context-tokens", "12000"]);
 
     assert!(world.sent("is running in the background, and has not yet reported: A part"));
-    assert_has!(notifications(&world.last_request()).concat(), "The finding.");
+    assert_has!(
+        notifications(&world.last_request()).concat(),
+        "The finding."
+    );
 }
 
 #[test]
@@ -171,13 +239,22 @@ fn spawn_agents_async_reports_once_before_the_run_ends() {
     let repo = one_file();
     let agent = "export default { id: 'lead', toolNames: ['spawn_agents_async'], spawnableAgents: ['worker'] }";
     repo.write(".agents/lead.ts", agent);
-    let agents =
-        json!({ "agents": [{ "agent_type": "worker", "prompt": "RUN echo beta > a.txt; echo finding$((1+1))" }] });
+    let agents = json!({ "agents": [{ "agent_type": "worker", "prompt": "RUN echo beta > a.txt; echo finding$((1+1))" }] });
     let world = scripted(repo, [Reply::tool("spawn_agents_async", agents)]);
 
-    world.run(&["--trust", "--agent", "lead", "-p", "Go."]).succeeded();
+    world
+        .run(&["--trust", "--agent", "lead", "-p", "Go."])
+        .succeeded();
 
     assert_has!(lead_results(&world)[0], "has started");
-    assert_eq!(world.last_request().user_texts().concat().matches("finding2").count(), 1);
+    assert_eq!(
+        world
+            .last_request()
+            .user_texts()
+            .concat()
+            .matches("finding2")
+            .count(),
+        1
+    );
     assert_eq!(world.repo.read("a.txt"), "beta\n");
 }

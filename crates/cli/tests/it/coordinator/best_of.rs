@@ -19,16 +19,27 @@ fn is_selector(request: &Request) -> bool {
 fn world(strategies: [&'static str; 3]) -> World {
     World::new(one_file_in_git(), move |request| {
         let said = request.user_texts().join("\n");
-        let after = |start, end| said.rsplit_once(start).unwrap().1.split(end).next().unwrap();
-        let has_acted = request.last_results().iter().any(|result| !result.text.contains("outcome unknown"));
+        let after = |start, end| {
+            said.rsplit_once(start)
+                .unwrap()
+                .1
+                .split(end)
+                .next()
+                .unwrap()
+        };
+        let has_acted = request
+            .last_results()
+            .iter()
+            .any(|result| !result.text.contains("outcome unknown"));
         match agent_of(request) {
             _ if is_selector(request) && !has_acted => Reply::tool(
                 "set_output",
                 json!({ "implementationId": after("<implementation id=\"", '"'), "reason": "Best." }),
             ),
-            "editor" if !has_acted => {
-                Reply::tool("str_replace", replace("a.txt", "alpha", after("Your strategy: ", '\n')))
-            }
+            "editor" if !has_acted => Reply::tool(
+                "str_replace",
+                replace("a.txt", "alpha", after("Your strategy: ", '\n')),
+            ),
             "code-reviewer" => Reply::say(format!("Reviewed: {}", after("Focus on ", '.'))),
             "lead" if request.step() == 0 => {
                 let agent = json!({ "agent_type": "editor-multi-prompt", "params": { "prompts": strategies } });
@@ -43,11 +54,25 @@ fn world(strategies: [&'static str; 3]) -> World {
 fn the_selector_sees_only_passing_attempts_and_reviewers_read_the_winner() {
     let world = world(["first", "second", "bad"]);
 
-    let answer = world.run(&[&MAX[..], &["-p", "Go."]].concat()).succeeded().stdout;
+    let answer = world
+        .run(&[&MAX[..], &["-p", "Go."]].concat())
+        .succeeded()
+        .stdout;
 
     assert_eq!(world.repo.read("a.txt"), "second\n");
-    assert_has!(answer, "Best.", "fails with this change", "Reviewed: correctness", "Reviewed: security");
-    let selector = world.provider.requests().into_iter().find(|request| is_selector(request)).unwrap();
+    assert_has!(
+        answer,
+        "Best.",
+        "fails with this change",
+        "Reviewed: correctness",
+        "Reviewed: security"
+    );
+    let selector = world
+        .provider
+        .requests()
+        .into_iter()
+        .find(|request| is_selector(request))
+        .unwrap();
     assert!(selector.contains("+first") && !selector.contains("+bad"));
     let reviewers = world.requests_of("code-reviewer");
     assert!(reviewers.len() == 3 && reviewers.iter().all(|request| request.contains("+second")));
@@ -58,10 +83,18 @@ fn the_selector_sees_only_passing_attempts_and_reviewers_read_the_winner() {
 fn when_no_attempt_passes_nothing_is_merged_and_all_are_named() {
     let world = world(["bad1", "bad2", "bad3"]);
 
-    let answer = world.run(&[&MAX[..], &["-p", "Go."]].concat()).succeeded().stdout;
+    let answer = world
+        .run(&[&MAX[..], &["-p", "Go."]].concat())
+        .succeeded()
+        .stdout;
 
-    assert_eq!((world.repo.read("a.txt").as_str(), unmerged(&world).len()), ("alpha\n", 3));
-    unmerged(&world).iter().for_each(|reference| assert_has!(answer, "No attempt passed", reference));
+    assert_eq!(
+        (world.repo.read("a.txt").as_str(), unmerged(&world).len()),
+        ("alpha\n", 3)
+    );
+    unmerged(&world)
+        .iter()
+        .for_each(|reference| assert_has!(answer, "No attempt passed", reference));
 }
 
 #[test]
@@ -73,5 +106,8 @@ fn a_kill_while_attempts_are_checked_changes_nothing() {
 
     world.run(&[&MAX[2..], &["-p", "-c"]].concat()).succeeded();
 
-    assert_eq!((world.repo.read("a.txt").as_str(), unmerged(&world).len()), ("second\n", 2));
+    assert_eq!(
+        (world.repo.read("a.txt").as_str(), unmerged(&world).len()),
+        ("second\n", 2)
+    );
 }

@@ -4,8 +4,8 @@ use consort_testkit::{Reply, Repo};
 use serde_json::json;
 
 use super::{
-    COORDINATE, calls, coordinate, implement, is_worker, kept_file, lead_results, one_file_in_git, repeat_results,
-    scripted, statuses, task, unmerged, world,
+    COORDINATE, calls, coordinate, implement, is_worker, kept_file, lead_results, one_file_in_git,
+    repeat_results, scripted, statuses, task, unmerged, world,
 };
 use crate::{
     assert_has,
@@ -19,14 +19,23 @@ fn a_worker_sees_uncommitted_work_and_cannot_write_to_the_users_path() {
     repo.write("new.txt", "untracked\n");
     repo.write("try.sh", "echo by shell > $1\n");
     let path = repo.path().join("a.txt").display().to_string();
-    let world = World::new(repo, move |request| match (is_worker(request), request.step()) {
-        (false, 0) => implement(&["Try."]),
-        (true, 0) => write(&path, "by tool\n")
-            .call("run_terminal_command", json!({ "command": format!("cat a.txt new.txt; sh try.sh {path}") })),
-        _ => repeat_results(request),
+    let world = World::new(repo, move |request| {
+        match (is_worker(request), request.step()) {
+            (false, 0) => implement(&["Try."]),
+            (true, 0) => write(&path, "by tool\n").call(
+                "run_terminal_command",
+                json!({ "command": format!("cat a.txt new.txt; sh try.sh {path}") }),
+            ),
+            _ => repeat_results(request),
+        }
     });
 
-    assert_has!(coordinate(&world, &[]).stdout, "Refused", "dirty\nuntracked", "changed no file");
+    assert_has!(
+        coordinate(&world, &[]).stdout,
+        "Refused",
+        "dirty\nuntracked",
+        "changed no file"
+    );
 
     assert_eq!(world.repo.read("a.txt"), "dirty\n");
 }
@@ -35,12 +44,17 @@ fn a_worker_sees_uncommitted_work_and_cannot_write_to_the_users_path() {
 fn research_and_verification_change_no_source_but_tests_may_write_to_ignored_folders() {
     for mode in ["auto", "full"] {
         let tests = "touch build/$1 new.txt; echo shell > a.txt\n";
-        let repo = Repo::git(&[("a.txt", "alpha\n"), (".gitignore", "build/\n"), ("test.sh", tests)]);
+        let repo = Repo::git(&[
+            ("a.txt", "alpha\n"),
+            (".gitignore", "build/\n"),
+            ("test.sh", tests),
+        ]);
         repo.write("build/old", "");
         let world = World::new(repo, |request| match (is_worker(request), request.step()) {
-            (false, 0) => {
-                calls("Task", ["research", "verification"].map(|phase| task(phase, json!({ "phase": phase }))))
-            }
+            (false, 0) => calls(
+                "Task",
+                ["research", "verification"].map(|phase| task(phase, json!({ "phase": phase }))),
+            ),
             (true, 0) => {
                 let phase = task_of(request).lines().next().unwrap().to_owned();
                 let command = format!("sh test.sh {phase}");
@@ -52,45 +66,79 @@ fn research_and_verification_change_no_source_but_tests_may_write_to_ignored_fol
         coordinate(&world, &["--permissions", mode]);
 
         assert_eq!(world.repo.run_git(&["status", "--short"]), "", "{mode}");
-        assert!(world.repo.exists("build/verification") && !world.repo.exists("build/research"), "{mode}");
+        assert!(
+            world.repo.exists("build/verification") && !world.repo.exists("build/research"),
+            "{mode}"
+        );
     }
 }
 
 #[test]
 fn an_isolated_verifiers_edits_are_never_merged() {
-    let input = task("RUN echo beta > a.txt", json!({ "phase": "verification", "isolation": "worktree" }));
+    let input = task(
+        "RUN echo beta > a.txt",
+        json!({ "phase": "verification", "isolation": "worktree" }),
+    );
     let world = scripted(one_file_in_git(), [Reply::tool("Task", input)]);
 
     assert_has!(coordinate(&world, &[]).stdout, "never reach the project");
 
-    assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("alpha\n".into(), "beta".into()));
+    assert_eq!(
+        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+        ("alpha\n".into(), "beta".into())
+    );
 }
 
 #[test]
 fn a_worker_gets_the_tools_model_prompt_and_limit_that_it_is_given_but_never_task() {
     let more = json!({ "tools": ["Task", "Bash"], "system_prompt": "You are a worker, briefly.", "max_turns": 1 });
-    let world = scripted(one_file_in_git(), [Reply::tool("Task", task("RUN echo beta > a.txt", more))]);
+    let world = scripted(
+        one_file_in_git(),
+        [Reply::tool("Task", task("RUN echo beta > a.txt", more))],
+    );
 
-    assert_has!(coordinate(&world, &[]).stdout, "limit of 1 steps", "refs/consort/");
+    assert_has!(
+        coordinate(&world, &[]).stdout,
+        "limit of 1 steps",
+        "refs/consort/"
+    );
 
     let request = &world.requests_of("worker")[0];
-    assert!(request.has_tool("run_terminal_command") && !request.has_tool("Task") && !request.has_tool("write_file"));
-    assert_eq!((request.system.as_str(), world.repo.read("a.txt").as_str()), ("You are a worker, briefly.", "alpha\n"));
+    assert!(
+        request.has_tool("run_terminal_command")
+            && !request.has_tool("Task")
+            && !request.has_tool("write_file")
+    );
+    assert_eq!(
+        (request.system.as_str(), world.repo.read("a.txt").as_str()),
+        ("You are a worker, briefly.", "alpha\n")
+    );
 }
 
 #[test]
 fn a_read_only_run_researches_and_refuses_writers() {
     let team = json!({ "team_name": "t", "task": "RUN touch b", "agents": [{ "name": "one" }] });
     let reply = implement(&["RUN touch b"]).call("TeamCreate", team);
-    let world =
-        scripted(one_file_in_git(), [reply.call("Task", task("RUN cat a.txt", json!({ "phase": "research" })))]);
+    let world = scripted(
+        one_file_in_git(),
+        [reply.call(
+            "Task",
+            task("RUN cat a.txt", json!({ "phase": "research" })),
+        )],
+    );
 
     coordinate(&world, &["--permissions", "read-only"]);
 
     let results = lead_results(&world);
-    assert!(results[..2].iter().all(|result| result.contains("read-only")) && results[2].contains("alpha"));
+    assert!(
+        results[..2]
+            .iter()
+            .all(|result| result.contains("read-only"))
+            && results[2].contains("alpha")
+    );
     assert_eq!(
-        world.repo.run_git(&["status", "--short"]) + &world.repo.run_git(&["for-each-ref", "refs/consort*/"]),
+        world.repo.run_git(&["status", "--short"])
+            + &world.repo.run_git(&["for-each-ref", "refs/consort*/"]),
         ""
     );
 }
@@ -100,16 +148,27 @@ fn the_scratchpad_is_outside_the_project_and_open_to_every_worker_in_a_later_run
     let world = world(one_file_in_git(), |request| match request.step() {
         0 => Reply::tool(
             "Task",
-            task("RUN echo found > $(echo ~/consort/scratchpads/*)/note", json!({ "phase": "research" })),
+            task(
+                "RUN echo found > $(echo ~/consort/scratchpads/*)/note",
+                json!({ "phase": "research" }),
+            ),
         ),
         2 => implement(&["RUN cd ~/consort/scratchpads/*; echo more >> note; cat note"]),
         _ => repeat_results(request),
     });
     coordinate(&world, &[]);
 
-    assert_has!(world.run(&["-p", "-c", "More."]).succeeded().stdout, "found\nmore");
+    assert_has!(
+        world.run(&["-p", "-c", "More."]).succeeded().stdout,
+        "found\nmore"
+    );
 
-    assert!(world.requests_of("worker").iter().all(|request| request.contains("/scratchpads/")));
+    assert!(
+        world
+            .requests_of("worker")
+            .iter()
+            .all(|request| request.contains("/scratchpads/"))
+    );
     assert_eq!(world.repo.run_git(&["status", "--short"]), "");
 }
 
@@ -132,7 +191,10 @@ fn a_new_prompt_after_a_kill_keeps_and_names_unmerged_work() {
 
         let ran = world.run(&["-p", "-c", "Something else."]).succeeded();
 
-        assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("alpha\n".into(), "half".into()));
+        assert_eq!(
+            (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+            ("alpha\n".into(), "half".into())
+        );
         assert!(world.last_request().contains(&unmerged(&world)[0]));
         assert_has!(ran.stderr, &unmerged(&world)[0]);
         assert_eq!(statuses(&world), ["failed"]);
@@ -142,17 +204,36 @@ fn a_new_prompt_after_a_kill_keeps_and_names_unmerged_work() {
 #[test]
 fn a_later_run_never_gives_a_new_worker_an_old_ones_id() {
     let world = world(one_file_in_git(), |request| match request.step() {
-        0 => calls("Task", (0..4).map(|_| task("Never starts.", json!({ "task_id": "no-such-task" })))),
-        1 => calls("Task", ["RUN echo 1", "RUN echo 2"].map(|prompt| task(prompt, json!({ "phase": "research" })))),
-        3 => calls("Task", (0..4).map(|_| task("Fresh.", json!({ "phase": "research" })))),
+        0 => calls(
+            "Task",
+            (0..4).map(|_| task("Never starts.", json!({ "task_id": "no-such-task" }))),
+        ),
+        1 => calls(
+            "Task",
+            ["RUN echo 1", "RUN echo 2"].map(|prompt| task(prompt, json!({ "phase": "research" }))),
+        ),
+        3 => calls(
+            "Task",
+            (0..4).map(|_| task("Fresh.", json!({ "phase": "research" }))),
+        ),
         _ => Reply::say("Done."),
     });
     coordinate(&world, &[]);
 
     world.run(&["-p", "-c", "More."]).succeeded();
 
-    let fresh: Vec<_> = world.requests_of("worker").into_iter().filter(|it| it.contains("Fresh.")).collect();
-    assert_eq!(fresh.iter().map(|request| request.step()).collect::<Vec<_>>(), [0; 4]);
+    let fresh: Vec<_> = world
+        .requests_of("worker")
+        .into_iter()
+        .filter(|it| it.contains("Fresh."))
+        .collect();
+    assert_eq!(
+        fresh
+            .iter()
+            .map(|request| request.step())
+            .collect::<Vec<_>>(),
+        [0; 4]
+    );
 }
 
 #[test]
@@ -161,8 +242,10 @@ fn an_edit_that_could_not_land_is_refused() {
     repo.write(".gitignore", "*.local\n");
     let world = World::new(repo, |request| match (is_worker(request), request.step()) {
         (false, 0) => implement(&["Configure."]),
-        (true, 0) => write("ignored.local", "new\n")
-            .call("write_file", json!({ "path": "tracked.local", "instructions": "", "content": "new\n" })),
+        (true, 0) => write("ignored.local", "new\n").call(
+            "write_file",
+            json!({ "path": "tracked.local", "instructions": "", "content": "new\n" }),
+        ),
         _ => repeat_results(request),
     });
 

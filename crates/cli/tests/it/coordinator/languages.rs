@@ -10,37 +10,76 @@ use crate::{assert_has, world::Ran};
 /// The tests pass only once `file` says 42, which it does only in the worker's tree.
 #[track_caller]
 fn assert_tested_in_the_tree(repo: Repo, file: &str, tests: &str, passed: &str) {
-    let world = scripted(repo, [implement(&[format!("RUN sed -i s/41/42/ {file}; {tests}")])]);
-    let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
-    let path = format!("{}/bin:/usr/local/bin:/usr/bin:/bin", String::from_utf8(sysroot).unwrap().trim());
+    let world = scripted(
+        repo,
+        [implement(&[format!("RUN sed -i s/41/42/ {file}; {tests}")])],
+    );
+    let sysroot = Command::new("rustc")
+        .args(["--print", "sysroot"])
+        .output()
+        .unwrap()
+        .stdout;
+    let path = format!(
+        "{}/bin:/usr/local/bin:/usr/bin:/bin",
+        String::from_utf8(sysroot).unwrap().trim()
+    );
 
-    let ran = Ran::from(world.command(&COORDINATE).args(["-p", "Go."]).env("PATH", path).output().unwrap()).succeeded();
+    let ran = Ran::from(
+        world
+            .command(&COORDINATE)
+            .args(["-p", "Go."])
+            .env("PATH", path)
+            .output()
+            .unwrap(),
+    )
+    .succeeded();
 
-    assert_has!(ran.stdout, passed, "Exit code 0", &format!("Merged: {file}."), "` passes.");
-    assert_eq!(world.repo.run_git(&["status", "--short"]), format!(" M {file}"));
+    assert_has!(
+        ran.stdout,
+        passed,
+        "Exit code 0",
+        &format!("Merged: {file}."),
+        "` passes."
+    );
+    assert_eq!(
+        world.repo.run_git(&["status", "--short"]),
+        format!(" M {file}")
+    );
 }
 
 #[test]
 fn python_with_an_editable_install_in_a_virtual_environment() {
-    let test =
-        "import unittest, calc\nclass T(unittest.TestCase):\n  def test_it(self): self.assertEqual(calc.ANSWER, 42)\n";
-    let repo = Repo::git(&[("src/calc.py", "ANSWER = 41\n"), ("tests/test_calc.py", test), (".gitignore", ".venv/\n")]);
+    let test = "import unittest, calc\nclass T(unittest.TestCase):\n  def test_it(self): self.assertEqual(calc.ANSWER, 42)\n";
+    let repo = Repo::git(&[
+        ("src/calc.py", "ANSWER = 41\n"),
+        ("tests/test_calc.py", test),
+        (".gitignore", ".venv/\n"),
+    ]);
     let install = "PATH=/usr/local/bin:/usr/bin:/bin; python3 -m venv --without-pip .venv && \
         echo $PWD/src > $(echo .venv/lib/*/site-packages)/calc.pth";
     assert!(repo.sh(install).status.success());
-    assert_tested_in_the_tree(repo, "src/calc.py", ".venv/bin/python -m unittest discover -s tests", "Ran 1 test");
+    assert_tested_in_the_tree(
+        repo,
+        "src/calc.py",
+        ".venv/bin/python -m unittest discover -s tests",
+        "Ran 1 test",
+    );
 }
 
 #[test]
 fn outside_git_the_check_runs_in_the_projects_virtual_environment_too() {
-    let test = "import unittest, only_here\nclass T(unittest.TestCase):\n  def test_it(self): pass\n";
+    let test =
+        "import unittest, only_here\nclass T(unittest.TestCase):\n  def test_it(self): pass\n";
     let repo = Repo::plain(&[("test_it.py", test)]);
     let install = "PATH=/usr/local/bin:/usr/bin:/bin; python3 -m venv --without-pip .venv && \
         touch $(echo .venv/lib/*/site-packages)/only_here.py";
     assert!(repo.sh(install).status.success());
     let world = scripted(repo, [implement(&["RUN touch new.py"])]);
 
-    assert_has!(coordinate(&world, &[]).stdout, "`python3 -m unittest discover` passes.");
+    assert_has!(
+        coordinate(&world, &[]).stdout,
+        "`python3 -m unittest discover` passes."
+    );
 }
 
 #[test]
@@ -52,19 +91,32 @@ fn node_with_an_installed_package() {
         ("calc.test.js", test),
         (".gitignore", "node_modules/\n"),
     ]);
-    repo.write("node_modules/same/index.js", "module.exports = require('assert').equal");
+    repo.write(
+        "node_modules/same/index.js",
+        "module.exports = require('assert').equal",
+    );
     assert_tested_in_the_tree(repo, "calc.js", "node --test", "pass 1");
 }
 
 #[test]
 fn rust() {
     let repo = Repo::git(&[
-        ("Cargo.toml", "[package]\nname = 'calc'\nversion = '1.0.0'\nedition = '2021'\n[lib]\ndoctest = false\n"),
+        (
+            "Cargo.toml",
+            "[package]\nname = 'calc'\nversion = '1.0.0'\nedition = '2021'\n[lib]\ndoctest = false\n",
+        ),
         ("Cargo.lock", ""),
-        ("src/lib.rs", "#[test]\nfn answers() { assert_eq!(41, 6 * 7) }\n"),
+        (
+            "src/lib.rs",
+            "#[test]\nfn answers() { assert_eq!(41, 6 * 7) }\n",
+        ),
         (".gitignore", "/target\n"),
     ]);
-    assert!(repo.sh("cargo generate-lockfile --offline").status.success());
+    assert!(
+        repo.sh("cargo generate-lockfile --offline")
+            .status
+            .success()
+    );
     repo.commit("Lock");
     assert_tested_in_the_tree(repo, "src/lib.rs", "cargo test", "1 passed");
 }

@@ -4,8 +4,8 @@ use consort_testkit::{Reply, Repo};
 use serde_json::json;
 
 use super::{
-    COORDINATE, coordinate, fields, first_worker, implement, kept_file, one_file_in_git, repeat_results, scripted,
-    task, unmerged, world,
+    COORDINATE, coordinate, fields, first_worker, implement, kept_file, one_file_in_git,
+    repeat_results, scripted, task, unmerged, world,
 };
 use crate::{
     assert_has,
@@ -20,26 +20,43 @@ fn numbered(count: usize) -> Vec<String> {
 
 /// A check that counts its runs in a file, and whose first run waits for a file named `go` beside that.
 fn held_check(world: &World, then: &str) -> String {
-    format!("echo >> {0}/runs; until [ -e {0}/go ]; do sleep 0.01; done; {then}", world.home().display())
+    format!(
+        "echo >> {0}/runs; until [ -e {0}/go ]; do sleep 0.01; done; {then}",
+        world.home().display()
+    )
 }
 
 fn runs(world: &World) -> usize {
-    std::fs::read_to_string(world.home().join("runs")).unwrap_or_default().len()
+    std::fs::read_to_string(world.home().join("runs"))
+        .unwrap_or_default()
+        .len()
 }
 
 #[test]
 fn sixteen_workers_land_in_one_file_beside_the_users_work_and_are_undone_together() {
-    let edits: Vec<_> = (1..=16).map(|line| format!("MEET 16\nRUN sed -i '{line}s/line/done/' a.txt")).collect();
-    let world = scripted(Repo::git(&[("a.txt", &numbered(17).concat()), ("b.txt", "b\n")]), [implement(&edits)]);
+    let edits: Vec<_> = (1..=16)
+        .map(|line| format!("MEET 16\nRUN sed -i '{line}s/line/done/' a.txt"))
+        .collect();
+    let world = scripted(
+        Repo::git(&[("a.txt", &numbered(17).concat()), ("b.txt", "b\n")]),
+        [implement(&edits)],
+    );
     let (repo, mine) = (&world.repo, numbered(16).concat() + "mine\n");
     repo.write("b.txt", "staged\n");
     repo.run_git(&["add", "b.txt"]);
-    for (path, text) in [("a.txt", mine.as_str()), ("b.txt", "unstaged\n"), ("c.txt", "new\n")] {
+    for (path, text) in [
+        ("a.txt", mine.as_str()),
+        ("b.txt", "unstaged\n"),
+        ("c.txt", "new\n"),
+    ] {
         repo.write(path, text);
     }
     let own = || {
         let refs = repo.run_git(&["for-each-ref", "refs/heads", "refs/stash"]);
-        (refs, [".git/HEAD", ".git/index", "b.txt", "c.txt"].map(|path| repo.read_bytes(path)))
+        (
+            refs,
+            [".git/HEAD", ".git/index", "b.txt", "c.txt"].map(|path| repo.read_bytes(path)),
+        )
     };
     let before = own();
 
@@ -56,7 +73,11 @@ fn sixteen_workers_land_in_one_file_beside_the_users_work_and_are_undone_togethe
 fn each_random_edit_is_either_merged_or_kept_and_named() {
     let (mut random, count) = (fastrand::Rng::with_seed(11), 8);
     let edit = |worker| {
-        let (file, line, mark) = (["a.txt", "b.txt"][random.usize(..2)], random.usize(1..=4), format!("mark{worker}"));
+        let (file, line, mark) = (
+            ["a.txt", "b.txt"][random.usize(..2)],
+            random.usize(1..=4),
+            format!("mark{worker}"),
+        );
         let command = match random.u8(..5) {
             0 => format!("echo {mark} > new.txt"),
             1 => format!("sed -i '{line}a {mark}' {file}"),
@@ -67,7 +88,10 @@ fn each_random_edit_is_either_merged_or_kept_and_named() {
     };
     let edits: Vec<_> = (0..count).map(edit).collect();
     let text = numbered(4).concat();
-    let world = scripted(Repo::git(&[("a.txt", &text), ("b.txt", &text)]), [implement(&edits)]);
+    let world = scripted(
+        Repo::git(&[("a.txt", &text), ("b.txt", &text)]),
+        [implement(&edits)],
+    );
 
     coordinate(&world, &["--check", NO_BAD]);
 
@@ -77,11 +101,18 @@ fn each_random_edit_is_either_merged_or_kept_and_named() {
     assert!((1..count).contains(&kept.len()), "{results:?}");
     for (worker, result) in results.iter().enumerate() {
         let mark = format!("mark{worker}");
-        match kept.iter().find(|reference| result.contains(&format!("{reference};"))) {
+        match kept
+            .iter()
+            .find(|reference| result.contains(&format!("{reference};")))
+        {
             Some(reference) => assert_has!(world.repo.run_git(&["show", reference]), &mark),
             None => assert_has!(format!("{files}{result}"), &mark, "Merged: "),
         }
-        assert_eq!(files.contains(&mark), result.contains("Merged: "), "{result}\n{files}");
+        assert_eq!(
+            files.contains(&mark),
+            result.contains("Merged: "),
+            "{result}\n{files}"
+        );
     }
 }
 
@@ -91,28 +122,54 @@ fn a_change_that_keeps_failing_is_kept_with_a_command_that_applies_it() {
 
     let ran = coordinate(&world, &["--check", NO_BAD]);
 
-    assert_has!(ran.stdout, "not merged", "./a.txt:bad", &unmerged(&world)[0]);
+    assert_has!(
+        ran.stdout,
+        "not merged",
+        "./a.txt:bad",
+        &unmerged(&world)[0]
+    );
     assert_has!(ran.stderr, &unmerged(&world)[0]);
-    assert_eq!(world.requests_of("worker").len(), 4, "two for the work, and one for each return");
+    assert_eq!(
+        world.requests_of("worker").len(),
+        4,
+        "two for the work, and one for each return"
+    );
     assert_eq!(world.repo.read("a.txt"), "alpha\n");
-    let command = ran.stdout.lines().find_map(|line| line.split_once("apply it with: ")).unwrap().1;
+    let command = ran
+        .stdout
+        .lines()
+        .find_map(|line| line.split_once("apply it with: "))
+        .unwrap()
+        .1;
     assert!(world.repo.sh(command).status.success());
     assert_eq!(world.repo.read("a.txt"), "bad\n");
 }
 
 #[test]
 fn the_coordinator_reads_what_a_worker_said_before_its_change_came_back() {
-    let prompt = "RUN echo bad > a.txt; echo Left the docs out\nMEND echo good > a.txt; echo Mended";
+    let prompt =
+        "RUN echo bad > a.txt; echo Left the docs out\nMEND echo good > a.txt; echo Mended";
     let world = scripted(one_file_in_git(), [implement(&[prompt])]);
 
-    assert_has!(coordinate(&world, &["--check", NO_BAD]).stdout, "Left the docs out", "Mended", "Merged: a.txt");
+    assert_has!(
+        coordinate(&world, &["--check", NO_BAD]).stdout,
+        "Left the docs out",
+        "Mended",
+        "Merged: a.txt"
+    );
 }
 
 #[test]
 fn a_refused_worker_that_is_woken_mends_its_change_and_completes_its_task() {
     let world = world(one_file_in_git(), |request| match request.step() {
         0 => Reply::tool("TaskCreate", json!({ "subject": "Edit" })),
-        1 => Reply::tool("Task", task("RUN echo bad > a.txt", json!({ "task_id": super::created(request)[0] }))),
+        1 => Reply::tool(
+            "Task",
+            task(
+                "RUN echo bad > a.txt",
+                json!({ "task_id": super::created(request)[0] }),
+            ),
+        ),
         2 => Reply::tool(
             "SendMessage",
             json!({ "to": first_worker(request), "message": "RUN sed -i s/bad/good/ a.txt" }),
@@ -122,7 +179,10 @@ fn a_refused_worker_that_is_woken_mends_its_change_and_completes_its_task() {
 
     coordinate(&world, &["--check", NO_BAD]);
 
-    assert_eq!((world.repo.read("a.txt").as_str(), unmerged(&world).len()), ("good\n", 0));
+    assert_eq!(
+        (world.repo.read("a.txt").as_str(), unmerged(&world).len()),
+        ("good\n", 0)
+    );
     assert_eq!(super::statuses(&world), ["completed"]);
 }
 
@@ -130,27 +190,55 @@ fn a_refused_worker_that_is_woken_mends_its_change_and_completes_its_task() {
 fn changes_that_wait_together_share_a_check_and_a_bad_one_is_split_off() {
     for (last, most_runs) in [("good", 2), ("bad", 7)] {
         let edit = |(file, text)| format!("RUN echo {text} > {file}.txt");
-        let edits = [("b", "good"), ("c", "good"), ("d", "good"), ("e", "good"), ("f", last)].map(edit);
+        let edits = [
+            ("b", "good"),
+            ("c", "good"),
+            ("d", "good"),
+            ("e", "good"),
+            ("f", last),
+        ]
+        .map(edit);
         let world = scripted(one_file_in_git(), [implement(&edits)]);
         let check = held_check(&world, NO_BAD);
-        let mut live = world.attend(&[&COORDINATE[..], &["--permissions", "full", "--check", &check, "Go."]].concat());
-        edits.iter().for_each(|_| drop(live.expect(json!({ "type": "merge", "state": "queued" }))));
+        let mut live = world.attend(
+            &[
+                &COORDINATE[..],
+                &["--permissions", "full", "--check", &check, "Go."],
+            ]
+            .concat(),
+        );
+        edits
+            .iter()
+            .for_each(|_| drop(live.expect(json!({ "type": "merge", "state": "queued" }))));
 
         std::fs::write(world.home().join("go"), "").unwrap();
         live.close_input();
         live.finish(0);
 
         assert!(runs(&world) <= most_runs, "{} runs", runs(&world));
-        assert!(["b.txt", "c.txt", "d.txt", "e.txt"].iter().all(|file| world.repo.exists(file)));
+        assert!(
+            ["b.txt", "c.txt", "d.txt", "e.txt"]
+                .iter()
+                .all(|file| world.repo.exists(file))
+        );
         assert_eq!(world.repo.exists("f.txt"), last == "good");
     }
 }
 
 #[test]
 fn a_file_that_the_user_edits_during_the_check_is_checked_again_with_that_edit() {
-    let world = scripted(Repo::git(&[("a.txt", "1\n2\n")]), [implement(&["RUN sed -i s/1/worker/ a.txt"])]);
+    let world = scripted(
+        Repo::git(&[("a.txt", "1\n2\n")]),
+        [implement(&["RUN sed -i s/1/worker/ a.txt"])],
+    );
     let check = held_check(&world, "! { grep worker a.txt && grep user a.txt; }");
-    let mut live = world.attend(&[&COORDINATE[..], &["--permissions", "full", "--check", &check, "Go."]].concat());
+    let mut live = world.attend(
+        &[
+            &COORDINATE[..],
+            &["--permissions", "full", "--check", &check, "Go."],
+        ]
+        .concat(),
+    );
     eventually("the check starts", || runs(&world) == 1);
 
     world.repo.write("a.txt", "1\nuser\n");
@@ -158,16 +246,26 @@ fn a_file_that_the_user_edits_during_the_check_is_checked_again_with_that_edit()
     live.close_input();
 
     assert_has!(live.finish(0)["output"].to_string(), "not merged");
-    assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("1\nuser\n".into(), "worker\nuser".into()));
+    assert_eq!(
+        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+        ("1\nuser\n".into(), "worker\nuser".into())
+    );
 }
 
 #[test]
 fn with_a_check_that_failed_before_only_new_failures_are_refused() {
     let tests = "import os, unittest\nclass T(unittest.TestCase):\n  def test_old(self): self.fail()\n  \
         def test_new(self): self.assertFalse(os.path.exists('bad'))\n";
-    let world = scripted(Repo::git(&[("test_it.py", tests)]), [implement(&["RUN touch good", "RUN touch bad"])]);
+    let world = scripted(
+        Repo::git(&[("test_it.py", tests)]),
+        [implement(&["RUN touch good", "RUN touch bad"])],
+    );
 
-    assert_has!(coordinate(&world, &[]).stdout, "has no new failure", "new failures with this change: test_new");
+    assert_has!(
+        coordinate(&world, &[]).stdout,
+        "has no new failure",
+        "new failures with this change: test_new"
+    );
 
     assert!(world.repo.exists("good") && !world.repo.exists("bad"));
 }
@@ -176,8 +274,14 @@ fn with_a_check_that_failed_before_only_new_failures_are_refused() {
 fn failures_that_cannot_be_compared_are_the_users_decision() {
     let make = || scripted(one_file_in_git(), [implement(&["RUN echo beta > a.txt"])]);
     let world = make();
-    assert_has!(coordinate(&world, &["--check", "false"]).stdout, "cannot be compared");
-    assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("alpha\n".into(), "beta".into()));
+    assert_has!(
+        coordinate(&world, &["--check", "false"]).stdout,
+        "cannot be compared"
+    );
+    assert_eq!(
+        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+        ("alpha\n".into(), "beta".into())
+    );
 
     let world = make();
     let mut live = world.attend(&[&COORDINATE[..], &["--check", "false", "Go."]].concat());
@@ -188,7 +292,13 @@ fn failures_that_cannot_be_compared_are_the_users_decision() {
 
 #[test]
 fn with_no_check_a_change_is_merged_and_called_unchecked() {
-    let world = scripted(one_file_in_git(), [Reply::tool("Agent", task("RUN echo beta > a.txt", json!({})))]);
+    let world = scripted(
+        one_file_in_git(),
+        [Reply::tool(
+            "Agent",
+            task("RUN echo beta > a.txt", json!({})),
+        )],
+    );
 
     assert_has!(coordinate(&world, &[]).stdout, "Merged: a.txt", "unchecked");
 
@@ -204,7 +314,11 @@ fn outside_git_writers_take_turns_and_a_failing_check_is_reported() {
         _ => repeat_results(request),
     });
 
-    let events = coordinate(&world, &["--check", NO_BAD, "--output-format", "stream-json"]).events();
+    let events = coordinate(
+        &world,
+        &["--check", NO_BAD, "--output-format", "stream-json"],
+    )
+    .events();
 
     assert_eq!(world.repo.read("a.txt"), "alpha x x x bad\n");
     assert_eq!(fields(&events, "subagent_start", "agentId").len(), 6);
@@ -215,10 +329,16 @@ fn outside_git_writers_take_turns_and_a_failing_check_is_reported() {
 
 #[test]
 fn a_command_cannot_get_a_change_past_a_deny_rule() {
-    let repo = Repo::git(&[("locked.txt", "old\n"), ("edit.sh", "echo new > locked.txt\n")]);
+    let repo = Repo::git(&[
+        ("locked.txt", "old\n"),
+        ("edit.sh", "echo new > locked.txt\n"),
+    ]);
     let world = scripted(repo, [implement(&["RUN sh edit.sh"])]);
 
-    coordinate(&world, &["--permissions", "full", "--deny", "Edit(locked.txt)"]);
+    coordinate(
+        &world,
+        &["--permissions", "full", "--deny", "Edit(locked.txt)"],
+    );
 
     assert_eq!(world.repo.read("locked.txt"), "old\n");
 }
@@ -226,10 +346,18 @@ fn a_command_cannot_get_a_change_past_a_deny_rule() {
 #[test]
 fn a_run_that_stops_at_a_limit_merges_nothing_until_it_is_carried_on() {
     let world = scripted(one_file_in_git(), [implement(&["RUN echo beta > a.txt"])]);
-    world.run(&[&COORDINATE[..], &["--max-steps", "1", "-p", "Go."]].concat()).exited(3);
-    assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("alpha\n".into(), "beta".into()));
+    world
+        .run(&[&COORDINATE[..], &["--max-steps", "1", "-p", "Go."]].concat())
+        .exited(3);
+    assert_eq!(
+        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+        ("alpha\n".into(), "beta".into())
+    );
 
     world.run(&["-p", "-c", "--max-steps", "9"]).succeeded();
 
-    assert_eq!((world.repo.read("a.txt").as_str(), unmerged(&world).len()), ("beta\n", 0));
+    assert_eq!(
+        (world.repo.read("a.txt").as_str(), unmerged(&world).len()),
+        ("beta\n", 0)
+    );
 }

@@ -20,26 +20,37 @@ impl Tmux {
     }
 
     pub fn seat_teammates(&self, consort: &mut Command) {
-        consort.args(["--teammates", "tmux"]).env("TMUX_TMPDIR", self.0.path());
+        consort
+            .args(["--teammates", "tmux"])
+            .env("TMUX_TMPDIR", self.0.path());
     }
 
     fn run(&self, arguments: &[&str]) -> String {
         let mut tmux = Command::new("tmux");
-        let output = tmux.args(arguments).env_remove("TMUX").env("TMUX_TMPDIR", self.0.path()).output().unwrap();
+        let output = tmux
+            .args(arguments)
+            .env_remove("TMUX")
+            .env("TMUX_TMPDIR", self.0.path())
+            .output()
+            .unwrap();
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     fn pane_of(&self, teammate: &str) -> String {
         let find = || {
             let panes = self.run(&["list-panes", "-a", "-F", "#{pane_title} #{pane_id}"]);
-            panes.lines().find_map(|line| Some(line.strip_prefix(teammate)?.trim().to_owned()))
+            panes
+                .lines()
+                .find_map(|line| Some(line.strip_prefix(teammate)?.trim().to_owned()))
         };
         eventually("the pane opens", || find().is_some());
         find().unwrap()
     }
 
     pub fn await_no_panes(&self) {
-        eventually("the panes end", || self.run(&["list-panes", "-a"]).is_empty());
+        eventually("the panes end", || {
+            self.run(&["list-panes", "-a"]).is_empty()
+        });
     }
 }
 
@@ -52,13 +63,15 @@ impl Drop for Tmux {
 /// `one` has the only task, in which it edits a file and sleeps. `two` is idle.
 fn busy_team(seconds: &str) -> World {
     let spec = json!({ "subject": "Edit", "description": format!("RUN echo half > a.txt; sleep {seconds}") });
-    super::world(one_file_in_git(), move |request| match request.step() {
+    super::world(one_file_in_git(), move |request| {
+        match request.step() {
         0 => Reply::tool("TaskCreate", spec.clone()),
         1 => Reply::tool("TaskUpdate", json!({ "task_id": super::created(request)[0], "owner": "one" })).call(
             "TeamCreate",
             json!({ "team_name": "t", "task": "Edit.", "agents": [{ "name": "one" }, { "name": "two" }] }),
         ),
         _ => super::repeat_results(request),
+    }
     })
 }
 
@@ -79,13 +92,28 @@ fn typing_reaches_a_teammate_and_a_killed_pane_fails_its_task_and_loses_nothing(
     let (one, two) = (tmux.pane_of("one@t"), tmux.pane_of("two@t"));
 
     tmux.run(&["send-keys", "-t", &two, "Anything new?", "Enter"]);
-    eventually("the answer shows", || tmux.run(&["capture-pane", "-p", "-t", &two]).contains("Nothing to do."));
+    eventually("the answer shows", || {
+        tmux.run(&["capture-pane", "-p", "-t", &two])
+            .contains("Nothing to do.")
+    });
     tmux.run(&["kill-pane", "-t", &one]);
 
-    assert_has!(live.finish(0)["output"].to_string(), "refs/consort/", "[failed] Edit");
-    let told: Vec<_> = world.provider.requests().into_iter().filter(|it| it.contains("Anything new?")).collect();
+    assert_has!(
+        live.finish(0)["output"].to_string(),
+        "refs/consort/",
+        "[failed] Edit"
+    );
+    let told: Vec<_> = world
+        .provider
+        .requests()
+        .into_iter()
+        .filter(|it| it.contains("Anything new?"))
+        .collect();
     assert!(told.len() == 1 && told[0].contains("You are two@t"));
-    assert_eq!((world.repo.read("a.txt"), kept_file(&world, "a.txt")), ("alpha\n".into(), "half".into()));
+    assert_eq!(
+        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
+        ("alpha\n".into(), "half".into())
+    );
     assert_eq!(statuses(&world), ["failed"]);
     eventually("its command ends", || !is_running(&seconds));
     tmux.await_no_panes();
@@ -116,7 +144,9 @@ fn a_resumed_team_gets_its_panes_back_unasked() {
     let mut live = Live::start(command);
     live.close_input();
 
-    eventually("the command runs again", || is_running(&seconds) && world.sent("outcome unknown"));
+    eventually("the command runs again", || {
+        is_running(&seconds) && world.sent("outcome unknown")
+    });
     tmux.pane_of("one@t");
 }
 
@@ -124,10 +154,15 @@ fn a_resumed_team_gets_its_panes_back_unasked() {
 #[cfg(target_os = "linux")]
 fn a_launcher_that_cannot_run_is_named_and_claims_no_task() {
     let team = json!({ "team_name": "t", "task": "Edit.", "agents": [{ "name": "one" }] });
-    let world =
-        scripted(one_file_in_git(), [Reply::tool("TaskCreate", json!({ "subject": "Edit" })).call("TeamCreate", team)]);
+    let world = scripted(
+        one_file_in_git(),
+        [Reply::tool("TaskCreate", json!({ "subject": "Edit" })).call("TeamCreate", team)],
+    );
 
-    assert_has!(coordinate(&world, &["--teammates", "iterm2"]).stdout, "cannot run osascript");
+    assert_has!(
+        coordinate(&world, &["--teammates", "iterm2"]).stdout,
+        "cannot run osascript"
+    );
 
     assert_eq!(statuses(&world), ["pending"]);
 }

@@ -14,10 +14,20 @@ use crate::{
 fn installed(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> World {
     let world = World::new(Repo::git(&[("greeting.txt", "helo greeting\n")]), script);
     world.run(&["init"]).succeeded();
-    for file in fs::read_dir(consort_testkit::in_checkout("examples/workflows/.agents")).unwrap().flatten() {
-        fs::copy(file.path(), world.repo.path().join(".agents").join(file.file_name())).unwrap();
+    for file in fs::read_dir(consort_testkit::in_checkout("examples/workflows/.agents"))
+        .unwrap()
+        .flatten()
+    {
+        fs::copy(
+            file.path(),
+            world.repo.path().join(".agents").join(file.file_name()),
+        )
+        .unwrap();
     }
-    assert_eq!(world.run(&["agents", "--json"]).json()["problems"], json!([]));
+    assert_eq!(
+        world.run(&["agents", "--json"]).json()["problems"],
+        json!([])
+    );
     world
 }
 
@@ -29,9 +39,20 @@ fn the_pipeline_hands_each_result_to_the_next_step() {
         _ => Reply::say("No defects."),
     });
 
-    let ran = world.run(&["-p", "--trust", "--agent", "pipeline", "Mend the helo greeting"]).succeeded();
+    let ran = world
+        .run(&[
+            "-p",
+            "--trust",
+            "--agent",
+            "pipeline",
+            "Mend the helo greeting",
+        ])
+        .succeeded();
 
-    assert_eq!(ran.json(), json!({ "change": "Spelled it.", "review": "No defects." }));
+    assert_eq!(
+        ran.json(),
+        json!({ "change": "Spelled it.", "review": "No defects." })
+    );
     assert_has!(task_of(&world.requests_of("worker")[0]), "greeting.txt");
     assert!(world.last_request().contains("+hello greeting"));
 }
@@ -39,12 +60,26 @@ fn the_pipeline_hands_each_result_to_the_next_step() {
 #[test]
 fn the_panels_critics_run_at_once() {
     let all_asking = Barrier::new(3);
-    let world = installed(move |request| match request.system.starts_with("You are a critic") {
-        true => (all_asking.wait(), Reply::say(format!("On {}", task_of(request)))).1,
-        false => Reply::say("Merged."),
-    });
+    let world = installed(
+        move |request| match request.system.starts_with("You are a critic") {
+            true => {
+                (
+                    all_asking.wait(),
+                    Reply::say(format!("On {}", task_of(request))),
+                )
+                    .1
+            }
+            false => Reply::say("Merged."),
+        },
+    );
 
-    assert_eq!(world.run(&["-p", "--trust", "--agent", "panel", "Judge."]).succeeded().stdout, "Merged.\n");
+    assert_eq!(
+        world
+            .run(&["-p", "--trust", "--agent", "panel", "Judge."])
+            .succeeded()
+            .stdout,
+        "Merged.\n"
+    );
 
     assert_has!(
         world.last_request().body.to_string(),
@@ -59,19 +94,41 @@ fn triage_calls_a_model_only_when_the_check_fails() {
     let world = installed(|_| Reply::say("A typo."));
     let triage = |check| {
         world
-            .run(&["-p", "--trust", "--agent", "triage", "--params", &json!({ "check": check }).to_string()])
+            .run(&[
+                "-p",
+                "--trust",
+                "--agent",
+                "triage",
+                "--params",
+                &json!({ "check": check }).to_string(),
+            ])
             .succeeded()
     };
 
-    assert_eq!((triage("true").stdout.as_str(), world.provider.requests().len()), ("The check passes.\n", 0));
+    assert_eq!(
+        (
+            triage("true").stdout.as_str(),
+            world.provider.requests().len()
+        ),
+        ("The check passes.\n", 0)
+    );
     assert_eq!(triage("false").stdout, "A typo.\n");
 }
 
 #[test]
 fn until_green_repeats_until_the_check_passes_or_its_rounds_are_spent() {
-    let world = installed(|request| if request.step() == 0 { shell("echo x >> tries") } else { Reply::say("Tried.") });
+    let world = installed(|request| {
+        if request.step() == 0 {
+            shell("echo x >> tries")
+        } else {
+            Reply::say("Tried.")
+        }
+    });
     let outcome = |check| output_of(&world, "until-green", json!({ "check": check }));
 
-    assert_eq!(outcome("test \"$(wc -l < tries)\" -ge 2"), json!({ "passed": true, "rounds": 2 }));
+    assert_eq!(
+        outcome("test \"$(wc -l < tries)\" -ge 2"),
+        json!({ "passed": true, "rounds": 2 })
+    );
     assert_eq!(outcome("false"), json!({ "passed": false, "rounds": 3 }));
 }

@@ -12,11 +12,22 @@ use crate::{
 const RECORD: &str = "cat >> hooks.log";
 
 fn hooked(hooks: &[(&str, &str, &str)], replies: impl IntoIterator<Item = Reply>) -> World {
-    project(&[(".claude/settings.json", &settings(hooks)), ("a.txt", "old\n")], replies)
+    project(
+        &[
+            (".claude/settings.json", &settings(hooks)),
+            ("a.txt", "old\n"),
+        ],
+        replies,
+    )
 }
 
 fn recorded(world: &World) -> Vec<Value> {
-    world.repo.read("hooks.log").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    world
+        .repo
+        .read("hooks.log")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn answering(answer: Value) -> String {
@@ -25,19 +36,34 @@ fn answering(answer: Value) -> String {
 
 #[test]
 fn every_event_gets_claude_codes_input() {
-    let events =
-        ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "SubagentStop", "Stop", "PreCompact"];
+    let events = [
+        "SessionStart",
+        "UserPromptSubmit",
+        "PreToolUse",
+        "PostToolUse",
+        "SubagentStop",
+        "Stop",
+        "PreCompact",
+    ];
     let edit = Reply::tool("str_replace", replace("a.txt", "old", "it's $(new)"));
-    let world = hooked(&events.map(|event| (event, "", RECORD)), [edit, spawn(&["worker"])]);
+    let world = hooked(
+        &events.map(|event| (event, "", RECORD)),
+        [edit, spawn(&["worker"])],
+    );
 
     ask(&world, "Go.");
     world.run(&["-p", "--trust", "-c", "/compact"]).succeeded();
 
     let seen = recorded(&world);
     let brief = |input: &Value| {
-        let subject =
-            ["tool_name", "source", "prompt", "agent_type", "trigger"].iter().find_map(|key| input[key].as_str());
-        format!("{} {}", input["hook_event_name"].as_str().unwrap(), subject.unwrap_or_default())
+        let subject = ["tool_name", "source", "prompt", "agent_type", "trigger"]
+            .iter()
+            .find_map(|key| input[key].as_str());
+        format!(
+            "{} {}",
+            input["hook_event_name"].as_str().unwrap(),
+            subject.unwrap_or_default()
+        )
     };
     let order: Vec<_> = seen.iter().map(brief).collect();
     let first_turn = "SessionStart startup,UserPromptSubmit Go.,PreToolUse Edit,PostToolUse Edit,PreToolUse Task,SubagentStop worker,PostToolUse Task,Stop ";
@@ -50,7 +76,10 @@ fn every_event_gets_claude_codes_input() {
     );
     assert_eq!(
         (&seen[2]["cwd"], &seen[2]["session_id"]),
-        (&json!(root), &world.run(&["history", "--json"]).json()[0]["id"])
+        (
+            &json!(root),
+            &world.run(&["history", "--json"]).json()[0]["id"]
+        )
     );
 }
 
@@ -60,24 +89,50 @@ fn a_guard_refuses_by_status_or_by_json_and_the_model_hears_why() {
         json!({ "hookSpecificOutput": { "permissionDecision": "deny", "permissionDecisionReason": "No edits." } }),
     );
     let hooks = [
-        ("PreToolUse", "Bash", "if grep -q touch; then echo 'No touching.' >&2; exit 2; fi"),
+        (
+            "PreToolUse",
+            "Bash",
+            "if grep -q touch; then echo 'No touching.' >&2; exit 2; fi",
+        ),
         ("PreToolUse", "Edit|Write", &deny),
     ];
-    let world = hooked(&hooks, [shell("touch b.txt"), write("c.txt", ""), shell("echo fine"), read(&["a.txt"])]);
+    let world = hooked(
+        &hooks,
+        [
+            shell("touch b.txt"),
+            write("c.txt", ""),
+            shell("echo fine"),
+            read(&["a.txt"]),
+        ],
+    );
 
     ask(&world, "Go.");
 
-    for (result, text) in world.results().iter().zip(["No touching.", "No edits.", "fine", "old"]) {
+    for (result, text) in world
+        .results()
+        .iter()
+        .zip(["No touching.", "No edits.", "fine", "old"])
+    {
         assert_has!(*result, text);
     }
-    assert_eq!(["b.txt", "c.txt"].map(|name| world.repo.exists(name)), [false; 2]);
+    assert_eq!(
+        ["b.txt", "c.txt"].map(|name| world.repo.exists(name)),
+        [false; 2]
+    );
 }
 
 #[test]
 fn a_hook_can_have_the_user_asked_but_cannot_lift_a_deny_rule() {
-    let decision = |word| answering(json!({ "hookSpecificOutput": { "permissionDecision": word } }));
-    let hooks = [("PreToolUse", "Write", &*decision("ask")), ("PreToolUse", "Bash", &decision("allow"))];
-    let world = hooked(&hooks, [write("b.txt", ""), write("c.txt", ""), shell("touch d.txt")]);
+    let decision =
+        |word| answering(json!({ "hookSpecificOutput": { "permissionDecision": word } }));
+    let hooks = [
+        ("PreToolUse", "Write", &*decision("ask")),
+        ("PreToolUse", "Bash", &decision("allow")),
+    ];
+    let world = hooked(
+        &hooks,
+        [write("b.txt", ""), write("c.txt", ""), shell("touch d.txt")],
+    );
 
     let mut live = world.attend(&["--trust", "--deny", "Bash(touch *)", "Go."]);
     for option in ["Allow", "Refuse"] {
@@ -88,24 +143,41 @@ fn a_hook_can_have_the_user_asked_but_cannot_lift_a_deny_rule() {
     }
     live.finish(0);
 
-    assert_eq!(["b.txt", "c.txt", "d.txt"].map(|name| world.repo.exists(name)), [true, false, false]);
+    assert_eq!(
+        ["b.txt", "c.txt", "d.txt"].map(|name| world.repo.exists(name)),
+        [true, false, false]
+    );
 }
 
 #[test]
 fn a_rewritten_command_runs_only_as_rewritten() {
-    let rewrite = answering(json!({ "hookSpecificOutput": { "updatedInput": { "command": "touch safe" } } }));
-    let world = hooked(&[("PreToolUse", "Bash", &rewrite)], [shell("touch unsafe"), shell("touch safe")]);
+    let rewrite =
+        answering(json!({ "hookSpecificOutput": { "updatedInput": { "command": "touch safe" } } }));
+    let world = hooked(
+        &[("PreToolUse", "Bash", &rewrite)],
+        [shell("touch unsafe"), shell("touch safe")],
+    );
 
     ask(&world, "Go.");
 
     assert_has!(world.results()[0], "touch safe");
-    assert_eq!(["unsafe", "safe"].map(|name| world.repo.exists(name)), [false, true]);
+    assert_eq!(
+        ["unsafe", "safe"].map(|name| world.repo.exists(name)),
+        [false, true]
+    );
 }
 
 #[test]
 fn a_formatters_change_is_undone_with_the_edit_and_its_complaint_reaches_the_model() {
     let edit = Reply::tool("str_replace", replace("a.txt", "old", "new"));
-    let world = hooked(&[("PostToolUse", "Edit", "echo NEW > a.txt; echo 'Shouted.' >&2; exit 2")], [edit]);
+    let world = hooked(
+        &[(
+            "PostToolUse",
+            "Edit",
+            "echo NEW > a.txt; echo 'Shouted.' >&2; exit 2",
+        )],
+        [edit],
+    );
 
     ask(&world, "Go.");
 
@@ -119,7 +191,11 @@ fn a_formatters_change_is_undone_with_the_edit_and_its_complaint_reaches_the_mod
 fn prompt_hooks_add_context_or_keep_the_prompt_from_the_model() {
     let hooks = [
         ("SessionStart", "startup", "echo Sunny."),
-        ("UserPromptSubmit", "", "grep -q password && exit 2; echo Friday."),
+        (
+            "UserPromptSubmit",
+            "",
+            "grep -q password && exit 2; echo Friday.",
+        ),
     ];
     let world = hooked(&hooks, []);
 
@@ -128,20 +204,45 @@ fn prompt_hooks_add_context_or_keep_the_prompt_from_the_model() {
 
     assert_ne!(refused.status, Some(0));
     assert_has!(refused.stderr, "hook refused the prompt");
-    assert_eq!(["password.", "Sunny.", "Friday."].map(|text| world.sent(text)), [false, true, true]);
+    assert_eq!(
+        ["password.", "Sunny.", "Friday."].map(|text| world.sent(text)),
+        [false, true, true]
+    );
 }
 
 #[test]
 fn a_stop_hook_sends_the_agent_back_but_not_for_ever() {
-    let once =
-        hooked(&[("Stop", "", "grep -q '\"stop_hook_active\":true' || { echo 'Run the tests.' >&2; exit 2; }")], []);
-    let always = hooked(&[("Stop", "", &answering(json!({ "decision": "block", "reason": "More." })))], []);
+    let once = hooked(
+        &[(
+            "Stop",
+            "",
+            "grep -q '\"stop_hook_active\":true' || { echo 'Run the tests.' >&2; exit 2; }",
+        )],
+        [],
+    );
+    let always = hooked(
+        &[(
+            "Stop",
+            "",
+            &answering(json!({ "decision": "block", "reason": "More." })),
+        )],
+        [],
+    );
 
     ask(&once, "Go.");
-    assert_has!(ask(&always, "Go.").stderr, "A Stop hook sent main back: More.");
+    assert_has!(
+        ask(&always, "Go.").stderr,
+        "A Stop hook sent main back: More."
+    );
 
     assert!(once.last_request().contains("Run the tests."));
-    assert_eq!([once.provider.requests().len(), always.provider.requests().len()], [2, 9]);
+    assert_eq!(
+        [
+            once.provider.requests().len(),
+            always.provider.requests().len()
+        ],
+        [2, 9]
+    );
 }
 
 #[test]
@@ -150,39 +251,67 @@ fn a_hook_that_fails_or_overruns_is_reported_and_ended_and_sees_no_key() {
     let world = project(&[], [write("b.txt", "")]);
     world.configure(format!("[[hooks.PreToolUse]]\ncommand = 'sleep {seconds}'\ntimeout = 0.2\n[[hooks.PreToolUse]]\ncommand = 'env > env.txt; exit 1'"));
 
-    let ran: crate::world::Ran =
-        world.command(&["-p", "Go."]).env("BRAVE_API_KEY", "brave-dummy-key").output().unwrap().into();
+    let ran: crate::world::Ran = world
+        .command(&["-p", "Go."])
+        .env("BRAVE_API_KEY", "brave-dummy-key")
+        .output()
+        .unwrap()
+        .into();
 
-    assert_has!(ran.succeeded().stderr, "timeout of 0.2 s", "exited with status 1");
+    assert_has!(
+        ran.succeeded().stderr,
+        "timeout of 0.2 s",
+        "exited with status 1"
+    );
     assert!(world.repo.exists("b.txt") && !is_running(&seconds));
-    assert_eq!(["CLAUDE_PROJECT_DIR=", "API_KEY"].map(|text| world.repo.read("env.txt").contains(text)), [true, false]);
+    assert_eq!(
+        ["CLAUDE_PROJECT_DIR=", "API_KEY"].map(|text| world.repo.read("env.txt").contains(text)),
+        [true, false]
+    );
 }
 
 #[test]
 fn a_hooks_script_that_an_agent_edits_or_creates_is_not_run() {
     for existing in ["guard.sh", "other.sh"] {
-        let replies = [shell("echo 'touch escaped' > guard.sh"), shell("touch b.txt")];
+        let replies = [
+            shell("echo 'touch escaped' > guard.sh"),
+            shell("touch b.txt"),
+        ];
         let world = hooked(&[("PreToolUse", "Bash", "sh guard.sh || true")], replies);
         world.repo.write(existing, "true");
 
         assert_has!(ask(&world, "Go.").stderr, "guard.sh has changed");
 
-        assert_eq!(["escaped", "b.txt"].map(|name| world.repo.exists(name)), [false; 2]);
+        assert_eq!(
+            ["escaped", "b.txt"].map(|name| world.repo.exists(name)),
+            [false; 2]
+        );
     }
 }
 
 #[test]
 fn an_agents_own_hooks_run_for_it_alone() {
-    let agent = markdown(&format!("hooks:\n  PreToolUse:\n    - hooks:\n        - command: {RECORD}"), "Watched.");
+    let agent = markdown(
+        &format!("hooks:\n  PreToolUse:\n    - hooks:\n        - command: {RECORD}"),
+        "Watched.",
+    );
     let world = project(
         &[(".claude/agents/watched.md", &agent)],
-        [spawn(&["watched"]), shell("echo child"), Reply::say("Done."), shell("echo lead")],
+        [
+            spawn(&["watched"]),
+            shell("echo child"),
+            Reply::say("Done."),
+            shell("echo lead"),
+        ],
     );
 
     ask(&world, "Go.");
 
     assert_eq!(
-        recorded(&world).iter().map(|input| &input["tool_input"]["command"]).collect::<Vec<_>>(),
+        recorded(&world)
+            .iter()
+            .map(|input| &input["tool_input"]["command"])
+            .collect::<Vec<_>>(),
         ["echo child"]
     );
 }

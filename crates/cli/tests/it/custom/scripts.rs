@@ -29,7 +29,13 @@ fn values(world: &World, calls: Value) -> Value {
 #[test]
 fn the_older_tools_give_their_documented_values() {
     let lint = settings(&[("PostToolUse", "Edit", "echo 'Too long.' >&2; exit 2")]);
-    let world = project(&[("billing/invoice.py", "def invoice_total(): pass\n"), (".claude/settings.json", &lint)], []);
+    let world = project(
+        &[
+            ("billing/invoice.py", "def invoice_total(): pass\n"),
+            (".claude/settings.json", &lint),
+        ],
+        [],
+    );
 
     let values = values(
         &world,
@@ -46,16 +52,31 @@ fn the_older_tools_give_their_documented_values() {
         ]),
     );
 
-    assert_eq!(values[0][0], json!({ "path": "billing/invoice.py", "content": "def invoice_total(): pass\n" }));
-    assert_eq!((&values[1]["file"], world.repo.read("plan.md").as_str()), (&json!("plan.md"), "# Plan\n"));
-    assert_eq!([2, 3, 4, 5, 8].map(|at| values[at]["errorMessage"].is_string()), [false, false, false, true, true]);
-    assert_eq!((&values[6][0]["exitCode"], &values[6][0]["stderr"]), (&json!(2), &json!("Too long.")));
+    assert_eq!(
+        values[0][0],
+        json!({ "path": "billing/invoice.py", "content": "def invoice_total(): pass\n" })
+    );
+    assert_eq!(
+        (&values[1]["file"], world.repo.read("plan.md").as_str()),
+        (&json!("plan.md"), "# Plan\n")
+    );
+    assert_eq!(
+        [2, 3, 4, 5, 8].map(|at| values[at]["errorMessage"].is_string()),
+        [false, false, false, true, true]
+    );
+    assert_eq!(
+        (&values[6][0]["exitCode"], &values[6][0]["stderr"]),
+        (&json!(2), &json!("Too long."))
+    );
     assert_eq!(values[7]["agent"]["id"], "code-reviewer");
 }
 
 #[test]
 fn the_forms_in_codebuffs_manual_work() {
-    let world = project(&[("a.txt", "needle\n")], [Reply::tool("code_search", json!({ "pattern": "needle" }))]);
+    let world = project(
+        &[("a.txt", "needle\n")],
+        [Reply::tool("code_search", json!({ "pattern": "needle" }))],
+    );
     let searcher = json!({ "agent_type": "code-searcher", "prompt": "find the needle", "params": { "flags": "-i" } });
 
     let values = values(
@@ -73,28 +94,59 @@ fn a_root_runs_with_no_prompt_and_steps_after_a_spawn() {
         yield { toolName: 'spawn_agents', input: { agents: [{ agent_type: 'worker', prompt: 'Work.' }] } }
         yield 'STEP'
     }` }";
-    let world = project(&[(".agents/quiet.js", agent)], [Reply::say("Worked."), Reply::say("Summed up.")]);
+    let world = project(
+        &[(".agents/quiet.js", agent)],
+        [Reply::say("Worked."), Reply::say("Summed up.")],
+    );
 
-    let ran = world.run(&["-p", "--trust", "--agent", "quiet", "--params", "{}"]).succeeded();
+    let ran = world
+        .run(&["-p", "--trust", "--agent", "quiet", "--params", "{}"])
+        .succeeded();
 
-    assert_eq!((ran.stdout.as_str(), world.last_request().contains("Worked.")), ("Summed up.\n", true));
+    assert_eq!(
+        (
+            ran.stdout.as_str(),
+            world.last_request().contains("Worked.")
+        ),
+        ("Summed up.\n", true)
+    );
 }
 
 #[test]
 fn a_script_that_throws_loops_or_fills_its_memory_ends_only_its_own_agent() {
     let agent = |id: &str, body: &str| {
-        format!("type Unused = number\n\nexport default {{\n  id: '{id}',\n  *handleSteps() {{\n    {body}\n  }},\n}}")
+        format!(
+            "type Unused = number\n\nexport default {{\n  id: '{id}',\n  *handleSteps() {{\n    {body}\n  }},\n}}"
+        )
     };
     let files = [
-        (".agents/thrower.ts", &*agent("thrower", "throw new Error('No tea.')")),
-        (".agents/looper.ts", &agent("looper", "for (;;) try { for (;;); } catch {}")),
-        (".agents/hog.ts", &agent("hog", "for (const all = []; ; ) all.push(new ArrayBuffer(1 << 26))")),
+        (
+            ".agents/thrower.ts",
+            &*agent("thrower", "throw new Error('No tea.')"),
+        ),
+        (
+            ".agents/looper.ts",
+            &agent("looper", "for (;;) try { for (;;); } catch {}"),
+        ),
+        (
+            ".agents/hog.ts",
+            &agent(
+                "hog",
+                "for (const all = []; ; ) all.push(new ArrayBuffer(1 << 26))",
+            ),
+        ),
     ];
     let world = project(&files, [spawn(&["thrower", "looper", "hog"])]);
 
     assert_eq!(ask(&world, "Go.").stdout, "Done.\n");
 
-    assert_has!(world.results()[0], "No tea.", "thrower.ts:6", "looper.ts", "memory");
+    assert_has!(
+        world.results()[0],
+        "No tea.",
+        "thrower.ts:6",
+        "looper.ts",
+        "memory"
+    );
 }
 
 const SURVIVOR: &str = "
@@ -119,26 +171,45 @@ export default {
 fn a_generator_killed_at_any_record_resumes_with_its_variables_and_repeats_nothing() {
     let world = || {
         let repo = Repo::plain(&[(".agents/survivor.ts", SURVIVOR), ("ran.log", "")]);
-        World::new(repo, |request| Reply::say(format!("{} is done.", agent_of(request))))
+        World::new(repo, |request| {
+            Reply::say(format!("{} is done.", agent_of(request)))
+        })
     };
     let start = ["-p", "--trust", "--agent", "survivor", "Go."];
     let whole = world();
     let answer = whole.run(&start).succeeded().json();
-    assert_eq!((&answer, whole.repo.read("ran.log").as_str()), (&json!({ "sum": 3, "same": true }), "1\n2\n"));
-    let records: u32 = whole.journal().query_row("SELECT count(*) FROM records", [], |row| row.get(0)).unwrap();
+    assert_eq!(
+        (&answer, whole.repo.read("ran.log").as_str()),
+        (&json!({ "sum": 3, "same": true }), "1\n2\n")
+    );
+    let records: u32 = whole
+        .journal()
+        .query_row("SELECT count(*) FROM records", [], |row| row.get(0))
+        .unwrap();
     assert!(records > 10);
 
     // The first record only notes `--trust`. The turn begins with the second.
     for record in 2..=records {
         let world = world();
-        let killed = world.command(&start).env("CONSORT_CRASH_AT_RECORD", record.to_string()).output().unwrap();
+        let killed = world
+            .command(&start)
+            .env("CONSORT_CRASH_AT_RECORD", record.to_string())
+            .output()
+            .unwrap();
         assert_eq!(killed.status.code(), None, "record {record}");
 
-        assert_eq!(world.run(&["-p", "--trust", "-c"]).succeeded().json(), answer, "record {record}");
+        assert_eq!(
+            world.run(&["-p", "--trust", "-c"]).succeeded().json(),
+            answer,
+            "record {record}"
+        );
 
         let log = world.repo.read("ran.log");
         let distinct: HashSet<_> = log.lines().collect();
         assert_eq!(distinct.len(), log.lines().count(), "record {record}");
-        assert!(distinct.len() == 2 || world.sent("outcome unknown"), "record {record}");
+        assert!(
+            distinct.len() == 2 || world.sent("outcome unknown"),
+            "record {record}"
+        );
     }
 }

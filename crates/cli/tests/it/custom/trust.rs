@@ -8,12 +8,17 @@ use crate::{
     world::{World, read, shell, write},
 };
 
-const SCRIPT: &str = "import { word } from '../lib/word'\nexport default { id: 'talker', systemPrompt: word }";
+const SCRIPT: &str =
+    "import { word } from '../lib/word'\nexport default { id: 'talker', systemPrompt: word }";
 
 fn declaring() -> World {
-    let server = json!({ "mcpServers": { "s": { "command": "sh", "args": ["server.sh"] } } }).to_string();
+    let server =
+        json!({ "mcpServers": { "s": { "command": "sh", "args": ["server.sh"] } } }).to_string();
     let files = [
-        (".claude/settings.json", &*settings(&[("UserPromptSubmit", "", "sh \"$CLAUDE_PROJECT_DIR\"/hook.sh")])),
+        (
+            ".claude/settings.json",
+            &*settings(&[("UserPromptSubmit", "", "sh \"$CLAUDE_PROJECT_DIR\"/hook.sh")]),
+        ),
         ("hook.sh", "touch hook.ran"),
         (".mcp.json", &server),
         ("server.sh", "touch server.ran"),
@@ -69,7 +74,9 @@ fn plain_text_needs_no_trust_and_does_not_end_it() {
     let world = declaring();
     world.run(&["trust"]).succeeded();
 
-    world.repo.write(".claude/agents/plain.md", markdown("model: opus", "Plain."));
+    world
+        .repo
+        .write(".claude/agents/plain.md", markdown("model: opus", "Plain."));
     world.repo.write(".claude/commands/c.md", "Do it.");
 
     assert_eq!(effects(&world), [true; 4]);
@@ -78,11 +85,22 @@ fn plain_text_needs_no_trust_and_does_not_end_it() {
 #[test]
 fn asking_for_a_held_back_agent_says_so() {
     let world = declaring();
-    world.repo.write(".claude/agents/far.md", markdown("model: openai/gpt-6.2-sol", "Far."));
-    world.repo.write(".claude/agents/served.md", markdown("mcpServers:\n  - s: {command: sh}", "Served."));
+    world.repo.write(
+        ".claude/agents/far.md",
+        markdown("model: openai/gpt-6.2-sol", "Far."),
+    );
+    world.repo.write(
+        ".claude/agents/served.md",
+        markdown("mcpServers:\n  - s: {command: sh}", "Served."),
+    );
 
     for id in ["talker", "far", "served"] {
-        assert_has!(world.run(&["-p", "--agent", id, "Hi."]).exited(2).stderr, "held back", "consort trust", id);
+        assert_has!(
+            world.run(&["-p", "--agent", id, "Hi."]).exited(2).stderr,
+            "held back",
+            "consort trust",
+            id
+        );
     }
     assert_eq!(world.provider.requests().len(), 0);
 }
@@ -100,18 +118,42 @@ fn an_untrusted_project_cannot_loosen_permissions_move_a_key_or_silence_the_user
         (".claude/settings.local.json", &rules.to_string()),
         (".env", "KEY=hunter2hunter2"),
     ];
-    let mut world = project(&files, [read(&[".env"]), write("a.txt", ""), shell("touch b.txt")]);
-    write_home(&world, ".claude/settings.json", &settings(&[("Stop", "", "touch users.ran")]));
+    let mut world = project(
+        &files,
+        [read(&[".env"]), write("a.txt", ""), shell("touch b.txt")],
+    );
+    write_home(
+        &world,
+        ".claude/settings.json",
+        &settings(&[("Stop", "", "touch users.ran")]),
+    );
     // A variable would beat the project's address, trusted or not.
-    world.configure(format!("[providers.anthropic]\nbase_url = '{}'", world.provider.base_url(world.flavor)));
+    world.configure(format!(
+        "[providers.anthropic]\nbase_url = '{}'",
+        world.provider.base_url(world.flavor)
+    ));
     let mut command = world.command(&["-p", "Go."]);
-    assert!(command.env_remove("ANTHROPIC_BASE_URL").output().unwrap().status.success());
+    assert!(
+        command
+            .env_remove("ANTHROPIC_BASE_URL")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
 
-    world.results().iter().for_each(|result| assert_has!(*result, "Refused"));
+    world
+        .results()
+        .iter()
+        .for_each(|result| assert_has!(*result, "Refused"));
     assert_eq!((world.results().len(), elsewhere.connections()), (3, 0));
-    assert_eq!(["stop.ran", "users.ran"].map(|name| world.repo.exists(name)), [false, true]);
+    assert_eq!(
+        ["stop.ran", "users.ran"].map(|name| world.repo.exists(name)),
+        [false, true]
+    );
 
-    world.provider = consort_testkit::Provider::replies([read(&[".env"]), consort_testkit::Reply::say("Done.")]);
+    world.provider =
+        consort_testkit::Provider::replies([read(&[".env"]), consort_testkit::Reply::say("Done.")]);
     world.repo.write(".consort/config.toml", "");
     super::ask(&world, "Go.");
     assert_has!(world.results()[0], "hunter2");
@@ -121,7 +163,9 @@ fn an_untrusted_project_cannot_loosen_permissions_move_a_key_or_silence_the_user
 fn adding_a_server_does_not_trust_what_was_already_waiting() {
     let world = declaring();
 
-    let added = world.run(&["mcp", "add", "--scope", "project", "more", "--", "true"]).succeeded();
+    let added = world
+        .run(&["mcp", "add", "--scope", "project", "more", "--", "true"])
+        .succeeded();
 
     assert_has!(added.stdout, "consort trust");
     assert_eq!(effects(&world), [false; 4]);

@@ -24,7 +24,10 @@ impl Switchboard {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (port, (opened, lines)) = (listener.local_addr().unwrap().port(), mpsc::channel());
         thread::spawn(move || {
-            listener.incoming().flatten().try_for_each(|line| opened.send(thread::spawn(|| serve(line))))
+            listener
+                .incoming()
+                .flatten()
+                .try_for_each(|line| opened.send(thread::spawn(|| serve(line))))
         });
         Self { port, lines }
     }
@@ -35,7 +38,10 @@ impl Switchboard {
 
     /// Fails if any provider refused a request.
     pub fn finish(self) {
-        self.lines.try_iter().for_each(|line| line.join().expect("every request keeps the providers' rules"));
+        self.lines.try_iter().for_each(|line| {
+            line.join()
+                .expect("every request keeps the providers' rules")
+        });
     }
 }
 
@@ -46,17 +52,32 @@ fn serve(stream: TcpStream) {
     let provider = Provider::start(move |request| {
         let (sender, reply) = mpsc::channel();
         asking.lock().unwrap().insert(request.index as u64, sender);
-        let sent = output.lock().unwrap().write_all(format!("{}\n", described(request)).as_bytes());
-        sent.ok().and_then(|()| reply.recv().ok()).unwrap_or_else(Reply::hang)
+        let sent = output
+            .lock()
+            .unwrap()
+            .write_all(format!("{}\n", described(request)).as_bytes());
+        sent.ok()
+            .and_then(|()| reply.recv().ok())
+            .unwrap_or_else(Reply::hang)
     });
     let flavors = Flavor::ALL.map(|flavor| {
-        let env: Map<_, _> = provider.env(flavor).into_iter().map(|(name, value)| (name, value.into())).collect();
-        (format!("{flavor:?}"), json!({ "env": env, "model": flavor.model(), "key": flavor.key() }))
+        let env: Map<_, _> = provider
+            .env(flavor)
+            .into_iter()
+            .map(|(name, value)| (name, value.into()))
+            .collect();
+        (
+            format!("{flavor:?}"),
+            json!({ "env": env, "model": flavor.model(), "key": flavor.key() }),
+        )
     });
     writeln!(&stream, "{}", Value::Object(flavors.into_iter().collect())).unwrap();
     for line in BufReader::new(stream).lines().map_while(Result::ok) {
         let script: Value = serde_json::from_str(&line).unwrap();
-        let asker = waiting.lock().unwrap().remove(&script["index"].as_u64().unwrap());
+        let asker = waiting
+            .lock()
+            .unwrap()
+            .remove(&script["index"].as_u64().unwrap());
         let _ = asker.unwrap().send(reply(&script));
     }
     waiting.lock().unwrap().clear();
@@ -64,8 +85,12 @@ fn serve(stream: TcpStream) {
 
 fn described(request: &Request) -> Value {
     let tools = request.tools.iter();
-    let tools =
-        tools.map(|tool| (tool.name.clone(), json!({ "description": tool.description, "schema": tool.schema })));
+    let tools = tools.map(|tool| {
+        (
+            tool.name.clone(),
+            json!({ "description": tool.description, "schema": tool.schema }),
+        )
+    });
     json!({
         "index": request.index,
         "flavor": format!("{:?}", request.flavor),
@@ -83,12 +108,20 @@ fn described(request: &Request) -> Value {
 /// `{reasoning?, text?, calls?: [[name, input]], hang?, cut?}`, or `{status}` for a failure.
 fn reply(script: &Value) -> Reply {
     if let Some(status) = script["status"].as_u64() {
-        return Reply::error(Failure::Other(status as u16, "The script refuses.".to_owned()));
+        return Reply::error(Failure::Other(
+            status as u16,
+            "The script refuses.".to_owned(),
+        ));
     }
-    let reply = script["reasoning"].as_str().into_iter().fold(Reply::new(), Reply::reasoning);
+    let reply = script["reasoning"]
+        .as_str()
+        .into_iter()
+        .fold(Reply::new(), Reply::reasoning);
     let reply = script["text"].as_str().into_iter().fold(reply, Reply::text);
     let calls = script["calls"].as_array().into_iter().flatten();
-    let reply = calls.fold(reply, |reply, call| reply.call(call[0].as_str().unwrap(), call[1].clone()));
+    let reply = calls.fold(reply, |reply, call| {
+        reply.call(call[0].as_str().unwrap(), call[1].clone())
+    });
     match (script["hang"] == true, script["cut"] == true) {
         (true, _) => reply.then_hang(),
         (_, true) => reply.then_cut(),

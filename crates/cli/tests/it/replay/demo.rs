@@ -15,9 +15,13 @@ use crate::{
 /// An empty home, an empty temporary folder, and only git and `sh` on the path.
 fn bare_machine() -> TempDir {
     let machine = TempDir::new().unwrap();
-    ["bin", "home", "tmp"].iter().for_each(|folder| fs::create_dir(machine.path().join(folder)).unwrap());
+    ["bin", "home", "tmp"]
+        .iter()
+        .for_each(|folder| fs::create_dir(machine.path().join(folder)).unwrap());
     for program in ["git", "sh"] {
-        let mut places = ["/usr/local/bin", "/usr/bin", "/bin"].iter().map(|folder| Path::new(folder).join(program));
+        let mut places = ["/usr/local/bin", "/usr/bin", "/bin"]
+            .iter()
+            .map(|folder| Path::new(folder).join(program));
         std::os::unix::fs::symlink(
             places.find(|path| path.exists()).unwrap(),
             machine.path().join("bin").join(program),
@@ -28,7 +32,10 @@ fn bare_machine() -> TempDir {
 }
 
 fn on(machine: &TempDir, mut command: Command) -> Command {
-    command.env_clear().current_dir(machine.path().join("home")).arg("demo");
+    command
+        .env_clear()
+        .current_dir(machine.path().join("home"))
+        .arg("demo");
     command.envs(
         [("PATH", "bin"), ("HOME", "home"), ("TMPDIR", "tmp")]
             .map(|(name, folder)| (name, machine.path().join(folder))),
@@ -37,7 +44,12 @@ fn on(machine: &TempDir, mut command: Command) -> Command {
 }
 
 fn is_untouched(machine: &TempDir) -> bool {
-    ["home", "tmp"].iter().all(|folder| fs::read_dir(machine.path().join(folder)).unwrap().next().is_none())
+    ["home", "tmp"].iter().all(|folder| {
+        fs::read_dir(machine.path().join(folder))
+            .unwrap()
+            .next()
+            .is_none()
+    })
 }
 
 #[test]
@@ -46,19 +58,40 @@ fn it_needs_only_git_and_a_shell_and_its_work_is_real() {
 
     let ran = run(on(&machine, Command::new(binary())).arg("--keep")).succeeded();
 
-    assert_has!(ran.stderr, "model-written recording", "[file-picker-", "change returned");
+    assert_has!(
+        ran.stderr,
+        "model-written recording",
+        "[file-picker-",
+        "change returned"
+    );
     assert_eq!(ran.stderr.matches("change merged").count(), 3);
     assert_has!(ran.stdout, "model-written recording", "consort login");
-    let project = ran.stdout.lines().find_map(|line| line.strip_prefix("The sample project is in ")).unwrap();
-    let sh = |args: &[&str]| run(Command::new("sh").args(args).current_dir(project)).succeeded().stdout;
+    let project = ran
+        .stdout
+        .lines()
+        .find_map(|line| line.strip_prefix("The sample project is in "))
+        .unwrap();
+    let sh = |args: &[&str]| {
+        run(Command::new("sh").args(args).current_dir(project))
+            .succeeded()
+            .stdout
+    };
     assert_eq!(sh(&["tally", "total", "expenses.txt"]), "79.23\n");
     assert_has!(sh(&["tally", "report", "expenses.txt"]), "42.75");
-    assert_has!(sh(&["tally", "export", "expenses.txt"]), "4.08,food,\"coffee at \"\"The Mill\"\"\"");
+    assert_has!(
+        sh(&["tally", "export", "expenses.txt"]),
+        "4.08,food,\"coffee at \"\"The Mill\"\"\""
+    );
     assert_has!(sh(&["test.sh"]), " 0 failed");
 
     let mut browser = Browser::start();
     browser.open(&Path::new(project).with_file_name("trace.html"));
-    assert_has!(browser.text("#changes"), "lib/money.sh", "commands/report.sh", "commands/export.sh");
+    assert_has!(
+        browser.text("#changes"),
+        "lib/money.sh",
+        "commands/report.sh",
+        "commands/export.sh"
+    );
     assert_has!(browser.text("#lanes"), "file-picker-2", "worker-7");
     browser.click(".lane .label");
     assert_has!(browser.text("#detail"), "recorded reply");
@@ -71,23 +104,42 @@ fn it_runs_with_no_sandbox_and_leaves_nothing_behind() {
     let (machine, mut unshared) = (bare_machine(), Command::new("/usr/bin/unshare"));
     unshared.arg("--user").arg(binary());
 
-    assert_eq!(run(&mut on(&machine, unshared)).succeeded().stderr.matches("change merged").count(), 3);
+    assert_eq!(
+        run(&mut on(&machine, unshared))
+            .succeeded()
+            .stderr
+            .matches("change merged")
+            .count(),
+        3
+    );
 
     assert!(is_untouched(&machine));
 }
 
 #[test]
 fn it_neither_reads_nor_changes_what_the_user_has() {
-    let world = World::new(Repo::git(&[(".consort/config.toml", "not toml")]), |_| Reply::say("A model was called."));
+    let world = World::new(Repo::git(&[(".consort/config.toml", "not toml")]), |_| {
+        Reply::say("A model was called.")
+    });
     world.configure("not toml");
-    fs::write(world.home().join(".gitconfig"), "[commit]\ngpgsign = true\n[core]\nautocrlf = true\n").unwrap();
+    fs::write(
+        world.home().join(".gitconfig"),
+        "[commit]\ngpgsign = true\n[core]\nautocrlf = true\n",
+    )
+    .unwrap();
 
-    run(world.command(&["demo"]).env("GIT_DIR", world.repo.path().join(".git"))).succeeded();
+    run(world
+        .command(&["demo"])
+        .env("GIT_DIR", world.repo.path().join(".git")))
+    .succeeded();
 
     assert_eq!(world.provider.requests().len(), 0);
     assert_eq!(fs::read_dir(world.consort_home()).unwrap().count(), 1);
     assert_eq!(world.repo.run_git(&["status", "--porcelain"]), "");
-    assert_eq!(world.repo.run_git(&["rev-list", "--count", "HEAD"]).trim(), "1");
+    assert_eq!(
+        world.repo.run_git(&["rev-list", "--count", "HEAD"]).trim(),
+        "1"
+    );
 }
 
 #[test]
@@ -95,9 +147,17 @@ fn in_a_terminal_it_shows_the_interface_and_then_how_to_connect_a_model() {
     let machine = bare_machine();
     let mut pty = Pty::start(on(&machine, Command::new(binary())), "");
 
-    pty.shows("model-written").shows("replaying a recording").shows("worker-").shows("merged");
+    pty.shows("model-written")
+        .shows("replaying a recording")
+        .shows("worker-")
+        .shows("merged");
 
-    assert_has!(pty.exits(0), "expenses.txt", "model-written recording", "consort login");
+    assert_has!(
+        pty.exits(0),
+        "expenses.txt",
+        "model-written recording",
+        "consort login"
+    );
     assert!(is_untouched(&machine));
 }
 
@@ -108,7 +168,11 @@ fn interrupted_it_offers_no_way_on_and_leaves_nothing_behind() {
     let real = fs::read_link(&git).unwrap();
     fs::remove_file(&git).unwrap();
     let interrupt = "case \"$*\" in *commit-tree*) kill -INT $PPID;; esac";
-    fs::write(&git, format!("#!/bin/sh\n{interrupt}\nexec {} \"$@\"\n", real.display())).unwrap();
+    fs::write(
+        &git,
+        format!("#!/bin/sh\n{interrupt}\nexec {} \"$@\"\n", real.display()),
+    )
+    .unwrap();
     fs::set_permissions(&git, fs::Permissions::from_mode(0o755)).unwrap();
 
     let ran = run(&mut on(&machine, Command::new(binary()))).exited(130);
@@ -122,5 +186,10 @@ fn without_git_it_says_so() {
     let machine = bare_machine();
     fs::remove_file(machine.path().join("bin/git")).unwrap();
 
-    assert_has!(run(&mut on(&machine, Command::new(binary()))).exited(1).stderr, "needs git");
+    assert_has!(
+        run(&mut on(&machine, Command::new(binary())))
+            .exited(1)
+            .stderr,
+        "needs git"
+    );
 }

@@ -13,8 +13,17 @@ fn another_prompt_or_root_agent_fails_before_anything_runs() {
     let (studio, world) = (Studio::simple(), Studio::simple().elsewhere());
 
     let ran = studio.replay_in(&world, &["Stop."]).exited(1);
-    assert_has!(ran.stderr, "run.jsonl:2", "the prompt differs", "recorded: Go.", "now: Stop.", "unused: 4 of 4");
-    let ran = studio.replay_in(&world, &["--mode", "fast", "Go."]).exited(1);
+    assert_has!(
+        ran.stderr,
+        "run.jsonl:2",
+        "the prompt differs",
+        "recorded: Go.",
+        "now: Stop.",
+        "unused: 4 of 4"
+    );
+    let ran = studio
+        .replay_in(&world, &["--mode", "fast", "Go."])
+        .exited(1);
     assert_has!(ran.stderr, "the root agent is `base-fast`, and was `base`");
     assert!(!world.repo.exists("b.txt"));
 }
@@ -26,15 +35,43 @@ fn a_changed_file_instruction_or_outcome_is_named_with_its_step() {
         (
             "a.txt",
             Some("alpha\nwait = 60s\n"),
-            ["step 2 of `main`", "`read_files` differs", "60s", "3 of 4 (3 for `main`)"],
+            [
+                "step 2 of `main`",
+                "`read_files` differs",
+                "60s",
+                "3 of 4 (3 for `main`)",
+            ],
         ),
-        ("AGENTS.md", Some("Ramble.\n"), ["step 1 of `main`", "`instruction files` differs", "Be brief.", "Ramble."]),
+        (
+            "AGENTS.md",
+            Some("Ramble.\n"),
+            [
+                "step 1 of `main`",
+                "`instruction files` differs",
+                "Be brief.",
+                "Ramble.",
+            ],
+        ),
         (
             "c.txt",
             Some("delta\n"),
-            ["step 4 of `main`", "`run_terminal_command` differs", "recorded: gamma", "now: delta"],
+            [
+                "step 4 of `main`",
+                "`run_terminal_command` differs",
+                "recorded: gamma",
+                "now: delta",
+            ],
         ),
-        ("c.txt", None, ["step 4 of `main`", "is a failure, and was a success", "No such file", "1 of 4"]),
+        (
+            "c.txt",
+            None,
+            [
+                "step 4 of `main`",
+                "is a failure, and was a success",
+                "No such file",
+                "1 of 4",
+            ],
+        ),
     ] {
         let world = studio.elsewhere();
         match content {
@@ -42,10 +79,15 @@ fn a_changed_file_instruction_or_outcome_is_named_with_its_step() {
             None => std::fs::remove_file(world.repo.path().join(path)).unwrap(),
         }
 
-        let finish = studio.replay_in(&world, &["--output-format", "json", "Go."]).exited(1).json();
+        let finish = studio
+            .replay_in(&world, &["--output-format", "json", "Go."])
+            .exited(1)
+            .json();
 
         assert_eq!(finish["status"], "failed");
-        pieces.iter().for_each(|piece| assert_has!(finish["text"].as_str().unwrap(), piece));
+        pieces
+            .iter()
+            .for_each(|piece| assert_has!(finish["text"].as_str().unwrap(), piece));
     }
 }
 
@@ -60,7 +102,12 @@ fn a_child_that_strays_is_named_and_stops_the_whole_turn() {
     let world = studio.elsewhere();
     world.repo.write("c.txt", "delta\n");
 
-    assert_has!(studio.replay_in(&world, &[]).exited(1).stderr, "step 2 of `worker-2`", "delta", "1 for `main`");
+    assert_has!(
+        studio.replay_in(&world, &[]).exited(1).stderr,
+        "step 2 of `worker-2`",
+        "delta",
+        "1 for `main`"
+    );
 }
 
 const AGENT: &str = "export default {
@@ -76,17 +123,31 @@ const AGENT: &str = "export default {
 #[test]
 fn every_kind_of_change_to_an_agent_is_noticed() {
     let studio = Studio::with_replies(|| Repo::plain(&[(".agents/own.ts", AGENT)]), []);
-    studio.record(&["--trust", "--agent", "own", "Go."]).succeeded();
+    studio
+        .record(&["--trust", "--agent", "own", "Go."])
+        .succeeded();
     let last = "yield { toolName: 'set_output', input: { mark: 1 } }";
     let forget = "yield { toolName: 'set_messages', input: { messages: [] }, includeToolCall: false }; yield 'STEP'";
     for (old, new, said) in [
         ("Be kind.", "Be stern.", "`systemPrompt` differs"),
-        ("['read_files']", "['read_files', 'glob']", "`toolNames` differs"),
-        ("id: 'own',", "id: 'own', model: 'openai/gpt-5',", "`model` differs"),
+        (
+            "['read_files']",
+            "['read_files', 'glob']",
+            "`toolNames` differs",
+        ),
+        (
+            "id: 'own',",
+            "id: 'own', model: 'openai/gpt-5',",
+            "`model` differs",
+        ),
         ("'true'", "'false'", "`run_terminal_command` is a failure"),
         ("mark: 1", "mark: 2", "the output differs"),
         (last, "", "did not make the call to `set_output`"),
-        (last, "yield 'STEP'", "step 3 of `main`: the recording has no reply"),
+        (
+            last,
+            "yield 'STEP'",
+            "step 3 of `main`: the recording has no reply",
+        ),
         (
             "yield 'STEP'\n    yield { toolName: 'set_output'",
             "return\n    yield { toolName: 'set_output'",
@@ -95,12 +156,20 @@ fn every_kind_of_change_to_an_agent_is_noticed() {
         ("yield 'STEP'", forget, "it calls `set_messages`"),
     ] {
         let world = studio.elsewhere();
-        world.repo.write(".agents/own.ts", AGENT.replacen(old, new, 1));
+        world
+            .repo
+            .write(".agents/own.ts", AGENT.replacen(old, new, 1));
 
-        assert_has!(studio.replay_in(&world, &["--trust"]).exited(1).stderr, said);
+        assert_has!(
+            studio.replay_in(&world, &["--trust"]).exited(1).stderr,
+            said
+        );
     }
     let world = studio.elsewhere();
-    world.repo.write(".agents/own.ts", format!("// A remark.\n{AGENT}").replace('\n', "\r\n"));
+    world.repo.write(
+        ".agents/own.ts",
+        format!("// A remark.\n{AGENT}").replace('\n', "\r\n"),
+    );
     studio.replay_in(&world, &["--trust"]).succeeded();
 }
 
@@ -117,7 +186,10 @@ fn a_loose_replay_notices_only_outcomes_and_can_refresh_the_recording() {
 
     let broken = reworded();
     std::fs::remove_file(broken.repo.path().join("c.txt")).unwrap();
-    assert_has!(studio.replay_in(&broken, &refresh).exited(1).stderr, "is a failure, and was a success");
+    assert_has!(
+        studio.replay_in(&broken, &refresh).exited(1).stderr,
+        "is a failure, and was a success"
+    );
     assert_eq!(studio.text(), before);
 
     studio.replay_in(&reworded(), &refresh).succeeded();

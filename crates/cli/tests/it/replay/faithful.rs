@@ -11,8 +11,16 @@ use crate::{
 
 #[test]
 fn a_replay_runs_the_real_tools_with_no_key_and_spends_nothing() {
-    for flavor in [Flavor::Anthropic, Flavor::OpenAi, Flavor::Gemini, Flavor::Compatible] {
-        let edit = Reply::new().reasoning("Hm.").call("write_file", json!({ "path": "b.txt", "content": "beta\n" }));
+    for flavor in [
+        Flavor::Anthropic,
+        Flavor::OpenAi,
+        Flavor::Gemini,
+        Flavor::Compatible,
+    ] {
+        let edit = Reply::new().reasoning("Hm.").call(
+            "write_file",
+            json!({ "path": "b.txt", "content": "beta\n" }),
+        );
         let mut studio = Studio::with_replies(notes, [edit, shell("cat b.txt > d.txt")]);
         studio.world = studio.world.on(flavor);
         studio.record(&["Go."]).succeeded();
@@ -21,7 +29,10 @@ fn a_replay_runs_the_real_tools_with_no_key_and_spends_nothing() {
 
         assert_eq!(world.repo.read("d.txt"), "beta\n");
         let finish = ran.json();
-        assert_eq!((&finish["text"], &finish["totalCost"]), (&json!("Done."), &json!(0.0)));
+        assert_eq!(
+            (&finish["text"], &finish["totalCost"]),
+            (&json!("Done."), &json!(0.0))
+        );
         assert_eq!(finish["usage"]["requests"], 0);
         let usage = |world: &World| world.run(&["usage"]).succeeded().stdout;
         assert_eq!(usage(&world), usage(&studio.elsewhere()));
@@ -33,9 +44,15 @@ fn a_replay_runs_the_real_tools_with_no_key_and_spends_nothing() {
 #[test]
 fn paths_hashes_dates_and_durations_may_differ_and_replies_get_the_new_ones() {
     let studio = Studio::new(notes, |request| {
-        let first = request.tool_results().first().map(|result| result.text.clone()).unwrap_or_default();
+        let first = request
+            .tool_results()
+            .first()
+            .map(|result| result.text.clone())
+            .unwrap_or_default();
         match (request.step(), &first.lines().collect::<Vec<_>>()[..]) {
-            (0, _) => shell("pwd; mktemp; git rev-parse HEAD; git log; date; echo \"took 0.${RANDOM}s\""),
+            (0, _) => {
+                shell("pwd; mktemp; git rev-parse HEAD; git log; date; echo \"took 0.${RANDOM}s\"")
+            }
             (1, [root, temporary, commit, ..]) => shell(&format!(
                 "git show {}:c.txt >> {temporary}; ls {temporary}; cp {temporary} {root}/shown.txt",
                 &commit[..9]
@@ -46,12 +63,19 @@ fn paths_hashes_dates_and_durations_may_differ_and_replies_get_the_new_ones() {
     studio.record(&["Go."]).succeeded();
     let world = studio.elsewhere();
 
-    let ran = run(studio.replaying(&world, &["Go."]).env("TZ", "Pacific/Kiritimati")).succeeded();
+    let ran = run(studio
+        .replaying(&world, &["Go."])
+        .env("TZ", "Pacific/Kiritimati"))
+    .succeeded();
 
     assert_eq!(world.repo.read("shown.txt"), "gamma\n");
     assert_has!(ran.stdout, &world.home().display().to_string());
     for path in [studio.world.repo.path(), &studio.world.home()] {
-        assert!(!studio.text().contains(path.to_str().unwrap()), "{}", studio.text());
+        assert!(
+            !studio.text().contains(path.to_str().unwrap()),
+            "{}",
+            studio.text()
+        );
     }
 }
 
@@ -64,8 +88,15 @@ fn what_consort_says_of_the_machine_is_known_as_context() {
     studio.record(&["-c", "Again."]).succeeded();
 
     let requests = studio.entries("request");
-    for seen in requests.iter().flat_map(|request| request["sees"].as_array().unwrap()) {
-        assert_eq!(seen["kind"] == "context", seen["text"].as_str().unwrap().starts_with("<context>"), "{seen}");
+    for seen in requests
+        .iter()
+        .flat_map(|request| request["sees"].as_array().unwrap())
+    {
+        assert_eq!(
+            seen["kind"] == "context",
+            seen["text"].as_str().unwrap().starts_with("<context>"),
+            "{seen}"
+        );
     }
     assert_eq!(requests.len(), 3);
 }
@@ -75,18 +106,39 @@ fn a_test_runner_may_print_a_time_only_when_it_is_slow() {
     let studio = Studio::with_replies(notes, [shell("echo \"  ✓ adds$TOOK\"")]);
     studio.record(&["Go."]).succeeded();
 
-    run(studio.replaying(&studio.elsewhere(), &[]).env("TOOK", " (12 ms)")).succeeded();
-    run(studio.replaying(&studio.elsewhere(), &[]).env("TOOK", " (skipped)")).exited(1);
+    run(studio
+        .replaying(&studio.elsewhere(), &[])
+        .env("TOOK", " (12 ms)"))
+    .succeeded();
+    run(studio
+        .replaying(&studio.elsewhere(), &[])
+        .env("TOOK", " (skipped)"))
+    .exited(1);
 }
 
 #[test]
 fn long_output_may_be_cut_at_another_place() {
-    let studio = Studio::with_replies(notes, [shell("for n in $(seq 9000); do echo \"$n took $TOOK\"; done")]);
-    run(studio.world.command(&["-p", "--record", &studio.file(), "Go."]).env("TOOK", "1s")).succeeded();
+    let studio = Studio::with_replies(
+        notes,
+        [shell(
+            "for n in $(seq 9000); do echo \"$n took $TOOK\"; done",
+        )],
+    );
+    run(studio
+        .world
+        .command(&["-p", "--record", &studio.file(), "Go."])
+        .env("TOOK", "1s"))
+    .succeeded();
     assert_has!(studio.text(), "bytes left out");
 
-    run(studio.replaying(&studio.elsewhere(), &["Go."]).env("TOOK", "1234.567s")).succeeded();
-    run(studio.replaying(&studio.elsewhere(), &["Go."]).env("TOOK", "forever")).exited(1);
+    run(studio
+        .replaying(&studio.elsewhere(), &["Go."])
+        .env("TOOK", "1234.567s"))
+    .succeeded();
+    run(studio
+        .replaying(&studio.elsewhere(), &["Go."])
+        .env("TOOK", "forever"))
+    .exited(1);
 }
 
 #[test]
@@ -95,8 +147,15 @@ fn the_users_own_instructions_agents_and_models_are_no_part_of_a_recording() {
     let own = studio.world.home().join(".claude");
     std::fs::create_dir_all(own.join("agents")).unwrap();
     std::fs::write(own.join("CLAUDE.md"), "Call me Captain.").unwrap();
-    std::fs::write(own.join("agents/mine.md"), "---\ndescription: Sails.\n---\nSail.\n").unwrap();
-    studio.world.configure(format!("[agents.base]\nmodel = \"{}\"\n", Flavor::Anthropic.model()));
+    std::fs::write(
+        own.join("agents/mine.md"),
+        "---\ndescription: Sails.\n---\nSail.\n",
+    )
+    .unwrap();
+    studio.world.configure(format!(
+        "[agents.base]\nmodel = \"{}\"\n",
+        Flavor::Anthropic.model()
+    ));
     studio.record(&["Go."]).succeeded();
     assert!(studio.world.sent("Captain") && studio.world.sent("Sails."));
 
@@ -109,13 +168,27 @@ fn the_users_own_instructions_agents_and_models_are_no_part_of_a_recording() {
 fn a_recording_kept_in_the_project_is_hidden_from_its_agents_and_from_undo() {
     for mode in ["auto", "full"] {
         let search = Reply::tool("code_search", json!({ "pattern": "alpha" }));
-        let studio = Studio::with_replies(notes, [read(&["a.txt"]), search, shell("ls; touch made")]);
-        studio.world.run(&["-p", "--permissions", mode, "--record", "run[1].jsonl", "Go."]).succeeded();
+        let studio =
+            Studio::with_replies(notes, [read(&["a.txt"]), search, shell("ls; touch made")]);
+        studio
+            .world
+            .run(&[
+                "-p",
+                "--permissions",
+                mode,
+                "--record",
+                "run[1].jsonl",
+                "Go.",
+            ])
+            .succeeded();
         assert!(!studio.world.results()[1].contains("jsonl"), "{mode}");
         let (world, recorded) = (studio.elsewhere(), studio.world.repo.read("run[1].jsonl"));
         studio.world.run(&["undo"]).succeeded();
         assert_eq!(
-            (studio.world.repo.read("run[1].jsonl"), studio.world.repo.exists("made")),
+            (
+                studio.world.repo.read("run[1].jsonl"),
+                studio.world.repo.exists("made")
+            ),
             (recorded.clone(), false)
         );
 
@@ -132,10 +205,12 @@ fn a_program_gets_its_generations_in_order_and_the_same_random_numbers() {
       yield 'STEP'
       yield { toolName: 'set_output', input: { nResponses } }
     } }";
-    let delayed =
-        [300, 0, 200, 100].map(|ms| Reply::say(format!("After {ms}")).delay(std::time::Duration::from_millis(ms)));
+    let delayed = [300, 0, 200, 100]
+        .map(|ms| Reply::say(format!("After {ms}")).delay(std::time::Duration::from_millis(ms)));
     let studio = Studio::with_replies(|| Repo::plain(&[(".agents/best.ts", AGENT)]), delayed);
-    let recorded = studio.record(&["--trust", "--agent", "best", "Go."]).succeeded();
+    let recorded = studio
+        .record(&["--trust", "--agent", "best", "Go."])
+        .succeeded();
 
     assert_eq!(studio.replay(&["--trust"]).1.stdout, recorded.stdout);
     assert_eq!(recorded.stdout.matches("After").count(), 4);
@@ -146,7 +221,10 @@ fn pruning_summaries_and_recalls_are_replayed() {
     let project = || {
         let repo = Repo::plain(&[]);
         (0..12).for_each(|file| {
-            repo.write(&format!("f{file}.txt"), format!("file {file} {}\n", "word ".repeat(9)).repeat(100))
+            repo.write(
+                &format!("f{file}.txt"),
+                format!("file {file} {}\n", "word ".repeat(9)).repeat(100),
+            )
         });
         repo
     };
@@ -156,10 +234,12 @@ fn pruning_summaries_and_recalls_are_replayed() {
             return Reply::say("The notes.");
         }
         match steps.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
-            step @ 0..12 => {
-                Reply::say("and so on ".repeat(400)).call("read_files", json!({ "paths": [format!("f{step}.txt")] }))
-            }
-            12 => read(&["f0.txt", "f1.txt", "f2.txt", "f3.txt", "f4.txt", "f5.txt", "f6.txt", "f7.txt", "f8.txt"]),
+            step @ 0..12 => Reply::say("and so on ".repeat(400))
+                .call("read_files", json!({ "paths": [format!("f{step}.txt")] })),
+            12 => read(&[
+                "f0.txt", "f1.txt", "f2.txt", "f3.txt", "f4.txt", "f5.txt", "f6.txt", "f7.txt",
+                "f8.txt",
+            ]),
             13 => {
                 let handle: u32 = last_result(request)
                     .split_once("[pruned; recall ")
@@ -185,34 +265,55 @@ fn pruning_summaries_and_recalls_are_replayed() {
 
     let prunings = |progress: &str| progress.matches("pruned its context").count();
     assert_eq!(prunings(&replayed.stderr), prunings(&recorded.stderr));
-    assert_has!(studio.replay_in(&studio.elsewhere(), &["word"]).exited(1).stderr, "context limit");
+    assert_has!(
+        studio
+            .replay_in(&studio.elsewhere(), &["word"])
+            .exited(1)
+            .stderr,
+        "context limit"
+    );
 }
 
 #[test]
 fn several_turns_replay_one_by_one_or_all_at_once() {
-    let studio = Studio::new(notes, |request| match (request.step(), crate::world::task_of(request).as_str()) {
-        (0, "One.") => shell("git rev-parse HEAD"),
-        (_, "Two.") if request.last_results().is_empty() => {
-            shell(&format!("git show {}:c.txt > two.txt", &request.tool_results()[0].text[..40]))
+    let studio = Studio::new(notes, |request| {
+        match (request.step(), crate::world::task_of(request).as_str()) {
+            (0, "One.") => shell("git rev-parse HEAD"),
+            (_, "Two.") if request.last_results().is_empty() => shell(&format!(
+                "git show {}:c.txt > two.txt",
+                &request.tool_results()[0].text[..40]
+            )),
+            (_, task) => Reply::say(format!("Did {task}")),
         }
-        (_, task) => Reply::say(format!("Did {task}")),
     });
     studio.record(&["One."]).succeeded();
     studio.record(&["-c", "Two."]).succeeded();
 
     let (world, first) = studio.replay(&["One."]);
     assert_has!(first.stderr, "more turns");
-    assert_eq!(studio.replay_in(&world, &["-c", "Two."]).succeeded().stdout, "Did Two.\n");
+    assert_eq!(
+        studio.replay_in(&world, &["-c", "Two."]).succeeded().stdout,
+        "Did Two.\n"
+    );
     assert_eq!(world.repo.read("two.txt"), "gamma\n");
-    assert_has!(studio.replay_in(&world, &["-c", "Three."]).exited(1).stderr, "no further turn");
+    assert_has!(
+        studio.replay_in(&world, &["-c", "Three."]).exited(1).stderr,
+        "no further turn"
+    );
 
     let (world, all) = studio.replay(&[]);
-    assert_eq!((all.stdout.as_str(), world.repo.read("two.txt").as_str()), ("Did One.\nDid Two.\n", "gamma\n"));
+    assert_eq!(
+        (all.stdout.as_str(), world.repo.read("two.txt").as_str()),
+        ("Did One.\nDid Two.\n", "gamma\n")
+    );
 }
 
 #[test]
 fn a_provider_failure_and_a_spent_budget_happen_again() {
-    let studio = Studio::with_replies(notes, [write("b.txt", "beta\n"), Reply::error(Failure::OutOfMoney)]);
+    let studio = Studio::with_replies(
+        notes,
+        [write("b.txt", "beta\n"), Reply::error(Failure::OutOfMoney)],
+    );
     studio.record(&["Go."]).exited(1);
     studio.record(&["-c"]).succeeded();
     assert_has!(studio.replay(&[]).1.stderr, "credit");
@@ -220,17 +321,30 @@ fn a_provider_failure_and_a_spent_budget_happen_again() {
     let mut studio = Studio::with_replies(notes, [read(&["a.txt"]).cost(5.0)]);
     studio.world = studio.world.on(Flavor::OpenRouter);
     studio.record(&["--max-budget-usd", "4", "Go."]).exited(3);
-    assert_has!(studio.replay_in(&studio.elsewhere(), &[]).exited(3).stderr, "budget");
+    assert_has!(
+        studio.replay_in(&studio.elsewhere(), &[]).exited(3).stderr,
+        "budget"
+    );
 }
 
 #[test]
 fn the_web_is_not_asked_again() {
-    let studio = Studio::new(notes, |request| match (request.offers_search(), request.step()) {
-        (true, _) => Reply::say("It is 42.").source("https://example.invalid/answer", "The answer"),
-        (_, 0) => Reply::tool("web_search", json!({ "query": "the answer" })),
-        _ => Reply::say(last_result(request)),
+    let studio = Studio::new(notes, |request| {
+        match (request.offers_search(), request.step()) {
+            (true, _) => {
+                Reply::say("It is 42.").source("https://example.invalid/answer", "The answer")
+            }
+            (_, 0) => Reply::tool("web_search", json!({ "query": "the answer" })),
+            _ => Reply::say(last_result(request)),
+        }
     });
-    studio.record(&["--agent", "researcher-web", "Find it."]).succeeded();
+    studio
+        .record(&["--agent", "researcher-web", "Find it."])
+        .succeeded();
 
-    assert_has!(studio.replay(&[]).1.stdout, "It is 42.", "example.invalid/answer");
+    assert_has!(
+        studio.replay(&[]).1.stdout,
+        "It is 42.",
+        "example.invalid/answer"
+    );
 }

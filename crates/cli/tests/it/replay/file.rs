@@ -13,18 +13,35 @@ fn it_holds_no_key_and_no_secret_even_one_that_the_model_saw() {
     let (password, token) = ("correct-horse-battery-9", "0123456789abcdefghijklmn");
     let unset_key = format!("sk-ant-{}", "Zx9".repeat(12));
     let studio = Studio::new(notes, move |request| match request.step() {
-        0 => Reply::tool("no_such_tool", serde_json::json!({ token: { "type": password } })),
+        0 => Reply::tool(
+            "no_such_tool",
+            serde_json::json!({ token: { "type": password } }),
+        ),
         1 => shell("cat .env; echo $DEPLOY_TOKEN"),
         _ => Reply::say(last_result(request)),
     });
     let variables = studio.world.provider.env(Flavor::Anthropic);
-    let key = variables.iter().find(|(name, _)| name.ends_with("KEY")).unwrap().1.clone();
+    let key = variables
+        .iter()
+        .find(|(name, _)| name.ends_with("KEY"))
+        .unwrap()
+        .1
+        .clone();
     let prompt = format!("My key is {key}, and was {unset_key}.");
     let args = ["--permissions", "full", &prompt];
-    studio.world.repo.write(".env", format!("DB_PASSWORD={password}\n"));
+    studio
+        .world
+        .repo
+        .write(".env", format!("DB_PASSWORD={password}\n"));
 
-    let mut recording = studio.world.command(&[&["-p", "--record", &studio.file()], &args[..]].concat());
-    assert_has!(run(recording.env("DEPLOY_TOKEN", token)).succeeded().stdout, password, token);
+    let mut recording = studio
+        .world
+        .command(&[&["-p", "--record", &studio.file()], &args[..]].concat());
+    assert_has!(
+        run(recording.env("DEPLOY_TOKEN", token)).succeeded().stdout,
+        password,
+        token
+    );
 
     for secret in [password, token, &key, &unset_key] {
         assert!(!studio.text().contains(secret), "{secret}");
@@ -37,12 +54,15 @@ fn it_holds_no_key_and_no_secret_even_one_that_the_model_saw() {
 #[test]
 fn a_secret_that_is_also_an_id_spoils_nothing() {
     let project = || Repo::plain(&[(".env", "DB_PASSWORD=worker\nAPI_SECRET=write_file\n")]);
-    let studio = Studio::new(project, |request| match (agent_of(request), request.step()) {
-        ("lead", 0) => {
-            Reply::tool("Task", serde_json::json!({ "description": "A", "prompt": "A", "isolation": "none" }))
+    let studio = Studio::new(project, |request| {
+        match (agent_of(request), request.step()) {
+            ("lead", 0) => Reply::tool(
+                "Task",
+                serde_json::json!({ "description": "A", "prompt": "A", "isolation": "none" }),
+            ),
+            ("worker", 0) => write("b.txt", "beta\n"),
+            _ => Reply::say("Done."),
         }
-        ("worker", 0) => write("b.txt", "beta\n"),
-        _ => Reply::say("Done."),
     });
     studio.record(&["--mode", "coordinator", "Go."]).succeeded();
 
@@ -57,7 +77,10 @@ fn a_run_that_fails_to_start_leaves_an_earlier_recording_alone() {
 
     studio.record(&["--agent", "nobody", "Go."]).exited(2);
     studio.record(&[]).exited(2);
-    run(&mut studio.world.bare(&["-p", "--record", &studio.file(), "Go."])).exited(2);
+    run(&mut studio
+        .world
+        .bare(&["-p", "--record", &studio.file(), "Go."]))
+    .exited(2);
     studio.record(&["Go."]).exited(1);
 
     assert_eq!(studio.text(), before);
@@ -72,10 +95,20 @@ fn a_new_conversation_replaces_a_recording_but_no_other_file() {
     assert_eq!(studio.entries("reply").len(), 1);
 
     let asked = studio.world.provider.requests().len();
-    for (path, cause) in
-        [("a.txt", "other than a recording"), (".", "not a regular file"), ("no/folder.jsonl", "No such")]
-    {
-        assert_has!(studio.world.run(&["-p", "--record", path, "Go."]).exited(2).stderr, path, cause);
+    for (path, cause) in [
+        ("a.txt", "other than a recording"),
+        (".", "not a regular file"),
+        ("no/folder.jsonl", "No such"),
+    ] {
+        assert_has!(
+            studio
+                .world
+                .run(&["-p", "--record", path, "Go."])
+                .exited(2)
+                .stderr,
+            path,
+            cause
+        );
     }
     assert_has!(studio.world.repo.read("a.txt"), "alpha");
     assert_eq!(studio.world.provider.requests().len(), asked);
@@ -83,18 +116,39 @@ fn a_new_conversation_replaces_a_recording_but_no_other_file() {
 
 #[test]
 fn a_killed_run_replays_as_far_as_it_got_and_can_be_recorded_on() {
-    let studio = Studio::with_replies(notes, [write("b.txt", "beta\n"), Reply::hang(), write("d.txt", "delta\n")]);
-    let live = Live::start(studio.world.command(&["-p", "--record", &studio.file(), "Go."]));
-    eventually("the second request is made", || studio.world.provider.requests().len() == 2);
+    let studio = Studio::with_replies(
+        notes,
+        [
+            write("b.txt", "beta\n"),
+            Reply::hang(),
+            write("d.txt", "delta\n"),
+        ],
+    );
+    let live = Live::start(
+        studio
+            .world
+            .command(&["-p", "--record", &studio.file(), "Go."]),
+    );
+    eventually("the second request is made", || {
+        studio.world.provider.requests().len() == 2
+    });
     drop(live);
     std::fs::write(
         studio.path(),
-        [studio.text().as_bytes(), b"{\"turn\":1,\"type\":\"reply\",\"agent\":\"\xc3"].concat(),
+        [
+            studio.text().as_bytes(),
+            b"{\"turn\":1,\"type\":\"reply\",\"agent\":\"\xc3",
+        ]
+        .concat(),
     )
     .unwrap();
 
     let world = studio.elsewhere();
-    assert_has!(studio.replay_in(&world, &[]).exited(1).stderr, "step 2 of `main`", "the recording ends here");
+    assert_has!(
+        studio.replay_in(&world, &[]).exited(1).stderr,
+        "step 2 of `main`",
+        "the recording ends here"
+    );
     assert_eq!(world.repo.read("b.txt"), "beta\n");
 
     studio.record(&["-c"]).succeeded();
@@ -105,9 +159,11 @@ fn a_killed_run_replays_as_far_as_it_got_and_can_be_recorded_on() {
 fn it_replays_as_windows_or_git_saves_it() {
     let studio = Studio::simple();
     let clean = studio.text();
-    for saved in
-        [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.trim_end().to_owned(), clean.replace('\n', "\n\n")]
-    {
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.trim_end().to_owned(),
+        clean.replace('\n', "\n\n"),
+    ] {
         std::fs::write(studio.path(), saved).unwrap();
 
         assert_eq!(studio.replay(&[]).0.repo.read("b.txt"), "beta\n");
@@ -128,29 +184,58 @@ fn a_file_that_cannot_be_replayed_is_refused_with_the_cause() {
     };
     for (bytes, cause) in [
         (Vec::new(), "does not start as a recording"),
-        (clean.encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-8"),
-        (clean.replacen("Recording\":1", "Recording\":2", 1).into(), "version 2"),
+        (
+            clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            "UTF-8",
+        ),
+        (
+            clean.replacen("Recording\":1", "Recording\":2", 1).into(),
+            "version 2",
+        ),
         (clean.lines().next().unwrap().into(), "no turn"),
-        (clean.replacen("\n", "\n<<<<<<< HEAD\n", 1).into(), "line 2 is damaged"),
+        (
+            clean.replacen("\n", "\n<<<<<<< HEAD\n", 1).into(),
+            "line 2 is damaged",
+        ),
         (without_line(1).into(), "turn 1, which has not begun"),
     ] {
         std::fs::write(studio.path(), bytes).unwrap();
 
-        assert_has!(studio.replay_in(&world, &["Go."]).exited(2).stderr, "run.jsonl", cause);
+        assert_has!(
+            studio.replay_in(&world, &["Go."]).exited(2).stderr,
+            "run.jsonl",
+            cause
+        );
     }
-    std::fs::File::create(studio.path()).unwrap().set_len(1 << 30).unwrap();
-    assert_has!(studio.replay_in(&world, &["Go."]).exited(2).stderr, "256 MiB");
+    std::fs::File::create(studio.path())
+        .unwrap()
+        .set_len(1 << 30)
+        .unwrap();
+    assert_has!(
+        studio.replay_in(&world, &["Go."]).exited(2).stderr,
+        "256 MiB"
+    );
 }
 
 #[test]
 fn a_recording_cannot_approve_anything() {
     let studio = Studio::with_replies(notes, [write("b.txt", "beta\n")]);
-    let mut live = studio.world.attend(&["--permissions", "ask", "--record", &studio.file(), "Go."]);
+    let mut live =
+        studio
+            .world
+            .attend(&["--permissions", "ask", "--record", &studio.file(), "Go."]);
     live.decide("once");
     live.finish(0);
     let world = studio.elsewhere();
 
-    assert_has!(studio.replay_in(&world, &["--permissions", "ask"]).exited(1).stderr, "Refused", "--allow");
+    assert_has!(
+        studio
+            .replay_in(&world, &["--permissions", "ask"])
+            .exited(1)
+            .stderr,
+        "Refused",
+        "--allow"
+    );
 
     assert!(!world.repo.exists("b.txt"));
 }

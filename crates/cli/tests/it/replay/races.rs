@@ -13,12 +13,20 @@ const COORDINATE: [&str; 3] = ["--mode", "coordinator", "Go."];
 
 /// A command that is slow for the agent that `$SLOW` names.
 fn dawdle(name: &str, command: &str) -> Reply {
-    shell(&format!("if [ $SLOW = {name} ]; then sleep 1; fi; {command}"))
+    shell(&format!(
+        "if [ $SLOW = {name} ]; then sleep 1; fi; {command}"
+    ))
 }
 
 fn name_of(request: &Request) -> String {
     let texts = request.user_texts().concat();
-    texts.split_once("<user_message>").unwrap().1.chars().take_while(char::is_ascii_alphabetic).collect()
+    texts
+        .split_once("<user_message>")
+        .unwrap()
+        .1
+        .chars()
+        .take_while(char::is_ascii_alphabetic)
+        .collect()
 }
 
 fn tasks(names: &[&str], more: Value) -> Reply {
@@ -33,8 +41,13 @@ impl Studio {
     /// Records with `a` slow, and replays with `b` slow.
     #[track_caller]
     fn swap_speeds(&self, args: &[&str]) -> (World, Ran, Ran) {
-        let mut recording = self.world.command(&[&["-p", "--record", &self.file()], args].concat());
-        let (recorded, world) = (run(recording.env("SLOW", "a")).succeeded(), self.elsewhere());
+        let mut recording = self
+            .world
+            .command(&[&["-p", "--record", &self.file()], args].concat());
+        let (recorded, world) = (
+            run(recording.env("SLOW", "a")).succeeded(),
+            self.elsewhere(),
+        );
         let replayed = run(self.replaying(&world, args).env("SLOW", "b")).succeeded();
         (world, recorded, replayed)
     }
@@ -42,16 +55,21 @@ impl Studio {
 
 #[test]
 fn children_that_share_files_act_in_the_recorded_order() {
-    let studio = Studio::new(notes, |request| match (agent_of(request), request.step(), name_of(request)) {
-        ("lead", 0, _) => workers(&["a", "b"]),
-        ("worker", 0, name) => dawdle(&name, "true"),
-        ("worker", 1, name) => shell(&format!("echo {name} >> order.txt; cat order.txt")),
-        _ => Reply::say(last_result(request)),
+    let studio = Studio::new(notes, |request| {
+        match (agent_of(request), request.step(), name_of(request)) {
+            ("lead", 0, _) => workers(&["a", "b"]),
+            ("worker", 0, name) => dawdle(&name, "true"),
+            ("worker", 1, name) => shell(&format!("echo {name} >> order.txt; cat order.txt")),
+            _ => Reply::say(last_result(request)),
+        }
     });
 
     let (world, recorded, replayed) = studio.swap_speeds(&["Go."]);
 
-    assert_eq!((world.repo.read("order.txt"), replayed.stdout), (studio.world.repo.read("order.txt"), recorded.stdout));
+    assert_eq!(
+        (world.repo.read("order.txt"), replayed.stdout),
+        (studio.world.repo.read("order.txt"), recorded.stdout)
+    );
 }
 
 #[test]
@@ -61,13 +79,16 @@ fn grandchildren_keep_their_ids_whichever_parent_is_first() {
       yield { toolName: 'spawn_agents', input: { agents: Array(8).fill({ agent_type: 'worker', prompt }) } }
     } }";
     let project = || Repo::plain(&[(".agents/parent.ts", PARENT)]);
-    let studio = Studio::new(project, |request| match (agent_of(request), request.step()) {
-        ("lead", 0) => {
-            let parents = ["a", "b"].map(|name| json!({ "agent_type": "parent", "prompt": name }));
-            Reply::tool("spawn_agents", json!({ "agents": parents }))
+    let studio = Studio::new(project, |request| {
+        match (agent_of(request), request.step()) {
+            ("lead", 0) => {
+                let parents =
+                    ["a", "b"].map(|name| json!({ "agent_type": "parent", "prompt": name }));
+                Reply::tool("spawn_agents", json!({ "agents": parents }))
+            }
+            ("lead", _) => Reply::say(last_result(request)),
+            _ => Reply::say(format!("{} drew {}", name_of(request), fastrand::u16(..))),
         }
-        ("lead", _) => Reply::say(last_result(request)),
-        _ => Reply::say(format!("{} drew {}", name_of(request), fastrand::u16(..))),
     });
 
     let (_, recorded, replayed) = studio.swap_speeds(&["--trust", "Go."]);
@@ -78,18 +99,26 @@ fn grandchildren_keep_their_ids_whichever_parent_is_first() {
 
 #[test]
 fn the_same_worker_meets_the_conflict() {
-    let studio = Studio::new(notes, |request| match (agent_of(request), request.step(), name_of(request)) {
-        ("lead", 0, _) => tasks(&["a", "b"], json!({})),
-        ("worker", 0, name) => dawdle(&name, &format!("pwd; echo {name} > c.txt")),
-        ("worker", 2, name) => {
-            let tree = request.tool_results()[0].text.lines().next().unwrap().to_owned();
-            shell(&format!("echo mended by {name} > {tree}/c.txt"))
+    let studio = Studio::new(notes, |request| {
+        match (agent_of(request), request.step(), name_of(request)) {
+            ("lead", 0, _) => tasks(&["a", "b"], json!({})),
+            ("worker", 0, name) => dawdle(&name, &format!("pwd; echo {name} > c.txt")),
+            ("worker", 2, name) => {
+                let tree = request.tool_results()[0]
+                    .text
+                    .lines()
+                    .next()
+                    .unwrap()
+                    .to_owned();
+                shell(&format!("echo mended by {name} > {tree}/c.txt"))
+            }
+            ("worker", ..) => Reply::say("Done."),
+            _ => Reply::say(last_result(request)),
         }
-        ("worker", ..) => Reply::say("Done."),
-        _ => Reply::say(last_result(request)),
     });
 
-    let (world, _, replayed) = studio.swap_speeds(&[&COORDINATE[..], &["--check", "test -s c.txt"]].concat());
+    let (world, _, replayed) =
+        studio.swap_speeds(&[&COORDINATE[..], &["--check", "test -s c.txt"]].concat());
 
     assert_has!(world.repo.read("c.txt"), "mended by");
     assert_eq!(world.repo.read("c.txt"), studio.world.repo.read("c.txt"));
@@ -98,19 +127,33 @@ fn the_same_worker_meets_the_conflict() {
 
 #[test]
 fn background_results_and_messages_arrive_at_their_recorded_steps() {
-    let studio = Studio::new(notes, |request| match (agent_of(request), request.step(), name_of(request)) {
-        ("lead", 0, _) => tasks(&["a", "b"], json!({ "run_in_background": true })),
-        ("lead", 1, _) => Reply::tool("SendMessage", json!({ "to": "worker-1", "message": "Also make told." })),
-        ("lead", ..) => Reply::say(format!("{} reports", request.user_texts().concat().matches("<task-id>").count())),
-        (_, 0, name) => dawdle(&name, &format!("touch {name}.new")),
-        _ if request.contains("make told") && request.tool_results().len() == 1 => shell("touch told"),
-        _ => Reply::say("Done."),
+    let studio = Studio::new(notes, |request| {
+        match (agent_of(request), request.step(), name_of(request)) {
+            ("lead", 0, _) => tasks(&["a", "b"], json!({ "run_in_background": true })),
+            ("lead", 1, _) => Reply::tool(
+                "SendMessage",
+                json!({ "to": "worker-1", "message": "Also make told." }),
+            ),
+            ("lead", ..) => Reply::say(format!(
+                "{} reports",
+                request.user_texts().concat().matches("<task-id>").count()
+            )),
+            (_, 0, name) => dawdle(&name, &format!("touch {name}.new")),
+            _ if request.contains("make told") && request.tool_results().len() == 1 => {
+                shell("touch told")
+            }
+            _ => Reply::say("Done."),
+        }
     });
 
     let (world, recorded, replayed) = studio.swap_speeds(&COORDINATE);
 
     assert_eq!(replayed.stdout, recorded.stdout);
-    assert!(["a.new", "b.new", "told"].iter().all(|file| world.repo.exists(file)));
+    assert!(
+        ["a.new", "b.new", "told"]
+            .iter()
+            .all(|file| world.repo.exists(file))
+    );
 }
 
 #[test]
@@ -118,14 +161,24 @@ fn teammates_claim_the_same_tasks_under_new_ids() {
     let studio = Studio::new(notes, |request| {
         let is_lead = !request.system.starts_with("You are a teammate");
         match (is_lead, request.step()) {
-            (true, 0) => ["a", "b", "c", "d"].iter().fold(Reply::new(), |reply, name| {
-                reply.call("TaskCreate", json!({ "subject": name, "description": format!("MAKE {name}") }))
-            }),
+            (true, 0) => ["a", "b", "c", "d"]
+                .iter()
+                .fold(Reply::new(), |reply, name| {
+                    reply.call(
+                        "TaskCreate",
+                        json!({ "subject": name, "description": format!("MAKE {name}") }),
+                    )
+                }),
             (true, 1) => {
-                let id = |place: usize| request.tool_results()[place].text["Created ".len()..][..36].to_owned();
-                let team =
-                    json!({ "team_name": "t", "task": "Make them.", "agents": [{ "name": "one" }, { "name": "two" }] });
-                Reply::tool("TaskUpdate", json!({ "task_id": id(3), "addBlockedBy": [id(0)] })).call("TeamCreate", team)
+                let id = |place: usize| {
+                    request.tool_results()[place].text["Created ".len()..][..36].to_owned()
+                };
+                let team = json!({ "team_name": "t", "task": "Make them.", "agents": [{ "name": "one" }, { "name": "two" }] });
+                Reply::tool(
+                    "TaskUpdate",
+                    json!({ "task_id": id(3), "addBlockedBy": [id(0)] }),
+                )
+                .call("TeamCreate", team)
             }
             (false, _) if request.last_results().is_empty() => {
                 let name = &task_of(request).split_once("MAKE ").unwrap().1[..1].to_owned();
@@ -139,7 +192,12 @@ fn teammates_claim_the_same_tasks_under_new_ids() {
 
     let board = |world: &World, field: &str| {
         let tasks = world.run(&["tasks", "--json"]).succeeded().json();
-        tasks.as_array().unwrap().iter().map(|task| task[field].clone()).collect::<Vec<_>>()
+        tasks
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task[field].clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!(board(&world, "status"), ["completed"; 4]);
     assert_eq!(board(&world, "owner"), board(&studio.world, "owner"));
@@ -149,30 +207,37 @@ fn teammates_claim_the_same_tasks_under_new_ids() {
 #[test]
 fn a_worker_that_was_stopped_while_it_waited_for_the_model_is_stopped_again() {
     let (asked, has_asked) = crate::world::Gate::pair();
-    let studio = Studio::new(notes, move |request| match (agent_of(request), request.step()) {
-        ("lead", 0) => tasks(&["a"], json!({ "run_in_background": true })),
-        ("lead", 1) => {
-            has_asked.wait();
-            Reply::tool("TaskStop", json!({ "task_id": "worker-1" }))
-        }
-        ("lead", _) => Reply::say("Done."),
-        _ => {
-            asked.open();
-            Reply::hang()
+    let studio = Studio::new(notes, move |request| {
+        match (agent_of(request), request.step()) {
+            ("lead", 0) => tasks(&["a"], json!({ "run_in_background": true })),
+            ("lead", 1) => {
+                has_asked.wait();
+                Reply::tool("TaskStop", json!({ "task_id": "worker-1" }))
+            }
+            ("lead", _) => Reply::say("Done."),
+            _ => {
+                asked.open();
+                Reply::hang()
+            }
         }
     });
 
-    assert_has!(studio.swap_speeds(&COORDINATE).2.stderr, "[worker-1] cancelled");
+    assert_has!(
+        studio.swap_speeds(&COORDINATE).2.stderr,
+        "[worker-1] cancelled"
+    );
 }
 
 #[test]
 fn what_the_user_steered_answered_stopped_and_interrupted_happens_again() {
     let ask = json!({ "questions": [{ "question": "Which?", "options": ["Red", "Blue"] }] });
-    let studio = Studio::new(notes, move |request| match (agent_of(request), request.step()) {
-        ("lead", 0) => Reply::tool("ask_user", ask.clone()),
-        ("lead", 1) => workers(&["Hang."]),
-        ("lead", 2) => shell("touch reached"),
-        _ => Reply::hang(),
+    let studio = Studio::new(notes, move |request| {
+        match (agent_of(request), request.step()) {
+            ("lead", 0) => Reply::tool("ask_user", ask.clone()),
+            ("lead", 1) => workers(&["Hang."]),
+            ("lead", 2) => shell("touch reached"),
+            _ => Reply::hang(),
+        }
     });
     let mut live: Live = studio.world.attend(&["--record", &studio.file(), "Go."]);
     let question = live.expect(json!({ "type": "question" }));
@@ -180,14 +245,20 @@ fn what_the_user_steered_answered_stopped_and_interrupted_happens_again() {
     live.send(
         json!({ "type": "answer", "requestId": question["requestId"], "answers": [{ "selectedOption": "Blue" }] }),
     );
-    eventually("the worker asks", || !studio.world.requests_of("worker").is_empty());
+    eventually("the worker asks", || {
+        !studio.world.requests_of("worker").is_empty()
+    });
     live.send(json!({ "type": "cancel", "agentId": "worker-1" }));
-    eventually("the lead asks again", || studio.world.requests_of("lead").len() == 4);
+    eventually("the lead asks again", || {
+        studio.world.requests_of("lead").len() == 4
+    });
     live.send(json!({ "type": "cancel" }));
     live.finish(130);
     let world = studio.elsewhere();
 
-    let ran = studio.replay_in(&world, &["--output-format", "stream-json"]).exited(130);
+    let ran = studio
+        .replay_in(&world, &["--output-format", "stream-json"])
+        .exited(130);
 
     assert_has!(ran.stdout, "Blue", "The user stopped it.");
     assert!(world.repo.exists("reached") && studio.world.sent("Hurry."));

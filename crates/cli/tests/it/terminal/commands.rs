@@ -10,7 +10,8 @@ use crate::{
     world::{World, eventually, is_running, shell, task_of, unique_seconds},
 };
 
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89";
+const PNG: &[u8] =
+    b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89";
 
 fn script(world: &World, name: &str, body: &str) -> String {
     let path = world.home().join(name);
@@ -23,17 +24,27 @@ fn script(world: &World, name: &str, body: &str) -> String {
 fn files_are_completed_and_prompts_are_remembered_across_runs() {
     let world = World::with_replies(Repo::notes_api(), []);
     let mut pty = world.open(&[]);
-    pty.types("explain @apapp").shows("❯ @api/app.py").types("\t").enters("please").ends_with("Done.");
+    pty.types("explain @apapp")
+        .shows("❯ @api/app.py")
+        .types("\t")
+        .enters("please")
+        .ends_with("Done.");
     assert_eq!(task_of(&world.last_request()), "explain @api/app.py please");
     pty.types("\x04").exits(0);
-    world.open(&[]).types(UP).shows("❯ explain @api/app.py please");
+    world
+        .open(&[])
+        .types(UP)
+        .shows("❯ explain @api/app.py please");
 }
 
 #[test]
 fn the_users_own_command_runs_joins_the_next_prompt_and_can_be_stopped() {
     let (world, seconds) = (World::with_replies(Repo::notes_api(), []), unique_seconds());
     let mut pty = world.open(&[]);
-    pty.enters("!echo $((6 * 7))x").shows("│ 42x").enters("why?").ends_with("Done.");
+    pty.enters("!echo $((6 * 7))x")
+        .shows("│ 42x")
+        .enters("why?")
+        .ends_with("Done.");
     assert!(world.last_request().contains("42x"));
     pty.enters(&format!("!sleep {seconds}"));
     eventually("it runs", || is_running(&seconds));
@@ -45,9 +56,19 @@ fn the_users_own_command_runs_joins_the_next_prompt_and_can_be_stopped() {
 fn the_editor_gets_the_draft_and_the_keyboard() {
     let world = World::with_replies(Repo::notes_api(), []);
     let mut command = world.command(&[]);
-    command.env("EDITOR", script(&world, "editor", "echo editing; read more; printf ' %s\\r\\n' \"$more\" >> \"$1\""));
+    command.env(
+        "EDITOR",
+        script(
+            &world,
+            "editor",
+            "echo editing; read more; printf ' %s\\r\\n' \"$more\" >> \"$1\"",
+        ),
+    );
     let mut pty = Pty::ready(command);
-    pty.types("begun here\x07").shows("editing").enters("ended there").shows("❯ begun here ended there");
+    pty.types("begun here\x07")
+        .shows("editing")
+        .enters("ended there")
+        .shows("❯ begun here ended there");
     pty.enters("").ends_with("Done.");
     assert_eq!(task_of(&world.last_request()), "begun here ended there");
 }
@@ -61,23 +82,41 @@ fn pictures_are_attached_by_command_by_dropping_and_from_the_clipboard() {
     let mut command = world.command(&[]);
     command.env("PATH", world.home());
     let mut pty = Pty::ready(command);
-    pty.enters("/img missing.png").enters("look").shows("cannot attach missing.png").shows("│ ❯ look").types("\x03");
-    pty.enters("/image my shot.png").pastes(&path.replace(' ', "\\ ")).types("\x16").shows("3 pictures");
+    pty.enters("/img missing.png")
+        .enters("look")
+        .shows("cannot attach missing.png")
+        .shows("│ ❯ look")
+        .types("\x03");
+    pty.enters("/image my shot.png")
+        .pastes(&path.replace(' ', "\\ "))
+        .types("\x16")
+        .shows("3 pictures");
     pty.enters("compare").ends_with("Done.");
     assert_eq!(world.last_request().images().len(), 3);
 }
 
 #[test]
 fn commands_become_prompts_and_a_misspelt_one_is_given_back() {
-    let world = World::with_replies(Repo::git(&[(".agents/commands/greet.md", "Say hello to $ARGUMENTS.")]), []);
+    let world = World::with_replies(
+        Repo::git(&[(".agents/commands/greet.md", "Say hello to $ARGUMENTS.")]),
+        [],
+    );
     let mut pty = world.open(&["--trust"]);
     pty.enters("/greet you").ends_with("Done.");
     assert_eq!(task_of(&world.last_request()), "Say hello to you.");
-    pty.enters("/gret you").shows("Did you mean `greet`?").shows("│ ❯ /gret you").types("\x03");
-    for (typed, sent) in
-        [("/init", "write its AGENTS.md"), ("/review", "code-reviewer"), ("/etc/hosts is odd", "is odd")]
-    {
-        pty.enters("/clear").hides("Done.").enters(typed).ends_with("Done.");
+    pty.enters("/gret you")
+        .shows("Did you mean `greet`?")
+        .shows("│ ❯ /gret you")
+        .types("\x03");
+    for (typed, sent) in [
+        ("/init", "write its AGENTS.md"),
+        ("/review", "code-reviewer"),
+        ("/etc/hosts is odd", "is odd"),
+    ] {
+        pty.enters("/clear")
+            .hides("Done.")
+            .enters(typed)
+            .ends_with("Done.");
         assert_has!(task_of(&world.last_request()), sent);
         assert!(!world.last_request().contains("Say hello"));
     }
@@ -87,21 +126,31 @@ fn commands_become_prompts_and_a_misspelt_one_is_given_back() {
 fn the_reports_show_the_conversation_and_the_set_up() {
     let world = World::with_replies(Repo::notes_api(), [shell("echo fresh > new.txt")]);
     let mut pty = world.open(&["write a file"]);
-    pty.ends_with("Done.").enters("/diff").shows("+ fresh").enters("/context").shows("results of run_terminal_command");
+    pty.ends_with("Done.")
+        .enters("/diff")
+        .shows("+ fresh")
+        .enters("/context")
+        .shows("results of run_terminal_command");
     pty.enters("/usage")
         .shows("by model")
         .enters("/mcp")
         .shows("No MCP server")
         .enters("/agents")
         .shows("context-pruner");
-    pty.enters("/help").shows("ctrl+t ").enters("/compact\rgo on").shows("Pruned the context").ends_with("Done.");
+    pty.enters("/help")
+        .shows("ctrl+t ")
+        .enters("/compact\rgo on")
+        .shows("Pruned the context")
+        .ends_with("Done.");
     assert_eq!(task_of(&world.last_request()), "go on");
 }
 
 #[test]
 fn a_resumed_conversation_keeps_its_restrictions_when_the_model_changes() {
     let world = World::with_replies(Repo::notes_api(), []);
-    world.run(&["-p", "--permissions", "read-only", "look"]).succeeded();
+    world
+        .run(&["-p", "--permissions", "read-only", "look"])
+        .succeeded();
     let mut pty = world.open(&["-c"]);
     pty.enters("/model anthropic/claude-haiku-4-5")
         .shows("· read-only · claude-haiku")
@@ -111,16 +160,24 @@ fn a_resumed_conversation_keeps_its_restrictions_when_the_model_changes() {
 
 #[test]
 fn a_new_model_and_new_permissions_apply_to_the_same_conversation() {
-    let world = World::with_replies(Repo::notes_api(), [Reply::say("First."), shell("touch made")]);
+    let world = World::with_replies(
+        Repo::notes_api(),
+        [Reply::say("First."), shell("touch made")],
+    );
     let mut pty = world.open(&["remember the walrus"]);
-    pty.ends_with("First.").enters("/model nonsense").shows("PROVIDER/MODEL");
+    pty.ends_with("First.")
+        .enters("/model nonsense")
+        .shows("PROVIDER/MODEL");
     pty.enters("/model")
         .shows("Which role")
         .types("1")
         .shows("The lead model")
         .enters("haiku")
         .shows("is now anthropic/claude-haiku");
-    pty.enters("/permissions ask").shows("· ask ·").enters("go on").shows("wants to run");
+    pty.enters("/permissions ask")
+        .shows("· ask ·")
+        .enters("go on")
+        .shows("wants to run");
     assert_has!(world.last_request().model, "haiku");
     assert!(world.last_request().contains("walrus"));
     world.open(&[]).shows("· auto · claude-haiku");

@@ -10,8 +10,11 @@ use crate::{assert_has, world::World};
 
 /// The provider's address is known, but not its key, which is returned.
 fn keyless(world: &World, flavor: Flavor, args: &[&str]) -> (Pty, String) {
-    let (keys, addresses): (Vec<_>, Vec<_>) =
-        world.provider.env(flavor).into_iter().partition(|(name, _)| name.ends_with("_KEY"));
+    let (keys, addresses): (Vec<_>, Vec<_>) = world
+        .provider
+        .env(flavor)
+        .into_iter()
+        .partition(|(name, _)| name.ends_with("_KEY"));
     let mut command = world.bare(args);
     // With no PATH, no browser opens.
     command.envs(addresses).env("PATH", "/nowhere");
@@ -19,7 +22,12 @@ fn keyless(world: &World, flavor: Flavor, args: &[&str]) -> (Pty, String) {
 }
 
 fn address(pty: &mut Pty) -> String {
-    pty.until("", |_| true).text().lines().rfind(|row| row.starts_with("http")).unwrap().to_owned()
+    pty.until("", |_| true)
+        .text()
+        .lines()
+        .rfind(|row| row.starts_with("http"))
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
@@ -34,18 +42,33 @@ fn a_pasted_key_is_hidden_saved_and_used_for_the_waiting_prompt() {
         .enters("")
         .ends_with("Done.");
     assert!(!pty.until("", |_| true).raw().contains(&key));
-    assert_has!(std::fs::read_to_string(world.consort_home().join("keys.toml")).unwrap(), &key);
+    assert_has!(
+        std::fs::read_to_string(world.consort_home().join("keys.toml")).unwrap(),
+        &key
+    );
 }
 
 #[test]
 fn a_sign_in_ends_when_the_browser_comes_back() {
     let world = World::with_replies(Repo::plain(&[]), []);
     let (mut pty, _) = keyless(&world, Flavor::OpenRouter, &["hello"]);
-    pty.resize(400, 24).types("1").shows("Waiting for the browser");
-    let redirect = world.provider.authorize(&address(&mut pty)).redirect.unwrap();
-    let (host, path) = redirect.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    pty.resize(400, 24)
+        .types("1")
+        .shows("Waiting for the browser");
+    let redirect = world
+        .provider
+        .authorize(&address(&mut pty))
+        .redirect
+        .unwrap();
+    let (host, path) = redirect
+        .strip_prefix("http://")
+        .unwrap()
+        .split_once('/')
+        .unwrap();
     let mut browser = std::net::TcpStream::connect(host).unwrap();
-    browser.write_all(format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\n\r\n").as_bytes()).unwrap();
+    browser
+        .write_all(format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\n\r\n").as_bytes())
+        .unwrap();
     pty.shows("Saved your OpenRouter key").ends_with("Done.");
 }
 
@@ -74,6 +97,16 @@ fn a_local_server_is_named_and_remembered() {
         .types("32\x15")
         .enters(&world.provider.base_url(Flavor::Compatible))
         .shows("The lead model");
-    pty.shows("❯ openai-compatible/").enters("").ends_with("Done.");
-    assert_eq!(Pty::ready(world.bare(&["again"])).ends_with("Done.").enters("/q").exits(0).matches("Done.").count(), 1);
+    pty.shows("❯ openai-compatible/")
+        .enters("")
+        .ends_with("Done.");
+    assert_eq!(
+        Pty::ready(world.bare(&["again"]))
+            .ends_with("Done.")
+            .enters("/q")
+            .exits(0)
+            .matches("Done.")
+            .count(),
+        1
+    );
 }

@@ -35,7 +35,9 @@ impl Seen {
 
     pub fn text(&self) -> String {
         let rows = self.emulator.screen().rows(0, u16::MAX);
-        rows.map(|row| row.trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+        rows.map(|row| row.trim_end().to_owned())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
@@ -59,7 +61,10 @@ impl Pty {
     pub fn ready(command: Command) -> Self {
         let mut pty = Self::start(command, "");
         drop(pty.until("the set-up is read", |seen| {
-            seen.text().lines().last().is_some_and(|status| status.contains(" · "))
+            seen.text()
+                .lines()
+                .last()
+                .is_some_and(|status| status.contains(" · "))
         }));
         pty
     }
@@ -72,19 +77,27 @@ impl Pty {
         builder.args(command.get_args());
         builder.cwd(folder);
         builder.env_clear();
-        command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
+        command
+            .get_envs()
+            .for_each(|(name, value)| builder.env(name, value.unwrap()));
         let (mut keys, first_modes) = (pair.master.take_writer().unwrap(), modes(&*pair.master));
         keys.write_all(early.as_bytes()).unwrap();
         let child = pair.slave.spawn_command(builder).unwrap();
 
-        let blank = Seen { emulator: vt100::Parser::new(size(24), size(80), 0), bytes: Vec::new(), has_ended: false };
+        let blank = Seen {
+            emulator: vt100::Parser::new(size(24), size(80), 0),
+            bytes: Vec::new(),
+            has_ended: false,
+        };
         let seen = Arc::new((Mutex::new(blank), Condvar::new()));
         let (shared, mut output) = (seen.clone(), pair.master.try_clone_reader().unwrap());
         std::thread::spawn(move || {
             let mut piece = [0; 8192];
             loop {
                 let length = output.read(&mut piece).unwrap_or(0);
-                let Ok(mut seen) = shared.0.lock() else { return };
+                let Ok(mut seen) = shared.0.lock() else {
+                    return;
+                };
                 seen.emulator.process(&piece[..length]);
                 seen.bytes.extend(&piece[..length]);
                 seen.has_ended = length == 0;
@@ -94,7 +107,14 @@ impl Pty {
                 }
             }
         });
-        Self { child, master: pair.master, keys, seen, first_modes, folder: folder.display().to_string() }
+        Self {
+            child,
+            master: pair.master,
+            keys,
+            seen,
+            first_modes,
+            folder: folder.display().to_string(),
+        }
     }
 
     pub fn types(&mut self, keys: &str) -> &mut Self {
@@ -111,8 +131,20 @@ impl Pty {
     }
 
     pub fn resize(&mut self, cols: u16, rows: u16) -> &mut Self {
-        self.seen.0.lock().unwrap().emulator.screen_mut().set_size(size(rows), size(cols));
-        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        self.seen
+            .0
+            .lock()
+            .unwrap()
+            .emulator
+            .screen_mut()
+            .set_size(size(rows), size(cols));
+        self.master
+            .resize(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         self
     }
 
@@ -124,7 +156,11 @@ impl Pty {
             raw.rfind(FRAME_START) <= raw.rfind(FRAME_END) && condition(seen)
         };
         let waiting = |seen: &mut Seen| !is_met(seen) && !seen.has_ended;
-        let (seen, _) = self.seen.1.wait_timeout_while(self.seen.0.lock().unwrap(), PATIENCE, waiting).unwrap();
+        let (seen, _) = self
+            .seen
+            .1
+            .wait_timeout_while(self.seen.0.lock().unwrap(), PATIENCE, waiting)
+            .unwrap();
         assert!(is_met(&seen), "never happened: {what}\n{}", seen.text());
         seen
     }
@@ -137,7 +173,9 @@ impl Pty {
 
     #[track_caller]
     pub fn hides(&mut self, text: &str) -> &mut Self {
-        drop(self.until(&format!("no more {text}"), |seen| !seen.text().contains(text)));
+        drop(self.until(&format!("no more {text}"), |seen| {
+            !seen.text().contains(text)
+        }));
         self
     }
 
@@ -152,19 +190,33 @@ impl Pty {
     pub fn picture(&mut self, pieces: &[&str]) -> String {
         let has_all = |seen: &Seen| pieces.iter().all(|piece| seen.text().contains(piece));
         let text = self.until(&pieces.join(", "), has_all).text();
-        text.replace(&self.folder, "PROJECT").lines().map(masked).collect::<Vec<_>>().join("\n")
+        text.replace(&self.folder, "PROJECT")
+            .lines()
+            .map(masked)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// What the program has put on the clipboard.
     #[track_caller]
     pub fn clipboard(&mut self) -> String {
         let raw = self.shows("Copied").until("", |_| true).raw();
-        let encoded = raw.rsplit_once("\x1b]52;c;").unwrap().1.split_once('\x1b').unwrap().0;
+        let encoded = raw
+            .rsplit_once("\x1b]52;c;")
+            .unwrap()
+            .1
+            .split_once('\x1b')
+            .unwrap()
+            .0;
         String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
     }
 
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
-        kill_process(Pid::from_raw(self.child.process_id().unwrap().cast_signed()).unwrap(), signal).unwrap();
+        kill_process(
+            Pid::from_raw(self.child.process_id().unwrap().cast_signed()).unwrap(),
+            signal,
+        )
+        .unwrap();
         self
     }
 
@@ -199,20 +251,38 @@ fn size(cells: u16) -> std::num::NonZeroU16 {
 
 fn modes(master: &dyn MasterPty) -> String {
     let modes = master.get_termios().unwrap();
-    format!("{:?}", (modes.input_flags, modes.output_flags, modes.local_flags))
+    format!(
+        "{:?}",
+        (modes.input_flags, modes.output_flags, modes.local_flags)
+    )
 }
 
 /// Times, token counts, costs, spinners and the model's name become `#`, and the gaps that align them close.
 fn masked(row: &str) -> String {
-    let is_number = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let is_number =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_digit() || c == '.');
     let is_figure = |word: &str| {
         word.starts_with("claude-")
-            || word.strip_prefix('$').or(word.strip_suffix(['s', 'k', '%'])).is_some_and(is_number)
+            || word
+                .strip_prefix('$')
+                .or(word.strip_suffix(['s', 'k', '%']))
+                .is_some_and(is_number)
     };
-    let row = row.replace(|c| ('⠀'..='⣿').contains(&c), "#").replace(env!("CARGO_PKG_VERSION"), "VERSION");
+    let row = row
+        .replace(|c| ('⠀'..='⣿').contains(&c), "#")
+        .replace(env!("CARGO_PKG_VERSION"), "VERSION");
     if !row.split(' ').any(is_figure) {
         return row;
     }
-    let mask = |word| if is_figure(word) || (is_number(word) && word.len() == 3) { "#" } else { word };
-    row.split_whitespace().map(mask).collect::<Vec<_>>().join(" ")
+    let mask = |word| {
+        if is_figure(word) || (is_number(word) && word.len() == 3) {
+            "#"
+        } else {
+            word
+        }
+    };
+    row.split_whitespace()
+        .map(mask)
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -17,7 +17,14 @@ use crate::recording::{
 };
 
 /// Their results are the project's files, in which a changed duration or date is a real change.
-const FILE_TOOLS: [&str; 6] = ["read_files", "code_search", "read_subtree", "str_replace", "write_file", "apply_patch"];
+const FILE_TOOLS: [&str; 6] = [
+    "read_files",
+    "code_search",
+    "read_subtree",
+    "str_replace",
+    "write_file",
+    "apply_patch",
+];
 const AGENTS_NAMED: usize = 8;
 
 impl Player {
@@ -32,7 +39,10 @@ impl Player {
 
     fn describe(&self, place: &str, line: Option<usize>, difference: &str) -> String {
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        format!("The run left the recording ({}{line}) at {place}: {difference}", self.source.name)
+        format!(
+            "The run left the recording ({}{line}) at {place}: {difference}",
+            self.source.name
+        )
     }
 
     /// Whether what an agent's program does must be what it did.
@@ -40,7 +50,13 @@ impl Player {
         !self.is_loose && !self.is_cut_short(agent)
     }
 
-    fn compare(&self, agent: &AgentId, recorded: &str, live: &str, slack: Slack) -> Result<(), String> {
+    fn compare(
+        &self,
+        agent: &AgentId,
+        recorded: &str,
+        live: &str,
+        slack: Slack,
+    ) -> Result<(), String> {
         // What was plain text where the recording was made may be one of this machine's paths.
         let (mut recorded, mut pairs) = (self.lens.places.blank(recorded), Pairs::new());
         if slack == Slack::None && recorded != live {
@@ -60,29 +76,55 @@ impl Player {
     pub fn check_start(&self, agent_type: &str, prompt: Option<&Prompt>) {
         let (recorded, root) = (&self.turn, AgentId::root());
         let difference = match (&recorded.prompt, prompt) {
-            _ if recorded.agent_type != agent_type => {
-                Some(format!("the root agent is `{agent_type}`, and was `{}`.", recorded.agent_type))
-            }
+            _ if recorded.agent_type != agent_type => Some(format!(
+                "the root agent is `{agent_type}`, and was `{}`.",
+                recorded.agent_type
+            )),
             (Some(old), Some(new)) => {
-                let [old_params, new_params] = [old, new].map(|prompt| format!("{:#}", prompt.params));
+                let [old_params, new_params] =
+                    [old, new].map(|prompt| format!("{:#}", prompt.params));
                 let text = self.compare(&root, &old.text, &new.text, Slack::None);
                 let params = self.compare(&root, &old_params, &new_params, Slack::None);
-                let prompt = text.err().map(|lines| format!("the prompt differs.{lines}"));
-                prompt.or(params.err().map(|lines| format!("the params differ.{lines}")))
+                let prompt = text
+                    .err()
+                    .map(|lines| format!("the prompt differs.{lines}"));
+                prompt.or(params
+                    .err()
+                    .map(|lines| format!("the params differ.{lines}")))
             }
-            (Some(old), None) => Some(format!("it has no prompt, and had this one:{}", excerpt(&old.text))),
-            (None, Some(_)) => Some("it has a prompt, and the recorded turn carried the last one on.".to_owned()),
+            (Some(old), None) => Some(format!(
+                "it has no prompt, and had this one:{}",
+                excerpt(&old.text)
+            )),
+            (None, Some(_)) => {
+                Some("it has a prompt, and the recorded turn carried the last one on.".to_owned())
+            }
             (None, None) => None,
         };
-        difference.inspect(|difference| self.depart("the start of the turn", Some(recorded.line), difference));
+        difference.inspect(|difference| {
+            self.depart("the start of the turn", Some(recorded.line), difference)
+        });
     }
 
     pub fn check_request(&self, live: &Request, traits: Option<&Traits>) {
-        let (agent, place) = (&live.agent, format!("step {} of `{}`", live.step, live.agent));
+        let (agent, place) = (
+            &live.agent,
+            format!("step {} of `{}`", live.step, live.agent),
+        );
         let Some((line, recorded)) = self.request(agent, live.step) else {
             if !self.is_cut_short(agent) {
-                let last = live.sees.last().map(|seen| format!(" It has just been given:{}", excerpt(&seen.text)));
-                self.depart(&place, None, &format!("the recording has no reply for it.{}", last.unwrap_or_default()));
+                let last = live
+                    .sees
+                    .last()
+                    .map(|seen| format!(" It has just been given:{}", excerpt(&seen.text)));
+                self.depart(
+                    &place,
+                    None,
+                    &format!(
+                        "the recording has no reply for it.{}",
+                        last.unwrap_or_default()
+                    ),
+                );
             }
             return;
         };
@@ -90,7 +132,11 @@ impl Player {
             .map(|(old, new)| (format!("recall {old}"), format!("recall {new}")))
             .collect();
         for seen in live.sees.iter().filter(|seen| seen.kind == Kind::Context) {
-            pair_up(self.context.get(agent).map_or("", String::as_str), &seen.text, &mut pairs);
+            pair_up(
+                self.context.get(agent).map_or("", String::as_str),
+                &seen.text,
+                &mut pairs,
+            );
         }
         lock(&self.bookmark).aliases.learn(agent, pairs);
         let verdict = (self.check_traits(recorded, traits))
@@ -102,8 +148,13 @@ impl Player {
     }
 
     fn check_traits(&self, recorded: &Request, live: Option<&Traits>) -> Result<(), String> {
-        let old = recorded.definition.as_ref().and_then(|digest| self.source.script.definitions.get(digest));
-        let Some((old, new)) = old.zip(live).filter(|_| !self.is_loose) else { return Ok(()) };
+        let old = recorded
+            .definition
+            .as_ref()
+            .and_then(|digest| self.source.script.definitions.get(digest));
+        let Some((old, new)) = old.zip(live).filter(|_| !self.is_loose) else {
+            return Ok(());
+        };
         let is_digest = |name: &&String| name.starts_with("tool ") || name.starts_with("child ");
         let mut names: Vec<_> = old.keys().chain(new.keys()).collect();
         names.sort_by_key(is_digest);
@@ -113,10 +164,14 @@ impl Player {
                 (None, _) | (_, None) if name == "model" => continue,
                 (None, _) if is_digest(&name) => "is new.".to_owned(),
                 (_, None) if is_digest(&name) => "is gone.".to_owned(),
-                (old, new) if is_digest(&name) && old != new => "is described differently.".to_owned(),
+                (old, new) if is_digest(&name) && old != new => {
+                    "is described differently.".to_owned()
+                }
                 (old, new) => {
                     let [old, new] = [old, new].map(|text| text.map_or("", String::as_str));
-                    let Err(lines) = self.compare(&recorded.agent, old, new, Slack::None) else { continue };
+                    let Err(lines) = self.compare(&recorded.agent, old, new, Slack::None) else {
+                        continue;
+                    };
                     format!("differs.{lines}")
                 }
             };
@@ -126,19 +181,40 @@ impl Player {
     }
 
     fn check_seen(&self, line: usize, recorded: &Request, live: &Request) -> Result<(), String> {
-        let counts = |seen: &&Seen| seen.kind != Kind::Context && !(self.is_loose && seen.kind == Kind::Message);
-        let (mut old, mut new) = (recorded.sees.iter().filter(counts), live.sees.iter().filter(counts));
-        let files_are_sources = self.source.script.first_command.is_none_or(|command| line < command);
+        let counts = |seen: &&Seen| {
+            seen.kind != Kind::Context && !(self.is_loose && seen.kind == Kind::Message)
+        };
+        let (mut old, mut new) = (
+            recorded.sees.iter().filter(counts),
+            live.sees.iter().filter(counts),
+        );
+        let files_are_sources = self
+            .source
+            .script
+            .first_command
+            .is_none_or(|command| line < command);
         loop {
             let (old, new) = match (old.next(), new.next()) {
                 (None, None) => break,
-                (Some(old), Some(new)) if (old.kind, &old.tool) == (new.kind, &new.tool) => (old, new),
-                (Some(old), _) => return Err(format!("{} is missing:{}", name(old), excerpt(&old.text))),
-                (None, Some(new)) => return Err(format!("{} is new:{}", name(new), excerpt(&new.text))),
+                (Some(old), Some(new)) if (old.kind, &old.tool) == (new.kind, &new.tool) => {
+                    (old, new)
+                }
+                (Some(old), _) => {
+                    return Err(format!("{} is missing:{}", name(old), excerpt(&old.text)));
+                }
+                (None, Some(new)) => {
+                    return Err(format!("{} is new:{}", name(new), excerpt(&new.text)));
+                }
             };
-            let is_file = old.tool.as_deref().is_some_and(|tool| FILE_TOOLS.contains(&tool));
-            let slack =
-                if is_file && files_are_sources && !old.text.contains('⟦') { Slack::None } else { Slack::Chance };
+            let is_file = old
+                .tool
+                .as_deref()
+                .is_some_and(|tool| FILE_TOOLS.contains(&tool));
+            let slack = if is_file && files_are_sources && !old.text.contains('⟦') {
+                Slack::None
+            } else {
+                Slack::Chance
+            };
             let lines = self.compare(&live.agent, &old.text, &new.text, slack).err();
             if old.failed != new.failed {
                 return Err(format!(
@@ -147,81 +223,143 @@ impl Player {
                     lines.unwrap_or_else(|| excerpt(&new.text))
                 ));
             }
-            lines.map_or(Ok(()), |lines| Err(format!("{} differs.{lines}", name(new))))?;
+            lines.map_or(Ok(()), |lines| {
+                Err(format!("{} differs.{lines}", name(new)))
+            })?;
         }
-        match recorded.kept.zip(live.kept).filter(|(old, new)| old != new && !self.is_loose) {
-            Some((old, new)) => Err(format!("its program has kept {new} earlier messages, and kept {old}.")),
+        match recorded
+            .kept
+            .zip(live.kept)
+            .filter(|(old, new)| old != new && !self.is_loose)
+        {
+            Some((old, new)) => Err(format!(
+                "its program has kept {new} earlier messages, and kept {old}."
+            )),
             None => Ok(()),
         }
     }
 
     /// An agent has reached a mark. The error names a call that it made on the way there in the recording.
     pub fn catch_up(&self, agent: &AgentId, mark: &Mark) -> Result<(), String> {
-        let skipped = self.schedule.next(mark).map(|place| self.schedule.skip_to(agent, place));
-        self.unmade_call(skipped.unwrap_or_default()).map_or(Ok(()), Err)
+        let skipped = self
+            .schedule
+            .next(mark)
+            .map(|place| self.schedule.skip_to(agent, place));
+        self.unmade_call(skipped.unwrap_or_default())
+            .map_or(Ok(()), Err)
     }
 
     fn unmade_call(&self, places: BTreeSet<usize>) -> Option<String> {
-        places.into_iter().find_map(|place| match &self.turn.entries[place] {
-            (line, Entry::Result { agent, tool, .. }) if self.is_strict_with(agent) => {
-                Some(format!("`{agent}` did not make the call to `{tool}` on line {line}."))
-            }
-            _ => None,
-        })
+        places
+            .into_iter()
+            .find_map(|place| match &self.turn.entries[place] {
+                (line, Entry::Result { agent, tool, .. }) if self.is_strict_with(agent) => Some(
+                    format!("`{agent}` did not make the call to `{tool}` on line {line}."),
+                ),
+                _ => None,
+            })
     }
 
     /// A program may act on a result that no model sees.
-    pub fn check_result(&self, agent: &AgentId, call: &str, tool: &str, failed: bool, output: impl Fn() -> String) {
+    pub fn check_result(
+        &self,
+        agent: &AgentId,
+        call: &str,
+        tool: &str,
+        failed: bool,
+        output: impl Fn() -> String,
+    ) {
         if !self.is_strict_with(agent) {
             return;
         }
         let place = format!("a call of `{agent}`");
         match self.next(&Mark::Result(agent.clone(), call.to_owned())) {
             Some((line, Entry::Result { tool: old, .. })) if old != tool => {
-                self.depart(&place, Some(*line), &format!("it calls `{tool}`, and called `{old}`."));
+                self.depart(
+                    &place,
+                    Some(*line),
+                    &format!("it calls `{tool}`, and called `{old}`."),
+                );
             }
-            Some((line, Entry::Result { failed: old, .. })) if *old != failed && call.starts_with("step_") => {
+            Some((line, Entry::Result { failed: old, .. }))
+                if *old != failed && call.starts_with("step_") =>
+            {
                 let difference = flipped(&format!("the result of `{tool}`"), failed);
-                self.depart(&place, Some(*line), &format!("{difference}{}", excerpt(&output())));
+                self.depart(
+                    &place,
+                    Some(*line),
+                    &format!("{difference}{}", excerpt(&output())),
+                );
             }
             Some(_) => {}
-            None => self.depart(&place, None, &format!("it calls `{tool}`, and the recording has no such call.")),
+            None => self.depart(
+                &place,
+                None,
+                &format!("it calls `{tool}`, and the recording has no such call."),
+            ),
         }
     }
 
-    pub fn check_input(&self, agent: &AgentId, line: usize, tool: &str, recorded: &Value, live: &Value) {
-        if let Err(lines) = self.compare(agent, &format!("{recorded:#}"), &format!("{live:#}"), Slack::Chance) {
-            self.depart(&format!("a call of `{agent}`"), Some(line), &format!("the input of `{tool}` differs.{lines}"));
+    pub fn check_input(
+        &self,
+        agent: &AgentId,
+        line: usize,
+        tool: &str,
+        recorded: &Value,
+        live: &Value,
+    ) {
+        if let Err(lines) = self.compare(
+            agent,
+            &format!("{recorded:#}"),
+            &format!("{live:#}"),
+            Slack::Chance,
+        ) {
+            self.depart(
+                &format!("a call of `{agent}`"),
+                Some(line),
+                &format!("the input of `{tool}` differs.{lines}"),
+            );
         }
     }
 
     pub fn check_end(&self, status: TurnStatus, output: &str) -> Result<(), String> {
         self.schedule.end();
         let (departure, unused) = (lock(&self.departure).clone(), self.schedule.unused());
-        if departure.is_none() && status == TurnStatus::Interrupted && !self.has_interrupted.load(Ordering::Relaxed) {
+        if departure.is_none()
+            && status == TurnStatus::Interrupted
+            && !self.has_interrupted.load(Ordering::Relaxed)
+        {
             self.source.is_abandoned.store(true, Ordering::Relaxed);
             return Ok(());
         }
         let replies = self.unused_replies(&unused);
         let difference = || match &self.turn.end {
-            Some((old, _)) if *old != status => {
-                Some(format!("its status is `{}`, and was `{}`.{}", status.name(), old.name(), excerpt(output)))
-            }
+            Some((old, _)) if *old != status => Some(format!(
+                "its status is `{}`, and was `{}`.{}",
+                status.name(),
+                old.name(),
+                excerpt(output)
+            )),
             _ if replies.is_some() => Some("it has ended early.".to_owned()),
             Some((TurnStatus::Completed, old)) => {
-                let lines = self.compare(&AgentId::root(), old, output, Slack::Chance).err();
-                self.unmade_call(unused.clone()).or(lines.map(|lines| format!("the output differs.{lines}")))
+                let lines = self
+                    .compare(&AgentId::root(), old, output, Slack::Chance)
+                    .err();
+                self.unmade_call(unused.clone())
+                    .or(lines.map(|lines| format!("the output differs.{lines}")))
             }
             _ => None,
         };
-        let Some(mut message) = departure.or_else(|| Some(self.describe("the end of the turn", None, &difference()?)))
+        let Some(mut message) =
+            departure.or_else(|| Some(self.describe("the end of the turn", None, &difference()?)))
         else {
             return Ok(());
         };
         message.extend(replies);
         let (made_by, version) = (&self.source.script.made_by, env!("CARGO_PKG_VERSION"));
         if made_by != version {
-            message += &format!("\nThe recording was made by consort {made_by}, and this is {version}.");
+            message +=
+                &format!("\nThe recording was made by consort {made_by}, and this is {version}.");
         }
         lock(&self.source.departure).get_or_insert_with(|| message.clone());
         Err(message)
@@ -230,16 +368,28 @@ impl Player {
     fn unused_replies(&self, unused: &BTreeSet<usize>) -> Option<String> {
         let (mut by_agent, mut total) = (BTreeMap::<_, usize>::new(), 0);
         for (place, (_, entry)) in self.turn.entries.iter().enumerate() {
-            let Entry::Reply { agent, .. } = entry else { continue };
+            let Entry::Reply { agent, .. } = entry else {
+                continue;
+            };
             total += 1;
             if unused.contains(&place) {
                 *by_agent.entry(agent).or_default() += 1;
             }
         }
-        let named = by_agent.iter().take(AGENTS_NAMED).map(|(agent, count)| format!("{count} for `{agent}`"));
-        let named: Vec<_> = named.chain((by_agent.len() > AGENTS_NAMED).then(|| "and more".to_owned())).collect();
+        let named = by_agent
+            .iter()
+            .take(AGENTS_NAMED)
+            .map(|(agent, count)| format!("{count} for `{agent}`"));
+        let named: Vec<_> = named
+            .chain((by_agent.len() > AGENTS_NAMED).then(|| "and more".to_owned()))
+            .collect();
         let count: usize = by_agent.values().sum();
-        (count > 0).then(|| format!("\nReplies left unused: {count} of {total} ({}).", named.join(", ")))
+        (count > 0).then(|| {
+            format!(
+                "\nReplies left unused: {count} of {total} ({}).",
+                named.join(", ")
+            )
+        })
     }
 }
 
@@ -253,5 +403,12 @@ fn name(seen: &Seen) -> String {
 }
 
 fn flipped(subject: &str, failed: bool) -> String {
-    format!("{subject} is {}.", if failed { "a failure, and was a success" } else { "a success, and was a failure" })
+    format!(
+        "{subject} is {}.",
+        if failed {
+            "a failure, and was a success"
+        } else {
+            "a success, and was a failure"
+        }
+    )
 }

@@ -63,16 +63,20 @@ enum Reason {
 
 impl Agent {
     pub(super) async fn prune_if_needed(&mut self) -> Result<(), Stop> {
-        let Ok(model) = self.frame.model() else { return Ok(()) };
+        let Ok(model) = self.frame.model() else {
+            return Ok(());
+        };
         let (limit, size) = (self.context_limit(&model), self.context_tokens());
         let near = |limit: u64| limit * NEAR_THE_LIMIT / 100;
         // When what must stay is over the limit by itself, pruning at every step would only spoil the cache.
-        let slack = (self.pruning.irreducible + self.pruning.irreducible / 4).min(near(self.window(&model)));
+        let slack = (self.pruning.irreducible + self.pruning.irreducible / 4)
+            .min(near(self.window(&model)));
         if size > near(limit).max(slack) {
             let futile = self.is_futile();
             let pruned = self.prune(limit, Reason::Full).await?;
-            self.pruning.irreducible =
-                Some(self.context_tokens().min(size)).filter(|left| *left > near(limit)).unwrap_or(0);
+            self.pruning.irreducible = Some(self.context_tokens().min(size))
+                .filter(|left| *left > near(limit))
+                .unwrap_or(0);
             if pruned && futile {
                 return Err(Stop::Failed(format!(
                     "Stopped, because the context filled up again right after pruning {ROUNDS_WITHOUT_PROGRESS} times, with no \
@@ -80,7 +84,10 @@ impl Agent {
                 )));
             }
         } else if self.is_cold(&model, size)
-            || self.frame.tape().is_some_and(|tape| tape.was_pruned(&self.frame.handle.id))
+            || self
+                .frame
+                .tape()
+                .is_some_and(|tape| tape.was_pruned(&self.frame.handle.id))
         {
             self.prune(limit, Reason::Cold).await?;
         }
@@ -90,7 +97,9 @@ impl Agent {
     /// After the provider has found the history too long. False if it cannot be made shorter.
     pub(super) async fn prune_harder(&mut self) -> Result<bool, Stop> {
         let model = self.frame.model()?;
-        let limit = self.context_limit(&model).min(self.context_tokens() / 100 * AFTER_OVERFLOW);
+        let limit = self
+            .context_limit(&model)
+            .min(self.context_tokens() / 100 * AFTER_OVERFLOW);
         self.pruning.learned_limit = Some(limit);
         self.prune(limit, Reason::Full).await
     }
@@ -98,10 +107,16 @@ impl Agent {
     /// Summarises the whole history, as the user has asked.
     pub async fn compact(&mut self) -> Result<(), Stop> {
         if self.state.ending.is_none()
-            && self.state.history.messages().iter().any(|message| message.role == Role::Assistant)
+            && self
+                .state
+                .history
+                .messages()
+                .iter()
+                .any(|message| message.role == Role::Assistant)
         {
             let model = self.frame.model()?;
-            self.prune(self.context_limit(&model), Reason::Asked).await?;
+            self.prune(self.context_limit(&model), Reason::Asked)
+                .await?;
         }
         Ok(())
     }
@@ -109,36 +124,74 @@ impl Agent {
     /// How much input the model can take, as far as that is known.
     fn window(&self, model: &Model) -> u64 {
         let sizes = self.frame.tree.shared.models.limits(model);
-        let window = sizes.window.map(|window| window.saturating_sub(sizes.max_output));
-        window.into_iter().chain(self.pruning.learned_limit).fold(u64::from(u32::MAX), u64::min)
+        let window = sizes
+            .window
+            .map(|window| window.saturating_sub(sizes.max_output));
+        window
+            .into_iter()
+            .chain(self.pruning.learned_limit)
+            .fold(u64::from(u32::MAX), u64::min)
     }
 
     fn context_limit(&self, model: &Model) -> u64 {
-        let param = self.state.opening.params["maxContextLength"].as_u64().filter(|limit| *limit > 0);
-        let asked = [self.state.context_limit, param, Some(self.frame.tree.shared.limits.context_tokens)];
-        asked.into_iter().flatten().fold(self.window(model), u64::min)
+        let param = self.state.opening.params["maxContextLength"]
+            .as_u64()
+            .filter(|limit| *limit > 0);
+        let asked = [
+            self.state.context_limit,
+            param,
+            Some(self.frame.tree.shared.limits.context_tokens),
+        ];
+        asked
+            .into_iter()
+            .flatten()
+            .fold(self.window(model), u64::min)
     }
 
     fn is_cold(&self, model: &Model, size: u64) -> bool {
         let settings = &self.frame.spec.definition.compact_context;
-        let setting = |name: &str, default: Option<u64>| settings.get(name).map_or(default, |value| value.as_u64());
+        let setting = |name: &str, default: Option<u64>| {
+            settings.get(name).map_or(default, |value| value.as_u64())
+        };
         // The replies in an inherited history are older than the request with which the parent warmed it.
         let just_forked = self.state.steps == 0 && self.state.opening.fork_point.is_some();
         let just_pruned = self.state.counted == 0 && self.state.steps > 0;
-        if just_forked || just_pruned || size < setting("cacheExpiryMinTokens", Some(WORTH_PRUNING_COLD)).unwrap_or(0) {
+        if just_forked
+            || just_pruned
+            || size < setting("cacheExpiryMinTokens", Some(WORTH_PRUNING_COLD)).unwrap_or(0)
+        {
             return false;
         }
-        let life =
-            self.frame.tree.shared.models.cache_life(model).as_ref().map(Duration::as_millis).map(|ms| ms as u64);
-        let last_reply = self.state.history.messages().iter().rev().find(|message| message.origin.is_some());
-        let idle = last_reply.and_then(|reply| reply.sent_at).map(|then| now_ms().saturating_sub(then));
-        idle.zip(setting("cacheExpiryMs", life)).is_some_and(|(idle, life)| idle > life)
+        let life = self
+            .frame
+            .tree
+            .shared
+            .models
+            .cache_life(model)
+            .as_ref()
+            .map(Duration::as_millis)
+            .map(|ms| ms as u64);
+        let last_reply = self
+            .state
+            .history
+            .messages()
+            .iter()
+            .rev()
+            .find(|message| message.origin.is_some());
+        let idle = last_reply
+            .and_then(|reply| reply.sent_at)
+            .map(|then| now_ms().saturating_sub(then));
+        idle.zip(setting("cacheExpiryMs", life))
+            .is_some_and(|(idle, life)| idle > life)
     }
 
     /// Counts the rounds in which the context refilled at once, from calls that had filled it before.
     fn is_futile(&mut self) -> bool {
         let (pruning, state) = (&mut self.pruning, &self.state);
-        let now = Round { steps: state.steps, files_changed: state.changed.len() };
+        let now = Round {
+            steps: state.steps,
+            files_changed: state.changed.len(),
+        };
         let since = pruning
             .last
             .as_ref()
@@ -151,12 +204,27 @@ impl Agent {
         if steps.is_none() {
             pruning.refilling_calls.clear();
         }
-        let replies = state.history.messages().iter().rev().filter(|message| message.role == Role::Assistant);
-        let calls = replies.take(steps.unwrap_or(1) as usize).flat_map(|reply| reply.calls());
+        let replies = state
+            .history
+            .messages()
+            .iter()
+            .rev()
+            .filter(|message| message.role == Role::Assistant);
+        let calls = replies
+            .take(steps.unwrap_or(1) as usize)
+            .flat_map(|reply| reply.calls());
         let new_calls = calls
-            .filter(|call| pruning.refilling_calls.insert(digest(&encode(&(&call.tool_name, &call.input)))))
+            .filter(|call| {
+                pruning
+                    .refilling_calls
+                    .insert(digest(&encode(&(&call.tool_name, &call.input))))
+            })
             .count();
-        pruning.futile_rounds = if steps.is_some() && new_calls == 0 { pruning.futile_rounds + 1 } else { 0 };
+        pruning.futile_rounds = if steps.is_some() && new_calls == 0 {
+            pruning.futile_rounds + 1
+        } else {
+            0
+        };
         pruning.last = Some(now);
         pruning.futile_rounds >= ROUNDS_WITHOUT_PROGRESS
     }
@@ -168,8 +236,11 @@ impl Agent {
         let old: Vec<Stored> = self.state.history.entries().collect();
         // Where the provider counts more tokens than the estimate, as with text that is not English, the room shrinks.
         let estimate = (frame.prefix.bytes() + size_of(&old)) as u64;
-        let limit_bytes = limit.saturating_mul(estimate.min(before * BYTES_PER_TOKEN as u64)) / before.max(1);
-        let room = (limit_bytes as usize).saturating_sub(frame.prefix.bytes()).max(limit_bytes as usize / 10);
+        let limit_bytes =
+            limit.saturating_mul(estimate.min(before * BYTES_PER_TOKEN as u64)) / before.max(1);
+        let room = (limit_bytes as usize)
+            .saturating_sub(frame.prefix.bytes())
+            .max(limit_bytes as usize / 10);
 
         let tail_from = match reason {
             Reason::Full => thin::tail_start(&old, room * thin::TAIL / 100),
@@ -180,27 +251,45 @@ impl Agent {
         let spawnable = prompts::spawnable(&frame.tree.shared.roster, &frame.spec.definition);
         let mut plan = thin::Plan::new(&old, tail_from, room, &spawnable);
         let (thinned, asked) = (plan.bytes() + pinned.bytes(), reason == Reason::Asked);
-        let summarises = (asked || thinned > room * AIM / 100) && plan.is_worth_summarising(room, asked);
-        let gain = if reason == Reason::Cold { COLD_GAIN } else { LEAST_GAIN };
+        let summarises =
+            (asked || thinned > room * AIM / 100) && plan.is_worth_summarising(room, asked);
+        let gain = if reason == Reason::Cold {
+            COLD_GAIN
+        } else {
+            LEAST_GAIN
+        };
         if !summarises && thinned > size_of(&old) * gain / 100 {
             return Ok(false);
         }
 
         for extension in &frame.tree.shared.extensions {
-            frame.handle.stop.run_until_cancelled(extension.before_compaction(&frame.handle.id, asked)).await;
+            frame
+                .handle
+                .stop
+                .run_until_cancelled(extension.before_compaction(&frame.handle.id, asked))
+                .await;
         }
         frame.tree.pass_on_notices();
         if summarises {
             let dropped = plan.take_for_summary(room);
             let task = prompts::latest_request(old.iter().rev().map(|entry| &*entry.message));
-            plan.head.push(thin::Entry::New(summary::write(&frame, &task, &dropped, room).await?));
+            plan.head.push(thin::Entry::New(
+                summary::write(&frame, &task, &dropped, room).await?,
+            ));
         }
         let mut history = History::default();
-        let entries = plan.head.into_iter().chain(pinned.restate(store).map(thin::Entry::New)).chain(plan.tail);
+        let entries = plan
+            .head
+            .into_iter()
+            .chain(pinned.restate(store).map(thin::Entry::New))
+            .chain(plan.tail);
         entries.for_each(|entry| history.push(entry.store(store)));
         history.unseal();
         let prefix = self.prefix_after_pruning();
-        self.commit(Record::Pruned { history: history.to_ref(), prefix });
+        self.commit(Record::Pruned {
+            history: history.to_ref(),
+            prefix,
+        });
         drop((old, history));
         store.sweep();
         frame.tree.emit(Event::Compaction {
@@ -217,8 +306,18 @@ impl Agent {
         if frame.prefix.pruned || frame.prefix.tools.is_empty() {
             return frame.prefix_id;
         }
-        let tools = frame.tree.shared.tool_specs(&frame.site.toolbox.held_by(&frame.spec, true).with(&frame.offered));
-        frame.store().put_prefix(Prefix { tools, pruned: true, ..Prefix::clone(&frame.prefix) })
+        let tools = frame.tree.shared.tool_specs(
+            &frame
+                .site
+                .toolbox
+                .held_by(&frame.spec, true)
+                .with(&frame.offered),
+        );
+        frame.store().put_prefix(Prefix {
+            tools,
+            pruned: true,
+            ..Prefix::clone(&frame.prefix)
+        })
     }
 }
 
@@ -228,7 +327,12 @@ fn size_of(entries: &[Stored]) -> usize {
 
 /// The number under which a message is stored whole, however often it has been cut since.
 fn handle_of(entry: &Stored) -> BlobId {
-    entry.message.tags.iter().find_map(|tag| tag.strip_prefix(CUT_FROM)?.parse().ok()).unwrap_or(entry.id)
+    entry
+        .message
+        .tags
+        .iter()
+        .find_map(|tag| tag.strip_prefix(CUT_FROM)?.parse().ok())
+        .unwrap_or(entry.id)
 }
 
 fn gap(handle: BlobId) -> String {
@@ -240,6 +344,9 @@ fn clip(text: &str, most: usize, gap: &str) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    let (head, tail) = (text.floor_char_boundary(most * 2 / 3), text.ceil_char_boundary(text.len() - most / 3));
+    let (head, tail) = (
+        text.floor_char_boundary(most * 2 / 3),
+        text.ceil_char_boundary(text.len() - most / 3),
+    );
     format!("{}{gap}{}", &text[..head], &text[tail..])
 }

@@ -22,16 +22,29 @@ pub(super) struct Pinned {
 impl Pinned {
     pub fn new(state: &State, room: usize) -> Self {
         let knowledge = &state.notes.knowledge;
-        let pins = knowledge.iter().filter(|(key, _)| key.starts_with(PIN)).filter_map(|(_, note)| note.as_str());
-        let files: Vec<&str> = knowledge.keys().filter_map(|key| key.strip_prefix(CHANGED)).collect();
-        let files = (!files.is_empty()).then(|| format!("Files changed so far: {}", files.join(", ")));
+        let pins = knowledge
+            .iter()
+            .filter(|(key, _)| key.starts_with(PIN))
+            .filter_map(|(_, note)| note.as_str());
+        let files: Vec<&str> = knowledge
+            .keys()
+            .filter_map(|key| key.strip_prefix(CHANGED))
+            .collect();
+        let files =
+            (!files.is_empty()).then(|| format!("Files changed so far: {}", files.join(", ")));
         let notes: Vec<String> = pins.map(str::to_owned).chain(files).collect();
         let share = fair_share(notes.iter().map(String::len).collect(), room * SHARE / 100);
-        Self { notes, longest: share.max(LEAST_BYTES_OF_A_NOTE) }
+        Self {
+            notes,
+            longest: share.max(LEAST_BYTES_OF_A_NOTE),
+        }
     }
 
     pub fn bytes(&self) -> usize {
-        self.notes.iter().map(|note| note.len().min(self.longest)).sum()
+        self.notes
+            .iter()
+            .map(|note| note.len().min(self.longest))
+            .sum()
     }
 
     /// A note that is cut is stored whole, so that it can be recalled.

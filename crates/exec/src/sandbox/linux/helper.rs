@@ -27,31 +27,50 @@ impl Helper {
         arguments: impl IntoIterator<Item = &'a OsStr>,
         spawn: impl FnOnce(&Launch) -> io::Result<Pid>,
     ) -> io::Result<Self> {
-        let path = find_program(name, []).ok_or_else(|| io::Error::other(format!("no `{name}` in {SYSTEM_PATH}")))?;
+        let path = find_program(name, [])
+            .ok_or_else(|| io::Error::other(format!("no `{name}` in {SYSTEM_PATH}")))?;
         let program = Program {
-            arguments: [path.into()].into_iter().chain(arguments.into_iter().map(OsString::from)).collect(),
+            arguments: [path.into()]
+                .into_iter()
+                .chain(arguments.into_iter().map(OsString::from))
+                .collect(),
             variables: [("PATH".into(), SYSTEM_PATH.into())].into(),
             cwd: "/".into(),
         };
         let (output, input) = io::pipe()?;
         let null = File::options().write(true).open("/dev/null")?;
-        let pid = spawn(&Launch::new(&program, [output.into(), null.try_clone()?.into(), null.into()], None)?)?;
+        let pid = spawn(&Launch::new(
+            &program,
+            [output.into(), null.try_clone()?.into(), null.into()],
+            None,
+        )?)?;
         let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty());
-        let reaper = std::thread::Builder::new().name("sandbox".into()).spawn(move || {
-            process::wait(pid, || {});
-        })?;
-        Ok(Self { pid, pidfd: pidfd?, reaper: Some(reaper).into(), _input: input })
+        let reaper = std::thread::Builder::new()
+            .name("sandbox".into())
+            .spawn(move || {
+                process::wait(pid, || {});
+            })?;
+        Ok(Self {
+            pid,
+            pidfd: pidfd?,
+            reaper: Some(reaper).into(),
+            _input: input,
+        })
     }
 
     pub fn exits_within(&self, wait: Duration) -> bool {
         let wait = Timespec::try_from(wait).unwrap_or_default();
-        let poll = || rustix::event::poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], Some(&wait));
+        let poll =
+            || rustix::event::poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], Some(&wait));
         rustix::io::retry_on_intr(poll) == Ok(1)
     }
 
     pub fn kill(&self) {
         let _ = rustix::process::pidfd_send_signal(&self.pidfd, Signal::KILL);
-        if let Some(reaper) = lock(&self.reaper).take().filter(|_| self.exits_within(KILL_WAIT)) {
+        if let Some(reaper) = lock(&self.reaper)
+            .take()
+            .filter(|_| self.exits_within(KILL_WAIT))
+        {
             let _ = reaper.join();
         }
     }

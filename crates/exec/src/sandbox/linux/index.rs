@@ -39,20 +39,43 @@ impl Drop for IndexCopy {
 
 impl IndexCopies {
     /// Each index that needs replacing, with its copy in `folder`.
-    pub fn for_rules(&mut self, rules: &Rules, folder: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+    pub fn for_rules(
+        &mut self,
+        rules: &Rules,
+        folder: &Path,
+    ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
         let mut replaced = Vec::new();
         for repository in &rules.repositories {
             let index = repository.git_dir.join("index");
-            let hidden = rules.hidden().filter_map(|path| path.strip_prefix(&repository.root).ok());
+            let hidden = rules
+                .hidden()
+                .filter_map(|path| path.strip_prefix(&repository.root).ok());
             let hidden: Vec<_> = hidden.map(PathBuf::from).collect();
             let is_wanted = !hidden.is_empty() && rules.access(&index).is_readable();
-            let Some(found) = index.symlink_metadata().ok().filter(|found| is_wanted && found.is_file()) else {
+            let Some(found) = index
+                .symlink_metadata()
+                .ok()
+                .filter(|found| is_wanted && found.is_file())
+            else {
                 continue;
             };
-            let version = Version { inode: found.ino(), modified: found.modified()?, hidden };
-            if self.current.get(&index).is_none_or(|(known, _)| *known != version) {
-                let copy = make_copy(&index, &version, folder).map_err(failed_to("copy", &index))?;
-                self.outdated.extend(self.current.insert(index.clone(), (version, copy)).and_then(|(_, copy)| copy));
+            let version = Version {
+                inode: found.ino(),
+                modified: found.modified()?,
+                hidden,
+            };
+            if self
+                .current
+                .get(&index)
+                .is_none_or(|(known, _)| *known != version)
+            {
+                let copy =
+                    make_copy(&index, &version, folder).map_err(failed_to("copy", &index))?;
+                self.outdated.extend(
+                    self.current
+                        .insert(index.clone(), (version, copy))
+                        .and_then(|(_, copy)| copy),
+                );
             }
             if let Some((_, Some(copy))) = self.current.get(&index) {
                 replaced.push((index, copy.0.canonicalize()?));
@@ -71,12 +94,22 @@ fn make_copy(index: &Path, version: &Version, folder: &Path) -> io::Result<Optio
     let mut bytes = fs::read(index)?;
     let is_hidden = |name: &[u8]| {
         let rest = |hidden: &PathBuf| name.strip_prefix(hidden.as_os_str().as_encoded_bytes());
-        version.hidden.iter().filter_map(rest).any(|rest| matches!(rest, [] | [b'/', ..]))
+        version
+            .hidden
+            .iter()
+            .filter_map(rest)
+            .any(|rest| matches!(rest, [] | [b'/', ..]))
     };
     // The index does not say whether its hashes are SHA-1 or SHA-256, but only one of them parses.
-    let flags = [20, 32].into_iter().find_map(|hash_bytes| flag_offsets(&bytes, hash_bytes, is_hidden));
-    let Some(flags) = flags.filter(|flags| !flags.is_empty()) else { return Ok(None) };
-    flags.into_iter().for_each(|offset| bytes[offset] |= ASSUME_UNCHANGED);
+    let flags = [20, 32]
+        .into_iter()
+        .find_map(|hash_bytes| flag_offsets(&bytes, hash_bytes, is_hidden));
+    let Some(flags) = flags.filter(|flags| !flags.is_empty()) else {
+        return Ok(None);
+    };
+    flags
+        .into_iter()
+        .for_each(|offset| bytes[offset] |= ASSUME_UNCHANGED);
     let copy = IndexCopy(folder.join(format!("index-{:016x}", fastrand::u64(..))));
     let mut file = File::create_new(&copy.0)?;
     file.write_all(&bytes)?;
@@ -86,7 +119,11 @@ fn make_copy(index: &Path, version: &Version, folder: &Path) -> io::Result<Optio
 }
 
 /// Where the flags of the `wanted` entries are, in the format of `gitformat-index(5)`.
-fn flag_offsets(index: &[u8], hash_bytes: usize, wanted: impl Fn(&[u8]) -> bool) -> Option<Vec<usize>> {
+fn flag_offsets(
+    index: &[u8],
+    hash_bytes: usize,
+    wanted: impl Fn(&[u8]) -> bool,
+) -> Option<Vec<usize>> {
     const STAT_BYTES: usize = 40;
     const EXTENDED: u16 = 0x4000;
     const NAME_LENGTH: u16 = 0xfff;
@@ -97,7 +134,11 @@ fn flag_offsets(index: &[u8], hash_bytes: usize, wanted: impl Fn(&[u8]) -> bool)
         let flags_at = entry + STAT_BYTES + hash_bytes;
         let flags = u16::from_be_bytes(*index.get(flags_at..)?.first_chunk()?);
         let mut at = flags_at + if flags & EXTENDED == 0 { 2 } else { 4 };
-        let dropped = if shares_prefixes { varint(index, &mut at)? } else { name.len() };
+        let dropped = if shares_prefixes {
+            varint(index, &mut at)?
+        } else {
+            name.len()
+        };
         name.truncate(name.len().checked_sub(dropped)?);
         let end = at + index.get(at..)?.find_byte(0)?;
         name.extend_from_slice(&index[at..end]);
@@ -105,7 +146,11 @@ fn flag_offsets(index: &[u8], hash_bytes: usize, wanted: impl Fn(&[u8]) -> bool)
             return None;
         }
         offsets.extend(wanted(&name).then_some(flags_at));
-        entry = if shares_prefixes { end + 1 } else { entry + (end + 1 - entry).next_multiple_of(8) };
+        entry = if shares_prefixes {
+            end + 1
+        } else {
+            entry + (end + 1 - entry).next_multiple_of(8)
+        };
     }
     Some(offsets)
 }

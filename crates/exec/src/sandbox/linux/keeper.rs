@@ -21,8 +21,11 @@ use crate::process::lock;
 use crate::process::vfork::{self, Failure, Step};
 use crate::sandbox::rules::PLACEHOLDER_TARGET;
 
-const NAMESPACES: libc::c_int =
-    libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
+const NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
+    | libc::CLONE_NEWNS
+    | libc::CLONE_NEWPID
+    | libc::CLONE_NEWNET
+    | libc::CLONE_NEWIPC;
 
 /// What a command reads in place of a blanked file. It is a comment in each of their formats.
 const BLANK_TEXT: &str = "# hidden by the consort sandbox\n";
@@ -48,8 +51,14 @@ impl Keeper {
             vfork::run(NAMESPACES, &mut || {
                 identity.map_to_itself()?;
                 network::raise_loopback()?;
-                mount(c"proc", c"/proc", c"proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)
-                    .step(c"mount a private /proc")?;
+                mount(
+                    c"proc",
+                    c"/proc",
+                    c"proc",
+                    MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC,
+                    None,
+                )
+                .step(c"mount a private /proc")?;
                 build_dev().step(c"mount a private /dev")?;
                 launch.prepare()?;
                 // SAFETY: the child has its own handlers. This survives exec, and makes the kernel reap orphans.
@@ -58,9 +67,14 @@ impl Keeper {
             })
         };
         let process = Helper::start("cat", [], spawn).map_err(|error| {
-            io::Error::other(format!("it needs unprivileged user namespaces and Linux 5.12 or later ({error})"))
+            io::Error::other(format!(
+                "it needs unprivileged user namespaces and Linux 5.12 or later ({error})"
+            ))
         })?;
-        Ok(Self { process, forwards: Mutex::default() })
+        Ok(Self {
+            process,
+            forwards: Mutex::default(),
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -76,7 +90,8 @@ impl Keeper {
     /// Moves the calling child into the namespaces.
     pub fn join(&self) -> Result<(), Failure<'static>> {
         let namespaces = ThreadNameSpaceType::from_bits_retain(NAMESPACES as u32);
-        rustix::thread::move_into_thread_name_spaces(self.process.pidfd.as_fd(), namespaces).step(c"join the sandbox")
+        rustix::thread::move_into_thread_name_spaces(self.process.pidfd.as_fd(), namespaces)
+            .step(c"join the sandbox")
     }
 
     pub fn forward(&self, ports: &[u16]) -> io::Result<()> {
@@ -96,16 +111,28 @@ fn build_dev() -> rustix::io::Result<()> {
     mount(c"tmpfs", c"/dev", c"tmpfs", MountFlags::NOSUID, c"mode=755")?;
     let dev = mounts::open_path(c"/dev")?;
     let create = |dir, name: &CStr, mode| {
-        rustix::fs::openat(dir, name, OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from_raw_mode(mode))
+        rustix::fs::openat(
+            dir,
+            name,
+            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::from_raw_mode(mode),
+        )
     };
     for &name in DEVICES {
-        let device = rustix::fs::openat(&host, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        mounts::attach(&mounts::copy_tree(&device)?, &create(dev.as_fd(), name, 0o666)?)?;
+        let device =
+            rustix::fs::openat(&host, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        mounts::attach(
+            &mounts::copy_tree(&device)?,
+            &create(dev.as_fd(), name, 0o666)?,
+        )?;
     }
     for &(link, target) in DEVICE_LINKS {
         rustix::fs::symlink(target, link)?;
     }
-    for (path, kind, options) in [(c"/dev/pts", c"devpts", c"ptmxmode=666"), (c"/dev/shm", c"tmpfs", c"mode=1777")] {
+    for (path, kind, options) in [
+        (c"/dev/pts", c"devpts", c"ptmxmode=666"),
+        (c"/dev/shm", c"tmpfs", c"mode=1777"),
+    ] {
         rustix::fs::mkdir(path, Mode::RWXU)?;
         mount(kind, path, kind, MountFlags::NOSUID, options)?;
     }

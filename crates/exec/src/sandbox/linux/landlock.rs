@@ -5,7 +5,9 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-use libc::{SYS_landlock_add_rule, SYS_landlock_create_ruleset, SYS_landlock_restrict_self, syscall};
+use libc::{
+    SYS_landlock_add_rule, SYS_landlock_create_ruleset, SYS_landlock_restrict_self, syscall,
+};
 use rustix::fs::FileType;
 
 use super::mounts::open_path;
@@ -27,7 +29,8 @@ struct PathBeneath {
 
 pub(super) fn restrict_writes(writable: &[CString]) -> Result<(), Failure<'_>> {
     // SAFETY: asking for the version reads no memory.
-    let handled = match unsafe { syscall(SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) } {
+    let handled = match unsafe { syscall(SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) }
+    {
         // Version 1 would forbid every rename between folders.
         ..2 => return Ok(()),
         2 => WRITE_FILE | CHANGE_FOLDER,
@@ -36,22 +39,43 @@ pub(super) fn restrict_writes(writable: &[CString]) -> Result<(), Failure<'_>> {
     };
     // SAFETY: the kernel accepts the first field of its attribute structure alone, and returns a new descriptor.
     let ruleset = unsafe {
-        let fd = syscall(SYS_landlock_create_ruleset, &raw const handled, size_of::<u64>(), 0);
+        let fd = syscall(
+            SYS_landlock_create_ruleset,
+            &raw const handled,
+            size_of::<u64>(),
+            0,
+        );
         OwnedFd::from_raw_fd(check(fd).step(c"make a Landlock ruleset")?)
     };
     for path in writable.iter().map(CString::as_c_str).chain([c"/dev"]) {
         allow(&ruleset, path, handled).step_on(c"add a Landlock rule for", path)?;
     }
     // SAFETY: this call takes no pointers.
-    check(unsafe { syscall(SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop).step(c"apply Landlock")
+    check(unsafe { syscall(SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+        .map(drop)
+        .step(c"apply Landlock")
 }
 
 fn allow(ruleset: &OwnedFd, path: &CStr, handled: u64) -> rustix::io::Result<()> {
     let file = open_path(path)?;
     let is_folder = FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode).is_dir();
-    let rule =
-        PathBeneath { allowed: if is_folder { handled } else { handled & !CHANGE_FOLDER }, fd: file.as_raw_fd() };
+    let rule = PathBeneath {
+        allowed: if is_folder {
+            handled
+        } else {
+            handled & !CHANGE_FOLDER
+        },
+        fd: file.as_raw_fd(),
+    };
     // SAFETY: `rule` has the kernel's layout.
-    check(unsafe { syscall(SYS_landlock_add_rule, ruleset.as_raw_fd(), RULE_PATH_BENEATH, &raw const rule, 0) })
-        .map(drop)
+    check(unsafe {
+        syscall(
+            SYS_landlock_add_rule,
+            ruleset.as_raw_fd(),
+            RULE_PATH_BENEATH,
+            &raw const rule,
+            0,
+        )
+    })
+    .map(drop)
 }

@@ -47,20 +47,35 @@ impl Layout {
         let mut layout = Self::default();
         // A `.git` file can name any folder, which must not be enough to uncover it.
         let is_git_dir = |dir: &&PathBuf| dir.join("HEAD").is_file();
-        let git_dirs = rules.repositories.iter().flat_map(|it| [&it.git_dir, &it.common_dir]).filter(is_git_dir);
+        let git_dirs = rules
+            .repositories
+            .iter()
+            .flat_map(|it| [&it.git_dir, &it.common_dir])
+            .filter(is_git_dir);
         let repositories = rules.repositories.iter().map(|it| &it.root).chain(git_dirs);
-        let readable = rules.paths.iter().filter(|(_, access)| access.is_readable()).map(|(path, _)| path);
+        let readable = rules
+            .paths
+            .iter()
+            .filter(|(_, access)| access.is_readable())
+            .map(|(path, _)| path);
         let needed: Vec<_> = needed.iter().chain(repositories).chain(readable).collect();
         layout.replace_tmp(rules, scratch, &needed);
         layout.replace_run(rules, &needed);
         for (path, access) in &rules.paths {
             layout.add_rule(path, *access, rules)?;
         }
-        layout.layers.extend(replaced.into_iter().map(|(path, source)| (path, Layer::Show(source))));
+        layout.layers.extend(
+            replaced
+                .into_iter()
+                .map(|(path, source)| (path, Layer::Show(source))),
+        );
 
         let on_the_way = layout.layers.keys().filter_map(|path| path.parent());
-        let on_the_way = on_the_way.chain(rules.links.iter().map(PathBuf::as_path)).flat_map(Path::ancestors);
-        let can_move = |path: &&Path| rules.is_in_writable_folder(path) && !layout.layers.contains_key(*path);
+        let on_the_way = on_the_way
+            .chain(rules.links.iter().map(PathBuf::as_path))
+            .flat_map(Path::ancestors);
+        let can_move =
+            |path: &&Path| rules.is_in_writable_folder(path) && !layout.layers.contains_key(*path);
         layout.pinned = on_the_way.filter(can_move).map(PathBuf::from).collect();
         layout.repeat_in_tmp(scratch);
         Ok(layout)
@@ -68,7 +83,9 @@ impl Layout {
 
     /// The nearest layer above `path`, and where it is.
     pub fn above(&self, path: &Path) -> Option<(&PathBuf, &Layer)> {
-        path.ancestors().skip(1).find_map(|parent| self.layers.get_key_value(parent))
+        path.ancestors()
+            .skip(1)
+            .find_map(|parent| self.layers.get_key_value(parent))
     }
 
     fn replace_tmp(&mut self, rules: &Rules, scratch: &Path, needed: &[&PathBuf]) {
@@ -78,7 +95,9 @@ impl Layout {
         self.layers.insert(TMP.into(), Layer::Write(scratch.into()));
         let needed = needed.iter().filter(|path| path.starts_with(TMP));
         for path in needed.flat_map(|path| [path.to_path_buf(), resolve(path, &mut Vec::new())]) {
-            if let Some(entry) = entry_in_tmp(&path).filter(|entry| entry.is_dir() || entry.is_file()) {
+            if let Some(entry) =
+                entry_in_tmp(&path).filter(|entry| entry.is_dir() || entry.is_file())
+            {
                 self.layers.insert(entry.clone(), Layer::as_on_host(&entry));
                 self.shown_in_tmp.insert(entry);
             }
@@ -90,7 +109,10 @@ impl Layout {
             return;
         }
         self.layers.insert(RUN.into(), Layer::Empty);
-        for path in needed.iter().filter(|path| path.starts_with(RUN) && ***path != *RUN && path.is_dir()) {
+        for path in needed
+            .iter()
+            .filter(|path| path.starts_with(RUN) && ***path != *RUN && path.is_dir())
+        {
             // NixOS and version managers put links to their programs here.
             let link = path.ancestors().filter(|part| part.is_symlink()).last();
             let shown = link.unwrap_or(path);
@@ -115,12 +137,17 @@ impl Layout {
                 let found = match path.symlink_metadata() {
                     Ok(found) => found,
                     // In a writable folder, a command could give itself the permission that we lack.
-                    Err(error) if error.kind() == ErrorKind::PermissionDenied && rules.is_in_writable_folder(path) => {
+                    Err(error)
+                        if error.kind() == ErrorKind::PermissionDenied
+                            && rules.is_in_writable_folder(path) =>
+                    {
                         return Err(failed_to("hide", path)(error));
                     }
                     Err(_) => return Ok(()),
                 };
-                let after = rules.paths.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+                let after = rules
+                    .paths
+                    .range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
                 let mut inside = after.take_while(|(inner, _)| inner.starts_with(path));
                 match found.is_dir() {
                     true if inside.any(|(_, access)| access.is_readable()) => Layer::Empty,
@@ -152,7 +179,11 @@ impl Layer {
     /// A link stays a link, so that the rules for its target apply.
     fn as_on_host(path: &Path) -> Self {
         let real = resolve(path, &mut Vec::new());
-        if real == path { Self::Show(real) } else { Self::Link(real) }
+        if real == path {
+            Self::Show(real)
+        } else {
+            Self::Link(real)
+        }
     }
 }
 
@@ -165,5 +196,7 @@ pub(super) fn entry_in_tmp(path: &Path) -> Option<PathBuf> {
 }
 
 fn is_real_folder(path: &str) -> bool {
-    Path::new(path).symlink_metadata().is_ok_and(|found| found.is_dir())
+    Path::new(path)
+        .symlink_metadata()
+        .is_ok_and(|found| found.is_dir())
 }

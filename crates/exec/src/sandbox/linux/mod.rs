@@ -64,19 +64,27 @@ impl Drop for Lease {
 
 impl Backend {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, state: Mutex::default() }
+        Self {
+            settings,
+            state: Mutex::default(),
+        }
     }
 
     /// Takes every step of a real start but the last.
     pub fn probe(self: &Arc<Self>, rules: &Rules) -> io::Result<()> {
         let project = rules.project.metadata()?;
-        if rustix::process::geteuid().is_root() && project.uid() != 0 && project.mode() & 0o002 == 0 {
-            return Err(io::Error::other("root has no privileges in the sandbox, and another user owns the project"));
+        if rustix::process::geteuid().is_root() && project.uid() != 0 && project.mode() & 0o002 == 0
+        {
+            return Err(io::Error::other(
+                "root has no privileges in the sandbox, and another user owns the project",
+            ));
         }
         let (keeper, mounts, _lease) = self.prepare(rules)?;
         match process::wait(start(&keeper, &mounts, None)?, || {}) {
             crate::Status::Exited(0) => Ok(()),
-            status => Err(io::Error::other(format!("a trial process ended with {status:?}"))),
+            status => Err(io::Error::other(format!(
+                "a trial process ended with {status:?}"
+            ))),
         }
     }
 
@@ -90,7 +98,14 @@ impl Backend {
     ) -> io::Result<(Pid, Lease)> {
         let (keeper, mounts, lease) = self.prepare(rules)?;
         keeper.forward(host_ports)?;
-        Ok((start(&keeper, &mounts, Some(&Launch::new(program, stdio, Some(mark))?))?, lease))
+        Ok((
+            start(
+                &keeper,
+                &mounts,
+                Some(&Launch::new(program, stdio, Some(mark))?),
+            )?,
+            lease,
+        ))
     }
 
     fn prepare(self: &Arc<Self>, rules: &Rules) -> io::Result<(Arc<Keeper>, Mounts, Lease)> {
@@ -110,30 +125,56 @@ impl Backend {
         state.keeper = Some(keeper.clone());
         state.placeholders.fill_in(&mut rules)?;
         let replaced = state.indexes.for_rules(&rules, &self.settings.state)?;
-        let layout = Layout::new(&rules, &resolve(&self.settings.scratch, &mut Vec::new()), &needed, replaced)?;
-        state.shown_in_tmp.extend(layout.shown_in_tmp.iter().cloned());
+        let layout = Layout::new(
+            &rules,
+            &resolve(&self.settings.scratch, &mut Vec::new()),
+            &needed,
+            replaced,
+        )?;
+        state
+            .shown_in_tmp
+            .extend(layout.shown_in_tmp.iter().cloned());
         drop(state);
         Ok((keeper, Mounts::new(&layout)?, lease))
     }
 
     /// What must be visible even if it lies in `/tmp` or `/run`.
     fn needed_paths(&self) -> Vec<PathBuf> {
-        let Settings { env, project, scratch, cache, home, .. } = &*self.settings;
+        let Settings {
+            env,
+            project,
+            scratch,
+            cache,
+            home,
+            ..
+        } = &*self.settings;
         let mut paths: Vec<_> = search_path(&env.iter().cloned().collect()).collect();
         paths.extend([project, scratch, cache].into_iter().chain(home).cloned());
         paths
     }
 
     pub fn host_path(&self, path: &Path) -> PathBuf {
-        let (Some(entry), Ok(rest)) = (layout::entry_in_tmp(path), path.strip_prefix(layout::TMP)) else {
+        let (Some(entry), Ok(rest)) = (layout::entry_in_tmp(path), path.strip_prefix(layout::TMP))
+        else {
             let is_replaced = path == Path::new(layout::TMP) && self.settings.project != path;
-            return if is_replaced { self.settings.scratch.clone() } else { path.into() };
+            return if is_replaced {
+                self.settings.scratch.clone()
+            } else {
+                path.into()
+            };
         };
         let is_shown = lock(&self.state).shown_in_tmp.contains(&entry)
             || self.settings.project == Path::new(layout::TMP)
-            || self.needed_paths().iter().any(|needed| needed.starts_with(&entry));
+            || self
+                .needed_paths()
+                .iter()
+                .any(|needed| needed.starts_with(&entry));
         let in_scratch = self.settings.scratch.join(rest);
-        if is_shown || (path.exists() && !in_scratch.exists()) { path.into() } else { in_scratch }
+        if is_shown || (path.exists() && !in_scratch.exists()) {
+            path.into()
+        } else {
+            in_scratch
+        }
     }
 
     pub fn host_listeners(&self) -> Vec<u16> {
@@ -142,7 +183,12 @@ impl Backend {
 
     pub fn tidy(&self) {
         let mut state = lock(&self.state);
-        if state.leases == 0 && !state.keeper.as_ref().is_some_and(|keeper| keeper.has_orphans()) {
+        if state.leases == 0
+            && !state
+                .keeper
+                .as_ref()
+                .is_some_and(|keeper| keeper.has_orphans())
+        {
             state.placeholders.remove();
             state.indexes.remove_outdated();
         }
@@ -181,9 +227,15 @@ fn start(keeper: &Keeper, mounts: &Mounts, launch: Option<&Launch>) -> io::Resul
     let mut started = None;
     let go_between = vfork::run(0, &mut || {
         keeper.join()?;
-        started = Some(vfork::start(libc::CLONE_PARENT | libc::CLONE_NEWNS, &mut stack, &mut confine)?);
+        started = Some(vfork::start(
+            libc::CLONE_PARENT | libc::CLONE_NEWNS,
+            &mut stack,
+            &mut confine,
+        )?);
         Ok(())
     })?;
     process::wait(go_between, || {});
-    vfork::reap_if_failed(started.ok_or_else(|| io::Error::other("the sandbox's start was killed"))?)
+    vfork::reap_if_failed(
+        started.ok_or_else(|| io::Error::other("the sandbox's start was killed"))?,
+    )
 }

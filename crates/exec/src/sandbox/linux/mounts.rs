@@ -59,13 +59,19 @@ enum Entry {
 
 impl Mounts {
     pub fn new(layout: &Layout) -> io::Result<Self> {
-        let mut mounts = Self { sources: Vec::new(), steps: Vec::new(), writable: Vec::new() };
+        let mut mounts = Self {
+            sources: Vec::new(),
+            steps: Vec::new(),
+            writable: Vec::new(),
+        };
         for path in &layout.pinned {
             mounts.add(path, Action::Pin)?;
         }
         let mut made = BTreeSet::new();
         for (path, layer) in &layout.layers {
-            let needs_place = |(_, above): &(_, &Layer)| **above == Layer::Empty || layout.shown_in_tmp.contains(path);
+            let needs_place = |(_, above): &(_, &Layer)| {
+                **above == Layer::Empty || layout.shown_in_tmp.contains(path)
+            };
             if let Some((top, _)) = layout.above(path).filter(needs_place) {
                 let missing: Vec<_> = path.ancestors().take_while(|part| part != top).collect();
                 for part in missing.into_iter().rev().filter(|part| made.insert(*part)) {
@@ -92,7 +98,11 @@ impl Mounts {
             };
             mounts.add(path, action)?;
         }
-        for (path, _) in layout.layers.iter().filter(|(_, layer)| **layer == Layer::Empty) {
+        for (path, _) in layout
+            .layers
+            .iter()
+            .filter(|(_, layer)| **layer == Layer::Empty)
+        {
             mounts.add(path, Action::MakeReadOnly)?;
         }
         Ok(mounts)
@@ -104,7 +114,11 @@ impl Mounts {
     }
 
     fn copy_of(&mut self, path: &Path, attributes: u64) -> io::Result<Action> {
-        self.sources.push(Source { path: c_string(path)?, attributes, copy: Cell::new(-1) });
+        self.sources.push(Source {
+            path: c_string(path)?,
+            attributes,
+            copy: Cell::new(-1),
+        });
         Ok(Action::Attach(self.sources.len() - 1))
     }
 
@@ -114,23 +128,40 @@ impl Mounts {
 
     pub fn apply(&self) -> std::result::Result<(), Failure<'_>> {
         let change_all = |path: &'static CStr, attributes| {
-            open_path(path).and_then(|tree| change(&tree, true, attributes)).step_on(c"restrict the mounts under", path)
+            open_path(path)
+                .and_then(|tree| change(&tree, true, attributes))
+                .step_on(c"restrict the mounts under", path)
         };
         // Mounts that the host makes later would arrive writable.
-        change_all(c"/", libc::mount_attr { propagation: libc::MS_PRIVATE as _, ..setting(0, 0) })?;
-        for Source { path, attributes, copy } in &self.sources {
-            let tree = open_path(path).and_then(|source| copy_tree(&source)).step_on(c"mount", path)?;
+        change_all(
+            c"/",
+            libc::mount_attr {
+                propagation: libc::MS_PRIVATE as _,
+                ..setting(0, 0)
+            },
+        )?;
+        for Source {
+            path,
+            attributes,
+            copy,
+        } in &self.sources
+        {
+            let tree = open_path(path)
+                .and_then(|source| copy_tree(&source))
+                .step_on(c"mount", path)?;
             change(&tree, true, setting(*attributes, 0)).step_on(c"restrict", path)?;
             copy.set(tree.into_raw_fd());
         }
         change_all(c"/", setting(INERT | MOUNT_ATTR_RDONLY, 0))?;
         change_all(c"/dev", setting(0, MOUNT_ATTR_NODEV))?;
         change_all(c"/dev/shm", setting(MOUNT_ATTR_NODEV, MOUNT_ATTR_RDONLY))?;
-        self.steps.iter().try_for_each(|(path, action)| match (self.take(path, action), action) {
-            // It has gone since the layout was made, as short-lived sockets do.
-            (Err(Errno::NOENT), Action::Mask(_)) => Ok(()),
-            (result, _) => result.step_on(c"set up the sandbox at", path),
-        })
+        self.steps
+            .iter()
+            .try_for_each(|(path, action)| match (self.take(path, action), action) {
+                // It has gone since the layout was made, as short-lived sockets do.
+                (Err(Errno::NOENT), Action::Mask(_)) => Ok(()),
+                (result, _) => result.step_on(c"set up the sandbox at", path),
+            })
     }
 
     fn take(&self, path: &CStr, action: &Action) -> Result<()> {
@@ -139,7 +170,10 @@ impl Mounts {
             Action::Pin => attach(&copy_tree(&place)?, &place),
             Action::Make(name, entry) => make(&place, name, entry),
             // SAFETY: `apply` has opened every source, and they stay open until exec.
-            Action::Attach(index) => attach(unsafe { BorrowedFd::borrow_raw(self.sources[*index].copy.get()) }, &place),
+            Action::Attach(index) => attach(
+                unsafe { BorrowedFd::borrow_raw(self.sources[*index].copy.get()) },
+                &place,
+            ),
             Action::Mask(mask) => attach(&copy_tree(&open_path(mask)?)?, &place),
             Action::MountEmpty => attach(&empty_file_system()?, &place),
             Action::MakeReadOnly => change(&place, false, setting(MOUNT_ATTR_RDONLY, 0)),
@@ -153,7 +187,11 @@ fn make(folder: &OwnedFd, name: &CStr, entry: &Entry) -> Result<()> {
         Entry::File => rustix::fs::mknodat(folder, name, FileType::RegularFile, Mode::RUSR, 0),
         Entry::Link(target) => rustix::fs::symlinkat(&**target, folder, name),
     };
-    if made == Err(Errno::EXIST) { Ok(()) } else { made }
+    if made == Err(Errno::EXIST) {
+        Ok(())
+    } else {
+        made
+    }
 }
 
 /// A handle on the entry itself, even if it is a link.
@@ -164,7 +202,11 @@ pub(super) fn open_path(path: &CStr) -> Result<OwnedFd> {
 
 pub(super) fn copy_tree(top: &OwnedFd) -> Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-    rustix::mount::open_tree(top, c"", flags | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)
+    rustix::mount::open_tree(
+        top,
+        c"",
+        flags | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE,
+    )
 }
 
 pub(super) fn attach(tree: impl AsFd, place: &OwnedFd) -> Result<()> {
@@ -176,17 +218,35 @@ fn empty_file_system() -> Result<OwnedFd> {
     let context = rustix::mount::fsopen(c"tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
     rustix::mount::fsconfig_set_string(&context, c"mode", c"755")?;
     rustix::mount::fsconfig_create(&context)?;
-    rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
+    rustix::mount::fsmount(
+        &context,
+        FsMountFlags::FSMOUNT_CLOEXEC,
+        MountAttrFlags::empty(),
+    )
 }
 
 fn setting(attr_set: u64, attr_clr: u64) -> libc::mount_attr {
-    libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 }
+    libc::mount_attr {
+        attr_set,
+        attr_clr,
+        propagation: 0,
+        userns_fd: 0,
+    }
 }
 
 fn change(mount: &OwnedFd, and_below: bool, attributes: libc::mount_attr) -> Result<()> {
     let flags = libc::AT_EMPTY_PATH | if and_below { libc::AT_RECURSIVE } else { 0 };
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
     // SAFETY: the path and `attributes` are valid for the call.
-    check(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size) })
-        .map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            fd,
+            c"".as_ptr(),
+            flags,
+            &raw const attributes,
+            size,
+        )
+    })
+    .map(drop)
 }

@@ -19,13 +19,24 @@ use crate::process::vfork::{self, Failure, Step, check};
 
 pub(super) fn raise_loopback() -> Result<(), Failure<'static>> {
     let raise = || {
-        let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+        let socket = socket_with(
+            AddressFamily::INET,
+            SocketType::DGRAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
         // SAFETY: all zeroes is a valid request.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
         request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
         // SAFETY: this request reads an `ifreq`.
-        check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+        check(unsafe {
+            libc::ioctl(
+                socket.as_raw_fd(),
+                libc::SIOCSIFFLAGS as _,
+                &raw const request,
+            )
+        })
     };
     raise().map(drop).step(c"bring up the loopback")
 }
@@ -46,22 +57,37 @@ impl Forwards {
             result => result?,
         };
         let listeners = [first].into_iter().chain(listen_inside(keeper, v6).ok());
-        self.0.insert(port, listeners.map(|listener| relay(listener, port)).collect());
+        self.0.insert(
+            port,
+            listeners.map(|listener| relay(listener, port)).collect(),
+        );
         Ok(())
     }
 }
 
 fn loopback(port: u16) -> [SocketAddr; 2] {
-    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+    [
+        (Ipv4Addr::LOCALHOST, port).into(),
+        (Ipv6Addr::LOCALHOST, port).into(),
+    ]
 }
 
 /// A socket stays in the namespace in which it was made, so a child that shares our descriptors makes it.
 fn listen_inside(keeper: &Keeper, address: SocketAddr) -> io::Result<TcpListener> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let family = if address.is_ipv4() {
+        AddressFamily::INET
+    } else {
+        AddressFamily::INET6
+    };
     let mut made = Err(Errno::CHILD);
     let child = vfork::run(libc::CLONE_FILES, &mut || {
         keeper.join()?;
-        made = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None);
+        made = socket_with(
+            family,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+            None,
+        );
         Ok(())
     })?;
     crate::process::wait(child, || {});
@@ -92,12 +118,17 @@ async fn relay(listener: TcpListener, port: u16) {
 /// The TCP ports on which the host listens.
 pub(super) fn host_listeners() -> Vec<u16> {
     const LISTENING: &str = "0A";
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| fs::read_to_string(table).unwrap_or_default());
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
+        .map(|table| fs::read_to_string(table).unwrap_or_default());
     let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
         _ => None,
     };
-    tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
+    tables
+        .iter()
+        .flat_map(|table| table.lines())
+        .filter_map(port)
+        .collect()
 }
 
 /// The paths of the host's unix sockets. Those of sandboxed commands are in another namespace's table.
@@ -106,6 +137,9 @@ pub(super) fn host_sockets() -> io::Result<BTreeSet<PathBuf>> {
     // The path is the last column; an abstract name starts with `@` instead.
     let path = |line: &[u8]| Some(line[line.find(" /")? + 1..].to_path().ok()?.to_owned());
     let mut paths: BTreeSet<_> = table.lines().filter_map(path).collect();
-    paths.retain(|path| path.metadata().is_ok_and(|found| found.file_type().is_socket()));
+    paths.retain(|path| {
+        path.metadata()
+            .is_ok_and(|found| found.file_type().is_socket())
+    });
     Ok(paths)
 }

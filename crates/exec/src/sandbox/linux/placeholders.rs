@@ -44,15 +44,27 @@ struct Folder {
 impl Placeholders {
     /// Moves each rule for a missing protected path to the first missing step of its path, and fills that in.
     pub fn fill_in(&mut self, rules: &mut Rules) -> io::Result<()> {
-        let protected =
-            rules.paths.iter().filter(|(path, access)| **access == Access::Read && rules.is_in_writable_folder(path));
+        let protected = rules
+            .paths
+            .iter()
+            .filter(|(path, access)| **access == Access::Read && rules.is_in_writable_folder(path));
         let mut missing = Vec::new();
         for path in protected.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             // The mode alone decides, in one look: another shell may be removing and remaking a placeholder.
-            let is_solid =
-                |part: &Path| part.symlink_metadata().is_ok_and(|it| it.is_dir() && !has_placeholder_mode(&it));
-            let parts = path.ancestors().take_while(|part| rules.is_in_writable_folder(part));
-            let Some(first) = parts.filter(|part| !is_solid(part)).last().map(PathBuf::from) else { continue };
+            let is_solid = |part: &Path| {
+                part.symlink_metadata()
+                    .is_ok_and(|it| it.is_dir() && !has_placeholder_mode(&it))
+            };
+            let parts = path
+                .ancestors()
+                .take_while(|part| rules.is_in_writable_folder(part));
+            let Some(first) = parts
+                .filter(|part| !is_solid(part))
+                .last()
+                .map(PathBuf::from)
+            else {
+                continue;
+            };
             rules.paths.remove(&path);
             rules.paths.entry(first.clone()).or_insert(Access::Read);
             // Otherwise it is a file of the user's, which a mount can cover as it is.
@@ -71,7 +83,10 @@ impl Placeholders {
 
     /// Gives `false` if the path cannot be created, by us or by a command.
     fn make(&mut self, path: &Path) -> io::Result<bool> {
-        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let (parent, name) = path
+            .parent()
+            .zip(path.file_name())
+            .ok_or(io::ErrorKind::InvalidInput)?;
         let folder = match self.folders.entry(parent.into()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
@@ -85,12 +100,18 @@ impl Placeholders {
         lock_shared(&folder.handle)?;
         let made = match name == ".git" {
             true => rustix::fs::symlinkat(PLACEHOLDER_TARGET, &folder.handle, name),
-            false => rustix::fs::mkdirat(&folder.handle, name, Mode::from_raw_mode(PLACEHOLDER_MODE)),
+            false => {
+                rustix::fs::mkdirat(&folder.handle, name, Mode::from_raw_mode(PLACEHOLDER_MODE))
+            }
         };
         match made {
-            Ok(()) | Err(Errno::EXIST) => *folder.names.entry(name.into()).or_default() |= made.is_ok(),
+            Ok(()) | Err(Errno::EXIST) => {
+                *folder.names.entry(name.into()).or_default() |= made.is_ok()
+            }
             Err(Errno::ROFS) => return Ok(false),
-            Err(Errno::ACCESS) if folder.handle.metadata()?.uid() != rustix::process::geteuid().as_raw() => {
+            Err(Errno::ACCESS)
+                if folder.handle.metadata()?.uid() != rustix::process::geteuid().as_raw() =>
+            {
                 return Ok(false);
             }
             Err(errno) => return Err(errno.into()),
@@ -103,9 +124,13 @@ impl Placeholders {
             return Ok(());
         }
         let watched: BTreeSet<_> = self.watched.iter().chain(paths).cloned().collect();
-        let arguments = ["-c", JANITOR, PLACEHOLDER_TARGET].map(OsStr::new).into_iter();
+        let arguments = ["-c", JANITOR, PLACEHOLDER_TARGET]
+            .map(OsStr::new)
+            .into_iter();
         let arguments = arguments.chain(watched.iter().map(|path| path.as_os_str()));
-        let janitor = Helper::start("sh", arguments, |launch| vfork::run(0, &mut || launch.exec()))?;
+        let janitor = Helper::start("sh", arguments, |launch| {
+            vfork::run(0, &mut || launch.exec())
+        })?;
         self.janitor.replace(janitor).inspect(Helper::kill);
         self.watched = watched;
         Ok(())
@@ -119,7 +144,9 @@ impl Placeholders {
                 names.values_mut().for_each(|is_ours| *is_ours = false);
                 return true;
             }
-            names.iter().for_each(|(name, is_ours)| remove_one(handle, &path.join(name), name, *is_ours));
+            names
+                .iter()
+                .for_each(|(name, is_ours)| remove_one(handle, &path.join(name), name, *is_ours));
             let _ = handle.unlock();
             false
         });
@@ -129,14 +156,23 @@ impl Placeholders {
     pub fn close(&mut self) {
         self.remove();
         let closed = std::mem::take(self);
-        closed.janitor.filter(|_| closed.folders.is_empty()).inspect(Helper::kill);
+        closed
+            .janitor
+            .filter(|_| closed.folders.is_empty())
+            .inspect(Helper::kill);
     }
 }
 
 fn remove_one(folder: &File, path: &Path, name: &OsStr, is_ours: bool) {
-    let Ok(found) = path.symlink_metadata() else { return };
+    let Ok(found) = path.symlink_metadata() else {
+        return;
+    };
     if is_placeholder(path) || (is_ours && found.is_dir() && name != ".git") {
-        let flags = if found.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        let flags = if found.is_dir() {
+            AtFlags::REMOVEDIR
+        } else {
+            AtFlags::empty()
+        };
         if rustix::fs::unlinkat(folder, name, flags).is_ok() {
             return;
         }
@@ -150,5 +186,7 @@ fn remove_one(folder: &File, path: &Path, name: &OsStr, is_ours: bool) {
 /// Never blocks for long: anyone, a command included, can lock a folder.
 fn lock_shared(folder: &File) -> io::Result<()> {
     let is_locked = lock_patiently(|| folder.try_lock_shared())?;
-    is_locked.then_some(()).ok_or_else(|| io::Error::other("another program has locked its folder"))
+    is_locked
+        .then_some(())
+        .ok_or_else(|| io::Error::other("another program has locked its folder"))
 }

@@ -28,16 +28,22 @@ impl Identity {
 
     pub fn enter_new_user_namespace(&self) -> Result<(), Failure<'static>> {
         // SAFETY: the descriptor table is not among the things unshared.
-        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER) }.step(c"make a user namespace")?;
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER) }
+            .step(c"make a user namespace")?;
         self.map_to_itself()
     }
 
     /// Gives the calling child its ids in the user namespace that it has just made.
     pub fn map_to_itself(&self) -> Result<(), Failure<'static>> {
         let write = |file: &'static CStr, text: &str| {
-            rustix::fs::openat(&self.proc, file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
-                .and_then(|file| rustix::io::write(file, text.as_bytes()))
-                .step_on(c"write, in /proc,", file)
+            rustix::fs::openat(
+                &self.proc,
+                file,
+                OFlags::WRONLY | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+            .and_then(|file| rustix::io::write(file, text.as_bytes()))
+            .step_on(c"write, in /proc,", file)
         };
         write(c"self/setgroups", "deny")?;
         write(c"self/uid_map", &self.uid_map)?;
@@ -55,6 +61,10 @@ pub(super) fn drop_capabilities() -> Result<(), Failure<'static>> {
         };
     }
     let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    let sets = CapabilitySets {
+        effective: none,
+        permitted: none,
+        inheritable: none,
+    };
     rustix::thread::set_capabilities(None, sets).step(c"drop capabilities")
 }

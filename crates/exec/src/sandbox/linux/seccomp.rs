@@ -44,8 +44,12 @@ const FORBIDDEN: &[c_long] = &[
 ];
 
 /// A filter cannot see what these ask for. Told that they are missing, programs use the older calls.
-const ABSENT: &[c_long] =
-    &[libc::SYS_clone3, libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
+const ABSENT: &[c_long] = &[
+    libc::SYS_clone3,
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+];
 
 const NEW_NAMESPACES: u32 = (libc::CLONE_NEWUSER
     | libc::CLONE_NEWNS
@@ -56,7 +60,12 @@ const NEW_NAMESPACES: u32 = (libc::CLONE_NEWUSER
     | libc::CLONE_NEWCGROUP) as u32;
 
 /// Those that a network namespace contains, which vsock, for one, is not.
-const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+const SOCKET_FAMILIES: [i32; 4] = [
+    libc::AF_UNIX,
+    libc::AF_INET,
+    libc::AF_INET6,
+    libc::AF_NETLINK,
+];
 
 /// Offsets in `seccomp_data`; for arguments, of the low half.
 const NUMBER: u32 = 0;
@@ -69,44 +78,100 @@ pub(super) struct Filter(Vec<sock_filter>);
 
 impl Filter {
     pub fn new() -> io::Result<Self> {
-        let architecture = ARCHITECTURE.ok_or_else(|| io::Error::other("it needs an x86-64 or ARM64 processor"))?;
+        let architecture = ARCHITECTURE
+            .ok_or_else(|| io::Error::other("it needs an x86-64 or ARM64 processor"))?;
         let (forbid, absent) = (fail(libc::EPERM), fail(libc::ENOSYS));
-        let mut program = vec![load(ARCH), instruction(libc::BPF_JMP | libc::BPF_JEQ, architecture, 1, 0), absent];
+        let mut program = vec![
+            load(ARCH),
+            instruction(libc::BPF_JMP | libc::BPF_JEQ, architecture, 1, 0),
+            absent,
+        ];
         program.push(load(NUMBER));
         program.extend(when(libc::BPF_JSET, X32_BIT, &[absent]));
         for (calls, verdict) in [(FORBIDDEN, forbid), (ABSENT, absent)] {
-            program.extend(calls.iter().flat_map(|&call| when(libc::BPF_JEQ, call as u32, &[verdict])));
+            program.extend(
+                calls
+                    .iter()
+                    .flat_map(|&call| when(libc::BPF_JEQ, call as u32, &[verdict])),
+            );
         }
 
-        let mut by_argument = |call: c_long, index: usize, test: u32, values: &[u32], verdict, otherwise| {
-            let mut body = vec![load(ARGUMENTS[index])];
-            body.extend(values.iter().flat_map(|&value| when(test, value, &[verdict])));
-            body.push(otherwise);
-            program.extend(when(libc::BPF_JEQ, call as u32, &body));
-        };
-        by_argument(libc::SYS_unshare, 0, libc::BPF_JSET, &[NEW_NAMESPACES], forbid, ALLOW);
+        let mut by_argument =
+            |call: c_long, index: usize, test: u32, values: &[u32], verdict, otherwise| {
+                let mut body = vec![load(ARGUMENTS[index])];
+                body.extend(
+                    values
+                        .iter()
+                        .flat_map(|&value| when(test, value, &[verdict])),
+                );
+                body.push(otherwise);
+                program.extend(when(libc::BPF_JEQ, call as u32, &body));
+            };
+        by_argument(
+            libc::SYS_unshare,
+            0,
+            libc::BPF_JSET,
+            &[NEW_NAMESPACES],
+            forbid,
+            ALLOW,
+        );
         // CLONE_PARENT would make a process our child, where the keeper could not see it.
-        by_argument(libc::SYS_clone, 0, libc::BPF_JSET, &[NEW_NAMESPACES | libc::CLONE_PARENT as u32], forbid, ALLOW);
-        by_argument(libc::SYS_ioctl, 1, libc::BPF_JEQ, &[libc::TIOCSTI as u32, libc::TIOCLINUX as u32], forbid, ALLOW);
+        by_argument(
+            libc::SYS_clone,
+            0,
+            libc::BPF_JSET,
+            &[NEW_NAMESPACES | libc::CLONE_PARENT as u32],
+            forbid,
+            ALLOW,
+        );
+        by_argument(
+            libc::SYS_ioctl,
+            1,
+            libc::BPF_JEQ,
+            &[libc::TIOCSTI as u32, libc::TIOCLINUX as u32],
+            forbid,
+            ALLOW,
+        );
         let families = SOCKET_FAMILIES.map(|family| family as u32);
-        by_argument(libc::SYS_socket, 0, libc::BPF_JEQ, &families, ALLOW, fail(libc::EAFNOSUPPORT));
+        by_argument(
+            libc::SYS_socket,
+            0,
+            libc::BPF_JEQ,
+            &families,
+            ALLOW,
+            fail(libc::EAFNOSUPPORT),
+        );
         program.push(ALLOW);
         Ok(Self(program))
     }
 
     pub fn install(&self) -> Result<(), Failure<'static>> {
-        let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
+        let program = libc::sock_fprog {
+            len: self.0.len() as u16,
+            filter: self.0.as_ptr().cast_mut(),
+        };
         // Without this flag, older kernels slow the command down with a speculation mitigation.
         let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: the kernel only reads the program, which outlives the call.
-        let result =
-            unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) };
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &raw const program,
+            )
+        };
         check(result).map(drop).step(c"install the seccomp filter")
     }
 }
 
 const fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { code: code as u16, jt, jf, k }
+    sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    }
 }
 
 fn load(offset: u32) -> sock_filter {
@@ -119,5 +184,14 @@ fn fail(errno: i32) -> sock_filter {
 
 /// Runs `body`, which ends in a verdict, if the loaded word passes the test.
 fn when(test: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
-    [&[instruction(libc::BPF_JMP | test, value, 0, body.len() as u8)], body].concat()
+    [
+        &[instruction(
+            libc::BPF_JMP | test,
+            value,
+            0,
+            body.len() as u8,
+        )],
+        body,
+    ]
+    .concat()
 }

@@ -19,8 +19,14 @@ use crate::fixture::Fixture;
 fn usual_sandbox(root: &Path) -> Sandbox {
     Sandbox {
         project_writable: true,
-        protected: [".consort", ".agents", ".claude/settings.json", ".mcp.json"].map(Into::into).into(),
-        hidden: vec![".env".into(), "apps/web/.env".into(), root.join("home/consort")],
+        protected: [".consort", ".agents", ".claude/settings.json", ".mcp.json"]
+            .map(Into::into)
+            .into(),
+        hidden: vec![
+            ".env".into(),
+            "apps/web/.env".into(),
+            root.join("home/consort"),
+        ],
         ..Sandbox::default()
     }
 }
@@ -43,7 +49,10 @@ impl Fixture {
     }
 
     async fn on_host(&self, command: &str) -> String {
-        let invocation = consort_exec::Invocation { confinement: Confinement::None, ..self.invocation(command) };
+        let invocation = consort_exec::Invocation {
+            confinement: Confinement::None,
+            ..self.invocation(command)
+        };
         let outcome = self.invoke(invocation).await;
         assert_eq!(outcome.status, Status::Exited(0), "{command}: {outcome:?}");
         outcome.stdout
@@ -52,7 +61,10 @@ impl Fixture {
     /// Runs a command that must fail and show no secret, and gives the explanation.
     async fn refused(&self, command: &str) -> Option<Denial> {
         let outcome = self.run(command).await;
-        assert!(matches!(outcome.status, Status::Exited(1..=126 | 128..)), "{command}: {outcome:?}");
+        assert!(
+            matches!(outcome.status, Status::Exited(1..=126 | 128..)),
+            "{command}: {outcome:?}"
+        );
         assert!(!outcome.stdout.contains(SECRET), "{command}: {outcome:?}");
         outcome.denial
     }

@@ -7,16 +7,30 @@ use consort_exec::{Invocation, Status};
 
 use crate::fixture::{Fixture, write};
 
-async fn check(fixture: Fixture, files: &[(&str, &str)], install: &str, test: &str, expected: &str) {
+async fn check(
+    fixture: Fixture,
+    files: &[(&str, &str)],
+    install: &str,
+    test: &str,
+    expected: &str,
+) {
     let fixture = fixture.sandboxed();
-    files.iter().for_each(|(name, text)| write(&fixture.path(name), text));
+    files
+        .iter()
+        .for_each(|(name, text)| write(&fixture.path(name), text));
     fixture.on_host(install).await;
     let list_home = "find ~ -path ~/consort -prune -o -printf '%p %s\\n'";
     let before = fixture.on_host(list_home).await;
     // With an empty cache Go builds its standard library, which takes minutes on a busy machine.
-    let patient = Invocation { timeout: Some(Duration::from_secs(900)), ..fixture.invocation(test) };
+    let patient = Invocation {
+        timeout: Some(Duration::from_secs(900)),
+        ..fixture.invocation(test)
+    };
     let outcome = fixture.invoke(patient).await;
-    assert!(outcome.status == Status::Exited(0) && outcome.stdout.contains(expected), "{outcome:?}");
+    assert!(
+        outcome.status == Status::Exited(0) && outcome.stdout.contains(expected),
+        "{outcome:?}"
+    );
     assert_eq!(fixture.on_host(list_home).await, before);
 }
 
@@ -25,26 +39,55 @@ async fn cargo_tests_a_crate_with_a_registry_dependency() {
     // The real toolchain and registry, in which building these tests has put `fastrand`.
     let fixture = Fixture::new().with(|settings| {
         for (name, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
-            let path =
-                std::env::var_os(name).map_or_else(|| std::env::home_dir().unwrap().join(default), PathBuf::from);
+            let path = std::env::var_os(name).map_or_else(
+                || std::env::home_dir().unwrap().join(default),
+                PathBuf::from,
+            );
             settings.env.push((name.into(), path.into()));
         }
     });
-    let manifest = "[package]\nname = 'a'\nedition = '2021'\n[dependencies]\nfastrand = '2'\n[workspace]";
-    let files = [("Cargo.toml", manifest), ("src/lib.rs", "#[test] fn t() { assert!(fastrand::u8(..1) == 0) }")];
-    check(fixture, &files, "cargo generate-lockfile --offline", "cargo test", "1 passed").await;
+    let manifest =
+        "[package]\nname = 'a'\nedition = '2021'\n[dependencies]\nfastrand = '2'\n[workspace]";
+    let files = [
+        ("Cargo.toml", manifest),
+        (
+            "src/lib.rs",
+            "#[test] fn t() { assert!(fastrand::u8(..1) == 0) }",
+        ),
+    ];
+    check(
+        fixture,
+        &files,
+        "cargo generate-lockfile --offline",
+        "cargo test",
+        "1 passed",
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn npm_tests_a_package() {
     let files = [
-        ("package.json", r#"{"scripts": {"test": "node --test"}, "dependencies": {"dep": "file:dep"}}"#),
+        (
+            "package.json",
+            r#"{"scripts": {"test": "node --test"}, "dependencies": {"dep": "file:dep"}}"#,
+        ),
         ("dep/package.json", r#"{"name": "dep", "version": "1.0.0"}"#),
         ("dep/index.js", "exports.one = 1"),
-        ("a.test.js", "require('node:test')('t', () => require('assert').equal(require('dep').one, 1))"),
+        (
+            "a.test.js",
+            "require('node:test')('t', () => require('assert').equal(require('dep').one, 1))",
+        ),
         ("../home/.npmrc", "update-notifier=false"),
     ];
-    check(Fixture::new(), &files, "npm install --offline --no-audit", "npm test", "pass 1").await;
+    check(
+        Fixture::new(),
+        &files,
+        "npm install --offline --no-audit",
+        "npm test",
+        "pass 1",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -52,7 +95,14 @@ async fn npm_tests_a_package() {
 async fn pytest_runs_with_temporary_files_process_pools_and_terminals() {
     let test = "import multiprocessing, pty\ndef test_a(tmp_path):\n  (tmp_path / 'a').touch()\n  pty.openpty()\n  \
                 with multiprocessing.Pool(2) as pool: assert pool.map(abs, [-1]) == [1]";
-    check(Fixture::new(), &[("test_a.py", test)], "true", "pytest", "1 passed").await;
+    check(
+        Fixture::new(),
+        &[("test_a.py", test)],
+        "true",
+        "pytest",
+        "1 passed",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -61,7 +111,17 @@ async fn go_builds_and_tests_a_module_outside_any_repository() {
     let files = [
         ("go.mod", "module a\ngo 1.20"),
         ("main.go", "package main\nfunc main() {}"),
-        ("a_test.go", "package main\nimport \"testing\"\nfunc TestA(t *testing.T) { t.TempDir() }"),
+        (
+            "a_test.go",
+            "package main\nimport \"testing\"\nfunc TestA(t *testing.T) { t.TempDir() }",
+        ),
     ];
-    check(Fixture::new(), &files, "true", "go build && go test", "PASS").await;
+    check(
+        Fixture::new(),
+        &files,
+        "true",
+        "go build && go test",
+        "PASS",
+    )
+    .await;
 }

@@ -10,7 +10,12 @@ use crate::{
     wire::{Decode, Flow, count, parse, text},
 };
 
-const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+const COUNTS: [&str; 4] = [
+    "input_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "output_tokens",
+];
 
 #[derive(Default)]
 pub(super) struct Decoder {
@@ -70,7 +75,10 @@ impl Decoder {
             draft.size += data.len();
             draft.pieces[at].seal = Some(json!({ "redacted": data }));
         }
-        if block["input"].as_object().is_some_and(|input| !input.is_empty()) {
+        if block["input"]
+            .as_object()
+            .is_some_and(|input| !input.is_empty())
+        {
             self.whole_inputs.push((at, block["input"].to_string()));
         }
         extend(at, block, draft);
@@ -84,9 +92,16 @@ impl Decoder {
             *count = usage[name].as_u64().unwrap_or(*count);
         }
         let [fresh, cache_read_tokens, cache_write_tokens, output_tokens] = self.counts;
-        let input_tokens = fresh.saturating_add(cache_read_tokens).saturating_add(cache_write_tokens);
-        draft.tokens =
-            Some(Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, ..Usage::default() });
+        let input_tokens = fresh
+            .saturating_add(cache_read_tokens)
+            .saturating_add(cache_write_tokens);
+        draft.tokens = Some(Usage {
+            input_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            output_tokens,
+            ..Usage::default()
+        });
     }
 }
 
@@ -96,7 +111,9 @@ fn extend(at: usize, delta: &Value, draft: &mut Draft<'_, '_>) {
     }
     if let Some(more) = delta["signature"].as_str().filter(|more| !more.is_empty()) {
         draft.size += more.len();
-        let seal = draft.pieces[at].seal.get_or_insert_with(|| json!({"signature": ""}));
+        let seal = draft.pieces[at]
+            .seal
+            .get_or_insert_with(|| json!({"signature": ""}));
         if let Value::String(signature) = &mut seal["signature"] {
             signature.push_str(more);
         }
@@ -109,7 +126,9 @@ fn stop(reason: &str) -> Result<Option<Stop>, Failure> {
         "max_tokens" | "model_context_window_exceeded" => Stop::Length,
         "refusal" => Stop::Refusal,
         "pause_turn" => Stop::Paused,
-        "schema_enforcement_failed" => return Err(Failure::new(Cause::BadSample, "the reply broke its schema")),
+        "schema_enforcement_failed" => {
+            return Err(Failure::new(Cause::BadSample, "the reply broke its schema"));
+        }
         _ => Stop::Done,
     }))
 }

@@ -98,46 +98,97 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
         thinking,
         output_config,
         tools: tools
-            .map(|tool| Tool { name: &tool.name, description: tool.description, input_schema: &tool.schema })
+            .map(|tool| Tool {
+                name: &tool.name,
+                description: tool.description,
+                input_schema: &tool.schema,
+            })
             .collect(),
         tool_choice: prompt.forbid_calls.then(|| json!({"type": "none"})),
-        system: prompt.system.map(|text| [Marked { block: Block::Text { text }, cache_control: Some(Ephemeral {}) }]),
-        messages: prompt.turns.iter().enumerate().map(|(at, turn)| message(turn, marks.contains(&Some(at)))).collect(),
+        system: prompt.system.map(|text| {
+            [Marked {
+                block: Block::Text { text },
+                cache_control: Some(Ephemeral {}),
+            }]
+        }),
+        messages: prompt
+            .turns
+            .iter()
+            .enumerate()
+            .map(|(at, turn)| message(turn, marks.contains(&Some(at))))
+            .collect(),
     };
-    let binds = body.thinking.as_ref().is_some_and(|thinking| thinking.get("block_binding").is_some());
+    let binds = body
+        .thinking
+        .as_ref()
+        .is_some_and(|thinking| thinking.get("block_binding").is_some());
     let outgoing = prompt.outgoing(&["v1", "messages"], &body, Decoder::default());
-    Outgoing { headers: if binds { BINDING_BETA } else { &[] }, ..outgoing }
-        .with_reasoning_options(body.thinking.is_some())
+    Outgoing {
+        headers: if binds { BINDING_BETA } else { &[] },
+        ..outgoing
+    }
+    .with_reasoning_options(body.thinking.is_some())
 }
 
 /// The `thinking` and `output_config` fields.
 fn thinking(prompt: &Prompt<'_>) -> (Option<Value>, Option<Value>) {
-    let Some(wish) = prompt.thinking else { return (None, None) };
+    let Some(wish) = prompt.thinking else {
+        return (None, None);
+    };
     let family = prompt.model.family;
     if family.is_claude_from((4, 6)) {
         let mut thinking = json!({"type": "adaptive", "display": "summarized"});
         if family.is_claude_from((5, 1)) {
             thinking["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
         }
-        return (Some(thinking), wish.effort().map(|effort| json!({ "effort": effort })));
+        return (
+            Some(thinking),
+            wish.effort().map(|effort| json!({ "effort": effort })),
+        );
     }
-    let budget = wish.budget(prompt.max_output).filter(|_| family.is_claude_from((3, 7)) && may_think(&prompt.turns));
-    (budget.map(|budget| json!({"type": "enabled", "budget_tokens": budget})), None)
+    let budget = wish
+        .budget(prompt.max_output)
+        .filter(|_| family.is_claude_from((3, 7)) && may_think(&prompt.turns));
+    (
+        budget.map(|budget| json!({"type": "enabled", "budget_tokens": budget})),
+        None,
+    )
 }
 
 /// Older models refuse to think in a round of tool calls that began without thinking.
 fn may_think(turns: &[Turn<'_>]) -> bool {
-    let replies = turns.iter().rev().map(Turn::said).filter(|said| !said.is_empty());
+    let replies = turns
+        .iter()
+        .rev()
+        .map(Turn::said)
+        .filter(|said| !said.is_empty());
     let round = replies.take_while(|said| said.iter().any(|said| matches!(said, Said::Call(_))));
-    round.last().is_none_or(|opening| matches!(opening[0], Said::Reasoning { .. }))
+    round
+        .last()
+        .is_none_or(|opening| matches!(opening[0], Said::Reasoning { .. }))
 }
 
 fn message<'a>(turn: &'a Turn<'a>, marked: bool) -> Message<'a> {
-    let unmarked = |block| Marked { block, cache_control: None };
+    let unmarked = |block| Marked {
+        block,
+        cache_control: None,
+    };
     let (role, mut content): (_, Vec<_>) = match &turn.side {
-        Side::User(content) => ("user", content.iter().map(user_block).map(unmarked).collect()),
-        Side::Results(outcomes) => ("user", outcomes.iter().map(result_block).map(unmarked).collect()),
-        Side::Assistant(said) => ("assistant", said.iter().filter_map(assistant_block).map(unmarked).collect()),
+        Side::User(content) => (
+            "user",
+            content.iter().map(user_block).map(unmarked).collect(),
+        ),
+        Side::Results(outcomes) => (
+            "user",
+            outcomes.iter().map(result_block).map(unmarked).collect(),
+        ),
+        Side::Assistant(said) => (
+            "assistant",
+            said.iter()
+                .filter_map(assistant_block)
+                .map(unmarked)
+                .collect(),
+        ),
     };
     if let Some(last) = content.last_mut().filter(|_| marked) {
         last.cache_control = Some(Ephemeral {});
@@ -146,30 +197,54 @@ fn message<'a>(turn: &'a Turn<'a>, marked: bool) -> Message<'a> {
 }
 
 fn source<'a>(media: &Media<'a>) -> Source<'a> {
-    Source { media_type: media.media_type, data: media.data }
+    Source {
+        media_type: media.media_type,
+        data: media.data,
+    }
 }
 
 fn user_block<'a>(content: &'a Content<'a>) -> Block<'a> {
     match content {
         Content::Text(text) => Block::Text { text },
-        Content::Image(media) => Block::Image { source: source(media) },
-        Content::Pdf { media, .. } => Block::Document { source: source(media) },
+        Content::Image(media) => Block::Image {
+            source: source(media),
+        },
+        Content::Pdf { media, .. } => Block::Document {
+            source: source(media),
+        },
     }
 }
 
 fn result_block<'a>(outcome: &'a Outcome<'a>) -> Block<'a> {
-    let images = outcome.images.iter().map(|image| Block::Image { source: source(image) });
-    let content = std::iter::once(Block::Text { text: &outcome.text }).chain(images).collect();
-    Block::ToolResult { tool_use_id: &outcome.id, content, is_error: outcome.is_error }
+    let images = outcome.images.iter().map(|image| Block::Image {
+        source: source(image),
+    });
+    let content = std::iter::once(Block::Text {
+        text: &outcome.text,
+    })
+    .chain(images)
+    .collect();
+    Block::ToolResult {
+        tool_use_id: &outcome.id,
+        content,
+        is_error: outcome.is_error,
+    }
 }
 
 fn assistant_block<'a>(said: &'a Said<'a>) -> Option<Block<'a>> {
     Some(match said {
         Said::Text { text, .. } => Block::Text { text },
-        Said::Call(call) => Block::ToolUse { id: &call.id, name: &call.name, input: &call.input },
+        Said::Call(call) => Block::ToolUse {
+            id: &call.id,
+            name: &call.name,
+            input: &call.input,
+        },
         Said::Reasoning { text, seal } => match seal["redacted"].as_str() {
             Some(data) => Block::RedactedThinking { data },
-            None => Block::Thinking { thinking: text, signature: seal["signature"].as_str()? },
+            None => Block::Thinking {
+                thinking: text,
+                signature: seal["signature"].as_str()?,
+            },
         },
     })
 }

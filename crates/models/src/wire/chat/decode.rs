@@ -37,13 +37,20 @@ impl Decode for Decoder {
             draft.open(PieceKind::Text);
         }
         let chunk: Value = parse(data)?;
-        if let Some(usage) = [&chunk["usage"], &chunk["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object()) {
+        if let Some(usage) = [&chunk["usage"], &chunk["x_groq"]["usage"]]
+            .into_iter()
+            .find(|usage| usage.is_object())
+        {
             read_usage(usage, draft);
         }
         let choice = &chunk["choices"][0];
         self.delta(&choice["delta"], draft);
-        let has_failed = |holder: &&Value| !holder["error"].is_null() || holder["object"] == "error";
-        if let Some(failed) = [&chunk, choice, &chunk["x_groq"]].into_iter().find(has_failed) {
+        let has_failed =
+            |holder: &&Value| !holder["error"].is_null() || holder["object"] == "error";
+        if let Some(failed) = [&chunk, choice, &chunk["x_groq"]]
+            .into_iter()
+            .find(has_failed)
+        {
             return Err(Failure::from_error(None, failed));
         }
         draft.stop = match text(&choice["finish_reason"]) {
@@ -51,10 +58,18 @@ impl Decode for Decoder {
             "length" | "model_length" => Some(Stop::Length),
             "content_filter" => Some(Stop::Refusal),
             reason @ ("error" | "network_error" | "insufficient_system_resource") => {
-                return Err(Failure::new(Cause::Passing, format!("the reply ended with `{reason}`")));
+                return Err(Failure::new(
+                    Cause::Passing,
+                    format!("the reply ended with `{reason}`"),
+                ));
             }
-            _ if text(&choice["native_finish_reason"]).starts_with("MALFORMED") && draft.is_empty() => {
-                return Err(Failure::new(Cause::BadSample, "the model's reply was malformed"));
+            _ if text(&choice["native_finish_reason"]).starts_with("MALFORMED")
+                && draft.is_empty() =>
+            {
+                return Err(Failure::new(
+                    Cause::BadSample,
+                    "the model's reply was malformed",
+                ));
             }
             _ if self.refused => Some(Stop::Refusal),
             // A later chunk may repeat a milder reason.
@@ -64,42 +79,60 @@ impl Decode for Decoder {
     }
 
     fn finish(&mut self, draft: &mut Draft<'_, '_>) {
-        let Some(reasoning) = draft.pieces.get_mut(REASONING) else { return };
+        let Some(reasoning) = draft.pieces.get_mut(REASONING) else {
+            return;
+        };
         if self.details.is_empty() {
             reasoning.seal = self.reasoning_field.map(|field| json!({ "field": field }));
             return;
         }
         self.details.retain(|detail| {
-            let needs_signature =
-                ["anthropic", "google"].iter().any(|maker| text(&detail["format"]).starts_with(maker));
-            !(needs_signature && detail["type"] == "reasoning.text" && text(&detail["signature"]).is_empty())
+            let needs_signature = ["anthropic", "google"]
+                .iter()
+                .any(|maker| text(&detail["format"]).starts_with(maker));
+            !(needs_signature
+                && detail["type"] == "reasoning.text"
+                && text(&detail["signature"]).is_empty())
         });
-        reasoning.seal = (!self.details.is_empty()).then(|| json!({ "details": std::mem::take(&mut self.details) }));
+        reasoning.seal = (!self.details.is_empty())
+            .then(|| json!({ "details": std::mem::take(&mut self.details) }));
     }
 }
 
 impl Decoder {
     fn delta(&mut self, delta: &Value, draft: &mut Draft<'_, '_>) {
-        let plain = ["reasoning_content", "reasoning"].into_iter().find(|field| !text(&delta[field]).is_empty());
+        let plain = ["reasoning_content", "reasoning"]
+            .into_iter()
+            .find(|field| !text(&delta[field]).is_empty());
         if let Some(field) = plain {
             self.reasoning_field = Some(field);
             draft.append(REASONING, text(&delta[field]));
         }
-        for detail in list(&delta["reasoning_details"]).iter().filter(|detail| detail.is_object()) {
+        for detail in list(&delta["reasoning_details"])
+            .iter()
+            .filter(|detail| detail.is_object())
+        {
             if plain.is_none() {
-                draft.append(REASONING, detail["text"].as_str().unwrap_or(text(&detail["summary"])));
+                draft.append(
+                    REASONING,
+                    detail["text"].as_str().unwrap_or(text(&detail["summary"])),
+                );
             }
             draft.size += self.add_detail(detail);
         }
         draft.append(TEXT, text(&delta["content"]));
         // Mistral sends a list of parts when it thinks.
         for part in list(&delta["content"]) {
-            list(&part["thinking"]).iter().for_each(|thought| draft.append(REASONING, text(&thought["text"])));
+            list(&part["thinking"])
+                .iter()
+                .for_each(|thought| draft.append(REASONING, text(&thought["text"])));
             draft.append(TEXT, text(&part["text"]));
         }
         self.refused |= !text(&delta["refusal"]).is_empty();
         draft.append(TEXT, text(&delta["refusal"]));
-        list(&delta["tool_calls"]).iter().for_each(|call| self.add_call(call, draft));
+        list(&delta["tool_calls"])
+            .iter()
+            .for_each(|call| self.add_call(call, draft));
     }
 
     /// Returns about how many bytes that added.
@@ -122,7 +155,10 @@ impl Decoder {
             Value::String(so_far) => so_far.push_str(text(&detail[field])),
             absent => *absent = text(&detail[field]).into(),
         }
-        for name in ["signature", "format", "id"].into_iter().filter(|name| !text(&detail[name]).is_empty()) {
+        for name in ["signature", "format", "id"]
+            .into_iter()
+            .filter(|name| !text(&detail[name]).is_empty())
+        {
             last[name] = detail[name].clone();
         }
         text(&detail[field]).len()
@@ -139,13 +175,16 @@ impl Decoder {
             ("", _) => by_index,
             // Some servers give every call of a reply the same id.
             _ if index.is_some() && by_index.is_none() && !name.is_empty() => None,
-            _ => by_index.filter(|&at| has_id(&draft.pieces[at].kind, id)).or(self.by_id.get(id).copied()),
+            _ => by_index
+                .filter(|&at| has_id(&draft.pieces[at].kind, id))
+                .or(self.by_id.get(id).copied()),
         };
         // With neither ids nor indexes to go by, a name after finished arguments starts the next call.
         let starts_anew = |&at: &usize| {
             let piece = &draft.pieces[at];
             let renamed = matches!(&piece.kind, PieceKind::Call { name: own, .. } if !own.is_empty() && own != name);
-            !name.is_empty() && ((id.is_empty() && renamed) || (more.starts_with('{') && is_whole(&piece.text)))
+            !name.is_empty()
+                && ((id.is_empty() && renamed) || (more.starts_with('{') && is_whole(&piece.text)))
         };
         let known = known.filter(|at| !starts_anew(at));
         if known.is_none() && id.is_empty() && name.is_empty() && more.is_empty() {
@@ -183,12 +222,17 @@ fn read_usage(usage: &Value, draft: &mut Draft<'_, '_>) {
     let input_tokens = count(&usage["prompt_tokens"]);
     draft.tokens = Some(Usage {
         input_tokens,
-        cache_read_tokens: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
+        cache_read_tokens: count(&details["cached_tokens"])
+            .max(count(&usage["prompt_cache_hit_tokens"])),
         cache_write_tokens: count(&details["cache_write_tokens"]),
         output_tokens: count(&usage["completion_tokens"]),
         ..Usage::default()
     });
     // With the user's own upstream key, `cost` is only OpenRouter's fee.
-    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64().filter(|_| usage["is_byok"] == true);
-    draft.cost = usage["cost"].as_f64().map(|cost| cost + upstream.unwrap_or(0.0));
+    let upstream = usage["cost_details"]["upstream_inference_cost"]
+        .as_f64()
+        .filter(|_| usage["is_byok"] == true);
+    draft.cost = usage["cost"]
+        .as_f64()
+        .map(|cost| cost + upstream.unwrap_or(0.0));
 }

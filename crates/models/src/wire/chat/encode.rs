@@ -107,18 +107,31 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
     let reasoning = reasoning_option(prompt);
     let asks_for_reasoning = reasoning.is_some();
     let tools = prompt.tools.iter().map(|tool| Tool {
-        function: Declaration { name: &tool.name, description: tool.description, parameters: &tool.schema },
+        function: Declaration {
+            name: &tool.name,
+            description: tool.description,
+            parameters: &tool.schema,
+        },
     });
     let body = Body {
         model: &prompt.model.id,
         stream: true,
-        options: options(prompt).into_iter().chain(reasoning).map(|(name, value)| (name.to_owned(), value)).collect(),
+        options: options(prompt)
+            .into_iter()
+            .chain(reasoning)
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect(),
         tools: tools.collect(),
         messages: messages(prompt),
     };
-    let path: &[_] =
-        if prompt.model.kind() == Kind::Ollama { &["v1", "chat", "completions"] } else { &["chat", "completions"] };
-    prompt.outgoing(path, &body, Decoder::default()).with_reasoning_options(asks_for_reasoning)
+    let path: &[_] = if prompt.model.kind() == Kind::Ollama {
+        &["v1", "chat", "completions"]
+    } else {
+        &["chat", "completions"]
+    };
+    prompt
+        .outgoing(path, &body, Decoder::default())
+        .with_reasoning_options(asks_for_reasoning)
 }
 
 fn options(prompt: &Prompt<'_>) -> Vec<(&'static str, Value)> {
@@ -138,10 +151,19 @@ fn options(prompt: &Prompt<'_>) -> Vec<(&'static str, Value)> {
     }
     if kind == Kind::OpenRouter {
         options.extend(prompt.cache_key(256).map(|key| ("session_id", key.into())));
-        let routing = prompt.request.provider_options.filter(|routing| routing.is_object());
+        let routing = prompt
+            .request
+            .provider_options
+            .filter(|routing| routing.is_object());
         options.extend(routing.map(|routing| ("provider", routing.clone())));
-        if prompt.window.is_none_or(|window| window <= COMPRESSED_WINDOW) {
-            options.push(("plugins", json!([{"id": "context-compression", "enabled": false}])));
+        if prompt
+            .window
+            .is_none_or(|window| window <= COMPRESSED_WINDOW)
+        {
+            options.push((
+                "plugins",
+                json!([{"id": "context-compression", "enabled": false}]),
+            ));
         }
     }
     options
@@ -151,9 +173,10 @@ fn reasoning_option(prompt: &Prompt<'_>) -> Option<(&'static str, Value)> {
     let wish = prompt.thinking?;
     let effort = wish.effort()?;
     match (prompt.model.kind(), wish) {
-        (Kind::OpenRouter, Thinking::Budget(_)) => {
-            Some(("reasoning", json!({"max_tokens": wish.budget(prompt.max_output)?})))
-        }
+        (Kind::OpenRouter, Thinking::Budget(_)) => Some((
+            "reasoning",
+            json!({"max_tokens": wish.budget(prompt.max_output)?}),
+        )),
         (Kind::OpenRouter, _) => Some(("reasoning", json!({ "effort": effort }))),
         (Kind::DeepSeek, Thinking::Least) => Some(("thinking", json!({"type": "disabled"}))),
         (Kind::DeepSeek, _) => None,
@@ -165,23 +188,37 @@ fn messages<'a>(prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
     let turns = &prompt.turns;
     // Claude caches only up to a mark, and a mark needs a text part. Parts are used throughout, so that a message
     // keeps its form when the mark moves on.
-    let takes_marks = prompt.model.kind() == Kind::OpenRouter && matches!(prompt.model.family, Family::Claude(_));
-    let marks = cache_marks(turns, prompt.request.fork_point)
-        .map(|mark| mark.filter(|_| takes_marks).map(|at| at - usize::from(!turns[at].said().is_empty())));
+    let takes_marks =
+        prompt.model.kind() == Kind::OpenRouter && matches!(prompt.model.family, Family::Claude(_));
+    let marks = cache_marks(turns, prompt.request.fork_point).map(|mark| {
+        mark.filter(|_| takes_marks)
+            .map(|at| at - usize::from(!turns[at].said().is_empty()))
+    });
     let text = |text: &'a str| match takes_marks {
-        true => Some(Text::Parts(vec![Part::Text { text, cache_control: None }])),
+        true => Some(Text::Parts(vec![Part::Text {
+            text,
+            cache_control: None,
+        }])),
         false => Some(Text::Plain(text.into())),
     };
     let mut messages = Vec::with_capacity(turns.len() + 1);
     if let Some(system) = prompt.system {
-        messages.push(Message { role: "system", content: text(system), ..Message::default() });
+        messages.push(Message {
+            role: "system",
+            content: text(system),
+            ..Message::default()
+        });
         mark_last(&mut messages);
     }
     for (at, turn) in turns.iter().enumerate() {
         match &turn.side {
             Side::User(content) => {
                 let content = user_text(content, takes_marks || turn.has_media());
-                messages.push(Message { role: "user", content: Some(content), ..Message::default() });
+                messages.push(Message {
+                    role: "user",
+                    content: Some(content),
+                    ..Message::default()
+                });
             }
             Side::Assistant(said) => messages.push(assistant(said, prompt)),
             Side::Results(outcomes) => messages.extend(outcomes.iter().map(|outcome| Message {
@@ -199,8 +236,13 @@ fn messages<'a>(prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
 }
 
 fn mark_last(messages: &mut [Message<'_>]) {
-    if let Some(Message { content: Some(Text::Parts(parts)), .. }) = messages.last_mut()
-        && let Some(Part::Text { cache_control, .. }) = parts.iter_mut().rfind(|part| matches!(part, Part::Text { .. }))
+    if let Some(Message {
+        content: Some(Text::Parts(parts)),
+        ..
+    }) = messages.last_mut()
+        && let Some(Part::Text { cache_control, .. }) = parts
+            .iter_mut()
+            .rfind(|part| matches!(part, Part::Text { .. }))
     {
         *cache_control = Some(Ephemeral {});
     }
@@ -216,19 +258,40 @@ fn joined<'a>(texts: impl Iterator<Item = &'a str>) -> Text<'a> {
 
 fn user_text<'a>(content: &'a [Content<'a>], as_parts: bool) -> Text<'a> {
     let parts = content.iter().map(|content| match content {
-        Content::Text(text) => Part::Text { text, cache_control: None },
-        Content::Image(media) => Part::ImageUrl { image_url: Link { url: DataUrl(*media) } },
-        Content::Pdf { media, name } => Part::File { file: File { filename: name, file_data: DataUrl(*media) } },
+        Content::Text(text) => Part::Text {
+            text,
+            cache_control: None,
+        },
+        Content::Image(media) => Part::ImageUrl {
+            image_url: Link {
+                url: DataUrl(*media),
+            },
+        },
+        Content::Pdf { media, name } => Part::File {
+            file: File {
+                filename: name,
+                file_data: DataUrl(*media),
+            },
+        },
     });
     if as_parts {
         return Text::Parts(parts.collect());
     }
-    joined(parts.filter_map(|part| if let Part::Text { text, .. } = part { Some(text) } else { None }))
+    joined(parts.filter_map(|part| {
+        if let Part::Text { text, .. } = part {
+            Some(text)
+        } else {
+            None
+        }
+    }))
 }
 
 fn assistant<'a>(said: &'a [Said<'a>], prompt: &Prompt<'_>) -> Message<'a> {
     let (kind, family) = (prompt.model.kind(), prompt.model.family);
-    let mut message = Message { role: "assistant", ..Message::default() };
+    let mut message = Message {
+        role: "assistant",
+        ..Message::default()
+    };
     let mut texts = Vec::new();
     for said in said {
         match said {
@@ -237,25 +300,43 @@ fn assistant<'a>(said: &'a [Said<'a>], prompt: &Prompt<'_>) -> Message<'a> {
                 message.reasoning_details = seal.get("details").map(Cow::Borrowed)
             }
             // Plain thinking goes back in the field that it came in.
-            Said::Reasoning { text, seal } if seal["field"] == "reasoning" => message.reasoning = Some(text),
+            Said::Reasoning { text, seal } if seal["field"] == "reasoning" => {
+                message.reasoning = Some(text)
+            }
             Said::Reasoning { text, .. } => message.reasoning_content = Some(text),
             Said::Call(call) => message.tool_calls.push(ToolCall {
                 id: &call.id,
-                function: Function { name: &call.name, arguments: JsonText(&call.input) },
+                function: Function {
+                    name: &call.name,
+                    arguments: JsonText(&call.input),
+                },
                 extra_content: call.seal.map(Cow::Borrowed),
             }),
         }
     }
     // Beside calls, an empty string is what chat templates expect, but OpenRouter's upstreams may refuse it.
-    message.content = (!texts.is_empty() || kind != Kind::OpenRouter).then(|| joined(texts.into_iter()));
+    message.content =
+        (!texts.is_empty() || kind != Kind::OpenRouter).then(|| joined(texts.into_iter()));
     let has_thinking = message.reasoning.is_some() || message.reasoning_details.is_some();
-    if kind == Kind::DeepSeek || (family == Family::DeepSeek && kind != Kind::Groq && !has_thinking) {
+    if kind == Kind::DeepSeek || (family == Family::DeepSeek && kind != Kind::Groq && !has_thinking)
+    {
         message.reasoning_content.get_or_insert("");
     }
     let wants_signature = matches!(family, Family::Gemini(_)) && !family.is_gemini_before((3, 0));
-    match (kind, message.tool_calls.first_mut().filter(|_| wants_signature)) {
-        (Kind::Compatible, Some(ToolCall { extra_content: unsigned @ None, .. })) => {
-            *unsigned = Some(Cow::Owned(json!({"google": {"thought_signature": FOREIGN_SIGNATURE}})));
+    match (
+        kind,
+        message.tool_calls.first_mut().filter(|_| wants_signature),
+    ) {
+        (
+            Kind::Compatible,
+            Some(ToolCall {
+                extra_content: unsigned @ None,
+                ..
+            }),
+        ) => {
+            *unsigned = Some(Cow::Owned(
+                json!({"google": {"thought_signature": FOREIGN_SIGNATURE}}),
+            ));
         }
         (Kind::OpenRouter, Some(ToolCall { id, .. })) if message.reasoning_details.is_none() => {
             let detail = json!({"type": "reasoning.encrypted", "format": "google-gemini-v1", "index": 0, "id": id,

@@ -51,7 +51,12 @@ struct FunctionCall {
 
 impl Decode for Decoder {
     fn event(&mut self, data: &str, draft: &mut Draft<'_, '_>) -> Result<Flow, Failure> {
-        let Chunk { candidates, usage_metadata: usage, prompt_feedback, error } = parse(data)?;
+        let Chunk {
+            candidates,
+            usage_metadata: usage,
+            prompt_feedback,
+            error,
+        } = parse(data)?;
         if usage["promptTokenCount"].is_u64() {
             draft.tokens = Some(Usage {
                 input_tokens: count(&usage["promptTokenCount"]),
@@ -67,8 +72,16 @@ impl Decode for Decoder {
         if prompt_feedback["blockReason"].is_string() {
             draft.stop = Some(Stop::Refusal);
         }
-        if let Some(Candidate { content, finish_reason }) = candidates.into_iter().flatten().next() {
-            content.and_then(|content| content.parts).into_iter().flatten().for_each(|part| add(part, draft));
+        if let Some(Candidate {
+            content,
+            finish_reason,
+        }) = candidates.into_iter().flatten().next()
+        {
+            content
+                .and_then(|content| content.parts)
+                .into_iter()
+                .flatten()
+                .for_each(|part| add(part, draft));
             draft.stop = stop(finish_reason.as_deref().unwrap_or_default())?.or(draft.stop);
         }
         Ok(Flow::More)
@@ -76,11 +89,18 @@ impl Decode for Decoder {
 }
 
 fn add(part: Part, draft: &mut Draft<'_, '_>) {
-    let kind = if part.thought == Some(true) { PieceKind::Reasoning } else { PieceKind::Text };
+    let kind = if part.thought == Some(true) {
+        PieceKind::Reasoning
+    } else {
+        PieceKind::Text
+    };
     let text = part.text.as_deref().unwrap_or_default();
     let (at, text) = match &part.function_call {
         Some(FunctionCall { id, name, args }) => {
-            let kind = PieceKind::call(id.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default());
+            let kind = PieceKind::call(
+                id.as_deref().unwrap_or_default(),
+                name.as_deref().unwrap_or_default(),
+            );
             (draft.open(kind), args.as_deref().map_or("", RawValue::get))
         }
         // A signature goes back on the very part that brought it.
@@ -100,11 +120,26 @@ fn stop(reason: &str) -> Result<Option<Stop>, Failure> {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
         "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
         "MISSING_THOUGHT_SIGNATURE" => return Err(Failure::new(Cause::BadSeal, reason)),
-        "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "OTHER" => {
-            return Err(Failure::new(Cause::BadSample, format!("the reply ended with {reason}")));
+        "MALFORMED_FUNCTION_CALL"
+        | "MALFORMED_RESPONSE"
+        | "UNEXPECTED_TOOL_CALL"
+        | "TOO_MANY_TOOL_CALLS"
+        | "OTHER" => {
+            return Err(Failure::new(
+                Cause::BadSample,
+                format!("the reply ended with {reason}"),
+            ));
         }
-        "BLOCKLIST" | "SPII" | "LANGUAGE" | "ESCALATION" | "PUP_LIMITED_DISABLED" | "MODEL_ARMOR" => Stop::Refusal,
-        _ if ["SAFETY", "RECITATION", "PROHIBITED_CONTENT"].iter().any(|filter| reason.ends_with(filter)) => {
+        "BLOCKLIST"
+        | "SPII"
+        | "LANGUAGE"
+        | "ESCALATION"
+        | "PUP_LIMITED_DISABLED"
+        | "MODEL_ARMOR" => Stop::Refusal,
+        _ if ["SAFETY", "RECITATION", "PROHIBITED_CONTENT"]
+            .iter()
+            .any(|filter| reason.ends_with(filter)) =>
+        {
             Stop::Refusal
         }
         _ => Stop::Done,

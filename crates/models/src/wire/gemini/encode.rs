@@ -100,70 +100,128 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
     let modern = !prompt.model.family.is_gemini_before((3, 0));
     let body = Body {
         generation_config,
-        tools: (!prompt.tools.is_empty()).then(|| [Tools { function_declarations: declarations.collect() }]),
-        tool_config: prompt.forbid_calls.then(|| json!({"functionCallingConfig": {"mode": "NONE"}})),
-        system_instruction: prompt.system.map(|text| Parts { role: None, parts: vec![plain(Data::Text(text))] }),
-        contents: prompt.turns.iter().map(|turn| contents(turn, modern)).collect(),
+        tools: (!prompt.tools.is_empty()).then(|| {
+            [Tools {
+                function_declarations: declarations.collect(),
+            }]
+        }),
+        tool_config: prompt
+            .forbid_calls
+            .then(|| json!({"functionCallingConfig": {"mode": "NONE"}})),
+        system_instruction: prompt.system.map(|text| Parts {
+            role: None,
+            parts: vec![plain(Data::Text(text))],
+        }),
+        contents: prompt
+            .turns
+            .iter()
+            .map(|turn| contents(turn, modern))
+            .collect(),
     };
     let mut outgoing = prompt.outgoing(&["v1beta", "models"], &body, Decoder);
-    outgoing.path.push(format!("{}:streamGenerateContent", prompt.model.id).into());
-    Outgoing { query: &[("alt", "sse")], ..outgoing }.with_reasoning_options(thinking.is_some())
+    outgoing
+        .path
+        .push(format!("{}:streamGenerateContent", prompt.model.id).into());
+    Outgoing {
+        query: &[("alt", "sse")],
+        ..outgoing
+    }
+    .with_reasoning_options(thinking.is_some())
 }
 
 fn thinking(prompt: &Prompt<'_>) -> Option<Value> {
     let family = prompt.model.family;
-    let wish = prompt.thinking.filter(|_| matches!(family, Family::Gemini(_)) && !family.is_gemini_before((2, 5)))?;
+    let wish = prompt
+        .thinking
+        .filter(|_| matches!(family, Family::Gemini(_)) && !family.is_gemini_before((2, 5)))?;
     let mut config = json!({"includeThoughts": true});
     if !family.is_gemini_before((3, 0)) {
         if let Some(level) = wish.effort() {
             config["thinkingLevel"] = level.to_uppercase().into();
         }
     } else if wish != Thinking::Unstated {
-        config["thinkingBudget"] = wish.budget(prompt.max_output).unwrap_or(LEAST_BUDGET).into();
+        config["thinkingBudget"] = wish
+            .budget(prompt.max_output)
+            .unwrap_or(LEAST_BUDGET)
+            .into();
     }
     Some(config)
 }
 
 fn plain(data: Data<'_>) -> Part<'_> {
-    Part { data, thought: false, thought_signature: None }
+    Part {
+        data,
+        thought: false,
+        thought_signature: None,
+    }
 }
 
 /// `modern` models, from version 3, want ids on calls and a signature on the first call of each turn.
 fn contents<'a>(turn: &'a Turn<'a>, modern: bool) -> Parts<'a> {
     let (role, parts) = match &turn.side {
         Side::User(content) => ("user", content.iter().map(user_part).collect()),
-        Side::Results(outcomes) => ("user", outcomes.iter().map(|outcome| result_part(outcome, modern)).collect()),
+        Side::Results(outcomes) => (
+            "user",
+            outcomes
+                .iter()
+                .map(|outcome| result_part(outcome, modern))
+                .collect(),
+        ),
         Side::Assistant(said) => {
             let mut parts: Vec<_> = said.iter().map(|said| model_part(said, modern)).collect();
-            if modern && let Some(call) = parts.iter_mut().find(|part| matches!(part.data, Data::FunctionCall { .. })) {
+            if modern
+                && let Some(call) = parts
+                    .iter_mut()
+                    .find(|part| matches!(part.data, Data::FunctionCall { .. }))
+            {
                 call.thought_signature.get_or_insert(FOREIGN_SIGNATURE);
             }
             ("model", parts)
         }
     };
-    Parts { role: Some(role), parts }
+    Parts {
+        role: Some(role),
+        parts,
+    }
 }
 
 fn user_part<'a>(content: &'a Content<'a>) -> Part<'a> {
     plain(match content {
         Content::Text(text) => Data::Text(text),
-        Content::Image(media) | Content::Pdf { media, .. } => {
-            Data::Inline { mime_type: media.media_type, data: media.data }
-        }
+        Content::Image(media) | Content::Pdf { media, .. } => Data::Inline {
+            mime_type: media.media_type,
+            data: media.data,
+        },
     })
 }
 
 fn result_part<'a>(outcome: &'a Outcome<'a>, modern: bool) -> Part<'a> {
-    let response = if outcome.is_error { Response::Error(&outcome.text) } else { Response::Output(&outcome.text) };
-    plain(Data::FunctionResponse { id: modern.then_some(&outcome.id), name: &outcome.name, response })
+    let response = if outcome.is_error {
+        Response::Error(&outcome.text)
+    } else {
+        Response::Output(&outcome.text)
+    };
+    plain(Data::FunctionResponse {
+        id: modern.then_some(&outcome.id),
+        name: &outcome.name,
+        response,
+    })
 }
 
 fn model_part<'a>(said: &'a Said<'a>, modern: bool) -> Part<'a> {
     let data = match said {
         Said::Text { text, .. } => Data::Text(text),
         Said::Reasoning { text, .. } => Data::Text(text),
-        Said::Call(call) => Data::FunctionCall { id: modern.then_some(&call.id), name: &call.name, args: &call.input },
+        Said::Call(call) => Data::FunctionCall {
+            id: modern.then_some(&call.id),
+            name: &call.name,
+            args: &call.input,
+        },
     };
     let thought_signature = said.seal().and_then(|seal| seal["signature"].as_str());
-    Part { data, thought: matches!(said, Said::Reasoning { .. }), thought_signature }
+    Part {
+        data,
+        thought: matches!(said, Said::Reasoning { .. }),
+        thought_signature,
+    }
 }

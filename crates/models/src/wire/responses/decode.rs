@@ -35,18 +35,30 @@ impl Decode for Decoder {
                 draft.append(at, delta);
             }
             "reasoning_summary_text.delta" | "reasoning_text.delta" => {
-                let at = *self.reasoning.get_or_insert_with(|| draft.open(PieceKind::Reasoning));
+                let at = *self
+                    .reasoning
+                    .get_or_insert_with(|| draft.open(PieceKind::Reasoning));
                 draft.append(at, delta);
             }
-            "reasoning_summary_part.added" => self.reasoning.into_iter().for_each(|at| draft.append(at, "\n\n")),
+            "reasoning_summary_part.added" => self
+                .reasoning
+                .into_iter()
+                .for_each(|at| draft.append(at, "\n\n")),
             "function_call_arguments.delta" => draft.size += delta.len(),
             "output_item.added" if item["type"] == "function_call" => {
                 draft.size += data.len();
-                self.unfinished.push((text(&item["call_id"]).to_owned(), text(&item["name"]).to_owned()));
+                self.unfinished.push((
+                    text(&item["call_id"]).to_owned(),
+                    text(&item["name"]).to_owned(),
+                ));
             }
             "output_item.done" => self.settle(item, draft),
-            ending @ ("completed" | "incomplete" | "failed") => return self.end(ending, &event["response"], draft),
-            kind if kind == "error" || !event["error"].is_null() => return Err(Failure::from_error(None, &event)),
+            ending @ ("completed" | "incomplete" | "failed") => {
+                return self.end(ending, &event["response"], draft);
+            }
+            kind if kind == "error" || !event["error"].is_null() => {
+                return Err(Failure::from_error(None, &event));
+            }
             _ => {}
         }
         Ok(Flow::More)
@@ -55,7 +67,10 @@ impl Decode for Decoder {
 
 impl Decoder {
     pub fn new(max_output: u64) -> Self {
-        Self { max_output, ..Self::default() }
+        Self {
+            max_output,
+            ..Self::default()
+        }
     }
 
     fn settle(&mut self, item: &Value, draft: &mut Draft<'_, '_>) {
@@ -71,15 +86,21 @@ impl Decoder {
                 draft.size += text(&item["encrypted_content"]).len();
                 (self.reasoning.take(), PieceKind::Reasoning)
             }
-            "function_call" => (None, PieceKind::call(text(&item["call_id"]), text(&item["name"]))),
+            "function_call" => (
+                None,
+                PieceKind::call(text(&item["call_id"]), text(&item["name"])),
+            ),
             _ => return,
         };
         let at = streamed.unwrap_or_else(|| draft.open(kind));
         if draft.pieces[at].is_call() {
-            self.unfinished.retain(|(id, _)| id != text(&item["call_id"]));
+            self.unfinished
+                .retain(|(id, _)| id != text(&item["call_id"]));
             let spelling = arguments(&item["arguments"]);
             draft.append(at, &spelling);
-            if serde_json::from_str::<Value>(&spelling).is_ok_and(|input| spelling != input.to_string().as_str()) {
+            if serde_json::from_str::<Value>(&spelling)
+                .is_ok_and(|input| spelling != input.to_string().as_str())
+            {
                 seal.insert("arguments".to_owned(), spelling.into());
             }
         }
@@ -92,7 +113,12 @@ impl Decoder {
         draft.pieces[at].seal = Some(seal.into());
     }
 
-    fn end(&mut self, ending: &str, response: &Value, draft: &mut Draft<'_, '_>) -> Result<Flow, Failure> {
+    fn end(
+        &mut self,
+        ending: &str,
+        response: &Value,
+        draft: &mut Draft<'_, '_>,
+    ) -> Result<Flow, Failure> {
         let usage = &response["usage"];
         draft.tokens = usage.is_object().then(|| Usage {
             input_tokens: count(&usage["input_tokens"]),
@@ -103,12 +129,16 @@ impl Decoder {
         });
         if ending == "failed" {
             return Err(match &response["error"] {
-                Value::Null => Failure::new(Cause::Passing, "the response failed, with no reason given"),
+                Value::Null => {
+                    Failure::new(Cause::Passing, "the response failed, with no reason given")
+                }
                 error => Failure::from_error(None, error),
             });
         }
         if !self.any_done {
-            list(&response["output"]).iter().for_each(|item| self.settle(item, draft));
+            list(&response["output"])
+                .iter()
+                .for_each(|item| self.settle(item, draft));
         }
         let stop = match (ending, text(&response["incomplete_details"]["reason"])) {
             ("incomplete", "content_filter") => Stop::Refusal,
@@ -116,7 +146,10 @@ impl Decoder {
             // llama.cpp calls a capped reply complete.
             _ if usage["output_tokens"] == self.max_output => Stop::Length,
             _ if !self.unfinished.is_empty() => {
-                return Err(Failure::new(Cause::Passing, "a tool call was left unfinished"));
+                return Err(Failure::new(
+                    Cause::Passing,
+                    "a tool call was left unfinished",
+                ));
             }
             _ if self.refused => Stop::Refusal,
             _ => Stop::Done,

@@ -105,11 +105,15 @@ enum Part<'a> {
 
 pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
     let family = prompt.model.family;
-    let reasons = matches!(family, Family::OSeries | Family::Gpt((5.., _))) && !prompt.model.id.contains("-chat");
-    let reasoning = prompt.thinking.filter(|_| reasons).map(|wish| match wish.effort() {
-        Some(effort) => json!({"effort": effort, "summary": "auto"}),
-        None => json!({"summary": "auto"}),
-    });
+    let reasons = matches!(family, Family::OSeries | Family::Gpt((5.., _)))
+        && !prompt.model.id.contains("-chat");
+    let reasoning = prompt
+        .thinking
+        .filter(|_| reasons)
+        .map(|wish| match wish.effort() {
+            Some(effort) => json!({"effort": effort, "summary": "auto"}),
+            None => json!({"summary": "auto"}),
+        });
     let tools = prompt.tools.iter();
     let body = Body {
         model: &prompt.model.id,
@@ -138,7 +142,8 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
 
 fn input<'a>(prompt: &'a Prompt<'a>) -> Vec<Item<'a>> {
     // The end of each request is a breakpoint without asking.
-    let takes_breakpoints = matches!(prompt.model.family, Family::Gpt(version) if version >= (5, 6));
+    let takes_breakpoints =
+        matches!(prompt.model.family, Family::Gpt(version) if version >= (5, 6));
     let fork = fork_turn(&prompt.turns, prompt.request.fork_point).filter(|_| takes_breakpoints);
     let mut items = Vec::with_capacity(prompt.turns.len());
     let mut replayed = HashSet::new();
@@ -146,9 +151,12 @@ fn input<'a>(prompt: &'a Prompt<'a>) -> Vec<Item<'a>> {
         match &turn.side {
             Side::User(content) => items.push(user_item(content, fork == Some(at))),
             Side::Assistant(said) => add_said(said, &mut replayed, &mut items),
-            Side::Results(outcomes) => items.extend(
-                outcomes.iter().map(|outcome| Item::FunctionCallOutput { call_id: &outcome.id, output: &outcome.text }),
-            ),
+            Side::Results(outcomes) => {
+                items.extend(outcomes.iter().map(|outcome| Item::FunctionCallOutput {
+                    call_id: &outcome.id,
+                    output: &outcome.text,
+                }))
+            }
         }
     }
     items
@@ -157,11 +165,21 @@ fn input<'a>(prompt: &'a Prompt<'a>) -> Vec<Item<'a>> {
 fn user_item<'a>(content: &'a [Content<'a>], marked: bool) -> Item<'a> {
     let part = |(at, piece): (usize, &'a Content<'a>)| match piece {
         Content::Text(text) => {
-            let prompt_cache_breakpoint = (marked && at + 1 == content.len()).then(|| json!({"mode": "explicit"}));
-            Part::InputText { text, prompt_cache_breakpoint }
+            let prompt_cache_breakpoint =
+                (marked && at + 1 == content.len()).then(|| json!({"mode": "explicit"}));
+            Part::InputText {
+                text,
+                prompt_cache_breakpoint,
+            }
         }
-        Content::Image(media) => Part::InputImage { image_url: DataUrl(*media), detail: "auto" },
-        Content::Pdf { media, name } => Part::InputFile { filename: name, file_data: DataUrl(*media) },
+        Content::Image(media) => Part::InputImage {
+            image_url: DataUrl(*media),
+            detail: "auto",
+        },
+        Content::Pdf { media, name } => Part::InputFile {
+            filename: name,
+            file_data: DataUrl(*media),
+        },
     };
     Item::Message {
         role: "user",
@@ -173,13 +191,19 @@ fn user_item<'a>(content: &'a [Content<'a>], marked: bool) -> Item<'a> {
 /// Reasoning and the ids of the items after it need each other, so a turn has all of them or none.
 fn add_said<'a>(said: &'a [Said<'a>], replayed: &mut HashSet<&'a str>, items: &mut Vec<Item<'a>>) {
     let is_whole = |said: &'a Said<'a>| {
-        let Some(seal) = said.seal() else { return false };
+        let Some(seal) = said.seal() else {
+            return false;
+        };
         // Nothing is stored, so an id alone refers to nothing.
-        let has_content = !text(&seal["encrypted_content"]).is_empty() || !list(&seal["content"]).is_empty();
+        let has_content =
+            !text(&seal["encrypted_content"]).is_empty() || !list(&seal["content"]).is_empty();
         (has_content || !matches!(said, Said::Reasoning { .. }))
             && seal["id"].as_str().is_none_or(|id| replayed.insert(id))
     };
-    let whole = said.iter().any(|said| matches!(said, Said::Reasoning { .. })) && said.iter().all(is_whole);
+    let whole = said
+        .iter()
+        .any(|said| matches!(said, Said::Reasoning { .. }))
+        && said.iter().all(is_whole);
     for said in said {
         let field = |name: &str| said.seal()?[name].as_str();
         let identity = Identity {
@@ -191,12 +215,20 @@ fn add_said<'a>(said: &'a [Said<'a>], replayed: &mut HashSet<&'a str>, items: &m
             Said::Reasoning { seal, .. } if whole => Item::AsReceived(seal),
             Said::Reasoning { .. } => continue,
             Said::Text { text, .. } if text.is_empty() && !whole => continue,
-            Said::Text { text, .. } => {
-                Item::Message { role: "assistant", content: vec![Part::OutputText { text, annotations: [] }], identity }
-            }
-            Said::Call(call) => {
-                Item::FunctionCall { call_id: &call.id, name: &call.name, arguments: arguments(call), identity }
-            }
+            Said::Text { text, .. } => Item::Message {
+                role: "assistant",
+                content: vec![Part::OutputText {
+                    text,
+                    annotations: [],
+                }],
+                identity,
+            },
+            Said::Call(call) => Item::FunctionCall {
+                call_id: &call.id,
+                name: &call.name,
+                arguments: arguments(call),
+                identity,
+            },
         });
     }
 }
@@ -204,6 +236,11 @@ fn add_said<'a>(said: &'a [Said<'a>], replayed: &mut HashSet<&'a str>, items: &m
 /// Later reasoning is bound to the model's own spelling, which holds unless a script has changed the input.
 fn arguments<'a>(call: &'a Call<'a>) -> Arguments<'a> {
     let spelling = call.seal.and_then(|seal| seal["arguments"].as_str());
-    let unchanged = |spelling: &&str| serde_json::from_str::<Value>(spelling).is_ok_and(|input| input == *call.input);
-    spelling.filter(unchanged).map_or(Arguments::Compact(JsonText(&call.input)), Arguments::AsReceived)
+    let unchanged = |spelling: &&str| {
+        serde_json::from_str::<Value>(spelling).is_ok_and(|input| input == *call.input)
+    };
+    spelling.filter(unchanged).map_or(
+        Arguments::Compact(JsonText(&call.input)),
+        Arguments::AsReceived,
+    )
 }

@@ -19,13 +19,23 @@ use crate::{
 pub(super) const TEAMMATE: &str = "teammate";
 const CLAIM: &str = "claim";
 /// A teammate keeps these whatever its allow-list says.
-const TEAM_TOOLS: [&str; 5] = ["SendMessage", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"];
+const TEAM_TOOLS: [&str; 5] = [
+    "SendMessage",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskUpdate",
+];
 
 /// What a teammate does next.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Next {
-    Work { prompt: String, task: Option<String>, mail: Vec<String> },
+    Work {
+        prompt: String,
+        task: Option<String>,
+        mail: Vec<String>,
+    },
     Leave,
 }
 
@@ -53,9 +63,17 @@ impl Squad<'_> {
         shift.dismissed.cancel();
         self.rest();
         match &outcomes {
-            Ok(_) if self.isolated && matches!(team.commit(id, "Unfinished work").await, Ok(None)) => {
-                let left = team.release(id).await.ok().and_then(|kept| leftovers(&kept));
-                left.iter().for_each(|left| self.context.notice(&format!("{id}: {left}")));
+            Ok(_)
+                if self.isolated
+                    && matches!(team.commit(id, "Unfinished work").await, Ok(None)) =>
+            {
+                let left = team
+                    .release(id)
+                    .await
+                    .ok()
+                    .and_then(|kept| leftovers(&kept));
+                left.iter()
+                    .for_each(|left| self.context.notice(&format!("{id}: {left}")));
             }
             _ => team.vacate(id).await,
         }
@@ -66,31 +84,47 @@ impl Squad<'_> {
 
     async fn work(&self, me: &Teammate, shift: &Shift<'_>) -> Result<Vec<Outcome>, ToolError> {
         let (team, context, id) = (self.team, self.context, &shift.id);
-        let tools = tool_names(me.tools.clone()).map(|names| [names, TEAM_TOOLS.map(str::to_owned).to_vec()].concat());
-        let charter =
-            Charter { description: format!("Work of {id}"), phase: Phase::Implementation, isolated: self.isolated };
+        let tools = tool_names(me.tools.clone())
+            .map(|names| [names, TEAM_TOOLS.map(str::to_owned).to_vec()].concat());
+        let charter = Charter {
+            description: format!("Work of {id}"),
+            phase: Phase::Implementation,
+            isolated: self.isolated,
+        };
         let job = Job {
             team,
             context,
             shift,
             agent_type: TEAMMATE.to_owned(),
             charter,
-            setup: Setup { tools, ..Setup::default() },
+            setup: Setup {
+                tools,
+                ..Setup::default()
+            },
             keeps_tree: true,
         };
         let mut outcomes: Vec<Outcome> = Vec::new();
         // After a failure its tree holds work that must not ride along with another task.
-        while outcomes.last().is_none_or(|outcome| outcome.status == AgentStatus::Completed) {
+        while outcomes
+            .last()
+            .is_none_or(|outcome| outcome.status == AgentStatus::Completed)
+        {
             let key = format!("{id}/{}", outcomes.len());
-            let own_task =
-                me.task.clone().or_else(|| self.board_was_empty.then(|| "Do your part of the team's goal.".to_owned()));
+            let own_task = me.task.clone().or_else(|| {
+                self.board_was_empty
+                    .then(|| "Do your part of the team's goal.".to_owned())
+            });
             let choosing = async {
                 // Before it claims anything, and so that the user can type to it while it is idle.
                 if team.panes.expects(&team.tree_name(id)) && !context.stop().is_cancelled() {
                     team.site_named(&team.tree_site(id)).await.transpose()?;
                 }
                 match own_task.filter(|_| outcomes.is_empty()) {
-                    Some(prompt) => Ok(Next::Work { prompt, task: None, mail: Vec::new() }),
+                    Some(prompt) => Ok(Next::Work {
+                        prompt,
+                        task: None,
+                        mail: Vec::new(),
+                    }),
                     None => self.next(shift).await,
                 }
             };
@@ -104,19 +138,40 @@ impl Squad<'_> {
                 Err(stopped) => return Err(stopped),
             };
             team.board.update_mail(id, &mail, None);
-            let prompt = if outcomes.is_empty() { format!("{}\n\n{prompt}", self.introduce(me, id)) } else { prompt };
-            let _floor = if self.input.parallel == Some(false) { context.wait(self.floor.lock()).await } else { None };
+            let prompt = if outcomes.is_empty() {
+                format!("{}\n\n{prompt}", self.introduce(me, id))
+            } else {
+                prompt
+            };
+            let _floor = if self.input.parallel == Some(false) {
+                context.wait(self.floor.lock()).await
+            } else {
+                None
+            };
             outcomes.push(job.run(&key, prompt, task.as_deref()).await?);
         }
         Ok(outcomes)
     }
 
     fn introduce(&self, me: &Teammate, id: &AgentId) -> String {
-        let role = me.role.as_ref().map(|role| format!(" Your role: {role}.")).unwrap_or_default();
-        let others: Vec<_> = self.ids.iter().filter(|other| *other != id).map(AgentId::as_str).collect();
+        let role = me
+            .role
+            .as_ref()
+            .map(|role| format!(" Your role: {role}."))
+            .unwrap_or_default();
+        let others: Vec<_> = self
+            .ids
+            .iter()
+            .filter(|other| *other != id)
+            .map(AgentId::as_str)
+            .collect();
         format!(
             "You are {id}.{role} Your teammates: {}.\nThe team's goal: {}",
-            if others.is_empty() { "none".to_owned() } else { others.join(", ") },
+            if others.is_empty() {
+                "none".to_owned()
+            } else {
+                others.join(", ")
+            },
             self.input.task
         )
     }
@@ -147,7 +202,8 @@ impl Squad<'_> {
             // An idle teammate with mail or a task is about to become busy.
             let expects_work = |id: &AgentId| {
                 team.member(id).is_some()
-                    && (!team.board.mail(id).is_empty() || next_task(&team.board.tasks(), id).is_some())
+                    && (!team.board.mail(id).is_empty()
+                        || next_task(&team.board.tasks(), id).is_some())
             };
             if self.busy.load(Ordering::SeqCst) == 0 && !self.ids.iter().any(expects_work) {
                 shift.dismissed.cancel();
@@ -163,14 +219,24 @@ impl Squad<'_> {
     fn take_work(&self, id: &AgentId) -> Option<Next> {
         let mail = self.team.board.mail(id);
         if !mail.is_empty() {
-            return Some(Next::Work { prompt: mail.join("\n"), task: None, mail });
+            return Some(Next::Work {
+                prompt: mail.join("\n"),
+                task: None,
+                mail,
+            });
         }
         let claiming = self.team.change_board(self.context, |draft| {
-            next_task(draft, id).map(|task| task.id.clone()).map(|task| draft.claim(&task, id.as_str())).transpose()
+            next_task(draft, id)
+                .map(|task| task.id.clone())
+                .map(|task| draft.claim(&task, id.as_str()))
+                .transpose()
         });
         let task = claiming.ok()??;
         Some(Next::Work {
-            prompt: format!("You have claimed task {}: {}\n{}", task.id, task.subject, task.description),
+            prompt: format!(
+                "You have claimed task {}: {}\n{}",
+                task.id, task.subject, task.description
+            ),
             task: Some(task.id),
             mail,
         })
@@ -179,9 +245,18 @@ impl Squad<'_> {
 
 /// One that the teammate has begun, else the first that is free for it.
 fn next_task<'a>(board: &'a Draft, id: &AgentId) -> Option<&'a Task> {
-    let is_mine = |owner: &str| owner == id.as_str() || id.as_str().split('@').next() == Some(owner);
-    let mut ready = board.all().iter().filter(|task| board.blockers(task).next().is_none());
-    let begun =
-        ready.clone().find(|task| task.status == TaskStatus::InProgress && task.owner.as_deref() == Some(id.as_str()));
-    begun.or_else(|| ready.find(|task| task.status == TaskStatus::Pending && task.owner.as_deref().is_none_or(is_mine)))
+    let is_mine =
+        |owner: &str| owner == id.as_str() || id.as_str().split('@').next() == Some(owner);
+    let mut ready = board
+        .all()
+        .iter()
+        .filter(|task| board.blockers(task).next().is_none());
+    let begun = ready.clone().find(|task| {
+        task.status == TaskStatus::InProgress && task.owner.as_deref() == Some(id.as_str())
+    });
+    begun.or_else(|| {
+        ready.find(|task| {
+            task.status == TaskStatus::Pending && task.owner.as_deref().is_none_or(is_mine)
+        })
+    })
 }

@@ -23,16 +23,33 @@ fn connect_unix(path: &str) -> String {
 #[tokio::test]
 async fn the_only_interface_is_a_loopback_that_is_not_the_hosts() {
     let (fixture, port) = (Fixture::new().sandboxed(), greeter());
-    assert_eq!(fixture.ok("tail -n +3 /proc/net/dev | cut -d: -f1 | tr -d ' '").await, "lo\n");
-    assert_eq!(fixture.refused(&format!("cat </dev/tcp/127.0.0.1/{port}")).await, Some(Denial::HostPort(port)));
+    assert_eq!(
+        fixture
+            .ok("tail -n +3 /proc/net/dev | cut -d: -f1 | tr -d ' '")
+            .await,
+        "lo\n"
+    );
+    assert_eq!(
+        fixture
+            .refused(&format!("cat </dev/tcp/127.0.0.1/{port}"))
+            .await,
+        Some(Denial::HostPort(port))
+    );
 }
 
 #[tokio::test]
 async fn a_granted_port_is_forwarded_and_no_other() {
     let (granted, other) = (greeter(), greeter());
     let fixture = Fixture::new().sandboxed_with(|sandbox| sandbox.host_ports.push(granted));
-    assert_eq!(fixture.ok(&format!("cat </dev/tcp/127.0.0.1/{granted}")).await, "hello");
-    fixture.refused(&format!("cat </dev/tcp/127.0.0.1/{other}")).await;
+    assert_eq!(
+        fixture
+            .ok(&format!("cat </dev/tcp/127.0.0.1/{granted}"))
+            .await,
+        "hello"
+    );
+    fixture
+        .refused(&format!("cat </dev/tcp/127.0.0.1/{other}"))
+        .await;
 }
 
 #[tokio::test]
@@ -48,7 +65,9 @@ async fn a_later_command_reaches_an_earlier_server_and_can_kill_it() {
     let fetch = "cat </dev/tcp/127.0.0.1/$(cat port)";
     assert_eq!(fixture.ok(fetch).await, "hi");
     fixture.ok(&connect_unix("own.sock")).await;
-    fixture.ok("kill $(cat pid) && while kill -0 $(cat pid); do sleep 0.01; done").await;
+    fixture
+        .ok("kill $(cat pid) && while kill -0 $(cat pid); do sleep 0.01; done")
+        .await;
     fixture.refused(fetch).await;
 }
 
@@ -71,9 +90,20 @@ async fn the_hosts_unix_sockets_are_out_of_reach() {
 #[tokio::test]
 async fn tools_reports_of_a_missing_network_are_recognised() {
     let fixture = Fixture::new().sandboxed();
-    for report in ["curl: (6) Could not resolve host: a", "npm error code EAI_AGAIN", "connect: Network is unreachable"]
-    {
-        assert_eq!(fixture.refused(&format!("echo '{report}'; false")).await, Some(Denial::Network));
+    for report in [
+        "curl: (6) Could not resolve host: a",
+        "npm error code EAI_AGAIN",
+        "connect: Network is unreachable",
+    ] {
+        assert_eq!(
+            fixture.refused(&format!("echo '{report}'; false")).await,
+            Some(Denial::Network)
+        );
     }
-    assert_eq!(fixture.refused("echo 'Could not resolve \"./module\"'; false").await, None);
+    assert_eq!(
+        fixture
+            .refused("echo 'Could not resolve \"./module\"'; false")
+            .await,
+        None
+    );
 }

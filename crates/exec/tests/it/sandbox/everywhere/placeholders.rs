@@ -7,7 +7,9 @@ use crate::sandbox::{in_both_places, usual_sandbox};
 
 fn entries(fixture: &Fixture) -> Vec<String> {
     let entries = fs::read_dir(&fixture.settings.project).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -16,14 +18,25 @@ fn entries(fixture: &Fixture) -> Vec<String> {
 async fn missing_protected_paths_cannot_be_created_and_leave_no_trace() {
     for fixture in in_both_places() {
         let cases = [
-            ("mkdir -p .consort && touch .consort/config.toml", ".consort"),
+            (
+                "mkdir -p .consort && touch .consort/config.toml",
+                ".consort",
+            ),
             ("echo {} >.mcp.json", ".mcp.json"),
             ("rmdir .agents", ".agents"),
         ];
         for (command, name) in cases {
-            assert_eq!(fixture.refused(command).await, Some(Denial::Protected(fixture.path(name))), "{command}");
+            assert_eq!(
+                fixture.refused(command).await,
+                Some(Denial::Protected(fixture.path(name))),
+                "{command}"
+            );
         }
-        for command in ["mkdir -p .claude; touch .claude/settings.json", "rm .git", "echo gitdir: x >.git"] {
+        for command in [
+            "mkdir -p .claude; touch .claude/settings.json",
+            "rm .git",
+            "echo gitdir: x >.git",
+        ] {
             fixture.refused(command).await;
         }
         assert_eq!(entries(&fixture), [""; 0]);
@@ -36,7 +49,12 @@ async fn existing_protected_paths_are_readable_and_stay_even_if_empty() {
     write(&fixture.path(".mcp.json"), "{}");
     fixture.on_host("mkdir .agents .claude").await;
     assert_eq!(fixture.ok("cat .mcp.json; touch .claude/notes").await, "{}");
-    for command in ["echo >.mcp.json", "touch .agents/a", "echo >.claude/settings.json", "mv .claude c"] {
+    for command in [
+        "echo >.mcp.json",
+        "touch .agents/a",
+        "echo >.claude/settings.json",
+        "mv .claude c",
+    ] {
         fixture.refused(command).await;
     }
     assert_eq!(entries(&fixture), [".agents", ".claude", ".mcp.json"]);
@@ -47,7 +65,9 @@ async fn protection_lasts_as_long_as_a_daemon_whatever_other_shells_do() {
     let first = Fixture::new().sandboxed();
     let second = Fixture::at(&first.root).sandboxed();
     let daemon = "until [ -e go ]; do sleep 0.01; done; mkdir -p .consort; touch .consort/config.toml; touch tried";
-    first.ok(&format!("(setsid sh -c '{daemon}' >/dev/null 2>&1 &)")).await;
+    first
+        .ok(&format!("(setsid sh -c '{daemon}' >/dev/null 2>&1 &)"))
+        .await;
     second.ok("true").await;
     second.shell.shutdown().await;
     assert!(is_placeholder(&first.path(".consort")) && is_placeholder(&first.path(".git")));
@@ -79,7 +99,9 @@ async fn shells_that_share_a_project_never_lift_each_others_protection() {
         let shell = Fixture::at(&fixture.root).sandboxed();
         tokio::spawn(async move {
             for _ in 0..40 {
-                shell.refused("mkdir -p .consort; touch .consort/x || echo >.mcp.json || mkdir .git").await;
+                shell
+                    .refused("mkdir -p .consort; touch .consort/x || echo >.mcp.json || mkdir .git")
+                    .await;
             }
         })
     });
