@@ -22,7 +22,7 @@ use crate::commands::{
     version,
     args_conflicts_with_subcommands = true,
     disable_help_subcommand = true,
-    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 stopped at a limit, 130 interrupted."
+    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 stopped at a limit, 4 incomplete, 130 interrupted."
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -170,6 +170,18 @@ pub struct SetupArgs {
     /// What must pass before a worker's change is merged [default: the project's tests]
     #[arg(long, value_name = "COMMAND", help_heading = "Workers")]
     check: Option<String>,
+    /// Prepares a worker's or a check's copy [default: the lockfile's installer, when dependencies change]
+    #[arg(long, value_name = "COMMAND", help_heading = "Workers")]
+    setup: Option<String>,
+    /// Tests that fail before any change do not block merges
+    #[arg(long, help_heading = "Workers")]
+    accept_failing: bool,
+    /// Changes that remove or rewrite tests land, and are listed
+    #[arg(long, help_heading = "Workers")]
+    allow_test_changes: bool,
+    /// The turn is not over until this passes
+    #[arg(long, value_name = "COMMAND", help_heading = "Workers")]
+    until: Option<String>,
     /// Where teammates run [default: in-process]
     #[arg(long, value_name = "WHERE", value_parser = ["in-process", "tmux", "iterm2"], help_heading = "Workers")]
     teammates: Option<String>,
@@ -228,25 +240,22 @@ impl SetupArgs {
             context_tokens: self.max_context_tokens,
             ..LimitSettings::default()
         };
-        let Self {
-            model,
-            permissions,
-            allow,
-            deny,
-            trust,
-            check,
-            teammates,
-            ..
-        } = self;
-        let workers = WorkerSettings { check, teammates };
+        let workers = WorkerSettings {
+            check: self.check,
+            setup: self.setup,
+            accept_failing: self.accept_failing.then_some(true),
+            allow_test_changes: self.allow_test_changes.then_some(true),
+            teammates: self.teammates,
+        };
         Ok(Options {
-            model,
-            permissions,
-            allow,
-            deny,
-            trust,
+            model: self.model,
+            permissions: self.permissions,
+            allow: self.allow,
+            deny: self.deny,
+            trust: self.trust,
             limits,
             workers,
+            until: self.until,
             ..Options::from_process()?
         })
     }

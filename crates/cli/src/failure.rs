@@ -5,6 +5,7 @@ use consort::protocol::TurnStatus;
 const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 const LIMIT: u8 = 3;
+const INCOMPLETE: u8 = 4;
 const INTERRUPTED: u8 = 130;
 
 /// An error on its way to the user, with the exit status that goes with it.
@@ -52,6 +53,7 @@ impl From<io::Error> for Failure {
 pub fn exit_status(status: TurnStatus) -> ExitCode {
     match status {
         TurnStatus::Completed => ExitCode::SUCCESS,
+        TurnStatus::Incomplete => INCOMPLETE.into(),
         TurnStatus::Failed => FAILED.into(),
         TurnStatus::Limit => LIMIT.into(),
         TurnStatus::Interrupted => INTERRUPTED.into(),

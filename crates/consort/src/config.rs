@@ -42,6 +42,13 @@ pub(crate) struct SearchSettings {
 pub struct WorkerSettings {
     /// The command that must pass before a change is merged; by default, the project's test command.
     pub check: Option<String>,
+    /// The command that prepares a worker's or a check's copy. By default, the lockfile's installer runs when a
+    /// change touches the dependencies.
+    pub setup: Option<String>,
+    /// Whether tests that fail before any change are accepted without a question.
+    pub accept_failing: Option<bool>,
+    /// Whether changes that remove or rewrite tests land without anyone accepting them.
+    pub allow_test_changes: Option<bool>,
     /// Where teammates run: `in-process`, the default, `tmux` or `iterm2`.
     pub teammates: Option<String>,
 }
@@ -179,6 +186,12 @@ impl Config {
         self.permissions.ask.extend(upper.permissions.ask);
         self.permissions.deny.extend(upper.permissions.deny);
         self.workers.check = upper.workers.check.or(self.workers.check);
+        self.workers.setup = upper.workers.setup.or(self.workers.setup);
+        self.workers.accept_failing = upper.workers.accept_failing.or(self.workers.accept_failing);
+        self.workers.allow_test_changes = upper
+            .workers
+            .allow_test_changes
+            .or(self.workers.allow_test_changes);
         self.workers.teammates = upper.workers.teammates.or(self.workers.teammates);
         self.search.backend = upper.search.backend.or(self.search.backend);
         self.search.searxng_url = upper.search.searxng_url.or(self.search.searxng_url);

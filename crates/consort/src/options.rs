@@ -28,6 +28,8 @@ pub struct Options {
     pub firm_limits: bool,
     /// How isolated workers run.
     pub workers: WorkerSettings,
+    /// A command that must pass before a turn is over.
+    pub until: Option<String>,
     /// More agents. One with a built-in's id replaces it, and the leads may spawn the others.
     pub agents: Vec<AgentSpec>,
     /// More tools, for the agents that list them.

@@ -250,6 +250,18 @@ impl Context {
         .map(drop)
     }
 
+    /// Adds a fact about the project to this agent's next request. Unlike a message, it is no reason for a request.
+    pub fn inform(&self, text: &str) {
+        let message = Message::user(self.redactor().redact(text)).tagged(tags::CONTEXT);
+        let store = self.frame.store();
+        self.frame.handle.post(store, store.put(message), false);
+    }
+
+    /// The number of the user's turn. It is the same when an interrupted turn is carried on.
+    pub fn turn(&self) -> u32 {
+        self.frame.tree.turn.load(Ordering::Relaxed)
+    }
+
     /// Puts words that the user has typed in the next request of a running agent.
     pub fn steer(&self, to: &AgentId, text: &str) -> Result<(), String> {
         self.frame.tree.steer(to, text)

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use consort_policy::Policy;
-use consort_protocol::{AgentId, Event, Prompt};
+use consort_protocol::{AgentId, Event, Finish, Prompt};
 use serde_json::Value;
 
 use crate::{
@@ -29,6 +29,10 @@ pub trait Extension: Send + Sync {
         Ok(None)
     }
 
+    /// The root agent is about to work: as a turn begins or is carried on, and after a handover. The context belongs
+    /// to no call, so it cannot remember, detach or start agents. Drop it in [`after_turn`](Self::after_turn).
+    async fn before_turn(&self, _root: &Context) {}
+
     /// Sees a call before it runs, and may refuse it.
     async fn before_tool(
         &self,
@@ -53,6 +57,15 @@ pub trait Extension: Send + Sync {
     async fn before_stop(&self, _stopping: Stopping<'_>) -> Option<String> {
         None
     }
+
+    /// The root agent is about to end the turn. Text that it returns goes to the agent, which then takes another
+    /// step, as often as the turn's limits allow. `can_go_on` is false if no model would read that text.
+    async fn before_finish(&self, _root: &Context, _can_go_on: bool) -> Option<String> {
+        None
+    }
+
+    /// The turn is over, however it ended. The extension may add to what the front end is told.
+    async fn after_turn(&self, _finish: &mut Finish) {}
 
     /// An agent's history is about to be pruned. `manual` means that the user asked for it.
     async fn before_compaction(&self, _agent: &AgentId, _manual: bool) {}

@@ -43,6 +43,9 @@ pub trait Tape: Send + Sync {
     /// Whether the recorded run pruned the agent's history before its next request.
     fn was_pruned(&self, agent: &AgentId) -> bool;
 
+    /// Whether this is a replay, and the recorded agent made no further request.
+    fn has_ended(&self, agent: &AgentId) -> bool;
+
     /// An agent needs a reply. Returns the number of that step.
     fn ask(&self, asking: Asking<'_>) -> u32;
 
@@ -135,6 +138,12 @@ impl Stage {
 }
 
 impl Context {
+    /// Whether the turn is a replay that has no further reply for this agent.
+    pub fn is_at_end_of_replay(&self) -> bool {
+        let tape = self.frame.tree.tape.get();
+        tape.is_some_and(|tape| tape.has_ended(self.agent_id()))
+    }
+
     /// The id of this call, as events give it.
     pub fn call_id(&self) -> &str {
         &self.call_id

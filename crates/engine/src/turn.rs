@@ -132,7 +132,6 @@ pub(crate) async fn run(tree: Arc<Tree>, plan: Plan) {
             .end_processes(tree.family(&AgentId::root()))
             .await;
     }
-    let describe = |status: TurnStatus| shared.store.log.describe("", status.name());
     let halted = || {
         let halt = tree.halted()?;
         Some((
@@ -150,29 +149,36 @@ pub(crate) async fn run(tree: Arc<Tree>, plan: Plan) {
         Some(Err(reason)) => (TurnStatus::Failed, AgentOutput::error(reason)),
         Some(Ok(())) | None => (status, output),
     };
-    describe(status);
-    if let Err(error) = shared.store.flush().await {
-        tree.notice(&format!(
-            "The end of this turn was not saved, because {error}."
-        ));
-    }
-    if let (TurnStatus::Failed, AgentOutput::Error { message, .. }) = (status, &output) {
-        tree.emit(Event::Error {
-            agent_id: Some(AgentId::root()),
-            message: message.clone(),
-        });
-    }
     let (usage, agents) = tree.spending();
-    let (agent_id, conversation_id) = (AgentId::root(), shared.store.log.id().to_owned());
-    tree.emit(Event::Finish(Finish {
-        agent_id,
-        conversation_id,
+    let mut finish = Finish {
+        agent_id: AgentId::root(),
+        conversation_id: shared.store.log.id().to_owned(),
         status,
         output,
         usage,
         total_cost: usage.cost(),
         agents,
-    }));
+        changes: Vec::new(),
+        checks: None,
+    };
+    for extension in &shared.extensions {
+        extension.after_turn(&mut finish).await;
+    }
+    shared.store.log.describe("", finish.status.name());
+    if let Err(error) = shared.store.flush().await {
+        tree.notice(&format!(
+            "The end of this turn was not saved, because {error}."
+        ));
+    }
+    if let (TurnStatus::Failed, AgentOutput::Error { message, .. }) =
+        (finish.status, &finish.output)
+    {
+        tree.emit(Event::Error {
+            agent_id: Some(AgentId::root()),
+            message: message.clone(),
+        });
+    }
+    tree.emit(Event::Finish(finish));
 }
 
 /// `None` if the turn was halted.

@@ -226,7 +226,7 @@ impl Trial<'_> {
         let ending = match (finish.status, outage) {
             (TurnStatus::Interrupted, _) if self.lab.cancel.is_cancelled() => Ending::Interrupted,
             (_, Some(error)) => Ending::Outage(error.message),
-            (TurnStatus::Completed, _) => Ending::Done,
+            (TurnStatus::Completed | TurnStatus::Incomplete, _) => Ending::Done,
             (TurnStatus::Interrupted, _) if is_stalled => {
                 Ending::Outage("time ran out while the provider gave no answer".to_owned())
             }

@@ -238,6 +238,7 @@ impl<'a> Trial<'a> {
             owner,
             timeout: Some(limit),
             background: false,
+            environment: consort_exec::Environment::Unattended,
             confinement,
         };
         let outcome = shell.run(invocation, &self.lab.cancel, |_, _| {}).await?;

@@ -25,6 +25,7 @@ async fn run(
         owner: "bench".into(),
         timeout: None,
         background: false,
+        environment: consort_exec::Environment::Unattended,
         confinement: confinement.clone(),
     };
     shell

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::Settings;
+use crate::{Environment, Settings};
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
@@ -36,17 +36,9 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("GIT_OPTIONAL_LOCKS", "0"),
 ];
 
-/// These load a profile, force colour or lead back to the user's terminal.
-const REMOVED: &[&str] = &[
-    "BASH_ENV",
-    "ENV",
-    "FORCE_COLOR",
-    "CLICOLOR_FORCE",
-    "COLORTERM",
-    "GPG_TTY",
-    "SUDO_ASKPASS",
-    "OLDPWD",
-];
+/// These load a profile or lead back to the user's terminal.
+const REMOVED: &[&str] = &["BASH_ENV", "ENV", "GPG_TTY", "SUDO_ASKPASS", "OLDPWD"];
+const FORCES_COLOR: &[&str] = &["FORCE_COLOR", "CLICOLOR_FORCE", "COLORTERM"];
 
 /// Where the system's own programs are, whatever `PATH` says.
 pub(crate) const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
@@ -65,11 +57,6 @@ impl Program {
     pub fn shell(settings: &Settings) -> Self {
         let mut variables: Variables = settings.env.iter().cloned().collect();
         variables.retain(|name, _| !REMOVED.iter().any(|removed| name == removed));
-        variables.extend(
-            UNATTENDED
-                .iter()
-                .map(|(name, value)| (name.into(), value.into())),
-        );
         variables.insert("TMPDIR".into(), settings.scratch.clone().into());
 
         // A `bash` that the project supplies must not stand in for the real one.
@@ -90,8 +77,16 @@ impl Program {
     }
 
     /// This shell, set to run `command`.
-    pub fn running(&self, command: &str, cwd: &Path) -> Self {
+    pub fn running(&self, command: &str, cwd: &Path, environment: Environment) -> Self {
         let mut program = self.clone();
+        if environment == Environment::Unattended {
+            for name in FORCES_COLOR {
+                program.variables.remove(OsStr::new(name));
+            }
+            for (name, value) in UNATTENDED {
+                program.variables.insert(name.into(), value.into());
+            }
+        }
         program
             .arguments
             .extend(["-c", "--", command].map(OsString::from));

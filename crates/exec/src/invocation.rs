@@ -42,6 +42,17 @@ pub struct Invocation {
     pub background: bool,
     /// What it may touch.
     pub confinement: Confinement,
+    /// Which variables it gets.
+    pub environment: Environment,
+}
+
+/// The variables of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Environment {
+    /// The user's, with pagers, editors, prompts and colour switched off.
+    Unattended,
+    /// The user's as they are, for tests that must end as they would in the user's shell.
+    User,
 }
 
 /// Whether a command runs in the sandbox.

@@ -25,6 +25,7 @@
 //!     timeout: None,
 //!     background: false,
 //!     confinement: Confinement::None,
+//!     environment: consort_exec::Environment::Unattended,
 //! };
 //! let outcome = shell.run(invocation, &CancellationToken::new(), |_, _| {}).await?;
 //! assert_eq!((outcome.status, outcome.stdout.as_str()), (Status::Exited(0), "hello\n"));
@@ -43,7 +44,7 @@ mod sandbox;
 mod shell;
 
 pub use cargo::CargoWorkspace;
-pub use invocation::{Confinement, Invocation, MAX_COMMAND_BYTES, Sandbox, Settings};
+pub use invocation::{Confinement, Environment, Invocation, MAX_COMMAND_BYTES, Sandbox, Settings};
 pub use outcome::{Denial, JobId, Outcome, Status, Stream, UnknownJob, Unsupported};
 pub use output::{MAX_OUTPUT_BYTES, MAX_SPILL_BYTES};
 pub use process::{lower_thread_priority, raise_open_file_limit};

@@ -302,7 +302,7 @@ impl Shared {
         }
         make_private_dir(&self.settings.scratch)?;
         let shell = self.shell.get_or_init(|| Program::shell(&self.settings));
-        let program = shell.running(&invocation.command, &invocation.cwd);
+        let program = shell.running(&invocation.command, &invocation.cwd, invocation.environment);
         match &invocation.confinement {
             Confinement::None => Ok((process::spawn(&program, stdio, *mark)?, None)),
             Confinement::Sandbox(sandbox) => {

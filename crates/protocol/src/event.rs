@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{MergeState, Message, Part, Phase, Question, Role, Task, Usage};
+use crate::{
+    ChangeReport, CheckReport, MergeState, Message, Part, Phase, Question, Role, Task, Usage,
+};
 
 /// Names one agent of a conversation, such as `main` or `editor-3`.
 #[derive(
@@ -215,6 +217,12 @@ pub struct Finish {
     pub total_cost: Option<f64>,
     /// What each agent spent.
     pub agents: Vec<AgentUsage>,
+    /// What became of each change that was made in isolation.
+    #[serde(default)]
+    pub changes: Vec<ChangeReport>,
+    /// The commands that ran after the last edit. `None` if the turn changed no file.
+    #[serde(default)]
+    pub checks: Option<Vec<CheckReport>>,
 }
 
 /// What one agent spent in a turn.
@@ -227,12 +235,14 @@ pub struct AgentUsage {
     pub usage: Usage,
 }
 
-/// Why a turn ended. All but a completed turn can be resumed.
+/// Why a turn ended. One that its root agent did not finish can be resumed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnStatus {
     /// The root agent finished.
     Completed,
+    /// The root agent finished, but work is unmerged or the command of `--until` still fails.
+    Incomplete,
     /// The root agent could not go on.
     Failed,
     /// A limit on spend or steps was reached.
@@ -246,10 +256,16 @@ impl TurnStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::Completed => "completed",
+            Self::Incomplete => "incomplete",
             Self::Failed => "failed",
             Self::Limit => "limit",
             Self::Interrupted => "interrupted",
         }
+    }
+
+    /// Whether the root agent came to its end, so that the turn has an answer and nothing to resume.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Incomplete)
     }
 }
 

@@ -7,6 +7,7 @@
 mod agent;
 mod command;
 mod event;
+mod gate;
 mod message;
 mod program;
 mod suggest;
@@ -21,6 +22,7 @@ pub use command::{Answer, Choice, Command, Decision, Prompt, Question, Validatio
 pub use event::{
     AgentId, AgentOutput, AgentStatus, AgentUsage, Event, Finish, Followup, Todo, TurnStatus,
 };
+pub use gate::{ChangeReport, ChangeState, CheckReport};
 pub use message::{Message, Part, Role, TimeToLive, ToolCall, tags};
 pub use program::{
     AgentView, HostRequest, Instruction, ProgramFactory, ProgramHost, ProgramInput, Resumption,

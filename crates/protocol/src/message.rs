@@ -22,6 +22,8 @@ pub mod tags {
     pub const FROM_PARENT: &str = "FROM_PARENT";
     /// An extension's reason why the agent may not end yet.
     pub const SENT_BACK: &str = "SENT_BACK";
+    /// An extension's reason why the turn is not over, which it may give any number of times.
+    pub const UNFINISHED: &str = "UNFINISHED";
     /// What stands in for pruned messages.
     pub const SUMMARY: &str = "SUMMARY";
     /// The facts that are restated after each pruning.

@@ -95,6 +95,10 @@ pub enum MergeState {
     Queued,
     /// The check is running on it.
     Checking,
+    /// It breaks nothing, but the check failed before it and still does. It waits for other changes.
+    Waiting,
+    /// It changes tests or the check, and waits for someone to accept that.
+    Held,
     /// It is in the user's files.
     Merged,
     /// It conflicted or failed the check, and is back with its worker.
@@ -109,6 +113,8 @@ impl MergeState {
         match self {
             Self::Queued => "queued",
             Self::Checking => "checking",
+            Self::Waiting => "waiting",
+            Self::Held => "held",
             Self::Merged => "merged",
             Self::Returned => "returned",
             Self::Refused => "refused",

@@ -162,6 +162,7 @@ impl Check {
             owner,
             timeout: Some(LONGEST_CHECK),
             background: false,
+            environment: consort_exec::Environment::Unattended,
             confinement,
         };
         // A check that prints nothing is no silence of the agent that waits for it.

@@ -102,6 +102,7 @@ impl MachineTool for RunTerminalCommand {
             owner: context.agent_id().to_string(),
             timeout: Duration::try_from_secs_f64(timeout).ok(),
             background,
+            environment: consort_exec::Environment::Unattended,
             confinement,
         };
         let outcome = shell

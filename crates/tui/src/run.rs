@@ -233,7 +233,9 @@ impl Screen {
             match self.app.outcome().filter(|_| is_show) {
                 Some(TurnStatus::Completed) => return Ok(ExitCode::SUCCESS),
                 Some(TurnStatus::Interrupted) => return Ok(INTERRUPTED.into()),
-                Some(TurnStatus::Failed | TurnStatus::Limit) => return Ok(ExitCode::FAILURE),
+                Some(TurnStatus::Incomplete | TurnStatus::Failed | TurnStatus::Limit) => {
+                    return Ok(ExitCode::FAILURE);
+                }
                 None => {}
             }
             is_stale = !draws_now;

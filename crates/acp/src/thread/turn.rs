@@ -131,7 +131,7 @@ impl Thread {
 
 fn stop_reason(open: &mut Open, finish: &Finish) -> Result<&'static str, Fault> {
     match finish.status {
-        TurnStatus::Completed => Ok(ENDED),
+        TurnStatus::Completed | TurnStatus::Incomplete => Ok(ENDED),
         TurnStatus::Interrupted => Ok(CANCELLED),
         TurnStatus::Failed => Err(Fault::failed(finish.output.text())),
         TurnStatus::Limit => {

@@ -176,13 +176,14 @@ impl View {
             } => {
                 let line = format!("Change {}: {detail}", state.name());
                 match state {
-                    MergeState::Queued | MergeState::Checking | MergeState::Returned => {
-                        self.rows.child_did(&agent_id, &line)
-                    }
+                    MergeState::Queued
+                    | MergeState::Checking
+                    | MergeState::Waiting
+                    | MergeState::Returned => self.rows.child_did(&agent_id, &line),
                     MergeState::Merged => {
                         self.notice(Severity::Info, &attributed(&agent_id, &line))
                     }
-                    MergeState::Refused => {
+                    MergeState::Held | MergeState::Refused => {
                         self.notice(Severity::Warning, &attributed(&agent_id, &line))
                     }
                 }

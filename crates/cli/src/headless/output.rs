@@ -86,6 +86,8 @@ pub fn report_failure(format: OutputFormat, failure: &Failure) {
             usage: Usage::default(),
             total_cost: Some(0.0),
             agents: Vec::new(),
+            changes: Vec::new(),
+            checks: None,
         });
         let mut output = Output::new(format);
         let _ = output.show(&finish).and_then(|()| output.stdout.flush());

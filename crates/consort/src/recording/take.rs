@@ -235,6 +235,12 @@ impl Tape for Take {
             .due_mail(agent, self.next_step(agent), waiting, has_background_work)
     }
 
+    fn has_ended(&self, agent: &AgentId) -> bool {
+        self.player
+            .as_ref()
+            .is_some_and(|player| player.request(agent, self.next_step(agent)).is_none())
+    }
+
     fn was_pruned(&self, agent: &AgentId) -> bool {
         let request = self
             .player

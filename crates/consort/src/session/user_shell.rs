@@ -22,6 +22,7 @@ impl UserShell {
             owner: "#user".to_owned(),
             timeout: None,
             background: false,
+            environment: consort_exec::Environment::Unattended,
             confinement: Confinement::None,
         };
         let outcome = bench

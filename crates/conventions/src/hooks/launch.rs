@@ -110,6 +110,7 @@ impl Launcher<'_> {
             owner: "hooks".to_owned(),
             timeout: None,
             background: false,
+            environment: consort_exec::Environment::Unattended,
             confinement: Confinement::None,
         };
         let overrun = CancellationToken::new();

@@ -4,6 +4,7 @@
 mod background;
 mod begin;
 mod calls;
+mod finishing;
 mod frame;
 mod host;
 mod model;
@@ -75,9 +76,13 @@ impl Agent {
         if self.state.ending.is_some() {
             return Ok(());
         }
+        self.announce_turn().await;
         self.resume_background();
         match self.program.take() {
-            Some(program) => self.obey(program).await,
+            Some(program) => {
+                self.obey(program).await?;
+                self.conclude_program().await
+            }
             None => self.work().await,
         }
     }
@@ -89,6 +94,7 @@ impl Agent {
             let goes_on = self.state.successor.is_none()
                 && (self.await_news().await?
                     || self.is_sent_back().await?
+                    || self.is_turn_unfinished().await?
                     || self.frame.handle.has_urgent_mail(true));
             if !goes_on {
                 return Ok(());

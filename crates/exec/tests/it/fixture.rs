@@ -78,6 +78,7 @@ impl Fixture {
             owner: "lead".into(),
             timeout: Some(Duration::from_secs(120)),
             background: false,
+            environment: consort_exec::Environment::Unattended,
             confinement: self.confinement.clone(),
         }
     }

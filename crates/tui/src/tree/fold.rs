@@ -288,7 +288,7 @@ impl Tree {
             }
         }
         let state = match finish.status {
-            TurnStatus::Completed => State::Done,
+            TurnStatus::Completed | TurnStatus::Incomplete => State::Done,
             TurnStatus::Failed => State::Failed,
             TurnStatus::Limit | TurnStatus::Interrupted => State::Paused,
         };
@@ -310,7 +310,7 @@ impl Tree {
                     facts.into_iter().flatten().map(|fact| span(fact, DIM)),
                 )]));
             }
-            TurnStatus::Completed => {}
+            TurnStatus::Completed | TurnStatus::Incomplete => {}
             TurnStatus::Failed => self.main().note(Tone::Quiet, "/continue tries again."),
             TurnStatus::Limit | TurnStatus::Interrupted => {
                 self.main().note(

@@ -30,6 +30,7 @@ async fn git_reads_in_the_sandbox_and_the_users_files_are_out_of_reach() {
         owner: "w".into(),
         timeout: None,
         background: false,
+        environment: consort_exec::Environment::Unattended,
         confinement: Confinement::Sandbox(Sandbox {
             also_writable,
             hidden: vec![project.dir()],
