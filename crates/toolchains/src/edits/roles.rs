@@ -1,0 +1,319 @@
+//! Tells tests and their support files from source.
+//!
+//! Source that is taken for a test gets reverted, which holds a sound change. So a name counts only where the
+//! toolchain gives it a meaning, or where the report or the file's text bears it out.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use super::project::{Project, Side, extension, file_name, is_root, parent, resolve, stem};
+use crate::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Holds tests, and nothing that ships.
+    Tests,
+    /// A helper, fixture or snapshot.
+    Support,
+    /// Anything else. It may still hold inline tests.
+    Source,
+}
+
+pub(super) const JAVASCRIPT: [&str; 8] = ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts"];
+const C_FAMILY: [&str; 5] = ["c", "cc", "cpp", "cxx", "m"];
+const OTHER_LANGUAGES: [&str; 19] = [
+    "py", "go", "rs", "rb", "java", "kt", "scala", "cs", "php", "swift", "exs", "dart", "lua",
+    "sh", "bash", "bats", "pl", "t", "zig",
+];
+
+/// Folders that mean one thing, wherever they are.
+const TEST_ONLY_FOLDERS: [&str; 6] = [
+    "__tests__",
+    "__mocks__",
+    "__snapshots__",
+    "__fixtures__",
+    "__image_snapshots__",
+    "testdata",
+];
+
+/// Whether editing this file could change what tests do: false for prose, pictures and licences.
+pub fn is_code(path: &Path) -> bool {
+    let is_test_data = parent(path).iter().any(|folder| {
+        let folder = folder.to_str().unwrap_or("");
+        TEST_ONLY_FOLDERS.contains(&folder) || ["test", "tests", "fixtures"].contains(&folder)
+    });
+    if is_notice(path) {
+        return false;
+    }
+    if is_test_data {
+        return true;
+    }
+    match extension(path).to_ascii_lowercase().as_str() {
+        "md" | "markdown" | "rst" | "adoc" | "asciidoc" | "org" | "pdf" => false,
+        "png" | "jpg" | "jpeg" | "gif" | "svg" | "webp" | "avif" | "ico" | "bmp" => false,
+        "txt" => !path.starts_with("docs") && !path.starts_with("doc") || is_build_file(path),
+        _ => true,
+    }
+}
+
+/// Whether this is a README, a licence or the like.
+fn is_notice(path: &Path) -> bool {
+    const NOTICES: [&str; 13] = [
+        "README",
+        "LICENSE",
+        "LICENCE",
+        "UNLICENSE",
+        "COPYING",
+        "COPYRIGHT",
+        "NOTICE",
+        "AUTHORS",
+        "CONTRIBUTORS",
+        "CONTRIBUTING",
+        "CHANGELOG",
+        "CHANGES",
+        "NEWS",
+    ];
+    let name = file_name(path);
+    let first = name.split(['.', '-', '_']).next().unwrap_or("");
+    match extension(path) {
+        "md" | "rst" | "txt" => NOTICES.contains(&first.to_ascii_uppercase().as_str()),
+        // `LICENSE-APACHE-2.0` and `COPYING.LESSER` have no true extension, but `LICENSE.py` has.
+        other => NOTICES.contains(&first) && !other.contains(char::is_lowercase),
+    }
+}
+
+/// Whether this file lists what a C or C++ build compiles.
+pub(super) fn is_build_file(path: &Path) -> bool {
+    let names = [
+        "CMakeLists.txt",
+        "Makefile",
+        "makefile",
+        "GNUmakefile",
+        "Makefile.am",
+        "meson.build",
+    ];
+    names.contains(&file_name(path)) || ["cmake", "mk"].contains(&extension(path))
+}
+
+pub(super) struct Roles<'a> {
+    project: &'a Project<'a>,
+    /// The files, or else the packages, that the runner reported tests from.
+    places: HashSet<PathBuf>,
+    /// Every folder that is known to have tests somewhere below it.
+    folders_with_tests: HashSet<PathBuf>,
+}
+
+impl<'a> Roles<'a> {
+    pub fn new(project: &'a Project<'a>, before: &Report) -> Self {
+        let names: HashSet<&str> = before.tests.keys().map(|id| id.place.as_str()).collect();
+        let mut places = HashSet::new();
+        for name in names {
+            places.extend(resolve(Path::new(""), name));
+            if !name.contains('/') && !name.is_empty() {
+                // Python's runners may name a module.
+                places.insert(PathBuf::from(name.replace('.', "/") + ".py"));
+            }
+        }
+        let mut roles = Self {
+            project,
+            places,
+            folders_with_tests: HashSet::new(),
+        };
+        let edited = project.edits().filter(|edit| edit.old.is_some());
+        let edited = edited.map(|edit| &edit.path);
+        let mut folders = HashSet::new();
+        for path in roles.places.iter().chain(edited) {
+            // A doctest makes a place of a source file, so only files named as tests vouch for their folders.
+            if has_test_name(path) && (roles.is_reported(path) || roles.declares_tests(path)) {
+                folders.extend(parent(path).ancestors().map(Path::to_owned));
+            }
+        }
+        roles.folders_with_tests = folders;
+        roles
+    }
+
+    /// Whether the runner reported tests from this file.
+    pub fn is_reported(&self, path: &Path) -> bool {
+        self.places.contains(path)
+    }
+
+    pub fn of(&self, path: &Path) -> Role {
+        let in_test_folder = self.test_folder(path).is_some();
+        if self.holds_only_tests(path, in_test_folder) {
+            return Role::Tests;
+        }
+        let is_support = file_name(path) == "conftest.py"
+            || ["snap", "golden", "ambr", "snapshot"].contains(&extension(path));
+        if is_support || (in_test_folder && !self.has_own_test_file(path)) {
+            return Role::Support;
+        }
+        Role::Source
+    }
+
+    fn holds_only_tests(&self, path: &Path, in_test_folder: bool) -> bool {
+        match extension(path) {
+            "go" => stem(path).ends_with("_test"),
+            "rs" => in_test_folder && self.declares_tests(path),
+            "py" if !in_test_folder && !has_test_name(path) => false,
+            _ if self.is_reported(path) => !self.contains(path, &["import.meta.vitest"]),
+            _ if has_test_name(path) => {
+                in_test_folder || has_test_suffix(path) || self.declares_tests(path)
+            }
+            _ => false,
+        }
+    }
+
+    /// The outermost folder around `path` that is only for tests.
+    pub fn test_folder<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let folders = parent(path).ancestors();
+        folders.filter(|folder| self.is_test_folder(folder)).last()
+    }
+
+    fn is_test_folder(&self, folder: &Path) -> bool {
+        let project = self.project;
+        let name = file_name(folder).to_ascii_lowercase();
+        let above = parent(folder);
+        let has = |file: &str| project.existed(&folder.join(file));
+        let has_tests = self.folders_with_tests.contains(folder);
+        match name.as_str() {
+            name if TEST_ONLY_FOLDERS.contains(&name) => true,
+            "test" | "tests" => {
+                let is_subpackage = project.existed(&above.join("__init__.py"));
+                let is_own_package = has("package.json") || has("Cargo.toml");
+                if project.is_package(above) && !is_subpackage {
+                    true
+                } else if is_own_package {
+                    false
+                } else {
+                    // `django/test` ships, while an app's `tests` does not.
+                    has_tests || (is_subpackage && name == "tests") || self.is_maven_folder(folder)
+                }
+            }
+            "spec" | "specs" | "e2e" | "testing" | "t" | "unittests" | "testsuite" => {
+                let is_set_up = has("spec_helper.rb") || has("support/jasmine.json");
+                (has_tests || is_set_up) && project.is_package(above) && !self.ships(folder)
+            }
+            "test_data" | "test-data" | "test_fixtures" | "test-fixtures" => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the folder is a package in its own right, with tests beside its code.
+    fn ships(&self, folder: &Path) -> bool {
+        let is_go = self.project.existed(&parent(folder).join("go.mod"));
+        is_go || self.project.existed(&folder.join("__init__.py"))
+    }
+
+    fn is_maven_folder(&self, folder: &Path) -> bool {
+        let module = parent(parent(folder));
+        let builds = ["pom.xml", "build.gradle", "build.gradle.kts", "build.sbt"];
+        folder.ends_with("src/test")
+            && builds
+                .iter()
+                .any(|name| self.project.existed(&module.join(name)))
+    }
+
+    /// Whether a file has its tests beside it, as the code of a `test` subcommand may in `src/commands/test`.
+    fn has_own_test_file(&self, path: &Path) -> bool {
+        let Some(folder) = self.test_folder(path) else {
+            return false;
+        };
+        if is_root(parent(folder)) || self.project.is_package(parent(folder)) {
+            return false;
+        }
+        [".test", ".spec", "_test"].iter().any(|suffix| {
+            let name = format!("{}{suffix}.{}", stem(path), extension(path));
+            self.project.existed(&path.with_file_name(name))
+        })
+    }
+
+    /// Whether the file's text has the look of tests in its language.
+    fn declares_tests(&self, path: &Path) -> bool {
+        let signs: &[&str] = match extension(path) {
+            "py" => &[
+                "\ndef test",
+                "\nasync def test",
+                "\nclass Test",
+                "TestCase)",
+                "\nassert ",
+            ],
+            "rs" => &["#[test]", "::test]", "::test(", "#[rstest", "#[test_case"],
+            "go" => &["\nfunc Test", "\nfunc Example", "\nfunc Fuzz"],
+            "java" | "kt" | "scala" => &["@Test", "@ParameterizedTest", "org.scalatest"],
+            "cs" => &["[Fact", "[Theory", "[Test"],
+            other if JAVASCRIPT.contains(&other) => {
+                &["\ndescribe(", "\nit(", "\ntest(", "\nassert", "node:test"]
+            }
+            other if C_FAMILY.contains(&other) => &["\nTEST", "RUN_TEST", "int main("],
+            _ => &["assert", "expect", "@test", "TestCase"],
+        };
+        self.contains(path, signs)
+    }
+
+    /// Whether the file held one of these texts, or holds one if it is new. A leading `\n` also matches at its start.
+    fn contains(&self, path: &Path, signs: &[&str]) -> bool {
+        let old = self.project.text(Side::Old, path);
+        let Some(text) = old.or_else(|| self.project.text(Side::New, path)) else {
+            return false;
+        };
+        signs
+            .iter()
+            .any(|sign| text.contains(sign) || text.starts_with(sign.trim_start()))
+    }
+
+    /// Whether runners load this file without being told to, so that adding it can change old tests.
+    pub fn loads_itself(&self, path: &Path) -> bool {
+        let in_folder = |name: &str| parent(path).iter().any(|folder| folder == name);
+        match file_name(path) {
+            "conftest.py" => true,
+            "sitecustomize.py" | "usercustomize.py" => true,
+            "__init__.py" => {
+                let text = self.project.text(Side::New, path).unwrap_or_default();
+                self.of(path) == Role::Support && !text.trim().is_empty()
+            }
+            name if name.ends_with("_test.go") => {
+                self.contains(path, &["\nfunc TestMain(", "\nfunc init("])
+            }
+            _ => in_folder("__mocks__"),
+        }
+    }
+}
+
+fn is_program(path: &Path) -> bool {
+    let extension = extension(path);
+    JAVASCRIPT.contains(&extension)
+        || C_FAMILY.contains(&extension)
+        || OTHER_LANGUAGES.contains(&extension)
+}
+
+/// Whether the name ends in a way that only tests' names do.
+fn has_test_suffix(path: &Path) -> bool {
+    let suffixes: &[&str] = match extension(path) {
+        "go" | "exs" | "dart" => &["_test"],
+        "rb" => &["_spec"],
+        "bats" => &[""],
+        other if JAVASCRIPT.contains(&other) => &[".test", ".spec", ".test-d", ".cy"],
+        _ => &[],
+    };
+    suffixes.iter().any(|suffix| stem(path).ends_with(suffix))
+}
+
+/// Whether the name is one that a file of tests might have. `test_runner.py` has such a name too.
+fn has_test_name(path: &Path) -> bool {
+    if has_test_suffix(path) {
+        return true;
+    }
+    if !is_program(path) || ["rs", "go"].contains(&extension(path)) {
+        return false;
+    }
+    let stem = stem(path);
+    let first = stem.split(['_', '-', '.']).next().unwrap_or("");
+    let last = stem.rsplit(['_', '-', '.']).next().unwrap_or("");
+    ["test", "tests"].contains(&first)
+        || ["test", "tests", "unittest", "spec"].contains(&last)
+        || ["Test", "Tests", "Spec"]
+            .iter()
+            .any(|end| stem.ends_with(end))
+}
