@@ -28,6 +28,7 @@ mod replay;
 mod resume;
 mod sandbox;
 mod script_results;
+mod secrets;
 mod slips;
 mod specialists;
 mod subagents;

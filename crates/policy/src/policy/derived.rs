@@ -40,6 +40,7 @@ impl Policy {
         };
         Policy {
             variables: variables.iter().filter_map(text).collect(),
+            credential_places: Arc::default(),
             ..self
         }
     }
@@ -89,6 +90,7 @@ impl Policy {
         Policy {
             granted,
             variables,
+            credential_places: self.credential_places.clone(),
             trusts_unseen: self.trusts_unseen,
             ..policy
         }

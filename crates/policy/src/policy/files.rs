@@ -8,7 +8,7 @@ use super::survey::Link;
 use super::{Objection, Policy, Settings};
 use crate::paths::{file_name, is_control_name, names};
 use crate::rule::PathPattern;
-use crate::secrets::{holds_secrets, in_credential_folder, is_secret_name};
+use crate::secrets::{holds_secrets, is_secret_name};
 use crate::{Mode, Rule};
 
 /// A policy with one fixed set of allow rules.
@@ -166,7 +166,7 @@ impl<'a> Files<'a> {
             return (!self.grants(path, writes).any(names_it))
                 .then(|| self.ask(path, writes, "is one of consort's own files"));
         }
-        let is_credential = |path: &Path| in_credential_folder(path, self.settings.home.as_deref());
+        let is_credential = |path: &Path| self.policy.credential_places().contains(path);
         let secret = aliases(path, links)
             .find(|name| holds_secrets(name, &self.settings.root) || is_credential(name))?;
         let secret = secret.as_ref();

@@ -11,12 +11,12 @@ mod survey;
 mod sweep;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use consort_common::lock;
 
-use crate::secrets::GIT_CONFIG;
+use crate::secrets::{CredentialPlaces, GIT_CONFIG};
 use crate::{
     Access, Confinement, Host, Mode, Named, Redactor, Request, Rule, SandboxPaths, Verdict,
 };
@@ -59,6 +59,7 @@ pub struct Policy {
     trusts_unseen: bool,
     /// The environment that commands get.
     variables: Arc<[(String, String)]>,
+    credential_places: Arc<OnceLock<CredentialPlaces>>,
     surveyor: Arc<Surveyor>,
     redactor: Mutex<Option<(RedactorInputs, Redactor)>>,
 }
@@ -115,6 +116,7 @@ impl Policy {
             original: None,
             trusts_unseen: false,
             variables: Arc::default(),
+            credential_places: Arc::default(),
             surveyor: Arc::default(),
             redactor: Mutex::default(),
         }
@@ -289,6 +291,11 @@ impl Policy {
             );
         }
         known
+    }
+
+    fn credential_places(&self) -> &CredentialPlaces {
+        self.credential_places
+            .get_or_init(|| CredentialPlaces::new(self.settings.home.as_deref(), &self.variables))
     }
 
     fn allowed(&self) -> Arc<Rules> {

@@ -15,8 +15,6 @@ const SOURCE_EXTENSIONS: &str = "ts js mjs cjs py rs go md";
 /// Keys here are made for tests, which must be able to read them.
 const FIXTURE_FOLDERS: &str =
     "test tests testdata fixtures __fixtures__ __tests__ spec node_modules";
-const CREDENTIAL_FOLDERS: &str = ".ssh .gnupg .aws .azure .kube .docker .config/gcloud .config/gh .password-store \
-    .cargo/credentials.toml .cargo/credentials";
 
 fn extension(name: &str) -> &str {
     name.rsplit_once('.').map_or("", |(_, extension)| extension)
@@ -64,15 +62,6 @@ pub fn holds_secrets(path: &Path, root: &Path) -> bool {
         "npmrc" => may_hold(&["_auth", "_password", "@"]),
         _ => true,
     }
-}
-
-pub fn in_credential_folder(path: &Path, home: Option<&Path>) -> bool {
-    let in_home = home.and_then(|home| path.strip_prefix(home).ok());
-    in_home.is_some_and(|rest| {
-        CREDENTIAL_FOLDERS
-            .split_ascii_whitespace()
-            .any(|folder| rest.starts_with(folder))
-    })
 }
 
 /// The start of a regular file. Some password managers make `.env` a pipe, which would block.

@@ -1,0 +1,3 @@
+//! Secrets reach no model, journal, trace or recording, and hiding them does no harm.
+
+mod places;
