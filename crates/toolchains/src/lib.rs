@@ -1,7 +1,13 @@
 //! What consort knows of each ecosystem, for the merge gate and for evals alike.
 
+mod detect;
 mod edits;
+mod recorder;
 mod report;
+mod test_command;
 
+pub use detect::detect_check;
 pub use edits::{FileEdit, LostTest, TestEdits, is_code, lost_tests, review_edits};
+pub use recorder::{Recorder, RecorderSettings};
 pub use report::{Report, TestId, TestResult};
+pub use test_command::looks_like_test_run;
