@@ -160,6 +160,13 @@ impl Mounts {
             .try_for_each(|(path, action)| match (self.take(path, action), action) {
                 // It has gone since the layout was made, as short-lived sockets do.
                 (Err(Errno::NOENT), Action::Mask(_)) => Ok(()),
+                // Root sees into other users' folders only outside the namespace. What we cannot reach in here, with
+                // every capability, the command cannot reach either.
+                (Err(Errno::ACCESS), Action::Mask(_))
+                    if matches!(open_path(path), Err(Errno::ACCESS)) =>
+                {
+                    Ok(())
+                }
                 (result, _) => result.step_on(c"set up the sandbox at", path),
             })
     }

@@ -186,3 +186,23 @@ async fn run_is_empty_but_for_the_programs_on_the_path() {
         .refused(&format!("touch {}/new", run.path().display()))
         .await;
 }
+
+#[tokio::test]
+async fn a_socket_in_another_users_private_folder_stays_closed_and_stops_no_command() {
+    let fixture = Fixture::inside("/var/tmp".as_ref()).sandboxed();
+    let private = fixture.root.join("private");
+    std::fs::create_dir(&private).unwrap();
+    let _listener = UnixListener::bind(private.join("db.sock")).unwrap();
+    std::fs::set_permissions(&private, PermissionsExt::from_mode(0o700)).unwrap();
+    if rustix::process::geteuid().is_root() {
+        std::os::unix::fs::chown(&private, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    let client =
+        "print IO::Socket::UNIX->new(Peer => q(../private/db.sock)) ? q(reached) : q(refused)";
+
+    let outcome = fixture
+        .run(&format!("perl -MIO::Socket -e '{client}'"))
+        .await;
+
+    assert_eq!(outcome.stdout, "refused");
+}
