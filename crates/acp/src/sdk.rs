@@ -12,6 +12,7 @@ mod run;
 mod setup;
 mod steering;
 mod wire;
+mod work;
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -65,6 +66,10 @@ impl Sdk {
             wire::VALIDATE_AGENTS => {
                 self.look_up(params, |_, request| Ok(files::validate_agents(request)))
             }
+            wire::LIST_WORK => Ok(work::list(self.base.clone(), params).boxed()),
+            wire::SHOW_WORK => Ok(work::show(self.base.clone(), params).boxed()),
+            wire::APPLY_WORK => Ok(work::apply(self.base.clone(), params).boxed()),
+            wire::DROP_WORK => Ok(work::drop(self.base.clone(), params).boxed()),
             wire::SCHEMA => self.look_up(params, |_, _: Value| Ok(wire::schema())),
             _ => Err(Fault::unknown_method(method)),
         };

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::commands::{
     AcpArgs, AgentsArgs, DemoArgs, EvalArgs, FindArgs, HistoryArgs, LoginArgs, McpCommand,
-    TasksArgs, TraceArgs, TrustArgs, UndoArgs, UsageArgs,
+    TasksArgs, TraceArgs, TrustArgs, UndoArgs, UsageArgs, WorkArgs,
 };
 
 /// A coding agent that works through a tree of specialists
@@ -47,6 +47,8 @@ pub enum Subcommand {
     Find(FindArgs),
     /// Show the latest conversation's task board
     Tasks(TasksArgs),
+    /// List, show, apply and drop work that was not merged
+    Work(WorkArgs),
     /// List the agents, where each comes from, and what is wrong with their files
     Agents(AgentsArgs),
     /// Write a starter agent, its types and an AGENTS.md. Overwrites nothing

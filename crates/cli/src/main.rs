@@ -55,6 +55,7 @@ async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
         Some(Subcommand::Agents(args)) => commands::agents(&client()?, args),
         Some(Subcommand::Find(args)) => commands::find(&client()?, args),
         Some(Subcommand::Tasks(args)) => commands::tasks(&client()?, args).await,
+        Some(Subcommand::Work(args)) => commands::work(&client()?, args).await,
         Some(Subcommand::Init) => commands::init(options),
         Some(Subcommand::Mcp(command)) => commands::mcp(options, command).await,
         Some(Subcommand::History(args)) => commands::history(&client()?, args).await,

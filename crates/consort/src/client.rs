@@ -319,7 +319,7 @@ impl Client {
         Session::open(
             self,
             Arc::new(self.journal()?.resume(conversation).await?),
-            conversation.status != TurnStatus::Completed.name(),
+            !TurnStatus::is_finished_name(&conversation.status),
         )
         .await
     }

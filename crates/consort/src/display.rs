@@ -1,8 +1,10 @@
-//! What every front end shows in the same words: calls, stored messages, modes, errands and undo.
+//! What every front end shows in the same words: calls, stored messages, modes, errands, results and undo.
 
 mod calls;
 mod choices;
+mod findings;
 mod reverting;
+mod work;
 
 use std::sync::Arc;
 
@@ -12,7 +14,9 @@ pub use calls::{
 };
 pub use choices::{DEFAULT_AGENT, ERRANDS, Errand, MODES, PERMISSIONS, PLAN_AGENT, TRUST_WARNING};
 use consort_protocol::{Message, tags};
+pub use findings::{Finding, findings};
 pub use reverting::{Reverted, revert};
+pub use work::{NO_WORK, applied, dropped, work_heading, work_row};
 
 /// A history, less whatever the agent inherited.
 pub fn own_messages(history: &[Arc<Message>]) -> &[Arc<Message>] {

@@ -31,3 +31,9 @@ impl From<consort_journal::Error> for Error {
         Self::Failed(error.to_string())
     }
 }
+
+impl From<consort_worktree::Error> for Error {
+    fn from(error: consort_worktree::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -36,6 +36,7 @@ mod stored;
 mod surroundings;
 mod timeline;
 mod trust;
+mod work;
 
 pub use attachment::attach_image;
 pub use buffers::Buffers;
@@ -63,6 +64,7 @@ pub use sdk::{
     ToolOverride,
 };
 pub use session::Session;
+pub use work::{AppliedWork, Work, WorkDiff};
 pub use {async_trait::async_trait, futures_util::Stream, schemars, serde_json, serde_json::json};
 
 /// What a custom tool is made of.

@@ -30,6 +30,8 @@ pub struct Options {
     pub workers: WorkerSettings,
     /// A command that must pass before a turn is over.
     pub until: Option<String>,
+    /// Deliver commits on this new branch, and leave the project's files alone.
+    pub branch: Option<String>,
     /// More agents. One with a built-in's id replaces it, and the leads may spawn the others.
     pub agents: Vec<AgentSpec>,
     /// More tools, for the agents that list them.

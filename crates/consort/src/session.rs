@@ -5,6 +5,7 @@ mod hints;
 mod restrictions;
 pub(crate) mod scratch;
 mod user_shell;
+mod work_notice;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -97,6 +98,9 @@ impl Session {
             own.into_iter()
                 .chain(setup.options.extensions.iter().cloned()),
         );
+        if log.agents() == 0 {
+            extensions.push(Arc::new(work_notice::WorkNotice::new(client)));
+        }
         let home = Arc::new(site(client, &bench, &[team.tools(), tools].concat()));
         restrictions::remember(client, &log);
         let conversation = Conversation::new(Parts {
@@ -358,7 +362,7 @@ impl Setup {
         })
     }
 
-    fn policy(&self, conversation: &str) -> Result<Arc<Policy>, Error> {
+    pub(crate) fn policy(&self, conversation: &str) -> Result<Arc<Policy>, Error> {
         Ok(Arc::new(
             Policy::new(self.policy_settings(conversation)?)
                 .with_ask(self.with_agent_ids(&self.config.permissions.ask))

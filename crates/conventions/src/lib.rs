@@ -27,3 +27,4 @@ pub use reader::{Problem, Reader, Severity, Source, read_text};
 pub use rules::RuleFile;
 pub use settings::Settings;
 pub use template::Template;
+pub use tool_names::{foreign_tool, foreign_tool_names};

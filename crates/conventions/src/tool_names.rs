@@ -50,13 +50,23 @@ pub(crate) const USUAL: &[&str] = &[
     "skill",
 ];
 
-/// consort's names for a tool. A name that is not foreign stays as it is.
-pub(crate) fn granted_by(name: &str) -> Vec<String> {
-    match FOREIGN
+/// consort's tools for another agent's, whatever the case of its name. `None` if no known agent has such a tool.
+pub fn foreign_tool(name: &str) -> Option<&'static [&'static str]> {
+    FOREIGN
         .iter()
         .find(|(foreign, _)| name.eq_ignore_ascii_case(foreign))
-    {
-        Some((_, own)) => own.iter().map(|&own| own.to_owned()).collect(),
+        .map(|(_, own)| *own)
+}
+
+/// The names that [`foreign_tool`] knows.
+pub fn foreign_tool_names() -> impl Iterator<Item = &'static str> {
+    FOREIGN.iter().map(|(name, _)| *name)
+}
+
+/// consort's names for a tool. A name that is not foreign stays as it is.
+pub(crate) fn granted_by(name: &str) -> Vec<String> {
+    match foreign_tool(name) {
+        Some(own) => own.iter().map(|&own| own.to_owned()).collect(),
         None => vec![name.to_owned()],
     }
 }

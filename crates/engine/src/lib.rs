@@ -45,7 +45,7 @@ pub use environment::{Briefing, Environment};
 pub use extension::{Extension, Offer, Site, Stopping};
 pub use history::History;
 pub use limits::{Limits, MAX_NESTING, MAX_PROMPT_BYTES};
-pub use record::Setup;
+pub use record::{Setup, read_label};
 pub use roster::{AgentSpec, PRUNER, Roster};
 pub use schema::{Checker, check as check_schema};
 pub use snapshot::{LastRun, Snapshot};

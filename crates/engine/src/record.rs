@@ -208,6 +208,20 @@ pub(crate) enum Timed {
     },
     /// A call in the background, whose agent may not take the result until later.
     Background(CallRef),
+    /// A run of a check, which may serve the calls of several agents, or none.
+    Check {
+        command: String,
+        since_ms: u64,
+        passed: bool,
+    },
+}
+
+/// The [label](Setup::label) of a run, from its first record.
+pub fn read_label(first_record: &str) -> Option<Value> {
+    match serde_json::from_str(first_record).ok()? {
+        Record::Began(opening) => Some(opening.setup.label),
+        _ => None,
+    }
 }
 
 impl Record {

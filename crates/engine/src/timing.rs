@@ -87,6 +87,15 @@ impl Frame {
 }
 
 impl Context {
+    /// Notes for traces that a check, begun at `since_ms` since the Unix epoch, has just ended.
+    pub fn time_check(&self, command: &str, since_ms: u64, passed: bool) {
+        self.frame.time(Timed::Check {
+            command: self.redactor().redact(command).into_owned(),
+            since_ms,
+            passed,
+        });
+    }
+
     pub(crate) async fn awaiting_user<T>(&self, answer: impl Future<Output = T>) -> T {
         self.frame.awaiting_user(Some(self.call), answer).await
     }

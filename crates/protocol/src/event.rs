@@ -267,6 +267,11 @@ impl TurnStatus {
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Completed | Self::Incomplete)
     }
+
+    /// As [`is_finished`](Self::is_finished), for the status that is stored with a conversation.
+    pub fn is_finished_name(name: &str) -> bool {
+        name == Self::Completed.name() || name == Self::Incomplete.name()
+    }
 }
 
 /// How an agent's run ended.

@@ -65,7 +65,7 @@ pub struct Span {
     pub within: Option<usize>,
     /// What the time went on.
     pub kind: Kind,
-    /// The model or the tool. Empty if it is not known.
+    /// The model, the tool or the check's command. Empty if it is not known.
     pub name: String,
     /// From its start to its end, or to the last sign of life.
     pub time: Range<u64>,
@@ -96,6 +96,8 @@ pub enum Kind {
     Queued,
     /// A wait for the user's approval or answer.
     User,
+    /// A run of the check, or of the command that a turn must make pass.
+    Check,
 }
 
 /// How a run or a span ended.

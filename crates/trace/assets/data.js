@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{start: number, end: number}} Stretch
- * @typedef {"model" | "tool" | "queued" | "user"} Kind
+ * @typedef {"model" | "tool" | "check" | "queued" | "user"} Kind
  * @typedef {"completed" | "failed" | "cancelled" | "interrupted" | "running"} State
  * @typedef {{requests: number, inputTokens: number, cacheReadTokens: number, cacheWriteTokens: number,
  *   outputTokens: number, knownCost: number, unpricedRequests: number}} Usage

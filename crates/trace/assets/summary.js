@@ -9,7 +9,7 @@ import { chooseSpan, chooseStep } from "./view.js";
 /** @import {Child} from "./format.js" */
 
 const SHOWN_ROWS = 8;
-const KINDS = { model: "Models", tool: "Tools", queued: "Queued", user: "Waiting for you", own: "consort" };
+const KINDS = { model: "Models", tool: "Tools", check: "Checks", queued: "Queued", user: "Waiting for you", own: "consort" };
 
 /** @param {string} name @param {string} value @param {string} remark */
 const figure = (name, value, remark) =>

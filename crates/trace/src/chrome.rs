@@ -41,7 +41,7 @@ impl Trace {
                 json!({})
             };
             args["state"] = json!(span.state);
-            if span.kind == Kind::Tool {
+            if matches!(span.kind, Kind::Tool | Kind::Check) {
                 args["input"] = describe::subject(&self.timeline, span).into();
             }
             slices.push(slice(

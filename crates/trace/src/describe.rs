@@ -26,13 +26,17 @@ pub(crate) fn name(span: &Span) -> &str {
     match span.kind {
         Kind::Model if span.name.is_empty() => "model call",
         Kind::Model | Kind::Tool => &span.name,
+        Kind::Check => "check",
         Kind::Queued => "queued",
         Kind::User => "waiting for you",
     }
 }
 
-/// A tool call's input in a few words or, for a patch, its files.
+/// A tool call's input in a few words, a patch's files, or a check's command.
 pub(crate) fn subject(timeline: &Timeline, span: &Span) -> String {
+    if span.kind == Kind::Check {
+        return one_line(&span.name);
+    }
     let patched = value_of(timeline, span).and_then(|value| value.get("applied"));
     patched
         .or(call_of(timeline, span).map(|call| &call.input))

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, ops::Range};
 
-use consort_protocol::timeline::Timeline;
+use consort_protocol::timeline::{Kind, Span, Timeline};
 use serde::Serialize;
 
 use crate::trace::Turn;
@@ -41,7 +41,12 @@ pub(crate) fn critical(timeline: &Timeline, turns: &[Turn]) -> Vec<Step> {
         vec![Vec::new(); timeline.spans.len()],
     );
     let mut of_turns = vec![Vec::new(); turns.len()];
+    let mut checks = Vec::new();
     for (index, span) in timeline.spans.iter().enumerate() {
+        if span.kind == Kind::Check {
+            checks.push((index, span));
+            continue;
+        }
         let whole = Step {
             run: span.run,
             span: Some(index),
@@ -101,8 +106,57 @@ pub(crate) fn critical(timeline: &Timeline, turns: &[Turn]) -> Vec<Step> {
             &mut steps,
         );
     }
-    steps.reverse();
-    steps
+    let mut path = Vec::new();
+    for step in steps {
+        if may_wait_for_checks(timeline, &step) {
+            explain_by_checks(step, &checks, &mut path);
+        } else {
+            path.push(step);
+        }
+    }
+    path.reverse();
+    path
+}
+
+/// Checks run beside everything else, so they explain only time in which an agent did nothing of its own: between its
+/// steps, or in a call whose worker has ended.
+fn may_wait_for_checks(timeline: &Timeline, step: &Step) -> bool {
+    if step.time.end - step.time.start <= BOOKKEEPING_MS {
+        return false;
+    }
+    let Some(span) = step.span else {
+        return timeline.runs[step.run].parent.is_none();
+    };
+    let mut runs = timeline.runs.iter();
+    runs.any(|run| run.spawned_by == Some(span) && run.time.end <= step.time.start)
+}
+
+/// Adds `step`, latest part first, with the time in which a check ran given to that check.
+fn explain_by_checks(step: Step, checks: &[(usize, &Span)], path: &mut Vec<Step>) {
+    let start = step.time.start;
+    let mut now = step.time.end;
+    while now > start {
+        let last = checks
+            .iter()
+            .filter(|(_, check)| check.time.start.max(start) < check.time.end.min(now))
+            .max_by_key(|(_, check)| (check.time.end.min(now), Reverse(check.time.start)));
+        let ended = last.map_or(start, |(_, check)| check.time.end.min(now));
+        if ended < now {
+            path.push(Step {
+                time: ended..now,
+                ..step.clone()
+            });
+        }
+        let Some((index, check)) = last else {
+            return;
+        };
+        now = check.time.start.max(start);
+        path.push(Step {
+            run: check.run,
+            span: Some(*index),
+            time: now..ended,
+        });
+    }
 }
 
 impl Walk {

@@ -62,6 +62,8 @@ pub enum Change {
 }
 
 pub enum Request {
+    /// `/work`, with what follows it.
+    Unmerged(String),
     Start(Work),
     Send(Command),
     Shell(String),

@@ -36,6 +36,7 @@ const FRAME: Duration = Duration::from_millis(16);
 const ANIMATION_STEP: Duration = Duration::from_millis(100);
 const MOST_UPDATES_AT_ONCE: usize = 2000;
 const INTERRUPTED: u8 = 130;
+const INCOMPLETE: u8 = 4;
 
 /// What the interface starts with.
 #[derive(Default)]
@@ -233,7 +234,8 @@ impl Screen {
             match self.app.outcome().filter(|_| is_show) {
                 Some(TurnStatus::Completed) => return Ok(ExitCode::SUCCESS),
                 Some(TurnStatus::Interrupted) => return Ok(INTERRUPTED.into()),
-                Some(TurnStatus::Incomplete | TurnStatus::Failed | TurnStatus::Limit) => {
+                Some(TurnStatus::Incomplete) => return Ok(INCOMPLETE.into()),
+                Some(TurnStatus::Failed | TurnStatus::Limit) => {
                     return Ok(ExitCode::FAILURE);
                 }
                 None => {}

@@ -9,16 +9,18 @@ use crate::error::Result;
 use crate::repo::Repo;
 use crate::snapshot::Snapshot;
 
-pub(crate) const REFS: &str = "refs/consort/";
+/// Unmerged work is kept under this, by the name of its tree.
+pub const REFS: &str = "refs/consort/";
 
 /// All of a worker's work that has not landed, as one commit on top of the files that it started from.
 #[derive(Clone)]
 pub struct Change {
-    repo: Arc<Repo>,
+    pub(crate) repo: Arc<Repo>,
     pub(crate) name: String,
     pub(crate) base: String,
     pub(crate) result: Snapshot,
     files: Vec<PathBuf>,
+    pub(crate) message: Option<String>,
 }
 
 impl Change {
@@ -41,6 +43,7 @@ impl Change {
             base,
             result,
             files,
+            message: None,
         })
     }
 
@@ -55,6 +58,15 @@ impl Change {
                 Self::new(repo, name, base, Snapshot { commit, tree }).map(Some)
             }
             _ => Ok(None),
+        }
+    }
+
+    /// Gives the message of its commit on a [branch](crate::Worktrees::delivering_to). Without one, it keeps its subject.
+    #[must_use]
+    pub fn with_message(self, message: String) -> Self {
+        Self {
+            message: Some(message),
+            ..self
         }
     }
 
@@ -88,29 +100,7 @@ impl Change {
 
     /// A unified diff. Past `max_bytes` it is cut at a line, and a last line says so.
     pub fn diff(&self, max_bytes: usize) -> Result<String> {
-        let relative = format!("--relative={}", self.repo.prefix.join("").display());
-        let arguments = [
-            "diff-tree",
-            "-p",
-            "-M",
-            &relative,
-            &self.base,
-            &self.result.tree,
-        ];
-        let mut diff = self
-            .repo
-            .plumbing()
-            .head(&arguments, (max_bytes as u64).saturating_add(1))?;
-        if diff.len() > max_bytes {
-            diff.truncate(
-                diff[..max_bytes]
-                    .iter()
-                    .rposition(|&byte| byte == b'\n')
-                    .map_or(0, |end| end + 1),
-            );
-            diff.extend(format!("[diff cut at {max_bytes} bytes]\n").bytes());
-        }
-        Ok(String::from_utf8_lossy(&diff).into())
+        diff(&self.repo, &self.base, &self.result.tree, max_bytes)
     }
 }
 
@@ -128,4 +118,22 @@ impl fmt::Debug for Change {
 
 pub(crate) fn reference(name: &str) -> String {
     format!("{REFS}{name}")
+}
+
+pub(crate) fn diff(repo: &Repo, from: &str, to: &str, max_bytes: usize) -> Result<String> {
+    let relative = format!("--relative={}", repo.prefix.join("").display());
+    let arguments = ["diff-tree", "-p", "-M", &relative, from, to];
+    let mut diff = repo
+        .plumbing()
+        .head(&arguments, (max_bytes as u64).saturating_add(1))?;
+    if diff.len() > max_bytes {
+        diff.truncate(
+            diff[..max_bytes]
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |end| end + 1),
+        );
+        diff.extend(format!("[diff cut at {max_bytes} bytes]\n").bytes());
+    }
+    Ok(String::from_utf8_lossy(&diff).into())
 }

@@ -34,6 +34,9 @@ pub enum Error {
     /// The name has a tree, or work that has not landed.
     #[error("the name {0} already has a tree or unmerged work")]
     NameTaken(String),
+    /// Work cannot be delivered to the branch.
+    #[error(transparent)]
+    Branch(#[from] crate::BranchError),
     /// The tree was released.
     #[error("the tree {0} has been released")]
     Released(String),

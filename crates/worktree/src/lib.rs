@@ -5,7 +5,8 @@
 //! its own, and landed in the user's files. [`detect_check`] and [`failures`] help with the check.
 //!
 //! Every call blocks. The user's repository gains objects and refs under `refs/consort/` and `refs/consort-pins/`;
-//! its index, `HEAD`, branches, stash and list of worktrees are never written.
+//! its index, `HEAD`, stash and list of worktrees are never written, nor any branch but a new one that work is
+//! [delivered to](Worktrees::delivering_to).
 //!
 //! ```no_run
 //! use consort_worktree::{Merge, Settings, Worktrees};
@@ -29,6 +30,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod branch;
 mod change;
 mod check;
 mod dependencies;
@@ -44,9 +46,11 @@ mod slot;
 mod snapshot;
 mod tracker;
 mod tree;
+mod unmerged;
 mod worktrees;
 
-pub use change::Change;
+pub use branch::BranchError;
+pub use change::{Change, REFS};
 pub use check::{detect_check, failures};
 pub use dependencies::{Commands, python_environment};
 pub use error::{Error, Result};
@@ -57,4 +61,5 @@ pub use pool::drop_idle_pool;
 pub use repo::{Hidden, Settings};
 pub use snapshot::Snapshot;
 pub use tree::{Kept, Tree};
+pub use unmerged::Details;
 pub use worktrees::{Merge, Worktrees};

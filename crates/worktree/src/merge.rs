@@ -154,7 +154,7 @@ fn merge_text<'a>(repo: &Repo, stages: Stages<'a>) -> Result<Option<(&'a str, li
     )))
 }
 
-fn with_entries(repo: &Repo, tree: &str, entries: &[u8]) -> Result<String> {
+pub(crate) fn with_entries(repo: &Repo, tree: &str, entries: &[u8]) -> Result<String> {
     let scratch = tempfile::tempdir_in(&repo.dir).at(&repo.dir)?;
     let git = || {
         repo.plumbing()

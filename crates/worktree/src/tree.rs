@@ -13,6 +13,7 @@ use crate::disk::{self, nul_separated, paths_in};
 use crate::error::{At, Error, Result};
 use crate::lines::{CLOSING, OPENING};
 use crate::merge::{self, Conflict};
+use crate::pool;
 use crate::repo::Repo;
 use crate::slot::{COMMITTED, Name, Slot};
 use crate::snapshot::{Snapshot, UserFiles};
@@ -102,23 +103,19 @@ impl Tree {
         self.locked(|slot, base| {
             let tree = capture(slot, base)?;
             if slot.record(MARKED).exists() {
-                let marker = format!("-G^({OPENING}|{CLOSING})");
-                let arguments = [
-                    "diff-tree",
-                    "-r",
-                    "-z",
-                    "--name-only",
-                    &marker,
-                    &base.tree,
-                    &tree,
-                ];
-                let marked = paths_in(&self.repo.plumbing().run(&arguments)?);
+                let marked = marked_files(&self.repo, &base.tree, &tree)?;
                 if !marked.is_empty() {
                     return Err(Error::Markers(self.shown(&marked)));
                 }
             }
             self.record(slot, base, tree, message)
         })
+    }
+
+    /// A unified diff from `from` to the files as they are. Past `max_bytes` it is cut.
+    pub fn diff_from(&self, from: &Snapshot, max_bytes: usize) -> Result<String> {
+        let tree = self.locked(capture)?;
+        change::diff(&self.repo, &from.tree, &tree, max_bytes)
     }
 
     /// Edits that the last commit left out, relative to the root: hidden files, and files outside the root.
@@ -145,6 +142,23 @@ impl Tree {
             disk::write(&slot.record(UPDATING), format!("{tree} {}", onto.encode()))?;
             finish_update(slot)?;
             Ok(conflict)
+        })
+    }
+
+    /// Commits the files as they are, with any conflict markers, and changes none of them.
+    pub(crate) fn preserve(&self) -> Result<Option<Change>> {
+        self.locked(|slot, base| self.save(slot, base))
+    }
+
+    /// Has the files as they are count as no work. The next [`update`](Self::update) takes the edits out.
+    pub(crate) fn disown(&self) -> Result<()> {
+        self.locked(|slot, base| {
+            let tree = capture(slot, base)?;
+            let commit = self
+                .repo
+                .commit(&tree, Some(&base.commit), "Dropped work")?;
+            disk::remove(&slot.record(MARKED))?;
+            slot.set_base(&Snapshot { commit, tree })
         })
     }
 
@@ -175,7 +189,11 @@ impl Tree {
             return Ok(());
         };
         let is_dropped = self.top.exists() && Change::find(&self.repo, &self.name)?.is_none();
-        if is_dropped && !slot.record(UPDATING).exists() && capture(slot, &base)? == committed.tree
+        let is_held = pool::lease(&self.repo.dir, &self.name)?.is_none();
+        if is_dropped
+            && !is_held
+            && !slot.record(UPDATING).exists()
+            && capture(slot, &base)? == committed.tree
         {
             slot.set_base(&committed)?;
             self.release(slot)?;
@@ -244,6 +262,8 @@ impl Tree {
         }
         if let Some(last) = last.filter(|last| last.result.tree == tree && last.base == base.commit)
         {
+            // An update to the same base has taken this record away.
+            disk::write(&slot.record(COMMITTED), last.result.encode())?;
             return Ok(Some(last));
         }
         let commit = self.repo.commit(&tree, Some(&base.commit), message)?;
@@ -252,6 +272,13 @@ impl Tree {
         disk::write(&slot.record(COMMITTED), result.encode())?;
         Change::new(&self.repo, &self.name, base.commit.clone(), result).map(Some)
     }
+}
+
+/// The files in which two trees differ by conflict markers.
+pub(crate) fn marked_files(repo: &Repo, from: &str, to: &str) -> Result<Vec<PathBuf>> {
+    let marker = format!("-G^({OPENING}|{CLOSING})");
+    let arguments = ["diff-tree", "-r", "-z", "--name-only", &marker, from, to];
+    Ok(paths_in(&repo.plumbing().run(&arguments)?))
 }
 
 pub(crate) fn kept_folder(repo: &Repo, name: &str) -> PathBuf {

@@ -10,6 +10,7 @@ use std::time::Instant;
 use consort_common::claim::Claim;
 use consort_common::lock;
 
+use crate::branch::{self, Branch};
 use crate::change::{self, Change};
 use crate::disk::{self, name_of};
 use crate::error::{At, Error, Result};
@@ -36,9 +37,11 @@ pub enum Merge {
 /// The trees of one project. Clones share their state, and any number of threads and processes may use one `dir`.
 #[derive(Clone)]
 pub struct Worktrees {
-    repo: Arc<Repo>,
+    pub(crate) repo: Arc<Repo>,
     scans: Arc<Mutex<Scans>>,
     is_done: Arc<AtomicBool>,
+    /// Where work lands, if not in the user's files.
+    pub(crate) branch: Option<Branch>,
 }
 
 #[derive(Default)]
@@ -60,8 +63,9 @@ impl Worktrees {
             repo: Arc::new(repo),
             scans: Arc::default(),
             is_done: Arc::default(),
+            branch: None,
         };
-        if trees.repo.dir.join(LANDING).exists() {
+        if trees.repo.dir.join(LANDING).exists() || trees.repo.dir.join(branch::DELIVERY).exists() {
             trees.user_files()?;
         }
         Ok(Some(trees))
@@ -71,6 +75,10 @@ impl Worktrees {
     ///
     /// A landing that was interrupted is finished first.
     pub fn snapshot(&self) -> Result<Snapshot> {
+        if let Some(branch) = &self.branch {
+            let _user = self.user_files()?;
+            return branch.snapshot(&self.repo);
+        }
         let asked = Instant::now();
         let mut scans = lock(&self.scans);
         // Callers that waited together share one scan.
@@ -222,6 +230,9 @@ impl Worktrees {
         changes: &[Change],
         mut before_write: impl FnMut(&FileChange) -> io::Result<()>,
     ) -> Result<Landing> {
+        if let Some(branch) = &self.branch {
+            return self.deliver(branch, from, to, changes);
+        }
         let repo = &*self.repo;
         let _user = self.user_files()?;
         let mut progress = self.progress(&from.tree, &to.tree)?;
@@ -274,7 +285,7 @@ impl Worktrees {
         written
     }
 
-    fn settle(&self, landed: &str) -> Result<()> {
+    pub(crate) fn settle(&self, landed: &str) -> Result<()> {
         let [name, base, commit, tree] = landed.split(' ').collect::<Vec<_>>()[..] else {
             return Ok(());
         };
@@ -295,8 +306,9 @@ impl Worktrees {
     }
 
     /// Locks the user's files, and finishes a landing that was interrupted.
-    fn user_files(&self) -> Result<UserFiles<'_>> {
+    pub(crate) fn user_files(&self) -> Result<UserFiles<'_>> {
         let user = UserFiles::lock(&self.repo)?;
+        self.finish_delivery()?;
         let record = disk::read_text(&self.repo.dir.join(LANDING))?.unwrap_or_default();
         if let Some((trees, landed)) = record.split_once('\n')
             && let Some((from, to)) = trees.split_once(' ')
@@ -342,7 +354,7 @@ impl Worktrees {
 }
 
 /// Our own trees have a dot in their names, so no caller can reach them.
-fn checked(name: &str) -> Result<&str> {
+pub(crate) fn checked(name: &str) -> Result<&str> {
     let is_plain = name
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));

@@ -1,5 +1,6 @@
 import { Connection } from './connection'
 import { checked, CLIENT_OPTIONS, placeOf, RUN_OPTIONS } from './options'
+import type { AppliedWork, Work, WorkDiff } from './protocol'
 import { Run } from './run'
 import { carriedBy } from './state'
 import type { ConsortClientOptions, RunOptions, RunState } from './types'
@@ -35,6 +36,26 @@ export class ConsortClient {
     const { apiKey = null, model = null } = this.options
     const check = async () => this.connect().request('_consort/check', { place: placeOf(this.options), apiKey, model })
     return check().catch(() => false)
+  }
+
+  /** The project's unmerged work, oldest first. */
+  async listWork(): Promise<Work[]> {
+    return this.connect().request('_consort/list_work', { place: placeOf(this.options) })
+  }
+
+  /** Reads one piece of work. Here and below, `id` may also be a unique start or end of an id, or a ref. */
+  async showWork(id: string): Promise<WorkDiff> {
+    return this.connect().request('_consort/show_work', { place: placeOf(this.options), id })
+  }
+
+  /** Merges work into the project's files, all or nothing, and runs no check. A conflict rejects with code `failed`. */
+  async applyWork(id: string): Promise<AppliedWork> {
+    return this.connect().request('_consort/apply_work', { place: placeOf(this.options), id })
+  }
+
+  /** Deletes the work's ref and its worker's copy. Its `commit` stays until git collects garbage. */
+  async dropWork(id: string): Promise<Work> {
+    return this.connect().request('_consort/drop_work', { place: placeOf(this.options), id })
   }
 
   /** Interrupts its runs, and waits until the process has gone. Calling it is optional, and the client stays usable. */

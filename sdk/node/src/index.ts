@@ -26,6 +26,19 @@ export type {
   ToolName,
   ToolResultPart,
 } from './agent-definition'
-export type { Answer, Decision, Question, TurnStatus, Usage } from './protocol'
+export type {
+  Answer,
+  AppliedWork,
+  ChangeReport,
+  ChangeState,
+  CheckReport,
+  Decision,
+  MergeState,
+  Question,
+  TurnStatus,
+  Usage,
+  Work,
+  WorkDiff,
+} from './protocol'
 export type * from './files'
 export type * from './types'

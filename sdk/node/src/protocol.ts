@@ -67,13 +67,17 @@ export type AgentOutput =
       statusCode?: number
     }
 /**
- * Why a turn ended. All but a completed turn can be resumed.
+ * Why a turn ended. One that its root agent did not finish can be resumed.
  */
-export type TurnStatus = 'completed' | 'failed' | 'limit' | 'interrupted'
+export type TurnStatus = 'completed' | 'incomplete' | 'failed' | 'limit' | 'interrupted'
 /**
  * Names one agent of a conversation, such as `main` or `editor-3`.
  */
 export type AgentId = string
+/**
+ * What became of a change.
+ */
+export type ChangeState = 'merged' | 'held' | 'unmerged' | 'dropped'
 /**
  * What a front end tells a running turn.
  */
@@ -274,7 +278,7 @@ export type TaskStatus = 'pending' | 'in_progress' | 'completed' | 'failed' | 'd
 /**
  * Where a worker's change stands in the merge queue.
  */
-export type MergeState = 'queued' | 'checking' | 'merged' | 'returned' | 'refused'
+export type MergeState = 'queued' | 'checking' | 'waiting' | 'held' | 'merged' | 'returned' | 'refused'
 
 export interface Methods {
   requests: {
@@ -301,6 +305,22 @@ export interface Methods {
     '_consort/validate_agents': {
       params: ValidateRequest
       result: AgentProblem[]
+    }
+    '_consort/list_work': {
+      params: ListWorkRequest
+      result: Work[]
+    }
+    '_consort/show_work': {
+      params: WorkRequest
+      result: WorkDiff
+    }
+    '_consort/apply_work': {
+      params: WorkRequest
+      result: AppliedWork
+    }
+    '_consort/drop_work': {
+      params: WorkRequest
+      result: Work
     }
   }
   notifications: {
@@ -350,6 +370,12 @@ export interface RunRequest {
   deny: string[]
   trust: boolean
   maxAgentSteps: number | null
+  check: string | null
+  setup: string | null
+  acceptFailing: boolean | null
+  allowTestChanges: boolean | null
+  until: string | null
+  branch: string | null
   skillsDir: string | null
   projectFiles: {
     [k: string]: string
@@ -533,6 +559,8 @@ export interface Outcome {
   output: AgentOutput
   status: TurnStatus
   usage: Usage
+  changes: ChangeReport[]
+  checks: CheckReport[] | null
   state: RunState
   agentState: AgentFacts
   prefix: Prefix
@@ -570,6 +598,50 @@ export interface Usage {
    * Calls whose price is not known.
    */
   unpricedRequests: number
+}
+/**
+ * One change that an isolated agent made in a turn.
+ */
+export interface ChangeReport {
+  agentId: AgentId
+  state: ChangeState
+  /**
+   * The files that it adds, changes or deletes.
+   */
+  files: string[]
+  /**
+   * What `git show` takes: a ref while the work is unmerged, and then a commit.
+   */
+  ref: string
+  /**
+   * One line on why it is in that state.
+   */
+  detail: string
+  /**
+   * How it removes or rewrites tests, or changes how the check runs.
+   */
+  testChanges?: string[]
+  /**
+   * Why those were accepted.
+   */
+  accepted?: string
+}
+/**
+ * A command that ran after a turn's last edit.
+ */
+export interface CheckReport {
+  /**
+   * The command.
+   */
+  command: string
+  /**
+   * Whether it succeeded.
+   */
+  passed: boolean
+  /**
+   * How it ended, in a few words, such as `297 tests passed` or `exit code 1`.
+   */
+  summary: string
 }
 /**
  * The small parts of a script's `agentState`.
@@ -666,6 +738,78 @@ export interface ValidateRequest {
 export interface AgentProblem {
   id: string
   message: string
+}
+export interface ListWorkRequest {
+  place: Place
+}
+/**
+ * One agent's unmerged change.
+ */
+export interface Work {
+  /**
+   * Names it in the project.
+   */
+  id: string
+  /**
+   * The id of the conversation that it was made in.
+   */
+  conversation: string
+  agent: AgentId
+  /**
+   * What that agent was asked to do, in a few words.
+   */
+  description: string
+  /**
+   * The files that it adds, changes or deletes.
+   */
+  files: string[]
+  /**
+   * The ref that keeps it.
+   */
+  ref: string
+  /**
+   * The commit that the ref names.
+   */
+  commit: string
+  /**
+   * When it was committed, in RFC 3339.
+   */
+  time: string
+  /**
+   * Whether its conversation is in a turn. It may then still be merged, and cannot be applied or dropped.
+   */
+  running: boolean
+}
+export interface WorkRequest {
+  place: Place
+  /**
+   * An id, a unique start or end of one, or a ref.
+   */
+  id: string
+}
+/**
+ * A piece of work with its content.
+ */
+export interface WorkDiff {
+  work: Work
+  /**
+   * A unified diff against the files that it started from.
+   */
+  diff: string
+}
+/**
+ * Work that is now in the project's files. No check was run.
+ */
+export interface AppliedWork {
+  work: Work
+  /**
+   * The files that were written or deleted. None if they already held the work.
+   */
+  written: string[]
+  /**
+   * Those in which its worker had left conflict markers.
+   */
+  marked: string[]
 }
 export interface RunCommand {
   runId: number
@@ -871,6 +1015,14 @@ export interface Finish {
    * What each agent spent.
    */
   agents: AgentUsage[]
+  /**
+   * What became of each change that was made in isolation.
+   */
+  changes: ChangeReport[]
+  /**
+   * The commands that ran after the last edit. `None` if the turn changed no file.
+   */
+  checks: CheckReport[] | null
 }
 /**
  * What one agent spent in a turn.

@@ -17,7 +17,7 @@ export function stateOf(
   settings: RunOptions & ConsortClientOptions,
   agents: AgentDefinition[],
 ): RunState {
-  const { output, status, usage, agentState, prefix, stepsRemaining } = outcome
+  const { output, status, usage, changes, checks, agentState, prefix, stepsRemaining } = outcome
   const { messageHistory, agentType, ...consort } = outcome.state
   const earlierCredits = settings.previousRun?.sessionState?.mainAgentState.creditsUsed ?? 0
   const mainAgentState = {
@@ -28,7 +28,8 @@ export function stateOf(
     stepsRemaining,
     creditsUsed: earlierCredits + usage.knownCost * 100,
   } as SessionState['mainAgentState']
-  return { sessionState: { fileContext: contextOf(settings, agents), mainAgentState, consort }, output, status, usage }
+  const sessionState = { fileContext: contextOf(settings, agents), mainAgentState, consort }
+  return { sessionState, output, status, usage, changes, checks }
 }
 
 export function previousOf(run: RunState | undefined): wire.RunState | null {

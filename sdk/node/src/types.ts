@@ -92,6 +92,10 @@ export interface RunState {
   status?: wire.TurnStatus
   /** What all agents spent in this run. */
   usage?: wire.Usage
+  /** What became of each change that was made in isolation. */
+  changes?: wire.ChangeReport[]
+  /** The commands that ran after the last edit, or `null` if the run changed no file. */
+  checks?: wire.CheckReport[] | null
 }
 
 /** The part of a Zod 4 schema that is used. Any Standard Schema that can give its JSON Schema will do. */
@@ -183,6 +187,19 @@ export interface ConsortClientOptions {
   fileFilter?: FileFilter
   /** The model steps that one agent may take in a run. */
   maxAgentSteps?: number
+
+  /** What must pass before a worker's change is merged. Defaults to the project's tests. */
+  check?: string
+  /** Prepares a worker's or a check's copy, such as an installer or a generator. */
+  setup?: string
+  /** Lets changes merge although tests that failed before them still fail. */
+  acceptFailing?: boolean
+  /** Lets changes merge that remove or rewrite tests. The result's `changes` list them. */
+  allowTestChanges?: boolean
+  /** Keeps the run going until this passes. If it does not, the status is `incomplete`. */
+  until?: string
+  /** Delivers commits on this new branch, and leaves the project's files alone. */
+  branch?: string
 
   agentDefinitions?: agent.AgentDefinition[]
   customToolDefinitions?: (CustomToolDefinition | HandlerToolDefinition)[]

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use consort::{
     Client, Control, Error, Event, Extension, Options, Session, Turn, TurnRequest, TurnStatus,
-    protocol::{AgentId, AgentOutput, Command, Part, Prompt, Usage},
+    protocol::{AgentId, AgentOutput, ChangeReport, CheckReport, Command, Part, Prompt, Usage},
 };
 use tokio::{
     sync::{SetOnce, mpsc::UnboundedReceiver},
@@ -82,6 +82,8 @@ pub async fn run(
         warnings,
         ending,
         usage: Usage::default(),
+        changes: Vec::new(),
+        checks: None,
     };
     run.take_turn(request, &mut commands, &control).await;
     let outcome = run.outcome().await;
@@ -108,6 +110,8 @@ struct Run {
     /// Until the turn has ended, that of an interrupted one.
     ending: (TurnStatus, AgentOutput),
     usage: Usage,
+    changes: Vec<ChangeReport>,
+    checks: Option<Vec<CheckReport>>,
 }
 
 impl Run {
@@ -171,7 +175,10 @@ impl Run {
         match &event {
             Event::Usage { total, .. } => self.usage = *total,
             Event::Finish(finish) => {
-                (self.ending, self.usage) = ((finish.status, finish.output.clone()), finish.usage)
+                self.ending = (finish.status, finish.output.clone());
+                self.usage = finish.usage;
+                self.changes.clone_from(&finish.changes);
+                self.checks.clone_from(&finish.checks);
             }
             _ => {}
         }
@@ -201,6 +208,8 @@ impl Run {
             output,
             status,
             usage: self.usage,
+            changes: self.changes.clone(),
+            checks: self.checks.clone(),
             state,
             agent_state,
             prefix,

@@ -51,6 +51,13 @@ pub fn prepare(
     options.deny.append(&mut request.deny);
     options.trust |= request.trust;
     options.limits.steps = request.max_agent_steps.or(options.limits.steps);
+    options.until = request.until.take().or(options.until);
+    options.branch = request.branch.take().or(options.branch);
+    let workers = &mut options.workers;
+    workers.check = request.check.take().or(workers.check.take());
+    workers.setup = request.setup.take().or(workers.setup.take());
+    workers.accept_failing = request.accept_failing.or(workers.accept_failing);
+    workers.allow_test_changes = request.allow_test_changes.or(workers.allow_test_changes);
     // A caller that approves every action has not thereby lifted its own limits.
     options.firm_limits = true;
     options.skills_dir = request.skills_dir.take();

@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc};
 
 use consort::{
-    RunState,
-    protocol::{AgentId, AgentOutput, Command, Event, Message, Part, TurnStatus, Usage},
+    AppliedWork, RunState, Work, WorkDiff,
+    protocol::{
+        AgentId, AgentOutput, ChangeReport, CheckReport, Command, Event, Message, Part, TurnStatus,
+        Usage,
+    },
 };
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
@@ -16,6 +19,10 @@ pub const LOAD_AGENTS: &str = "_consort/load_agents";
 pub const LOAD_SKILLS: &str = "_consort/load_skills";
 pub const LOAD_SERVERS: &str = "_consort/load_servers";
 pub const VALIDATE_AGENTS: &str = "_consort/validate_agents";
+pub const LIST_WORK: &str = "_consort/list_work";
+pub const SHOW_WORK: &str = "_consort/show_work";
+pub const APPLY_WORK: &str = "_consort/apply_work";
+pub const DROP_WORK: &str = "_consort/drop_work";
 pub const SCHEMA: &str = "_consort/schema";
 pub const COMMAND: &str = "_consort/command";
 pub const CALL_TOOL: &str = "_consort/call_tool";
@@ -54,6 +61,10 @@ pub fn schema() -> Value {
         (LOAD_SKILLS, of!(LoadRequest => Loaded<Skill>)),
         (LOAD_SERVERS, of!(LoadRequest => Loaded<DeclaredServer>)),
         (VALIDATE_AGENTS, of!(ValidateRequest => Vec<AgentProblem>)),
+        (LIST_WORK, of!(ListWorkRequest => Vec<Work>)),
+        (SHOW_WORK, of!(WorkRequest => WorkDiff)),
+        (APPLY_WORK, of!(WorkRequest => AppliedWork)),
+        (DROP_WORK, of!(WorkRequest => Work)),
     ]);
     let callbacks = object([
         (CALL_TOOL, of!(ToolRequest => Vec<Part>)),
@@ -102,6 +113,12 @@ pub struct RunRequest {
     pub deny: Vec<consort::Rule>,
     pub trust: bool,
     pub max_agent_steps: Option<NonZeroU32>,
+    pub check: Option<String>,
+    pub setup: Option<String>,
+    pub accept_failing: Option<bool>,
+    pub allow_test_changes: Option<bool>,
+    pub until: Option<String>,
+    pub branch: Option<String>,
     pub skills_dir: Option<PathBuf>,
     pub project_files: BTreeMap<String, String>,
     pub knowledge_files: Option<BTreeMap<String, String>>,
@@ -171,6 +188,8 @@ pub struct Outcome {
     pub output: AgentOutput,
     pub status: TurnStatus,
     pub usage: Usage,
+    pub changes: Vec<ChangeReport>,
+    pub checks: Option<Vec<CheckReport>>,
     pub state: RunState,
     pub agent_state: AgentFacts,
     pub prefix: Prefix,
@@ -349,4 +368,16 @@ pub struct ValidateRequest {
 pub struct AgentProblem {
     pub id: String,
     pub message: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListWorkRequest {
+    pub place: Place,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct WorkRequest {
+    pub place: Place,
+    /// An id, a unique start or end of one, or a ref.
+    pub id: String,
 }

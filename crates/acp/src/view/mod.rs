@@ -11,7 +11,7 @@ mod rows;
 
 use std::sync::Arc;
 
-use consort::protocol::{AgentId, AgentOutput, Event, Finish, MergeState, TurnStatus, Usage};
+use consort::protocol::{AgentId, AgentOutput, Event, Finish, MergeState, Usage};
 pub use content::{diff, fenced, words};
 pub use rows::{Approval, attributed};
 use serde::Serialize;
@@ -237,12 +237,18 @@ impl View {
             .iter_mut()
             .for_each(|spent| *spent += finish.usage);
         match &finish.output {
-            _ if finish.status != TurnStatus::Completed => {}
+            _ if !finish.status.is_finished() => {}
             AgentOutput::StructuredOutput { value } if !value.is_null() => {
                 self.say(&fenced("json", &finish.output.text()))
             }
             AgentOutput::LastMessage { .. } if !self.has_spoken => self.say(&finish.output.text()),
             _ => {}
+        }
+        // In the reply, where it stays, and fenced, since the commands and file names are a model's.
+        let findings = consort::display::findings(finish);
+        let lines: Vec<_> = findings.into_iter().map(|finding| finding.text).collect();
+        if !lines.is_empty() {
+            self.say(&fenced("", &lines.join("\n")));
         }
     }
 

@@ -33,7 +33,7 @@ impl View {
             .conversation(Some(session.id()))
             .await?
             .status;
-        if !history.is_empty() && status != TurnStatus::Completed.name() {
+        if !history.is_empty() && !TurnStatus::is_finished_name(&status) {
             self.say("> The last turn did not finish. /continue carries on.");
         }
         Ok(())

@@ -13,6 +13,7 @@ mod project;
 mod records;
 mod tasks;
 mod trace;
+mod work;
 
 pub use account::{LoginArgs, login};
 pub use acp::{AcpArgs, acp};
@@ -27,6 +28,7 @@ pub use project::{TrustArgs, UndoArgs, trust, undo};
 pub use records::{HistoryArgs, UsageArgs, history, usage};
 pub use tasks::{TasksArgs, tasks};
 pub use trace::{TraceArgs, trace};
+pub use work::{WorkArgs, work};
 
 use std::path::Path;
 

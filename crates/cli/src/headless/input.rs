@@ -22,7 +22,7 @@ pub fn prompt(
 ) -> Result<(Option<Prompt>, Option<Late>), Failure> {
     let (mut text, mut late) = (args.prompt.join(" "), None);
     let unfinished =
-        earlier.is_some_and(|conversation| conversation.status != TurnStatus::Completed.name());
+        earlier.is_some_and(|conversation| !TurnStatus::is_finished_name(&conversation.status));
     let is_replay = client
         .options()
         .recording

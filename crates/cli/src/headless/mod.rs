@@ -63,7 +63,7 @@ pub async fn run(client: &Client, args: RunArgs) -> Result<ExitCode, Failure> {
     .await;
     session.close().await;
     let status = outcome?;
-    if status == TurnStatus::Completed && client.recorded_turn().is_some() {
+    if status.is_finished() && client.recorded_turn().is_some() {
         let _ = writeln!(
             io::stderr(),
             "note: The recording has more turns. With no prompt, -p replays them all."

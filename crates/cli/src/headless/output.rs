@@ -55,7 +55,7 @@ impl Output {
             object["text"] = text.into();
             return writeln!(self.stdout, "{object}");
         }
-        if finish.status != TurnStatus::Completed {
+        if !finish.status.is_finished() {
             return Ok(());
         }
         writeln!(

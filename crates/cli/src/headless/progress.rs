@@ -242,12 +242,13 @@ impl Progress {
             rows.push(row("total".to_owned(), &finish.usage));
         }
         self.lines += &table(&rows, 2);
+        for finding in display::findings(finish) {
+            let _ = writeln!(self.lines, "{}", inert(&finding.text));
+        }
         if matches!(finish.status, TurnStatus::Limit | TurnStatus::Interrupted) {
             let _ = writeln!(self.lines, "{}", inert(&finish.output.text()));
         }
-        if finish.status != TurnStatus::Completed
-            && !finish.conversation_id.is_empty()
-            && !self.is_temporary
+        if !finish.status.is_finished() && !finish.conversation_id.is_empty() && !self.is_temporary
         {
             let _ = writeln!(
                 self.lines,

@@ -8,6 +8,7 @@ mod languages;
 mod merging;
 mod panes;
 mod phases;
+mod work;
 
 use std::{collections::HashSet, sync::Mutex};
 

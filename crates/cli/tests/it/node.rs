@@ -124,5 +124,6 @@ suites!(
     packaging,
     permissions,
     processes,
-    tools
+    tools,
+    work
 );

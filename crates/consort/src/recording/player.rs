@@ -151,7 +151,8 @@ impl Player {
 
     /// Whether the recording of this agent may break off anywhere.
     fn is_cut_short(&self, agent: &AgentId) -> bool {
-        self.stopped.contains(agent) || !matches!(self.turn.end, Some((TurnStatus::Completed, _)))
+        let is_finished = matches!(&self.turn.end, Some((status, _)) if status.is_finished());
+        self.stopped.contains(agent) || !is_finished
     }
 
     /// Recorded words, with this run's paths and ids.

@@ -384,7 +384,7 @@ impl Tape for Take {
                 self.recording.is_on_course() && self.number as usize == source.script.turns.len()
             }
             // A program may need no model at all.
-            None => status == TurnStatus::Completed,
+            None => status.is_finished(),
         };
         let Some(reel) = &self.recording.reel else {
             return Ok(());

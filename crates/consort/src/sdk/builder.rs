@@ -80,6 +80,36 @@ impl ClientBuilder {
         self.options(|options| options.limits.budget_usd = Some(usd))
     }
 
+    /// What must pass before a worker's change is merged, in place of the project's tests.
+    pub fn check(self, command: impl Into<String>) -> Self {
+        self.options(|options| options.workers.check = Some(command.into()))
+    }
+
+    /// What prepares a worker's or a check's copy, such as an installer or a generator.
+    pub fn setup(self, command: impl Into<String>) -> Self {
+        self.options(|options| options.workers.setup = Some(command.into()))
+    }
+
+    /// Lets changes merge although tests that failed before them still fail.
+    pub fn accept_failing(self) -> Self {
+        self.options(|options| options.workers.accept_failing = Some(true))
+    }
+
+    /// Lets changes merge that remove or rewrite tests. An outcome's `changes` list them.
+    pub fn allow_test_changes(self) -> Self {
+        self.options(|options| options.workers.allow_test_changes = Some(true))
+    }
+
+    /// Keeps each turn going until this passes. If it does not, the turn is [incomplete](crate::TurnStatus::Incomplete).
+    pub fn until(self, command: impl Into<String>) -> Self {
+        self.options(|options| options.until = Some(command.into()))
+    }
+
+    /// Delivers commits on this new branch, and leaves the project's files alone.
+    pub fn branch(self, name: impl Into<String>) -> Self {
+        self.options(|options| options.branch = Some(name.into()))
+    }
+
     /// Adds an [`Agent`](crate::Agent).
     pub fn agent(self, agent: impl Into<AgentSpec>) -> Self {
         self.options(|options| options.agents.push(agent.into()))

@@ -5,7 +5,7 @@ use std::{
 };
 
 use consort_engine::{Control, Turn, TurnRequest};
-use consort_protocol::{AgentOutput, Event, Finish, TurnStatus};
+use consort_protocol::{AgentOutput, Event, Finish};
 use futures_util::{Stream, StreamExt};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
@@ -115,14 +115,15 @@ impl Drop for Run {
 }
 
 impl Outcome {
-    /// The root agent's answer. It is an error, with the reason, if the turn did not complete.
+    /// The root agent's answer. It is an error, with the reason, if that agent did not finish. An
+    /// [incomplete](crate::TurnStatus::Incomplete) turn has an answer, so check `status` too.
     pub fn text(&self) -> Result<String, Error> {
-        self.completed().map(AgentOutput::text)
+        self.answer().map(AgentOutput::text)
     }
 
     /// The output of an agent that has an [output type](crate::Agent::output).
     pub fn output<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        match self.completed()? {
+        match self.answer()? {
             AgentOutput::StructuredOutput { value } if !value.is_null() => T::deserialize(value)
                 .map_err(|error| {
                     Error::Failed(format!("The agent's output does not fit the type: {error}"))
@@ -133,10 +134,10 @@ impl Outcome {
         }
     }
 
-    fn completed(&self) -> Result<&AgentOutput, Error> {
+    fn answer(&self) -> Result<&AgentOutput, Error> {
         match &self.finish.output {
             output @ AgentOutput::Error { .. } => Err(Error::Failed(output.text())),
-            output if self.status != TurnStatus::Completed => Err(Error::Failed(output.text())),
+            output if !self.status.is_finished() => Err(Error::Failed(output.text())),
             output => Ok(output),
         }
     }

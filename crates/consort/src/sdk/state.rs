@@ -147,7 +147,7 @@ impl Client {
         };
         Ok(stored
             .is_some_and(is_same)
-            .then(|| (log, found.status != TurnStatus::Completed.name())))
+            .then(|| (log, !TurnStatus::is_finished_name(&found.status))))
     }
 }
 

@@ -26,7 +26,13 @@ pub(crate) struct Restrictions {
     budget_usd: Option<f64>,
     deny: Vec<Rule>,
     check: Option<String>,
+    setup: Option<String>,
     teammates: Option<String>,
+    branch: Option<String>,
+    /// These three were given for one turn, and are taken up again only while it is unfinished.
+    until: Option<String>,
+    accept_failing: Option<bool>,
+    allow_test_changes: Option<bool>,
 }
 
 impl Restrictions {
@@ -49,16 +55,26 @@ impl Restrictions {
             budget_usd: options.limits.budget_usd,
             deny: options.deny.clone(),
             check: options.workers.check.clone(),
+            setup: options.workers.setup.clone(),
             teammates: options.workers.teammates.clone(),
+            branch: options.branch.clone(),
+            until: options.until.clone(),
+            accept_failing: options.workers.accept_failing,
+            allow_test_changes: options.workers.allow_test_changes,
         }
     }
 
-    /// Without the check and the launcher, since a state that comes from elsewhere must not name a command to run.
-    /// Without the budget, which the embedding program gives each run.
+    /// A state that comes from elsewhere must not name a command to run or a branch to write, nor loosen the check.
+    /// It has no budget either, which the embedding program gives each run.
     pub fn portable(self) -> Self {
         Self {
             check: None,
+            setup: None,
             teammates: None,
+            branch: None,
+            until: None,
+            accept_failing: None,
+            allow_test_changes: None,
             budget_usd: None,
             ..self
         }
@@ -99,6 +115,14 @@ impl Restrictions {
             .or(self.permissions.filter(|mode| *mode < client.permissions()));
         options.workers.check = options.workers.check.or(self.check);
         options.workers.teammates = options.workers.teammates.or(self.teammates);
+        options.workers.setup = options.workers.setup.or(self.setup);
+        options.branch = options.branch.or(self.branch);
+        if unfinished {
+            options.until = options.until.or(self.until);
+            let workers = &mut options.workers;
+            workers.accept_failing = workers.accept_failing.or(self.accept_failing);
+            workers.allow_test_changes = workers.allow_test_changes.or(self.allow_test_changes);
+        }
         let denied: Vec<_> = options.deny.iter().map(Rule::to_string).collect();
         let lifted: Vec<_> = options.allow.iter().map(Rule::to_string).collect();
         options.deny.extend(self.deny.into_iter().filter(|rule| {
@@ -115,7 +139,8 @@ impl Restrictions {
             &given.workers,
             given.deny.len(),
         );
-        if same && options.limits == given.limits {
+        let same_turn = options.until == given.until && options.limits == given.limits;
+        if same && same_turn && options.branch == given.branch {
             Ok(client.clone())
         } else {
             client.with(|own| *own = options)

@@ -155,10 +155,35 @@ impl Reader {
             return self.take_up_again(at_ms);
         };
         self.advance(at_ms);
-        let Some(run) = self.wake_named(&(agent.to_string(), run)) else {
+        let run = if matches!(what, Timed::Check { .. }) {
+            // Checks serve the whole turn, and outlast the run that started them if the lead hands over.
+            self.open_root()
+        } else {
+            self.wake_named(&(agent.to_string(), run))
+        };
+        let Some(run) = run else {
             return;
         };
         match what {
+            Timed::Check {
+                command,
+                since_ms,
+                passed,
+            } => {
+                self.add(Span {
+                    run,
+                    kind: Kind::Check,
+                    name: command,
+                    time: self.since(since_ms),
+                    state: if passed {
+                        State::Completed
+                    } else {
+                        State::Failed
+                    },
+                    background: true,
+                    ..Span::default()
+                });
+            }
             Timed::Request {
                 model,
                 queued_ms,
@@ -271,6 +296,13 @@ impl Reader {
             .filter(|run| self.open.contains_key(run))?;
         self.wake(run);
         Some(run)
+    }
+
+    fn open_root(&mut self) -> Option<usize> {
+        let runs = &self.timeline.runs;
+        let root = runs.iter().rposition(|run| run.parent.is_none())?;
+        self.wake(root);
+        self.open.contains_key(&root).then_some(root)
     }
 
     /// While a run lives, so do those that wait for it.

@@ -147,3 +147,43 @@ fn its_steps_cover_any_timeline_exactly() {
         );
     }
 }
+
+fn add_check(sketch: &mut Sketch, run: usize, command: &str, time: std::ops::Range<u64>) {
+    let span = sketch.tool(run, command, time);
+    sketch.0.spans[span].kind = Kind::Check;
+    sketch.0.spans[span].background = true;
+}
+
+#[test]
+fn the_wait_after_a_worker_goes_to_the_checks_that_ran_in_it() {
+    let mut sketch = Sketch::default();
+    let main = sketch.turn("", 0..2000);
+    sketch.model(main, "plan", 0..100);
+    let task = sketch.tool(main, "task", 100..1900);
+    let worker = sketch.child(task, "worker", 300..600);
+    sketch.model(worker, "work", 300..600);
+    sketch.model(main, "answer", 1900..2000);
+    add_check(&mut sketch, main, "baseline", 0..900);
+    add_check(&mut sketch, main, "merged", 1000..1800);
+
+    check(
+        &sketch,
+        "main:plan 0-100, main:task 100-300, worker:work 300-600, main:baseline 600-900, main:task 900-1000, \
+         main:merged 1000-1800, main:task 1800-1900, main:answer 1900-2000",
+    );
+}
+
+#[test]
+fn a_check_is_on_it_only_while_the_lead_has_nothing_else_to_do() {
+    let mut sketch = Sketch::default();
+    let main = sketch.turn("", 0..1000);
+    sketch.tool(main, "build", 0..400);
+    sketch.model(main, "answer", 405..500);
+    add_check(&mut sketch, main, "baseline", 0..403);
+    add_check(&mut sketch, main, "until", 500..1000);
+
+    check(
+        &sketch,
+        "main:build 0-400, main: 400-405, main:answer 405-500, main:until 500-1000",
+    );
+}

@@ -10,7 +10,7 @@ use super::App;
 use crate::{
     commands::{BUILTINS, DEFAULT_AGENT, KEYS, LAST_AGENT, MODES, PLAN_AGENT, Verb},
     dialog::menus,
-    messages::{Change, Effect, Request, Topic, Work},
+    messages::{self, Change, Effect, Request, Topic},
     theme::Theme,
     transcript::{Content, Report, Tone},
     tree::{ROOT, Tree},
@@ -23,7 +23,9 @@ impl App {
             verb,
             New | Compact | Undo | Redo | Continue | Resume | Model | Permissions | Trust | Login
         );
-        if needs_rest && self.must_wait(typed) {
+        // Files that change in mid-turn would be taken for the agents' work.
+        let applies_work = verb == Work && argument.starts_with("apply");
+        if (needs_rest || applies_work) && self.must_wait(typed) {
             return;
         }
         match (verb, argument) {
@@ -47,8 +49,8 @@ impl App {
             (Compact | Continue, _) if self.conversation.is_none() => {
                 self.complain("This conversation has not begun.")
             }
-            (Compact, _) => self.start(Work::Compact),
-            (Continue, _) => self.start(Work::CarryOn),
+            (Compact, _) => self.start(messages::Work::Compact),
+            (Continue, _) => self.start(messages::Work::CarryOn),
             (Context, _) => self.request(Request::Show(Topic::Context {
                 tokens: self.tree.context_tokens,
             })),
@@ -87,6 +89,7 @@ impl App {
                     .into_iter()
                     .for_each(|report| self.tell(Content::Report(report))),
             },
+            (Work, _) => self.request(Request::Unmerged(argument.to_owned())),
             (Login, _) => self.open(menus::login()),
             (Copy, _) => {
                 match self

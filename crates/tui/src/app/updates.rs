@@ -257,6 +257,7 @@ impl App {
         self.withdraw(|dialog| matches!(dialog.origin, Origin::Agent(_)));
         self.composer.completion.set_files(None);
         self.resurvey();
+        // A waiting prompt may build on work that an incomplete turn did not merge, so it goes back to the composer.
         if status != TurnStatus::Completed {
             self.unqueue();
         } else if self.turn.is_planning && self.turn.queued.is_empty() {

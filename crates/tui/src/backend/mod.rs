@@ -4,6 +4,7 @@ mod memory;
 mod project;
 mod reports;
 mod setup;
+mod unmerged;
 
 use std::sync::Arc;
 
@@ -162,6 +163,7 @@ impl Backend {
                     .send(blocking(move || project::undo(&client, direction, on_overlap)).await?);
                 self.survey();
             }
+            Request::Unmerged(argument) => self.unmerged(&argument).await?,
             Request::Change(change) => self.change(change).await,
             Request::Survey => self.survey(),
             Request::ListFiles => self.list_files(),
@@ -277,7 +279,7 @@ impl Backend {
                 .map(|(id, _, parent)| (id, parent))
                 .collect(),
             tasks: session.tasks(),
-            is_unfinished: conversation.status != TurnStatus::Completed.name(),
+            is_unfinished: !TurnStatus::is_finished_name(&conversation.status),
             id: conversation.id,
         };
         self.close_session().await;

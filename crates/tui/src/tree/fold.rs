@@ -293,8 +293,16 @@ impl Tree {
             TurnStatus::Limit | TurnStatus::Interrupted => State::Paused,
         };
         self.end(ROOT, state, now);
+        for finding in display::findings(finish) {
+            let tone = if finding.is_warning {
+                Tone::Warning
+            } else {
+                Tone::Quiet
+            };
+            self.main().note(tone, finding.text);
+        }
         match finish.status {
-            TurnStatus::Completed if finish.usage.requests > 0 => {
+            TurnStatus::Completed | TurnStatus::Incomplete if finish.usage.requests > 0 => {
                 let agents = self
                     .agents
                     .iter()

@@ -243,3 +243,22 @@ fn random_edits_are_landed_or_kept_and_never_lost() {
         "{landed} landed, {refused} refused"
     );
 }
+
+#[test]
+fn a_half_resolved_conflict_is_recovered_with_its_markers_and_can_be_forgotten() {
+    let project = Project::new(&[("a", "1\n")]);
+    let trees = project.open();
+    work(&trees, "w", &[("a", "2\n")]);
+    write(&project.root, &[("a", "3\n")]);
+    let tree = trees.get("w").unwrap().unwrap();
+    assert!(tree.update(&trees.snapshot().unwrap()).unwrap().is_some());
+    write(tree.root(), &[("b", "later\n")]);
+
+    let change = trees.recover("w").unwrap().unwrap();
+
+    assert_eq!(change.files(), ["a", "b"].map(std::path::PathBuf::from));
+    assert_eq!(change.marked_files().unwrap(), [Path::new("a")]);
+    assert!(matches!(tree.commit("m"), Err(Error::Markers(_))));
+    trees.forget("w").unwrap();
+    assert!(trees.release("w").unwrap().change.is_none());
+}

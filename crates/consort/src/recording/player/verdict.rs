@@ -341,7 +341,7 @@ impl Player {
                 excerpt(output)
             )),
             _ if replies.is_some() => Some("it has ended early.".to_owned()),
-            Some((TurnStatus::Completed, old)) => {
+            Some((_, old)) if status.is_finished() => {
                 let lines = self
                     .compare(&AgentId::root(), old, output, Slack::Chance)
                     .err();

@@ -1,0 +1,77 @@
+//! Finding, describing and dropping work that has not landed.
+
+use std::path::PathBuf;
+
+use consort_common::claim::Claim;
+
+use crate::change::{self, Change};
+use crate::error::Result;
+use crate::pool;
+use crate::slot::Name;
+use crate::tree::{self, Tree};
+use crate::worktrees::{Worktrees, checked};
+
+/// What a change's commit says of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Details {
+    /// The message's first paragraph.
+    pub subject: String,
+    /// When it was committed, in seconds since the Unix epoch.
+    pub time: i64,
+}
+
+impl Worktrees {
+    /// All the work under that name, with whatever a crash left only in its tree. No file of the tree changes, so its
+    /// worker can go on later. Nobody may be working there now.
+    pub fn recover(&self, name: &str) -> Result<Option<Change>> {
+        // Work whose ref the user has deleted must not come back.
+        if let Some(slot) = Name::lock(&self.repo, checked(name)?)?.slot()? {
+            Tree::new(&self.repo, &slot, None).release_if_dropped(&slot)?;
+        }
+        match self.get(name)? {
+            Some(tree) if tree.root().exists() => tree.preserve(),
+            _ => self.change(name),
+        }
+    }
+
+    /// Keeps the tree of that name from being released because its ref was deleted, while the claim lives.
+    pub fn hold(&self, name: &str) -> Result<Option<Claim>> {
+        // Whoever else takes the lease does so under the name's lock, and only for a moment.
+        let _locked = Name::lock(&self.repo, checked(name)?)?;
+        pool::lease(&self.repo.dir, name)
+    }
+
+    /// Deletes the ref of that name's work. Its tree stays, and what it holds no longer counts as work.
+    pub fn forget(&self, name: &str) -> Result<()> {
+        if let Some(tree) = self.get(name)?
+            && tree.root().exists()
+        {
+            tree.disown()?;
+        }
+        let locked = Name::lock(&self.repo, name)?;
+        self.repo
+            .set_ref(&change::reference(name), None, &locked.lock)
+    }
+}
+
+impl Change {
+    /// Reads its commit.
+    pub fn details(&self) -> Result<Details> {
+        let arguments = ["log", "-1", "--format=%ct %s", self.id()];
+        let line = self.repo.plumbing().line(&arguments)?;
+        let (time, subject) = line.split_once(' ').unwrap_or((&line, ""));
+        Ok(Details {
+            subject: subject.to_owned(),
+            time: time.parse().unwrap_or_default(),
+        })
+    }
+
+    /// The files, relative to the project's root, in which it adds or removes conflict markers.
+    pub fn marked_files(&self) -> Result<Vec<PathBuf>> {
+        let marked = tree::marked_files(&self.repo, &self.base, &self.result.tree)?;
+        Ok(marked
+            .iter()
+            .map(|path| self.repo.relative_to_root(path))
+            .collect())
+    }
+}
