@@ -20,7 +20,7 @@ mod template;
 mod tool_names;
 
 pub use agent::Agent;
-pub use hooks::{Call, Event, Hook, Launcher, Response, parse as parse_hooks};
+pub use hooks::{Call, Event, Handler, Hook, Launcher, Response, parse as parse_hooks};
 pub use imports::imports;
 pub use programs::{programs_among, programs_of};
 pub use reader::{Problem, Reader, Severity, Source, read_text};

@@ -60,6 +60,15 @@ impl Problem {
         }
     }
 
+    /// The same problem, which keeps agents from running if it `loses_guard`.
+    #[must_use]
+    pub fn stopping_if(self, loses_guard: bool) -> Self {
+        Self {
+            stops_agents: loses_guard,
+            ..self
+        }
+    }
+
     /// A problem of [`Severity::Warning`].
     pub fn warning(path: &Path, line: Option<usize>, message: impl Into<String>) -> Self {
         Self {

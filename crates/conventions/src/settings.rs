@@ -9,7 +9,7 @@ use crate::{
     spelling::{is_slip_for, same_word},
 };
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 11] = [
     "permissions",
     "allow",
     "ask",
@@ -18,7 +18,9 @@ const KEYS: [&str; 9] = [
     "matcher",
     "type",
     "command",
+    "args",
     "timeout",
+    "onFailure",
 ];
 /// A broken file with none of these words forbids nothing.
 const GUARDS: [&str; 4] = ["deny", "ask", "pretooluse", "userpromptsubmit"];

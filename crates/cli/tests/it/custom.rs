@@ -2,6 +2,7 @@
 
 mod agents;
 mod examples;
+mod hook_forms;
 mod hooks;
 mod mcp;
 mod prompts;

@@ -219,7 +219,7 @@ impl Found {
     pub(super) fn hook_programs(&self, root: &Path) -> Vec<PathBuf> {
         let mut programs: Vec<_> = self
             .all_hooks()
-            .flat_map(|hook| programs_of(&hook.command, root))
+            .flat_map(|hook| programs_of(hook.command(), root))
             .collect();
         if self.all_hooks().next().is_some() {
             let files = files_under(&root.join(".claude/hooks"), HOOK_FOLDER_DEPTH);

@@ -43,6 +43,8 @@ struct State {
     notices: Mutex<Vec<String>>,
     /// Commands and other inputs that hooks have asked for. A call that follows one is not rewritten again.
     suggested: Mutex<HashSet<String>>,
+    /// The hooks marked `once` that have run.
+    ran_once: Mutex<HashSet<String>>,
 }
 
 /// One occasion for hooks.
@@ -59,17 +61,15 @@ struct Occasion<'a> {
 
 impl Hooks {
     pub fn new(client: &Client, conversation: &str, bench: &Arc<Workbench>, resumed: bool) -> Self {
-        let (started, notices, suggested) = Default::default();
-        let (client, bench, conversation) =
-            (client.clone(), bench.clone(), conversation.to_owned());
         Self(Arc::new(State {
-            client,
-            bench,
-            conversation,
+            client: client.clone(),
+            bench: bench.clone(),
+            conversation: conversation.to_owned(),
             resumed,
-            started,
-            notices,
-            suggested,
+            started: AtomicBool::new(false),
+            notices: Mutex::default(),
+            suggested: Mutex::default(),
+            ran_once: Mutex::default(),
         }))
     }
 
@@ -128,7 +128,13 @@ impl Hooks {
             .hooks
             .iter()
             .filter(applies)
-            .filter(|(_, hook)| commands.insert(&hook.command))
+            .filter(|(_, hook)| {
+                commands.insert((
+                    &hook.handler.command,
+                    hook.handler.detached,
+                    hook.handler.blocks_on_failure,
+                ))
+            })
             .collect()
     }
 
@@ -151,14 +157,26 @@ impl Hooks {
         input["hook_event_name"] = occasion.event.name().into();
         let input = &input;
         let runs = due.into_iter().map(|(owner, hook)| async move {
-            if !hook.detached {
-                return Some((hook.command.clone(), self.run(*owner, hook, input).await));
+            if hook.handler.once && !self.is_first_run(hook) {
+                return None;
+            }
+            if !hook.handler.detached {
+                return Some((
+                    hook.command().to_owned(),
+                    self.run(*owner, hook, input).await,
+                ));
             }
             let (hooks, owner, hook, input) = (self.clone(), *owner, hook.clone(), input.clone());
             tokio::spawn(async move { hooks.run(owner, &hook, &input).await });
             None
         });
         join_all(runs).await.into_iter().flatten().collect()
+    }
+
+    /// A guard that cannot run asks each time, whatever its `once` says.
+    fn is_first_run(&self, hook: &Hook) -> bool {
+        let key = format!("{} {}", hook.event.name(), hook.command());
+        hook.handler.command.is_err() || lock(&self.0.ran_once).insert(key)
     }
 
     async fn run(&self, owner: Owner, hook: &Hook, input: &Value) -> Response {
@@ -171,7 +189,7 @@ impl Hooks {
                     .0
                     .catalog
                     .hook_programs
-                    .first_changed(programs_of(&hook.command, client.root()))
+                    .first_changed(programs_of(hook.command(), client.root()))
             })
             .flatten();
         let changed = changed.map(|path| {
@@ -269,6 +287,21 @@ fn of_call<'a>(event: Event, tool: &'a str, call: &'a Call, context: &'a Context
         subjects,
         call: Some((call, root_of(context), tool)),
         fields,
+    }
+}
+
+/// The text in a tool's output as a hook gives it: a string, a command's streams, or an MCP tool's blocks.
+fn text_of(output: &Value) -> String {
+    match output {
+        Value::String(text) => text.clone(),
+        Value::Array(blocks) => blocks.iter().map(text_of).collect::<Vec<_>>().join("\n"),
+        _ => {
+            let texts = ["stdout", "stderr", "text"].map(|name| output[name].as_str());
+            if texts.iter().all(Option::is_none) {
+                return output.to_string();
+            }
+            texts.into_iter().flatten().collect()
+        }
     }
 }
 
@@ -390,6 +423,10 @@ impl Extension for Hooks {
                     context.agent_id()
                 ));
                 output.effects.facts.flow = Flow::EndTurn;
+            }
+            if let Some(replacement) = response.updated_output {
+                output.text = text_of(&replacement);
+                output.value = replacement;
             }
             for text in [response.block, response.context].into_iter().flatten() {
                 output.text.extend(["\n\nA hook says: ", &text]);

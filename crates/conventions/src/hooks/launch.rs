@@ -10,11 +10,10 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, Hook};
+use super::{Event, Hook, Response, response::NO_REASON};
 
 const BLOCKING_STATUS: i32 = 2;
 const MAX_ANSWER_BYTES: u64 = 4 << 20;
-const MAX_CONTEXT_BYTES: usize = 20_000;
 
 /// Where hooks run: outside the sandbox, and ended with the shell.
 #[derive(Clone, Copy)]
@@ -28,69 +27,69 @@ pub struct Launcher<'a> {
     pub spool: &'a Path,
 }
 
-/// What a hook answered.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Response {
-    /// It objects, for this reason.
-    pub block: Option<String>,
-    /// It wants the user asked, for this reason.
-    pub ask: Option<String>,
-    /// It wants the agent to stop, for this reason.
-    pub halt: Option<String>,
-    /// Fields that it wants changed in the tool's input.
-    pub updated_input: Option<Value>,
-    /// Text for the model.
-    pub context: Option<String>,
-    /// It crashed, overran or could not be run, and the notice says which.
-    pub failed: bool,
-    /// Text for the user.
-    pub notice: Option<String>,
-}
-
 impl Launcher<'_> {
-    /// Runs a hook with `input` on its standard input. One that fails or overruns decides nothing.
+    /// Runs a hook with `input` on its standard input.
     pub async fn run(&self, hook: &Hook, input: &Value) -> Response {
-        let failure = match self.output(hook, input).await {
-            Ok((Status::Exited(0), stdout, _)) => return Response::of(hook.event, stdout.trim()),
-            Ok((Status::Exited(BLOCKING_STATUS), _, stderr)) => {
-                let reason = Some(stderr.trim())
-                    .filter(|reason| !reason.is_empty())
-                    .unwrap_or("It gave no reason.");
-                return Response {
-                    block: Some(reason.to_owned()),
-                    ..Response::default()
-                };
-            }
-            Ok((Status::Exited(code), _, stderr)) => {
-                format!("exited with status {code}. {:.500}", stderr.trim())
-            }
-            Ok((Status::Signalled(signal), ..)) => format!("died of signal {signal}."),
-            Ok(_) => format!(
-                "was stopped at its timeout of {} s.",
-                hook.timeout.as_secs_f64()
-            ),
-            Err(error) => format!("could not be run: {error}"),
+        let command = match &hook.handler.command {
+            Ok(command) => command,
+            Err(cause) => return Response::of_unsupported(hook.event, cause),
         };
-        let notice = format!(
-            "The {} hook `{:.80}` {}",
-            hook.event.name(),
-            hook.command,
-            failure.trim_end()
-        );
-        Response {
-            notice: Some(notice),
-            failed: true,
-            ..Response::default()
+        let mut response = Response::default();
+        let failure = match self.output(hook, command, input).await {
+            Ok((Status::Exited(code), stdout, stderr)) => {
+                // What a hook prints as JSON counts whatever its status, but only success adds plain text.
+                let mut malformed = None;
+                match Response::parse(hook.event, stdout.trim()) {
+                    Ok(answer) => response = answer,
+                    Err(cause) => malformed = Some(cause),
+                }
+                if code != 0 {
+                    response.context = None;
+                }
+                let stderr = stderr.trim();
+                match code {
+                    0 => malformed,
+                    BLOCKING_STATUS => {
+                        let is_explained =
+                            response.block.as_ref().is_some_and(|it| it != NO_REASON);
+                        if !is_explained {
+                            let reason = if stderr.is_empty() { NO_REASON } else { stderr };
+                            response.block = Some(reason.to_owned());
+                        }
+                        None
+                    }
+                    _ => Some(format!("exited with status {code}. {stderr:.500}")),
+                }
+            }
+            Ok((Status::Signalled(signal), ..)) => Some(format!("died of signal {signal}.")),
+            Ok(_) => Some(format!(
+                "was stopped at its timeout of {} s.",
+                hook.handler.timeout.as_secs_f64()
+            )),
+            Err(error) => Some(format!("could not be run: {error}")),
+        };
+        if let Some(failure) = failure {
+            let event = hook.event.name();
+            response.fail(
+                hook,
+                format!("The {event} hook `{command:.80}` {}", failure.trim_end()),
+            );
         }
+        response
     }
 
     /// The shell has no standard input and cuts long output, so both go through files.
-    async fn output(&self, hook: &Hook, input: &Value) -> io::Result<(Status, String, String)> {
+    async fn output(
+        &self,
+        hook: &Hook,
+        command: &str,
+        input: &Value,
+    ) -> io::Result<(Status, String, String)> {
         let (mut question, answer) = (
             NamedTempFile::new_in(self.spool)?,
             NamedTempFile::new_in(self.spool)?,
         );
-        question.write_all(format!("{input}\n").as_bytes())?;
+        question.write_all(inert_json(input).as_bytes())?;
         let quote = |path: &Path| {
             shlex::try_quote(&path.to_string_lossy())
                 .map(String::from)
@@ -102,10 +101,7 @@ impl Launcher<'_> {
             quote(self.project)?,
         );
         let invocation = Invocation {
-            command: format!(
-                "exec <{from} >>{to}; export CLAUDE_PROJECT_DIR={project}; {}",
-                hook.command
-            ),
+            command: format!("exec <{from} >>{to}; export CLAUDE_PROJECT_DIR={project}; {command}"),
             cwd: self.project.to_owned(),
             owner: "hooks".to_owned(),
             timeout: None,
@@ -115,7 +111,7 @@ impl Launcher<'_> {
         };
         let overrun = CancellationToken::new();
         let mut running = std::pin::pin!(self.shell.run(invocation, &overrun, |_, _| {}));
-        let outcome = match tokio::time::timeout(hook.timeout, &mut running).await {
+        let outcome = match tokio::time::timeout(hook.handler.timeout, &mut running).await {
             Ok(outcome) => outcome?,
             Err(_) => {
                 overrun.cancel();
@@ -132,65 +128,32 @@ impl Launcher<'_> {
     }
 }
 
+/// The event as one line of JSON that a shell cannot run, should a hook's command end in one that reads its input, as
+/// `bash $UNSET` does. To a shell, `{` with a space after it opens a group. The group never closes, which is a syntax
+/// error before anything is expanded.
+fn inert_json(event: &Value) -> String {
+    format!("{}\n", event.to_string().replacen('{', "{ ", 1))
+}
+
 impl Response {
-    fn of(event: Event, stdout: &str) -> Self {
-        let text = |text: &str| {
-            Some(text[..text.floor_char_boundary(MAX_CONTEXT_BYTES)].to_owned())
-                .filter(|text| !text.is_empty())
-        };
-        let Ok(answer @ Value::Object(_)) = serde_json::from_str(stdout) else {
-            let is_context = matches!(event, Event::SessionStart | Event::UserPromptSubmit);
-            let notice = (!is_context
-                && ["\"permissionDecision\"", "\"decision\""]
-                    .iter()
-                    .any(|key| stdout.contains(key)))
-            .then(|| {
-                format!(
-                    "A {} hook decided nothing, as its output is not one JSON object.",
-                    event.name()
-                )
-            });
-            return Self {
-                context: text(stdout).filter(|_| is_context),
-                notice,
-                ..Self::default()
-            };
-        };
-        let field = |value: &Value| value.as_str().and_then(text);
-        let specific = &answer["hookSpecificOutput"];
-        let reason = || {
-            let given = [
-                &specific["permissionDecisionReason"],
-                &answer["reason"],
-                &answer["stopReason"],
-            ];
-            given
-                .into_iter()
-                .find_map(field)
-                .unwrap_or_else(|| "It gave no reason.".to_owned())
-        };
-        let decisions = [
-            &specific["permissionDecision"],
-            &answer["permissionDecision"],
-            &answer["decision"],
-        ];
-        let decided = |word: &str| {
-            decisions
-                .iter()
-                .filter_map(|it| it.as_str())
-                .any(|it| it.eq_ignore_ascii_case(word))
-        };
+    /// Notes that `hook` failed. That is an objection if the hook says so, unless it would keep an agent from ending.
+    pub fn fail(&mut self, hook: &Hook, notice: String) {
+        let is_stop = matches!(hook.event, Event::Stop | Event::SubagentStop);
+        if hook.handler.blocks_on_failure && !is_stop && self.block.is_none() {
+            self.block = Some(notice.clone());
+        }
+        self.failed = true;
+        self.notice = Some(notice);
+    }
+
+    /// A guard that consort cannot run leaves the decision to the user.
+    fn of_unsupported(event: Event, cause: &str) -> Self {
         Self {
-            block: (decided("deny") || decided("block")).then(reason),
-            ask: decided("ask").then(reason),
-            halt: (answer["continue"] == false).then(reason),
-            updated_input: specific
-                .get("updatedInput")
-                .filter(|input| input.is_object())
-                .cloned(),
-            context: field(&specific["additionalContext"]),
-            failed: false,
-            notice: field(&answer["systemMessage"]),
+            ask: Some(format!(
+                "consort cannot run this {} hook: {cause}.",
+                event.name()
+            )),
+            ..Self::default()
         }
     }
 }

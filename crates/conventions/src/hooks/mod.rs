@@ -1,23 +1,25 @@
 //! Hooks as people declare them.
 
 mod call;
+mod handler;
 mod launch;
+mod response;
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 pub use call::Call;
 use consort_policy::{Access, Named, Rule};
 use consort_protocol::did_you_mean;
-pub use launch::{Launcher, Response};
+pub use handler::Handler;
+pub use launch::Launcher;
 use regex::Regex;
+pub use response::Response;
 use serde_json::Value;
 
 use crate::{
     Problem, Source,
     spelling::{is_slip_for, same_word},
 };
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A moment at which hooks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +49,11 @@ impl Event {
     pub fn name(self) -> &'static str {
         EVENTS[self as usize].0
     }
+
+    /// Whether its hooks can keep something from happening.
+    pub fn is_guard(self) -> bool {
+        matches!(self, Self::UserPromptSubmit | Self::PreToolUse)
+    }
 }
 
 /// A command to run at an [`Event`].
@@ -54,16 +61,13 @@ impl Event {
 pub struct Hook {
     /// When it runs.
     pub event: Event,
-    /// Text for `bash -c`.
-    pub command: String,
+    /// What it runs.
+    pub handler: Handler,
     /// The agent that declared it, and for which alone it runs.
     pub agent: Option<String>,
-    /// Nothing waits for it, so it decides nothing.
-    pub detached: bool,
     matcher: Matcher,
     /// Its `if`.
     condition: Option<Rule>,
-    timeout: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +77,40 @@ enum Matcher {
     Pattern(Regex),
 }
 
+impl Matcher {
+    fn parse(matcher: &Value) -> Result<Self, String> {
+        let text = match matcher {
+            Value::Null => "",
+            Value::String(text) => text.trim(),
+            _ => return Err("its `matcher` is not a string".to_owned()),
+        };
+        if text.is_empty() || text == "*" {
+            return Ok(Self::Any);
+        }
+        if text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-|,; ".contains(c))
+        {
+            let names = text.split(['|', ',', ';', ' ']).map(str::to_owned);
+            return Ok(Self::Names(names.collect()));
+        }
+        Regex::new(text)
+            .map(Self::Pattern)
+            .map_err(|error| format!("its `matcher`: {error}"))
+    }
+}
+
 impl Hook {
+    /// Its text for `bash -c`, which is empty if consort cannot run it.
+    pub fn command(&self) -> &str {
+        self.handler.command.as_deref().unwrap_or_default()
+    }
+
+    /// Whether its answer can keep something from happening.
+    pub fn is_guard(&self) -> bool {
+        self.event.is_guard() && !self.handler.detached
+    }
+
     /// Whether its matcher takes this tool, agent or trigger.
     pub fn matches(&self, subject: &str) -> bool {
         match &self.matcher {
@@ -140,125 +177,162 @@ impl Hook {
             && !matcher.contains("mcp")
             && !call::NAMES.iter().any(|name| self.matches(name))
     }
-
-    fn new(event: Event, group: &Value, handler: &Value) -> Result<Self, String> {
-        if let Some(kind) = handler["type"]
-            .as_str()
-            .filter(|kind| !["command", ""].contains(kind))
-        {
-            return Err(format!(
-                "it has type `{kind}`, and consort runs only hooks of type `command`"
-            ));
-        }
-        let command = handler["command"]
-            .as_str()
-            .filter(|command| !command.trim().is_empty());
-        let matcher = match group["matcher"].as_str().map(str::trim) {
-            None if !group["matcher"].is_null() => {
-                return Err("its `matcher` is not a string".to_owned());
-            }
-            None | Some("" | "*") => Matcher::Any,
-            Some(names)
-                if names
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "_-|,; ".contains(c)) =>
-            {
-                Matcher::Names(
-                    names
-                        .split(['|', ',', ';', ' '])
-                        .map(|name| name.trim().to_owned())
-                        .collect(),
-                )
-            }
-            Some(pattern) => Matcher::Pattern(
-                Regex::new(pattern).map_err(|error| format!("its `matcher`: {error}"))?,
-            ),
-        };
-        let seconds = handler["timeout"]
-            .as_f64()
-            .or_else(|| handler["timeout"].as_str()?.trim().parse().ok());
-        let timeout = seconds
-            .filter(|seconds| *seconds > 0.0)
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        Ok(Self {
-            event,
-            command: command.ok_or("it has no `command`")?.to_owned(),
-            agent: None,
-            detached: handler["async"] == true,
-            matcher,
-            condition: handler["if"].as_str().and_then(|rule| rule.parse().ok()),
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
-        })
-    }
 }
 
 /// Reads the value of a `hooks` key: for each event, a list of `{matcher, hooks: [{type, command, timeout}]}`.
 pub fn parse(hooks: &Value, source: &Source, problems: &mut Vec<Problem>) -> Vec<Hook> {
     if !hooks.is_object() && !each(hooks).is_empty() {
-        problems.push(Problem::error(
-            &source.path,
-            source.line_of("hooks"),
-            "`hooks` must map each event to a list",
-        ));
+        let message = "`hooks` must map each event to a list.";
+        let problem = Problem::error(&source.path, source.line_of("hooks"), message);
+        let text = hooks.to_string();
+        let holds_guard = EVENTS
+            .iter()
+            .any(|(name, event)| event.is_guard() && text.contains(name));
+        problems.push(problem.stopping_if(holds_guard));
     }
     let mut found = Vec::new();
     for (name, groups) in hooks.as_object().into_iter().flatten() {
-        // What only another agent has is worth no word at every start, but a slip is.
-        let doubt = |is_slip: bool, message: String| {
-            (if is_slip {
-                Problem::error
-            } else {
-                Problem::warning
-            })(&source.path, source.line_of(name), message)
+        let mut section = Section {
+            name,
+            source,
+            problems,
         };
-        let Some(&(_, event)) = EVENTS.iter().find(|(known, _)| same_word(name, known)) else {
-            let hint = did_you_mean(name, EVENTS.map(|(known, _)| known));
-            let is_slip = EVENTS.iter().any(|(known, _)| is_slip_for(name, known));
-            problems.push(doubt(
-                is_slip,
-                format!("consort has no hook event `{name}`.{hint}"),
-            ));
+        let Some(event) = section.event(groups) else {
             continue;
         };
         for group in each(groups) {
-            // A group with one hook may be that hook.
-            for handler in each(group.get("hooks").unwrap_or(group)) {
-                if let Some(Err(error)) = handler["if"]
-                    .as_str()
-                    .filter(|rule| !rule.is_empty())
-                    .map(str::parse::<Rule>)
-                {
-                    problems.push(doubt(
-                        true,
-                        format!("a {name} hook runs whatever its `if` says: {error}"),
-                    ));
-                }
-                match Hook::new(event, group, handler) {
-                    Ok(hook) => {
-                        let matcher = group["matcher"].as_str().unwrap_or_default();
-                        if hook.misses_every_tool(matcher) {
-                            let word = matcher.split(['(', '.']).next().unwrap_or_default().trim();
-                            let is_slip = !word.is_ascii()
-                                || call::NAMES
-                                    .iter()
-                                    .any(|known| word == *known || is_slip_for(word, known));
-                            let message = format!(
-                                "the matcher {matcher:?} fits none of {}",
-                                call::NAMES.join(", ")
-                            );
-                            problems.push(doubt(is_slip, message));
-                        }
-                        found.push(hook);
-                    }
-                    Err(cause) => {
-                        let message = format!("a {name} hook does not run: {cause}");
-                        problems.push(Problem::error(&source.path, source.line_of(name), message));
-                    }
-                }
-            }
+            found.extend(section.group(event, group));
         }
     }
     found
+}
+
+/// The hooks under one event's name.
+struct Section<'a> {
+    name: &'a str,
+    source: &'a Source,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl Section<'_> {
+    fn error(&self, message: String) -> Problem {
+        Problem::error(&self.source.path, self.source.line_of(self.name), message)
+    }
+
+    /// What only another agent has is worth no word at every start.
+    fn warning(&self, message: String) -> Problem {
+        Problem::warning(&self.source.path, self.source.line_of(self.name), message)
+    }
+
+    fn event(&mut self, groups: &Value) -> Option<Event> {
+        let name = self.name;
+        if let Some((_, event)) = EVENTS.iter().find(|(known, _)| same_word(name, known)) {
+            return Some(*event);
+        }
+        let hint = did_you_mean(name, EVENTS.map(|(known, _)| known));
+        let message = format!("consort has no hook event `{name}`.{hint}");
+        let problem = match EVENTS.iter().find(|(known, _)| is_slip_for(name, known)) {
+            Some((_, meant)) => {
+                let loses_guard = meant.is_guard() && !each(groups).is_empty();
+                self.error(message).stopping_if(loses_guard)
+            }
+            None => self.warning(message),
+        };
+        self.problems.push(problem);
+        None
+    }
+
+    fn group(&mut self, event: Event, group: &Value) -> Vec<Hook> {
+        // A group with one hook may be that hook.
+        let Some(entries) = group.get("hooks") else {
+            return Vec::from_iter(self.hook(event, group, None));
+        };
+        for field in handler::unknown_fields(group, &["matcher", "hooks"]) {
+            let message = format!(
+                "`{field}` has no effect beside the list of {} hooks. A hook's own fields go inside it.",
+                self.name
+            );
+            let loses_guard = event.is_guard() && ["command", "onFailure"].contains(&field);
+            self.problems
+                .push(self.error(message).stopping_if(loses_guard));
+        }
+        let entries = each(entries).iter();
+        entries
+            .filter_map(|entry| self.hook(event, entry, Some(group)))
+            .collect()
+    }
+
+    fn hook(&mut self, event: Event, entry: &Value, group: Option<&Value>) -> Option<Hook> {
+        let name = self.name;
+        let mut doubts = Vec::new();
+        let mut handler = Handler::parse(entry, group.is_none(), &mut doubts);
+        let matcher_field = &group.unwrap_or(entry)["matcher"];
+        let matcher = Matcher::parse(matcher_field).unwrap_or_else(|cause| {
+            handler.command = Err(cause);
+            Matcher::Any
+        });
+        let condition = condition_of(&entry["if"]).unwrap_or_else(|cause| {
+            doubts.push(format!("it runs whatever its `if` says: {cause}"));
+            None
+        });
+        let hook = Hook {
+            event,
+            handler,
+            agent: None,
+            matcher,
+            condition,
+        };
+
+        if let Err(cause) = &hook.handler.command {
+            // The user can stand in for a guard of calls. There is nobody to ask before a prompt.
+            let asks = hook.is_guard() && event == Event::PreToolUse;
+            let outcome = if asks {
+                " Each call that it guards asks instead."
+            } else {
+                ""
+            };
+            let problem = self.error(format!("a {name} hook does not run: {cause}.{outcome}"));
+            self.problems
+                .push(problem.stopping_if(hook.is_guard() && !asks));
+            return asks.then_some(hook);
+        }
+        for doubt in doubts {
+            self.problems
+                .push(self.error(format!("a {name} hook runs, but {doubt}")));
+        }
+        self.check_matcher(&hook, matcher_field.as_str().unwrap_or_default());
+        Some(hook)
+    }
+
+    fn check_matcher(&mut self, hook: &Hook, matcher: &str) {
+        if !hook.misses_every_tool(matcher) {
+            return;
+        }
+        let word = matcher.split(['(', '.']).next().unwrap_or_default().trim();
+        let is_meant = |known: &&str| word == *known || is_slip_for(word, known);
+        let message = format!(
+            "the matcher {matcher:?} fits none of {}.",
+            call::NAMES.join(", ")
+        );
+        let problem = if !word.is_ascii() || call::NAMES.iter().any(is_meant) {
+            self.error(message).stopping_if(hook.is_guard())
+        } else {
+            self.warning(message)
+        };
+        self.problems.push(problem);
+    }
+}
+
+fn condition_of(rule: &Value) -> Result<Option<Rule>, String> {
+    match rule {
+        Value::Null => Ok(None),
+        Value::String(text) if text.is_empty() => Ok(None),
+        Value::String(text) => text
+            .parse::<Rule>()
+            .map(Some)
+            .map_err(|error| error.to_string()),
+        _ => Err("it is not a string".to_owned()),
+    }
 }
 
 /// The items of a list, or a lone value.

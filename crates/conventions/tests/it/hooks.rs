@@ -24,7 +24,7 @@ fn a_bad_rule_or_hook_leaves_the_others_in_force() {
     assert_eq!(
         ["Write", "TodoWrite", "mcp__a__b"]
             .map(|tool| hooks.iter().position(|hook| hook.matches(tool))),
-        [Some(0), None, Some(1)]
+        [Some(0), None, Some(2)]
     );
     let places: Vec<_> = problems
         .iter()
