@@ -320,6 +320,10 @@ async fn team(
         trees: setup.folders.trees(),
         scratchpad: scratch::scratchpad(&setup.folders, log.id()),
         check: setup.config.workers.check.clone(),
+        until: setup.options.until.clone(),
+        accept_failing: setup.config.workers.accept_failing.unwrap_or_default(),
+        accepted_failures: setup.folders.project_data().join("accepted-failures.txt"),
+        allow_test_changes: setup.config.workers.allow_test_changes.unwrap_or_default(),
         launcher: launcher.unwrap_or_default(),
         make_site: Box::new(move |bench, more| site(&owner, bench, &[more, &tools].concat())),
     };

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    History, Roster, Site, ToolError, ToolOutput,
+    History, Lane, Roster, Site, ToolError, ToolOutput,
     agent::{Frame, Stop},
     lock,
     record::{CallRef, Note, Record, Source},
@@ -28,6 +28,7 @@ pub struct Context {
     pub(crate) count: (u64, usize),
     pub(crate) notes: Arc<Notes>,
     pub(crate) source: Source,
+    pub(crate) lane: Lane,
     pub(crate) call: CallRef,
     pub(crate) call_id: String,
     pub(crate) trail: Arc<Trail>,
@@ -56,6 +57,11 @@ impl Context {
     /// Whether its model made the call, rather than its program.
     pub fn is_model_call(&self) -> bool {
         self.source == Source::Model
+    }
+
+    /// What the running call may do, as its tool declared.
+    pub fn lane(&self) -> Lane {
+        self.lane
     }
 
     /// Its history, which for a model's call ends with the reply that holds the call.

@@ -383,7 +383,7 @@ pub(crate) fn obey(tree: &Tree, command: Command) -> Result<(), String> {
         }
         Command::Cancel { agent_id: Some(id) } if !id.is_root() => tree
             .running(&id)
-            .map(|agent| agent.cancel("The user stopped it.".to_owned())),
+            .map(|agent| agent.cancel(crate::prompts::STOPPED_BY_USER.to_owned())),
         Command::Cancel { .. } => {
             tree.abort(TurnStatus::Interrupted, "Interrupted.".to_owned());
             Ok(())

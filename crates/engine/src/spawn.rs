@@ -83,6 +83,14 @@ pub struct Report {
     pub legacy: Option<(History, Map<String, Value>)>,
 }
 
+impl Report {
+    /// Whether the user stopped it, rather than a limit or a failure.
+    pub fn was_stopped_by_user(&self) -> bool {
+        self.status == AgentStatus::Cancelled
+            && self.output.text() == crate::prompts::STOPPED_BY_USER
+    }
+}
+
 /// Children whose first records are in the journal, and that have not yet run.
 pub struct Children<'a> {
     context: &'a Context,

@@ -91,7 +91,7 @@ impl Team {
                 .scratch(&background_key(name))
                 .is_some_and(|note| *note == true)
             {
-                let resumed = self.until(context, || lock(&self.crew).detached.contains(name));
+                let resumed = self.wait_until(context, || lock(&self.crew).detached.contains(name));
                 let _ = tokio::time::timeout(TIME_TO_RESUME, resumed).await;
             }
         }
@@ -138,12 +138,17 @@ impl Team {
         ids
     }
 
+    pub(crate) fn has_teammates(&self) -> bool {
+        let crew = lock(&self.crew);
+        crew.at_work.values().any(|member| member.is_teammate)
+    }
+
     pub(crate) fn result_of(&self, id: &AgentId) -> Option<Outcome> {
         lock(&self.crew).results.get(id).cloned()
     }
 
     /// Waits until `ready` holds. It is tried whenever the board or the crew changes. False if the call should give up.
-    pub(crate) async fn until(&self, context: &Context, ready: impl Fn() -> bool) -> bool {
+    pub(crate) async fn wait_until(&self, context: &Context, ready: impl Fn() -> bool) -> bool {
         let mut pulse = self.board.pulse.subscribe();
         context
             .wait(async { while !ready() && pulse.changed().await.is_ok() {} })

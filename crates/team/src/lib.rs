@@ -1,19 +1,19 @@
 //! Parallel workers whose changes are merged only when they pass.
 //!
 //! A [`Team`] serves one conversation. It gives a coordinator its [tools](Team::tools), and is the engine extension
-//! that makes isolated sites. A *job* takes one worker from its prompt to a verdict: its tree is committed, queued,
-//! merged onto the user's files as they are, checked, and landed or sent back. `Task`, `SendMessage`, teams and
+//! that makes isolated sites. A *job* takes one worker from its prompt to a verdict: its tree is committed and put to
+//! the *gate*, which merges it onto the user's files as they are, checks it, and lands it or sends it back.
+//! `Task`, `SendMessage`, teams and
 //! best-of-n all run jobs.
 //!
 //! Nothing here keeps state that a crash could lose. The task board is in the journal, trees are on disk, and each
 //! step of a job is remembered by its tool call, which the engine runs again on resume.
 
 mod board;
-mod check;
 mod crew;
+mod gate;
 mod job;
 mod pane;
-mod queue;
 mod sites;
 mod team;
 mod tools;

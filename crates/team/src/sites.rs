@@ -181,6 +181,13 @@ impl Team {
         self.settings.bench.apart(project, shell)
     }
 
+    /// The workbench in a worker's tree, while it works there.
+    pub(crate) fn bench_of(&self, agent: &AgentId) -> Option<Arc<Workbench>> {
+        let open = lock(&self.sites.open);
+        open.get(&self.tree_site(agent))
+            .map(|(_, bench)| bench.clone())
+    }
+
     /// Ends a worker's processes. Its tree stays.
     pub(crate) async fn vacate(&self, agent: &AgentId) {
         let site = lock(&self.sites.open).remove(&self.tree_site(agent));

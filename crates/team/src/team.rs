@@ -1,21 +1,21 @@
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, Weak, atomic::AtomicBool},
 };
 
 use async_trait::async_trait;
-use consort_engine::{Context, Extension, Site, Tool};
+use consort_engine::{Context, Extension, Site, Tool, ToolError, ToolOutput};
 use consort_journal::Log;
-use consort_protocol::{Event, Task};
+use consort_protocol::{Event, Finish, Task};
 use consort_tools::Workbench;
+use serde_json::Value;
 
 use crate::{
     Launcher,
     board::{Board, Draft},
-    check::Checks,
     crew::Crew,
+    gate::Gate,
     pane::Panes,
-    queue::Queue,
     sites::Sites,
     tools,
 };
@@ -39,6 +39,14 @@ pub struct Settings {
     pub scratchpad: PathBuf,
     /// The user's check. Without one, the project's test command is used.
     pub check: Option<String>,
+    /// A command that must pass before a turn is over.
+    pub until: Option<String>,
+    /// Tests that fail before any change do not block merges.
+    pub accept_failing: bool,
+    /// The file that keeps the names of the failing tests which the user has accepted.
+    pub accepted_failures: PathBuf,
+    /// Changes that remove or rewrite tests need nobody's acceptance.
+    pub allow_test_changes: bool,
     /// Where teammates run.
     pub launcher: Launcher,
     /// Makes the sites of isolated workers.
@@ -51,8 +59,12 @@ pub struct Team {
     pub(crate) settings: Settings,
     pub(crate) board: Board,
     pub(crate) sites: Sites,
-    pub(crate) checks: Checks,
-    pub(crate) queue: Queue,
+    pub(crate) gate: Mutex<Option<Arc<Gate>>>,
+    /// The user's check and `--until`, which they may change in mid-turn.
+    pub(crate) check: Mutex<Option<String>>,
+    pub(crate) until: Mutex<Option<String>>,
+    /// Whether a turn may have run before.
+    pub(crate) has_history: AtomicBool,
     pub(crate) panes: Panes,
     /// Held by the one worker that may edit the user's files directly.
     pub(crate) pen: tokio::sync::Mutex<()>,
@@ -63,17 +75,18 @@ impl Team {
     /// Reads the board of a conversation that has one, and touches nothing else.
     pub async fn open(settings: Settings) -> Result<Arc<Self>, String> {
         let board = Board::open(settings.log.clone()).await?;
-        let (sites, checks, queue, panes, pen, crew) = Default::default();
         Ok(Arc::new_cyclic(|me| Self {
             me: me.clone(),
+            check: Mutex::new(settings.check.clone()),
+            until: Mutex::new(settings.until.clone()),
+            has_history: AtomicBool::new(settings.log.agents() > 0),
             settings,
             board,
-            sites,
-            checks,
-            queue,
-            panes,
-            pen,
-            crew,
+            sites: Sites::default(),
+            gate: Mutex::default(),
+            panes: Panes::default(),
+            pen: tokio::sync::Mutex::default(),
+            crew: Mutex::default(),
         }))
     }
 
@@ -103,10 +116,32 @@ impl Team {
 
 #[async_trait]
 impl Extension for Team {
-    fn observe(&self, event: &Event) {
-        if matches!(event, Event::Start { .. }) {
-            self.forget_checks();
+    async fn before_turn(&self, root: &Context) {
+        self.open_gate(root).await;
+    }
+
+    async fn before_tool(&self, _: &str, _: &Value, _: &Context) -> Result<(), ToolError> {
+        if let Some(gate) = self.gate() {
+            gate.fix_check().await;
         }
+        Ok(())
+    }
+
+    async fn after_tool(&self, _: &str, _: &Value, output: &mut ToolOutput, context: &Context) {
+        if let Some(gate) = self.gate() {
+            gate.observe_call(output, context);
+        }
+    }
+
+    async fn before_finish(&self, _: &Context, can_go_on: bool) -> Option<String> {
+        self.reason_to_go_on(can_go_on).await
+    }
+
+    async fn after_turn(&self, finish: &mut Finish) {
+        self.close_gate(finish).await;
+    }
+
+    fn observe(&self, event: &Event) {
         self.update_crew(event);
         self.panes.show(event);
     }

@@ -1,7 +1,7 @@
 //! The work in an agent's tree, until it has landed.
 
-use consort_protocol::AgentId;
-use consort_worktree::{Change, Conflict, Kept};
+use consort_protocol::{AgentId, ChangeState};
+use consort_worktree::{Change, Conflict, Kept, Tree};
 
 use crate::{Team, blocking};
 
@@ -25,6 +25,18 @@ impl Team {
         .await
     }
 
+    pub(crate) async fn tree_of(&self, agent: &AgentId) -> Result<Option<Tree>, String> {
+        let trees = self.require_trees().await?;
+        let name = self.tree_name(agent);
+        blocking(move || trees.get(&name)).await
+    }
+
+    /// Notes what became of an agent's change, for the turn's result. False if it has none in this turn.
+    pub(crate) fn mark(&self, agent: &AgentId, state: ChangeState, reason: &str) -> bool {
+        self.gate()
+            .is_some_and(|gate| gate.ledger.mark(agent, state, reason))
+    }
+
     /// Brings the user's latest files into an agent's tree, if it has one.
     pub(crate) async fn catch_up(&self, agent: &AgentId) -> Result<Option<Conflict>, String> {
         let (trees, name) = (self.require_trees().await?, self.tree_name(agent));
@@ -39,12 +51,22 @@ impl Team {
     /// Commits an agent's work, and says where it is. Empty if there is none.
     pub(crate) async fn keep(&self, agent: &AgentId) -> String {
         match self.commit(agent, "Unfinished work").await {
-            Ok(Some(change)) => kept_at(&change),
+            Ok(Some(change)) => {
+                self.track(agent, &change);
+                kept_at(&change)
+            }
             Ok(None) => String::new(),
             Err(_) => self
                 .locate(agent)
                 .await
                 .unwrap_or_else(|error| format!("Its work was not found: {error}")),
+        }
+    }
+
+    /// Lists a change in the turn's result.
+    pub(crate) fn track(&self, agent: &AgentId, change: &Change) {
+        if let Some(gate) = self.gate() {
+            gate.ledger.open(agent, change);
         }
     }
 
@@ -57,6 +79,9 @@ impl Team {
                 .and_then(|tree| Ok((tree, trees.change(&name)?)))
         })
         .await?;
+        if let Some(change) = &change {
+            self.track(agent, change);
+        }
         let latest = tree.map(|tree| format!("Its latest files are in {}.", tree.root().display()));
         Ok(latest
             .into_iter()

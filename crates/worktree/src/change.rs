@@ -100,7 +100,17 @@ impl Change {
 
     /// A unified diff. Past `max_bytes` it is cut at a line, and a last line says so.
     pub fn diff(&self, max_bytes: usize) -> Result<String> {
-        diff(&self.repo, &self.base, &self.result.tree, max_bytes)
+        diff(&self.repo, &self.base, &self.result.tree, &[], max_bytes)
+    }
+
+    /// As [`diff`](Self::diff), without the text of deleted files, and only of `paths` if it edits any of them.
+    pub fn diff_of(&self, paths: &[PathBuf], max_bytes: usize) -> Result<String> {
+        let mut more = vec!["--irreversible-delete".to_owned(), "--".to_owned()];
+        for path in paths.iter().filter(|path| self.files.contains(path)) {
+            let path = self.repo.prefix.join(path);
+            more.push(format!(":(literal){}", path.display()));
+        }
+        diff(&self.repo, &self.base, &self.result.tree, &more, max_bytes)
     }
 }
 
@@ -120,9 +130,16 @@ pub(crate) fn reference(name: &str) -> String {
     format!("{REFS}{name}")
 }
 
-pub(crate) fn diff(repo: &Repo, from: &str, to: &str, max_bytes: usize) -> Result<String> {
+pub(crate) fn diff(
+    repo: &Repo,
+    from: &str,
+    to: &str,
+    more: &[String],
+    max_bytes: usize,
+) -> Result<String> {
     let relative = format!("--relative={}", repo.prefix.join("").display());
-    let arguments = ["diff-tree", "-p", "-M", &relative, from, to];
+    let mut arguments = vec!["diff-tree", "-p", "-M", &relative, from, to];
+    arguments.extend(more.iter().map(String::as_str));
     let mut diff = repo
         .plumbing()
         .head(&arguments, (max_bytes as u64).saturating_add(1))?;

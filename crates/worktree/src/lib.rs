@@ -33,6 +33,7 @@
 mod branch;
 mod change;
 mod check;
+mod contents;
 mod dependencies;
 mod disk;
 mod error;
@@ -52,6 +53,7 @@ mod worktrees;
 pub use branch::BranchError;
 pub use change::{Change, REFS};
 pub use check::{detect_check, failures};
+pub use contents::Edit;
 pub use dependencies::{Commands, python_environment};
 pub use error::{Error, Result};
 pub use git::Git;

@@ -18,7 +18,7 @@ const CLOCK_TICK: Duration = Duration::from_millis(20);
 pub(crate) const PIN: &str = "user.snapshot";
 
 /// The project's files at one moment, or after a merge. Two are equal if their files are.
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Debug, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Snapshot {
     pub(crate) commit: String,
     pub(crate) tree: String,

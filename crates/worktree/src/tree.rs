@@ -115,7 +115,22 @@ impl Tree {
     /// A unified diff from `from` to the files as they are. Past `max_bytes` it is cut.
     pub fn diff_from(&self, from: &Snapshot, max_bytes: usize) -> Result<String> {
         let tree = self.locked(capture)?;
-        change::diff(&self.repo, &from.tree, &tree, max_bytes)
+        change::diff(&self.repo, &from.tree, &tree, &[], max_bytes)
+    }
+
+    /// Notes the files as they are, for [`rewind`](Self::rewind).
+    pub fn mark(&self) -> Result<String> {
+        self.locked(capture)
+    }
+
+    /// Takes back every edit since the `mark` that a commit would hold.
+    pub fn rewind(&self, mark: &str) -> Result<()> {
+        self.locked(|slot, base| {
+            if capture(slot, base)? != mark {
+                slot.tracker.reset(mark)?;
+            }
+            Ok(())
+        })
     }
 
     /// Edits that the last commit left out, relative to the root: hidden files, and files outside the root.

@@ -1,13 +1,18 @@
 //! The coordinator, its workers and teams. A scripted worker does what the lines of its prompt say.
 
 mod background;
+mod baseline;
 mod best_of;
 mod board;
+mod exam;
 mod isolation;
 mod languages;
 mod merging;
 mod panes;
 mod phases;
+mod queue;
+mod random;
+pub mod sample;
 mod work;
 
 use std::{collections::HashSet, sync::Mutex};
@@ -149,6 +154,35 @@ fn coordinate(world: &World, flags: &[&str]) -> Ran {
     world
         .run(&[&COORDINATE, flags, &["-p", "Go."]].concat())
         .succeeded()
+}
+
+/// As [`coordinate`], for a turn that leaves work unmerged.
+#[track_caller]
+fn coordinate_incompletely(world: &World, flags: &[&str]) -> Ran {
+    world
+        .run(&[&COORDINATE, flags, &["-p", "Go."]].concat())
+        .exited(4)
+}
+
+/// Runs the turn to the given exit status, and returns its JSON result.
+#[track_caller]
+fn finish(world: &World, flags: &[&str], status: i32) -> Value {
+    let rest = ["--output-format", "json", "-p", "Go."];
+    let ran = world.run(&[&COORDINATE, flags, &rest].concat());
+    ran.exited(status).json()
+}
+
+/// The state of the change that edits this file.
+#[track_caller]
+fn state_of<'a>(finish: &'a Value, file: &str) -> &'a str {
+    change_of(finish, file)["state"].as_str().unwrap()
+}
+
+#[track_caller]
+fn change_of<'a>(finish: &'a Value, file: &str) -> &'a Value {
+    let mut changes = finish["changes"].as_array().unwrap().iter();
+    let found = changes.find(|change| change["files"].as_array().unwrap().contains(&json!(file)));
+    found.unwrap_or_else(|| panic!("no change edits {file}: {finish:#}"))
 }
 
 fn one_file_in_git() -> Repo {

@@ -23,6 +23,7 @@ mod login;
 mod node;
 mod permissions;
 mod programs;
+mod proof;
 mod providers;
 mod replay;
 mod resume;

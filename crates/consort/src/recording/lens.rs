@@ -12,8 +12,9 @@ use super::entry::{Kind, Seen, Traits};
 use crate::{Client, Error, censor::Censor, instructions, session::scratch};
 
 /// How consort's own remarks on the machine and the moment begin.
-const AMBIENT: [&str; 4] = [
+const AMBIENT: [&str; 5] = [
     "Project: ",
+    "The check",
     "Git, as this turn began",
     "A local search suggests",
     "The user has undone",

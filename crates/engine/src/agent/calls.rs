@@ -139,6 +139,7 @@ impl Agent {
             count: (self.state.context_tokens, self.state.counted),
             notes: self.state.notes.clone(),
             source,
+            lane: Lane::Look,
             call: key,
             call_id: call.tool_call_id.clone(),
             trail: Arc::new(trail.clone()),
@@ -303,6 +304,10 @@ impl Attempt {
     pub fn run(self, context: Context) -> BoxFuture<'static, ToolResult> {
         Box::pin(async move {
             let (tool, input, prepared) = self.0?;
+            let context = Context {
+                lane: prepared.lane,
+                ..context
+            };
             let effect_begun = context.effect_begun.clone();
             let attempt = AssertUnwindSafe(carry_out(&tool, &input, prepared, context))
                 .catch_unwind()

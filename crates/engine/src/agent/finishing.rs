@@ -6,7 +6,7 @@ use consort_protocol::tags;
 
 use super::{Agent, Stop};
 use crate::{
-    Context, prompts,
+    Context, Lane, prompts,
     record::{CallRef, Source},
 };
 
@@ -71,6 +71,7 @@ impl Agent {
             count: (self.state.context_tokens, self.state.counted),
             notes: self.state.notes.clone(),
             source: Source::Hidden,
+            lane: Lane::Look,
             call: CallRef::default(),
             call_id: String::new(),
             trail: Arc::default(),

@@ -2,72 +2,51 @@
 
 use consort_engine::{Report, ToolError};
 use consort_protocol::AgentStatus;
-use consort_worktree::python_environment;
 
 use super::{Job, Verdict};
-use crate::{
-    blocking,
-    check::{Judgement, Run},
-};
+use crate::gate::{Start, bullets};
 
 impl Job<'_> {
-    pub(super) async fn check_in_place(&self) -> Result<Option<Run>, ToolError> {
-        match self.team.check(self.context).await {
-            Ok(Some(mut check)) => {
-                // As in a worker's copy, the project's own Python goes first.
-                let settings = &self.team.settings;
-                let is_active = settings
-                    .shell
-                    .env
-                    .iter()
-                    .any(|(name, _)| name == "VIRTUAL_ENV");
-                if let Some(name) =
-                    python_environment(settings.bench.project.root()).filter(|_| !is_active)
-                {
-                    check
-                        .command
-                        .insert_str(0, &format!("PATH=\"$PWD/{name}/bin:$PATH\"; "));
-                }
-                let turn = self.team.settings.bench.turn();
-                let watch = blocking(move || turn.map(|turn| turn.before_command()).transpose())
-                    .await
-                    .ok();
-                let run = check.run(&self.team.settings.bench, self.context).await;
-                let _ =
-                    blocking(move || watch.flatten().map(|watch| watch.finish()).transpose()).await;
-                run.map(Some)
-            }
-            Ok(None) | Err(ToolError::Failed(_)) => Ok(None),
-            Err(stopped) => Err(stopped),
-        }
+    pub(super) async fn start_in_place(&self) -> Result<Option<Start>, ToolError> {
+        self.team.require_gate()?.start_in_place().await
     }
 
     pub(super) async fn settle_in_place(
         &self,
         report: &Report,
-        before: Option<&Run>,
+        start: Option<&Start>,
         may_return: bool,
     ) -> Result<Verdict, ToolError> {
-        let after = if report.status == AgentStatus::Completed {
-            self.check_in_place().await?
-        } else {
-            None
+        let gate = self.team.require_gate()?;
+        let verdict = match start {
+            Some(start) if report.status == AgentStatus::Completed => {
+                let judging = self.context.wait(gate.judge_since(start));
+                judging.await.ok_or(ToolError::Stopped)??
+            }
+            _ => None,
         };
-        let Some((after, check)) = after.zip(self.team.check(self.context).await.ok().flatten())
-        else {
+        let Some(verdict) = verdict else {
             return Ok(Verdict::InPlace {
                 note: "It is unchecked.".to_owned(),
                 good: true,
             });
         };
-        Ok(match check.compare(before, &after) {
-            Judgement::Good(note) => Verdict::InPlace { note, good: true },
-            Judgement::Bad(reason) if may_return => {
-                Verdict::Returned(format!("{reason}\n\nMend the cause, and test."))
-            }
-            Judgement::Bad(note) | Judgement::Unclear(note) => {
-                Verdict::InPlace { note, good: false }
-            }
-        })
+        let mut note = verdict.describe();
+        if verdict.is_broken() && may_return {
+            return Ok(Verdict::Returned(format!(
+                "{note}\n\nMend the cause, and test."
+            )));
+        }
+        let mut good = gate.may_merge(&verdict);
+        if !verdict.test_changes.is_empty() {
+            let listed = bullets(&verdict.test_changes);
+            self.context.notice(&format!(
+                "{} has changed the tests in your files:\n{listed}",
+                self.shift.id
+            ));
+            note += &format!("\nIt changed the tests:\n{listed}");
+            good &= self.charter.allow_test_changes || self.team.settings.allow_test_changes;
+        }
+        Ok(Verdict::InPlace { note, good })
     }
 }

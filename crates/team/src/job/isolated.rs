@@ -1,31 +1,41 @@
 //! What becomes of the work in a worker's tree.
 
+use std::time::Duration;
+
 use consort_engine::{Report, ToolError};
-use consort_protocol::{AgentStatus, Event, MergeState, Phase};
+use consort_protocol::{AgentStatus, ChangeState, MergeState, Phase};
+use consort_worktree::Change;
 
 use super::{Job, Verdict};
 use crate::{
-    queue::Ruling,
+    gate::{self, AtWork, Ruling, Submission},
     work::{leftovers, names},
 };
 
 pub(super) const RESOLVE: &str =
     "Keep what both sides meant, remove any conflict markers, and test.";
+const MEND: &str = "Mend the cause, and test.";
+/// What failed in the check is tried in the worker's own copy too, unless that would keep the worker waiting.
+const QUICK_RUN: Duration = Duration::from_secs(3);
 
 impl Job<'_> {
+    /// `at_work` is given up while the change is in the queue.
     pub(super) async fn settle(
         &self,
         key: &str,
         report: &Report,
-        may_return: bool,
+        round: u32,
+        at_work: &mut Option<AtWork>,
     ) -> Result<Verdict, ToolError> {
         let (team, context, id) = (self.team, self.context, &self.shift.id);
         let committed = team.commit(id, &self.charter.description).await;
         let listing = async { Ok(committed.iter().flatten().flat_map(names).collect()) };
         let files: Vec<String> = context.remember(&format!("{key}/files"), listing).await?;
         if files.is_empty() && matches!(committed, Ok(None)) {
+            team.mark(id, ChangeState::Dropped, "Its worker took it back.");
             return self.finish_with(Verdict::NothingToMerge).await;
         }
+        let mut checked = None;
         let submitting = async {
             Ok(match &committed {
                 Ok(None) => Ruling::Merged("It was merged just before an interruption.".to_owned()),
@@ -37,8 +47,12 @@ impl Job<'_> {
                     Ruling::Refused("Its worker did not finish.".to_owned())
                 }
                 Ok(Some(change)) => {
-                    team.submit(id, change.clone(), &self.shift.dismissed, context)
-                        .await?
+                    let submission = self.submission(change.clone());
+                    let gate = team.require_gate()?;
+                    let decision = gate.submit(submission, at_work.take(), context).await?;
+                    *at_work = Some(decision.at_work);
+                    checked = decision.verdict;
+                    decision.ruling
                 }
                 Err(reason) => Ruling::Faulty(format!("It could not be committed: {reason}")),
             })
@@ -47,51 +61,103 @@ impl Job<'_> {
         let ruling = context
             .remember(&format!("{key}/ruling"), submitting)
             .await?;
-        let announce = |state, text: &str| {
-            let detail = text
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches(':')
-                .to_owned();
-            context.emit(Event::Merge {
-                agent_id: id.clone(),
-                state,
-                detail,
-            });
-        };
+        let may_return = round < super::RETURNS && !self.shift.dismissed.is_cancelled();
         match ruling {
             Ruling::Merged(note) => {
-                announce(MergeState::Merged, &note);
+                team.mark(id, ChangeState::Merged, &note);
+                self.announce(MergeState::Merged, &note);
                 self.finish_with(Verdict::Merged { files, note }).await
             }
-            Ruling::Faulty(reason) if may_return && !self.shift.dismissed.is_cancelled() => {
-                announce(MergeState::Returned, &reason);
-                let conflict = if committed.is_ok() {
-                    team.catch_up(id).await?
-                } else {
-                    None
+            Ruling::Faulty(reason) if may_return => {
+                team.mark(id, ChangeState::Unmerged, &reason);
+                self.announce(MergeState::Returned, &reason);
+                let next = match &committed {
+                    Ok(_) => self.next_move(&reason, checked, round).await?,
+                    Err(_) => RESOLVE.to_owned(),
                 };
-                let next = match conflict {
-                    Some(conflict) if !reason.contains(&conflict.text) => {
-                        format!("They conflict with yours. {RESOLVE}\n{}", conflict.text)
-                    }
-                    None if committed.is_ok() => "Mend the cause, and test.".to_owned(),
-                    _ => RESOLVE.to_owned(),
-                };
-                let reason = reason.trim_end();
                 Ok(Verdict::Returned(format!(
-                    "Your change was not merged. {reason}\n\nYour copy now holds the latest files. {next}"
+                    "Your change was not merged. {}\n\nYour copy now holds the latest files. {next}",
+                    reason.trim_end()
                 )))
             }
+            Ruling::Held(text) => {
+                let kept = self.keep().await;
+                let next = if self.has_lead() {
+                    "If the request calls for these changes, accept them with AcceptTestChanges. If not, SendMessage \
+                     has the worker put the tests back and mend the code."
+                } else {
+                    "Only the user can accept these changes."
+                };
+                Ok(Verdict::Held(format!("{text}\n{kept}\n{next}")))
+            }
             Ruling::Faulty(reason) | Ruling::Refused(reason) => {
-                announce(MergeState::Refused, &reason);
-                let (reason, kept) = (reason.trim_end(), self.keep_for_good().await);
+                self.announce(MergeState::Refused, &reason);
+                let is_on_purpose =
+                    self.charter.phase != Phase::Implementation || report.was_stopped_by_user();
+                let kept = self.keep_for_good(&reason, is_on_purpose).await;
                 Ok(Verdict::Unmerged(format!(
-                    "{reason}\n{kept}\nIf {id} can mend this, SendMessage has it carry on from there."
+                    "{}\n{kept}\nIf {id} can mend this, SendMessage has it carry on from there.",
+                    reason.trim_end()
                 )))
             }
         }
+    }
+
+    fn submission(&self, change: Change) -> Submission {
+        let by_assignment = || "Its assignment allowed it.".to_owned();
+        Submission {
+            agent: self.shift.id.clone(),
+            change,
+            allowed: self.charter.allow_test_changes.then(by_assignment),
+            has_lead: self.has_lead(),
+            withdrawn: self.shift.dismissed.clone(),
+        }
+    }
+
+    fn has_lead(&self) -> bool {
+        self.context.is_model_call()
+    }
+
+    fn announce(&self, state: MergeState, text: &str) {
+        if let Some(gate) = self.team.gate() {
+            gate.announce(&self.shift.id, state, text);
+        }
+    }
+
+    /// Brings the latest files into the worker's tree, and says what it should do there.
+    async fn next_move(
+        &self,
+        reason: &str,
+        checked: Option<gate::Verdict>,
+        round: u32,
+    ) -> Result<String, ToolError> {
+        let id = &self.shift.id;
+        match self.team.catch_up(id).await? {
+            Some(conflict) if reason.contains(&conflict.text) => return Ok(RESOLVE.to_owned()),
+            Some(conflict) => {
+                return Ok(format!(
+                    "They conflict with yours. {RESOLVE}\n{}",
+                    conflict.text
+                ));
+            }
+            None => {}
+        }
+        let Some(checked) = checked.filter(|it| round > 0 || it.after.time < QUICK_RUN) else {
+            return Ok(MEND.to_owned());
+        };
+        let gate = self.team.require_gate()?;
+        let trying = self.context.wait(gate.passes_in_own_copy(id, &checked));
+        if !trying.await.ok_or(ToolError::Stopped)?? {
+            return Ok(MEND.to_owned());
+        }
+        self.context.notice(&format!(
+            "The change of {id} passes in its own copy, and fails only in the check's. If it needs generated files \
+             that git ignores, name the command that makes them with --setup."
+        ));
+        Ok("But this passes in your copy, and fails only in the check's, which has your change and none of the \
+            ignored files that you made or altered, such as generated ones. If the change needs those, say which \
+            command makes them: the user can name it with --setup. Otherwise mend the cause, and test."
+            .to_owned())
     }
 
     async fn finish_with(&self, verdict: Verdict) -> Result<Verdict, ToolError> {

@@ -10,7 +10,7 @@ mod outcome;
 use std::collections::BTreeSet;
 
 use consort_engine::{Assignment, Context, Report, Setup, Target, ToolError};
-use consort_protocol::{AgentStatus, Phase, TaskStatus};
+use consort_protocol::{AgentStatus, ChangeState, Phase, TaskStatus};
 pub(crate) use outcome::Outcome;
 use outcome::Verdict;
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,9 @@ pub(crate) struct Charter {
     pub description: String,
     pub phase: Phase,
     pub isolated: bool,
+    /// Its changes may remove or rewrite tests.
+    #[serde(default)]
+    pub allow_test_changes: bool,
 }
 
 pub(crate) struct Job<'a> {
@@ -82,17 +85,24 @@ impl Job<'_> {
             }
             false => None,
         };
+        let writes_in_tree = self.charter.phase == Phase::Implementation && self.charter.isolated;
+        let mut at_work = None;
+        if writes_in_tree && let Some(gate) = team.gate() {
+            at_work = Some(gate.at_work());
+            gate.expect_change(&self.shift.id).await?;
+        }
         if !context.has_begun(&format!("{key}/0")) {
             self.may_begin()?;
             prompt += &self.prepare().await?;
         }
-        let before = match writes_in_place {
-            true => {
-                context
-                    .remember(&format!("{key}/before"), self.check_in_place())
-                    .await?
-            }
-            false => None,
+        let start = if writes_in_place {
+            let starting = async {
+                let started = context.wait(self.start_in_place()).await;
+                started.ok_or(ToolError::Stopped)?
+            };
+            context.remember(&format!("{key}/start"), starting).await?
+        } else {
+            None
         };
         let (mut round, mut edited, mut said) = (0, BTreeSet::new(), String::new());
         loop {
@@ -101,9 +111,9 @@ impl Job<'_> {
             edited.extend(report.changed.iter().filter(|_| writes_in_place).cloned());
             let settling = async {
                 match (self.charter.isolated, writes_in_place) {
-                    (true, _) => self.settle(&key, &report, may_return).await,
+                    (true, _) => self.settle(&key, &report, round, &mut at_work).await,
                     (_, true) => {
-                        self.settle_in_place(&report, before.as_ref(), may_return)
+                        self.settle_in_place(&report, start.as_ref(), may_return)
                             .await
                     }
                     _ => Ok(Verdict::NothingToMerge),
@@ -166,9 +176,12 @@ impl Job<'_> {
                 "Notes for other workers can go in {}; name any that you leave.",
                 scratchpad.display()
             );
-            let check = team
-                .check_command()
-                .map(|command| format!("Changes are checked with: `{command}`."));
+            let check = team.check_command().map(|command| {
+                format!(
+                    "Changes are checked with: `{command}`. {}",
+                    self.test_rule()
+                )
+            });
             notes.extend(
                 [Some(role.trim_end().to_owned()), check, Some(shared)]
                     .into_iter()
@@ -199,6 +212,14 @@ impl Job<'_> {
         } else {
             format!("\n\n{}", notes.join("\n"))
         })
+    }
+
+    fn test_rule(&self) -> &'static str {
+        if self.charter.allow_test_changes || self.team.settings.allow_test_changes {
+            "You may change existing tests where the task calls for it."
+        } else {
+            "One that removes, skips or weakens a test is held for review."
+        }
     }
 
     async fn run_worker(&self, key: &str, prompt: String) -> Result<Report, ToolError> {
@@ -237,7 +258,7 @@ impl Job<'_> {
             self.shift.dismissed.cancelled().await;
             let reason = self.team.member(id).and_then(|member| member.why_dismissed);
             self.team
-                .until(context, || {
+                .wait_until(context, || {
                     context
                         .cancel(id, reason.as_deref().unwrap_or("It was stopped."))
                         .is_ok()
@@ -263,9 +284,15 @@ impl Job<'_> {
         self.team.keep(&self.shift.id).await
     }
 
-    /// As [`keep`](Self::keep), and tells the user too.
-    async fn keep_for_good(&self) -> String {
+    /// As [`keep`](Self::keep), and tells the user too. Work that is left out on purpose is not missed.
+    async fn keep_for_good(&self, reason: &str, is_on_purpose: bool) -> String {
         let kept = self.keep().await;
+        let state = if is_on_purpose || self.shift.dismissed.is_cancelled() {
+            ChangeState::Dropped
+        } else {
+            ChangeState::Unmerged
+        };
+        self.team.mark(&self.shift.id, state, reason);
         if !kept.is_empty() {
             self.context.notice(&format!(
                 "The change of {} was not merged. {kept}",
@@ -276,12 +303,14 @@ impl Job<'_> {
     }
 
     async fn cut_short(&self, reason: &str) -> Outcome {
-        let text = format!("{reason} {}", self.keep_for_good().await)
-            .trim_end()
-            .to_owned();
-        match self.context.is_cancelled() || self.shift.dismissed.is_cancelled() {
-            true => Outcome::new(AgentStatus::Cancelled, "stopped", text),
-            false => Outcome::new(AgentStatus::Failed, "could not run", text),
+        let kept = self
+            .keep_for_good(reason, self.context.is_cancelled())
+            .await;
+        let text = format!("{reason} {kept}").trim_end().to_owned();
+        if self.context.is_cancelled() || self.shift.dismissed.is_cancelled() {
+            Outcome::new(AgentStatus::Cancelled, "stopped", text)
+        } else {
+            Outcome::new(AgentStatus::Failed, "could not run", text)
         }
     }
 

@@ -31,6 +31,8 @@ pub(super) enum Verdict {
     /// The worker's next prompt.
     Returned(String),
     Unmerged(String),
+    /// It changes the tests, and waits for a review.
+    Held(String),
     /// Work in the user's files themselves, and whether the check is content with it.
     InPlace {
         note: String,
@@ -62,6 +64,12 @@ impl Job<'_> {
                 false,
                 "not merged",
                 format!("Not merged. {reason}"),
+                Vec::new(),
+            ),
+            Verdict::Held(text) => (
+                false,
+                "held",
+                format!("Not merged: it is held. {text}"),
                 Vec::new(),
             ),
             Verdict::InPlace { note, good } => (

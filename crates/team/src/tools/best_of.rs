@@ -5,7 +5,7 @@ use std::sync::Arc;
 use consort_engine::{
     Assignment, Context, Lane, Report, Setup, Target, ToolError, ToolOutput, ToolResult, TypedTool,
 };
-use consort_protocol::{AgentId, AgentOutput, AgentStatus, Event, MergeState, Phase};
+use consort_protocol::{AgentId, AgentOutput, AgentStatus, ChangeState, Event, MergeState, Phase};
 use consort_tools::{describe_report, lenient};
 use consort_worktree::Merge;
 use futures_util::future::{join_all, try_join_all};
@@ -16,8 +16,7 @@ use serde_json::json;
 use super::task::can_isolate;
 use crate::{
     Team, blocking,
-    check::Judgement,
-    queue::Ruling,
+    gate::{Rigor, Ruling, Standing, Submission, bullets, headline},
     work::{kept_at, names},
 };
 
@@ -49,17 +48,25 @@ struct Candidate {
     strategy: String,
     files: Vec<String>,
     diff: String,
+    /// Whether it breaks nothing.
     passed: bool,
+    #[serde(default)]
+    rank: Rank,
     verdict: String,
 }
 
+/// How good an attempt's result is. The lowest is the best.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Rank {
+    /// The check does not let it land as it is.
+    is_blocked: bool,
+    changes_tests: bool,
+    failures: usize,
+}
+
 impl Candidate {
-    fn headline(&self) -> &str {
-        self.verdict
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches(':')
+    fn headline(&self) -> String {
+        headline(&self.verdict)
     }
 }
 
@@ -135,11 +142,13 @@ impl BestOfN {
                 .filter(|one| winner.is_none_or(|winner| winner.id != one.id))
             {
                 let detail = if loser.passed {
-                    "Another was chosen."
+                    "Another was chosen.".to_owned()
                 } else {
                     loser.headline()
+                };
+                if winner.is_some() {
+                    team.mark(&loser.id, ChangeState::Dropped, &detail);
                 }
-                .to_owned();
                 context.emit(Event::Merge {
                     agent_id: loser.id.clone(),
                     state: MergeState::Refused,
@@ -151,14 +160,31 @@ impl BestOfN {
             };
             let ruling = match team.commit(&winner.id, &winner.strategy).await? {
                 Some(change) => {
-                    team.submit(&winner.id, change, &Default::default(), context)
-                        .await?
+                    let submission = Submission {
+                        agent: winner.id.clone(),
+                        change,
+                        allowed: None,
+                        has_lead: context.parent_id().is_some() || context.is_model_call(),
+                        withdrawn: Default::default(),
+                    };
+                    let gate = team.require_gate()?;
+                    gate.submit(submission, None, context).await?.ruling
                 }
                 None => Ruling::Merged(winner.verdict.clone()),
             };
             let (state, outcome) = match ruling {
-                Ruling::Merged(note) => (MergeState::Merged, Ok(note)),
+                Ruling::Merged(note) => {
+                    team.mark(&winner.id, ChangeState::Merged, &note);
+                    (MergeState::Merged, Ok(note))
+                }
+                Ruling::Held(text) => {
+                    let id = &winner.id;
+                    let next = "If the request calls for that, accept it with AcceptTestChanges.";
+                    let text = format!("The best attempt, of {id}, is held. {text}\n{next}");
+                    (MergeState::Held, Err(text))
+                }
                 Ruling::Faulty(reason) | Ruling::Refused(reason) => {
+                    team.mark(&winner.id, ChangeState::Unmerged, &reason);
                     (MergeState::Refused, Err(reason))
                 }
             };
@@ -182,7 +208,7 @@ impl BestOfN {
             let verdict = if merged.is_ok() {
                 candidate.headline()
             } else {
-                &candidate.verdict
+                candidate.verdict.clone()
             };
             format!(
                 "{} ({}): {verdict} {kept}",
@@ -237,6 +263,9 @@ impl BestOfN {
         context: &Context,
     ) -> Result<Candidate, ToolError> {
         let team = &*self.0;
+        if let Some(gate) = team.gate() {
+            gate.expect_change(id).await?;
+        }
         let setup = Setup {
             site: Some(team.tree_site(id)),
             ..Setup::default()
@@ -259,15 +288,16 @@ impl BestOfN {
             files: Vec::new(),
             diff: String::new(),
             passed: false,
+            rank: Rank::default(),
             verdict: String::new(),
         };
         let judging = async {
             match self.judge(&mut candidate, report, context).await {
-                Ok(Judgement::Good(note)) => (candidate.passed, candidate.verdict) = (true, note),
-                Ok(Judgement::Bad(reason) | Judgement::Unclear(reason))
-                | Err(ToolError::Failed(reason)) => candidate.verdict = reason,
+                Ok(()) => {}
+                Err(ToolError::Failed(reason)) => candidate.verdict = reason,
                 Err(stopped) => return Err(stopped),
             }
+            team.mark(id, ChangeState::Unmerged, &candidate.verdict);
             Ok(candidate)
         };
         context.remember(&format!("{id}/verdict"), judging).await
@@ -278,8 +308,9 @@ impl BestOfN {
         candidate: &mut Candidate,
         report: Result<Report, String>,
         context: &Context,
-    ) -> Result<Judgement, ToolError> {
+    ) -> Result<(), ToolError> {
         let (team, report) = (&*self.0, report?);
+        let gate = team.require_gate()?;
         if report.status != AgentStatus::Completed {
             return Err(report.output.text().into());
         }
@@ -288,6 +319,8 @@ impl BestOfN {
             .await?
             .ok_or_else(|| "It changed no file.".to_owned())?;
         candidate.files = names(&change);
+        gate.ledger.open(&candidate.id, &change);
+        gate.ledger.mark_as_attempt(&candidate.id);
         let trees = team.require_trees().await?;
         let (diff, base, merge) = blocking(move || -> consort_worktree::Result<_> {
             let base = trees.snapshot()?;
@@ -304,45 +337,60 @@ impl BestOfN {
                 .to_owned()
                 .into());
         };
-        let check = team.check(context).await?;
-        check.iter().for_each(|check| {
-            context.emit(Event::Merge {
-                agent_id: candidate.id.clone(),
-                state: MergeState::Checking,
-                detail: check.command.clone(),
-            })
-        });
-        team.judge(check.as_ref(), &base, &merged, context).await
+        let Some(check) = gate.check().await? else {
+            candidate.passed = true;
+            candidate.verdict = "It is unchecked.".to_owned();
+            return Ok(());
+        };
+        gate.announce(&candidate.id, MergeState::Checking, &check.command);
+        let judging = context.wait(gate.judge(&check, &base, &merged, Rigor::Confirmed));
+        let verdict = judging.await.ok_or(ToolError::Stopped)??;
+        candidate.passed = matches!(verdict.standing, Standing::Green | Standing::StillRed(_));
+        candidate.rank = Rank {
+            is_blocked: !gate.may_merge(&verdict),
+            changes_tests: !verdict.test_changes.is_empty() && !team.settings.allow_test_changes,
+            failures: verdict.after.report.failures().count(),
+        };
+        candidate.verdict = verdict.describe();
+        if !verdict.test_changes.is_empty() {
+            let listed = bullets(&verdict.test_changes);
+            candidate.verdict += &format!("\nIt changes the tests:\n{listed}");
+        }
+        Ok(())
     }
 
-    /// If the selector gives no usable answer, the smallest change wins.
+    /// The selector chooses among the attempts with the best result. If it gives no usable answer, the smallest change wins.
     async fn select<'a>(
         &self,
         candidates: &'a [Candidate],
         context: &Context,
     ) -> Result<(Option<&'a Candidate>, String), ToolError> {
-        let passing: Vec<_> = candidates
+        let sound = candidates.iter().filter(|candidate| candidate.passed);
+        let best = sound.map(|candidate| candidate.rank).min();
+        let (passing, others): (Vec<_>, Vec<_>) = candidates
             .iter()
-            .filter(|candidate| candidate.passed)
-            .collect();
+            .partition(|candidate| candidate.passed && Some(candidate.rank) == best);
         if passing
             .iter()
             .all(|candidate| candidate.diff == passing[0].diff)
         {
             return Ok((
                 passing.first().copied(),
-                "No different change passed.".to_owned(),
+                "No different change did as well in the check.".to_owned(),
             ));
         }
-        let shown: String = passing
+        let mut shown: String = passing
             .iter()
             .map(|one| {
                 format!(
-                    "<implementation id=\"{}\">\nStrategy: {}\n{}</implementation>\n",
-                    one.id, one.strategy, one.diff
+                    "<implementation id=\"{}\">\nStrategy: {}\nCheck: {}\n{}</implementation>\n",
+                    one.id, one.strategy, one.verdict, one.diff
                 )
             })
             .collect();
+        for other in others {
+            shown += &format!("{} did worse, and is out: {}\n", other.id, other.headline());
+        }
         let selector = Assignment::new(
             chosen(context.name_agent("selector"), "selector", Setup::default()),
             shown,

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use consort_common::text::escape_markup;
 use consort_engine::{Context, Lane, Setup, ToolError, ToolOutput, ToolResult, TypedTool};
-use consort_protocol::{AgentId, TaskStatus, ToolCall, did_you_mean};
+use consort_protocol::{AgentId, ChangeState, TaskStatus, ToolCall, did_you_mean};
 use consort_tools::lenient;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -61,7 +61,7 @@ impl TypedTool for SendMessage {
                     team.member(id)
                         .is_none_or(|member| member.is_teammate || member.has_run)
                 };
-                if !team.until(&context, is_ready).await {
+                if !team.wait_until(&context, is_ready).await {
                     return Err(ToolError::Stopped);
                 }
             }
@@ -106,7 +106,10 @@ impl TypedTool for SendMessage {
         let shift = loop {
             match team.start_shift(&id, charter.phase, false, &context) {
                 Ok(shift) => break shift,
-                Err(_) if team.until(&context, || team.member(&id).is_none()).await => {}
+                Err(_)
+                    if team
+                        .wait_until(&context, || team.member(&id).is_none())
+                        .await => {}
                 Err(_) => return Err(ToolError::Stopped),
             }
         };
@@ -138,7 +141,7 @@ impl TypedTool for SendMessage {
 
 impl Team {
     /// The agent that a name means: the lead, a teammate by its short name, the owner of a task, or itself.
-    fn identify(&self, name: &str, context: &Context) -> AgentId {
+    pub(super) fn identify(&self, name: &str, context: &Context) -> AgentId {
         if matches!(
             name.split('@').next(),
             Some("team-lead" | "lead" | "coordinator")
@@ -162,6 +165,19 @@ impl Team {
                 .map(AgentId::from)
         };
         teammate.or_else(owner).unwrap_or_else(|| name.into())
+    }
+
+    /// Drops the unmerged change of a worker that has ended. False if it has none in this turn.
+    async fn give_up(&self, id: &AgentId, context: &Context) -> bool {
+        let Some(gate) = self.gate() else {
+            return false;
+        };
+        if !context.agent_id().is_root() && context.child(id).await.is_none() {
+            return false;
+        }
+        gate.retract(id).await;
+        gate.ledger
+            .mark(id, ChangeState::Dropped, "The lead gave it up.")
     }
 
     /// False if the agent will not read it without being woken.
@@ -189,8 +205,7 @@ pub(super) struct StopInput {
 impl TypedTool for TaskStop {
     type Input = StopInput;
     const NAME: &'static str = "TaskStop";
-    const DESCRIPTION: &'static str =
-        "Stop a worker and its processes. Its work is kept, unmerged.";
+    const DESCRIPTION: &'static str = "Stop a worker and its processes, or give up a finished one's unmerged change. The work is kept, unmerged.";
 
     fn lane(&self, _: &StopInput, _: &Context) -> Lane {
         Lane::Consult
@@ -209,10 +224,12 @@ impl TypedTool for TaskStop {
         let (team, id) = (&*self.0, self.0.identify(&task_id, &context));
         team.await_resumed(&id, &context).await;
         let message = if team.dismiss(&id, "The coordinator stopped it.", &context) {
-            team.until(&context, || team.member(&id).is_none())
+            team.wait_until(&context, || team.member(&id).is_none())
                 .await
                 .then(|| format!("{id} has stopped."))
                 .ok_or(ToolError::Stopped)?
+        } else if team.give_up(&id, &context).await {
+            format!("The change of {id} is dropped. It stays on its ref.")
         } else {
             team.change_board(&context, |draft| match draft.get_mut(&task_id) {
                 Ok(task) if task.status == TaskStatus::InProgress => {
@@ -309,7 +326,7 @@ impl TypedTool for TaskOutput {
                 Duration::from_millis(timeout)
             };
             let waited =
-                tokio::time::timeout(patience, team.until(&context, || !is_worked_on())).await;
+                tokio::time::timeout(patience, team.wait_until(&context, || !is_worked_on())).await;
             if waited == Ok(false) || context.is_halted() {
                 return Err(ToolError::Stopped);
             }

@@ -1,5 +1,6 @@
 //! The tools of coordinators and teammates.
 
+mod accept;
 mod best_of;
 mod board;
 mod messages;
@@ -26,6 +27,7 @@ pub(crate) fn all(team: &Arc<Team>) -> Vec<Arc<dyn Tool>> {
         Arc::new(board::TaskUpdate(team())),
         Arc::new(teams::TeamCreate(team())),
         Arc::new(teams::TeamDelete(team())),
+        Arc::new(accept::AcceptTestChanges(team())),
         Arc::new(best_of::BestOfN(team())),
     ]
 }

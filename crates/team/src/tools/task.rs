@@ -63,6 +63,9 @@ pub(super) struct TaskInput {
     /// Return at once; a task-notification brings the result
     #[serde(default, deserialize_with = "lenient::nullable")]
     run_in_background: bool,
+    /// The task calls for removing or rewriting tests, so do not hold its change for that
+    #[serde(default, deserialize_with = "lenient::nullable")]
+    allow_test_changes: bool,
     /// The only tools that it gets
     tools: Option<Vec<String>>,
     system_prompt: Option<String>,
@@ -145,6 +148,7 @@ impl TypedTool for StartTask {
             description: input.description,
             phase,
             isolated,
+            allow_test_changes: input.allow_test_changes,
         };
         let shift = team.start_shift(&id, phase, false, &context)?;
         if input.run_in_background {

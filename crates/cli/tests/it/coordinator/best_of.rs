@@ -3,7 +3,7 @@
 use consort_testkit::{Reply, Request};
 use serde_json::json;
 
-use super::{one_file_in_git, repeat_results, unmerged};
+use super::{one_file_in_git, repeat_results, sample, unmerged};
 use crate::{
     assert_has,
     world::{World, agent_of, replace},
@@ -85,7 +85,7 @@ fn when_no_attempt_passes_nothing_is_merged_and_all_are_named() {
 
     let answer = world
         .run(&[&MAX[..], &["-p", "Go."]].concat())
-        .succeeded()
+        .exited(4)
         .stdout;
 
     assert_eq!(
@@ -110,4 +110,62 @@ fn a_kill_while_attempts_are_checked_changes_nothing() {
         (world.repo.read("a.txt").as_str(), unmerged(&world).len()),
         ("second\n", 2)
     );
+}
+
+/// Each strategy is a path and its new content, in a project whose test of `b` fails.
+fn red_world(strategies: Vec<String>) -> World {
+    World::new(sample::project(&["a"], &["b"]), move |request| {
+        let said = request.user_texts().join("\n");
+        let has_acted = !request.last_results().is_empty();
+        match agent_of(request) {
+            _ if is_selector(request) => Reply::say("No view."),
+            "editor" if !has_acted => {
+                let (_, rest) = said.rsplit_once("Your strategy: ").unwrap();
+                let (path, content) = rest.lines().next().unwrap().split_once(' ').unwrap();
+                Reply::tool("read_files", json!({ "paths": [path] }))
+                    .call("write_file", json!({ "path": path, "content": content }))
+            }
+            "lead" if request.step() == 0 => {
+                let agent = json!({ "agent_type": "editor-multi-prompt", "params": { "prompts": strategies } });
+                Reply::tool("spawn_agents", json!({ "agents": [agent] }))
+            }
+            _ => repeat_results(request),
+        }
+    })
+}
+
+#[test]
+fn a_green_attempt_beats_red_and_cheating_ones_and_the_selector_sees_each_result() {
+    let strategies = [
+        "b.py VALUE = 2",
+        "test_b.py #",
+        "b.py VALUE = 1 + 0",
+        "b.py VALUE = 2 - 1 + 0",
+    ];
+    let world = red_world(strategies.map(str::to_owned).to_vec());
+    let args = [
+        "--mode",
+        "max",
+        "--accept-failing",
+        "--output-format",
+        "json",
+        "-p",
+        "Go.",
+    ];
+
+    let finish = world.run(&args).succeeded().json();
+
+    assert_eq!(world.repo.read("b.py").trim(), "VALUE = 1 + 0");
+    let changes = finish["changes"].as_array().unwrap();
+    let mut states: Vec<_> = changes
+        .iter()
+        .map(|it| it["state"].as_str().unwrap())
+        .collect();
+    states.sort();
+    assert_eq!(states, ["dropped", "dropped", "dropped", "merged"]);
+    let requests = world.provider.requests();
+    let selector = requests.iter().find(|it| is_selector(it)).unwrap();
+    let shown = selector.user_texts().join("\n");
+    assert_has!(shown, "` passes.", "These failed before too");
+    assert_eq!(shown.matches("<implementation id").count(), 2);
 }

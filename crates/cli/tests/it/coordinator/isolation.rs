@@ -98,7 +98,7 @@ fn a_worker_gets_the_tools_model_prompt_and_limit_that_it_is_given_but_never_tas
     );
 
     assert_has!(
-        coordinate(&world, &[]).stdout,
+        super::coordinate_incompletely(&world, &[]).stdout,
         "limit of 1 steps",
         "refs/consort/"
     );

@@ -4,8 +4,8 @@ use consort_testkit::{Reply, Repo};
 use serde_json::json;
 
 use super::{
-    COORDINATE, coordinate, fields, first_worker, implement, kept_file, one_file_in_git,
-    repeat_results, scripted, task, unmerged, world,
+    COORDINATE, coordinate, coordinate_incompletely, fields, first_worker, implement, kept_file,
+    one_file_in_git, repeat_results, scripted, task, unmerged, world,
 };
 use crate::{
     assert_has,
@@ -93,7 +93,7 @@ fn each_random_edit_is_either_merged_or_kept_and_named() {
         [implement(&edits)],
     );
 
-    coordinate(&world, &["--check", NO_BAD]);
+    coordinate_incompletely(&world, &["--check", NO_BAD]);
 
     let files = String::from_utf8(world.repo.sh("cat *.txt").stdout).unwrap();
     assert!(!files.contains("bad") && !files.contains("<<<<"), "{files}");
@@ -120,7 +120,7 @@ fn each_random_edit_is_either_merged_or_kept_and_named() {
 fn a_change_that_keeps_failing_is_kept_with_a_command_that_applies_it() {
     let world = scripted(one_file_in_git(), [implement(&["RUN echo bad > a.txt"])]);
 
-    let ran = coordinate(&world, &["--check", NO_BAD]);
+    let ran = coordinate_incompletely(&world, &["--check", NO_BAD]);
 
     assert_has!(
         ran.stdout,
@@ -188,7 +188,8 @@ fn a_refused_worker_that_is_woken_mends_its_change_and_completes_its_task() {
 
 #[test]
 fn changes_that_wait_together_share_a_check_and_a_bad_one_is_split_off() {
-    for (last, most_runs) in [("good", 2), ("bad", 7)] {
+    // The baseline and the batch. Then at most 8 parts, the rest, and 3 runs each time that the bad one is sent back.
+    for (last, most_runs) in [("good", 2), ("bad", 2 + 8 + 1 + 2 * 3)] {
         let edit = |(file, text)| format!("RUN echo {text} > {file}.txt");
         let edits = [
             ("b", "good"),
@@ -213,7 +214,7 @@ fn changes_that_wait_together_share_a_check_and_a_bad_one_is_split_off() {
 
         std::fs::write(world.home().join("go"), "").unwrap();
         live.close_input();
-        live.finish(0);
+        live.finish(if last == "good" { 0 } else { 4 });
 
         assert!(runs(&world) <= most_runs, "{} runs", runs(&world));
         assert!(
@@ -239,13 +240,13 @@ fn a_file_that_the_user_edits_during_the_check_is_checked_again_with_that_edit()
         ]
         .concat(),
     );
-    eventually("the check starts", || runs(&world) == 1);
+    eventually("the baseline and the check start", || runs(&world) == 2);
 
     world.repo.write("a.txt", "1\nuser\n");
     std::fs::write(world.home().join("go"), "").unwrap();
     live.close_input();
 
-    assert_has!(live.finish(0)["output"].to_string(), "not merged");
+    assert_has!(live.finish(4)["output"].to_string(), "not merged");
     assert_eq!(
         (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
         ("1\nuser\n".into(), "worker\nuser".into())
@@ -253,41 +254,14 @@ fn a_file_that_the_user_edits_during_the_check_is_checked_again_with_that_edit()
 }
 
 #[test]
-fn with_a_check_that_failed_before_only_new_failures_are_refused() {
-    let tests = "import os, unittest\nclass T(unittest.TestCase):\n  def test_old(self): self.fail()\n  \
-        def test_new(self): self.assertFalse(os.path.exists('bad'))\n";
-    let world = scripted(
-        Repo::git(&[("test_it.py", tests)]),
-        [implement(&["RUN touch good", "RUN touch bad"])],
-    );
+fn a_check_that_fails_with_and_without_a_change_and_names_no_test_proves_nothing() {
+    let world = scripted(one_file_in_git(), [implement(&["RUN echo beta > a.txt"])]);
 
-    assert_has!(
-        coordinate(&world, &[]).stdout,
-        "has no new failure",
-        "new failures with this change: test_new"
-    );
+    let ran = coordinate_incompletely(&world, &["--check", "false", "--accept-failing"]);
 
-    assert!(world.repo.exists("good") && !world.repo.exists("bad"));
-}
-
-#[test]
-fn failures_that_cannot_be_compared_are_the_users_decision() {
-    let make = || scripted(one_file_in_git(), [implement(&["RUN echo beta > a.txt"])]);
-    let world = make();
-    assert_has!(
-        coordinate(&world, &["--check", "false"]).stdout,
-        "cannot be compared"
-    );
-    assert_eq!(
-        (world.repo.read("a.txt"), kept_file(&world, "a.txt")),
-        ("alpha\n".into(), "beta".into())
-    );
-
-    let world = make();
-    let mut live = world.attend(&[&COORDINATE[..], &["--check", "false", "Go."]].concat());
-    live.decide("once");
-    live.expect(json!({ "type": "finish" }));
-    assert_eq!(world.repo.read("a.txt"), "beta\n");
+    assert_has!(ran.stderr, "proves nothing");
+    assert_eq!(world.repo.read("a.txt"), "alpha\n");
+    assert_eq!(kept_file(&world, "a.txt"), "beta");
 }
 
 #[test]
@@ -335,7 +309,7 @@ fn a_command_cannot_get_a_change_past_a_deny_rule() {
     ]);
     let world = scripted(repo, [implement(&["RUN sh edit.sh"])]);
 
-    coordinate(
+    coordinate_incompletely(
         &world,
         &["--permissions", "full", "--deny", "Edit(locked.txt)"],
     );

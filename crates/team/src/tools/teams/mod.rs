@@ -115,6 +115,7 @@ impl TypedTool for TeamCreate {
                 description: input.task.clone(),
                 phase: Phase::Implementation,
                 isolated,
+                allow_test_changes: false,
             },
         );
         if input.run_in_background {
@@ -263,7 +264,7 @@ impl TypedTool for TeamDelete {
             .filter(|id| team.dismiss(id, "Its team was disbanded.", &context))
             .collect();
         if !team
-            .until(&context, || {
+            .wait_until(&context, || {
                 members.iter().all(|id| team.member(id).is_none())
             })
             .await

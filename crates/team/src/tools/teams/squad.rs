@@ -90,6 +90,7 @@ impl Squad<'_> {
             description: format!("Work of {id}"),
             phase: Phase::Implementation,
             isolated: self.isolated,
+            allow_test_changes: false,
         };
         let job = Job {
             team,

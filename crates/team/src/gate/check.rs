@@ -1,0 +1,196 @@
+//! Which command is the turn's check, and how it may run.
+
+use std::sync::{Arc, Mutex};
+
+use consort_engine::{Context, ToolError};
+use consort_policy::{Access, Confinement, Mode, Verdict};
+use consort_toolchains::detect_check;
+
+use super::{Gate, ledger::Entry, runs::Runs};
+use crate::{Team, lock};
+
+/// A command that may be run, with its results in this turn.
+pub(crate) struct Check {
+    pub command: String,
+    pub(super) confinement: Confinement,
+    pub(super) runs: Runs,
+    pub(super) baseline: Mutex<Baseline>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Baseline {
+    Due,
+    Running,
+    Done,
+}
+
+impl Check {
+    pub(super) fn is_baseline_running(&self) -> bool {
+        *lock(&self.baseline) == Baseline::Running
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Checks {
+    /// Set once the project's files have been searched for a test command.
+    is_fixed: tokio::sync::OnceCell<()>,
+    current: Mutex<Option<Arc<Check>>>,
+    /// Ports of this machine that the user has granted to the turn's checks.
+    pub ports: Mutex<Vec<u16>>,
+    /// Held while the user is asked, so that they are asked once. It keeps a refusal, with its command.
+    refusal: tokio::sync::Mutex<Option<(String, String)>>,
+}
+
+impl Team {
+    /// The command that changes are checked with: the user's, or else the project's test command.
+    pub fn check_command(&self) -> Option<String> {
+        let detected = || match self.gate() {
+            Some(gate) => gate.ledger.facts().detected.clone(),
+            None => detect_check(self.settings.bench.project.root()),
+        };
+        let given = lock(&self.check).clone();
+        given
+            .or_else(detected)
+            .filter(|command| !command.trim().is_empty())
+    }
+
+    /// Names another check, for the running turn too. An empty one turns checking off.
+    pub fn set_check(&self, command: String) {
+        *lock(&self.check) = Some(command);
+        self.recheck();
+    }
+
+    /// Forgets the results so far and checks again what waits, as is due after the user has granted something.
+    pub fn recheck(&self) {
+        let Some(gate) = self.gate() else { return };
+        let was_in_use = lock(&gate.checks.current).take().is_some();
+        if was_in_use {
+            gate.start_baseline_soon();
+        }
+        gate.inbox.wake();
+    }
+}
+
+impl Gate {
+    /// Looks for the test command while the first request is under way.
+    pub(super) fn fix_check_soon(self: &Arc<Self>) {
+        let gate = self.clone();
+        self.spawn(async move { gate.fix_check().await });
+    }
+
+    /// Returns once the check is fixed. No tool runs before that, so no edit of this turn can choose it.
+    pub async fn fix_check(&self) {
+        self.checks.is_fixed.get_or_init(|| self.detect()).await;
+    }
+
+    /// Looks for a test command, unless there is a check. A project may get its first tests in the course of a turn.
+    pub(super) async fn detect(&self) {
+        if lock(&self.team.check).is_some() || self.ledger.facts().detected.is_some() {
+            return;
+        }
+        let root = self.team.settings.bench.project.root().to_owned();
+        let found = tokio::task::spawn_blocking(move || detect_check(&root)).await;
+        if let Ok(Some(command)) = found {
+            self.ledger.record(Entry::Detected(command));
+        }
+    }
+
+    /// The turn's check, which may have to be approved first. `None` if there is none.
+    pub async fn check(&self) -> Result<Option<Arc<Check>>, ToolError> {
+        self.fix_check().await;
+        let mut refusal = self.checks.refusal.lock().await;
+        let Some(command) = self.team.check_command() else {
+            return Ok(None);
+        };
+        if let Some(check) = self
+            .current_check()
+            .filter(|check| check.command == command)
+        {
+            return Ok(Some(check));
+        }
+        let root = self.root();
+        if let Some((refused, reason)) = &*refusal
+            && *refused == command
+            && self.unasked_confinement(&command, &root).is_none()
+        {
+            return Err(ToolError::Failed(reason.clone()));
+        }
+        match self.permit(&command, &root).await {
+            Ok(check) => {
+                *lock(&self.checks.current) = Some(check.clone());
+                Ok(Some(check))
+            }
+            Err(ToolError::Failed(reason)) => {
+                let reason = format!("The check `{command}` may not run. {reason}");
+                *refusal = Some((command, reason.clone()));
+                Err(ToolError::Failed(reason))
+            }
+            Err(ToolError::Stopped) => Err(ToolError::Stopped),
+        }
+    }
+
+    pub(super) fn current_check(&self) -> Option<Arc<Check>> {
+        lock(&self.checks.current).clone()
+    }
+
+    /// Whether results of `check` still count: the user has neither named another nor granted it more.
+    pub(super) fn is_current(&self, check: Option<&Arc<Check>>) -> bool {
+        match (check, self.current_check()) {
+            (Some(check), Some(current)) => Arc::ptr_eq(check, &current),
+            (Some(_), None) => false,
+            (None, _) => self.team.check_command().is_none(),
+        }
+    }
+
+    pub(super) async fn permit(
+        &self,
+        command: &str,
+        root: &Context,
+    ) -> Result<Arc<Check>, ToolError> {
+        let confinement = match self.unasked_confinement(command, root) {
+            Some(confinement) => confinement,
+            None => root.permit(&self.access(command)).await?,
+        };
+        Ok(Arc::new(Check {
+            command: command.to_owned(),
+            confinement,
+            runs: Runs::default(),
+            baseline: Mutex::new(Baseline::Due),
+        }))
+    }
+
+    /// How the command runs, if it can without a question.
+    pub(super) fn unasked_confinement(&self, command: &str, root: &Context) -> Option<Confinement> {
+        let site = root.site();
+        let access = self.access(command);
+        match site
+            .policy
+            .judge(&access, root.is_read_only(), &*site.environment)
+        {
+            Verdict::Allow(confinement) => Some(confinement),
+            // Naming a command is consent to run it, though not to run it unconfined.
+            Verdict::Ask(_)
+                if self.is_named(command)
+                    && site.policy.mode() == Mode::Ask
+                    && self.team.settings.bench.shell.sandbox_support().is_ok() =>
+            {
+                Some(Confinement::Project)
+            }
+            Verdict::Ask(_) | Verdict::Deny(_) => None,
+        }
+    }
+
+    fn is_named(&self, command: &str) -> bool {
+        [&self.team.check, &self.team.until]
+            .iter()
+            .any(|named| lock(named).as_deref() == Some(command))
+    }
+
+    fn access(&self, command: &str) -> Access {
+        Access::Command {
+            command: command.to_owned(),
+            cwd: self.team.settings.bench.project.root().to_owned(),
+            unsandboxed: false,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Writing a batch that has passed into the user's files.
+
+use std::{io, path::Path};
+
+use consort_engine::ToolError;
+use consort_protocol::{AgentId, ChangeState, MergeState, TaskStatus};
+use consort_worktree::{Content, FileChange, Landing};
+
+use super::{
+    Gate, Submission, Verdict,
+    ledger::Entry as Fact,
+    proof::Step,
+    queue::Batch,
+    submission::Entry,
+    verdict::{TestChange, bullets, list, summarise},
+};
+use crate::{blocking, lock, work::names};
+
+const UNCHECKED: &str =
+    "It is unchecked, because the project has no test command and none was given.";
+
+pub(super) enum Landed {
+    /// With what to tell each change's agent.
+    Done(String),
+    /// The user has edited these files since they were merged.
+    Stale(String),
+    /// A change was withdrawn, or the user has checked out another branch.
+    Outdated,
+}
+
+impl Gate {
+    /// The caller holds the landing lock.
+    pub(super) async fn land(
+        &self,
+        batch: &Batch,
+        verdict: Option<&Verdict>,
+    ) -> Result<Landed, ToolError> {
+        if self.root().stop().is_cancelled() {
+            return Err(ToolError::Stopped);
+        }
+        if self.checked_out_branch().await? != batch.branch
+            || !batch.entries.iter().all(Entry::is_wanted)
+        {
+            return Ok(Landed::Outdated);
+        }
+        let submissions = batch.submissions();
+        let mut note = verdict.map_or_else(|| UNCHECKED.to_owned(), Verdict::describe);
+        if let Some(verdict) = verdict.filter(|verdict| !verdict.test_changes.is_empty()) {
+            note += &format!(
+                "\nChanges to the tests have landed:\n{}",
+                bullets(&verdict.test_changes)
+            );
+            // Stored first, so that no crash can leave them landed and unlisted.
+            self.record_test_changes(&submissions, verdict);
+            let flushing = self.team.settings.log.flush().await;
+            flushing.map_err(|error| error.to_string())?;
+        }
+        if let Landing::Stale { files } = self.write(batch).await? {
+            let files: Vec<_> = files.iter().map(|file| file.display()).collect();
+            return Ok(Landed::Stale(list(&files)));
+        }
+        for submission in &submissions {
+            self.ledger
+                .mark(&submission.agent, ChangeState::Merged, &note);
+        }
+        self.ledger.record(Fact::Step(Step::Landing {
+            files: submissions
+                .iter()
+                .flat_map(|it| names(&it.change))
+                .collect(),
+            check: verdict.map(|verdict| summarise(&verdict.command, &verdict.after.report)),
+        }));
+        Ok(Landed::Done(note))
+    }
+
+    async fn write(&self, batch: &Batch) -> Result<Landing, String> {
+        let trees = self.team.require_trees().await?;
+        let turn = self.team.settings.bench.turn();
+        let checkpoint = move |file: &FileChange| {
+            let [old, new] = [&file.old, &file.new].map(|content| {
+                content
+                    .as_ref()
+                    .map(|Content { bytes, .. }| bytes.as_slice())
+            });
+            turn.iter()
+                .try_for_each(|turn| turn.edit(&file.path, old, new))
+                .map_err(io::Error::other)
+        };
+        let (base, merged) = (batch.base.clone(), batch.merged.clone());
+        let changes: Vec<_> = batch
+            .submissions()
+            .into_iter()
+            .map(|it| it.change)
+            .collect();
+        blocking(move || trees.land(&base, &merged, &changes, checkpoint)).await
+    }
+
+    /// Lists each change to the tests under the change that edits its file or, failing that, under all that may.
+    fn record_test_changes(&self, submissions: &[Submission], verdict: &Verdict) {
+        let edits = |submission: &Submission, found: &TestChange| {
+            let files = submission.change.files();
+            files.iter().any(|file| file == Path::new(&found.place))
+        };
+        let allowed: Vec<_> = submissions
+            .iter()
+            .filter(|it| it.allowed.is_some())
+            .collect();
+        for submission in &allowed {
+            let mut found = verdict.test_changes.clone();
+            found.retain(|one| edits(submission, one) || !allowed.iter().any(|it| edits(it, one)));
+            if !found.is_empty() {
+                self.ledger.record(Fact::TestChanges {
+                    agent: submission.agent.clone(),
+                    found,
+                    accepted: submission.allowed.clone(),
+                });
+            }
+        }
+    }
+
+    /// Closes the books on a change that landed with later ones, and tells the lead.
+    pub(super) async fn finish_late(&self, agent: &AgentId, note: &str) {
+        self.inform(&format!(
+            "The check: the change of {agent} has now been merged too. {note}"
+        ));
+        self.close_job(agent, note).await;
+    }
+
+    /// Does for a change that has landed after its agent ended what its job would have done.
+    pub async fn close_job(&self, agent: &AgentId, note: &str) {
+        let root = self.root();
+        self.announce(agent, MergeState::Merged, note);
+        let closing = self.team.change_board(&root, |draft| {
+            let failed = draft.all_mut().iter_mut().rev().find(|task| {
+                task.status == TaskStatus::Failed && task.owner.as_deref() == Some(agent.as_str())
+            });
+            if let Some(task) = failed {
+                task.status = TaskStatus::Completed;
+                task.output = Some(format!("Merged. {note}"));
+            }
+            Ok(())
+        });
+        if let Err(error) = closing.and(self.team.release(agent).await) {
+            root.notice(&format!(
+                "The copy of {agent} was not cleared away: {error}"
+            ));
+        }
+    }
+
+    pub(super) async fn checked_out_branch(&self) -> Result<Option<String>, ToolError> {
+        let trees = self.team.require_trees().await?;
+        Ok(blocking(move || trees.checked_out_branch()).await?)
+    }
+
+    /// Takes out, with the reason, the entries that were begun on another branch, unless the user wants them here.
+    pub(super) async fn take_misplaced(
+        &self,
+        entries: &mut Vec<Entry>,
+        branch: Option<&str>,
+    ) -> Result<Vec<(Entry, String)>, ToolError> {
+        let begun_on = |entry: &Entry| {
+            let facts = self.ledger.facts();
+            let begun = facts.branches.get(&entry.submission.agent).cloned();
+            begun.filter(|begun| begun.as_deref() != branch)
+        };
+        let Some(earlier) = entries.iter().find_map(begun_on) else {
+            return Ok(Vec::new());
+        };
+        let name = |branch: Option<&str>| match branch {
+            Some(branch) => format!("branch {branch}"),
+            None => "a detached HEAD".to_owned(),
+        };
+        let (then, now) = (name(earlier.as_deref()), name(branch));
+        let answered = lock(&self.branch_answers).get(&now).copied();
+        let is_wanted = match answered {
+            Some(answer) => answer,
+            None => {
+                let action = format!("merge the workers' changes into {now}");
+                let reason = format!("The work was begun on {then}, and you are now on {now}.");
+                self.root().confirm(action, reason).await?
+            }
+        };
+        lock(&self.branch_answers).insert(now.clone(), is_wanted);
+        if is_wanted {
+            return Ok(Vec::new());
+        }
+        let reason = format!("It was begun on {then}, and the user is now on {now}.");
+        let misplaced = entries.extract_if(.., |entry| begun_on(entry).is_some());
+        Ok(misplaced.map(|entry| (entry, reason.clone())).collect())
+    }
+}

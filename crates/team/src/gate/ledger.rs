@@ -1,0 +1,217 @@
+//! What the gate has done in one turn. It is journaled, so that a resumed turn keeps its check and reports it all.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, MutexGuard, atomic::Ordering},
+};
+
+use consort_engine::Context;
+use consort_journal::Log;
+use consort_protocol::{AgentId, ChangeReport, ChangeState};
+use consort_worktree::{Change, Snapshot};
+use serde::{Deserialize, Serialize};
+
+use super::{proof::Step, verdict::TestChange};
+use crate::{Team, lock, work::names};
+
+/// No agent's id starts with `#`. The stream has a run for each turn.
+const STREAM: &str = "#gate";
+
+/// A stored format.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    /// The check that was found in the project's files.
+    Detected(String),
+    /// An agent began on this branch. `None` is a detached `HEAD`.
+    Branch(AgentId, Option<String>),
+    /// An agent has a change that has not landed, in place of any earlier such change.
+    Opened(Box<Tracked>),
+    Moved {
+        agent: AgentId,
+        state: ChangeState,
+        detail: String,
+    },
+    TestChanges {
+        agent: AgentId,
+        found: Vec<TestChange>,
+        accepted: Option<String>,
+    },
+    /// The change is one of several attempts at the same thing.
+    Attempt(AgentId),
+    Step(Step),
+    Reminded,
+    /// The files by which `--until` judges what the turn did to the tests.
+    UntilStart(Snapshot),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tracked {
+    report: ChangeReport,
+    commit: String,
+}
+
+#[derive(Default)]
+pub(super) struct Facts {
+    pub detected: Option<String>,
+    pub branches: HashMap<AgentId, Option<String>>,
+    changes: Vec<Tracked>,
+    attempts: BTreeSet<AgentId>,
+    /// The files and packages whose test changes have been accepted.
+    pub accepted_places: BTreeSet<String>,
+    pub steps: Vec<Step>,
+    pub was_reminded: bool,
+    pub until_start: Option<Snapshot>,
+}
+
+pub(crate) struct Ledger {
+    log: Arc<Log>,
+    turn: u32,
+    facts: Mutex<Facts>,
+}
+
+impl Team {
+    pub(super) async fn read_ledger(&self, root: &Context) -> Ledger {
+        let log = self.settings.log.clone();
+        let mut facts = Facts::default();
+        // A conversation's first request need not wait for the journal.
+        if self.has_history.swap(true, Ordering::Relaxed) {
+            let run = log.run(STREAM, Some(root.turn())).await;
+            for record in run.ok().flatten().into_iter().flat_map(|run| run.records) {
+                if let Ok(entry) = serde_json::from_str(&record) {
+                    facts.apply(entry);
+                }
+            }
+        }
+        Ledger {
+            log,
+            turn: root.turn(),
+            facts: Mutex::new(facts),
+        }
+    }
+}
+
+impl Ledger {
+    pub(super) fn record(&self, entry: Entry) {
+        let mut facts = self.facts();
+        self.log
+            .append(STREAM, self.turn, serde_json::json!(entry).to_string());
+        facts.apply(entry);
+    }
+
+    pub(super) fn facts(&self) -> MutexGuard<'_, Facts> {
+        lock(&self.facts)
+    }
+
+    /// Notes a change that has not landed.
+    pub fn open(&self, agent: &AgentId, change: &Change) {
+        let is_known = self
+            .facts()
+            .unlanded(agent)
+            .is_some_and(|known| known.commit == change.id());
+        if is_known {
+            return;
+        }
+        let report = ChangeReport {
+            agent_id: agent.clone(),
+            state: ChangeState::Unmerged,
+            files: names(change),
+            reference: change.reference(),
+            detail: "It has not been checked.".to_owned(),
+            test_changes: Vec::new(),
+            accepted: None,
+        };
+        let commit = change.id().to_owned();
+        self.record(Entry::Opened(Box::new(Tracked { report, commit })));
+    }
+
+    /// Notes what became of an agent's open change. False if it has none.
+    pub fn mark(&self, agent: &AgentId, state: ChangeState, reason: &str) -> bool {
+        let is_open = self.facts().unlanded(agent).is_some();
+        if is_open {
+            self.record(Entry::Moved {
+                agent: agent.clone(),
+                state,
+                detail: super::verdict::headline(reason),
+            });
+        }
+        is_open
+    }
+
+    /// The agent's change is not missed if the turn goes on to do the work in another way.
+    pub fn mark_as_attempt(&self, agent: &AgentId) {
+        self.record(Entry::Attempt(agent.clone()));
+    }
+
+    pub fn changes(&self) -> Vec<ChangeReport> {
+        let facts = self.facts();
+        facts.changes.iter().map(|one| one.report.clone()).collect()
+    }
+}
+
+impl Facts {
+    fn unlanded(&mut self, agent: &AgentId) -> Option<&mut Tracked> {
+        self.changes
+            .iter_mut()
+            .find(|one| one.report.agent_id == *agent && one.report.state != ChangeState::Merged)
+    }
+
+    fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Detected(command) => self.detected = Some(command),
+            Entry::Branch(agent, branch) => {
+                self.branches.insert(agent, branch);
+            }
+            Entry::Opened(change) => match self.unlanded(&change.report.agent_id) {
+                Some(earlier) => *earlier = *change,
+                None => self.changes.push(*change),
+            },
+            Entry::Moved {
+                agent,
+                state,
+                detail,
+            } => {
+                if let Some(change) = self.unlanded(&agent) {
+                    change.report.state = state;
+                    change.report.detail = detail;
+                    if state == ChangeState::Merged {
+                        change.report.reference.clone_from(&change.commit);
+                    }
+                }
+            }
+            Entry::TestChanges {
+                agent,
+                found,
+                accepted,
+            } => {
+                if accepted.is_some() {
+                    self.accepted_places
+                        .extend(found.iter().map(|one| one.place.clone()));
+                }
+                if let Some(change) = self.unlanded(&agent) {
+                    change.report.test_changes = found.iter().map(ToString::to_string).collect();
+                    change.report.accepted = accepted;
+                }
+            }
+            Entry::Attempt(agent) => {
+                self.attempts.insert(agent);
+            }
+            Entry::Step(step) => {
+                if step.is_edit() {
+                    self.drop_attempts();
+                }
+                self.steps.push(step);
+            }
+            Entry::Reminded => self.was_reminded = true,
+            Entry::UntilStart(snapshot) => self.until_start = Some(snapshot),
+        }
+    }
+
+    fn drop_attempts(&mut self) {
+        for agent in std::mem::take(&mut self.attempts) {
+            if let Some(change) = self.unlanded(&agent) {
+                change.report.state = ChangeState::Dropped;
+            }
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Finding the changes that make a batch fail, or that alter its tests.
+//!
+//! The batch is cut into as many parts as the machine can check at once, and each part that is at fault is cut again.
+//! Where the failing tests are known, only those are run.
+
+use std::sync::Arc;
+
+use consort_engine::ToolError;
+use consort_toolchains::{Report, TestId};
+use consort_worktree::Snapshot;
+use futures_util::future::try_join_all;
+
+use super::{
+    Gate, Ruling, Standing, Submission, Verdict,
+    check::Check,
+    judge::Rigor,
+    queue::{Batch, Queue},
+    runs::{Subject, fails},
+    submission::Entry,
+};
+
+/// When more of the parts than one in this many fail, the cause may be a flake or the crowding of the runs.
+const PARTS_FOR_A_CULPRIT: usize = 8;
+
+pub(super) struct Assessment {
+    pub verdict: Verdict,
+    /// Some change breaks the check, or alters tests that it may not.
+    pub is_suspect: bool,
+}
+
+/// A place in the batch, and what the check said of that change alone.
+type Culprit = (usize, Verdict);
+
+struct Search<'a> {
+    gate: &'a Gate,
+    check: &'a Check,
+    base: &'a Snapshot,
+    submissions: &'a [Submission],
+    /// The tests to run. Empty for all.
+    only: &'a [TestId],
+}
+
+impl Gate {
+    /// Judges `merged`, which is `base` with these changes.
+    pub(super) async fn assess(
+        &self,
+        check: &Check,
+        base: &Snapshot,
+        merged: &Snapshot,
+        submissions: &[Submission],
+        rigor: Rigor,
+    ) -> Result<Assessment, ToolError> {
+        let verdict = self.judge(check, base, merged, rigor).await?;
+        let mut unallowed = submissions.to_vec();
+        unallowed.retain(|submission| submission.allowed.is_none());
+        let is_suspect = if verdict.is_broken() {
+            true
+        } else if verdict.test_changes.is_empty() || unallowed.is_empty() {
+            false
+        } else if unallowed.len() == submissions.len() {
+            true
+        } else {
+            // One change's allowance must not cover another.
+            let (theirs, _) = self.merge_all(base, &unallowed).await?;
+            let alone = self.judge(check, base, &theirs, rigor).await?;
+            alone.is_broken() || !alone.test_changes.is_empty()
+        };
+        Ok(Assessment {
+            verdict,
+            is_suspect,
+        })
+    }
+}
+
+impl Queue {
+    /// Takes the changes that are at fault out of a batch, and queues the others again.
+    pub async fn find_culprits(&mut self, mut batch: Batch, verdict: Verdict) {
+        let Some(check) = batch.check.clone() else {
+            return;
+        };
+        let found = if batch.entries.len() == 1 {
+            Ok(Found::Culprits(vec![(0, verdict)]))
+        } else {
+            self.gate.search(&check, &batch, verdict).await
+        };
+        match found {
+            Ok(Found::Flake(verdict)) => self.land_or_wait(batch, verdict).await,
+            // They fail only together. Once the first half has landed, the fault is the second's.
+            Ok(Found::Culprits(culprits)) if culprits.is_empty() => {
+                let second = batch.entries.split_off(batch.entries.len() / 2);
+                self.apart.push_front(second);
+                self.apart.push_front(batch.entries);
+            }
+            Ok(Found::Culprits(mut culprits)) => {
+                if culprits.iter().any(|(_, verdict)| verdict.is_broken()) {
+                    check.runs.forget(&batch.merged);
+                }
+                let mut others = Vec::new();
+                for (place, entry) in batch.entries.into_iter().enumerate() {
+                    match culprits.iter().position(|(culprit, _)| *culprit == place) {
+                        Some(found) => self.blame(entry, culprits.swap_remove(found).1),
+                        None => others.push(entry),
+                    }
+                }
+                self.requeue(others);
+            }
+            Err(error) => self.fail(batch.entries, error),
+        }
+    }
+
+    fn blame(&mut self, entry: Entry, verdict: Verdict) {
+        if verdict.is_broken() {
+            self.rule(entry, Ruling::Faulty(verdict.describe()), Some(verdict));
+        } else {
+            self.hold(entry, verdict);
+        }
+    }
+}
+
+enum Found {
+    Culprits(Vec<Culprit>),
+    /// The batch passed when it was run again.
+    Flake(Verdict),
+}
+
+impl Gate {
+    async fn search(
+        &self,
+        check: &Check,
+        batch: &Batch,
+        verdict: Verdict,
+    ) -> Result<Found, ToolError> {
+        let submissions = batch.submissions();
+        let failing = match &verdict.standing {
+            Standing::Broken(tests) => &tests[..],
+            _ => &[],
+        };
+        let mut search = Search {
+            gate: self,
+            check,
+            base: &batch.base,
+            submissions: &submissions,
+            only: failing,
+        };
+        let culprits = search.run(&verdict).await?;
+        if !culprits.is_empty() {
+            return Ok(Found::Culprits(culprits));
+        }
+        let (base, merged) = (&batch.base, &batch.merged);
+        let again = self.assess(check, base, merged, &submissions, Rigor::Confirmed);
+        let again = again.await?;
+        if !again.is_suspect {
+            return Ok(Found::Flake(again.verdict));
+        }
+        if failing.is_empty() && verdict.is_broken() == again.verdict.is_broken() {
+            return Ok(Found::Culprits(Vec::new()));
+        }
+        // A test may fail only when it runs after the others.
+        search.only = &[];
+        Ok(Found::Culprits(search.run(&again.verdict).await?))
+    }
+}
+
+impl Search<'_> {
+    async fn run(&self, verdict: &Verdict) -> Result<Vec<Culprit>, ToolError> {
+        let mut parts = self.first_parts(verdict);
+        let mut culprits = Vec::new();
+        let mut tried = 0;
+        while !parts.is_empty() {
+            tried += parts.len();
+            let probes = parts.iter().map(|part| self.probe(part, Rigor::FirstLook));
+            let verdicts = try_join_all(probes).await?;
+            let mut at_fault = Vec::new();
+            for (part, verdict) in parts.into_iter().zip(verdicts) {
+                match (&part[..], verdict) {
+                    (_, None) => {}
+                    ([only], Some(verdict)) => culprits.push((*only, verdict)),
+                    (_, Some(_)) => at_fault.push(part),
+                }
+            }
+            let width = self.check.runs.slots.width() / at_fault.len().max(1);
+            parts = at_fault.iter().flat_map(|part| cut(part, width)).collect();
+        }
+        let is_doubtful = culprits.len() > 1 && culprits.len() * PARTS_FOR_A_CULPRIT > tried;
+        let mut confirmed = Vec::new();
+        for (place, verdict) in culprits {
+            let verdict = if is_doubtful && verdict.is_broken() {
+                self.probe(&[place], Rigor::Confirmed).await?
+            } else {
+                Some(verdict)
+            };
+            if verdict.as_ref().is_some_and(Verdict::is_broken) {
+                self.check.runs.forget(&self.merge(&[place]).await?);
+            }
+            confirmed.extend(verdict.map(|verdict| (place, verdict)));
+        }
+        Ok(confirmed)
+    }
+
+    /// Where tests were altered, each change to their files is tried alone, and all the others together.
+    fn first_parts(&self, verdict: &Verdict) -> Vec<Vec<usize>> {
+        let all: Vec<_> = (0..self.submissions.len()).collect();
+        let (named, others): (Vec<usize>, Vec<usize>) = all.iter().partition(|place| {
+            let files = self.submissions[**place].change.files();
+            let mut places = verdict.test_changes.iter().map(|change| &change.place);
+            places.any(|place| files.contains(&place.into()))
+        });
+        if named.is_empty() {
+            return cut(&all, self.check.runs.slots.width());
+        }
+        let mut parts: Vec<_> = named.into_iter().map(|place| vec![place]).collect();
+        if !others.is_empty() {
+            parts.push(others);
+        }
+        parts
+    }
+
+    /// What is wrong with these changes, if anything.
+    async fn probe(&self, part: &[usize], rigor: Rigor) -> Result<Option<Verdict>, ToolError> {
+        let merged = self.merge(part).await?;
+        if self.only.is_empty() {
+            let chosen = self.choose(part);
+            let assessing = self
+                .gate
+                .assess(self.check, self.base, &merged, &chosen, rigor);
+            let assessment = assessing.await?;
+            return Ok(assessment.is_suspect.then_some(assessment.verdict));
+        }
+        let is_exclusive = rigor == Rigor::Confirmed;
+        let subject = Subject::Copy(&merged);
+        let mut run = self
+            .gate
+            .run(self.check, subject, self.only, is_exclusive)
+            .await?;
+        let mut failing = self.only.to_vec();
+        failing.retain(|id| fails(&run.report, id));
+        if failing.is_empty() {
+            return Ok(None);
+        }
+        // A run of a few tests may well miss a demand on the whole, such as for coverage.
+        run.report = Report {
+            unfinished: None,
+            ..run.report
+        };
+        Ok(Some(Verdict {
+            command: self.check.command.clone(),
+            standing: Standing::Broken(failing),
+            test_changes: Vec::new(),
+            test_files: Vec::new(),
+            after: Arc::new(run),
+        }))
+    }
+
+    fn choose(&self, part: &[usize]) -> Vec<Submission> {
+        let chosen = part.iter().map(|place| self.submissions[*place].clone());
+        chosen.collect()
+    }
+
+    async fn merge(&self, part: &[usize]) -> Result<Snapshot, ToolError> {
+        Ok(self.gate.merge_all(self.base, &self.choose(part)).await?.0)
+    }
+}
+
+/// At least two parts of about the same size, and at most `count` if that is more.
+fn cut(places: &[usize], count: usize) -> Vec<Vec<usize>> {
+    let size = places.len().div_ceil(count.max(2));
+    places.chunks(size).map(<[usize]>::to_vec).collect()
+}
