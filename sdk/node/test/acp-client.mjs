@@ -82,7 +82,7 @@ const sessionId = await withEditor(allowEditsAndCancelAtCommands, async (agent, 
   assert.equal(modes.currentModeId, 'default')
 
   assert.equal(await ask(agent, sessionId, 'Edit.'), 'end_turn')
-  assert.equal(textOf(updates('agent_message_chunk')), 'Edited.')
+  assert.equal(textOf(updates('agent_message_chunk')), 'Edited.\n\n```\nNo command ran after the last edit.\n```')
   assert.equal(textOf(updates('agent_thought_chunk')), 'First a look.')
   assert.equal(updates('plan')[0].entries[0].content, 'Edit a.txt')
   assert.deepEqual(diffsOf(updates('tool_call_update')).at(-1), edit)

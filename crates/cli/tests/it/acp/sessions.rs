@@ -50,9 +50,11 @@ fn a_loaded_conversation_looks_as_it_did_and_goes_on() {
 
     second.reopen("session/load", &first.session);
 
+    // As notices are, the statement is said once and is no part of the history.
+    let statement = "\n\n```\nNo command ran after the last edit.\n```";
     assert_eq!(
         (second.outline(), second.said(), second.rows().len()),
-        (first.outline(), first.said(), 4)
+        (first.outline(), first.said().replace(statement, ""), 4)
     );
     assert_eq!(
         [

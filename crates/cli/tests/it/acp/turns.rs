@@ -213,7 +213,10 @@ fn a_child_is_a_row_with_a_log_and_its_edits_are_rows_too() {
         "Wrote it."
     );
     assert_has!(words_of(&editor.rows()[2]), "credit");
-    assert_eq!(editor.said(), "Over.");
+    assert_eq!(
+        editor.said(),
+        "Over.\n\n```\nNo command ran after the last edit.\n```"
+    );
 }
 
 #[test]
