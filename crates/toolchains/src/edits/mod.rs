@@ -1,13 +1,17 @@
 //! What a change does to a project's tests, and to how its check runs.
 
+mod check;
+mod inline;
 mod lost;
 mod project;
+mod restore;
 mod roles;
+mod syntax;
 
 use std::path::{Path, PathBuf};
 
 pub use lost::{LostTest, lost_tests};
-use project::Project;
+use project::{Project, extension};
 pub use roles::is_code;
 use roles::{Role, Roles};
 
@@ -51,56 +55,47 @@ pub fn review_edits(
 ) -> TestEdits {
     let project = Project::new(edits, read);
     let roles = Roles::new(&project, before);
-    let mut review = TestEdits::default();
-    // First version: only the files that the command names directly, and the `test` script.
-    for word in command
-        .split_whitespace()
-        .skip_while(|word| *word == "sh")
-        .take(1)
-    {
-        if let Some(edit) =
-            project::resolve(Path::new(""), word).and_then(|path| project.edit(&path))
-        {
-            review
-                .check
-                .push((edit.path.clone(), "the check runs this script".into()));
-        }
+    let findings = check::review(command, &project, &roles);
+    let inline = inline::review(&project, &roles);
+
+    let mut files = inline.files;
+    let mut is_affected = inline.is_affected;
+    let mut overlay = restore::Overlay::new();
+    for (path, text) in inline.restored {
+        overlay.insert(path, Some(text.into_bytes()));
     }
-    if let Some(edit) = project.edit(Path::new("package.json")) {
-        let script = |side| {
-            let json: serde_json::Value =
-                serde_json::from_str(&project.text(side, &edit.path)?).ok()?;
-            Some(json["scripts"]["test"].as_str()?.to_owned())
-        };
-        if let Some(old) = script(project::Side::Old) {
-            let new = script(project::Side::New).unwrap_or_default();
-            if old != new {
-                review.check.push((
-                    edit.path.clone(),
-                    format!("the `test` script went from `{old}` to `{new}`"),
-                ));
-            }
-        }
-    }
-    let mut is_affected = false;
     for edit in project.edits() {
-        let role = roles.of(&edit.path);
-        let loads_itself = edit.old.is_none() && roles.loads_itself(&edit.path);
-        if (role == Role::Source && !loads_itself) || roles::is_build_file(&edit.path) {
+        let path = &edit.path;
+        if roles.of(path) == Role::Source && !findings.setup_files.contains(path) {
             continue;
         }
-        is_affected |= edit.old.is_some() || loads_itself;
-        if role == Role::Tests
-            && edit.new.is_none()
-            && !project.edits().any(|other| other.new == edit.old)
-        {
-            review.deleted.push(edit.path.clone());
+        files.push(path.clone());
+        // Rust's test modules were put back together with the source that declares them.
+        if extension(path) == "rs" && roles.test_folder(path).is_none() {
+            continue;
         }
-        review.files.push(edit.path.clone());
-        review.old_tests.push((edit.path.clone(), edit.old.clone()));
+        is_affected |= edit.old.is_some() || roles.loads_itself(path);
+        overlay.insert(path.clone(), edit.old.clone());
     }
-    if !is_affected {
-        review.old_tests.clear();
+    files.sort();
+    files.dedup();
+    if is_affected {
+        restore::mend_lists(&project, &roles, &mut overlay);
+    } else {
+        overlay.clear();
     }
-    review
+
+    let mut check = findings.edits;
+    for path in inline.unreadable {
+        check.push((
+            path,
+            "it holds tests that were edited, and does not parse".to_owned(),
+        ));
+    }
+    TestEdits {
+        check,
+        deleted: restore::deleted(&project, &roles, &files),
+        files,
+        old_tests: overlay.into_iter().collect(),
+    }
 }

@@ -59,10 +59,18 @@ impl<'a> Project<'a> {
     }
 
     pub fn existed(&self, path: &Path) -> bool {
-        self.text(Side::Old, path).is_some()
+        match self.edit(path) {
+            Some(edit) => edit.old.is_some(),
+            None => self.text(Side::Old, path).is_some(),
+        }
     }
 
-    /// Whether the folder held a manifest before the change.
+    /// Whether the file is there before or after the change.
+    pub fn exists(&self, path: &Path) -> bool {
+        self.edit(path).is_some() || self.existed(path)
+    }
+
+    /// Whether the folder is the root, or holds a manifest.
     pub fn is_package(&self, folder: &Path) -> bool {
         const MANIFESTS: [&str; 15] = [
             "package.json",
@@ -81,10 +89,7 @@ impl<'a> Project<'a> {
             "mix.exs",
             "manage.py",
         ];
-        is_root(folder)
-            || MANIFESTS
-                .iter()
-                .any(|name| self.existed(&folder.join(name)))
+        is_root(folder) || MANIFESTS.iter().any(|name| self.exists(&folder.join(name)))
     }
 }
 

@@ -4,11 +4,15 @@
 //! toolchain gives it a meaning, or where the report or the file's text bears it out.
 
 use std::{
-    collections::HashSet,
+    cell::RefCell,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
-use super::project::{Project, Side, extension, file_name, is_root, parent, resolve, stem};
+use super::{
+    inline::is_test_module,
+    project::{Project, Side, extension, file_name, parent, resolve, stem},
+};
 use crate::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +107,7 @@ pub(super) struct Roles<'a> {
     places: HashSet<PathBuf>,
     /// Every folder that is known to have tests somewhere below it.
     folders_with_tests: HashSet<PathBuf>,
+    known: RefCell<HashMap<PathBuf, Role>>,
 }
 
 impl<'a> Roles<'a> {
@@ -120,6 +125,7 @@ impl<'a> Roles<'a> {
             project,
             places,
             folders_with_tests: HashSet::new(),
+            known: RefCell::default(),
         };
         let edited = project.edits().filter(|edit| edit.old.is_some());
         let edited = edited.map(|edit| &edit.path);
@@ -139,30 +145,125 @@ impl<'a> Roles<'a> {
         self.places.contains(path)
     }
 
+    pub fn places(&self) -> impl Iterator<Item = &Path> {
+        self.places.iter().map(PathBuf::as_path)
+    }
+
+    /// Whether the runner reported tests from somewhere below this folder.
+    pub fn has_reported_tests_in(&self, folder: &Path) -> bool {
+        self.places().any(|place| place.starts_with(folder))
+    }
+
     pub fn of(&self, path: &Path) -> Role {
-        let in_test_folder = self.test_folder(path).is_some();
-        if self.holds_only_tests(path, in_test_folder) {
+        if let Some(role) = self.known.borrow().get(path) {
+            return *role;
+        }
+        let role = match self.test_folder(path) {
+            Some(folder) => self.within(folder, path),
+            None => self.among_source(path),
+        };
+        self.known.borrow_mut().insert(path.to_owned(), role);
+        role
+    }
+
+    /// The role of a file in a folder of tests.
+    fn within(&self, folder: &Path, path: &Path) -> Role {
+        let name = file_name(path);
+        // These build and install for the new source too. Further down, they are fixtures.
+        let manifests = [
+            "Cargo.toml",
+            "package.json",
+            "go.mod",
+            "go.sum",
+            "pyproject.toml",
+        ];
+        let is_manifest = manifests.contains(&name)
+            || name.contains("lock") && !is_program(path)
+            || name.starts_with("requirements");
+        if is_build_file(path) || (parent(path) == folder && (is_manifest || is_notice(path))) {
+            return Role::Source;
+        }
+        let is_tests = match extension(path) {
+            "go" => has_test_name(path),
+            "py" | "rb" => has_test_name(path) || self.is_reported(path),
+            _ => {
+                has_test_name(path)
+                    || self.is_reported(path)
+                    || (is_program(path) && self.declares_tests(path))
+            }
+        };
+        if is_tests {
+            Role::Tests
+        } else if !self.project.is_package(parent(folder)) && self.has_own_test_file(path) {
+            Role::Source
+        } else {
+            Role::Support
+        }
+    }
+
+    /// The role of a file outside any folder of tests.
+    fn among_source(&self, path: &Path) -> Role {
+        let is_tests = match extension(path) {
+            "rs" => return self.rust_role(path),
+            "go" => has_test_name(path),
+            // A doctest makes a place of a source file.
+            "py" => has_test_name(path) && self.declares_tests(path) && !self.is_imported(path),
+            _ if self.is_reported(path) => !self.contains(path, &["import.meta.vitest"]),
+            // `openapi.spec.ts` is no test.
+            _ if has_test_suffix(path) && !stem(path).ends_with(".spec") => true,
+            _ => has_test_name(path) && self.declares_tests(path) && !self.is_imported(path),
+        };
+        let is_support = ["conftest.py", "sitecustomize.py", "usercustomize.py"]
+            .contains(&file_name(path))
+            || ["snap", "golden", "ambr", "snapshot"].contains(&extension(path));
+        if is_tests {
+            Role::Tests
+        } else if is_support {
+            Role::Support
+        } else {
+            Role::Source
+        }
+    }
+
+    fn rust_role(&self, path: &Path) -> Role {
+        let project = self.project;
+        let was = is_test_module(project, Side::Old, path);
+        let is = is_test_module(project, Side::New, path);
+        if self.declares_tests(path) && (was || (is && !project.existed(path))) {
             return Role::Tests;
         }
-        let is_support = file_name(path) == "conftest.py"
-            || ["snap", "golden", "ambr", "snapshot"].contains(&extension(path));
-        if is_support || (in_test_folder && !self.has_own_test_file(path)) {
+        // Helpers that become public are source from then on.
+        let is_gone = project.text(Side::New, path).is_none();
+        if (was || !project.existed(path)) && (is || (was && is_gone)) {
             return Role::Support;
         }
         Role::Source
     }
 
-    fn holds_only_tests(&self, path: &Path, in_test_folder: bool) -> bool {
-        match extension(path) {
-            "go" => stem(path).ends_with("_test"),
-            "rs" => in_test_folder && self.declares_tests(path),
-            "py" if !in_test_folder && !has_test_name(path) => false,
-            _ if self.is_reported(path) => !self.contains(path, &["import.meta.vitest"]),
-            _ if has_test_name(path) => {
-                in_test_folder || has_test_suffix(path) || self.declares_tests(path)
-            }
-            _ => false,
+    /// Whether some edited source imports this file, which is then source whatever its name.
+    fn is_imported(&self, path: &Path) -> bool {
+        let imports = |line: &str| {
+            let is_import = ["import ", "require", "#include"]
+                .iter()
+                .any(|it| line.contains(it));
+            let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+            is_import && words.any(|word| word == stem(path))
+        };
+        // `django.test` and `node:test` would match a file that is only called that.
+        if ["test", "tests"].contains(&stem(path)) || self.is_reported(path) {
+            return false;
         }
+        self.project.edits().any(|edit| {
+            let other = &edit.path;
+            let is_source = is_program(other)
+                && !stem(other).to_lowercase().contains("test")
+                && self.test_folder(other).is_none();
+            is_source
+                && self
+                    .project
+                    .text(Side::New, other)
+                    .is_some_and(|text| text.lines().any(imports))
+        })
     }
 
     /// The outermost folder around `path` that is only for tests.
@@ -217,12 +318,6 @@ impl<'a> Roles<'a> {
 
     /// Whether a file has its tests beside it, as the code of a `test` subcommand may in `src/commands/test`.
     fn has_own_test_file(&self, path: &Path) -> bool {
-        let Some(folder) = self.test_folder(path) else {
-            return false;
-        };
-        if is_root(parent(folder)) || self.project.is_package(parent(folder)) {
-            return false;
-        }
         [".test", ".spec", "_test"].iter().any(|suffix| {
             let name = format!("{}{suffix}.{}", stem(path), extension(path));
             self.project.existed(&path.with_file_name(name))
@@ -232,21 +327,28 @@ impl<'a> Roles<'a> {
     /// Whether the file's text has the look of tests in its language.
     fn declares_tests(&self, path: &Path) -> bool {
         let signs: &[&str] = match extension(path) {
-            "py" => &[
-                "\ndef test",
-                "\nasync def test",
-                "\nclass Test",
-                "TestCase)",
-                "\nassert ",
-            ],
+            "py" => {
+                let has_functions = self.contains(path, &["def test", "TestCase)"]);
+                let has_checks =
+                    self.contains(path, &["assert", "pytest", "unittest", "django.test"]);
+                return (has_functions && has_checks) || self.contains(path, &["\nassert "]);
+            }
             "rs" => &["#[test]", "::test]", "::test(", "#[rstest", "#[test_case"],
             "go" => &["\nfunc Test", "\nfunc Example", "\nfunc Fuzz"],
             "java" | "kt" | "scala" => &["@Test", "@ParameterizedTest", "org.scalatest"],
             "cs" => &["[Fact", "[Theory", "[Test"],
-            other if JAVASCRIPT.contains(&other) => {
-                &["\ndescribe(", "\nit(", "\ntest(", "\nassert", "node:test"]
-            }
+            other if JAVASCRIPT.contains(&other) => &[
+                "\ndescribe",
+                "\nit(",
+                "\nit.",
+                "\ntest(",
+                "\ntest.",
+                "\nassert",
+                "node:test",
+                " expect(",
+            ],
             other if C_FAMILY.contains(&other) => &["\nTEST", "RUN_TEST", "int main("],
+            "sh" | "bash" if self.test_folder(path).is_some() => return true,
             _ => &["assert", "expect", "@test", "TestCase"],
         };
         self.contains(path, signs)
@@ -275,6 +377,16 @@ impl<'a> Roles<'a> {
             }
             name if name.ends_with("_test.go") => {
                 self.contains(path, &["\nfunc TestMain(", "\nfunc init("])
+            }
+            // A folder of tests comes first on Python's path.
+            name if name.ends_with(".py") && self.of(path) == Role::Support => {
+                let package = Path::new(stem(path)).join("__init__.py");
+                let homes = parent(path).ancestors().skip(1);
+                let mut homes = homes.flat_map(|home| [home.to_owned(), home.join("src")]);
+                homes.any(|home| {
+                    self.project.exists(&home.join(name))
+                        || self.project.exists(&home.join(&package))
+                })
             }
             _ => in_folder("__mocks__"),
         }

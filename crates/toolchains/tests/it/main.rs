@@ -2,6 +2,7 @@
 
 mod cargo;
 mod commands;
+mod edits;
 mod node_test;
 mod sample;
 mod unittest;

@@ -1,0 +1,197 @@
+//! What Cargo's manifests and settings say about running tests.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{
+    Walk, operands, option_values,
+    shell::{Call, resolve},
+    values::{self, UNREADABLE, difference, went, words},
+};
+use crate::edits::project::{Side, file_name, parent};
+
+impl Walk<'_> {
+    pub(super) fn cargo(&mut self, call: &Call) {
+        let manifest = option_values(&call.words, &["--manifest-path"]).pop();
+        let manifest = manifest.and_then(|word| resolve(&call.folder, word));
+        let root = manifest.as_deref().map_or(call.folder.as_path(), parent);
+        let operands = operands(&call.words[1..], &["--manifest-path", "--config", "-Z"]);
+        let subcommand = operands
+            .into_iter()
+            .find(|word| !word.starts_with('+'))
+            .unwrap_or("");
+
+        for above in call.folder.ancestors() {
+            for name in [".cargo/config.toml", ".cargo/config"] {
+                self.cargo_settings(&above.join(name), subcommand);
+            }
+            if subcommand == "nextest" {
+                self.compare_key(&above.join(".config/nextest.toml"), &["profile"]);
+            }
+        }
+        if ["build", "check", "clippy", "fmt", "doc", "run"].contains(&subcommand) {
+            return;
+        }
+        for edit in self.project.edits() {
+            let home = parent(&edit.path);
+            let is_in_reach = home.starts_with(root) || root.starts_with(home);
+            let is_fixture = self
+                .roles
+                .test_folder(&edit.path)
+                .is_some_and(|folder| folder != home);
+            let is_modified = edit.old.is_some() && edit.new.is_some();
+            if file_name(&edit.path) == "Cargo.toml" && is_modified && is_in_reach && !is_fixture {
+                self.cargo_manifest(&edit.path);
+            }
+        }
+    }
+
+    fn cargo_settings(&mut self, path: &Path, subcommand: &str) {
+        if self.project.edit(path).is_none() {
+            return;
+        }
+        self.compare_key(path, &["alias", subcommand]);
+        self.compare_key(path, &["env"]);
+        for key in [
+            "rustc",
+            "rustc-wrapper",
+            "rustc-workspace-wrapper",
+            "rustdoc",
+            "target",
+            "rustflags",
+            "rustdocflags",
+        ] {
+            self.compare_key(path, &["build", key]);
+        }
+        self.compare_key(path, &["target"]);
+        self.profiles(path);
+    }
+
+    /// Compares the settings that switch assertions off.
+    fn profiles(&mut self, path: &Path) {
+        for profile in ["dev", "test"] {
+            self.compare_key(path, &["profile", profile, "debug-assertions"]);
+            self.compare_key(path, &["profile", profile, "overflow-checks"]);
+        }
+    }
+
+    fn cargo_manifest(&mut self, path: &Path) {
+        let old = values::read(self.project, Side::Old, path);
+        let new = values::read(self.project, Side::New, path);
+        let (Some(old), Some(new)) = (old, new) else {
+            return self.note(path, UNREADABLE);
+        };
+        self.profiles(path);
+        let home = parent(path);
+        let finds_tests = |manifest: &Value| manifest["package"]["autotests"] != false;
+        if finds_tests(&old) && !finds_tests(&new) {
+            self.note(path, "`autotests` was switched off");
+        }
+
+        let members = |manifest: &Value| {
+            let workspace = &manifest["workspace"];
+            let mut patterns = words(
+                workspace
+                    .get("default-members")
+                    .unwrap_or(&workspace["members"]),
+            );
+            let mut excluded = words(&workspace["exclude"]);
+            excluded.retain(|folder| self.project.existed(&home.join(folder).join("Cargo.toml")));
+            patterns.extend(excluded.iter().map(|folder| format!("!{folder}")));
+            patterns
+        };
+        let listed = |manifest: &Value| words(&manifest["workspace"]["members"]);
+        for (old, new) in [(members(&old), members(&new)), (listed(&old), listed(&new))] {
+            if !old.is_empty() && self.drops_members(home, &old, &new, "Cargo.toml") {
+                self.note(
+                    path,
+                    went("the workspace's members", &old.join(" "), &new.join(" ")),
+                );
+                break;
+            }
+        }
+
+        self.cargo_target(path, "lib", &old["lib"], &new["lib"]);
+        for kind in ["test", "bin", "example", "bench"] {
+            let list = |manifest: &Value| manifest[kind].as_array().cloned().unwrap_or_default();
+            let old_targets = list(&old);
+            let new_targets = list(&new);
+            for target in old_targets.iter().chain(&new_targets) {
+                let find = |targets: &[Value]| {
+                    targets
+                        .iter()
+                        .find(|it| it["name"] == target["name"])
+                        .cloned()
+                };
+                let was = find(&old_targets);
+                let is = find(&new_targets);
+                let name = target["name"].as_str().unwrap_or("");
+                // Cargo finds these by itself, so an entry that comes or goes only changes their settings.
+                let implied = match kind {
+                    "test" => vec![format!("tests/{name}.rs"), format!("tests/{name}/main.rs")],
+                    "bin" => vec![format!("src/bin/{name}.rs"), "src/main.rs".to_owned()],
+                    _ => Vec::new(),
+                };
+                let files = match target["path"].as_str() {
+                    Some(file) => vec![file.to_owned()],
+                    None => implied.clone(),
+                };
+                let stays = files
+                    .iter()
+                    .filter_map(|file| resolve(home, file))
+                    .any(|file| {
+                        self.project.existed(&file) && self.project.text(Side::New, &file).is_some()
+                    });
+                let is_implied = files.iter().any(|file| implied.contains(file));
+                let label = format!("{kind}.{name}");
+                if kind == "test" && stays && is.is_none() && !(is_implied && finds_tests(&new)) {
+                    self.note(path, format!("the test target `{name}` was removed"));
+                } else if (was.is_some() && is.is_some()) || (stays && is_implied) {
+                    self.cargo_target(
+                        path,
+                        &label,
+                        &was.unwrap_or_default(),
+                        &is.unwrap_or_default(),
+                    );
+                }
+            }
+        }
+    }
+
+    fn cargo_target(&mut self, path: &Path, label: &str, old: &Value, new: &Value) {
+        for key in ["test", "doctest", "harness"] {
+            let is_on_by_default =
+                key != "test" || !label.starts_with("example") && !label.starts_with("bench");
+            let was = old[key].as_bool().unwrap_or(is_on_by_default);
+            let is = new[key].as_bool().unwrap_or(is_on_by_default);
+            let has_tests = !label.starts_with("bench") || key == "test";
+            if has_tests && was != is && (!is || key == "harness") {
+                self.note(
+                    path,
+                    went(
+                        &format!("`{label}.{key}`"),
+                        &was.to_string(),
+                        &is.to_string(),
+                    ),
+                );
+            }
+        }
+        if !label.starts_with("test.") {
+            return;
+        }
+        let key = "required-features";
+        if let Some(phrase) = difference(&format!("{label}.{key}"), &old[key], &new[key], &[]) {
+            self.note(path, phrase);
+        }
+        // A target may follow its file, but not leave it behind.
+        let own = format!("tests/{}.rs", &label["test.".len()..]);
+        let was = old["path"].as_str().unwrap_or(&own);
+        let is = new["path"].as_str().unwrap_or(&own);
+        let is_left = resolve(parent(path), was)
+            .is_some_and(|file| self.project.text(Side::New, &file).is_some());
+        if was != is && is_left {
+            self.note(path, went(&format!("`{label}.path`"), was, is));
+        }
+    }
+}
