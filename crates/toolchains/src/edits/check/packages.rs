@@ -169,6 +169,12 @@ impl Walk<'_> {
                 self.compare_key(&path, &["config"]);
             }
             self.shell(was, folder, None);
+            // Many small tools run scripts by name, as in `is-ci test:coverage test:watch`.
+            for word in was.split([' ', '"', '\'']) {
+                if word.contains(':') && old["scripts"][word].is_string() {
+                    self.package_script(folder, word, false);
+                }
+            }
         }
     }
 

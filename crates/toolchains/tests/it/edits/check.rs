@@ -251,3 +251,12 @@ fn circles_come_to_an_end() {
         .replace("Makefile", "make test", "true")
         .alters("sh test.sh", "Makefile");
 }
+
+#[test]
+fn a_script_that_an_unknown_tool_runs_counts() {
+    let path = "package.json";
+    let text = r#"{"scripts": {"test": "is-ci 'test:all'", "test:all": "jest"}}"#;
+    Change::to(&[(path, text)])
+        .replace(path, "jest", "true")
+        .alters("npm test", path);
+}

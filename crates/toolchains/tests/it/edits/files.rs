@@ -90,7 +90,7 @@ fn only_added_files_that_load_themselves_affect_old_tests() {
 fn a_moved_file_is_not_deleted() {
     let change = Change::to(&[("tests/test_a.py", PYTEST)]).delete("tests/test_a.py");
     let moved = change.write("tests/unit/test_b.py", &format!("import os\n{PYTEST}"));
-    assert_eq!(moved.review("true").deleted, [Path::new(""); 0]);
+    assert!(moved.review("true").deleted.is_empty());
     assert_eq!(moved.with_old_tests(), moved.old);
     let parked = change.write("tests/test_a.py.off", PYTEST);
     assert_eq!(
