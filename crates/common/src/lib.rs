@@ -3,7 +3,6 @@
 pub mod claim;
 pub mod credentials;
 pub mod decode;
-pub mod git;
 pub mod paths;
 pub mod text;
 

@@ -274,7 +274,7 @@ impl Client {
         };
         catalog.staff(&mut roster);
         Ok(Setup {
-            project,
+            project: project.with_spool(&folders.drafts()),
             folders,
             config: Config::default(),
             models,

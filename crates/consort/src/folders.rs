@@ -91,6 +91,10 @@ impl Folders {
         self.data.join("projects").join(&self.project_name)
     }
 
+    pub(crate) fn drafts(&self) -> PathBuf {
+        self.project_data().join("drafts")
+    }
+
     pub(crate) fn undo(&self) -> PathBuf {
         self.project_data().join("undo")
     }

@@ -93,10 +93,7 @@ fn with_projects(collector: &mut Collector, options: &Options) -> String {
 
 /// The folders from the repository's root down to the project's.
 pub(crate) fn chain(root: &Path) -> Vec<&Path> {
-    let depth = root
-        .ancestors()
-        .position(|folder| folder.join(".git").exists())
-        .unwrap_or(0);
+    let depth = root.ancestors().position(consort_git::is_top).unwrap_or(0);
     let mut chain: Vec<_> = root.ancestors().take(depth + 1).collect();
     chain.reverse();
     chain

@@ -13,9 +13,7 @@ pub struct CargoWorkspace {
 impl CargoWorkspace {
     /// Looks no further up than the top of the repository. `None` if Cargo would write inside `project`.
     pub fn around(project: &Path) -> Option<Self> {
-        let top = project
-            .ancestors()
-            .position(|folder| folder.join(".git").exists())?;
+        let top = project.ancestors().position(consort_git::is_top)?;
         let manifests = || {
             project
                 .ancestors()

@@ -1,15 +1,13 @@
-//! Writing changes: all are checked and staged before the first becomes visible.
+//! Writing changes: all are checked before the first is made.
 
 use std::{
     collections::HashSet,
-    fs::{self, File, Metadata, Permissions},
-    io::{self, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use consort_common::lock;
-use tempfile::{NamedTempFile, TempPath};
+use consort_disk::{State, Write, Writer};
 
 use crate::{
     Change, Error, MAX_FILE_BYTES, Project, Result,
@@ -20,9 +18,6 @@ use crate::{
 
 impl Project {
     /// Writes all of `changes` or none, provided that each file still holds its `old` bytes.
-    ///
-    /// A file is replaced by a rename, so readers see either version whole. The exceptions are written in place:
-    /// a file with other hard links, and one whose owner or folder does not allow an identical replacement.
     pub fn apply(&self, changes: &[Change]) -> Result<()> {
         // Buffers may be slow, so they are read before the lock is taken. The disk is checked again under it.
         let mut seen = HashSet::new();
@@ -62,7 +57,7 @@ impl Project {
     fn write_all(&self, files: &mut [Checked], created: &mut Vec<PathBuf>) -> Result<()> {
         for file in files
             .iter_mut()
-            .filter(|file| self.has_buffers() && !file.is_moved)
+            .filter(|file| self.has_buffers() && file.moved_from.is_none())
         {
             let folder = file
                 .path
@@ -79,41 +74,40 @@ impl Project {
             .map(|file| self.load_saved(&file.path))
             .collect::<Result<Vec<_>>>()?;
         let mut writes = Vec::new();
-        for (
-            Checked {
-                name,
-                path,
-                before,
-                new,
-                like,
-                in_buffer,
-                ..
-            },
-            disk,
-        ) in files.iter().zip(&disks)
-        {
-            let (old, new) = (disk.as_deref(), *new);
-            let is_untouched = *disk == before.disk;
-            if !is_untouched && !in_buffer {
-                return Err(Error::conflict(name));
+        for (file, disk) in files.iter().zip(&disks) {
+            let old = disk.as_deref();
+            let is_untouched = *disk == file.before.disk;
+            if !is_untouched && !file.in_buffer {
+                return Err(Error::conflict(&file.name));
             }
             // Other text is the work of the editor's formatter, and stays.
-            if old != new
-                && (is_untouched
-                    || old
-                        .zip(new)
-                        .is_some_and(|(old, new)| same_content(old, new)))
-            {
-                writes.push(FileWrite {
-                    name,
-                    path,
-                    old,
-                    new,
-                    like: like.clone(),
+            let is_ours = is_untouched
+                || old
+                    .zip(file.new)
+                    .is_some_and(|(old, new)| same_content(old, new));
+            if old != file.new && is_ours {
+                writes.push(Write {
+                    like: file.moved_from,
+                    ..Write::new(
+                        &file.path,
+                        State::of_content(old),
+                        State::of_content(file.new),
+                    )
                 });
             }
         }
-        commit(&writes, created)
+        let writer = Writer {
+            spool: self.spool.as_deref(),
+            unlocks_folders: false,
+        };
+        writer.write_bytes(&writes).map_err(|failure| {
+            let mut error = Error::io("write", &self.display(&failure.path), &failure.source);
+            for (path, cause) in &failure.not_put_back {
+                let name = self.display(path);
+                error.message += &format!(" `{name}` could not be put back ({cause}); check it.");
+            }
+            error
+        })
     }
 
     fn check<'a>(&self, change: &'a Change) -> Result<Checked<'a>> {
@@ -150,15 +144,12 @@ impl Project {
                 "`{name}` is read-only. Leave it, or ask the user to make it writable."
             )));
         }
-        let like = existing.or_else(|| fs::metadata(change.moved_from.as_ref()?).ok());
-        let (new, is_moved) = (change.new.as_deref(), change.moved_from.is_some());
         Ok(Checked {
             name,
             path,
             before,
-            new,
-            like,
-            is_moved,
+            new: change.new.as_deref(),
+            moved_from: change.moved_from.as_deref(),
             in_buffer: false,
         })
     }
@@ -170,129 +161,12 @@ struct Checked<'a> {
     path: PathBuf,
     before: View,
     new: Option<&'a [u8]>,
-    like: Option<Metadata>,
-    /// An editor would make the file with a mode of its own.
-    is_moved: bool,
+    /// A moved file bypasses the editor, which would make it with a mode of its own.
+    moved_from: Option<&'a Path>,
     in_buffer: bool,
 }
 
-#[derive(Clone)]
-struct FileWrite<'a> {
-    name: &'a str,
-    path: &'a Path,
-    old: Option<&'a [u8]>,
-    new: Option<&'a [u8]>,
-    /// The mode and owner to keep.
-    like: Option<Metadata>,
-}
-
-enum Staged<'a> {
-    Create(TempPath),
-    Replace(TempPath),
-    InPlace(&'a [u8]),
-    Delete,
-}
-
-fn commit(writes: &[FileWrite], created: &mut Vec<PathBuf>) -> Result<()> {
-    let stage = |write| {
-        FileWrite::stage(write, created).map_err(|cause| Error::io("write", write.name, &cause))
-    };
-    let staged = writes.iter().map(stage).collect::<Result<Vec<_>>>()?;
-    for (index, (write, staged)) in writes.iter().zip(staged).enumerate() {
-        // Only a write in place can fail half way.
-        let touched = index + usize::from(matches!(staged, Staged::InPlace(_)));
-        let Err(cause) = write.publish(staged) else {
-            continue;
-        };
-        let mut error = Error::io("write", write.name, &cause);
-        for done in writes[..touched].iter().rev() {
-            let undo = FileWrite {
-                old: done.new,
-                new: done.old,
-                ..done.clone()
-            };
-            if let Err(cause) = undo.stage(created).and_then(|staged| undo.publish(staged)) {
-                error.message += &format!(
-                    " `{}` could not be put back ({cause}); check it.",
-                    done.name
-                );
-            }
-        }
-        return Err(error);
-    }
-    Ok(())
-}
-
-impl<'a> FileWrite<'a> {
-    fn stage(&self, created: &mut Vec<PathBuf>) -> io::Result<Staged<'a>> {
-        let Some(new) = self.new else {
-            return Ok(Staged::Delete);
-        };
-        let folder = self.path.parent().unwrap_or(self.path);
-        let fill = |mut file: NamedTempFile| {
-            file.as_file_mut().write_all(new)?;
-            // Last, because writing and changing the owner both clear the set-id bits.
-            self.like
-                .as_ref()
-                .map(|like| file.as_file().set_permissions(like.permissions()))
-                .transpose()?;
-            io::Result::Ok(file.into_temp_path())
-        };
-        if self.old.is_none() {
-            create_folders(folder, created)?;
-            let file = self.temporary(folder)?;
-            // Like `mv` between disks, a move goes ahead when the owner cannot be kept.
-            _ = self.keep_owner(file.as_file());
-            return fill(file).map(Staged::Create);
-        }
-        if self.like.as_ref().is_some_and(|like| like.nlink() > 1) {
-            return Ok(Staged::InPlace(new));
-        }
-        match self
-            .temporary(folder)
-            .and_then(|file| self.keep_owner(file.as_file()).map(|()| file))
-        {
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                Ok(Staged::InPlace(new))
-            }
-            file => fill(file?).map(Staged::Replace),
-        }
-    }
-
-    fn temporary(&self, folder: &Path) -> io::Result<NamedTempFile> {
-        let mode = if self.like.is_some() { 0o600 } else { 0o666 };
-        tempfile::Builder::new()
-            .prefix(".consort-")
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)
-    }
-
-    fn keep_owner(&self, file: &File) -> io::Result<()> {
-        let Some(like) = &self.like else {
-            return Ok(());
-        };
-        let made = file.metadata()?;
-        if (made.uid(), made.gid()) == (like.uid(), like.gid()) {
-            return Ok(());
-        }
-        fchown(file, Some(like.uid()), Some(like.gid()))
-    }
-
-    fn publish(&self, staged: Staged) -> io::Result<()> {
-        let in_place = |new: &[u8]| {
-            let mut file = File::options().write(true).open(self.path)?;
-            file.write_all(new)?;
-            file.set_len(new.len() as u64)
-        };
-        match staged {
-            Staged::Create(file) => Ok(file.persist_noclobber(self.path)?),
-            Staged::Replace(file) => Ok(file.persist(self.path)?),
-            Staged::InPlace(new) => in_place(new),
-            Staged::Delete => fs::remove_file(self.path),
-        }
-    }
-}
-
+/// An editor saves a new file only in a folder that exists.
 fn create_folders(folder: &Path, created: &mut Vec<PathBuf>) -> io::Result<()> {
     let missing: Vec<_> = folder
         .ancestors()

@@ -41,6 +41,7 @@ mod walk;
 
 pub use buffers::Buffers;
 pub use change::{Change, Diff};
+pub use consort_disk::Hidden;
 pub use draft::Draft;
 pub use edit::{FilePatch, PatchAction, Replacement, parse_patch, patch, replace, rewrite};
 pub use error::{Error, ErrorKind, Result};
@@ -53,4 +54,4 @@ pub use read::{
 pub use search::{Search, SearchOutput};
 pub use text::{clip, text_of};
 pub use tree::{BYTES_PER_TOKEN, Tree};
-pub use walk::{Cancelled, Hidden, scan};
+pub use walk::{Cancelled, scan};

@@ -2,10 +2,9 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::{
-    Cancelled, Error, Hidden, Project, Result,
-    walk::{Rules, Walker},
-};
+use consort_disk::Rules;
+
+use crate::{Cancelled, Error, Hidden, Project, Result};
 
 const MAX_LISTED: usize = 1000;
 const MAX_GLOB_BYTES: usize = 4096;
@@ -99,7 +98,7 @@ impl Project {
     /// Lists a folder. Ignored entries are included, as `ls` would show them; hidden ones and `.git` are not.
     pub fn list_directory(&self, path: &Path, hidden: Hidden) -> Result<Listing> {
         self.require_folder(path, hidden)?;
-        let mut walker = Walker::new(self, hidden);
+        let mut walker = self.walker(hidden);
         walker.obey_ignore_files = false;
         let folder = walker.list(path, &Rules::default(), usize::MAX);
         let entries = folder
@@ -140,7 +139,7 @@ impl Project {
         let base_depth = glob.base.iter().count();
         let too_deep =
             |path: &Path, is_dir: bool| is_dir && path.iter().count() - base_depth >= glob.depth;
-        let mut walker = Walker::new(self, hidden);
+        let mut walker = self.walker(hidden);
         walker.skip = &too_deep;
         let mut matches = GlobMatches::default();
         for entry in walker.descend(&glob.base, usize::MAX) {

@@ -7,7 +7,7 @@ use std::{
 use consort_common::paths::{self, MAX_LINKS, is_absent};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, ErrorKind, Hidden, Result, buffers::Overlay, walk::Walker};
+use crate::{Error, ErrorKind, Hidden, Result, buffers::Overlay};
 
 const MAX_PATH_BYTES: usize = 4096;
 /// Entries looked at for a "did you mean".
@@ -20,6 +20,7 @@ pub struct Project {
     /// Held from checking old bytes to writing new ones, so that parallel edits cannot overwrite each other.
     pub(crate) writing: Arc<Mutex<()>>,
     drafting: Arc<Mutex<()>>,
+    pub(crate) spool: Option<Arc<Path>>,
     pub(crate) overlay: Option<Arc<Overlay>>,
 }
 
@@ -35,8 +36,18 @@ impl Project {
             root,
             writing: Arc::default(),
             drafting: Arc::default(),
+            spool: None,
             overlay: None,
         })
+    }
+
+    /// The same project, whose files have their temporary names in the private folder `spool` as they are replaced.
+    #[must_use]
+    pub fn with_spool(self, spool: &Path) -> Self {
+        Self {
+            spool: Some(spool.into()),
+            ..self
+        }
     }
 
     /// Held from reading a file to writing it, so that the edits of parallel conversations build on each other.
@@ -101,7 +112,7 @@ impl Project {
         if !path.starts_with(&self.root) {
             return None;
         }
-        let walker = Walker::new(self, hidden);
+        let walker = self.walker(hidden);
         let shared_tail = |other: &PathBuf| {
             other
                 .iter()

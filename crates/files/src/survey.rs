@@ -5,10 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    Hidden, Project,
-    walk::{Rules, Walker},
-};
+use consort_disk::Rules;
+
+use crate::{Hidden, Project};
 
 impl Project {
     /// The regular files, shallow ones first, found by reading at most `max_entries` folder entries.
@@ -17,7 +16,7 @@ impl Project {
         mut max_entries: usize,
         hidden: Hidden<'a>,
     ) -> impl Iterator<Item = PathBuf> + 'a {
-        let walker = Walker::new(self, hidden);
+        let walker = self.walker(hidden);
         let per_folder = max_entries / 4;
         let mut folders =
             VecDeque::from([(self.root().to_owned(), walker.rules_above(self.root()))]);
@@ -42,7 +41,7 @@ impl Project {
     /// A test of whether a walk from the root would reach a regular file now. It lists no folder.
     pub fn reachable<'a>(&'a self, hidden: Hidden<'a>) -> impl FnMut(&Path) -> bool + 'a {
         let mut known: HashMap<PathBuf, Rules> = HashMap::new();
-        let above = Walker::new(self, hidden).rules_above(self.root());
+        let above = self.walker(hidden).rules_above(self.root());
         move |file| {
             let chain: Vec<_> = file
                 .ancestors()

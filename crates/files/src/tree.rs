@@ -4,10 +4,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    Hidden, Project, Result,
-    walk::{Entry, Rules, Walker},
-};
+use consort_disk::{Entry, Rules, Walker};
+
+use crate::{Hidden, Project, Result};
 
 /// What a [`Tree`] takes a token to be. Paths tokenise worse than prose.
 pub const BYTES_PER_TOKEN: usize = 3;
@@ -112,7 +111,7 @@ impl Project {
         let effort = max_tokens
             .saturating_mul(ENTRIES_PER_TOKEN)
             .max(LEAST_ENTRIES);
-        let walker = Walker::new(self, hidden);
+        let walker = self.walker(hidden);
         let mut reader = Reader {
             walker,
             effort_left: effort,

@@ -1,9 +1,11 @@
 use std::{
     collections::HashMap,
+    io,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, Mutex, MutexGuard, Once, OnceLock},
 };
 
+use consort_disk::State;
 use consort_engine::{ToolError, lock};
 use consort_exec::{CargoWorkspace, JobId, Shell};
 use consort_files::{Cancelled, Hidden, Project};
@@ -152,6 +154,23 @@ impl Workbench {
     /// The checkpoints of the current turn, if this site has any.
     pub fn turn(&self) -> Option<Arc<Turn>> {
         self.checkpoints.as_ref().map(|own| lock(&own.turn).clone())
+    }
+
+    /// Call before a landing changes the real `path` between these two states. It checkpoints the change, and refuses
+    /// one beneath unsaved work in the user's editor. It may block.
+    pub fn before_landing(
+        &self,
+        path: &Path,
+        [before, after]: [State<&[u8]>; 2],
+    ) -> io::Result<()> {
+        if self.project.has_unsaved_work(path) {
+            let reason = "it has unsaved work in the editor; ask the user to save it";
+            return Err(io::Error::other(reason));
+        }
+        match self.turn() {
+            Some(turn) => turn.replace(path, before, after).map_err(io::Error::other),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn job_watches(&self) -> Option<MutexGuard<'_, HashMap<JobId, Watch>>> {

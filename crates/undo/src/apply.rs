@@ -90,7 +90,10 @@ fn record_intent(db: &Db, turn: i64, moves: &Moves) -> Result<()> {
         if db.capture(path)? != step.before {
             return Err(Error::Stale(path.clone()));
         }
-        step.after.id().map(|id| db.load(id, path)).transpose()?;
+        step.after
+            .content()
+            .map(|id| db.load(id, path))
+            .transpose()?;
         db.put_step(db.next_seq()?, turn, Kind::Pending, path, step)?;
     }
     Ok(())
@@ -101,7 +104,7 @@ fn flush(shared: &Shared, moves: &Moves) -> Result<()> {
     let db = shared.begin()?;
     let objects = moves
         .values()
-        .filter_map(|step| step.before.id())
+        .filter_map(|step| step.before.content())
         .map(|id| db.object_file(id));
     for path in objects
         .chain([db.dir.join(format!("{}-wal", db::FILE_NAME))])

@@ -122,6 +122,7 @@ pub(crate) fn charge(
             continue;
         }
         let path = settings.root.join(path);
+        let is_same_file = old.inode != 0 && old.inode == new.inode;
         let mut states = vec![old.state];
         let mut gap = |seq, states: &[State], after: State, doubt| {
             // An edit that never happened leaves the state from before it.
@@ -132,7 +133,9 @@ pub(crate) fn charge(
                 found.push((
                     seq,
                     path.clone(),
-                    Step::new(before.clone(), after).with(doubt),
+                    Step::new(before.clone(), after)
+                        .with(doubt)
+                        .on_same_file(is_same_file),
                 ));
             }
         };
@@ -177,7 +180,7 @@ pub(crate) fn charge(
         db,
         found
             .iter()
-            .flat_map(|(_, _, step)| [step.before.id(), step.after.id()])
+            .flat_map(|(_, _, step)| [step.before.content(), step.after.content()])
             .flatten(),
     )
 }

@@ -10,7 +10,7 @@ use rusqlite::Row;
 use crate::db::Db;
 use crate::error::Result;
 use crate::ignored::Cover;
-use crate::state::{State, bytes_of, path_of};
+use crate::state::{State, bytes_of, decode, encode, path_of};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Entry {
@@ -38,7 +38,7 @@ impl Entry {
 
     fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
-            state: row.get(2)?,
+            state: decode(row, 2)?,
             stamp: row.get(3)?,
             inode: row.get(4)?,
             borrowed: row.get(5)?,
@@ -122,7 +122,7 @@ impl Db {
         let row = (
             folder,
             name,
-            &entry.state,
+            encode(&entry.state),
             entry.stamp,
             entry.inode,
             entry.borrowed,

@@ -24,17 +24,23 @@ pub(crate) fn is_small(dot_git: &Path, max_bytes: u64) -> bool {
     {
         return false;
     }
+    let mut waiting = vec![dot_git.to_owned()];
+    let mut entries = 0;
     let mut bytes = 0;
-    ignore::WalkBuilder::new(dot_git)
-        .standard_filters(false)
-        .build()
-        .enumerate()
-        .all(|(count, item)| {
-            bytes += item
-                .and_then(|item| item.metadata())
-                .map_or(0, |meta| if meta.is_file() { meta.len() } else { 0 });
-            count < MAX_ENTRIES && bytes <= max_bytes
-        })
+    while let Some(folder) = waiting.pop() {
+        for item in folder.read_dir().into_iter().flatten().flatten() {
+            entries += 1;
+            match item.metadata() {
+                Ok(meta) if meta.is_dir() => waiting.push(item.path()),
+                Ok(meta) => bytes += meta.len(),
+                Err(_) => {}
+            }
+            if entries >= MAX_ENTRIES || bytes > max_bytes {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 /// Leaves out the steps that removed or brought back each `.git` that `chosen` picks, and returns those.

@@ -1,9 +1,10 @@
 //! Reads committed content. These commands touch neither the index nor the work tree, so no filter or hook applies.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+
+use consort_git::Git;
 
 use crate::Settings;
 use crate::db::Db;
@@ -11,42 +12,19 @@ use crate::error::{At, Result};
 use crate::objects::Content;
 use crate::state::{Id, bytes_of};
 
-/// The top folder of the repository that holds `root`.
-pub(crate) fn top_of(root: &Path) -> Option<&Path> {
-    root.ancestors().find(|folder| folder.join(".git").exists())
-}
-
-/// `None` where there is no repository or no git; everything is then copied.
-fn start(settings: &Settings, args: &[&str]) -> Option<Child> {
-    top_of(&settings.root)?;
-    consort_common::git::command(&settings.env)
-        .env("GIT_OPTIONAL_LOCKS", "0")
-        .arg("--no-replace-objects")
-        .args(args)
-        .current_dir(&settings.root)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .ok()
+/// `None` where there is no repository; everything is then copied.
+fn git<'a>(settings: &Settings) -> Option<Git<'a>> {
+    consort_git::top_of(&settings.root)?;
+    let git = Git::new(&settings.env, &settings.root).read_only();
+    Some(git.env("GIT_NO_REPLACE_OBJECTS", "1"))
 }
 
 /// The id of the commit that `name` refers to, if it exists.
 pub(crate) fn commit(settings: &Settings, name: &str) -> Option<String> {
-    let child = start(
-        settings,
-        &[
-            "rev-parse",
-            "--quiet",
-            "--verify",
-            &format!("{name}^{{commit}}"),
-        ],
-    )?;
-    let output = child
-        .wait_with_output()
+    let name = format!("{name}^{{commit}}");
+    git(settings)?
+        .line(&["rev-parse", "--quiet", "--verify", &name])
         .ok()
-        .filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// The files of a commit that lie in the project, kept as sorted 64-bit digests to save memory.
@@ -59,32 +37,32 @@ pub(crate) struct Committed {
 impl Committed {
     pub fn list(settings: &Settings, commit: &str) -> Self {
         let mut listed = Self::default();
-        let Some(mut child) = start(settings, &["ls-tree", "-r", "-t", "-z", commit]) else {
-            return listed;
-        };
-        let records = child
-            .stdout
-            .take()
-            .into_iter()
-            .flat_map(|output| BufReader::new(output).split(0));
+        if let Some(git) = git(settings) {
+            let _ = git.stream(&["ls-tree", "-r", "-t", "-z", commit], |output| {
+                listed.add(output)
+            });
+        }
+        listed.digests.sort_unstable();
+        listed
+    }
+
+    fn add(&mut self, listing: impl Read) {
+        let records = BufReader::new(listing).split(0);
         // Each record is "<mode> <type> <id>\t<path>".
         for record in records.map_while(std::result::Result::ok) {
             let Some(tab) = record.iter().position(|&byte| byte == b'\t') else {
                 continue;
             };
             let path = &record[tab + 1..];
-            listed.digests.push(digest(path, b""));
+            self.digests.push(digest(path, b""));
             if let Some(id) = record[..tab]
                 .strip_prefix(b"100644 blob ")
                 .or(record[..tab].strip_prefix(b"100755 blob "))
             {
-                listed.digests.push(digest(path, id));
-                listed.files += 1;
+                self.digests.push(digest(path, id));
+                self.files += 1;
             }
         }
-        let _ = child.wait();
-        listed.digests.sort_unstable();
-        listed
     }
 
     pub fn has_path(&self, relative: &Path) -> bool {
@@ -117,17 +95,13 @@ pub(crate) fn fetch(settings: &Settings, db: &Db, ids: impl Iterator<Item = Id>)
     if request.is_empty() {
         return Ok(());
     }
-    let Some(mut child) = start(settings, &["cat-file", "--batch=%(objectsize)", "--buffer"])
-    else {
+    let Some(git) = git(settings) else {
         return Ok(());
     };
-    let (input, output) = (child.stdin.take(), child.stdout.take());
-    let saved = std::thread::scope(|scope| {
-        scope.spawn(move || input.map(|mut input| input.write_all(request.as_bytes())));
-        output.map_or(Ok(()), |output| save_batch(db, BufReader::new(output)))
-    });
-    let _ = child.wait();
-    saved
+    let arguments = ["cat-file", "--batch=%(objectsize)", "--buffer"];
+    git.input(request.as_bytes())
+        .stream(&arguments, |output| save_batch(db, BufReader::new(output)))
+        .unwrap_or(Ok(()))
 }
 
 fn save_batch(db: &Db, mut output: impl BufRead) -> Result<()> {

@@ -7,7 +7,10 @@ use rusqlite::Row;
 
 use crate::db::Db;
 use crate::error::Result;
-use crate::state::{State, bytes_of, path_of};
+use crate::state::{State, bytes_of, decode, encode, path_of};
+
+/// Stored in the same number as the doubt.
+const SAME_FILE: u8 = 0x40;
 
 /// Who took a step. The numbers are stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +73,8 @@ pub(crate) struct Step {
     pub doubt: Doubt,
     /// Read back from an edit, whose write may not have happened.
     pub is_edit: bool,
+    /// Any hard links that the file has were there before the step, and changed with it.
+    pub is_same_file: bool,
 }
 
 impl Step {
@@ -79,11 +84,19 @@ impl Step {
             after,
             doubt: Doubt::None,
             is_edit: false,
+            is_same_file: false,
         }
     }
 
     pub fn with(self, doubt: Doubt) -> Self {
         Self { doubt, ..self }
+    }
+
+    pub fn on_same_file(self, is_same_file: bool) -> Self {
+        Self {
+            is_same_file,
+            ..self
+        }
     }
 }
 
@@ -137,9 +150,9 @@ impl Db {
             turn,
             kind as u8,
             bytes_of(path),
-            &step.before,
-            &step.after,
-            step.doubt as u8,
+            encode(&step.before),
+            encode(&step.after),
+            step.doubt as u8 | if step.is_same_file { SAME_FILE } else { 0 },
         );
         self.run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             .map(drop)
@@ -170,14 +183,16 @@ impl Db {
 }
 
 fn read_step(row: &Row) -> rusqlite::Result<(PathBuf, i64, Step)> {
+    let flags: u8 = row.get(6)?;
     let doubt = Doubt::ALL
-        .get(usize::from(row.get::<_, u8>(6)?))
+        .get(usize::from(flags & !SAME_FILE))
         .copied()
         .unwrap_or(Doubt::Killed);
     let step = Step {
-        before: row.get(4)?,
-        after: row.get(5)?,
+        before: decode(row, 4)?,
+        after: decode(row, 5)?,
         doubt,
+        is_same_file: flags & SAME_FILE != 0,
         is_edit: row.get::<_, u8>(2)? == Kind::Edit as u8,
     };
     Ok((path_of(&row.get::<_, Vec<u8>>(3)?), row.get(0)?, step))

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crate::Settings;
-use crate::rules::Rules;
+use crate::rules;
 
 const MAX_COPIED_ENTRIES: u64 = 2_000;
 pub(crate) const MAX_NAMED_ENTRIES: u64 = 10_000;
@@ -105,7 +105,7 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
     let root = &settings.root;
     let whole = root.ancestors().any(|folder| removed.contains(folder));
     let mut waiting =
-        std::collections::VecDeque::from([(root.clone(), Rules::of_root(settings), whole)]);
+        std::collections::VecDeque::from([(root.clone(), rules::of_root(settings), whole)]);
     let (mut found, mut searched) = (Vec::new(), 0);
     while let Some((folder, rules, whole)) = waiting.pop_front() {
         for item in folder.read_dir().into_iter().flatten().flatten() {
@@ -120,9 +120,9 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
             let Ok(meta) = item.metadata() else { continue };
             if !meta.is_dir() {
                 let bulky =
-                    meta.len() > settings.max_ignored_file_bytes && rules.ignores(&path, false);
+                    meta.len() > settings.max_ignored_file_bytes && rules.ignore(&path, false);
                 found.extend((bulky || meta.len() > settings.max_file_bytes).then_some(path));
-            } else if rules.ignores(&path, true) {
+            } else if rules.ignore(&path, true) || is_cache(&path) {
                 found
                     .extend((measure(settings, &path, false).0 == Cover::TooLarge).then_some(path));
             } else {

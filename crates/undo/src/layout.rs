@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use consort_disk::metadata;
+
 use crate::db::Db;
 use crate::error::{At, Result};
 use crate::history::{Doubt, Step};
-use crate::objects::metadata;
 use crate::state::State;
 
 /// What to turn each path from and into. Parents sort before their children.
@@ -65,7 +66,12 @@ fn provide_parents(db: &Db, moves: &mut Moves, path: &Path, force: bool) -> Resu
             Some(step) if step.after.is_folder() => break,
             Some(step) if step.after != State::Absent && !force => return Ok(false),
             Some(step) => step.before.clone(),
-            None if metadata(parent)?.is_some_and(|meta| meta.is_dir()) => break,
+            None if metadata(parent)
+                .at(parent)?
+                .is_some_and(|meta| meta.is_dir()) =>
+            {
+                break;
+            }
             None => match db.capture(parent)? {
                 now if now == State::Absent || force => now,
                 _ => return Ok(false),

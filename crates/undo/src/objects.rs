@@ -1,17 +1,16 @@
 //! Saved content: small in the database, large in files beside it.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read, Seek};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use consort_common::paths::is_absent;
-use rustix::fs::OFlags;
+use consort_disk::open_plain;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::db::Db;
 use crate::error::{At, Error, Result};
-use crate::state::{Id, State, mode_of};
+use crate::state::{Id, State};
 
 pub(crate) const MAX_INLINE: u64 = 128 << 10;
 
@@ -50,14 +49,6 @@ impl Content {
     }
 }
 
-/// Opens a file without following a link or waiting on a pipe that has just replaced it.
-pub(crate) fn open_plain(path: &Path) -> io::Result<File> {
-    File::options()
-        .read(true)
-        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed())
-        .open(path)
-}
-
 /// Also opens a file of ours from which a command took the right to read.
 fn open_regardless(path: &Path, meta: &Metadata) -> io::Result<File> {
     open_plain(path).or_else(|error| {
@@ -71,21 +62,6 @@ fn open_regardless(path: &Path, meta: &Metadata) -> io::Result<File> {
         let file = open_plain(path);
         fs::set_permissions(path, meta.permissions()).and(file)
     })
-}
-
-/// What is at `path`, if anything. Nothing counts as there when the way to it leads through a link.
-pub(crate) fn metadata(path: &Path) -> Result<Option<Metadata>> {
-    let direct = |parent: &Path| fs::canonicalize(parent).is_ok_and(|real| real == parent);
-    match fs::symlink_metadata(path) {
-        Ok(meta) => Ok(path.parent().is_none_or(direct).then_some(meta)),
-        Err(error)
-            if is_absent(&error)
-                || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) =>
-        {
-            Ok(None)
-        }
-        Err(error) => Err(error).at(path),
-    }
 }
 
 impl Db {
@@ -125,21 +101,19 @@ impl Db {
 
     /// The state of `path` now, with its content saved.
     pub fn capture(&self, path: &Path) -> Result<State> {
-        let Some(meta) = metadata(path)? else {
-            return Ok(State::Absent);
-        };
-        Ok(if meta.is_dir() {
-            State::Folder(mode_of(&meta))
-        } else if meta.is_symlink() {
-            State::Link(fs::read_link(path).at(path)?)
-        } else if meta.is_file() {
-            let content = open_regardless(path, &meta)
-                .and_then(|file| Content::read(file, meta.len(), &self.dir))
-                .at(path)?;
-            State::File(self.save(content)?, mode_of(&meta))
-        } else {
-            State::Uncovered
-        })
+        let read =
+            |meta: &Metadata| Content::read(open_regardless(path, meta)?, meta.len(), &self.dir);
+        let state = consort_disk::State::read(path, read).at(path)?;
+        state.try_map(|content| self.save(content))
+    }
+
+    /// Writes saved content, which the caller has checked, into `file`.
+    pub fn copy_into(&self, id: Id, file: &mut File) -> io::Result<()> {
+        let inline = self.value::<Vec<u8>>("SELECT data FROM objects WHERE id = ?", [id.0]);
+        match inline.map_err(io::Error::other)? {
+            Some(bytes) => file.write_all(&bytes),
+            None => io::copy(&mut File::open(self.object_file(id))?, file).map(drop),
+        }
     }
 
     /// Saved content, checked against its id. `path` is the file that it belongs to.

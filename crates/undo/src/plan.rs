@@ -217,6 +217,7 @@ impl Plan {
                 merged,
                 overlap,
                 doubt,
+                is_same_file,
             }) = revert::revert(db, &path, steps)?
             else {
                 continue;
@@ -233,7 +234,8 @@ impl Plan {
             } else if !now.matches(&target) {
                 self.notes.extend(doubt.map(|reason| line(&path, reason)));
                 self.merged.extend(merged.then(|| path.clone()));
-                self.safe.insert(path, Step::new(now, target));
+                self.safe
+                    .insert(path, Step::new(now, target).on_same_file(is_same_file));
             }
         }
 
@@ -272,7 +274,10 @@ impl Plan {
         }
         moves.retain(|_, step| !step.before.matches(&step.after));
         for (path, step) in &moves {
-            step.after.id().map(|id| db.load(id, path)).transpose()?;
+            step.after
+                .content()
+                .map(|id| db.load(id, path))
+                .transpose()?;
         }
         self.files = self.describe(root, &moves);
         if self.files.is_empty() && self.overlaps.is_empty() && self.notes.is_empty() {

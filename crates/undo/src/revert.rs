@@ -24,13 +24,15 @@ pub(crate) struct Reverted {
     pub overlap: Option<String>,
     /// Set if the steps may not be the agents' own.
     pub doubt: Option<&'static str>,
+    /// The file's hard links changed with it, and so are reverted with it.
+    pub is_same_file: bool,
 }
 
 pub(crate) fn ids(steps: &Steps) -> impl Iterator<Item = Id> {
     steps
         .values()
         .flatten()
-        .flat_map(|(_, step)| [step.before.id(), step.after.id()])
+        .flat_map(|(_, step)| [step.before.content(), step.after.content()])
         .flatten()
 }
 
@@ -42,6 +44,7 @@ pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Op
         merged: false,
         overlap: None,
         doubt: None,
+        is_same_file: steps.iter().all(|(_, step)| step.is_same_file),
     };
     if steps
         .first()
@@ -104,9 +107,9 @@ fn as_carried_out(steps: Vec<(i64, Step)>, now: &State) -> Vec<Step> {
     let edited = steps
         .iter()
         .rfind(|step| step.is_edit)
-        .and_then(|edit| edit.after.id());
+        .and_then(|edit| edit.after.content());
     if let Some(State::File(id, _)) = steps.last_mut().map(|last| &mut last.after) {
-        *id = edited.filter(|_| edited == now.id()).unwrap_or(*id);
+        *id = edited.filter(|_| edited == now.content()).unwrap_or(*id);
     }
     steps
 }
@@ -145,7 +148,9 @@ fn take_back(db: &Db, path: &Path, run: &Step, state: &State) -> Result<Option<S
         before.clone()
     } else if state.same_content(before) || before.same_content(after) {
         state.clone()
-    } else if let (Some(base), Some(ours), Some(theirs)) = (after.id(), state.id(), before.id()) {
+    } else if let (Some(base), Some(ours), Some(theirs)) =
+        (after.content(), state.content(), before.content())
+    {
         let Some(merged) = merge(
             &db.load(base, path)?,
             &db.load(ours, path)?,
@@ -195,7 +200,11 @@ fn overlap_reason(left: &State, found: &State) -> &'static str {
 
 /// The start of a diff of what overwriting would do; empty unless both sides are text.
 pub(crate) fn preview(db: &Db, path: &Path, now: &State, target: &State) -> Result<String> {
-    let load = |state: &State| state.id().map_or(Ok(Vec::new()), |id| db.load(id, path));
+    let load = |state: &State| {
+        state
+            .content()
+            .map_or(Ok(Vec::new()), |id| db.load(id, path))
+    };
     let (now, target) = (load(now)?, load(target)?);
     if !is_text(&now) || !is_text(&target) {
         return Ok(String::new());

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
 use crate::error::{Error, Result};
 use crate::git::{self, Committed};
 use crate::ignored::Cover;
 use crate::notify::{Dirty, Notifier};
-use crate::rules::Rules;
+use crate::rules::{self, Rules};
 use crate::state::real_path;
 use crate::store::{Shared, Transaction};
 use crate::survey::{Survey, Tally, Visit, nanos, stamp};
@@ -128,7 +128,8 @@ impl Scanner {
 
     /// Takes HEAD at first, and again only if that commit is gone, as after `rm -rf .git`.
     fn choose_commit(&mut self, settings: &Settings) {
-        let git_dir = git::top_of(&settings.root).and_then(|top| top.join(".git").metadata().ok());
+        let git_dir =
+            consort_git::top_of(&settings.root).and_then(|top| top.join(".git").metadata().ok());
         let stamp = git_dir.map_or(0, |meta| stamp(&meta, nanos(SystemTime::now())));
         let untouched = std::mem::replace(&mut self.git_stamp, stamp) == stamp && stamp != 0;
         let holds = |commit: &String| untouched || git::commit(settings, commit).is_some();
@@ -162,7 +163,7 @@ fn discard_catalog(db: Transaction) -> Result<()> {
 }
 
 fn look(walk: &mut Walk, dirty: Option<Dirty>) -> Result<()> {
-    let rules = Rules::of_root(walk.survey.settings);
+    let rules = rules::of_root(walk.survey.settings);
     let linked_before = std::mem::take(walk.hard_linked);
     if let Some(mut dirty) = dirty {
         for (folder, name) in linked_before
@@ -202,7 +203,7 @@ fn look(walk: &mut Walk, dirty: Option<Dirty>) -> Result<()> {
 }
 
 /// Goes level by level, because a change to a folder makes the events below it void.
-fn look_at_dirty(walk: &mut Walk, rules: &Arc<Rules>, dirty: Dirty) -> Result<()> {
+fn look_at_dirty(walk: &mut Walk, rules: &Rules, dirty: Dirty) -> Result<()> {
     let mut levels = BTreeMap::<usize, Vec<_>>::new();
     for (folder, names) in dirty {
         levels

@@ -71,8 +71,8 @@ impl Store {
         self.0.catch_up()?;
         let (db, mut id) = (self.0.begin()?, Some(Id::of(content)));
         let earlier = db.steps_of(path)?.into_iter().filter_map(|step| {
-            id.filter(|id| Some(*id) == step.after.id())?;
-            id = step.before.id();
+            id.filter(|id| Some(*id) == step.after.content())?;
+            id = step.before.content();
             id
         });
         earlier.take(most).map(|id| db.load(id, path)).collect()

@@ -7,18 +7,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use consort_common::paths::is_absent;
+use consort_disk::{is_draft, open_plain};
 
 use crate::catalog::Entry;
 use crate::error::{At, Result};
 use crate::git::Committed;
 use crate::ignored::{self, Cover, MAX_TOTAL_ENTRIES};
-use crate::objects::{Content, MAX_INLINE, open_plain};
-use crate::restore::TEMPORARY_NAME;
+use crate::objects::{Content, MAX_INLINE};
 use crate::rules::Rules;
 use crate::state::{Id, State, mode_of};
 use crate::{Settings, dot_git, is_cache};
@@ -26,7 +26,7 @@ use crate::{Settings, dot_git, is_cache};
 /// A folder to look at.
 pub(crate) struct Visit {
     pub folder: PathBuf,
-    pub rules: Arc<Rules>,
+    pub rules: Rules,
     /// Only these names; otherwise all.
     pub names: Option<BTreeSet<OsString>>,
     pub cover: Cover,
@@ -176,7 +176,7 @@ impl Survey<'_> {
                 Err(error) if is_absent(&error) => break,
                 item => item.at(&folder)?,
             };
-            if name == TEMPORARY_NAME || meta.as_ref().is_err_and(is_absent) {
+            if is_draft(&name) || meta.as_ref().is_err_and(is_absent) {
                 continue;
             }
             let old = known.remove(&name).unwrap_or(Entry::of(State::Absent));
@@ -219,12 +219,12 @@ impl Survey<'_> {
         let unchanged = stamp != 0 && stamp == old.stamp && old.state != State::Uncovered;
         let stranded =
             |id| old.borrowed && self.new_commit && !self.committed().has_content(&path, id);
-        let (mut new, content) = if unchanged && !old.state.id().is_some_and(stranded) {
+        let (mut new, content) = if unchanged && !old.state.content().is_some_and(stranded) {
             (old.clone(), None)
         } else {
             self.read(visit, &path, &old, meta)?
         };
-        if new.state.id().is_some() {
+        if new.state.content().is_some() {
             (new.stamp, new.inode) = (stamp, meta.ino().cast_signed());
             let bytes = if in_ignored {
                 &self.tally.ignored_bytes
@@ -349,7 +349,7 @@ impl Survey<'_> {
             Cover::Names => !was_covered,
             _ => {
                 let bulky = in_git.is_none() && meta.len() > self.settings.max_ignored_file_bytes;
-                bulky && visit.rules.ignores(&full_path, false)
+                bulky && visit.rules.ignore(&full_path, false)
             }
         };
         if !meta.is_file() || meta.len() > self.settings.max_file_bytes || too_much && !committed()
@@ -366,7 +366,7 @@ impl Survey<'_> {
 
     fn cover_of(&self, visit: &Visit, folder: &Path) -> Cover {
         match visit.cover {
-            Cover::Whole if !visit.rules.ignores(folder, true) => Cover::Whole,
+            Cover::Whole if !visit.rules.ignore(folder, true) && !is_cache(folder) => Cover::Whole,
             Cover::Whole => {
                 let may_name = self.tally.measured.load(Relaxed) < MAX_TOTAL_ENTRIES;
                 let (cover, entries) = ignored::measure(self.settings, folder, may_name);
@@ -396,7 +396,7 @@ impl Survey<'_> {
                 || self.tally.copied_bytes.load(Relaxed) > self.settings.max_bytes / 4);
         let in_git = |id| match self.new_commit {
             true => may_borrow && self.committed().has_content(path, id),
-            false => old.borrowed && old.state.id() == Some(id),
+            false => old.borrowed && old.state.content() == Some(id),
         };
         if may_borrow && meta.len() > MAX_INLINE {
             let id = Id::of_stream(&mut file, meta.len())?;

@@ -13,6 +13,8 @@ use crate::store::Shared;
 use crate::survey::nanos;
 use crate::{dot_git, git, prune};
 
+type Bytes<'a> = consort_disk::State<&'a [u8]>;
+
 /// Records one turn's changes. Shared by all of the turn's agents.
 #[derive(Clone)]
 pub struct Turn {
@@ -66,30 +68,49 @@ impl Turn {
             .ok()
             .filter(|meta| meta.is_file())
             .and_then(|meta| mode_of(&meta));
+        let state = |content| Bytes::of_content(content).with_mode(mode);
+        let before = path.read_link().map_or_else(|_| state(old), Bytes::Link);
+        self.record(&path, before, state(new), |folder| {
+            folder.symlink_metadata().is_err()
+        })
+    }
 
+    /// As [`edit`](Self::edit), for any change to the real `path` itself: a link there is not followed. A file in the
+    /// place of one of its folders must have been announced as removed.
+    pub fn replace(&self, path: &Path, before: Bytes, after: Bytes) -> Result<()> {
+        self.record(
+            path,
+            before,
+            after,
+            |folder| !matches!(consort_disk::metadata(folder), Ok(Some(found)) if found.is_dir()),
+        )
+    }
+
+    fn record(
+        &self,
+        path: &Path,
+        before: Bytes,
+        after: Bytes,
+        is_missing: fn(&Path) -> bool,
+    ) -> Result<()> {
         let db = self.shared.begin()?;
         self.detach_earlier_turns(&db)?;
         let turn = db.open_turn(&self.key, &self.label, db.owner, db.next_seq()?)?;
-        let record = |path: &Path, step| db.put_step(db.next_seq()?, turn, Kind::Edit, path, &step);
+        let put = |path: &Path, step| db.put_step(db.next_seq()?, turn, Kind::Edit, path, &step);
         for folder in path
             .ancestors()
             .skip(1)
-            .take_while(|folder| folder.symlink_metadata().is_err())
+            .take_while(|folder| is_missing(folder))
         {
-            record(folder, Step::new(State::Absent, State::Folder(None)))?;
+            put(folder, Step::new(State::Absent, State::Folder(None)))?;
         }
-        let state = |bytes: Option<&[u8]>| -> Result<State> {
-            bytes.map_or(Ok(State::Absent), |bytes| {
-                Ok(State::File(db.save_bytes(bytes)?, mode))
-            })
-        };
-        let before = if path.is_symlink() {
-            db.capture(&path)?
-        } else {
-            state(old)?
-        };
-        record(&path, Step::new(before, state(new)?))?;
-        prune::keep_to_cap(&db, settings.max_bytes)?;
+        let is_same_file = before.content().is_some() && after.content().is_some();
+        let save = |state: Bytes| state.try_map(|bytes| db.save_bytes(bytes));
+        put(
+            path,
+            Step::new(save(before)?, save(after)?).on_same_file(is_same_file),
+        )?;
+        prune::keep_to_cap(&db, self.shared.settings().max_bytes)?;
         db.commit()
     }
 

@@ -1,16 +1,15 @@
 //! Writing a merged result into the user's files.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::disk::{self, bytes_of, if_present, path_from};
+use consort_disk::{State, Write, Writer, metadata, mode_of};
+
+use crate::disk::{self, bytes_of, path_from};
 use crate::error::{At, Result};
 use crate::repo::{Difference, Entry, Repo};
-
-/// Where a file is written before it takes its place.
-const DRAFT: &str = ".consort-landing";
 
 /// What sort of file it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +40,25 @@ pub struct FileChange {
     pub old: Option<Content>,
     /// `None` if the file is deleted.
     pub new: Option<Content>,
+}
+
+impl FileChange {
+    /// The path's state before and after. Git knows only whether a file can be run, so the mode is from the disk.
+    pub fn states(&self) -> [State<&[u8]>; 2] {
+        let found = metadata(&self.path).ok().flatten();
+        let mode = found.filter(|it| it.is_file()).and_then(|it| mode_of(&it));
+        let kinds = [&self.old, &self.new].map(|side| side.as_ref().map(|content| content.kind));
+        let new_mode = mode.map(|mode| match kinds {
+            [old, new] if old == new => mode,
+            [_, Some(Kind::Executable)] => mode | (mode & 0o444) >> 2,
+            _ => mode & !0o111,
+        });
+        [(&self.old, mode), (&self.new, new_mode)].map(|(side, mode)| match side {
+            None => State::Absent,
+            Some(link) if link.kind == Kind::Symlink => State::Link(path_from(&link.bytes)),
+            Some(file) => State::File(file.bytes.as_slice(), mode),
+        })
+    }
 }
 
 /// How [`Worktrees::land`](crate::Worktrees::land) ended.
@@ -104,7 +122,7 @@ pub(crate) struct Progress {
 pub(crate) fn progress(repo: &Repo, changes: Vec<FileChange>) -> Result<Progress> {
     let mut progress = Progress::default();
     for change in changes {
-        let found = read(repo, &change.path).at(&change.path)?;
+        let found = read(&change.path).at(&change.path)?;
         if found == change.new {
             continue;
         }
@@ -134,86 +152,83 @@ fn within<'a>(repo: &Repo, path: &'a Path) -> &'a Path {
     path.strip_prefix(&repo.top).unwrap_or(path)
 }
 
-fn read(repo: &Repo, path: &Path) -> io::Result<Option<Content>> {
-    let found = if_present(path.symlink_metadata())?
-        .filter(|_| !disk::is_behind_link(&repo.top, within(repo, path)));
-    Ok(match found {
-        Some(found) if found.is_symlink() => Some(Content {
-            bytes: bytes_of(&path.read_link()?).into(),
+fn read(path: &Path) -> io::Result<Option<Content>> {
+    Ok(match State::read(path, |_| fs::read(path))? {
+        State::Link(target) => Some(Content {
+            bytes: bytes_of(&target).into(),
             kind: Kind::Symlink,
         }),
-        Some(found) if found.is_file() => {
-            let kind = if found.mode() & 0o100 == 0 {
-                Kind::File
-            } else {
-                Kind::Executable
-            };
-            Some(Content {
-                bytes: fs::read(path)?,
-                kind,
-            })
-        }
+        State::File(bytes, Some(mode)) if mode & 0o100 != 0 => Some(Content {
+            bytes,
+            kind: Kind::Executable,
+        }),
+        State::File(bytes, _) => Some(Content {
+            bytes,
+            kind: Kind::File,
+        }),
         _ => None,
     })
 }
 
-/// Makes every change, or takes back those made.
+/// Makes every change or none.
 pub(crate) fn apply(repo: &Repo, changes: &[FileChange]) -> Result<()> {
-    for (index, change) in changes.iter().enumerate() {
-        if let Err(error) = replace(repo, &change.path, change.old.as_ref(), change.new.as_ref()) {
-            for made in changes[..index].iter().rev() {
-                replace(repo, &made.path, made.new.as_ref(), made.old.as_ref())?;
-            }
-            return Err(error);
+    let mut emptied = emptied_folders(repo, changes);
+    let mut writes = Vec::new();
+    for change in changes {
+        let [mut before, after] = change.states();
+        if metadata(&change.path)
+            .at(&change.path)?
+            .is_some_and(|it| it.is_dir())
+        {
+            emptied.remove(change.path.as_path());
+            before = State::Folder(None);
         }
+        writes.push(Write {
+            is_executable: change
+                .new
+                .as_ref()
+                .is_some_and(|new| new.kind == Kind::Executable),
+            ..Write::new(&change.path, before, after)
+        });
     }
-    Ok(())
-}
-
-fn replace(repo: &Repo, path: &Path, old: Option<&Content>, new: Option<&Content>) -> Result<()> {
-    let relative = within(repo, path);
-    if disk::is_behind_link(&repo.top, relative) {
-        return Err(io::Error::other("a folder on the way is a symbolic link")).at(path);
+    for folder in emptied {
+        writes.push(Write::new(folder, State::Folder(None), State::Absent));
     }
-    let Some(new) = new else {
-        fs::remove_file(path).at(path)?;
-        let root = repo.top.join(&repo.prefix);
-        disk::prune_parents(&root, path.strip_prefix(&root).unwrap_or(Path::new("")));
-        return Ok(());
+    let writer = Writer {
+        spool: Some(&repo.dir.join("drafts")),
+        unlocks_folders: false,
     };
-    disk::make_parent(path)?;
-    let draft = path.with_file_name(DRAFT);
-    disk::remove(&draft)?;
-    let written = write_draft(&draft, path, old, new).and_then(|()| {
-        if path.is_dir() && !path.is_symlink() {
-            fs::remove_dir(path)?;
-        }
-        fs::rename(&draft, path)
-    });
-    written
-        .inspect_err(|_| _ = fs::remove_file(&draft))
-        .at(path)
+    writer.write_bytes(&writes).or_else(|error| {
+        // A file that was left changed matters more than the first failure.
+        let first = (error.path, error.source);
+        let (path, source) = error.not_put_back.into_iter().next().unwrap_or(first);
+        Err(source).at(&path)
+    })
 }
 
-fn write_draft(draft: &Path, path: &Path, old: Option<&Content>, new: &Content) -> io::Result<()> {
-    if new.kind == Kind::Symlink {
-        return symlink(path_from(&new.bytes), draft);
+/// The folders in the project that the changes leave with nothing in them. They go too, as they do in git.
+fn emptied_folders<'a>(repo: &Repo, changes: &'a [FileChange]) -> BTreeSet<&'a Path> {
+    let root = repo.top.join(&repo.prefix);
+    let mut gone = HashSet::new();
+    let mut candidates = BTreeSet::new();
+    let mut needed = HashSet::new();
+    for change in changes {
+        let folders = change.path.ancestors().skip(1);
+        let folders = folders.take_while(|folder| folder.starts_with(&root) && *folder != root);
+        if change.new.is_some() {
+            needed.extend(folders);
+        } else {
+            gone.insert(change.path.as_path());
+            candidates.extend(folders);
+        }
     }
-    let is_executable = new.kind == Kind::Executable;
-    let mode = if is_executable { 0o777 } else { 0o666 };
-    let mut file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(mode)
-        .open(draft)?;
-    if let Some(found) = path.symlink_metadata().ok().filter(|found| found.is_file()) {
-        _ = fchown(&file, Some(found.uid()), Some(found.gid()));
-        let mode = match found.mode() {
-            mode if old.is_some_and(|old| old.kind == new.kind) => mode,
-            mode if is_executable => mode | (mode & 0o444) >> 2,
-            mode => mode & !0o111,
-        };
-        file.set_permissions(Permissions::from_mode(mode))?;
+    let mut emptied = BTreeSet::new();
+    for folder in candidates.into_iter().rev() {
+        let children = disk::children(folder);
+        if !needed.contains(folder) && children.iter().all(|it| gone.contains(it.as_path())) {
+            gone.insert(folder);
+            emptied.insert(folder);
+        }
     }
-    file.write_all(&new.bytes)
+    emptied
 }

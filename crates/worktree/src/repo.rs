@@ -15,7 +15,8 @@ use crate::git::{self, Git};
 
 const ATTRIBUTES: &str = "* -text -eol -filter -ident -working-tree-encoding !merge\n";
 /// What tools make in a project, whether or not it ignores them.
-const ALWAYS_IGNORED: &str = "\nnode_modules\n__pycache__/\n*.egg-info/\n.venv\n.consort-landing\n";
+const ALWAYS_IGNORED: &str =
+    "\nnode_modules\n__pycache__/\n*.egg-info/\n.venv\n.consort-landing\n.consort-draft-*\n";
 const CONFIG: &str = "[core]\nautocrlf = false\nfsmonitor = false\nuntrackedCache = true\nsplitIndex = false\n\
                       [index]\nskipHash = true\n[checkout]\nworkers = 0\n[gc]\nauto = 0\n\
                       [status]\nshowUntrackedFiles = all\n[merge]\ndirectoryRenames = false\n";
@@ -74,7 +75,7 @@ impl Repo {
         }: Settings,
     ) -> Result<Option<Self>> {
         let root = root.canonicalize().at(&root)?;
-        if !root.ancestors().any(|folder| folder.join(".git").exists()) {
+        if consort_git::top_of(&root).is_none() {
             return Ok(None);
         }
         let git = || Git::new(&env, &root);

@@ -299,3 +299,18 @@ fn a_read_only_command_cannot_write_the_cache_of_later_builds() {
     assert_has!(cache_under("auto"), "/toolchains/go-build");
     assert_has!(cache_under("read-only"), "/toolchains-read-only/go-build");
 }
+
+#[test]
+fn a_profile_that_links_into_the_project_is_not_copied_as_its_stand_in() {
+    let repo = Repo::git(&[("zshrc", "alias g=git\n")]);
+    let commands = ["cp zshrc aliases.zsh", "cat ~/.zshrc"];
+    let world = World::with_replies(repo, commands.map(shell));
+    let profile = world.home().join(".zshrc");
+    std::os::unix::fs::symlink(world.repo.path().join("zshrc"), profile).unwrap();
+
+    world.ask("Split it.");
+
+    assert!(!world.repo.exists("aliases.zsh"));
+    assert_has!(world.results()[0], "Exit code 1", "blocked reading zshrc");
+    assert_has!(world.results()[1], "Exit code 0");
+}

@@ -1,5 +1,7 @@
 //! `consort undo` and `consort redo`.
 
+mod landings;
+
 use consort_testkit::{Reply, Repo};
 
 use crate::{

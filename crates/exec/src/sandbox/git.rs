@@ -22,25 +22,11 @@ pub(super) struct Repository {
 
 impl Repository {
     pub fn containing(path: &Path) -> Option<Self> {
-        let root = path.ancestors().find(|dir| dir.join(".git").exists())?;
-        let follow = |from: &Path, file: &str, prefix: &str| {
-            let text = read_small(&from.join(file))?;
-            Some(
-                from.join(
-                    text.strip_prefix(prefix.as_bytes())?
-                        .trim()
-                        .to_path()
-                        .ok()?,
-                ),
-            )
-        };
-        let real = |path: PathBuf| resolve(&path, &mut Vec::new());
-        let git_dir = real(follow(root, ".git", "gitdir:").unwrap_or_else(|| root.join(".git")));
-        let common_dir = follow(&git_dir, "commondir", "").map_or_else(|| git_dir.clone(), real);
+        let found = consort_git::Repository::containing(path)?;
         Some(Self {
-            root: root.into(),
-            git_dir,
-            common_dir,
+            root: found.top,
+            git_dir: resolve(&found.git_dir, &mut Vec::new()),
+            common_dir: resolve(&found.common_dir, &mut Vec::new()),
         })
     }
 

@@ -82,7 +82,17 @@ impl Rules {
         rules.set(&toolchains::stand_in_root(settings, sandbox), Access::Write);
 
         for (path, access) in credentials::existing(settings) {
-            rules.set(&path, access);
+            let real = rules.set(&path, access);
+            // A command would copy the stand-in for one of the project's own files, and take it for the content.
+            if access == Access::Blank && real.starts_with(&rules.project) {
+                rules.paths.insert(real, Access::Hidden);
+                if let Some((folder, name)) = path.parent().zip(path.file_name())
+                    && let link = resolve(folder, &mut rules.links).join(name)
+                    && !link.starts_with(&rules.project)
+                {
+                    rules.paths.insert(link, Access::Blank);
+                }
+            }
         }
         for path in sandbox.hidden.iter().chain([&settings.state]) {
             rules.set(&in_project(path), Access::Hidden);

@@ -1,6 +1,6 @@
 //! Which files the latest commits changed.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
@@ -44,10 +44,7 @@ impl Git {
 
     /// A path that is the same for this project in every worktree of the repository. It need not exist.
     pub fn identity(&self) -> PathBuf {
-        let own = self.folder();
-        let common = super::small_file(&own.join("commondir"))
-            .map(|link| own.join(OsStr::from_bytes(link.trim_ascii())));
-        let common = common.unwrap_or(own);
+        let common = self.common_dir.clone();
         let inside = self
             .project
             .root()

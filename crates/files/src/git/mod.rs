@@ -10,6 +10,7 @@ use std::{
 };
 
 use bstr::ByteSlice;
+use consort_git::Repository;
 pub use history::{Commit, History};
 use run::Runner;
 
@@ -32,6 +33,8 @@ const SHALLOW: [&str; 2] = ["--no-renames", "--ignore-submodules=dirty"];
 pub struct Git {
     project: Project,
     top: PathBuf,
+    git_dir: PathBuf,
+    common_dir: PathBuf,
     environment: Vec<(OsString, OsString)>,
 }
 
@@ -60,9 +63,14 @@ impl Git {
         project: &Project,
         environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Option<Self> {
-        let is_top =
-            |folder: &&Path| folder.join(".git/HEAD").exists() || folder.join(".git").is_file();
-        let top = project.root().ancestors().find(is_top)?.into();
+        let Repository {
+            top,
+            git_dir,
+            common_dir,
+        } = Repository::containing(project.root())?;
+        if !git_dir.join("HEAD").exists() {
+            return None;
+        }
         let environment = environment
             .into_iter()
             .map(|(name, value)| (name.into(), value.into()))
@@ -70,13 +78,15 @@ impl Git {
         Some(Self {
             project: project.clone(),
             top,
+            git_dir,
+            common_dir,
             environment,
         })
     }
 
     /// The branch, or `detached at 1a2b3c4d`, read without starting a process.
     pub fn branch(&self) -> Option<String> {
-        let head = String::from_utf8(small_file(&self.folder().join("HEAD"))?).ok()?;
+        let head = String::from_utf8(small_file(&self.git_dir.join("HEAD"))?).ok()?;
         match head.trim().strip_prefix("ref: ") {
             // The reftable format keeps the real HEAD elsewhere.
             Some("refs/heads/.invalid") => None,
@@ -139,7 +149,7 @@ impl Git {
 
     /// Whether the repository tracks so many files that [`state`](Self::state) takes tens of milliseconds.
     pub fn is_large(&self) -> bool {
-        self.folder()
+        self.git_dir
             .join("index")
             .metadata()
             .is_ok_and(|index| index.len() > LARGE_INDEX_BYTES)
@@ -241,15 +251,6 @@ impl Git {
         }
         sections.extend(new.iter().filter_map(|entry| self.new_file(&entry.path)));
         Some(share(&sections, omitted, max_bytes))
-    }
-
-    /// This worktree's own git folder.
-    fn folder(&self) -> PathBuf {
-        let link = small_file(&self.top.join(".git")).unwrap_or_default();
-        self.top.join(OsStr::from_bytes(
-            link.strip_prefix(b"gitdir:")
-                .map_or(b".git", <[u8]>::trim_ascii),
-        ))
     }
 
     fn conceals(&self, path: &Path, hidden: Hidden) -> bool {

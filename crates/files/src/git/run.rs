@@ -2,9 +2,7 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    io::Read,
     os::unix::ffi::OsStrExt,
-    process::{Command, Stdio},
 };
 
 use bstr::ByteSlice;
@@ -48,54 +46,19 @@ impl<'a> Runner<'a> {
 
     /// The output, up to a limit, or `None` on failure.
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<Vec<u8>> {
-        let mut command = consort_common::git::command(&self.git.environment);
-        command.env("GIT_OPTIONAL_LOCKS", "0");
-        command
+        let mut git = <consort_git::Git>::new(&self.git.environment, self.git.project.root())
+            .read_only()
             .env("GIT_WORK_TREE", &self.git.top)
             .env("GIT_CONFIG_COUNT", self.filters.len().to_string());
         // Unlike `-c`, these variables can carry a key with `=` in it.
         for (index, key) in self.filters.iter().enumerate() {
-            command
-                .env(format!("GIT_CONFIG_KEY_{index}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{index}"), "");
+            git = git
+                .env(&format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(&format!("GIT_CONFIG_VALUE_{index}"), "");
         }
-        command
-            .current_dir(self.git.project.root())
-            .arg("--no-pager")
-            .args(arguments);
         if self.is_slow {
-            end_with_this_thread(&mut command);
+            git = git.ending_with_this_thread();
         }
-        let mut child = command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .ok()?;
-        let mut output = Vec::new();
-        let read = child
-            .stdout
-            .take()
-            .map(|pipe| pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut output));
-        let cut = output.len() as u64 == MAX_OUTPUT_BYTES;
-        if cut {
-            _ = child.kill();
-        }
-        let succeeded = child.wait().ok()?.success();
-        read?.ok().filter(|_| succeeded || cut).map(|_| output)
+        git.head(&Vec::from_iter(arguments), MAX_OUTPUT_BYTES).ok()
     }
 }
-
-/// It makes the standard library copy this process to start the command, so quick commands go without.
-#[cfg(target_os = "linux")]
-fn end_with_this_thread(command: &mut Command) {
-    use std::os::unix::process::CommandExt;
-
-    use rustix::process::{Signal, set_parent_process_death_signal};
-
-    // SAFETY: the closure makes one system call, and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn end_with_this_thread(_command: &mut Command) {}

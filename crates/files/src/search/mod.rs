@@ -21,10 +21,7 @@ use ignore::{
 };
 use sink::{FileSink, Line};
 
-use crate::{
-    Cancelled, Error, ErrorKind, Hidden, MAX_FILE_BYTES, Project, Result,
-    walk::{Walker, scan},
-};
+use crate::{Cancelled, Error, ErrorKind, Hidden, MAX_FILE_BYTES, Project, Result, walk::scan};
 
 const READ_BYTES: usize = 64 << 10;
 const MAX_HITS: usize = 250;
@@ -297,7 +294,7 @@ impl Project {
                 || types.matched(path, is_dir).is_ignore()
                 || search.too_deep(path)
         };
-        let mut walker = Walker::new(self, hidden);
+        let mut walker = self.walker(hidden);
         (walker.skip, walker.obey_ignore_files) = (&skip, !search.flags.no_ignore);
         let (hits, bytes) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
         let findings = scan(

@@ -87,8 +87,8 @@ fn a_read_only_file_is_refused() {
 #[test]
 fn a_failure_while_staging_or_publishing_leaves_no_trace() {
     let sample = Sample::new(&[("a", "1"), ("b", "2")]);
-    // The first fails while staging. The second fails last of all, as `new` has become a folder by then.
-    for bad in ["a/below", "new"] {
+    // The second fails last of all, as `new` has become a file by then.
+    for (bad, failed) in [("a/below", "a/below"), ("new", "new/deep/c")] {
         let changes = [
             change(&sample, "a", Some("1"), Some("x")),
             change(&sample, "b", Some("2"), None),
@@ -97,7 +97,7 @@ fn a_failure_while_staging_or_publishing_leaves_no_trace() {
         ];
         assert_fails(
             sample.project.apply(&changes),
-            &format!("Cannot write `{bad}`"),
+            &format!("Cannot write `{failed}`"),
         );
         assert_eq!(sample.names(), ["a", "b"]);
         assert_eq!([sample.text("a"), sample.text("b")], ["1", "2"]);

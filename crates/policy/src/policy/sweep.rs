@@ -20,10 +20,7 @@ const USUAL_NAMES: [&str; 3] = [".env", ".env.local", ".envrc"];
 
 /// The folders above the project, up to the top of its repository. A repository of dotfiles does not count.
 pub fn folders_above(settings: &Settings) -> Vec<PathBuf> {
-    let top = settings
-        .root
-        .ancestors()
-        .position(|folder| folder.join(".git").exists());
+    let top = settings.root.ancestors().position(consort_git::is_top);
     let above = settings.root.ancestors().skip(1).take(top.unwrap_or(0));
     let holds_home = |folder: &Path| {
         settings

@@ -1,10 +1,10 @@
 //! Writing a batch that has passed into the user's files.
 
-use std::{io, path::Path};
+use std::path::Path;
 
 use consort_engine::ToolError;
 use consort_protocol::{AgentId, ChangeState, MergeState, TaskStatus};
-use consort_worktree::{Content, FileChange, Landing};
+use consort_worktree::{FileChange, Landing};
 
 use super::{
     Gate, Submission, Verdict,
@@ -75,17 +75,8 @@ impl Gate {
 
     async fn write(&self, batch: &Batch) -> Result<Landing, String> {
         let trees = self.team.require_trees().await?;
-        let turn = self.team.settings.bench.turn();
-        let checkpoint = move |file: &FileChange| {
-            let [old, new] = [&file.old, &file.new].map(|content| {
-                content
-                    .as_ref()
-                    .map(|Content { bytes, .. }| bytes.as_slice())
-            });
-            turn.iter()
-                .try_for_each(|turn| turn.edit(&file.path, old, new))
-                .map_err(io::Error::other)
-        };
+        let bench = self.team.settings.bench.clone();
+        let checkpoint = move |file: &FileChange| bench.before_landing(&file.path, file.states());
         let (base, merged) = (batch.base.clone(), batch.merged.clone());
         let changes: Vec<_> = batch
             .submissions()

@@ -362,3 +362,19 @@ fn overlapping_commands_and_edits_are_all_undone() {
         assert_eq!(project.tree(), before);
     });
 }
+
+#[test]
+fn hard_links_that_changed_together_stay_linked_and_a_new_link_harms_no_other_file() {
+    let project = Project::new("echo old > a; ln a ../twin; echo b > b; echo mine > ../mine");
+    let turn = project.turn("1");
+    project.edit(&turn, "a", "edited");
+    project.run(&turn, "echo more >> a; ln -f ../mine b");
+
+    project.undo();
+    assert_eq!(
+        ["../twin", "b", "../mine"].map(|path| project.read(path)),
+        ["old\n", "b\n", "mine\n"]
+    );
+    project.redo();
+    assert_eq!(project.read("../twin"), "editedmore\n");
+}

@@ -127,8 +127,13 @@ fn a_resumed_turn_is_undone_as_one() {
 fn a_failure_part_way_puts_every_file_back() {
     let project = Project::new("echo a > a; mkdir z; echo b > z/b");
     let before = project.tree();
-    project.run(&project.turn("1"), "rm a z/b; echo new > new");
-    project.sh("mkdir z/.consort-undo.tmp");
+    project.run(
+        &project.turn("1"),
+        "rm a; echo changed > z/b; echo new > new",
+    );
+    // Both places where the replacement could get its name are taken.
+    let draft = consort_disk::draft_name(&project.root.join("z/b"));
+    project.sh(&format!("mkdir -p z/{draft} ../store/drafts/{draft}"));
     let after = project.tree();
     let error = project
         .store
@@ -136,7 +141,7 @@ fn a_failure_part_way_puts_every_file_back() {
         .unwrap_err();
     assert!(error.to_string().contains("z/b"), "{error}");
     assert_eq!(project.tree(), after);
-    project.sh("rmdir z/.consort-undo.tmp");
+    project.sh(&format!("rmdir z/{draft}"));
     project.undo();
     assert_eq!(project.tree(), before);
 }

@@ -99,7 +99,7 @@ fn a_half_written_landing_is_finished() {
             &format!("{} {}\n", from.content_id(), to.content_id()),
         )],
     );
-    write(&project.root, &[("a", "new"), (".consort-landing", "ne")]);
+    write(&project.root, &[("a", "new")]);
 
     assert_eq!(project.open().snapshot().unwrap(), to);
     assert_eq!(project.sh("ls -A | xargs; cat a b"), ".git a b\nnewnew");

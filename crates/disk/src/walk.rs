@@ -1,0 +1,158 @@
+//! Folder listings under ignore rules, and the walks built on them.
+//!
+//! `ignore`'s own walkers probe every folder for every kind of ignore file, cannot go breadth first, and in parallel
+//! are unordered and sleep when idle. Only its pattern matching is used.
+
+use std::fs::{self, FileType};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{Rules, is_draft};
+
+/// Says which files and folders, by real path, must stay out of a result.
+pub type Hidden<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+/// Something in a folder.
+pub struct Entry {
+    /// Its real path.
+    pub path: PathBuf,
+    /// Its kind, with no link followed.
+    pub kind: FileType,
+}
+
+/// A folder's listing.
+pub struct Folder {
+    /// Sorted by name.
+    pub entries: Vec<Entry>,
+    /// The rules in force in it.
+    pub rules: Rules,
+    /// Entries read, ignored ones included. It equals the limit when the listing was cut short.
+    pub effort: usize,
+}
+
+/// Lists folders. It follows no link, and leaves out `.git`.
+#[derive(Clone, Copy)]
+pub struct Walker<'a> {
+    root: &'a Path,
+    top_of: fn(&Path) -> Option<&Path>,
+    hidden: Hidden<'a>,
+    /// True at first.
+    pub obey_ignore_files: bool,
+    /// Leaves out an entry, given whether it is a folder.
+    pub skip: &'a (dyn Fn(&Path, bool) -> bool + Sync),
+}
+
+impl<'a> Walker<'a> {
+    /// For the project at `root`. `top_of` gives the top of the repository that holds a path.
+    pub fn new(root: &'a Path, top_of: fn(&Path) -> Option<&Path>, hidden: Hidden<'a>) -> Self {
+        Self {
+            root,
+            top_of,
+            hidden,
+            obey_ignore_files: true,
+            skip: &|_, _| false,
+        }
+    }
+
+    /// The rules that `start` inherits from its repository or, outside one, from the project.
+    pub fn rules_above(&self, start: &Path) -> Rules {
+        let mut rules = Rules::default();
+        let inner = if start.starts_with(self.root) {
+            self.root
+        } else {
+            start
+        };
+        if self.obey_ignore_files {
+            rules.add_folders_above(start, (self.top_of)(inner).unwrap_or(inner));
+        }
+        rules
+    }
+
+    /// Reads at most `limit` entries of `folder`.
+    pub fn list(&self, folder: &Path, inherited: &Rules, limit: usize) -> io::Result<Folder> {
+        let mut entries = Vec::new();
+        let (mut effort, mut has_rules) = (0, false);
+        for entry in fs::read_dir(folder)?.take(limit).flatten() {
+            effort += 1;
+            let path = entry.path();
+            let name = path.as_os_str().as_encoded_bytes();
+            let is_git = name.ends_with(b"/.git");
+            has_rules |= is_git || name.ends_with(b"ignore");
+            if !is_git
+                && !path.file_name().is_some_and(is_draft)
+                && let Ok(kind) = entry.file_type()
+            {
+                entries.push(Entry { path, kind });
+            }
+        }
+        let mut rules = inherited.clone();
+        if self.obey_ignore_files && (has_rules || effort == limit) {
+            rules.add_folder(folder);
+        }
+        entries.retain(|Entry { path, kind }| {
+            !(rules.ignore(path, kind.is_dir())
+                || (self.skip)(path, kind.is_dir())
+                || (self.hidden)(path))
+        });
+        entries.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        Ok(Folder {
+            entries,
+            rules,
+            effort,
+        })
+    }
+
+    /// `start` and all below it, depth first in name order, reading at most `limit` entries of any folder.
+    pub fn descend(
+        self,
+        start: &Path,
+        limit: usize,
+    ) -> impl Iterator<Item = Entry> + Send + use<'a> {
+        let first = start
+            .symlink_metadata()
+            .ok()
+            .filter(|_| !(self.hidden)(start));
+        let first = first.map(|found| {
+            (
+                Entry {
+                    path: start.into(),
+                    kind: found.file_type(),
+                },
+                self.rules_above(start),
+            )
+        });
+        let mut pending: Vec<_> = first.into_iter().collect();
+        std::iter::from_fn(move || {
+            let (entry, rules) = pending.pop()?;
+            if entry.kind.is_dir()
+                && let Ok(Folder { entries, rules, .. }) = self.list(&entry.path, &rules, limit)
+            {
+                for child in entries.into_iter().rev() {
+                    let rules = if child.kind.is_dir() {
+                        rules.clone()
+                    } else {
+                        Rules::default()
+                    };
+                    pending.push((child, rules));
+                }
+            }
+            Some(entry)
+        })
+    }
+
+    /// The regular files at or below `starts`, each once.
+    pub fn files(self, starts: &[PathBuf]) -> impl Iterator<Item = PathBuf> + Send + use<'a> {
+        let mut starts = starts.to_vec();
+        starts.sort();
+        starts.dedup();
+        // A start inside another is walked on its own, because the outer walk may ignore it.
+        let mut seen = (starts.len() > 1).then(std::collections::HashSet::new);
+        let entries = starts
+            .into_iter()
+            .flat_map(move |start| self.descend(&start, usize::MAX));
+        let files = entries
+            .filter(|entry| entry.kind.is_file())
+            .map(|entry| entry.path);
+        files.filter(move |path| seen.as_mut().is_none_or(|seen| seen.insert(path.clone())))
+    }
+}
