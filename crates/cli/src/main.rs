@@ -7,7 +7,11 @@ mod headless;
 mod interactive;
 mod text;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    sync::OnceLock,
+};
 
 use args::{Args, Subcommand};
 use clap::{CommandFactory, Parser};
@@ -44,12 +48,28 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(args: Args) -> Result<ExitCode, Failure> {
+    let in_use = OnceLock::new();
+    let outcome = run(args, &in_use).await;
+    // A turn passes these on itself, but there may have been none.
+    for notice in in_use
+        .get()
+        .map(Client::take_recovery_notices)
+        .unwrap_or_default()
+    {
+        let _ = writeln!(io::stderr(), "note: {}", text::inert(&notice));
+    }
+    outcome
+}
+
+/// Leaves the client that the command works with in `in_use`.
+async fn run(args: Args, in_use: &OnceLock<Client>) -> Result<ExitCode, Failure> {
     refuse_misplaced_subcommand(&args)?;
     let options = args.setup.options()?;
-    let client = || Client::new(options.clone());
+    let open = |options| Client::new(options).map(|client| in_use.get_or_init(|| client).clone());
+    let client = || open(options.clone());
     match args.command {
         None if args.run.print => {
-            headless::run(&Client::new(args.run.recording.add_to(options)?)?, args.run).await
+            headless::run(&open(args.run.recording.add_to(options)?)?, args.run).await
         }
         None => interactive::run(options, args.run).await,
         Some(Subcommand::Agents(args)) => commands::agents(&client()?, args),

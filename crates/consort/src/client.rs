@@ -50,7 +50,7 @@ pub(crate) struct Setup {
     pub chores: Arc<Chores>,
     held_back: Vec<PathBuf>,
     warnings: Vec<String>,
-    journal: Arc<OnceLock<Journal>>,
+    pub journal: Arc<OnceLock<Journal>>,
     on_disk: Arc<OnDisk>,
 }
 

@@ -33,6 +33,7 @@ mod recording;
 mod sdk;
 mod session;
 mod stored;
+mod stores;
 mod surroundings;
 mod timeline;
 mod trust;
@@ -64,6 +65,7 @@ pub use sdk::{
     ToolOverride,
 };
 pub use session::Session;
+pub use stores::StoreCheck;
 pub use work::{AppliedWork, Work, WorkDiff};
 pub use {async_trait::async_trait, futures_util::Stream, schemars, serde_json, serde_json::json};
 

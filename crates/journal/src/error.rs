@@ -14,12 +14,16 @@ pub enum Error {
     Newer { path: PathBuf, found: usize },
     #[error("conversation {0} is open in another consort; wait for it to end, or stop it")]
     Owned(String),
+    #[error(
+        "conversation {0} cannot be continued, as part of it may have been lost when the journal was damaged; start a new one"
+    )]
+    Damaged(String),
     #[error("the journal failed: {0}")]
     Storage(String),
 }
 
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
+impl From<consort_database::Error> for Error {
+    fn from(error: consort_database::Error) -> Self {
         Self::Storage(error.to_string())
     }
 }

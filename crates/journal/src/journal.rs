@@ -5,6 +5,7 @@ use std::{
 };
 
 use consort_common::claim::Claim;
+use consort_database::{Database, Notices};
 use rusqlite::{OptionalExtension, Row, params};
 
 use crate::{
@@ -19,6 +20,7 @@ use crate::{
 pub struct Journal {
     pub(crate) writer: Writer,
     dir: PathBuf,
+    notices: Notices,
 }
 
 /// A conversation, as a list shows it.
@@ -42,10 +44,22 @@ const SELECT_INFO: &str = "SELECT id, project, title, status, updated_ms, key FR
 impl Journal {
     /// Opens the journal in `dir`, which is created, readable by this user only, if it is missing.
     pub fn open(dir: &Path) -> Result<Self, Error> {
+        let notices = Notices::default();
         Ok(Self {
-            writer: Writer::start(schema::open(dir)?)?,
+            writer: Writer::start(schema::open(dir, notices.clone())?)?,
             dir: dir.to_owned(),
+            notices,
         })
+    }
+
+    /// Reads every page, and recovers the journal if any is damaged.
+    pub async fn check(&self) -> Result<(), Error> {
+        self.writer.ask_database(Database::check).await
+    }
+
+    /// Messages about recoveries from damage, each given once.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.notices.take()
     }
 
     /// Starts a conversation. It is listed once it has a [title](Log::describe).
@@ -76,14 +90,14 @@ impl Journal {
         // A log that this process has just dropped lets go of its lock in the queue.
         self.writer.ask(|_| Ok(())).await?;
         let owner = self.own(&conversation.id)?;
-        Log::new(
-            self.writer.clone(),
-            conversation.key,
-            conversation.id.clone(),
-            owner,
-        )
-        .caught_up()
-        .await
+        let id = conversation.id.clone();
+        let log = Log::new(self.writer.clone(), conversation.key, id.clone(), owner);
+        let log = log.caught_up().await?;
+        // Catching up may be what reveals the damage.
+        match self.find(&id).await? {
+            Some(now) if now.status != schema::DAMAGED => Ok(log),
+            _ => Err(Error::Damaged(id)),
+        }
     }
 
     /// The conversations of one project, or of all, latest first.
@@ -117,7 +131,7 @@ impl Journal {
         self.writer
             .ask(move |connection| {
                 connection
-                    .query_row(&format!("{SELECT_INFO} WHERE id = ?"), [id], info)
+                    .query_row(&format!("{SELECT_INFO} WHERE id = ?"), [&id], info)
                     .optional()
             })
             .await

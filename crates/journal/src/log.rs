@@ -5,6 +5,7 @@ use rusqlite::{Connection, params};
 
 use crate::{
     Charge, Error,
+    schema::DAMAGED,
     writer::{Fault, Writer, now_ms},
 };
 
@@ -127,15 +128,16 @@ impl Log {
         let (key, title, status) = (self.key, title.to_owned(), status.to_owned());
         self.write(move |connection| {
             connection.execute(
-                "UPDATE conversations SET title = iif(title = '', ?, title), status = ?, updated_ms = ? WHERE key = ?",
-                params![title, status, now_ms(), key],
+                "UPDATE conversations SET title = iif(title = '', ?, title), status = iif(status = ?, status, ?),
+                 updated_ms = ? WHERE key = ?",
+                params![title, DAMAGED, status, now_ms(), key],
             )
         });
     }
 
     /// Waits until everything queued so far is stored.
     pub async fn flush(&self) -> Result<(), Error> {
-        self.writer.ask(|_| Ok(())).await?;
+        self.writer.ask_database(|_| Ok(())).await?;
         self.fault.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -177,10 +179,10 @@ impl Log {
 
     pub(crate) fn write(
         &self,
-        write: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+        write: impl Fn(&Connection) -> rusqlite::Result<usize> + Send + 'static,
     ) {
         self.writer
-            .write(&self.fault, |connection| write(connection).map(drop));
+            .write(&self.fault, move |connection| write(connection).map(drop));
     }
 }
 

@@ -1,27 +1,31 @@
-use std::{
-    fs::{DirBuilder, OpenOptions},
-    io,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
-    time::Duration,
-};
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
 
-use consort_common::paths::private_file;
-use rusqlite::{Connection, config::DbConfig};
-use rusqlite_migration::{M, Migrations};
+use consort_database::{Database, Losses, Notices, Schema};
+use rusqlite::Connection;
 
-use crate::Error;
+use crate::{Error, writer::now_ms};
 
 /// One step for each format version. Released steps never change.
-const STEPS: &[M<'_>] = &[M::up(include_str!("schema/1.sql"))];
+const STEPS: &[&str] = &[include_str!("schema/1.sql")];
 
 /// The newest format that this build reads, and the one that it writes.
 pub const FORMAT_VERSION: usize = STEPS.len();
 
-const WAIT_FOR_OTHER_WRITERS: Duration = Duration::from_secs(30);
+/// The status of a conversation that may have lost records. It stays, and the conversation cannot be continued.
+pub(crate) const DAMAGED: &str = "damaged";
 
-/// Opens the database in `dir`, creating or upgrading it as needed.
-pub(crate) fn open(dir: &Path) -> Result<Connection, Error> {
+static SCHEMA: Schema = Schema {
+    name: "journal",
+    steps: STEPS,
+    pragmas: "PRAGMA cache_size = -512;",
+    busy_timeout: Duration::from_secs(30),
+    // The first request waits for this, and a statement that meets damage later is simply run again.
+    checked_bytes: 256 << 10,
+    mend,
+};
+
+/// Opens the database in `dir`, creating, upgrading or recovering it as needed.
+pub(crate) fn open(dir: &Path, notices: Notices) -> Result<Database, Error> {
     let path = dir.join("journal.db");
     let failed = |cause: &dyn ToString| Error::Open {
         path: path.clone(),
@@ -32,43 +36,38 @@ pub(crate) fn open(dir: &Path) -> Result<Connection, Error> {
         .mode(0o700)
         .create(dir.join("owners"))
         .map_err(|error| failed(&error))?;
-    // SQLite gives its side files the mode of this one. Closing a second handle would drop this process's locks on
-    // it, so it is opened here only to create it.
-    match OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&path)
-    {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(failed(&error)),
-        _ => {}
-    }
-    let mut connection = Connection::open(&path).map_err(|error| failed(&error))?;
-    let found = configure(&connection).map_err(|error| failed(&error))?;
-    if found > FORMAT_VERSION {
-        return Err(Error::Newer { path, found });
-    }
-    if found < FORMAT_VERSION {
-        // SQLite does not wait for other processes when it switches to WAL, so first starts take turns.
-        let turn = private_file(&dir.join("upgrade.lock")).map_err(|error| failed(&error))?;
-        turn.lock().map_err(|error| failed(&error))?;
-        connection
-            .pragma_update(None, "journal_mode", "WAL")
-            .map_err(|error| failed(&error))?;
-        Migrations::from_slice(STEPS)
-            .to_latest(&mut connection)
-            .map_err(|error| failed(&error))?;
-    }
-    Ok(connection)
+    Database::open(&path, &SCHEMA, notices).map_err(|error| match error {
+        consort_database::Error::Newer(found) => Error::Newer {
+            path: path.clone(),
+            found: found as usize,
+        },
+        error => failed(&error),
+    })
 }
 
-/// Returns the format version.
-fn configure(connection: &Connection) -> rusqlite::Result<usize> {
-    connection.busy_timeout(WAIT_FOR_OTHER_WRITERS)?;
-    // A checkpoint at exit would make every run wait for the disk.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;")?;
-    connection
-        .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-        .map(|version| version as usize)
+fn mend(connection: &Connection, losses: &Losses) -> rusqlite::Result<String> {
+    let of_blobs = losses
+        .of("blobs")
+        .map(|gap| gap.start() >> 32..=gap.end() >> 32);
+    for keys in losses.of("records").cloned().chain(of_blobs) {
+        connection.execute(
+            "UPDATE conversations SET status = ? WHERE status != '' AND key BETWEEN ? AND ?",
+            (DAMAGED, keys.start(), keys.end()),
+        )?;
+    }
+    // A conversation whose row was lost may have left records, or may still be running. This unlisted row keeps any
+    // new conversation from getting its key: no earlier key can have reached the number of minutes since 1970.
+    connection.execute(
+        "INSERT INTO conversations SELECT max(coalesce(max(key), 0) + 1000, ?), hex(randomblob(8)), x'', '', '', 0
+         FROM conversations",
+        [now_ms() / 60_000],
+    )?;
+    let (whole, damaged): (u32, u32) = connection.query_row(
+        "SELECT count(*) FILTER (WHERE status NOT IN ('', ?1)), count(*) FILTER (WHERE status = ?1) FROM conversations",
+        [DAMAGED],
+        |row| row.try_into(),
+    )?;
+    Ok(format!(
+        "Conversations that can be continued: {whole}. Listed as `{DAMAGED}`: {damaged}."
+    ))
 }

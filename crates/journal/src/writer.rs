@@ -4,7 +4,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, TransactionBehavior};
+use consort_database::Database;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use crate::Error;
@@ -15,12 +16,13 @@ const LINGER: Duration = Duration::from_millis(1);
 /// The first failure among one log's writes.
 pub(crate) type Fault = Arc<OnceLock<Error>>;
 
-type Statement = Box<dyn FnOnce(&Connection) -> rusqlite::Result<()> + Send>;
+/// It runs a second time if the first met damage, and the database has been recovered.
+type Statement = Box<dyn Fn(&Connection) -> rusqlite::Result<()> + Send>;
 
 enum Job {
     Write(Fault, Statement),
     /// Runs once every earlier write is committed.
-    Then(Box<dyn FnOnce(&Connection) + Send>),
+    Then(Box<dyn FnOnce(&mut Database) + Send>),
 }
 
 /// The queue of the one thread that uses the database.
@@ -31,11 +33,11 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn start(connection: Connection) -> Result<Self, Error> {
+    pub(crate) fn start(database: Database) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel();
         let thread = thread::Builder::new()
             .name("journal".to_owned())
-            .spawn(move || serve(connection, &queue));
+            .spawn(move || serve(database, &queue));
         thread
             .map(|handle| Self {
                 jobs,
@@ -47,14 +49,14 @@ impl Writer {
     pub(crate) fn write(
         &self,
         fault: &Fault,
-        write: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
+        write: impl Fn(&Connection) -> rusqlite::Result<()> + Send + 'static,
     ) {
         // A dead thread is reported by the next `ask`.
         let _ = self.jobs.send(Job::Write(fault.clone(), Box::new(write)));
     }
 
     /// Runs `job` after all earlier writes, and does not wait for it.
-    pub(crate) fn then(&self, job: impl FnOnce(&Connection) + Send + 'static) {
+    pub(crate) fn then(&self, job: impl FnOnce(&mut Database) + Send + 'static) {
         let _ = self.jobs.send(Job::Then(Box::new(job)));
         self.thread.unpark();
     }
@@ -62,17 +64,24 @@ impl Writer {
     /// Runs `query` after all earlier writes.
     pub(crate) async fn ask<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+        query: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.ask_database(|database| database.run(query)).await
+    }
+
+    pub(crate) async fn ask_database<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Database) -> Result<T, consort_database::Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
-        self.then(move |connection| drop(reply.send(query(connection))));
+        self.then(move |database| drop(reply.send(work(database))));
         Ok(answer
             .await
             .map_err(|_| Error::Storage("its thread has stopped".to_owned()))??)
     }
 }
 
-fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>) {
+fn serve(mut database: Database, queue: &mpsc::Receiver<Job>) {
     while let Ok(first) = queue.recv() {
         let (mut faults, mut statements, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
         for job in batch(first, queue) {
@@ -85,13 +94,17 @@ fn serve(mut connection: Connection, queue: &mpsc::Receiver<Job>) {
                 Job::Then(job) => waiting.push(job),
             }
         }
-        if let Err(error) = commit(&mut connection, statements) {
+        if !statements.is_empty()
+            && let Err(error) = database.run(|connection| commit(connection, &statements))
+        {
             let error = Error::from(error);
             faults
                 .iter()
                 .for_each(|fault| drop(fault.set(error.clone())));
         }
-        waiting.into_iter().for_each(|job| job(&connection));
+        for job in waiting {
+            job(&mut database);
+        }
     }
 }
 
@@ -108,14 +121,11 @@ fn batch(first: Job, queue: &mpsc::Receiver<Job>) -> Vec<Job> {
     }
 }
 
-fn commit(connection: &mut Connection, statements: Vec<Statement>) -> rusqlite::Result<()> {
-    if statements.is_empty() {
-        return Ok(());
+fn commit(connection: &Connection, statements: &[Statement]) -> rusqlite::Result<()> {
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+    for statement in statements {
+        statement(&transaction)?;
     }
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    statements
-        .into_iter()
-        .try_for_each(|statement| statement(&transaction))?;
     transaction.commit()
 }
 

@@ -8,19 +8,32 @@ use std::time::Duration;
 
 use consort_common::claim::Claim;
 use consort_common::paths::private_file;
-use rusqlite::config::DbConfig;
+use consort_database::{Database, Notices, Schema};
 use rusqlite::types::{FromSql, ToSql};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{OptionalExtension, Params, Row, Statement};
 
 use crate::error::{At, Error, Result};
 
+/// One step for each format version. Released steps never change.
+const STEPS: &[&str] = &[include_str!("schema.sql")];
+
 /// The version of the stored format. A store with a higher one is refused.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = STEPS.len() as u32;
+
+static SCHEMA: Schema = Schema {
+    name: "undo store",
+    steps: STEPS,
+    pragmas: "PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 0;",
+    busy_timeout: Duration::from_secs(120),
+    // Damage that is met later fails one edit or command, so most stores are checked beforehand.
+    checked_bytes: 16 << 20,
+    mend: crate::recovery::mend,
+};
 
 pub(crate) const FILE_NAME: &str = "undo.db";
 
 pub(crate) struct Db {
-    pub sql: Connection,
+    pub sql: Database,
     pub dir: PathBuf,
     /// Names this store handle to other processes.
     pub owner: i64,
@@ -28,7 +41,7 @@ pub(crate) struct Db {
 }
 
 impl Db {
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub fn open(dir: &Path, notices: Notices) -> Result<Self> {
         for folder in ["objects", "owners", "staging"] {
             DirBuilder::new()
                 .recursive(true)
@@ -37,7 +50,8 @@ impl Db {
                 .at(dir)?;
         }
         fs::set_permissions(dir, Permissions::from_mode(0o700)).at(dir)?;
-        let sql = connect(dir)?;
+        let sql = Database::open(&dir.join(FILE_NAME), &SCHEMA, notices)?;
+        sql.set_prepared_statement_cache_capacity(48);
         let owner = RandomState::new()
             .hash_one(std::process::id())
             .cast_signed();
@@ -61,16 +75,14 @@ impl Db {
     }
 
     pub fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.sql.prepare_cached(sql)?.execute(params)?)
+        self.statement(sql, |statement| statement.execute(params))
     }
 
     pub fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self
-            .sql
-            .prepare_cached(sql)?
-            .query_row(params, |row| row.get(0))
-            .optional()?
-            .flatten())
+        let value = self.statement(sql, |statement| {
+            statement.query_row(params, |row| row.get(0)).optional()
+        })?;
+        Ok(value.flatten())
     }
 
     pub fn rows<T, C: FromIterator<T>>(
@@ -79,11 +91,27 @@ impl Db {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<C> {
-        Ok(self
+        self.statement(sql, |statement| {
+            statement.query_map(params, read)?.collect()
+        })
+    }
+
+    fn statement<T>(
+        &self,
+        sql: &str,
+        run: impl FnOnce(&mut Statement) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let outcome = self
             .sql
-            .prepare_cached(sql)?
-            .query_map(params, read)?
-            .collect::<rusqlite::Result<C>>()?)
+            .prepare_cached(sql)
+            .and_then(|mut statement| run(&mut statement));
+        self.sql.watch(outcome).map_err(|error| {
+            if consort_database::is_damage(&error) {
+                Error::Recovered
+            } else {
+                error.into()
+            }
+        })
     }
 
     pub fn get<T: FromSql + Default>(&self, name: &str) -> Result<T> {
@@ -107,34 +135,6 @@ impl Drop for Db {
     fn drop(&mut self) {
         let _ = fs::remove_file(owner_file(&self.dir, self.owner));
     }
-}
-
-fn connect(dir: &Path) -> Result<Connection> {
-    // Switching a new database to WAL does not wait for other processes by itself.
-    let _opening = lock(&dir.join("open.lock"))?;
-    let path = dir.join(FILE_NAME);
-    // Only when new: closing any handle of the file would drop SQLite's locks in this process.
-    if !path.exists() {
-        private_file(&path).at(&path)?;
-    }
-    let sql = Connection::open(&path)?;
-    sql.busy_timeout(Duration::from_secs(120))?;
-    sql.set_prepared_statement_cache_capacity(48);
-    match sql.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        0 => sql.execute_batch(&format!(
-            "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;
-             BEGIN; {} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;",
-            include_str!("schema.sql")
-        ))?,
-        FORMAT_VERSION => {}
-        newer => return Err(Error::NewerFormat(newer)),
-    }
-    // A commit then survives a kill without waiting for the disk, and so does exit.
-    sql.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 0;",
-    )?;
-    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    Ok(sql)
 }
 
 fn owner_file(dir: &Path, owner: i64) -> PathBuf {

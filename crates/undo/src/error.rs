@@ -20,6 +20,9 @@ pub enum Error {
     /// The store's database failed.
     #[error("the undo store cannot be used: {0}")]
     Database(#[from] rusqlite::Error),
+    /// The database turned out to be damaged in the middle of the call.
+    #[error("the undo store was damaged, and has been set aside and recovered; try again")]
+    Recovered,
     /// A later release wrote the store.
     #[error(
         "the undo store has format {0}, but this consort reads format {FORMAT_VERSION}; upgrade consort"
@@ -42,6 +45,16 @@ pub enum Error {
         "{0}; some files were already changed, so fix the cause and run the same command again"
     )]
     Interrupted(Box<Error>),
+}
+
+impl From<consort_database::Error> for Error {
+    fn from(error: consort_database::Error) -> Self {
+        match error {
+            consort_database::Error::Io { path, source } => Self::Io { path, source },
+            consort_database::Error::Sqlite(error) => Self::Database(error),
+            consort_database::Error::Newer(version) => Self::NewerFormat(version),
+        }
+    }
 }
 
 /// Names the file in an I/O error.

@@ -39,6 +39,7 @@ mod notify;
 mod objects;
 mod plan;
 mod prune;
+mod recovery;
 mod restore;
 mod revert;
 mod rules;

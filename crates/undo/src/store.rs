@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use consort_database::Notices;
+
 use crate::db::{self, Db};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::scan::Scanner;
 use crate::state::{Id, real_path};
 use crate::{Direction, OnOverlap, Plan, Report, Settings, Turn, apply, plan, prune};
@@ -24,6 +26,7 @@ impl Store {
             given: settings,
             resolved: OnceLock::new(),
             db: Mutex::default(),
+            notices: Notices::default(),
             waiting: AtomicUsize::new(0),
             scanner: Mutex::default(),
             scans_begun: AtomicU64::new(0),
@@ -78,6 +81,21 @@ impl Store {
         earlier.take(most).map(|id| db.load(id, path)).collect()
     }
 
+    /// Reads every page of the database, and recovers it if any is damaged.
+    pub fn check(&self) -> Result<()> {
+        if !self.0.is_empty()
+            && let Some(db) = self.0.connect()?.as_mut()
+        {
+            db.sql.check()?;
+        }
+        Ok(())
+    }
+
+    /// Messages about recoveries from damage, each given once.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.0.notices.take()
+    }
+
     /// The bytes in use, as counted against [`Settings::max_bytes`].
     pub fn size(&self) -> Result<u64> {
         if self.0.is_empty() {
@@ -93,6 +111,7 @@ pub(crate) struct Shared {
     given: Settings,
     resolved: OnceLock<Settings>,
     db: Mutex<Option<Db>>,
+    notices: Notices,
     /// Threads waiting for the database.
     waiting: AtomicUsize,
     scanner: Mutex<Scanner>,
@@ -134,15 +153,19 @@ impl Shared {
         let mut db = consort_common::lock(&self.db);
         self.waiting.fetch_sub(1, Relaxed);
         if db.is_none() {
-            *db = Some(Db::open(&self.settings().dir)?);
+            *db = Some(Db::open(&self.settings().dir, self.notices.clone())?);
         }
         Ok(db)
     }
 
     pub fn begin(&self) -> Result<Transaction<'_>> {
+        let mut db = self.connect()?;
+        if let Some(db) = db.as_mut() {
+            db.sql.enter()?;
+        }
         let transaction = Transaction {
             shared: self,
-            db: Some(self.connect()?),
+            db: Some(db),
             began: Instant::now(),
         };
         transaction.run("BEGIN IMMEDIATE", ())?;
@@ -212,13 +235,27 @@ impl Transaction<'_> {
         let waiting = || self.shared.waiting.load(Relaxed) > 0;
         if waiting() || self.began.elapsed() > Duration::from_millis(100) {
             self.run("COMMIT", ())?;
-            self.db = None;
+            let generation = self.sql.generation();
+            self.release();
             while waiting() {
                 std::thread::yield_now();
             }
             *self = self.shared.begin()?;
+            // Against a recovered catalog, the rest of the project would look new.
+            if self.sql.generation() != generation {
+                return Err(Error::Recovered);
+            }
         }
         Ok(())
+    }
+
+    fn release(&mut self) {
+        if let Some(mut guard) = self.db.take()
+            && let Some(db) = guard.as_mut()
+        {
+            // If recovery fails, the next statement meets the damage again.
+            let _ = db.sql.leave();
+        }
     }
 }
 
@@ -238,5 +275,6 @@ impl Drop for Transaction<'_> {
         if self.db.is_some() && !self.sql.is_autocommit() {
             let _ = self.run("ROLLBACK", ());
         }
+        self.release();
     }
 }

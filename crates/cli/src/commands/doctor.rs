@@ -28,14 +28,14 @@ pub async fn doctor(client: &Client) -> Result<ExitCode, Failure> {
             .iter()
             .map(|warning| (WARNING, "config".into(), warning.clone())),
     );
-    findings.push(match client.history(true, 1).await {
-        Ok(_) => (
-            OK,
-            "journal".into(),
-            client.folders().data.display().to_string(),
-        ),
-        Err(error) => (PROBLEM, "journal".into(), error.to_string()),
-    });
+    for store in client.check_stores().await {
+        if store.problems.is_empty() {
+            findings.push((OK, store.name.into(), store.folder.display().to_string()));
+        }
+        for problem in store.problems {
+            findings.push((PROBLEM, store.name.into(), problem));
+        }
+    }
     findings.push(match Command::new("git").arg("--version").output() {
         Ok(output) => (
             OK,

@@ -32,6 +32,7 @@ mod script_results;
 mod secrets;
 mod slips;
 mod specialists;
+mod stores;
 mod subagents;
 mod terminal;
 mod trace;

@@ -385,6 +385,7 @@ impl Extension for Advice {
             .into_iter()
             .map(|problem| shown(problem).to_string())
             .collect();
+        notices.extend(self.client.take_recovery_notices());
         // The first call comes before the first request, which must not wait for tools to be made.
         if self.calls_for_notices.fetch_add(1, Ordering::Relaxed) == 1 {
             notices.extend(self.idle_rules());
