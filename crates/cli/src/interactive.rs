@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use consort::{Options, protocol::Prompt};
 use consort_tui::{Launch, Resume};
+use tokio::signal::unix::SignalKind;
 
-use crate::{args::RunArgs, failure::Failure};
+use crate::{args::RunArgs, failure::Failure, stalled_output};
 
 pub async fn run(options: Options, args: RunArgs) -> Result<ExitCode, Failure> {
     let (agent, text) = (args.root.id(), args.prompt.join(" "));
@@ -22,6 +23,8 @@ pub async fn run(options: Options, args: RunArgs) -> Result<ExitCode, Failure> {
     };
     let options = args.recording.add_to(options)?;
     let recording = options.recording.clone();
+    // An interrupt may be meant for the user's editor, and then consort goes on.
+    stalled_output::abandon_after(&[SignalKind::terminate(), SignalKind::hangup()])?;
     let status = consort_tui::run(Launch {
         options,
         prompt,

@@ -5,6 +5,7 @@ mod commands;
 mod failure;
 mod headless;
 mod interactive;
+mod stalled_output;
 mod text;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 
 use args::{Args, Subcommand};
 use clap::{CommandFactory, Parser};
-use consort::Client;
+use consort::{Client, protocol::TurnStatus};
 use failure::Failure;
 
 /// Agents mostly wait, so more threads would only cost memory.
@@ -36,15 +37,21 @@ fn main() -> ExitCode {
         .max_blocking_threads(MOST_BLOCKING_THREADS)
         .enable_all()
         .build();
-    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(args));
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.unwrap_or_else(|failure| {
+    let report = |failure: Failure| {
         headless::report_failure(format, &failure);
         failure.status
-    })
+    };
+    let runtime = match runtime {
+        Ok(runtime) => runtime,
+        Err(error) => return report(error.into()),
+    };
+    // Reported while the runtime still hears signals, since this write too may block.
+    let status = runtime.block_on(dispatch(args)).unwrap_or_else(report);
+    runtime.shutdown_background();
+    if stalled_output::was_abandoned() {
+        return failure::exit_status(TurnStatus::Interrupted);
+    }
+    status
 }
 
 async fn dispatch(args: Args) -> Result<ExitCode, Failure> {

@@ -1,6 +1,7 @@
 //! What several of consort's crates must do in the same way. It knows none of them.
 
 pub mod claim;
+pub mod clock;
 pub mod credentials;
 pub mod decode;
 pub mod paths;

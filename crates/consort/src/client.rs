@@ -227,6 +227,7 @@ impl Client {
                 .collect(),
             model: options.model.clone(),
             roles: config.models.roles().collect(),
+            prices: config.prices.clone(),
             cache_dir: Some(folders.cache.join("models")),
             idle_timeout: config
                 .models

@@ -8,7 +8,7 @@ use std::{
 };
 
 use consort_engine::Limits;
-use consort_models::{PROVIDERS, Provider};
+use consort_models::{PROVIDERS, Provider, TokenPrice};
 use consort_policy::{Mode, Rule};
 use consort_protocol::{ModelRole, did_you_mean};
 use serde::Deserialize;
@@ -21,6 +21,8 @@ pub(crate) struct Config {
     pub models: ModelSettings,
     pub agents: BTreeMap<String, AgentSettings>,
     pub providers: BTreeMap<String, ProviderSettings>,
+    /// By `provider/id`.
+    pub prices: BTreeMap<String, TokenPrice>,
     pub permissions: PermissionSettings,
     pub limits: LimitSettings,
     pub workers: WorkerSettings,
@@ -120,6 +122,19 @@ impl Config {
                 did_you_mean(id, known)
             )));
         }
+        for (name, price) in &config.prices {
+            let provider = name.split_once('/').and_then(|(id, _)| Provider::find(id));
+            if provider.is_none() {
+                return Err(invalid(format!(
+                    "[prices.{name:?}] must name a model with its provider, as in [prices.\"openai/gpt-5\"]"
+                )));
+            }
+            if !price.is_valid() {
+                return Err(invalid(format!(
+                    "[prices.{name:?}] must hold sums of 0 USD or more"
+                )));
+            }
+        }
         let own_budgets = config.agents.values().map(|agent| LimitSettings {
             budget_usd: agent.budget_usd,
             ..LimitSettings::default()
@@ -181,6 +196,7 @@ impl Config {
             );
         }
         self.providers.extend(upper.providers);
+        self.prices.extend(upper.prices);
         self.permissions.mode = upper.permissions.mode.or(self.permissions.mode);
         self.permissions.allow.extend(upper.permissions.allow);
         self.permissions.ask.extend(upper.permissions.ask);
@@ -229,6 +245,7 @@ impl Config {
             && self.hooks.is_null()
             && self.agents.is_empty()
             && self.providers.is_empty()
+            && self.prices.is_empty()
             && self.permissions.allow.is_empty();
         let permissions = PermissionSettings {
             mode,
@@ -300,6 +317,7 @@ impl LimitSettings {
         let default = Limits::default();
         Limits {
             budget_usd: self.budget_usd.unwrap_or(default.budget_usd),
+            is_budget_chosen: self.budget_usd.is_some(),
             agent_budgets_usd: BTreeMap::new(),
             steps: self.steps.map_or(default.steps, NonZeroU32::get),
             agents: self.agents.unwrap_or(default.agents),

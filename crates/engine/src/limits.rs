@@ -13,6 +13,8 @@ pub const MAX_NESTING: usize = 64;
 pub struct Limits {
     /// Spend in USD.
     pub budget_usd: f64,
+    /// Whether the user chose that sum. Only then does it bind a model with no known price, at an assumed one.
+    pub is_budget_chosen: bool,
     /// By agent type, what one such agent and its descendants may spend of that.
     pub agent_budgets_usd: BTreeMap<String, f64>,
     /// Steps of one agent.
@@ -35,6 +37,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             budget_usd: 20.0,
+            is_budget_chosen: false,
             agent_budgets_usd: BTreeMap::new(),
             steps: 200,
             agents: 200,

@@ -230,12 +230,28 @@ impl Tree {
             .collect()
     }
 
-    /// Counts a model call, and tells the front end the new totals.
-    pub fn charge(&self, handle: &Handle, agent_type: &str, model: &str, usage: Usage) {
+    /// Counts a model call, and tells the front end the new totals. Only the budgets hear of the `assumed` cost.
+    pub fn charge(
+        &self,
+        handle: &Handle,
+        agent_type: &str,
+        model: &str,
+        usage: Usage,
+        assumed: f64,
+    ) {
+        let turn = self.turn.load(Ordering::Relaxed);
+        self.budget
+            .assume_in_turn(&self.shared.store, turn, assumed);
         self.budget.spend(usage.known_cost);
         for (owner, budget) in handle.budgets() {
             let run = owner.run.get().copied().unwrap_or_default();
-            budget.spend_as(&self.shared.store, &owner.id, run, usage.known_cost);
+            budget.spend_as(
+                &self.shared.store,
+                &owner.id,
+                run,
+                usage.known_cost,
+                assumed,
+            );
         }
         let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         let id = &handle.id;

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
+use consort_common::clock;
 use consort_protocol::Event;
+use tokio::time::Instant;
 
 use crate::tree::Tree;
 
@@ -11,8 +13,14 @@ pub(crate) async fn watch(tree: &Tree) -> std::convert::Infallible {
     let deadline = tree.shared.limits.silence;
     let period = REPORT_EVERY.min(deadline / 2);
     loop {
+        let began = Instant::now();
         tokio::time::sleep(period).await;
+        let was_paused = clock::overslept(began, period);
         for handle in tree.live_agents() {
+            // Nobody could give a sign of life while the machine slept.
+            if was_paused {
+                handle.touch();
+            }
             let Some((activity, since)) = handle.silence() else {
                 continue;
             };

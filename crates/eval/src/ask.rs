@@ -50,10 +50,8 @@ impl Oracle {
         usage: &mut Usage,
     ) -> Result<Message, String> {
         let models = self.client.models();
-        let worst = models.worst_cost(
-            &self.model,
-            ((system.len() + question.len()) / BYTES_PER_TOKEN) as u64,
-        );
+        let input_tokens = ((system.len() + question.len()) / BYTES_PER_TOKEN) as u64;
+        let worst = models.worst_assumed_cost(&self.model, input_tokens);
         let grant = budget
             .reserve(worst.unwrap_or_default())
             .await
@@ -72,7 +70,7 @@ impl Oracle {
             .as_ref()
             .map_or_else(|error| error.usage, |reply| reply.usage);
         *usage += used;
-        budget.spend(used.known_cost);
+        budget.spend(used.known_cost + models.assumed_cost(&self.model, &used, input_tokens));
         outcome
             .map(|reply| reply.message)
             .map_err(|error| error.message)

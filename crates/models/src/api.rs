@@ -21,6 +21,8 @@ pub struct Settings {
     pub model: Option<String>,
     /// The configured model of each role.
     pub roles: HashMap<ModelRole, String>,
+    /// Prices by `provider/id`, in place of those that consort knows.
+    pub prices: BTreeMap<String, crate::TokenPrice>,
     /// Where refreshed catalogs are kept.
     pub cache_dir: Option<PathBuf>,
     /// How long a provider may stay silent. The default is 5 minutes, or 15 for the user's own server.

@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use consort_common::clock::timeout;
 use consort_protocol::Usage;
 use reqwest::Method;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::{
     Model, ModelError, Models, Progress, Reply, Request, Source,

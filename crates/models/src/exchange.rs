@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use consort_common::clock::timeout;
 use reqwest::Response;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::{
     Stop,

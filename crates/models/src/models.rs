@@ -36,6 +36,7 @@ pub(crate) struct Learned {
     pub window: Option<u64>,
     pub max_output: Option<u64>,
     pub warned_of_window: bool,
+    pub warned_of_price: bool,
 }
 
 impl Models {
@@ -129,7 +130,9 @@ impl Models {
     }
 
     pub(crate) fn facts(&self, model: &Model) -> Facts {
-        self.endpoint(model.kind()).catalog.facts(&model.id)
+        let mut facts = self.endpoint(model.kind()).catalog.facts(&model.id);
+        facts.price = self.configured_price(model).or(facts.price);
+        facts
     }
 
     pub(crate) fn learn<T>(&self, model: &Model, change: impl FnOnce(&mut Learned) -> T) -> T {

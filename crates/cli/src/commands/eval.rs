@@ -186,6 +186,7 @@ fn cancelled_by_signals() -> io::Result<CancellationToken> {
         SignalKind::terminate(),
         SignalKind::hangup(),
     ] {
+        crate::stalled_output::abandon_after(&[kind])?;
         let (mut signal, cancel) = (signal(kind)?, cancel.clone());
         tokio::spawn(async move { signal.recv().await.map(|()| cancel.cancel()) });
     }

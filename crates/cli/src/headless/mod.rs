@@ -123,6 +123,11 @@ async fn follow(
     ]
     .map(signal);
     let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    crate::stalled_output::abandon_after(&[
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ])?;
     let attended = request.attended;
     let mut turn = session.start(request).await?;
     let control = turn.control();

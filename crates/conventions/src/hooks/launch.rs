@@ -111,7 +111,8 @@ impl Launcher<'_> {
         };
         let overrun = CancellationToken::new();
         let mut running = std::pin::pin!(self.shell.run(invocation, &overrun, |_, _| {}));
-        let outcome = match tokio::time::timeout(hook.handler.timeout, &mut running).await {
+        let outcome = match consort_common::clock::timeout(hook.handler.timeout, &mut running).await
+        {
             Ok(outcome) => outcome?,
             Err(_) => {
                 overrun.cancel();

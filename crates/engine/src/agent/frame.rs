@@ -171,13 +171,15 @@ impl Frame {
             self.store(),
             self.tree.turn.load(std::sync::atomic::Ordering::Relaxed),
         );
-        let (Exhausted { limit, spent }, budget) = (exhausted, &self.tree.budget);
+        let limit = exhausted.limit;
+        let budget = &self.tree.budget;
         let (more, rounded) = (
             self.tree.shared.limits.budget_usd,
             (limit * 1e6).round() / 1e6,
         );
         let reason = format!(
-            "This turn has spent ${spent:.4}, and another call could pass its budget of ${rounded} (--max-budget-usd)."
+            "This turn has {}, and another call could pass its budget of ${rounded} (--max-budget-usd).",
+            exhausted.use_so_far()
         );
         self.ask_to_pass_limit(
             format!("Spend up to ${more} more"),

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use consort_models::{ErrorKind, Model, ModelError, Progress, Reply, Request, Stop as StopReason};
+use consort_models::{
+    ASSUMED_PRICE, ErrorKind, Model, ModelError, Models, Progress, Reply, Request,
+    Stop as StopReason,
+};
 use consort_protocol::{Event, Message, Usage};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
@@ -279,6 +282,7 @@ impl Frame {
         call: impl FnOnce(Option<u64>) -> Call,
     ) -> Result<T, Stop> {
         let paying = async {
+            self.warn_of_missing_price(model);
             let mut watch = self.time_request(model.name());
             let waiting = self.handle.waiting();
             let _slot = self.tree.requests.acquire().await;
@@ -296,8 +300,21 @@ impl Frame {
             // Before its slot is free, or the next call could seem to begin before this one's end.
             drop(watch);
             if usage.requests > 0 {
-                self.tree
-                    .charge(&self.handle, &self.spec.definition.id, model.name(), usage);
+                let assumed = if self.has_chosen_budget() {
+                    self.tree
+                        .shared
+                        .models
+                        .assumed_cost(model, &usage, input_tokens)
+                } else {
+                    0.0
+                };
+                self.tree.charge(
+                    &self.handle,
+                    &self.spec.definition.id,
+                    model.name(),
+                    usage,
+                    assumed,
+                );
             }
             Ok(outcome)
         };
@@ -308,6 +325,33 @@ impl Frame {
             .unwrap_or(Err(Stop::Told))
     }
 
+    /// Whether a budget that the user set binds this agent. The default one must not stop work over a guess.
+    fn has_chosen_budget(&self) -> bool {
+        self.tree.shared.limits.is_budget_chosen || self.handle.budgets().next().is_some()
+    }
+
+    fn warn_of_missing_price(&self, model: &Model) {
+        let models = &self.tree.shared.models;
+        if !models.lacks_price(model) || !models.is_first_price_warning(model) {
+            return;
+        }
+        let name = model.priced_name();
+        let rate = format!(
+            "${} for a million input tokens and ${} for a million output tokens",
+            ASSUMED_PRICE.input, ASSUMED_PRICE.output
+        );
+        let effect = if self.has_chosen_budget() {
+            format!("so your budget counts it at a high rate: {rate}")
+        } else {
+            format!(
+                "so the default budget cannot limit it. One that you set with --max-budget-usd counts it at {rate}"
+            )
+        };
+        self.tree.notice(&format!(
+            "{name} has no known price, {effect}. To give its price, set `input` and `output` under [prices.{name:?}] in config.toml."
+        ));
+    }
+
     /// Sets money aside for a call. Returns a lower output limit if the budget cannot cover the usual one.
     async fn reserve(
         &self,
@@ -315,18 +359,25 @@ impl Frame {
         input_tokens: u64,
     ) -> Result<(Vec<Reservation<'_>>, Option<u64>), Stop> {
         let models = &self.tree.shared.models;
-        // With no known price nothing can be set aside, but a cost that the provider reports still counts.
+        let worst_cost = if self.has_chosen_budget() {
+            Models::worst_assumed_cost
+        } else {
+            Models::worst_cost
+        };
+        // With no price nothing can be set aside, but a cost that the provider reports still counts.
         let [worst, output_cost] =
-            [input_tokens, 0].map(|input| models.worst_cost(model, input).unwrap_or_default());
+            [input_tokens, 0].map(|input| worst_cost(models, model, input).unwrap_or_default());
         let max_output = models.limits(model).max_output.max(1);
         let per_token = output_cost / max_output as f64;
         let least = worst - per_token * max_output.saturating_sub(LEAST_OUTPUT_TOKENS) as f64;
         let (mut reservations, mut amount) = (Vec::new(), worst);
         for (owner, budget) in self.handle.budgets() {
             let owner = &owner.id;
-            let spent = |Exhausted { limit, spent }| {
+            let spent = |exhausted: Exhausted| {
                 Stop::Failed(format!(
-                    "Stopped, because `{owner}` has spent ${spent:.4}, and another call could pass its budget of ${limit}."
+                    "Stopped, because `{owner}` has {}, and another call could pass its budget of ${}.",
+                    exhausted.use_so_far(),
+                    exhausted.limit
                 ))
             };
             let reservation = budget.reserve(least, amount).await.map_err(spent)?;

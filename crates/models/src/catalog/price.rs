@@ -1,6 +1,8 @@
 use consort_protocol::Usage;
 use serde::{Deserialize, Serialize};
 
+use crate::TokenPrice;
+
 pub(super) const MILLION: f64 = 1e6;
 
 /// A model's rates, by the size of the prompt.
@@ -17,6 +19,18 @@ pub(super) struct Rates {
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
+}
+
+impl From<TokenPrice> for Price {
+    fn from(price: TokenPrice) -> Self {
+        Self(vec![Rates {
+            above: 0,
+            input: price.input,
+            output: price.output,
+            cache_read: price.cache_read,
+            cache_write: price.cache_write,
+        }])
+    }
 }
 
 impl Price {
