@@ -73,6 +73,10 @@ impl Setup {
     /// Lays over the files those options that change nothing in how they are read.
     fn configured(mut self, options: Options) -> Result<Client, Error> {
         options.limits.check().map_err(Error::Invalid)?;
+        for rule in &options.allow {
+            rule.check_as_allow()
+                .map_err(|error| Error::Invalid(error.to_string()))?;
+        }
         let (allow, deny) = (options.allow.clone(), options.deny.clone());
         self.config = self.on_disk.config.clone().overlaid(Config {
             permissions: PermissionSettings {
@@ -150,9 +154,10 @@ impl Client {
             folders.config_file(),
             project.root().join(".consort/config.toml"),
         );
-        let (user, user_source) = read_config(user_file.clone(), true)?;
+        let (mut user, user_source) = read_config(user_file.clone(), true)?;
         let (mut declared, project_source) =
             read_config(project_file.clone(), project_file != user_file)?;
+        let mut hooks_above = Vec::new();
         for (levels, folder) in instructions::chain(project.root())
             .into_iter()
             .rev()
@@ -160,10 +165,11 @@ impl Client {
             .skip(1)
         {
             let file = folder.join(".consort/config.toml");
-            declared.permissions.inherit(
-                &read_config(file.clone(), file != user_file)?.0.permissions,
-                levels,
-            );
+            let (config, source) = read_config(file.clone(), file != user_file)?;
+            declared.permissions.inherit(&config.permissions, levels);
+            if !config.hooks.is_null() {
+                hooks_above.push((config, source, folder));
+            }
         }
         let deny = [
             &options.deny[..],
@@ -177,9 +183,15 @@ impl Client {
             env: &env,
         }
         .search(deny);
-        found.0.add_hooks(&user, &user_source);
-        found.1.add_hooks(&declared, &project_source);
+        found.0.add_hooks(&user, &user_source, None);
+        found
+            .1
+            .add_hooks(&declared, &project_source, Some(project.root()));
         let mut declarations = Declarations::default();
+        for (config, source, folder) in &hooks_above {
+            found.1.add_hooks(config, source, Some(folder));
+            declarations.add(&source.path, source.text.as_bytes());
+        }
         if !project_source.text.is_empty() {
             declarations.add(&project_file, project_source.text.as_bytes());
         }
@@ -198,6 +210,12 @@ impl Client {
             .add_servers(&options.mcp_servers)
             .map_err(Error::Invalid)?;
 
+        let default_mode = catalog
+            .default_mode()
+            .filter(|_| user.permissions.mode.is_none());
+        if let Some((mode, _)) = default_mode {
+            user.permissions.mode = Some(mode);
+        }
         let mut held_back = Vec::new();
         if !catalog.trusted {
             let left_out;
@@ -210,7 +228,15 @@ impl Client {
                 .collect();
             held_back.extend(files.into_iter().cloned());
         }
-        let warnings = catalog.warnings(&held_back, project.root());
+        let mut warnings = catalog.warnings(&held_back, project.root());
+        if let Some((mode, path)) = default_mode
+            && declared.permissions.mode.or(options.permissions).is_none()
+        {
+            warnings.push(format!(
+                "Permissions start as `{mode}`, because of `defaultMode` in {}. A `mode` in consort's config.toml overrides that.",
+                project.display(path)
+            ));
+        }
         let of_settings = Config {
             permissions: catalog.permissions.clone(),
             ..Config::default()
@@ -255,7 +281,7 @@ impl Client {
             .env
             .clone()
             .into_iter()
-            .filter(|variable| !is_key(variable))
+            .filter(|variable| !is_key(variable) && !catalog.hides_variable(&variable.0))
             .collect();
         let undo = consort_undo::Store::new(consort_undo::Settings {
             env: child_env.clone(),

@@ -135,6 +135,10 @@ impl Config {
                 )));
             }
         }
+        for rule in &config.permissions.allow {
+            rule.check_as_allow()
+                .map_err(|error| invalid(error.to_string()))?;
+        }
         let own_budgets = config.agents.values().map(|agent| LimitSettings {
             budget_usd: agent.budget_usd,
             ..LimitSettings::default()

@@ -367,6 +367,7 @@ impl Setup {
     }
 
     pub(crate) fn policy(&self, conversation: &str) -> Result<Arc<Policy>, Error> {
+        self.catalog.check_mode(&self.config.permissions)?;
         Ok(Arc::new(
             Policy::new(self.policy_settings(conversation)?)
                 .with_ask(self.with_agent_ids(&self.config.permissions.ask))

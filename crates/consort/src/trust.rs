@@ -42,6 +42,11 @@ impl Trusted {
         }
     }
 
+    /// Whether the project was trusted in some earlier state.
+    pub fn was_given(&self) -> bool {
+        self.declarations.is_some()
+    }
+
     pub fn covers(&self, declarations: &Declarations) -> bool {
         self.declarations == Some(declarations.digest())
     }

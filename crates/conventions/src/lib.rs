@@ -13,6 +13,7 @@ mod hooks;
 mod imports;
 mod programs;
 mod reader;
+mod restrictions;
 mod rules;
 mod settings;
 mod spelling;
@@ -24,6 +25,7 @@ pub use hooks::{Call, Event, Handler, Hook, Launcher, Response, parse as parse_h
 pub use imports::imports;
 pub use programs::{programs_among, programs_of};
 pub use reader::{Problem, Reader, Severity, Source, read_text};
+pub use restrictions::Restrictions;
 pub use rules::RuleFile;
 pub use settings::Settings;
 pub use template::Template;

@@ -131,7 +131,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>, String> {
 
 /// Reads the conventional files under one folder.
 pub struct Reader<'a> {
-    base: &'a Path,
+    pub(crate) base: &'a Path,
     may_read: &'a dyn Fn(&Path) -> bool,
     /// What was wrong so far.
     pub problems: Vec<Problem>,

@@ -1,11 +1,14 @@
 //! Claude Code's `settings.json`.
 
+use std::path::Path;
+
 use consort_policy::{Rule, RuleError};
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::{Map, Value};
 
 use crate::{
-    Hook, Problem, Reader, Source, hooks,
+    Hook, Problem, Reader, Restrictions, Source, hooks,
+    restrictions::{self, Origin},
     spelling::{is_slip_for, same_word},
 };
 
@@ -23,7 +26,7 @@ const KEYS: [&str; 11] = [
     "onFailure",
 ];
 /// A broken file with none of these words forbids nothing.
-const GUARDS: [&str; 4] = ["deny", "ask", "pretooluse", "userpromptsubmit"];
+const GUARDS: [&str; 5] = ["deny", "ask", "pretooluse", "userpromptsubmit", "sandbox"];
 
 /// What consort takes from one settings file.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +39,8 @@ pub struct Settings {
     pub ask: Vec<Rule>,
     /// What is refused.
     pub deny: Vec<Rule>,
+    /// What else it forbids.
+    pub restrictions: Restrictions,
     /// Its command hooks.
     pub hooks: Vec<Hook>,
     /// `disableAllHooks`.
@@ -43,8 +48,8 @@ pub struct Settings {
 }
 
 impl Reader<'_> {
-    /// The shared settings, then the local ones.
-    pub fn settings(&mut self) -> Vec<Settings> {
+    /// The shared settings, then the local ones. `home` is the user's home folder.
+    pub fn settings(&mut self, home: Option<&Path>) -> Vec<Settings> {
         let known = self.problems.len();
         let sources =
             [".claude/settings.json", ".claude/settings.local.json"].map(|name| self.file(name));
@@ -52,13 +57,17 @@ impl Reader<'_> {
             unreadable.stops_agents = true;
             unreadable.message.push('.');
         }
-        let parse = |source| Settings::parse(source, &mut self.problems);
+        let origin = Origin {
+            base: self.base,
+            home,
+        };
+        let parse = |source| Settings::parse(source, origin, &mut self.problems);
         sources.into_iter().flatten().filter_map(parse).collect()
     }
 }
 
 impl Settings {
-    fn parse(source: Source, problems: &mut Vec<Problem>) -> Option<Self> {
+    fn parse(source: Source, origin: Origin, problems: &mut Vec<Problem>) -> Option<Self> {
         let problem = |line, message: String, stops_agents| Problem {
             stops_agents,
             ..Problem::error(&source.path, line, message)
@@ -118,10 +127,16 @@ impl Settings {
                     problems.push(match kind {
                         // Without an allow rule, the user is only asked more often.
                         "allow" => Problem::warning(&source.path, line, message),
-                        _ => problem(line, message, error.is_slip()),
+                        _ => problem(line, message, !error.forbids_nothing()),
                     });
                 };
-                text.parse::<Rule>().map_err(skip).ok()
+                let rule = text.parse::<Rule>().and_then(|rule| {
+                    if kind == "allow" {
+                        rule.check_as_allow()?;
+                    }
+                    Ok(rule)
+                });
+                rule.map_err(skip).ok()
             };
             let entries = hooks::each(&root["permissions"][kind]).iter();
             let is_given = |entry: &&Value| {
@@ -130,18 +145,31 @@ impl Settings {
             entries.filter(is_given).filter_map(read).collect()
         });
         let hooks = hooks::parse(&root["hooks"], &source, problems);
-        Some(Self {
+        let mut settings = Self {
             source,
             allow,
             ask,
             deny,
+            restrictions: Restrictions::default(),
             hooks,
             disables_hooks: root["disableAllHooks"].as_bool(),
-        })
+        };
+        // Claude Code reads these paths more widely than consort's own rules are read.
+        for rules in [&mut settings.deny, &mut settings.ask] {
+            let mut wider: Vec<_> = rules.iter().filter_map(Rule::at_any_depth).collect();
+            if origin.is_home() {
+                wider.extend(rules.iter().filter_map(|rule| rule.slash_from("~/.claude")));
+            }
+            rules.extend(wider);
+        }
+        restrictions::read(&root, origin, &mut settings, problems);
+        Some(settings)
     }
 
-    /// For a file so many folders above the project, has its `deny` and `ask` paths start at its own folder too.
-    pub fn hand_down(&mut self, levels: usize) {
+    /// For a project in `subfolder` of this file's own folder, has its paths start at its own folder. Those of `deny`
+    /// and `ask` rules start at the project too.
+    pub fn hand_down(&mut self, subfolder: &Path) {
+        let levels = subfolder.iter().count();
         for rules in [&mut self.deny, &mut self.ask] {
             let moved: Vec<_> = rules
                 .iter()
@@ -149,6 +177,11 @@ impl Settings {
                 .collect();
             rules.extend(moved);
         }
+        self.allow = self
+            .allow
+            .iter()
+            .filter_map(|rule| rule.allowing_in(subfolder))
+            .collect();
     }
 
     /// Whether it holds more than what tightens permissions.

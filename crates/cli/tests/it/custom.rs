@@ -6,6 +6,7 @@ mod hook_forms;
 mod hooks;
 mod mcp;
 mod prompts;
+mod restrictions;
 mod saved;
 mod scripts;
 mod trust;

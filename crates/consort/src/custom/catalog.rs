@@ -6,9 +6,10 @@ use std::{
     sync::{Mutex, Weak},
 };
 
-use consort_conventions::{Agent, Hook, Problem, Severity, Source, Template};
+use consort_conventions::{Agent, Event, Hook, Problem, Restrictions, Severity, Source, Template};
 use consort_engine::{AgentSpec, Roster};
 use consort_mcp::{Hub, Server};
+use consort_policy::Mode;
 use consort_protocol::did_you_mean;
 use consort_script::Loaded;
 
@@ -75,6 +76,8 @@ pub(crate) struct Catalog {
     pub instruction_problems: Mutex<Vec<Problem>>,
     /// The rules of Claude Code's settings.
     pub permissions: PermissionSettings,
+    /// What else those settings forbid, with each one's file.
+    restrictions: Vec<(PathBuf, Restrictions)>,
     pub declarations: Declarations,
     pub trusted: bool,
     /// `None` while the project's scripts have not been loaded.
@@ -164,10 +167,12 @@ impl Catalog {
                 .collect();
             catalog.held.servers = declared(std::mem::take(&mut project.servers)).collect();
             catalog.held.scripts = project.scripts.clone();
-            project.hooks.clear();
+            let has_lapsed = consent.is_some_and(Trusted::was_given);
+            hold_back(&mut project.hooks, has_lapsed);
             for settings in &mut project.settings {
-                (settings.allow, settings.hooks, settings.disables_hooks) =
-                    (Vec::new(), Vec::new(), None);
+                settings.allow.clear();
+                settings.disables_hooks = None;
+                hold_back(&mut settings.hooks, has_lapsed);
             }
         }
         let hooks_off = user
@@ -178,8 +183,68 @@ impl Catalog {
             .find_map(|settings| settings.disables_hooks);
         catalog.add(user, scripts, Owner::User);
         catalog.add(project, of_project.unwrap_or_default(), Owner::Project);
-        catalog.hooks.retain(|_| hooks_off != Some(true));
+        if hooks_off == Some(true) {
+            catalog.hooks.clear();
+        }
+        catalog.restrict_servers();
         catalog
+    }
+
+    fn restrict_servers(&mut self) {
+        for (_, restrictions) in &self.restrictions {
+            self.servers
+                .retain(|name, _| restrictions.allows_server(name));
+            let mut has_servers = !self.servers.is_empty();
+            for agent in self.agents.values_mut() {
+                let servers = &mut agent.spec.definition.mcp_servers;
+                servers.retain(|name, _| restrictions.allows_server(name));
+                has_servers |= !servers.is_empty();
+            }
+            if has_servers {
+                self.problems.extend(restrictions.unclear_servers.clone());
+            }
+        }
+    }
+
+    /// The strictest `defaultMode` in Claude Code's settings, with its file.
+    pub fn default_mode(&self) -> Option<(Mode, &Path)> {
+        let modes = self
+            .restrictions
+            .iter()
+            .filter_map(|(path, it)| Some((it.mode?, path.as_path())));
+        modes.min()
+    }
+
+    /// Whether the settings keep this variable from commands.
+    pub fn hides_variable(&self, name: &std::ffi::OsStr) -> bool {
+        let mut hidden = self
+            .restrictions
+            .iter()
+            .flat_map(|(_, it)| &it.hidden_variables);
+        hidden.any(|own| name == own.as_str())
+    }
+
+    /// Fails for `full` mode if a setting could not be enforced in it.
+    pub fn check_mode(&self, permissions: &PermissionSettings) -> Result<(), Error> {
+        if permissions.mode != Some(Mode::Full) {
+            return Ok(());
+        }
+        let mut settings = self.restrictions.iter().filter_map(|(path, it)| {
+            Some(format!("`{}` in {}", it.bars_full_mode?, path.display()))
+        });
+        let rule = permissions
+            .deny
+            .iter()
+            .find(|rule| rule.is_about_leaving_sandbox());
+        match settings
+            .next()
+            .or_else(|| rule.map(|rule| format!("The rule `{rule}`")))
+        {
+            Some(cause) => Err(Error::Invalid(format!(
+                "{cause} rules out the permissions `full`, in which commands run with no sandbox and nothing asks. Choose another mode."
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn add(&mut self, found: Found, scripts: Loaded, owner: Owner) {
@@ -199,6 +264,8 @@ impl Catalog {
             self.permissions.allow.extend(settings.allow);
             self.permissions.ask.extend(settings.ask);
             self.permissions.deny.extend(settings.deny);
+            self.restrictions
+                .push((settings.source.path, settings.restrictions));
         }
         self.commands.extend(
             found
@@ -392,6 +459,19 @@ impl Catalog {
             warnings.push(format!("`consort agents` lists {more} more such problems."));
         }
         warnings
+    }
+}
+
+/// Drops hooks that lack trust. A guard that the user relied on until its file changed, or that may not be skipped by its
+/// own word, stays as one that cannot run, and so asks.
+fn hold_back(hooks: &mut Vec<Hook>, has_lapsed: bool) {
+    hooks.retain(|hook| {
+        hook.event == Event::PreToolUse
+            && hook.is_guard()
+            && (has_lapsed || hook.handler.blocks_on_failure)
+    });
+    for hook in hooks {
+        hook.handler.command = Err("it waits for `consort trust`".to_owned());
     }
 }
 

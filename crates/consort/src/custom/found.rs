@@ -1,7 +1,7 @@
 //! What the user's folders hold, or the project's.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     sync::Arc,
@@ -75,14 +75,20 @@ impl Places<'_> {
             .filter(|parent| self.root == top && Some(*parent) != home);
         let (mut user, mut project) = (Found::default(), Found::default());
 
-        home.iter().for_each(|home| user.read_settings(home));
+        home.iter()
+            .for_each(|home| user.read_settings(home, Some(home)));
         for folder in &chain {
-            let known = project.settings.len();
-            project.read_settings(folder);
-            let levels = self.root.iter().count() - folder.iter().count();
-            project.settings[known..]
-                .iter_mut()
-                .for_each(|settings| settings.hand_down(levels));
+            let known_settings = project.settings.len();
+            let known_servers = project.servers.len();
+            project.read_settings(folder, home);
+            let subfolder = self.root.strip_prefix(folder).unwrap_or(Path::new(""));
+            for settings in &mut project.settings[known_settings..] {
+                settings.hand_down(subfolder);
+                anchor(&mut settings.hooks, folder);
+            }
+            for (_, servers) in &mut project.servers[known_servers..] {
+                start_above(servers, subfolder.iter().count());
+            }
         }
         user.read_servers(&self.folders.config, &["mcp.json"]);
         deny.extend(
@@ -106,9 +112,13 @@ impl Places<'_> {
                 .is_some_and(|folder| path.starts_with(folder));
             (is_neighbour || instructions::is_content_of(&top, path)) && !policy.hides_by_path(path)
         });
-        chain
-            .iter()
-            .for_each(|folder| project.read_prompts(folder, &*guard));
+        for folder in &chain {
+            let known = project.agents.len();
+            project.read_prompts(folder, &*guard);
+            for agent in &mut project.agents[known..] {
+                anchor(&mut agent.hooks, folder);
+            }
+        }
         if let Some(parent) = beside {
             let nearer = std::mem::take(&mut project.servers);
             project.read_servers(parent, &[".agents/mcp.json"]);
@@ -153,9 +163,9 @@ impl Places<'_> {
 
 impl Found {
     /// These files go to no model, so they may be links to anywhere.
-    fn read_settings(&mut self, base: &Path) {
+    fn read_settings(&mut self, base: &Path, home: Option<&Path>) {
         let mut reader = Reader::new(base, &|_| true);
-        self.settings.extend(reader.settings());
+        self.settings.extend(reader.settings(home));
         self.problems.append(&mut reader.problems);
         self.read_servers(base, &[".mcp.json", ".agents/mcp.json"]);
     }
@@ -199,13 +209,13 @@ impl Found {
         Ok(())
     }
 
-    /// Takes the hooks of a `config.toml`.
-    pub fn add_hooks(&mut self, config: &Config, source: &Source) {
-        self.hooks.extend(consort_conventions::parse_hooks(
-            &config.hooks,
-            source,
-            &mut self.problems,
-        ));
+    /// Takes the hooks of a `config.toml`. For a project's, `folder` is the one that holds `.consort`.
+    pub fn add_hooks(&mut self, config: &Config, source: &Source, folder: Option<&Path>) {
+        let mut hooks = consort_conventions::parse_hooks(&config.hooks, source, &mut self.problems);
+        if let Some(folder) = folder {
+            anchor(&mut hooks, folder);
+        }
+        self.hooks.extend(hooks);
     }
 
     pub(super) fn all_hooks(&self) -> impl Iterator<Item = &Hook> {
@@ -217,15 +227,18 @@ impl Found {
 
     /// The project's own files that its hooks run, and those that they may import.
     pub(super) fn hook_programs(&self, root: &Path) -> Vec<PathBuf> {
-        let mut programs: Vec<_> = self
-            .all_hooks()
-            .flat_map(|hook| programs_of(hook.command(), root))
-            .collect();
-        if self.all_hooks().next().is_some() {
-            let files = files_under(&root.join(".claude/hooks"), HOOK_FOLDER_DEPTH);
+        let mut programs = Vec::new();
+        let mut folders = BTreeSet::new();
+        for hook in self.all_hooks() {
+            let folder = hook.folder.as_deref().unwrap_or(root);
+            programs.extend(programs_of(hook.command(), folder));
+            folders.insert(folder);
+        }
+        for folder in folders {
+            let files = files_under(&folder.join(".claude/hooks"), HOOK_FOLDER_DEPTH);
             programs.extend(programs_among(
                 files.iter().filter_map(|path| path.to_str()),
-                root,
+                folder,
             ));
         }
         programs.sort();
@@ -251,7 +264,33 @@ impl Found {
     }
 }
 
+fn anchor(hooks: &mut [Hook], folder: &Path) {
+    for hook in hooks {
+        hook.folder = Some(folder.to_owned());
+    }
+}
+
+/// Has the servers of a file so many folders above the project start in that file's folder.
+fn start_above(servers: &mut [Server], levels: usize) {
+    for server in servers {
+        let mut config = server.config().clone();
+        if levels == 0 || config["command"].is_null() {
+            continue;
+        }
+        let own = config["cwd"].as_str().unwrap_or_default();
+        if own.starts_with(['/', '$', '~']) {
+            continue;
+        }
+        config["cwd"] = format!("{}{own}", "../".repeat(levels)).into();
+        if let Ok(moved) = Server::new(server.name(), config) {
+            *server = moved;
+        }
+    }
+}
+
 pub(super) fn programs_of_server(config: &serde_json::Value, root: &Path) -> Vec<PathBuf> {
+    let above = config["cwd"].as_str().filter(|cwd| cwd.starts_with("../"));
+    let root = &consort_common::paths::resolve(&root.join(above.unwrap_or_default()), |_| None);
     let words = [&config["command"], &config["args"]].map(|value| {
         value
             .as_array()

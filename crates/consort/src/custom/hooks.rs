@@ -1,7 +1,7 @@
 //! Runs hooks at the engine's fixed points.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::Path,
     sync::{
         Arc, Mutex,
@@ -43,6 +43,10 @@ struct State {
     notices: Mutex<Vec<String>>,
     /// Commands and other inputs that hooks have asked for. A call that follows one is not rewritten again.
     suggested: Mutex<HashSet<String>>,
+    /// What PreToolUse hooks have for the model, by agent and input, until the call has a result.
+    contexts: Mutex<HashMap<(AgentId, String), Vec<String>>>,
+    /// The agents that a PreToolUse hook has told to stop in this turn, each with the reason.
+    halted: Mutex<HashMap<AgentId, String>>,
     /// The hooks marked `once` that have run.
     ran_once: Mutex<HashSet<String>>,
 }
@@ -69,6 +73,8 @@ impl Hooks {
             started: AtomicBool::new(false),
             notices: Mutex::default(),
             suggested: Mutex::default(),
+            contexts: Mutex::default(),
+            halted: Mutex::default(),
             ran_once: Mutex::default(),
         }))
     }
@@ -130,6 +136,7 @@ impl Hooks {
             .filter(applies)
             .filter(|(_, hook)| {
                 commands.insert((
+                    hook.folder.as_deref().unwrap_or(self.0.client.root()),
                     &hook.handler.command,
                     hook.handler.detached,
                     hook.handler.blocks_on_failure,
@@ -181,15 +188,16 @@ impl Hooks {
 
     async fn run(&self, owner: Owner, hook: &Hook, input: &Value) -> Response {
         let State { client, bench, .. } = &*self.0;
+        let folder = hook.folder.as_deref().unwrap_or(client.root());
         let spool = client.folders().project_data().join("hooks");
         // An agent that could edit a hook's script could run anything outside the sandbox, or switch a guard off.
-        let changed = (owner == Owner::Project)
+        let changed = (owner == Owner::Project && hook.handler.command.is_ok())
             .then(|| {
                 client
                     .0
                     .catalog
                     .hook_programs
-                    .first_changed(programs_of(hook.command(), client.root()))
+                    .first_changed(programs_of(hook.command(), folder))
             })
             .flatten();
         let changed = changed.map(|path| {
@@ -203,7 +211,7 @@ impl Hooks {
         {
             Some(cause) => {
                 let notice = format!("A {} hook was not run: {cause}", hook.event.name());
-                let block = (hook.event == Event::PreToolUse).then(|| notice.clone());
+                let block = hook.event.is_guard().then(|| notice.clone());
                 Response {
                     notice: Some(notice),
                     failed: true,
@@ -214,7 +222,7 @@ impl Hooks {
             None => {
                 Launcher {
                     shell: &bench.shell,
-                    project: client.root(),
+                    project: folder,
                     spool: &spool,
                 }
                 .run(hook, input)
@@ -305,6 +313,11 @@ fn text_of(output: &Value) -> String {
     }
 }
 
+fn told_to_stop(reason: &str) -> ToolError {
+    format!("Refused by a hook, which wants you to stop, so no further call will run: {reason}")
+        .into()
+}
+
 async fn confirm(call: &Call, reason: &str, context: &Context) -> Result<(), ToolError> {
     let question = Question {
         question: format!(
@@ -345,6 +358,8 @@ async fn confirm(call: &Call, reason: &str, context: &Context) -> Result<(), Too
 #[async_trait]
 impl Extension for Hooks {
     async fn before_prompt(&self, prompt: &Prompt) -> Result<Option<String>, String> {
+        lock(&self.0.halted).clear();
+        lock(&self.0.contexts).clear();
         let mut context = Vec::new();
         if !self.0.started.load(Ordering::Relaxed) {
             let source = if self.0.resumed { "resume" } else { "startup" };
@@ -361,7 +376,7 @@ impl Extension for Hooks {
             fields,
         };
         for (_, response) in self.fire(occasion).await {
-            if let Some(reason) = response.halt.or(response.block) {
+            if let Some(reason) = response.halt.or(response.block).or(response.ask) {
                 return Err(format!(
                     "A UserPromptSubmit hook refused the prompt: {reason}"
                 ));
@@ -382,14 +397,24 @@ impl Extension for Hooks {
         if !context.is_model_call() && BOOKKEEPING.contains(&tool) {
             return Ok(());
         }
+        if let Some(reason) = lock(&self.0.halted).get(context.agent_id())
+            && !BOOKKEEPING.contains(&tool)
+        {
+            return Err(told_to_stop(reason));
+        }
+        let mut for_model = Vec::new();
         for call in Call::all_of(tool, input, root_of(context)) {
             let responses = self
                 .fire(of_call(Event::PreToolUse, tool, &call, context))
                 .await;
             let responses = || responses.iter().map(|(_, response)| response);
-            if let Some(reason) =
-                responses().find_map(|response| response.halt.as_ref().or(response.block.as_ref()))
-            {
+            if let Some(reason) = responses().find_map(|response| response.halt.as_ref()) {
+                let agent = context.agent_id();
+                context.notice(&format!("A PreToolUse hook stopped {agent}: {reason}"));
+                lock(&self.0.halted).insert(agent.clone(), reason.clone());
+                return Err(told_to_stop(reason));
+            }
+            if let Some(reason) = responses().find_map(|response| response.block.as_ref()) {
                 return Err(format!("Refused by a hook: {reason}").into());
             }
             if let Some(request) = responses()
@@ -400,6 +425,11 @@ impl Extension for Hooks {
             if let Some(reason) = responses().find_map(|response| response.ask.as_ref()) {
                 confirm(&call, reason, context).await?;
             }
+            for_model.extend(responses().filter_map(|response| response.context.clone()));
+        }
+        if !for_model.is_empty() {
+            let key = (context.agent_id().clone(), input.to_string());
+            lock(&self.0.contexts).insert(key, for_model);
         }
         Ok(())
     }
@@ -411,6 +441,15 @@ impl Extension for Hooks {
         output: &mut ToolOutput,
         context: &Context,
     ) {
+        {
+            let mut contexts = lock(&self.0.contexts);
+            if !contexts.is_empty() {
+                let key = (context.agent_id().clone(), input.to_string());
+                for text in contexts.remove(&key).unwrap_or_default() {
+                    output.text.extend(["\n\nA hook says: ", &text]);
+                }
+            }
+        }
         // A command that exits with a status has run, though its result counts as an error.
         let has_run = !output.is_error || output.value.get("exitCode").is_some();
         if !has_run || !context.is_model_call() && BOOKKEEPING.contains(&tool) {

@@ -312,7 +312,7 @@ impl Advice {
             let name = rule.own_tool_name().filter(|name| !name.starts_with("mcp__"))?;
             let hint = || did_you_mean(name, tools().iter().map(String::as_str));
             let advice = "Commands are `Bash(name *)`, files `Read(path)`, and MCP tools `mcp__server__tool`.";
-            let is_idle = !tools().iter().any(|tool| rule.names_tool(tool));
+            let is_idle = !tools().iter().any(|tool| rule.restricts_tool(tool));
             is_idle.then(|| format!("The rule `{rule}` stops nothing, as no tool has that name.{} {advice}", hint()))
         });
         idle.collect()

@@ -68,7 +68,7 @@ impl Servers {
             .any(|rule| {
                 Call::all_of(tool, input, Path::new(""))
                     .iter()
-                    .any(|call| rule.names_tool(&call.tool_name))
+                    .any(|call| rule.restricts_tool(&call.tool_name))
             })
     }
 }

@@ -5,14 +5,14 @@ mod handler;
 mod launch;
 mod response;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use call::Call;
 use consort_policy::{Access, Named, Rule};
 use consort_protocol::did_you_mean;
+use fancy_regex::Regex;
 pub use handler::Handler;
 pub use launch::Launcher;
-use regex::Regex;
 pub use response::Response;
 use serde_json::Value;
 
@@ -44,6 +44,16 @@ const EVENTS: [(&str, Event); 7] = [
     ("SubagentStop", Event::SubagentStop),
 ];
 
+/// Claude Code's further events whose hooks can object to something that consort does too.
+const OTHER_GUARDS: [&str; 6] = [
+    "UserPromptExpansion",
+    "PostToolBatch",
+    "PermissionRequest",
+    "TaskCreated",
+    "TaskCompleted",
+    "TeammateIdle",
+];
+
 impl Event {
     /// Its name in settings.
     pub fn name(self) -> &'static str {
@@ -65,6 +75,8 @@ pub struct Hook {
     pub handler: Handler,
     /// The agent that declared it, and for which alone it runs.
     pub agent: Option<String>,
+    /// The folder of the project's file that declared it. A hook of the user's has none, and runs in the project.
+    pub folder: Option<PathBuf>,
     matcher: Matcher,
     /// Its `if`.
     condition: Option<Rule>,
@@ -116,7 +128,7 @@ impl Hook {
         match &self.matcher {
             Matcher::Any => true,
             Matcher::Names(names) => names.iter().any(|name| name.eq_ignore_ascii_case(subject)),
-            Matcher::Pattern(pattern) => pattern.is_match(subject),
+            Matcher::Pattern(pattern) => pattern.is_match(subject).unwrap_or(true),
         }
     }
 
@@ -166,8 +178,17 @@ impl Hook {
         };
         [tool, &call.tool_name]
             .iter()
-            .any(|name| condition.names_tool(name))
-            || condition.may_match(&access, root, home)
+            .any(|name| condition.restricts_tool(name))
+            || [root]
+                .into_iter()
+                .chain(self.folder.as_deref())
+                .any(|start| {
+                    let wider = condition.at_any_depth();
+                    [condition]
+                        .into_iter()
+                        .chain(&wider)
+                        .any(|rule| rule.may_match(&access, start, home))
+                })
     }
 
     /// consort's own tools and those of MCP servers cannot be listed here, but have `_` in their names.
@@ -236,6 +257,7 @@ impl Section<'_> {
                 let loses_guard = meant.is_guard() && !each(groups).is_empty();
                 self.error(message).stopping_if(loses_guard)
             }
+            None if OTHER_GUARDS.contains(&name) && !each(groups).is_empty() => self.error(message),
             None => self.warning(message),
         };
         self.problems.push(problem);
@@ -279,6 +301,7 @@ impl Section<'_> {
             event,
             handler,
             agent: None,
+            folder: None,
             matcher,
             condition,
         };

@@ -17,7 +17,7 @@ fn a_bad_rule_or_hook_leaves_the_others_in_force() {
         },
     }"#;
     let (settings, problems) = read(&[(".claude/settings.json", text)], |reader| {
-        reader.settings()
+        reader.settings(None)
     });
     let (deny, hooks) = (&settings[0].deny, &settings[0].hooks);
     assert_eq!(deny, &["Read(.env)".parse().unwrap()]);
@@ -92,7 +92,7 @@ fn a_guard_that_could_never_run_is_reported() {
             json!({ "hooks": { "PreToolUse": [{ "matcher": matcher, "command": "guard" }] } })
                 .to_string();
         read(&[(".claude/settings.json", &text)], |reader| {
-            reader.settings()
+            reader.settings(None)
         })
         .1
         .len()

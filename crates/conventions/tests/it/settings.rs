@@ -5,7 +5,7 @@ use crate::read;
 /// The deny rules, and the problems.
 fn denied(text: &str) -> (Vec<String>, Vec<Problem>) {
     let (settings, problems) = read(&[(".claude/settings.json", text)], |reader| {
-        reader.settings()
+        reader.settings(None)
     });
     (
         settings
@@ -45,7 +45,15 @@ fn agents_are_stopped_only_where_a_guard_may_have_been_lost() {
         (r#"{"PreToolUse": [{"command": "exit 2"}]}"#, true),
         ("{\0}\0", true),
         (r#"{"model": "opus" "theme": "dark"}"#, false),
-        (r#"{"permissions": {"deny": ["Bash(curl * | sh)"]}}"#, false),
+        (r#"{"permissions": {"deny": ["PowerShell(iwr *)"]}}"#, false),
+        (r#"{"permissions": {"deny": ["Read(!a.txt)"]}}"#, false),
+        (r#"{"permissions": {"deny": ["Bsah(rm *)"]}}"#, true),
+        (
+            r#"{"permissions": {"ask": ["mcp__db__query(drop *)"]}}"#,
+            true,
+        ),
+        (r#"{"sandbox": {"filesystem": {"denyRead": [1]}}}"#, true),
+        (r#"{"sandbox": {"filesystem": {"denyReads": ["a"]}}}"#, true),
     ];
     for (text, stops) in cases {
         let found: Vec<_> = denied(text)

@@ -8,7 +8,7 @@ use super::files::Files;
 use super::named::Whereabouts;
 use super::survey::Link;
 use crate::paths::{file_name, real, tidy};
-use crate::rule::{CommandPattern, Match, excerpt};
+use crate::rule::{CommandPattern, Kind, Match, excerpt};
 use crate::secrets::is_secret_name;
 use crate::shell::{Part, Redirect, Script, Word, git};
 use crate::{Confinement, Host, Mode, Rule, Verdict, is_read_only};
@@ -29,10 +29,21 @@ pub fn judge(
         Err(limit) => return Verdict::Deny(limit),
     };
     let parts = script.all_parts();
-    let mut objections = match denial(files, &script, &parts) {
+    let mut objections = match denial(files, command, &script, &parts) {
         Some(Objection::Refuse(reason)) => return Verdict::Deny(reason),
         doubt => Vec::from_iter(doubt),
     };
+    if let Some(rule) = files
+        .policy
+        .denied
+        .iter()
+        .find(|rule| rule.is_about_leaving_sandbox())
+        && (unsandboxed || host.sandbox().is_err())
+    {
+        return Verdict::Deny(format!(
+            "Commands may run only in the sandbox, by the rule `{rule}`."
+        ));
+    }
     let (confinement, why) = match confinement(files.settings.mode, unsandboxed, read_only, host) {
         Ok(decided) => decided,
         Err(reason) => return Verdict::Deny(reason),
@@ -122,19 +133,23 @@ fn confinement(
 }
 
 /// The strongest thing that a `Bash` deny rule has against the script.
-fn denial(files: Files, script: &Script, parts: &[&Part]) -> Option<Objection> {
+fn denial(files: Files, command: &str, script: &Script, parts: &[&Part]) -> Option<Objection> {
     let strongest = |rule: &Rule| {
-        let pattern = rule.command()?;
-        let least = match script.unclear {
-            _ if pattern.matches_everything() => Match::Yes,
-            Some(_) => Match::Maybe,
-            None => Match::No,
+        let found = match &rule.kind {
+            Kind::Bash(pattern) if pattern.matches_everything() => Match::Yes,
+            Kind::Bash(pattern) => parts
+                .iter()
+                .map(|part| pattern.denies(part))
+                .fold(Match::No, Match::max),
+            Kind::Compound(pattern) => pattern.denies(command, script),
+            _ => return None,
         };
-        match parts
-            .iter()
-            .map(|part| pattern.denies(part))
-            .fold(least, Match::max)
-        {
+        let least = if script.unclear.is_some() {
+            Match::Maybe
+        } else {
+            Match::No
+        };
+        match found.max(least) {
             Match::Yes => Some(Objection::denied_by(rule)),
             Match::Maybe => {
                 let why = script.unclear.unwrap_or("it computes arguments");
@@ -295,7 +310,7 @@ impl Case<'_> {
     fn named_files(&self) -> Vec<Objection> {
         let files = self.files;
         let mut objections = Vec::new();
-        if !files.guards_reads() && files.policy.original.is_none() {
+        if !files.guards_reads() && files.policy.original.is_none() && files.fence(true).is_none() {
             return objections;
         }
         let mut seen = HashSet::new();
@@ -306,6 +321,15 @@ impl Case<'_> {
             for named in paths.filter(|path| changes || path.symlink_metadata().is_ok()) {
                 let path = real(&named);
                 objections.extend(self.denial(&named, changes));
+                if let Some(rule) = files.fence_around(&path, changes)
+                    && !path.starts_with("/dev")
+                {
+                    let reason = format!(
+                        "{} is outside the project, and `{rule}` is set.",
+                        path.display()
+                    );
+                    objections.push(Objection::Ask(reason, None));
+                }
                 if is_secret_name(file_name(&named)) && named.exists() {
                     let folder = named.parent().map(real).unwrap_or_default();
                     files

@@ -7,7 +7,7 @@ use super::rules::{PathRule, Rules};
 use super::survey::Link;
 use super::{Objection, Policy, Settings};
 use crate::paths::{file_name, is_control_name, names};
-use crate::rule::PathPattern;
+use crate::rule::{Kind, PathPattern};
 use crate::secrets::{holds_secrets, is_secret_name};
 use crate::{Mode, Rule};
 
@@ -138,6 +138,21 @@ impl<'a> Files<'a> {
         }
     }
 
+    /// The rule that keeps reads, or writes, inside the project.
+    pub fn fence(self, writes: bool) -> Option<&'a Rule> {
+        let binds = |rule: &&Rule| matches!(rule.kind, Kind::Outside { writes: only_writes } if writes || !only_writes);
+        self.policy.denied.iter().find(binds)
+    }
+
+    /// That rule, if `path` lies beyond it.
+    pub fn fence_around(self, path: &Path, writes: bool) -> Option<&'a Rule> {
+        let rule = self.fence(writes)?;
+        let is_inside = self.in_project(path)
+            || self.in_scratch(path)
+            || self.policy.original_of(path).is_some();
+        (!is_inside).then_some(rule)
+    }
+
     /// The allow rules that cover `path`. Leave to edit includes leave to read.
     fn grants(self, path: &Path, writes: bool) -> impl Iterator<Item = &'a PathRule> {
         self.allow_rules()
@@ -200,6 +215,7 @@ impl<'a> Files<'a> {
             return files.read(path, &files.links());
         }
         self.barred(path, links, false)
+            .or_else(|| self.fence_around(path, false).map(Objection::denied_by))
             .or_else(|| self.withheld(path, links, false))
             .or_else(|| {
                 let free = self.settings.mode == Mode::Full
@@ -213,6 +229,11 @@ impl<'a> Files<'a> {
     pub fn write(self, path: &Path, links: &[Link], read_only: bool) -> Option<Objection> {
         if let Some(barred) = self.barred(path, links, true) {
             return Some(barred);
+        }
+        if let Some(rule) = self.fence_around(path, true)
+            && !path.starts_with("/dev")
+        {
+            return Some(Objection::denied_by(rule));
         }
         match self.settings.mode {
             _ if self.in_scratch(path) => None,

@@ -9,7 +9,7 @@ impl Policy {
     pub(super) fn tool(&self, name: &str) -> Option<Objection> {
         self.denied
             .iter()
-            .find(|rule| rule.names_tool(name))
+            .find(|rule| rule.restricts_tool(name))
             .map(Objection::denied_by)
     }
 

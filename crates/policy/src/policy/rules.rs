@@ -40,6 +40,10 @@ impl Rules {
                 list.push(rule);
             }
         }
+        if deny {
+            let implied: Vec<_> = list.iter().flat_map(Rule::implied).collect();
+            list.extend(implied);
+        }
         Rules {
             list,
             deny,

@@ -12,6 +12,8 @@ const HAVE_SUBCOMMANDS: &str =
 /// Subcommands that run anything or destroy work.
 const NEVER_GENERALISED: &str = "run exec x dlx tool config push reset clean checkout restore switch rm branch stash \
     rebase bisect submodule filter-branch publish";
+/// Programs that run the file which their first operand names.
+const RUN_SCRIPTS: &str = "sh bash dash zsh ksh source . python python3 node ruby perl";
 
 /// Words in which `*` stands for any text.
 #[derive(Clone, Debug)]
@@ -96,6 +98,23 @@ impl CommandPattern {
 
     /// The generous match of deny rules: it sees through paths, variables and the order of options.
     pub fn denies(&self, part: &Part) -> Match {
+        let direct = self.denies_directly(part);
+        let script_at = part.args().iter().position(|arg| !arg.is_option());
+        let runs_script = part.inner.is_empty() && listed(RUN_SCRIPTS, &part.likely_program());
+        let (Some(at), true) = (script_at, runs_script) else {
+            return direct;
+        };
+        // `bash deploy.sh` does what `deploy.sh` and `./deploy.sh` do.
+        let mut script = Part {
+            words: part.args()[at..].to_vec(),
+            ..Part::default()
+        };
+        let as_named = self.denies_directly(&script);
+        script.words[0].text.insert_str(0, "./");
+        direct.max(as_named).max(self.denies_directly(&script))
+    }
+
+    fn denies_directly(&self, part: &Part) -> Match {
         let program = part.likely_program();
         let args = if program == "git" {
             git::split(part).1
@@ -256,7 +275,16 @@ fn texts(words: &[Word]) -> impl Iterator<Item = &str> {
 }
 
 fn wildcard_match(pattern: &str, text: &str) -> bool {
-    let mut pieces = pattern.split(WILDCARD);
+    matches_with(WILDCARD, pattern, text)
+}
+
+/// Whether `text` fits a pattern in which `*` stands for any text.
+pub fn glob_matches(pattern: &str, text: &str) -> bool {
+    matches_with('*', pattern, text)
+}
+
+fn matches_with(wildcard: char, pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split(wildcard);
     let Some(rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else {
         return false;
     };
@@ -292,11 +320,6 @@ fn split_words(text: &str) -> Result<Vec<String>, String> {
             '–' | '—' | '“' | '‘' if word.is_none() => {
                 return Err(format!(
                     "`{c}` is a typographic character. Type a plain `-` or quote."
-                ));
-            }
-            '&' | '|' | ';' | '<' | '>' => {
-                return Err(format!(
-                    "a rule matches one command, so `{c}` cannot match. Write a rule for each command."
                 ));
             }
             _ => Some(c),

@@ -1,6 +1,7 @@
 //! Allow and deny rules, in Claude Code's syntax.
 
 mod command;
+mod compound;
 mod domain;
 mod name;
 mod path;
@@ -12,7 +13,9 @@ use std::str::FromStr;
 use consort_protocol::{closest, did_you_mean};
 use serde::{Deserialize, Serialize};
 
+use command::glob_matches;
 pub use command::{CommandPattern, Match};
+use compound::CompoundPattern;
 pub use domain::DomainPattern;
 use name::NamePattern;
 pub use name::Named;
@@ -23,8 +26,13 @@ use crate::{Access, Settings};
 
 const KINDS: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Port", "WebFetch"];
 const MAX_RULE_BYTES: usize = 4096;
-const UNCLOSED: &str = "it must end with `)`.";
-const SEVERAL: &str = "it holds several rules. Give each one by itself.";
+/// The rule that stands for a command's leaving the sandbox.
+const UNSANDBOXED: &str = "dangerouslyDisableSandbox:true";
+/// Claude Code's rules can match a call by these fields of its input, which consort's tools lack.
+const PARAMETERS: [&str; 4] = ["run_in_background:", "timeout:", "model:", "isolation:"];
+/// Claude Code's switches, which stand among the deny rules under their own names.
+const NO_READS_OUTSIDE: &str = "permissions.blockReadsOutsideWorkingDirectories";
+const NO_WRITES_OUTSIDE: &str = "permissions.blockWritesOutsideWorkingDirectories";
 /// Text pasted from a web page or a chat may hold these, unseen.
 const INVISIBLE: [char; 4] = ['\u{feff}', '\u{200b}', '\u{2060}', '\u{ad}'];
 /// Claude Code's names for consort's tools.
@@ -59,6 +67,13 @@ pub struct Rule {
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     Bash(CommandPattern),
+    Compound(CompoundPattern),
+    /// Any command that does not run in the sandbox.
+    Unsandboxed,
+    /// Any path that is neither in the project nor in scratch space.
+    Outside {
+        writes: bool,
+    },
     Read(PathPattern),
     Edit(PathPattern),
     /// Without a number, every port.
@@ -77,9 +92,22 @@ pub struct RuleError {
 }
 
 impl RuleError {
-    /// Whether it is a slip in the typing, rather than a form that another agent may know.
-    pub fn is_slip(&self) -> bool {
-        [UNCLOSED, SEVERAL].contains(&self.problem.as_str())
+    /// Whether the text could forbid nothing here: it is an exception, or is about a tool that consort does not have.
+    pub fn forbids_nothing(&self) -> bool {
+        let Some((name, inside)) = self.rule.split_once('(') else {
+            return false;
+        };
+        let known = || {
+            KINDS
+                .into_iter()
+                .chain(TOOL_ALIASES.map(|(alias, _)| alias))
+        };
+        let is_foreign_tool = name.starts_with(char::is_uppercase)
+            && name.chars().all(|c| c.is_ascii_alphabetic())
+            && !name.ends_with("Edit")
+            && !known().any(|known| known.eq_ignore_ascii_case(name))
+            && closest(name, known()).is_none();
+        is_foreign_tool || inside.starts_with('!') && ["Read", "Edit"].contains(&name)
     }
 }
 
@@ -89,16 +117,96 @@ impl Rule {
         let Kind::Tool(name) = &self.kind else {
             return None;
         };
-        aliased(name).is_empty().then_some(name)
+        (aliased(name).is_empty() && self.implied().is_empty()).then_some(name)
+    }
+
+    /// Fails for a form that only deny and ask rules can have.
+    pub fn check_as_allow(&self) -> Result<(), RuleError> {
+        let problem = match &self.kind {
+            Kind::Compound(_) => {
+                "an allow rule matches one command. Write a rule for each command."
+            }
+            Kind::Unsandboxed | Kind::Outside { .. } => "it can only restrict.",
+            Kind::Tool(name) if name == "*" || name.trim_end_matches('*').contains('*') => {
+                "in an allow rule, `*` may only end a tool's name."
+            }
+            _ => return Ok(()),
+        };
+        Err(RuleError {
+            rule: excerpt(&self.text),
+            problem: problem.to_owned(),
+        })
+    }
+
+    /// Whether it is about every command that runs outside the sandbox.
+    pub fn is_about_leaving_sandbox(&self) -> bool {
+        matches!(self.kind, Kind::Unsandboxed)
+    }
+
+    /// The rules for commands and files that a deny rule such as `B*` stands for. They keep its text.
+    pub(crate) fn implied(&self) -> Vec<Rule> {
+        let Kind::Tool(pattern) = &self.kind else {
+            return Vec::new();
+        };
+        let names = ["Bash", "Read", "Edit", "Write"].into_iter();
+        let kinds = names
+            .filter(|name| glob_matches(pattern, name))
+            .flat_map(parse);
+        let rule = |kind| Rule {
+            text: self.text.clone(),
+            kind,
+        };
+        kinds.map(rule).collect()
+    }
+
+    /// For a path that is one name below the project's root, such as `secrets/**`, the rule for that name at any depth.
+    pub fn at_any_depth(&self) -> Option<Rule> {
+        let (kind, pattern) = self.path_pattern()?;
+        format!("{kind}(./**/{})", pattern.lone_name()?)
+            .parse()
+            .ok()
+    }
+
+    /// For a path that starts with one slash, the rule for that path below `folder`, which is written as rules do.
+    pub fn slash_from(&self, folder: &str) -> Option<Rule> {
+        let (kind, pattern) = self.path_pattern()?;
+        format!("{kind}({folder}/{})", pattern.after_slash()?)
+            .parse()
+            .ok()
+    }
+
+    /// This allow rule for a project in `subfolder` of the folder that it was written for. An edit that it would allow
+    /// outside the project is left to ask, since undo does not reach there.
+    pub fn allowing_in(&self, subfolder: &Path) -> Option<Rule> {
+        let (Kind::Edit(pattern), false) = (&self.kind, subfolder.as_os_str().is_empty()) else {
+            return self
+                .for_subfolder(subfolder.iter().count())
+                .or_else(|| Some(self.clone()));
+        };
+        let Some(rest) = pattern.below_root() else {
+            return Some(self.clone());
+        };
+        let folder = Path::new(rest.strip_suffix("**").unwrap_or(rest));
+        let inside = match Path::new(rest).strip_prefix(subfolder) {
+            Ok(inside) => inside.to_str()?,
+            Err(_) if subfolder.starts_with(folder) => "**",
+            Err(_) if rest.starts_with("**/") => rest,
+            Err(_) => return None,
+        };
+        format!("Edit(./{inside})").parse().ok()
+    }
+
+    fn path_pattern(&self) -> Option<(&'static str, &PathPattern)> {
+        match &self.kind {
+            Kind::Read(pattern) => Some(("Read", pattern)),
+            Kind::Edit(pattern) => Some(("Edit", pattern)),
+            _ => None,
+        }
     }
 
     /// This rule for a project so many folders below the one that it was written for, if that differs.
     pub fn for_subfolder(&self, levels: usize) -> Option<Rule> {
-        let (kind, pattern) = match &self.kind {
-            Kind::Read(pattern) => ("Read", pattern),
-            Kind::Edit(pattern) => ("Edit", pattern),
-            _ => return None,
-        };
+        let (kind, pattern) = self.path_pattern()?;
         let rest = pattern.below_root().filter(|_| levels > 0)?;
         format!("{kind}({}{rest})", "../".repeat(levels))
             .parse()
@@ -116,6 +224,7 @@ impl Rule {
                             .iter()
                             .all(|part| pattern.denies(part) == Match::No)
                 }),
+            (Kind::Compound(_) | Kind::Unsandboxed, Access::Command { .. }) => true,
             (Kind::Read(pattern), Access::Read(path))
             | (Kind::Edit(pattern), Access::Write(path)) => {
                 let settings = Settings {
@@ -127,7 +236,7 @@ impl Rule {
                 let path = crate::paths::tidy(path);
                 matcher.covers(&path) || matcher.floating && !path.starts_with(root)
             }
-            (Kind::Tool(_), Access::Tool(name)) => self.names_tool(name),
+            (Kind::Tool(_), Access::Tool(name)) => self.restricts_tool(name),
             (_, Access::Named(kind, name)) => self.names(*kind, name),
             (Kind::Domain(_), Access::Tool(name)) => name == "read_url",
             (Kind::Read(_), Access::Tool(name)) => ["code_search", "glob"].contains(&name.as_str()),
@@ -153,6 +262,19 @@ impl Rule {
                 .is_some_and(|prefix| tool.starts_with(prefix))
             || is_server()
             || aliased(name).contains(&tool)
+    }
+
+    /// As [`names_tool`](Self::names_tool), for a deny or ask rule: `*` may stand anywhere, and in Claude Code's names too.
+    pub fn restricts_tool(&self, tool: &str) -> bool {
+        let Kind::Tool(pattern) = &self.kind else {
+            return false;
+        };
+        let mut aliases = TOOL_ALIASES
+            .iter()
+            .filter(|(_, tools)| tools.contains(&tool));
+        self.names_tool(tool)
+            || glob_matches(pattern, tool)
+            || aliases.any(|(alias, _)| glob_matches(pattern, alias))
     }
 
     /// The same rule, where `id_of` gives the id for each other name of an agent that it lists.
@@ -220,12 +342,16 @@ fn parse(text: &str) -> Result<Kind, String> {
     let (name, inside) = match text.split_once('(') {
         Some((name, rest)) => (
             name.trim_end(),
-            Some(rest.strip_suffix(')').ok_or(UNCLOSED)?.trim()),
+            Some(
+                rest.strip_suffix(')')
+                    .ok_or("it must end with `)`.")?
+                    .trim(),
+            ),
         ),
         None => (text, None),
     };
     if inside.is_some_and(starts_another_rule) {
-        return Err(SEVERAL.to_owned());
+        return Err("it holds several rules. Give each one by itself.".to_owned());
     }
     if inside == Some("") {
         return Err(format!(
@@ -233,8 +359,24 @@ fn parse(text: &str) -> Result<Kind, String> {
         ));
     }
     let pattern = inside.filter(|inside| *inside != "*");
+    let is_parameter = |inside: &str| {
+        // `Bash(timeout:*)` is the program of that name.
+        PARAMETERS.iter().any(|start| inside.starts_with(start)) && inside != "timeout:*"
+    };
+    if inside.is_some_and(is_parameter) {
+        return Err("consort cannot match a call by that field of its input.".to_owned());
+    }
+    if inside.is_none() && [NO_READS_OUTSIDE, NO_WRITES_OUTSIDE].contains(&name) {
+        return Ok(Kind::Outside {
+            writes: name == NO_WRITES_OUTSIDE,
+        });
+    }
     match name.to_ascii_lowercase().as_str() {
-        "bash" => CommandPattern::parse(inside.unwrap_or("*")).map(Kind::Bash),
+        "bash" if inside == Some(UNSANDBOXED) => Ok(Kind::Unsandboxed),
+        "bash" => match CompoundPattern::parse(inside.unwrap_or("*"))? {
+            Some(compound) => Ok(Kind::Compound(compound)),
+            None => CommandPattern::parse(inside.unwrap_or("*")).map(Kind::Bash),
+        },
         "read" => PathPattern::parse(inside.unwrap_or("//**")).map(Kind::Read),
         "grep" | "glob" if pattern.is_some() => {
             PathPattern::parse(inside.unwrap_or_default()).map(Kind::Read)
@@ -285,12 +427,12 @@ fn starts_another_rule(inside: &str) -> bool {
 }
 
 fn tool(name: &str) -> Result<Kind, String> {
-    let stem = name.strip_suffix('*').unwrap_or(name);
-    if stem.is_empty()
-        || stem.starts_with('.')
-        || !stem
+    // `.env` and `*.log` are paths that lack their `Read`.
+    if name.is_empty()
+        || name.trim_start_matches('*').starts_with('.')
+        || !name
             .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+            .all(|c| c.is_ascii_alphanumeric() || "_-.*".contains(c))
     {
         return Err(
             "write a tool's name, `Bash(command)`, `Read(path)`, `Edit(path)` or `Port(number)`."
@@ -298,7 +440,11 @@ fn tool(name: &str) -> Result<Kind, String> {
         );
     }
     // Tools may have any name, so only a near miss of a kind of rule counts as a slip.
-    if name.len() <= 5 && name.starts_with(char::is_uppercase) && closest(name, KINDS).is_some() {
+    if name.len() <= 5
+        && !name.contains('*')
+        && name.starts_with(char::is_uppercase)
+        && closest(name, KINDS).is_some()
+    {
         return Err(format!(
             "no tool has that name.{}",
             did_you_mean(name, KINDS)

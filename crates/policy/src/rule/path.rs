@@ -151,6 +151,18 @@ impl PathPattern {
         matches!(self.anchor, Anchor::Slash | Anchor::Project).then_some(&self.text)
     }
 
+    /// The pattern's text, if it starts with one slash.
+    pub fn after_slash(&self) -> Option<&str> {
+        (self.anchor == Anchor::Slash).then_some(&self.text)
+    }
+
+    /// The name in `./name` or `name/**`.
+    pub fn lone_name(&self) -> Option<&str> {
+        let name = self.text.trim_end_matches("/**").trim_end_matches('/');
+        let is_lone = !name.contains('/') && !["", ".", "..", "*", "**"].contains(&name);
+        (self.anchor == Anchor::Project && is_lone).then_some(name)
+    }
+
     /// Deny rules take every reading of the pattern; allow rules take the narrow one.
     pub fn place(&self, settings: &Settings, deny: bool) -> PathMatcher {
         let top = Path::new("/");
@@ -172,7 +184,10 @@ impl PathPattern {
             bases.push(base);
         }
         bases.dedup();
-        let glob = self.glob.as_ref().map(Glob::compile_matcher);
+        let glob = self.glob.as_ref().map(|own| match glob(own.glob(), true) {
+            Ok(any_case) if deny => any_case.compile_matcher(),
+            _ => own.compile_matcher(),
+        });
         PathMatcher {
             bases,
             glob,

@@ -9,7 +9,6 @@ fn mistakes_in_rules_and_modes_are_explained() {
         ("Raed", "Did you mean `Read`?"),
         ("Bash(ls", "end with `)`"),
         ("Bash()", "empty"),
-        ("Bash(a && b)", "one command"),
         ("Bash(echo 'a)", "not closed"),
         ("Port(70000)", "1 to 65535"),
         ("Read(a[)", "unclosed"),
@@ -22,6 +21,11 @@ fn mistakes_in_rules_and_modes_are_explained() {
     ];
     for (text, expected) in cases {
         let error = text.parse::<Rule>().unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+    for (text, expected) in [("Bash(a && b)", "one command"), ("*", "only end")] {
+        let rule: Rule = text.parse().unwrap();
+        let error = rule.check_as_allow().unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
     assert!(
