@@ -4,6 +4,7 @@ mod detect;
 mod edits;
 mod recorder;
 mod report;
+pub mod setup;
 mod test_command;
 
 pub use detect::detect_check;

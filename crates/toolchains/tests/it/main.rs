@@ -5,4 +5,5 @@ mod commands;
 mod edits;
 mod node_test;
 mod sample;
+mod setup;
 mod unittest;
