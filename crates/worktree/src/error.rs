@@ -3,6 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::IgnoredMove;
+
+const MOVES_SHOWN: usize = 5;
+
 /// The result of this crate's operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -43,6 +47,21 @@ pub enum Error {
     /// Files, relative to the root, still hold the markers that [`Tree::update`](crate::Tree::update) wrote.
     #[error("conflict markers remain in {}; keep what both sides meant and remove the markers", list(.0))]
     Markers(Vec<PathBuf>),
+    /// Tracked files are now at ignored paths, which are relative to the root.
+    #[error("{}", describe_moves(.0))]
+    MovedToIgnored(Vec<IgnoredMove>),
+}
+
+fn describe_moves(moves: &[IgnoredMove]) -> String {
+    let mut text = String::new();
+    for moved in moves.iter().take(MOVES_SHOWN) {
+        text += &format!("{moved}. ");
+    }
+    if moves.len() > MOVES_SHOWN {
+        text += &format!("The same goes for {} more. ", moves.len() - MOVES_SHOWN);
+    }
+    text + "Ignored files are never merged, so only the deletion would land. Choose a path that git does not \
+            ignore, or change the rule. If you meant to delete the file, delete its ignored copy too."
 }
 
 fn list(paths: &[PathBuf]) -> String {

@@ -18,6 +18,8 @@ use crate::tracker::Tracker;
 const BASE: &str = "base";
 /// In a free slot, the git tree that its files match.
 const CLEAN: &str = "clean";
+/// Set-up has run in the tree, so its ignored files are not only caches.
+pub(crate) const PREPARED: &str = "prepared";
 /// Records that end with their owner.
 const STATE: &str = "state";
 /// The last commit of work on top of the base.
@@ -125,6 +127,9 @@ impl Slot<'_> {
         let clean = disk::read_text(&self.dir.join(CLEAN))?;
         disk::remove(&self.dir.join(CLEAN))?;
         self.end_state()?;
+        let is_prepared = self.dir.join(PREPARED).exists();
+        // Installed packages are made the user's again before the first command.
+        let keep = |path: &Path| keep(path) && (!is_prepared || dependencies::is_installed(path));
         if !tracker.folder.exists() {
             tracker.reset(&base.tree)?;
         } else if !clean
@@ -132,6 +137,7 @@ impl Slot<'_> {
         {
             self.restore(base, keep)?;
         }
+        disk::remove(&self.dir.join(PREPARED))?;
         let root = tracker.folder.join(&tracker.repo.prefix);
         fs::create_dir_all(&root).at(&root)?;
         disk::remove(&tracker.folder.join(".git"))?;

@@ -13,9 +13,10 @@ use crate::disk::{self, nul_separated, paths_in};
 use crate::error::{At, Error, Result};
 use crate::lines::{CLOSING, OPENING};
 use crate::merge::{self, Conflict};
+use crate::moves::{self, IgnoredMove};
 use crate::pool;
 use crate::repo::Repo;
-use crate::slot::{COMMITTED, Name, Slot};
+use crate::slot::{COMMITTED, Name, PREPARED, Slot};
 use crate::snapshot::{Snapshot, UserFiles};
 use crate::tracker::{Status, is_ignore_file};
 
@@ -71,6 +72,41 @@ impl Tree {
         &self.root
     }
 
+    /// The counterpart of the top of the user's repository.
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// Call this before a set-up command runs here. The next check in this folder then gets none of what it wrote.
+    pub fn expect_setup(&self) -> Result<()> {
+        self.locked(|slot, _| disk::write(&slot.dir.join(PREPARED), ""))
+    }
+
+    /// An empty folder beside the tree, which no command can write to unless it is told of it. One that a crash has
+    /// left goes when the next is made, so a tree has one at a time.
+    pub fn temporary_folder(&self) -> Result<tempfile::TempDir> {
+        let parent = self.top.with_file_name("temporary");
+        disk::remove(&parent)?;
+        fs::create_dir(&parent)
+            .and_then(|()| tempfile::tempdir_in(&parent))
+            .at(&parent)
+    }
+
+    /// Ignored files that the user lacks or has other contents in, relative to the root. Caches, installed packages
+    /// and secrets do not count.
+    pub fn ignored_changes(&self) -> Result<Vec<PathBuf>> {
+        self.locked(|slot, _| {
+            let mut changed = Vec::new();
+            for (entry, files) in dependencies::ignored_files(&slot.tracker)? {
+                if !dependencies::holds_packages(&self.top.join(entry)) {
+                    changed.extend(files);
+                }
+            }
+            changed.retain(|path| dependencies::differs_from_users(&slot.tracker, path));
+            Ok(self.shown(&changed))
+        })
+    }
+
     /// What commands need in order to run here. Call it before the first one.
     ///
     /// The first call brings in the installed dependencies, which takes as long as copying those that the folder lacks.
@@ -92,13 +128,15 @@ impl Tree {
                     missing
                 }
             };
-            Ok(Commands::new(&self.repo, &self.top, &missing))
+            let is_check = self.name.starts_with(pool::CHECK);
+            Ok(Commands::new(&self.repo, &self.top, &missing, is_check))
         })
     }
 
     /// Commits the files as they are, whatever the worker did with git. `None` if nothing is left to land.
     ///
-    /// Fails with [`Error::Markers`] while a conflict from [`update`](Self::update) is unresolved.
+    /// Fails with [`Error::Markers`] while a conflict from [`update`](Self::update) is unresolved. Fails with
+    /// [`Error::MovedToIgnored`] if a file would be lost; the tree's ref then holds the work with that file.
     pub fn commit(&self, message: &str) -> Result<Option<Change>> {
         self.locked(|slot, base| {
             let tree = capture(slot, base)?;
@@ -108,7 +146,16 @@ impl Tree {
                     return Err(Error::Markers(self.shown(&marked)));
                 }
             }
-            self.record(slot, base, tree, message)
+            let (tree, mut moves) = with_moved_files(slot, base, tree)?;
+            let change = self.record(slot, base, tree, message)?;
+            if moves.is_empty() {
+                return Ok(change);
+            }
+            for moved in &mut moves {
+                moved.from = self.repo.relative_to_root(&moved.from);
+                moved.to = self.repo.relative_to_root(&moved.to);
+            }
+            Err(Error::MovedToIgnored(moves))
         })
     }
 
@@ -144,7 +191,8 @@ impl Tree {
     /// work that has landed: what it shares with the worker's edits no longer counts as the worker's.
     pub fn update(&self, onto: &Snapshot) -> Result<Option<Conflict>> {
         self.locked(|slot, base| {
-            let (tree, conflict) = match self.save(slot, base)? {
+            // Moved files stay where they are, ignored, so that the next commit still reports them.
+            let (tree, conflict) = match self.save(slot, base, capture(slot, base)?)? {
                 Some(change) => {
                     let outcome = merge::merge(&self.repo, &change.base, change.id(), &onto.tree)?;
                     (outcome.tree, outcome.conflict)
@@ -181,7 +229,7 @@ impl Tree {
     pub(crate) fn release(&self, slot: &Slot) -> Result<()> {
         finish_update(slot)?;
         if let Some(base) = slot.base()?.filter(|_| self.top.exists()) {
-            self.save(slot, &base)?;
+            self.save(slot, &base, capture_all(slot, &base)?)?;
             let git_dir = self.top.join(".git");
             if git_dir.join("refs/stash").exists()
                 || disk::children(&git_dir.join("refs/heads")).len() > 1
@@ -208,7 +256,7 @@ impl Tree {
         if is_dropped
             && !is_held
             && !slot.record(UPDATING).exists()
-            && capture(slot, &base)? == committed.tree
+            && capture_all(slot, &base)? == committed.tree
         {
             slot.set_base(&committed)?;
             self.release(slot)?;
@@ -234,8 +282,7 @@ impl Tree {
     }
 
     /// Puts everything beyond the reach of a reset, markers or not.
-    fn save(&self, slot: &Slot, base: &Snapshot) -> Result<Option<Change>> {
-        let tree = capture(slot, base)?;
+    fn save(&self, slot: &Slot, base: &Snapshot, tree: String) -> Result<Option<Change>> {
         for path in withheld(slot)?
             .iter()
             .filter(|path| !self.top.join(path).is_symlink())
@@ -339,6 +386,35 @@ fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
         tracker.stage(&new, &[])?;
     }
     tracker.write_tree()
+}
+
+/// As [`capture`], with the files that were moved to ignored paths.
+fn capture_all(slot: &Slot, base: &Snapshot) -> Result<String> {
+    Ok(with_moved_files(slot, base, capture(slot, base)?)?.0)
+}
+
+/// The captured `tree` with the files that were moved to ignored paths, and those moves.
+fn with_moved_files(
+    slot: &Slot,
+    base: &Snapshot,
+    tree: String,
+) -> Result<(String, Vec<IgnoredMove>)> {
+    let tracker = &slot.tracker;
+    let moves = moves::find(tracker, &base.tree, &tree)?;
+    if moves.is_empty() {
+        return Ok((tree, moves));
+    }
+    // In an index of its own, since what the tree's index holds counts as tracked from then on.
+    let index = tracker.git_dir.join("index-with-moves");
+    disk::remove(&index.with_added_extension("lock"))?;
+    let git = || tracker.git().env("GIT_INDEX_FILE", &index);
+    git().run(&["read-tree", &tree])?;
+    let paths = nul_separated(moves.iter().map(|moved| &moved.to));
+    let adding = ["update-index", "--add", "--replace", "-z", "--stdin"];
+    git().input(&paths).run(&adding)?;
+    let tree = git().line(&["write-tree"])?;
+    disk::remove(&index)?;
+    Ok((tree, moves))
 }
 
 fn finish_update(slot: &Slot) -> Result<()> {

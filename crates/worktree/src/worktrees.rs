@@ -1,8 +1,8 @@
 //! The entry point: a project's snapshots, trees, merges and landings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -14,6 +14,7 @@ use crate::branch::{self, Branch};
 use crate::change::{self, Change};
 use crate::disk::{self, name_of};
 use crate::error::{At, Error, Result};
+use crate::git::split_entry;
 use crate::landing::{self, FileChange, Landing, Progress};
 use crate::merge::{self, Conflict};
 use crate::pool;
@@ -90,6 +91,62 @@ impl Worktrees {
         let snapshot = user.snapshot(&mut scans.rules)?;
         scans.last = Some((began, snapshot.clone()));
         Ok(snapshot)
+    }
+
+    /// The top of the user's repository.
+    pub fn top(&self) -> &Path {
+        &self.repo.top
+    }
+
+    /// The project's root, from [`top`](Self::top).
+    pub fn prefix(&self) -> &Path {
+        &self.repo.prefix
+    }
+
+    /// The text of the files that `wanted` picks, by their paths from [`top`](Self::top).
+    pub fn read_texts(
+        &self,
+        snapshot: &Snapshot,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Result<BTreeMap<PathBuf, String>> {
+        let listing = self
+            .repo
+            .plumbing()
+            .run(&["ls-tree", "-r", "-z", &snapshot.tree])?;
+        let mut paths = Vec::new();
+        let mut ids = Vec::new();
+        for (words, path) in disk::fields(&listing).filter_map(split_entry) {
+            if let ["100644" | "100755", _, id] = words[..]
+                && wanted(path)
+            {
+                paths.push(path.to_owned());
+                ids.push(id);
+            }
+        }
+        if ids.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let blobs = self.repo.blobs(&ids)?;
+        let texts = blobs
+            .iter()
+            .map(|blob| String::from_utf8_lossy(blob).into());
+        Ok(paths.into_iter().zip(texts).collect())
+    }
+
+    /// Whether two snapshots differ in a file that `wanted` picks by its path from [`top`](Self::top).
+    pub fn differ_in(
+        &self,
+        one: &Snapshot,
+        other: &Snapshot,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Result<bool> {
+        if one == other {
+            return Ok(false);
+        }
+        let differences = self.repo.differences(&one.tree, &other.tree)?;
+        Ok(differences
+            .iter()
+            .any(|difference| wanted(&difference.path)))
     }
 
     /// A new tree with the user's current files. The name must be unique in the repository.

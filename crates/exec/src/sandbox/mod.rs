@@ -74,6 +74,7 @@ impl Sandboxer {
             &mut program.variables,
             &toolchains::stand_in_root(&self.settings, sandbox),
         );
+        toolchains::use_installed_packages(&mut program.variables, &self.settings.project);
         let rules = self.rules(sandbox)?;
         if rules.repositories.is_empty() {
             toolchains::expect_no_repository(&mut program.variables);

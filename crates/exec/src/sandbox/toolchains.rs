@@ -62,6 +62,18 @@ pub(super) fn redirect(variables: &mut Variables, root: &Path) {
     );
 }
 
+/// `uv run` first rebuilds a project whose manifest has a new file time, as every copy's has, and that needs the
+/// network. So where there is an environment, it is used as it is.
+pub(super) fn use_installed_packages(variables: &mut Variables, project: &Path) {
+    let has_environment = |folder: &Path| folder.join(".venv/pyvenv.cfg").is_file();
+    let mut inner = std::fs::read_dir(project).into_iter().flatten().flatten();
+    if project.ancestors().any(has_environment) || inner.any(|it| has_environment(&it.path())) {
+        variables
+            .entry("UV_NO_SYNC".into())
+            .or_insert_with(|| "1".into());
+    }
+}
+
 /// `go build` would take the placeholder for `.git` for a broken repository, and fail.
 pub(super) fn expect_no_repository(variables: &mut Variables) {
     variables

@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::copy::redirect;
-use super::python;
+use super::{managed, python};
 use crate::repo::Repo;
 
 /// Variables that say where the user is, not where code is found.
@@ -26,7 +26,7 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub(crate) fn new(repo: &Repo, top: &Path, missing: &[PathBuf]) -> Self {
+    pub(crate) fn new(repo: &Repo, top: &Path, missing: &[PathBuf], is_check: bool) -> Self {
         let mut env = BTreeMap::new();
         for (name, value) in repo
             .env
@@ -67,8 +67,33 @@ impl Commands {
                 prepend(&mut env, "PATH", vec![environment.join("bin")]);
                 env.insert("VIRTUAL_ENV".into(), environment.into());
             }
-            _ => prepend(&mut env, "PYTHONPATH", python::import_paths(repo, top)),
+            active => {
+                let mut environments = Vec::from_iter(active);
+                if environments.is_empty()
+                    && let Some(environment) = managed::poetry_environment(repo)
+                {
+                    prepend(&mut env, "PATH", vec![environment.join("bin")]);
+                    env.insert("VIRTUAL_ENV".into(), environment.clone().into());
+                    environments.push(environment);
+                }
+                environments.extend(repo.variable("CONDA_PREFIX").map(PathBuf::from));
+                let paths = python::import_paths(repo, top, &environments);
+                prepend(&mut env, "PYTHONPATH", paths);
+            }
         }
+        let mut writable = vec![top.to_owned()];
+        let hatch = managed::hatch_folder(top);
+        if hatch.is_dir() {
+            env.insert("HATCH_DATA_DIR".into(), hatch.clone().into());
+            writable.push(hatch);
+        }
+
+        // uv and pnpm can install before they run a command. They judge by paths and file times, so to them every
+        // copy is out of date. A worker's `uv add` must still install, so its `uv run` is left to the sandbox.
+        if is_check && upwards.iter().any(|it| python::has_environment_near(it)) {
+            env.insert("UV_NO_SYNC".into(), "1".into());
+        }
+        env.insert("pnpm_config_verify_deps_before_run".into(), "false".into());
 
         // In a build folder that trees share, one's build would pass for another's.
         let workspace = upwards
@@ -84,7 +109,7 @@ impl Commands {
 
         Self {
             env: env.into_iter().collect(),
-            writable: vec![top.into()],
+            writable,
             readable: vec![repo.common_dir.join("objects")],
             missing: missing
                 .iter()

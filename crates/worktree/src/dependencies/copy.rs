@@ -31,15 +31,19 @@ pub(super) enum Style {
 
 pub(super) struct Copier<'a> {
     pub repo: &'a Repo,
-    /// The top of the tree.
+    /// The folder that paths are copied from: the top of the user's repository, but for an environment outside it.
+    pub origin: &'a Path,
+    /// Its counterpart.
     pub top: &'a Path,
+    /// The top of the tree.
+    pub tree: &'a Path,
     pub style: Style,
 }
 
 impl Copier<'_> {
     /// Skips what has vanished or cannot be read, as the user's own tools may be at work.
     pub fn entry(&self, path: &Path) -> Result<()> {
-        let source = self.repo.top.join(path);
+        let source = self.origin.join(path);
         let is_left_out =
             || self.repo.is_hidden(path) || super::is_skipped(&source) || name_of(path) == ".git";
         if self.style == Style::Generated && is_left_out() {
@@ -75,7 +79,7 @@ impl Copier<'_> {
             clear(&target)?;
             fs::create_dir(&target).at(&target)?;
         }
-        let sources = disk::children(&self.repo.top.join(path));
+        let sources = disk::children(&self.origin.join(path));
         let names: HashSet<_> = sources
             .iter()
             .filter_map(|source| source.file_name())
@@ -94,11 +98,11 @@ impl Copier<'_> {
     }
 
     fn link(&self, path: &Path) -> Result<()> {
-        let (source, target) = (self.repo.top.join(path), self.top.join(path));
+        let (source, target) = (self.origin.join(path), self.top.join(path));
         let written = source.read_link().at(&source)?;
         let meant = normalize(&source.with_file_name("").join(&written));
         let climbs_out = normalize(&path.with_file_name("").join(&written)).starts_with("..");
-        let destination = match meant.strip_prefix(&self.repo.top) {
+        let destination = match meant.strip_prefix(self.origin) {
             Ok(_) if written.is_relative() && !climbs_out => written,
             Ok(inside) => self.top.join(inside),
             Err(_) => meant,
@@ -114,10 +118,13 @@ impl Copier<'_> {
     }
 
     fn file(&self, path: &Path, found: &Metadata) -> Result<()> {
-        let (source, target) = (self.repo.top.join(path), self.top.join(path));
+        let (source, target) = (self.origin.join(path), self.top.join(path));
         if is_launcher(path) && found.len() <= MAX_LAUNCHER_BYTES {
             let text = fs::read(&source).at(&source)?;
-            let redirected = redirect(&text, &self.repo.top, self.top);
+            let mut redirected = redirect(&text, self.origin, self.top);
+            if self.origin != self.repo.top {
+                redirected = redirect(&redirected, &self.repo.top, self.tree);
+            }
             if redirected != text && !text.contains(&0) {
                 clear(&target)?;
                 let text = python::with_usable_shebang(redirected, self.top);
@@ -174,7 +181,9 @@ fn is_current(copy: &Path, original: &Metadata, time: SystemTime) -> bool {
 
 /// Whether installers write absolute paths into such a file.
 fn is_launcher(path: &Path) -> bool {
-    matches!(path.parent().map(name_of), Some("bin" | ".bin")) || python::locates_sources(path)
+    matches!(path.parent().map(name_of), Some("bin" | ".bin"))
+        || name_of(path) == ".pdm-python"
+        || python::locates_sources(path)
 }
 
 /// Resolves `..` without looking at the disk.

@@ -4,13 +4,16 @@
 //! launchers that name the user's project are made to name the tree.
 
 mod cargo;
+mod changes;
 mod commands;
 mod copy;
+mod managed;
 mod python;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+pub(crate) use changes::{content, differs_from_users, ignored_files};
 pub use commands::Commands;
 use copy::{Copier, Style};
 pub use python::python_environment;
@@ -43,7 +46,7 @@ const MAX_ITEM_BYTES: u64 = 64 << 20;
 const MAX_TOTAL_BYTES: u64 = 256 << 20;
 const BLOCK_BYTES: u64 = 4096;
 
-fn holds_packages(path: &Path) -> bool {
+pub(crate) fn holds_packages(path: &Path) -> bool {
     (PACKAGE_FOLDERS.contains(&name_of(path)) && path.is_dir()) || python::is_environment(path)
 }
 
@@ -63,13 +66,17 @@ pub(crate) fn provide(tree: &Tracker, ignored: &[PathBuf]) -> Result<Vec<PathBuf
         }
     }
 
+    managed::provide_hatch(repo, &tree.folder)?;
+
     let (mut missing, mut budget) = (Vec::new(), MAX_TOTAL_BYTES);
     let wanted = still_ignored(tree, ignored)?;
     for path in ignored.iter().filter(|path| !repo.is_hidden(path)) {
         let source = repo.top.join(path);
         let copier = |style| Copier {
             repo,
+            origin: &repo.top,
             top: &tree.folder,
+            tree: &tree.folder,
             style,
         };
         if !wanted.contains(path) {

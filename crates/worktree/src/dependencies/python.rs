@@ -20,6 +20,14 @@ pub fn python_environment(folder: &Path) -> Option<&'static str> {
         .find(|name| is_environment(&folder.join(name)))
 }
 
+/// Whether there is a virtual environment in `folder`, or in one directly inside it.
+pub(super) fn has_environment_near(folder: &Path) -> bool {
+    python_environment(folder).is_some()
+        || children(folder)
+            .iter()
+            .any(|child| python_environment(child).is_some())
+}
+
 /// Whether the file is one by which an editable install finds its sources.
 pub(super) fn locates_sources(path: &Path) -> bool {
     let name = name_of(path);
@@ -58,11 +66,10 @@ pub(super) fn with_usable_shebang(script: Vec<u8>, top: &Path) -> Vec<u8> {
 
 /// The tree's folders to put on `PYTHONPATH`, for an interpreter outside the project whose editable installs name the
 /// user's sources.
-pub(super) fn import_paths(repo: &Repo, top: &Path) -> Vec<PathBuf> {
-    let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(|name| repo.variable(name));
-    let versions = prefixes.flat_map(|prefix| children(&Path::new(prefix).join("lib")));
+pub(super) fn import_paths(repo: &Repo, top: &Path, environments: &[PathBuf]) -> Vec<PathBuf> {
+    let versions = environments
+        .iter()
+        .flat_map(|environment| children(&environment.join("lib")));
     let files = versions.flat_map(|version| children(&version.join("site-packages")));
     let mut paths = Vec::new();
     for file in files.filter(|file| locates_sources(file)) {
@@ -78,6 +85,8 @@ pub(super) fn import_paths(repo: &Repo, top: &Path) -> Vec<PathBuf> {
                 .map(|p| top.join(p)),
         );
     }
+
+    paths.dedup();
 
     let root = top.join(&repo.prefix);
     if paths.is_empty()

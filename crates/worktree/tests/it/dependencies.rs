@@ -91,6 +91,47 @@ fn an_environment_outside_the_project_imports_the_trees_code_too() {
     assert_eq!(run_in(&tree, &script), (true, "wrong\n".into()));
 }
 
+/// Makes an environment with an editable install in a folder whose name has `$id`, as Poetry and Hatch work it out.
+fn with_managed_environment(project: &Project, folder: &str) -> Tree {
+    let home = project.root.with_file_name("home");
+    project.sh(&format!(
+        "{PATH_ID}; v={}/{folder}; python3 -m venv --without-pip $v
+        echo $PWD/src > $(echo $v/lib/*/site-packages)/calc.pth",
+        home.display()
+    ));
+    let mut env = env();
+    env.retain(|(name, _)| name != "HOME");
+    env.push(("HOME".into(), home.into()));
+    let trees = open(&project.root, &project.dir(), env).unwrap();
+    let tree = trees.create("w").unwrap();
+    write(tree.root(), &[PYTHON_EDIT]);
+    tree
+}
+
+const PATH_ID: &str = "id=$(python3 -c 'import base64, hashlib, os; \
+    print(base64.urlsafe_b64encode(hashlib.sha256(os.getcwdb()).digest())[:8].decode())')";
+const PRINT_ANSWER: &str = "bin/python -c 'import calc; print(calc.ANSWER)'";
+
+#[test]
+fn poetrys_environment_for_the_project_is_active_in_the_tree() {
+    let project = Project::new(&PYTHON);
+    let tree = with_managed_environment(&project, ".cache/pypoetry/virtualenvs/calc-$id-py3");
+
+    let script = format!("\"$VIRTUAL_ENV\"/{PRINT_ANSWER}");
+    assert_eq!(run_in(&tree, &script), (true, "wrong\n".into()));
+}
+
+#[test]
+fn hatch_finds_a_copy_of_its_environment_under_the_trees_path() {
+    let project = Project::new(&PYTHON);
+    let tree = with_managed_environment(&project, ".local/share/hatch/env/virtual/calc/$id/calc");
+
+    let script = format!(
+        "{PATH_ID}; PYTHONPATH= \"$HATCH_DATA_DIR\"/env/virtual/calc/$id/calc/{PRINT_ANSWER}"
+    );
+    assert_eq!(run_in(&tree, &script), (true, "wrong\n".into()));
+}
+
 #[test]
 fn node_resolves_workspaces_to_the_tree() {
     let test =

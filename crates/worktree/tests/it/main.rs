@@ -4,6 +4,7 @@ mod branch;
 mod checks;
 mod crashes;
 mod dependencies;
+mod ignored;
 mod landing;
 mod merging;
 mod project;
