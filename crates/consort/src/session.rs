@@ -324,6 +324,7 @@ async fn team(
         accept_failing: setup.config.workers.accept_failing.unwrap_or_default(),
         accepted_failures: setup.folders.project_data().join("accepted-failures.txt"),
         allow_test_changes: setup.config.workers.allow_test_changes.unwrap_or_default(),
+        setup: setup.config.workers.setup.clone(),
         launcher: launcher.unwrap_or_default(),
         make_site: Box::new(move |bench, more| site(&owner, bench, &[more, &tools].concat())),
     };

@@ -14,6 +14,7 @@ mod crew;
 mod gate;
 mod job;
 mod pane;
+mod setup;
 mod sites;
 mod team;
 mod tools;

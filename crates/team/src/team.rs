@@ -16,6 +16,7 @@ use crate::{
     crew::Crew,
     gate::Gate,
     pane::Panes,
+    setup::Setups,
     sites::Sites,
     tools,
 };
@@ -39,6 +40,8 @@ pub struct Settings {
     pub scratchpad: PathBuf,
     /// The user's check. Without one, the project's test command is used.
     pub check: Option<String>,
+    /// The user's set-up command. Without one it is detected, and an empty one turns set-up off.
+    pub setup: Option<String>,
     /// A command that must pass before a turn is over.
     pub until: Option<String>,
     /// Tests that fail before any change do not block merges.
@@ -59,6 +62,7 @@ pub struct Team {
     pub(crate) settings: Settings,
     pub(crate) board: Board,
     pub(crate) sites: Sites,
+    pub(crate) setups: Setups,
     pub(crate) gate: Mutex<Option<Arc<Gate>>>,
     /// The user's check and `--until`, which they may change in mid-turn.
     pub(crate) check: Mutex<Option<String>>,
@@ -83,6 +87,7 @@ impl Team {
             settings,
             board,
             sites: Sites::default(),
+            setups: Setups::default(),
             gate: Mutex::default(),
             panes: Panes::default(),
             pen: tokio::sync::Mutex::default(),

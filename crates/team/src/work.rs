@@ -82,6 +82,9 @@ impl Team {
         if let Some(change) = &change {
             self.track(agent, change);
         }
+        if let Some(change) = &change {
+            self.track(agent, change);
+        }
         let latest = tree.map(|tree| format!("Its latest files are in {}.", tree.root().display()));
         Ok(latest
             .into_iter()

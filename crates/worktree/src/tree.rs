@@ -210,7 +210,7 @@ impl Tree {
 
     /// Commits the files as they are, with any conflict markers, and changes none of them.
     pub(crate) fn preserve(&self) -> Result<Option<Change>> {
-        self.locked(|slot, base| self.save(slot, base))
+        self.locked(|slot, base| self.save(slot, base, capture_all(slot, base)?))
     }
 
     /// Has the files as they are count as no work. The next [`update`](Self::update) takes the edits out.

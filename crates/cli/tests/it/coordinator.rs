@@ -13,6 +13,7 @@ mod phases;
 mod queue;
 mod random;
 pub mod sample;
+mod setup;
 mod work;
 
 use std::{collections::HashSet, sync::Mutex};

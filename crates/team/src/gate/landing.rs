@@ -75,6 +75,7 @@ impl Gate {
 
     async fn write(&self, batch: &Batch) -> Result<Landing, String> {
         let trees = self.team.require_trees().await?;
+        self.team.note_landing(&batch.base, &batch.merged).await?;
         let bench = self.team.settings.bench.clone();
         let checkpoint = move |file: &FileChange| bench.before_landing(&file.path, file.states());
         let (base, merged) = (batch.base.clone(), batch.merged.clone());

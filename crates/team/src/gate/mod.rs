@@ -140,6 +140,7 @@ impl Team {
     pub(crate) async fn reason_to_go_on(&self, can_go_on: bool) -> Option<String> {
         let gate = self.gate()?;
         gate.drain().await;
+        self.offer_setup(&gate.root()).await;
         if let Some(reason) = gate.hold_to_until(can_go_on).await {
             return Some(reason);
         }

@@ -223,9 +223,19 @@ impl Queue {
             Ok(Some(assessment)) => self.land_or_wait(batch, assessment.verdict).await,
             Err(error) => {
                 self.abandon_train();
-                self.fail(batch.entries, error);
+                self.split_or_fail(batch.entries, error);
             }
         }
+    }
+
+    /// A check that could not run may be one change's doing, as when its new dependency may not be fetched.
+    pub fn split_or_fail(&mut self, mut entries: Vec<Entry>, error: ToolError) {
+        if entries.len() < 2 || matches!(error, ToolError::Stopped) {
+            return self.fail(entries, error);
+        }
+        let second = entries.split_off(entries.len() / 2);
+        self.apart.push_front(second);
+        self.apart.push_front(entries);
     }
 
     pub async fn land_or_wait(&mut self, mut batch: Batch, verdict: Verdict) {

@@ -20,7 +20,7 @@ use super::{
     check::Check,
     slots::{Meter, Slots, parse_times},
 };
-use crate::{blocking, lock};
+use crate::{blocking, lock, setup::SetupError};
 
 const OWNER: &str = "#check";
 const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
@@ -216,7 +216,17 @@ impl Gate {
         let files = snapshot.clone();
         let tree = blocking(move || trees.check_tree(&files)).await?;
         let bench = Arc::new(self.team.bench_in(&tree)?);
-        let result = self.execute(check, &bench, only, true).await;
+        let root = self.root();
+        let result = match self.team.set_up_check(&tree, &bench, snapshot, &root).await {
+            Ok(()) => self.execute(check, &bench, only, true).await,
+            Err(SetupError::Broken(reason)) => {
+                let mut run = Run::default();
+                run.report.unfinished = Some(root.redactor().redact(&reason).into_owned());
+                Ok((run, None))
+            }
+            Err(SetupError::Unavailable(reason)) => Err(reason.into()),
+            Err(SetupError::Stopped) => Err(ToolError::Stopped),
+        };
         bench.close().await;
         let (run, cost) = result?;
         if let Some(cost) = cost

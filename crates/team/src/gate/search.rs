@@ -104,7 +104,7 @@ impl Queue {
                 }
                 self.requeue(others);
             }
-            Err(error) => self.fail(batch.entries, error),
+            Err(error) => self.split_or_fail(batch.entries, error),
         }
     }
 

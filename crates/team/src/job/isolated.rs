@@ -72,11 +72,15 @@ impl Job<'_> {
                 team.mark(id, ChangeState::Unmerged, &reason);
                 self.announce(MergeState::Returned, &reason);
                 let next = match &committed {
-                    Ok(_) => self.next_move(&reason, checked, round).await?,
-                    Err(_) => RESOLVE.to_owned(),
+                    Ok(_) => {
+                        let next = self.next_move(&reason, checked, round).await?;
+                        format!("Your copy now holds the latest files. {next}")
+                    }
+                    // The error says what to do.
+                    Err(_) => MEND.to_owned(),
                 };
                 Ok(Verdict::Returned(format!(
-                    "Your change was not merged. {}\n\nYour copy now holds the latest files. {next}",
+                    "Your change was not merged. {}\n\n{next}",
                     reason.trim_end()
                 )))
             }
@@ -142,6 +146,10 @@ impl Job<'_> {
             }
             None => {}
         }
+        let trouble = self.team.set_up_worker(id, self.context).await?;
+        if !trouble.is_empty() {
+            return Ok(format!("{MEND}{trouble}"));
+        }
         let Some(checked) = checked.filter(|it| round > 0 || it.after.time < QUICK_RUN) else {
             return Ok(MEND.to_owned());
         };
@@ -150,14 +158,7 @@ impl Job<'_> {
         if !trying.await.ok_or(ToolError::Stopped)?? {
             return Ok(MEND.to_owned());
         }
-        self.context.notice(&format!(
-            "The change of {id} passes in its own copy, and fails only in the check's. If it needs generated files \
-             that git ignores, name the command that makes them with --setup."
-        ));
-        Ok("But this passes in your copy, and fails only in the check's, which has your change and none of the \
-            ignored files that you made or altered, such as generated ones. If the change needs those, say which \
-            command makes them: the user can name it with --setup. Otherwise mend the cause, and test."
-            .to_owned())
+        self.team.explain_copies(id, self.context).await
     }
 
     async fn finish_with(&self, verdict: Verdict) -> Result<Verdict, ToolError> {

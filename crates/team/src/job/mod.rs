@@ -94,6 +94,9 @@ impl Job<'_> {
         if !context.has_begun(&format!("{key}/0")) {
             self.may_begin()?;
             prompt += &self.prepare().await?;
+            if self.charter.isolated {
+                prompt += &team.set_up_worker(&self.shift.id, context).await?;
+            }
         }
         let start = if writes_in_place {
             let starting = async {

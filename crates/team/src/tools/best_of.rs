@@ -270,9 +270,12 @@ impl BestOfN {
             site: Some(team.tree_site(id)),
             ..Setup::default()
         };
-        let prompt = format!(
+        let mut prompt = format!(
             "Your strategy: {strategy}\nYou work in an isolated copy of the project, so use relative paths."
         );
+        if !context.has_begun(id.as_str()) {
+            prompt += &team.set_up_worker(id, context).await?;
+        }
         let report = context
             .begin(
                 id.as_str(),

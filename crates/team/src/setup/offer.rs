@@ -1,0 +1,113 @@
+//! Telling the user that merged changes have put their own install out of date, and offering to mend that.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use consort_engine::Context;
+use consort_exec::Confinement;
+use consort_worktree::Snapshot;
+
+use super::{SetupError, list_files, step::execute};
+use crate::{Team, blocking, lock};
+
+#[derive(Default)]
+pub(super) struct Untold {
+    has_dependencies: bool,
+    /// Ignored files that set-up makes differently from the merged files.
+    generated: BTreeSet<PathBuf>,
+}
+
+impl Team {
+    /// The user's files are about to go from one snapshot to the other. It does no harm if they then do not.
+    pub(crate) async fn note_landing(&self, from: &Snapshot, to: &Snapshot) -> Result<(), String> {
+        if self.is_setup_off() {
+            return Ok(());
+        }
+        let has_dependencies = self.record_installs(from, to).await?;
+        let generated = lock(&self.setups.generated);
+        let mut untold = lock(&self.setups.untold);
+        untold.has_dependencies |= has_dependencies;
+        // What differed before the change too, such as a file with a date in it, is not the change's doing.
+        let files_of = |files: &Snapshot| {
+            generated
+                .get(files.content_id())
+                .cloned()
+                .unwrap_or_default()
+        };
+        untold.generated.extend(&files_of(to) - &files_of(from));
+        Ok(())
+    }
+
+    /// Says what landings have put out of date, and offers once to run set-up in the user's project.
+    pub(crate) async fn offer_setup(&self, root: &Context) {
+        let untold = std::mem::take(&mut *lock(&self.setups.untold));
+        if !untold.has_dependencies && untold.generated.is_empty() {
+            return;
+        }
+        if let Err(SetupError::Broken(reason) | SetupError::Unavailable(reason)) =
+            self.offer(untold, root).await
+        {
+            root.notice(&format!("Your project was not set up. {reason}"));
+        }
+    }
+
+    async fn offer(&self, untold: Untold, root: &Context) -> Result<(), SetupError> {
+        let trees = self.require_trees().await?;
+        let files = blocking(move || trees.snapshot()).await?;
+        let mut commands = Vec::new();
+        let mut causes = Vec::new();
+        for need in self.needs_of(&files, false).await?.updates {
+            if let Some(own) = need.commands
+                && need.is_users_too
+                && !own.online.is_empty()
+            {
+                commands.push(own.online);
+                causes.push(need.update.summary());
+            }
+        }
+        if !untold.generated.is_empty() {
+            let names = list_files(&Vec::from_iter(untold.generated));
+            causes.push(format!("Set-up now makes these differently: {names}"));
+        }
+        if causes.is_empty() {
+            return Ok(());
+        }
+        let installing = commands.join(" && ");
+        let command = match self.setup_command() {
+            None => installing,
+            Some(named) if installing.is_empty() => named.to_owned(),
+            Some(named) => format!("{installing}; {named}"),
+        };
+        let causes = causes.join("\n");
+        root.notice(&format!(
+            "Your own install is out of date after the merge. To update it, run: {command}\n{causes}"
+        ));
+        let action = format!("run `{command}` in your project, outside the sandbox");
+        let reason = format!("Your own install is out of date after the merge.\n{causes}");
+        if root.confirm(action, reason).await? {
+            self.set_up_project(&command, root).await?;
+            root.notice(&format!("Your project is up to date: `{command}` has run."));
+        }
+        Ok(())
+    }
+
+    async fn set_up_project(&self, command: &str, root: &Context) -> Result<(), SetupError> {
+        let bench = &self.settings.bench;
+        let turn = bench.turn();
+        let watching = blocking(move || match turn.map(|turn| turn.before_command()) {
+            Some(Err(consort_undo::Error::TooLarge(_))) | None => Ok(None),
+            Some(watch) => watch.map(Some),
+        });
+        let watch = watching.await;
+        let watch =
+            watch.map_err(|error| format!("No checkpoint could be taken for undo: {error}"))?;
+        let script = command.to_owned();
+        let result = execute(&bench.shell, script, bench, Confinement::None, root).await;
+        if let Err(error) = blocking(|| watch.map(|watch| watch.finish()).transpose()).await {
+            root.notice(&format!("Undo may miss what set-up changed: {error}"));
+        }
+        match result? {
+            None => Ok(()),
+            Some(failure) => Err(format!("`{command}` failed:\n{}", failure.tail).into()),
+        }
+    }
+}
