@@ -43,6 +43,8 @@ pub struct Settings {
     pub restrictions: Restrictions,
     /// Its command hooks.
     pub hooks: Vec<Hook>,
+    /// Its `env`, which hooks get.
+    pub variables: Vec<(String, String)>,
     /// `disableAllHooks`.
     pub disables_hooks: Option<bool>,
 }
@@ -152,6 +154,7 @@ impl Settings {
             deny,
             restrictions: Restrictions::default(),
             hooks,
+            variables: variables(&root["env"]),
             disables_hooks: root["disableAllHooks"].as_bool(),
         };
         // Claude Code reads these paths more widely than consort's own rules are read.
@@ -188,6 +191,22 @@ impl Settings {
     pub fn needs_trust(&self) -> bool {
         !self.allow.is_empty() || !self.hooks.is_empty() || self.disables_hooks.is_some()
     }
+}
+
+/// The entries of `env` that a shell can hold.
+fn variables(env: &Value) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
+    for (name, value) in env.as_object().into_iter().flatten() {
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_name && !value.is_null() {
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
+            variables.push((name.clone(), text));
+        }
+    }
+    variables
 }
 
 /// The value of some JSON, with the usual keys in any case. A key that is given twice, as after pasting a second

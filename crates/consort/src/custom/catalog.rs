@@ -65,6 +65,8 @@ pub(crate) struct Catalog {
     pub(super) skills: BTreeMap<String, Template>,
     pub(super) commands: BTreeMap<String, Template>,
     pub(super) hooks: Vec<(Owner, Hook)>,
+    /// The `env` of the user's settings, and of the project's that trust covers.
+    pub(super) hook_variables: Vec<(String, String)>,
     /// The project's files that its hooks run, as they were when trusted.
     pub(super) hook_programs: Fingerprints,
     pub(super) servers: BTreeMap<String, Declared>,
@@ -261,6 +263,10 @@ impl Catalog {
             .extend(found.all_hooks().map(|hook| (owner, hook.clone())));
         self.problems.extend(found.problems);
         for settings in found.settings {
+            // A variable such as `PATH` decides what a hook runs.
+            if owner == Owner::User || self.trusted && settings.needs_trust() {
+                self.hook_variables.extend(settings.variables);
+            }
             self.permissions.allow.extend(settings.allow);
             self.permissions.ask.extend(settings.ask);
             self.permissions.deny.extend(settings.deny);

@@ -12,6 +12,7 @@ use std::{
 use async_trait::async_trait;
 use consort_conventions::{Call, Event, Hook, Launcher, Response, programs_of};
 use consort_engine::{Context, Extension, Flow, Stopping, ToolError, ToolOutput};
+use consort_models::KEY_VARIABLES;
 use consort_policy::Mode;
 use consort_protocol::{AgentId, Choice, Prompt, Question};
 use consort_tools::Workbench;
@@ -105,6 +106,26 @@ impl Hooks {
             });
         }
         responses
+    }
+
+    /// The PostToolUseFailure hooks' words for the model.
+    async fn after_failure(
+        &self,
+        tool: &str,
+        input: &Value,
+        error: &str,
+        context: &Context,
+    ) -> Vec<String> {
+        let mut texts = Vec::new();
+        for call in Call::all_of(tool, input, root_of(context)) {
+            let mut occasion = of_call(Event::PostToolUseFailure, tool, &call, context);
+            occasion.fields["error"] = error.into();
+            for (_, response) in self.fire(occasion).await {
+                texts.extend(response.block);
+                texts.extend(response.context);
+            }
+        }
+        texts
     }
 
     fn due(&self, occasion: &Occasion<'_>) -> Vec<&(Owner, Hook)> {
@@ -220,10 +241,18 @@ impl Hooks {
                 }
             }
             None => {
+                let catalog = &client.0.catalog;
+                let mut variables = catalog.hook_variables.clone();
+                variables.retain(|(name, _)| {
+                    !KEY_VARIABLES.contains(&name.as_str())
+                        && !consort_web::KEY_VARIABLES.contains(&name.as_str())
+                        && !catalog.hides_variable(name.as_ref())
+                });
                 Launcher {
                     shell: &bench.shell,
                     project: folder,
                     spool: &spool,
+                    variables: &variables,
                 }
                 .run(hook, input)
                 .await
@@ -448,6 +477,11 @@ impl Extension for Hooks {
                 for text in contexts.remove(&key).unwrap_or_default() {
                     output.text.extend(["\n\nA hook says: ", &text]);
                 }
+            }
+        }
+        if output.is_error {
+            for text in self.after_failure(tool, input, &output.text, context).await {
+                output.text.extend(["\n\nA hook says: ", &text]);
             }
         }
         // A command that exits with a status has run, though its result counts as an error.

@@ -25,6 +25,8 @@ pub struct Launcher<'a> {
     pub project: &'a Path,
     /// An existing folder for their input and output, which sandboxed commands cannot write to.
     pub spool: &'a Path,
+    /// Further variables, whose names a shell can assign to. A later one beats an earlier one.
+    pub variables: &'a [(String, String)],
 }
 
 impl Launcher<'_> {
@@ -100,8 +102,17 @@ impl Launcher<'_> {
             quote(answer.path())?,
             quote(self.project)?,
         );
+        // In a file, since every user can see a command line.
+        let mut exports = NamedTempFile::new_in(self.spool)?;
+        for (name, value) in self.variables {
+            let value = shlex::try_quote(value).map_err(io::Error::other)?;
+            writeln!(exports, "export {name}={value}")?;
+        }
+        let exports_path = quote(exports.path())?;
         let invocation = Invocation {
-            command: format!("exec <{from} >>{to}; export CLAUDE_PROJECT_DIR={project}; {command}"),
+            command: format!(
+                "exec <{from} >>{to}; . {exports_path}; export CLAUDE_PROJECT_DIR={project}; {command}"
+            ),
             cwd: self.project.to_owned(),
             owner: "hooks".to_owned(),
             timeout: None,

@@ -29,16 +29,18 @@ pub enum Event {
     UserPromptSubmit,
     PreToolUse,
     PostToolUse,
+    PostToolUseFailure,
     PreCompact,
     Stop,
     SubagentStop,
 }
 
-const EVENTS: [(&str, Event); 7] = [
+const EVENTS: [(&str, Event); 8] = [
     ("SessionStart", Event::SessionStart),
     ("UserPromptSubmit", Event::UserPromptSubmit),
     ("PreToolUse", Event::PreToolUse),
     ("PostToolUse", Event::PostToolUse),
+    ("PostToolUseFailure", Event::PostToolUseFailure),
     ("PreCompact", Event::PreCompact),
     ("Stop", Event::Stop),
     ("SubagentStop", Event::SubagentStop),
@@ -193,8 +195,10 @@ impl Hook {
 
     /// consort's own tools and those of MCP servers cannot be listed here, but have `_` in their names.
     fn misses_every_tool(&self, matcher: &str) -> bool {
-        matches!(self.event, Event::PreToolUse | Event::PostToolUse)
-            && !matcher.contains('_')
+        matches!(
+            self.event,
+            Event::PreToolUse | Event::PostToolUse | Event::PostToolUseFailure
+        ) && !matcher.contains('_')
             && !matcher.contains("mcp")
             && !call::NAMES.iter().any(|name| self.matches(name))
     }

@@ -73,7 +73,8 @@ fn a_slip_in_a_hook_is_an_error_and_what_only_claude_code_has_is_a_warning() {
         ("PreToolUse", "Bsah", Some(Severity::Error)),
         ("PreToolUse", "Bash(git *)", Some(Severity::Error)),
         ("PreToolUse", "ExitPlanMode", Some(Severity::Warning)),
-        ("PostToolUseFailure", "Bash", Some(Severity::Warning)),
+        ("PostToolUseFailure", "Bash", None),
+        ("Notification", "", Some(Severity::Warning)),
     ];
     for (event, matcher, severity) in cases {
         let text =

@@ -3,7 +3,7 @@
 use consort_testkit::Reply;
 use serde_json::{Value, json};
 
-use super::{ask, project};
+use super::{ask, project, write_home};
 use crate::{
     assert_has,
     world::{World, shell, write},
@@ -190,4 +190,39 @@ fn the_model_sees_only_the_output_that_a_hook_puts_in_its_place() {
     ask(&world, "Go.");
 
     assert_eq!(world.results(), ["masked"]);
+}
+
+#[test]
+fn a_failed_command_has_hooks_of_its_own() {
+    let hook = json!({ "command": "grep -q 'Exit code 3' && echo 'Try make.' >&2; exit 2" });
+    let world = with_hook(
+        "PostToolUseFailure",
+        &hook,
+        [shell("exit 3"), shell("true")],
+    );
+
+    ask(&world, "Go.");
+
+    assert_has!(world.results()[0], "A hook says: Try make.");
+    assert!(!world.results()[1].contains("hook"));
+}
+
+#[test]
+fn hooks_get_the_settings_variables_but_no_key_and_none_that_lacks_trust() {
+    let world = project(&[], []);
+    let hook = json!({ "command": "echo \"$LEVEL|$OPENAI_API_KEY|$OTHER\" > seen" });
+    let own = json!({
+        "env": { "LEVEL": "it's $(strict)", "OPENAI_API_KEY": "dummy", "a b; touch escaped": "" },
+        "hooks": { "Stop": [hook] },
+    });
+    write_home(&world, ".claude/settings.json", &own.to_string());
+    let of_project = json!({ "env": { "OTHER": "a" } });
+    world
+        .repo
+        .write(".claude/settings.json", of_project.to_string());
+
+    world.ask("Go.");
+
+    assert_eq!(world.repo.read("seen"), "it's $(strict)||\n");
+    assert!(!world.repo.exists("escaped"));
 }
