@@ -5,6 +5,7 @@
 const { appendFileSync, openSync, readFileSync, realpathSync, writeSync } = require("node:fs");
 const { stringify } = JSON;
 const path = require("node:path");
+const { afterExitListeners } = require("./exit.cjs");
 
 const folder = path.dirname(__dirname);
 
@@ -21,10 +22,18 @@ class Run {
     this.count = 0;
     /** Whether the runner has reported the end of its tests. */
     this.complete = false;
-    /** Whether a failure can only mean that `only` left nothing to run. */
-    this.nothingSelected = false;
     this.log = openSync(path.join(folder, "events.jsonl"), "a");
     this.write({ event: "start", runner });
+  }
+
+  /**
+   * Starts a run, unless this runner was itself started by a test.
+   * @param {string} runner
+   */
+  static start(runner) {
+    if (!process.env.CONSORT_TEST_RECORD) return undefined;
+    hideHooks();
+    return new Run(runner);
   }
 
   /** @param {object} fields */
@@ -54,38 +63,19 @@ class Run {
   }
 
   /**
-   * Reports the end when the process exits, if the runner got that far. Runners set their exit status in listeners of
-   * their own, so this waits for all of those.
+   * Reports the end when the process exits, if the runner got that far.
    * @param {{ mask: boolean, adjust?: (status: number) => number }} options `adjust` gives the status to record.
    */
   endOnExit({ mask, adjust = (status) => status }) {
-    let ended = false;
-    const end = () => {
-      if (ended) return;
-      ended = true;
-      if (this.nothingSelected) process.exitCode = 0;
-      const status = Number(process.exitCode ?? 0);
-      const recorded = adjust(status);
+    afterExitListeners(() => {
+      const status = adjust(Number(process.exitCode ?? 0));
       if (!this.complete) return;
-      this.write({ event: "end", status: recorded, tests: this.count });
-      if (mask && this.keepGoing && status !== 0) {
+      this.write({ event: "end", status, tests: this.count });
+      if (mask && this.keepGoing && Number(process.exitCode ?? 0) !== 0) {
         appendFileSync(path.join(folder, "masked"), "");
         process.exitCode = 0;
       }
-    };
-    const host = /** @type {any} */ (process);
-    const { emit, reallyExit } = host;
-    host.emit = function (/** @type {string} */ event, /** @type {unknown[]} */ ...rest) {
-      const result = emit.call(this, event, ...rest);
-      if (event === "exit") end();
-      return result;
-    };
-    // A listener that calls process.exit() never returns.
-    host.reallyExit = function (/** @type {number} */ status) {
-      process.exitCode ??= status;
-      end();
-      return reallyExit.call(this, Number(process.exitCode));
-    };
+    });
     process.on("uncaughtExceptionMonitor", (error) => {
       if (process.listenerCount("uncaughtException") === 0) this.problem(`an error was not handled: ${describe(error)}`);
     });
@@ -141,4 +131,4 @@ function realPath(file) {
   }
 }
 
-module.exports = { Run, describe, hideHooks, realPath };
+module.exports = { Run, describe, hideHooks };

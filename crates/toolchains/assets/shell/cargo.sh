@@ -12,15 +12,42 @@ has_own_tools() {
         grep -qsE '^[^#]*(runner|rustdoc) *=' "${files[@]}"
 }
 
+# For a string in TOML.
+escape() {
+    sed 's/[\\"]/\\&/g' <<<"$1"
+}
+
 cargo_test() {
-    local runner=$folder/cargo/test-binary/test-binary
-    runner=${runner//\\/\\\\}
-    local flags=(--config "target.'cfg(all())'.runner=[\"${runner//\"/\\\"}\"]")
+    local flags=(--config "target.'cfg(all())'.runner=[\"$(escape "$folder/cargo/test-binary/test-binary")\"]")
     if keeps_going && ! contains --no-fail-fast "$@"; then
         flags+=(--no-fail-fast)
     fi
     start_run cargo
     RUSTDOC=$folder/cargo/rustdoc/rustdoc CONSORT_CARGO_RUN=${run##*/} cargo "${before[@]}" test "${flags[@]}" "$@"
+    finish $?
+}
+
+cargo_nextest() {
+    local flags=() arguments=() filter
+    start_run nextest
+    printf '[profile.default.junit]\npath = "%s"\nstore-success-output = true\n' "$(escape "$run/junit.xml")" >"$run/nextest.toml"
+    if keeps_going; then
+        flags+=(--no-fail-fast)
+        while (($#)); do
+            case $1 in
+            --max-fail) shift ;;
+            --fail-fast | --ff | --no-fail-fast | --nff | --max-fail=*) ;;
+            *) arguments+=("$1") ;;
+            esac
+            shift
+        done
+        set -- "${arguments[@]}"
+    fi
+    if [[ -s $folder/only-names && $* != *--no-tests* ]]; then
+        filter=$(sed -nE 's/^[[:alnum:]_:#]+$/| test(=&)/p' "$folder/only-names" | tr '\n' ' ')
+        flags+=(--no-tests=pass -E "none() $filter")
+    fi
+    cargo "${before[@]}" nextest run --tool-config-file "consort:$run/nextest.toml" "${flags[@]}" "$@"
     finish $?
 }
 
@@ -99,6 +126,9 @@ cargo)
     if [[ -n $CONSORT_TEST_RECORD && ($1 == test || $1 == t) ]]; then
         hide_hooks
         has_own_tools "${before[@]}" "$@" || cargo_test "${@:2}"
+    elif [[ -n $CONSORT_TEST_RECORD && $1 == nextest && ($2 == run || $2 == r) ]]; then
+        hide_hooks
+        cargo_nextest "${@:3}"
     fi
     set -- "${before[@]}" "$@"
     ;;

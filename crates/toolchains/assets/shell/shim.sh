@@ -65,6 +65,14 @@ cargo | test-binary | rustdoc)
     # shellcheck source=cargo.sh
     source "$folder/shell/cargo.sh"
     ;;
+go)
+    # shellcheck source=go.sh
+    source "$folder/shell/go.sh"
+    ;;
+ctest)
+    # shellcheck source=ctest.sh
+    source "$folder/shell/ctest.sh"
+    ;;
 cmake | meson)
     # These store the paths of the programs that they find, and the shims will not last.
     remove_entries PATH "$folder"

@@ -6,6 +6,8 @@ export CONSORT_TEST_RECORD=$folder
 export CONSORT_NODE_OPTION=$2
 export NODE_OPTIONS=$CONSORT_NODE_OPTION${NODE_OPTIONS:+ $NODE_OPTIONS}
 export PYTHONPATH=$folder/python${PYTHONPATH:+:$PYTHONPATH}
+# tox drops the variables that it is not told to pass on.
+export TOX_OVERRIDE=${TOX_OVERRIDE:+$TOX_OVERRIDE;}testenv.pass_env+=PYTHONPATH,CONSORT_TEST_RECORD,CONSORT_NODE_OPTION
 
 # A file that a threaded program has just written may still be open in one of its forks, and then cannot be run.
 cp "$folder/shell/shim.sh" "$folder/shim"

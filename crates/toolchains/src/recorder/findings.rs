@@ -146,14 +146,27 @@ pub(super) fn without_colors(text: &str) -> String {
 
 /// The part of some output that most likely says what went wrong: its first error, or else its end.
 pub(super) fn error_excerpt(output: &str) -> String {
+    excerpt(output, usize::MAX, |line| line.starts_with("error"))
+}
+
+/// The same for a command whose last step failed, where earlier steps may have printed harmless errors.
+pub(super) fn last_error(output: &str) -> String {
+    excerpt(output, 40, |line| {
+        line.contains("error:") || line.contains("error ")
+    })
+}
+
+/// Looks in the last `reach` lines for one that, in lower case, is an error.
+fn excerpt(output: &str, reach: usize, is_error: fn(&str) -> bool) -> String {
     const LINES: usize = 12;
     let lines: Vec<&str> = output
         .lines()
         .filter(|line| !line.trim().is_empty())
         .collect();
+    let lines = &lines[lines.len().saturating_sub(reach)..];
     let start = lines
         .iter()
-        .position(|line| line.trim_start().to_lowercase().starts_with("error"))
+        .position(|line| is_error(&line.trim_start().to_lowercase()))
         .unwrap_or(lines.len().saturating_sub(LINES));
     lines[start..lines.len().min(start + LINES)].join("\n")
 }

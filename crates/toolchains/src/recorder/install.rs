@@ -1,6 +1,10 @@
 //! Puts the hooks in the recorder's folder.
 
-use std::{fs, io, os::unix::fs::symlink, path::Path};
+use std::{
+    fs, io,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
 
 use serde_json::json;
 
@@ -13,15 +17,23 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str)] = assets![
+    "node/exit.cjs",
+    "node/jest-filter.cjs",
+    "node/jest.cjs",
+    "node/mocha.cjs",
     "node/node-test.cjs",
     "node/preload.cjs",
     "node/record.cjs",
+    "node/vitest-loader.cjs",
+    "node/vitest.cjs",
     "python/_consort_hooks/__init__.py",
     "python/_consort_hooks/for_pytest.py",
     "python/_consort_hooks/for_unittest.py",
     "python/_consort_hooks/record.py",
     "python/sitecustomize.py",
     "shell/cargo.sh",
+    "shell/ctest.sh",
+    "shell/go.sh",
     "shell/shim.sh",
     "shell/start.sh",
 ];
@@ -30,6 +42,8 @@ const ASSETS: &[(&str, &str)] = assets![
 const SHIMS: &[&str] = &[
     "bin/cargo/cargo",
     "bin/cmake/cmake",
+    "bin/ctest/ctest",
+    "bin/go/go",
     "bin/meson/meson",
     "bin/node/node",
     "bin/poetry/poetry",
@@ -65,7 +79,7 @@ pub(super) fn install(settings: &RecorderSettings<'_>) -> io::Result<String> {
     }
     fs::set_permissions(
         folder.join("shell/shim.sh"),
-        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        fs::Permissions::from_mode(0o755),
     )?;
     fs::create_dir(folder.join("runs"))?;
     events::create_log(folder)?;
@@ -111,6 +125,6 @@ fn write_settings(settings: &RecorderSettings<'_>) -> io::Result<()> {
     Ok(())
 }
 
-fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

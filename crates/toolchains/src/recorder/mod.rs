@@ -5,18 +5,22 @@
 
 mod events;
 mod findings;
+mod go;
 mod install;
+mod junit;
 mod libtest;
 mod tap;
 
 use std::{
     io,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use crate::{Report, TestId};
 use events::{Log, Run};
-use findings::{Findings, error_excerpt};
+use findings::{Findings, error_excerpt, last_error};
+pub(crate) use install::quote;
 
 /// What to run, and where.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +57,8 @@ pub struct Recorder {
     root: PathBuf,
     folder: PathBuf,
     keep_going: bool,
+    /// By the file system's clock, which lags the system's.
+    started: SystemTime,
 }
 
 impl Recorder {
@@ -63,6 +69,7 @@ impl Recorder {
             root: settings.root.to_owned(),
             folder: settings.folder.to_owned(),
             keep_going: settings.keep_going,
+            started: settings.folder.metadata()?.modified()?,
         })
     }
 
@@ -82,11 +89,13 @@ impl Recorder {
         for run in &log.runs {
             self.read_run(run, &log, output, &mut findings);
         }
-        if log.runs.is_empty() {
+        let has_files = junit::read_written(&self.root, self.started, &mut findings);
+        // Beside a real report, TAP is either a second copy of it or something that a test printed.
+        if log.runs.is_empty() && !has_files {
             tap::read(output, &mut findings);
         }
         if let Some(exit_code) = exit_code {
-            check_exit(exit_code, &log, &mut findings);
+            check_exit(exit_code, &log, output, &mut findings);
         }
         findings.into_report()
     }
@@ -96,6 +105,9 @@ impl Recorder {
         match run.runner.as_str() {
             "libtest" => libtest::read_binary(run, findings),
             "rustdoc" => libtest::read_doctests(run, findings),
+            "go test" => go::read(run, output, findings),
+            "ctest" => junit::read_ctest(run, findings),
+            "nextest" => junit::read_nextest(run, findings),
             _ => run.read_events(findings),
         }
         let runner = &run.runner;
@@ -103,7 +115,10 @@ impl Recorder {
             return;
         }
         let Some(status) = run.status else {
-            findings.problem(format!("{runner} started, and exited before its end"));
+            findings.problem(format!(
+                "{runner} started, and exited before its end\n{}",
+                last_error(output)
+            ));
             return;
         };
         if status == 0 {
@@ -126,10 +141,13 @@ impl Recorder {
 }
 
 /// Only a command whose own status is 0 is known to have run all of its steps.
-fn check_exit(exit_code: i32, log: &Log, findings: &mut Findings) {
+fn check_exit(exit_code: i32, log: &Log, output: &str, findings: &mut Findings) {
     let status = log.status.unwrap_or(exit_code);
     if status != 0 {
-        findings.problem(format!("the command exited with status {status}"));
+        findings.problem(format!(
+            "the command exited with status {status}\n{}",
+            last_error(output)
+        ));
     } else if log.status.is_none() || log.is_damaged {
         findings.problem("the record of the tests was lost or damaged");
     } else if exit_code != 0 && findings.is_green() {

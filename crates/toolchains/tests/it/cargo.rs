@@ -88,3 +88,30 @@ fn a_run_that_is_not_whole_says_why() {
         assert_unfinished(&sample.run("cargo test --test later right"), cause);
     }
 }
+
+#[test]
+#[ignore = "needs cargo-nextest"]
+fn nextest_reports_every_test() {
+    let sample = workspace();
+    let command = "cargo nextest run --lib --test later --fail-fast";
+    let report = sample.run(command);
+    assert_whole(
+        &report,
+        &[
+            "pass sums::prints",
+            "FAIL sums::wrong",
+            "pass sums::later::right",
+        ],
+    );
+    assert_message(&report, "wrong", &["right: 3"]);
+    assert_whole(
+        &sample.run_only(command, &["sums::wrong"]),
+        &["FAIL sums::wrong"],
+    );
+    assert_whole(&sample.run_only(command, &["a.js::no such"]), &[]);
+    sample.write(
+        "sums/tests/later.rs",
+        "#[test]\nfn right() { std::process::exit(0) }",
+    );
+    assert_unfinished(&sample.run(command), "right exited before its end");
+}

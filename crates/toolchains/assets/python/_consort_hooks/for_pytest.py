@@ -28,6 +28,17 @@ def patch_config(module: Any) -> None:
     module.get_config = get_config_with_plugin
 
 
+def keep_going(config: Any) -> None:
+    if getattr(config.option, "maxfail", 0) and hasattr(config, "invocation_params"):
+        # xdist's workers parse the arguments again.
+        given = config.invocation_params
+        arguments = list(given.args)
+        arguments.insert(arguments.index("--") if "--" in arguments else len(arguments), "--maxfail=0")
+        config.invocation_params = type(given)(args=arguments, plugins=given.plugins, dir=given.dir)
+    config.option.maxfail = 0
+    config.option.stepwise = False
+
+
 class Plugin:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -41,8 +52,7 @@ class Plugin:
     def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
         self.root = str(getattr(config, "rootpath", None) or config.rootdir)
         if self.run.keep_going:
-            config.option.maxfail = 0
-            config.option.stepwise = False
+            keep_going(config)
         if self.run.only:
             # A few tests cannot reach the whole suite's coverage.
             for name, plugin in config.pluginmanager.list_name_plugin():

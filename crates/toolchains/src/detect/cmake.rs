@@ -1,0 +1,47 @@
+//! CMake and CTest.
+
+use super::{Folder, word};
+
+/// A copy of the project has no build folder, so the command configures and builds too.
+pub(super) fn command(folder: &Folder<'_>) -> Option<String> {
+    let lists = folder
+        .text("CMakeLists.txt")
+        .to_lowercase()
+        .replace(' ', "");
+    if !lists.contains("enable_testing(") && !lists.contains("include(ctest)") {
+        return None;
+    }
+    let names = folder.names("", true);
+    let configured = names
+        .iter()
+        .find(|name| folder.has(&format!("{name}/CMakeCache.txt")));
+    let unused = if folder.has("build") {
+        "build/ctest"
+    } else {
+        "build"
+    };
+    let build = configured.map_or(unused, String::as_str);
+
+    // Tests are often behind an option, which the user's own build has turned on.
+    let mut options = String::new();
+    for line in folder.text(&format!("{build}/CMakeCache.txt")).lines() {
+        let Some((name, rest)) = line.split_once(':') else {
+            continue;
+        };
+        let is_name = name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        let is_test_option =
+            is_name && name.to_uppercase().contains("TEST") && rest.starts_with("BOOL=");
+        if let Some((_, value)) = rest.split_once('=')
+            && !value.is_empty()
+            && (is_test_option || name == "CMAKE_BUILD_TYPE")
+        {
+            options += &format!(" {}", word(&format!("-D{name}={value}")));
+        }
+    }
+    let build = word(build);
+    Some(format!(
+        "cmake -B {build}{options} && cmake --build {build} -j 4 && ctest --test-dir {build} --output-on-failure --no-tests=error"
+    ))
+}

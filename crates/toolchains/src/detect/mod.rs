@@ -1,0 +1,236 @@
+//! Finding a project's test command from its files.
+
+mod cmake;
+mod node;
+mod python;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::recorder::quote;
+
+/// Folders whose own folders are the parts of a project.
+const CONTAINERS: &[&str] = &[
+    "apps", "libs", "modules", "packages", "projects", "services",
+];
+
+/// Folders that may have a manifest, but hold no part of the project to test.
+const NOT_PARTS: &[&str] = &[
+    "bench",
+    "benches",
+    "benchmark",
+    "benchmarks",
+    "build",
+    "demo",
+    "dist",
+    "doc",
+    "docs",
+    "e2e",
+    "example",
+    "examples",
+    "fixtures",
+    "fuzz",
+    "node_modules",
+    "target",
+    "testdata",
+    "third_party",
+    "vendor",
+];
+
+/// The shell command that runs the tests of the project at `root`, to be run there. Nothing is run to find it.
+///
+/// A project in several languages, or with its parts in sub-folders, gets a command for each. All of them run, and the
+/// whole fails if one does. Parts that are not installed, or whose tests need a browser, are left out.
+pub fn detect_check(root: &Path) -> Option<String> {
+    let top = Folder {
+        root,
+        path: PathBuf::new(),
+    };
+    let parts = top.parts();
+    let mut at_root = [
+        rust(&top),
+        go(&top),
+        node::command(&top, &parts),
+        python::command(&top),
+    ];
+    let count = at_root.iter().flatten().count();
+    if count == 0
+        && let Some(command) = cmake::command(&top).or_else(|| other(&top))
+    {
+        return Some(command);
+    }
+    if count > 1 && !node::is_installed(&top) {
+        at_root[2] = None;
+    }
+
+    let in_part: [fn(&Folder<'_>) -> Option<String>; 4] =
+        [rust_part, go, node::part_command, python::part_command];
+    let mut commands = Vec::new();
+    for (command, detect) in at_root.into_iter().zip(in_part) {
+        // The root's command is taken to cover the parts in its language.
+        if let Some(command) = command {
+            commands.push(command);
+            continue;
+        }
+        for part in &parts {
+            if let Some(command) = detect(part) {
+                commands.push(format!(
+                    "(cd {} && {command})",
+                    word(&part.path.to_string_lossy())
+                ));
+            }
+        }
+    }
+    match &commands[..] {
+        [] => None,
+        [only] => Some(only.clone()),
+        several => Some(format!(
+            "failed=0; {} || failed=1; exit $failed",
+            several.join(" || failed=1; ")
+        )),
+    }
+}
+
+/// The project's root, or a folder in it.
+struct Folder<'a> {
+    root: &'a Path,
+    /// Relative to the root.
+    path: PathBuf,
+}
+
+impl<'a> Folder<'a> {
+    fn join(&self, name: &str) -> PathBuf {
+        self.root.join(&self.path).join(name)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.join(name).exists()
+    }
+
+    fn text(&self, name: &str) -> String {
+        let bytes = fs::read(self.join(name)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes)
+            .trim_start_matches('\u{feff}')
+            .to_owned()
+    }
+
+    fn has_line(&self, name: &str, start: &str) -> bool {
+        self.text(name).lines().any(|line| line.starts_with(start))
+    }
+
+    /// The names in one of its folders, in order: those of folders, or those of all else.
+    fn names(&self, name: &str, folders: bool) -> Vec<String> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(self.join(name))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir() == folders) {
+                names.extend(entry.file_name().into_string());
+            }
+        }
+        names.sort();
+        names
+    }
+
+    /// This folder, then each one above it up to the root.
+    fn ancestors(&self) -> impl Iterator<Item = Folder<'a>> {
+        self.path.ancestors().map(|path| Folder {
+            root: self.root,
+            path: path.to_owned(),
+        })
+    }
+
+    /// The folders that may be parts of the project.
+    fn parts(&self) -> Vec<Folder<'a>> {
+        let may_be_part =
+            |name: &String| !name.starts_with(['.', '-']) && !NOT_PARTS.contains(&name.as_str());
+        let mut paths = Vec::new();
+        for name in self.names("", true).into_iter().filter(may_be_part) {
+            paths.push(self.path.join(&name));
+            if CONTAINERS.contains(&name.as_str()) {
+                for inner in self.names(&name, true).into_iter().filter(may_be_part) {
+                    paths.push(self.path.join(&name).join(inner));
+                }
+            }
+        }
+        let root = self.root;
+        let folders = paths.into_iter().map(|path| Folder { root, path });
+        // Another repository inside this one is not in its copies.
+        folders.filter(|folder| !folder.has(".git")).collect()
+    }
+}
+
+/// The text as one word of a command.
+fn word(text: &str) -> String {
+    let is_plain = text
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "/._-=".contains(letter));
+    if is_plain {
+        text.to_owned()
+    } else {
+        quote(text)
+    }
+}
+
+fn rust(folder: &Folder<'_>) -> Option<String> {
+    if !folder.has("Cargo.toml") {
+        return None;
+    }
+    let scope = if folder.has_line("Cargo.toml", "[workspace") {
+        " --workspace"
+    } else {
+        ""
+    };
+    Some(format!("cargo test{scope} --no-fail-fast"))
+}
+
+/// A part that the user has never built may need tools that they lack.
+fn rust_part(folder: &Folder<'_>) -> Option<String> {
+    if folder.has("target") {
+        rust(folder)
+    } else {
+        None
+    }
+}
+
+fn go(folder: &Folder<'_>) -> Option<String> {
+    // A module without code only pins tools, or fences a folder off.
+    let has_code = || {
+        folder.path.as_os_str().is_empty()
+            || folder.has("cmd")
+            || folder.has("internal")
+            || folder
+                .names("", false)
+                .iter()
+                .any(|name| name.ends_with("_test.go"))
+    };
+    (folder.has("go.mod") && has_code()).then(|| "go test ./...".into())
+}
+
+fn other(folder: &Folder<'_>) -> Option<String> {
+    for target in ["test", "check"] {
+        let start = format!("{target}:");
+        if ["GNUmakefile", "makefile", "Makefile"]
+            .iter()
+            .any(|name| folder.has_line(name, &start))
+        {
+            return Some(format!("make {target}"));
+        }
+    }
+    let by_file = [
+        // Gradle writes no report for tests that it takes to be up to date.
+        ("gradlew", "./gradlew cleanTest test"),
+        ("pom.xml", "mvn -B test"),
+        ("mix.exs", "mix test"),
+        ("Package.swift", "swift test"),
+        ("build.zig", "zig build test"),
+        ("deno.json", "deno test"),
+        (".rspec", "bundle exec rspec"),
+    ];
+    let (_, command) = by_file.into_iter().find(|(name, _)| folder.has(name))?;
+    Some(command.into())
+}
