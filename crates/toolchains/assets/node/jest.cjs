@@ -3,7 +3,9 @@
 
 const { Run, describe } = require("./record.cjs");
 
-/** @type {Run | undefined} */
+/** @typedef {InstanceType<typeof Run>} TestRun */
+
+/** @type {TestRun | undefined} */
 let current;
 
 /** @param {string} file */
@@ -40,7 +42,7 @@ exports.wrap = (core) => {
   return Object.defineProperties({}, { ...Object.getOwnPropertyDescriptors(core), runCLI: { value: runCLI, enumerable: true } });
 };
 
-/** @param {Run} run @param {any} results */
+/** @param {TestRun} run @param {any} results */
 function record(run, results) {
   // Repeats of a name are numbered in this order, which must not depend on which worker was quicker.
   const project = (/** @type {any} */ file) => String(file.displayName?.name ?? "");

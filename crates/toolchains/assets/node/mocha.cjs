@@ -3,9 +3,11 @@
 
 const { Run, describe } = require("./record.cjs");
 
+/** @typedef {InstanceType<typeof Run>} TestRun */
+
 /** @param {any} Mocha */
 exports.patch = (Mocha) => {
-  /** @type {Run | undefined} */
+  /** @type {TestRun | undefined} */
   let run;
   /** @type {unknown} */
   let owner;
@@ -17,7 +19,7 @@ exports.patch = (Mocha) => {
     if (!owner) {
       owner = mocha;
       run = Run.start("mocha");
-      run?.endOnExit({ mask: true, adjust: (status) => finish(status) });
+      run?.endOnExit({ mask: true, adjust: (/** @type {number} */ status) => finish(status) });
     }
     return mocha === owner ? run : undefined;
   }
@@ -54,7 +56,7 @@ exports.patch = (Mocha) => {
   };
 };
 
-/** @param {Run} run @param {any} mocha */
+/** @param {TestRun} run @param {any} mocha */
 function prepare(run, mocha) {
   if (run.keepGoing) mocha.options.bail = false;
   if (run.onlyFiles.size > 0) {
@@ -72,10 +74,10 @@ function prepare(run, mocha) {
 
 /** A test can fail after it passed, as when it calls `done` twice, so results are written only at the end. */
 class Results {
-  /** @param {Run} run */
+  /** @param {TestRun} run */
   constructor(run) {
     this.run = run;
-    /** @type {Map<unknown, Parameters<Run["test"]>>} */
+    /** @type {Map<unknown, Parameters<TestRun["test"]>>} */
     this.tests = new Map();
     this.failures = 0;
     /** @type {any} */

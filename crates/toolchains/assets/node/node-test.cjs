@@ -6,6 +6,8 @@ const path = require("node:path");
 const { Readable } = require("node:stream");
 const { Run, describe, hideHooks } = require("./record.cjs");
 
+/** @typedef {InstanceType<typeof Run>} TestRun */
+
 /**
  * Listens to the stream that feeds the reporters. Adding a reporter by its flag would displace the user's.
  * @param {(type: string, data: any) => void} listener
@@ -28,7 +30,7 @@ function listen(listener) {
 }
 
 /**
- * @param {Run} run
+ * @param {TestRun} run
  * @param {string} [entry] The file that holds all of these tests, if there is one.
  * @returns {(type: string, data: any) => void}
  */

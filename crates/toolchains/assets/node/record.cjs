@@ -131,4 +131,6 @@ function realPath(file) {
   }
 }
 
-module.exports = { Run, describe, hideHooks };
+exports.Run = Run;
+exports.describe = describe;
+exports.hideHooks = hideHooks;

@@ -4,6 +4,8 @@
 const { pathToFileURL } = require("node:url");
 const { Run, describe } = require("./record.cjs");
 
+/** @typedef {InstanceType<typeof Run>} TestRun */
+
 exports.attach = () => {
   Object.defineProperty(globalThis, Symbol.for("consort.vitest"), { value: patch });
   const modules = /** @type {any} */ (require("node:module"));
@@ -39,7 +41,7 @@ function patch(Vitest) {
   };
 }
 
-/** @param {Run} run @param {any} vitest */
+/** @param {TestRun} run @param {any} vitest */
 function prepare(run, vitest) {
   for (const { config } of [vitest, ...(vitest.projects ?? [])]) {
     if (run.keepGoing) Object.assign(config, { bail: 0, watch: false });
@@ -48,7 +50,7 @@ function prepare(run, vitest) {
   }
 }
 
-/** @param {Run} run @param {any} vitest @param {number} expected How many files were to run. */
+/** @param {TestRun} run @param {any} vitest @param {number} expected How many files were to run. */
 function record(run, vitest, expected) {
   /** @type {any[]} */
   const files = vitest.state.getFiles();
@@ -58,7 +60,7 @@ function record(run, vitest, expected) {
   run.complete = true;
 }
 
-/** @param {Run} run @param {any} file @param {any} task @param {string[]} titles */
+/** @param {TestRun} run @param {any} file @param {any} task @param {string[]} titles */
 function recordTask(run, file, task, titles) {
   const state = task.result?.state ?? task.mode;
   const error = task.result?.errors?.[0];

@@ -14,7 +14,7 @@ has_own_tools() {
 
 # For a string in TOML.
 escape() {
-    sed 's/[\\"]/\\&/g' <<<"$1"
+    printf '%s\n' "$1" | sed 's/[\\"]/\\&/g'
 }
 
 cargo_test() {

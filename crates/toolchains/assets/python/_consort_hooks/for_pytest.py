@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Generator
+from collections.abc import Generator
+from typing import Any
 
 from .record import Run
 
 TESTS_FAILED = 1
 NO_TESTS = 5
+# pytest gives paths relative to where it started, and tests may leave there.
+START = os.getcwd()
 
 
 def patch_config(module: Any) -> None:
@@ -140,6 +143,6 @@ def describe(report: Any) -> str:
         return text
     entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", [])
     places = [entry.reprfileloc for entry in entries if getattr(entry, "reprfileloc", None)]
-    frames = [f"at {place.path}:{place.lineno}" for place in reversed(places)]
+    frames = [f"at {os.path.join(START, place.path)}:{place.lineno}" for place in reversed(places)]
     heading = [report.head_line] if hasattr(report, "context") else []
     return "\n".join(heading + errors[:20] + frames[:5])

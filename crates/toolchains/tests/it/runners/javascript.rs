@@ -63,12 +63,14 @@ fn tells_what_is_not_whole(command: &str, after_all: &str) {
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn mocha_reports_every_test() {
     reports_every_test("mocha --bail --check-leaks '*.test.js'");
     reports_every_test("mocha --bail --parallel --jobs 2 --no-warnings '*.test.js'");
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn mocha_tells_what_is_not_whole() {
     tells_what_is_not_whole("mocha --exit '*.test.js'", "after");
     assert_unfinished(
@@ -80,21 +82,25 @@ fn mocha_tells_what_is_not_whole() {
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn jest_reports_every_test() {
     reports_every_test("NODE_OPTIONS=--experimental-vm-modules jest --bail");
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn jest_tells_what_is_not_whole() {
     tells_what_is_not_whole("jest --runInBand", "afterAll");
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn vitest_reports_every_test() {
     reports_every_test("vitest --globals --bail 1");
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn vitest_tells_what_is_not_whole() {
     tells_what_is_not_whole("vitest run --globals", "afterAll");
     let late = "it('a', async () => { Promise.reject(new Error('late')); await new Promise(setImmediate); });";
@@ -102,6 +108,7 @@ fn vitest_tells_what_is_not_whole() {
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn vitest_keeps_the_reporters_of_its_configuration() {
     let sample = project("it('a', () => {});");
     let config = "export default { test: { globals: true, reporters: [['json', { outputFile: 'own.json' }]] } };";

@@ -34,6 +34,7 @@ class TestGroup:
 "#;
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn every_test_is_reported_with_and_without_workers() {
     let sample = Sample::new(&[("test_sums.py", TESTS)]);
     for command in ["PYTHONPATH=. pytest -x -qq", "pytest -x -n 2"] {
@@ -60,6 +61,7 @@ fn every_test_is_reported_with_and_without_workers() {
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn only_the_chosen_tests_run() {
     let sample = Sample::new(&[("api/test_sums.py", TESTS)]);
     let report = sample.run_only(
@@ -74,6 +76,7 @@ fn only_the_chosen_tests_run() {
 }
 
 #[test]
+#[ignore = "needs a runner that .ci/run installs"]
 fn a_run_that_is_not_whole_says_why() {
     for (text, cause) in [
         ("def test_b(): os._exit(0)", "before its end"),
