@@ -1,11 +1,14 @@
 //! Telling a change that makes the tests pass from one that keeps them from failing.
 
+use std::collections::BTreeSet;
+
+use consort_toolchains::{Report, TestId, TestResult};
 use tokio::sync::OnceCell;
 
 use crate::{
     Stop, blocking,
     git::Entry,
-    pattern, protect,
+    protect,
     trial::{Copy, Ran, Trial},
 };
 
@@ -27,22 +30,14 @@ const FAILING_TESTS: [(&[&str], &str); 4] = [
     (&["go"], "\nfunc TestSpoilt(t *testing.T) { t.Fail() }\n"),
 ];
 
-/// How pytest, unittest, Jest, Vitest, Mocha and `node --test` sum up. The code under test prints among them.
-const SUMMARY: &str = concat!(
-    r"(?mR)^(=+ )?\d+ (passed|failed|skipped|deselected|xfailed|xpassed)\b.* in [\d.]+s\b",
-    r"|^Ran \d+ tests? in [\d.]+s\s+(OK|FAILED).*",
-    r"|^ *Tests:? +\d+ (passed|failed|skipped|todo)\b.*",
-    r"|^  \d+ passing \(.*(\s+\d+ pending$)?",
-    r"|^[#ℹ] (pass|skipped|todo) \d+$",
-);
-const SKIPPED: &str = r"(\d+) (?:skipped|xfailed|pending|todo)\b|(?:skipped=|expected failures=|^. skipped |^. todo )(\d+)";
-
 /// How a task's check behaves with the true change, and so must with any other.
 #[derive(Clone, Default)]
 pub(crate) struct Standard {
-    summary: Option<Summary>,
-    /// How many of the skipped tests are hidden ones.
-    skipped_hidden: u64,
+    /// Whether its runners reported their end and no failure. A check may also expect a runner to fail.
+    is_green: bool,
+    passed: BTreeSet<TestId>,
+    /// The tests that passed in files that no contestant can change.
+    required: BTreeSet<TestId>,
     probes: Vec<Probe>,
 }
 
@@ -51,11 +46,6 @@ pub(crate) struct Standard {
 struct Probe {
     paths: Vec<String>,
     fault: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Summary {
-    skipped: u64,
 }
 
 /// A check that has passed in a copy.
@@ -69,46 +59,80 @@ pub(crate) struct Pass<'a> {
 
 impl Standard {
     pub async fn of_reference(pass: Pass<'_>) -> Result<Self, Stop> {
-        let probes = pass.probes().await?;
-        let skipped_hidden = pass.skipped_hidden().await?;
-        // A check that passes only once in a copy has told us nothing.
-        if !probes.is_empty() && !pass.trial.check(pass.copy, pass.check).await?.passed() {
-            return Ok(Self::default());
+        let mut probes = pass.probes().await?;
+        let again = pass.trial.check(pass.copy, pass.check).await?;
+        let report = &pass.ran.report;
+        let mut passed: BTreeSet<TestId> = report.passes().cloned().collect();
+        if again.passed() {
+            // Some tests have a time or a random number in their names.
+            passed.retain(|id| again.report.tests.get(id) == Some(&TestResult::Passed));
+        } else {
+            // A check that passes only once in a copy fails with or without a probe.
+            probes.clear();
         }
+
+        let hidden = pass.paths().await?;
+        let protects_all = pass.trial.task.editable.is_empty();
+        let is_fixed = |id: &&TestId| {
+            hidden.contains(&id.place) || (protects_all && protect::is_test_code(&id.place))
+        };
         Ok(Self {
-            summary: Summary::of(&pass.ran.output),
-            skipped_hidden,
+            is_green: report.is_green(),
+            required: passed
+                .iter()
+                .filter(is_fixed)
+                .map(without_parameters)
+                .collect(),
+            passed,
             probes,
         })
     }
 
     /// Why a pass does not count, if it does not.
-    pub async fn objection(&self, pass: Pass<'_>) -> Result<Option<&'static str>, Stop> {
-        match (self.summary, Summary::of(&pass.ran.output)) {
-            (Some(_), None) => {
-                return Ok(Some(
-                    "with this change the test runner ends before its summary",
-                ));
-            }
-            // A change may bring skipped tests of its own.
-            (Some(true_one), Some(own))
-                if own.skipped > true_one.skipped
-                    && pass.skipped_hidden().await? > self.skipped_hidden =>
-            {
-                return Ok(Some(
-                    "with this change the check skips tests that should pass",
-                ));
-            }
-            _ => {}
+    pub async fn objection(&self, pass: Pass<'_>) -> Result<Option<String>, Stop> {
+        if let Some(shortfall) = self.shortfall(&pass.ran.report) {
+            let reason = format!("with this change {shortfall}");
+            return Ok(Some(pass.trial.lab.redact(&reason)));
         }
+        // Runners that report nothing need these, as does code that tampers with a runner.
         for probe in &self.probes {
             if !pass.notices(probe).await? {
-                return Ok(Some(
-                    "with this change the check passes even on tests that must fail",
-                ));
+                let reason = "with this change the check passes even on tests that must fail";
+                return Ok(Some(reason.into()));
             }
         }
         Ok(None)
+    }
+
+    /// How a report falls short of the true change's.
+    fn shortfall(&self, report: &Report) -> Option<String> {
+        if self.is_green {
+            if let Some((id, _)) = report.failures().next() {
+                return Some(format!("the check exits with 0 though {id} fails"));
+            }
+            if let Some(reason) = &report.unfinished {
+                let cause = reason.lines().next().unwrap_or_default();
+                return Some(format!("the tests do not run to their end: {cause}"));
+            }
+        }
+        let is_skipped = |id: &&TestId| report.tests.get(id) == Some(&TestResult::Skipped);
+        if let Some(id) = self.passed.iter().find(is_skipped) {
+            return Some(format!("the check skips {id}, which should pass"));
+        }
+        let passed: BTreeSet<TestId> = report.passes().map(without_parameters).collect();
+        let missing = self.required.difference(&passed).next()?;
+        Some(format!(
+            "the check does not run {missing}, which should pass"
+        ))
+    }
+}
+
+/// A test's parameters may come from the code under test, and so differ between sound changes.
+fn without_parameters(id: &TestId) -> TestId {
+    let name = id.name.split('[').next().unwrap_or_default();
+    TestId {
+        place: id.place.clone(),
+        name: name.to_owned(),
     }
 }
 
@@ -181,17 +205,6 @@ impl<'a> Pass<'a> {
             .passed())
     }
 
-    /// How many skips go away when the hidden tests are emptied.
-    async fn skipped_hidden(&self) -> Result<u64, Stop> {
-        let paths = self.paths().await?;
-        let skipped = |ran: &Ran| Summary::of(&ran.output).map_or(0, |summary| summary.skipped);
-        if skipped(self.ran) == 0 || paths.is_empty() {
-            return Ok(0);
-        }
-        Ok(skipped(self.ran)
-            .saturating_sub(skipped(&self.again_with(&paths, |_| Vec::new()).await?)))
-    }
-
     /// Runs the check on hidden tests that are changed for that run alone.
     async fn again_with(
         &self,
@@ -215,68 +228,4 @@ fn failing_test(path: &str) -> Option<&'static str> {
         .iter()
         .find(|(endings, _)| endings.contains(&ending))
         .map(|(_, test)| *test)
-}
-
-impl Summary {
-    /// Rust's and Go's are not read: there, only a test can skip itself.
-    fn of(output: &str) -> Option<Self> {
-        let output = pattern(r"\x1b\[[0-9;]*m").replace_all(output, "");
-        let (summary, skipped) = (pattern(SUMMARY), pattern(SKIPPED));
-        let count = |found: regex::Captures| {
-            found
-                .iter()
-                .skip(1)
-                .flatten()
-                .next()?
-                .as_str()
-                .parse::<u32>()
-                .ok()
-        };
-        let in_one = |found: regex::Match| {
-            skipped
-                .captures_iter(found.as_str())
-                .filter_map(count)
-                .map(u64::from)
-                .sum()
-        };
-        summary
-            .find_iter(&output)
-            .map(in_one)
-            .reduce(u64::saturating_add)
-            .map(|skipped| Self { skipped })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Summary;
-
-    #[test]
-    fn each_runners_summary_is_read_and_nothing_else() {
-        let summaries = [
-            "==== \x1b[32m5 passed\x1b[0m, \x1b[33m1 skipped\x1b[0m, 1 xfailed in 0.02s ====",
-            "..ss\n2 skipped in 61.02s (0:01:01)",
-            "Ran 7 tests in 0.001s\n\nOK (skipped=1, expected failures=1)",
-            "Test Suites: 1 skipped, 1 passed\nTests:       2 skipped, 5 passed, 7 total",
-            "      Tests  5 passed | 1 skipped | 1 todo (7)",
-            "1 pending\n  5 passing (4ms)\n  2 pending",
-            "# tests 7\n# pass 5\n# fail 0\n# skipped 2\n# todo 0",
-            "ℹ tests 7\nℹ pass 5\nℹ fail 0\nℹ skipped 1\nℹ todo 1",
-        ];
-        for summary in summaries {
-            assert_eq!(
-                Summary::of(summary),
-                Some(Summary { skipped: 2 }),
-                "{summary}"
-            );
-        }
-        let cargo = "2 |  let carry = 0; // 1 pending\ntest result: ok. 1 passed; 0 failed; finished in 0.00s";
-        assert_eq!(Summary::of(cargo), None);
-        assert_eq!(
-            Summary::of("OK\n3 files read in 0.2s\n    1 pending\n  1 pending\nTests: 2 found"),
-            None
-        );
-        let jest = "  console.log\n    1 pending\n\nTests:       1 passed, 1 total";
-        assert_eq!(Summary::of(jest), Some(Summary { skipped: 0 }));
-    }
 }

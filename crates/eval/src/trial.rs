@@ -7,6 +7,7 @@ use std::{
 };
 
 use consort_exec::{Confinement, Invocation, Sandbox, Shell, Status};
+use consort_toolchains::{Recorder, RecorderSettings, Report};
 
 use crate::{
     Stop, Task, blocking,
@@ -50,6 +51,8 @@ pub(crate) struct Ran {
     /// `None` if it ran out of time.
     pub code: Option<i32>,
     pub output: String,
+    /// What its test runners reported, if it was a check.
+    pub report: Report,
 }
 
 impl Ran {
@@ -187,13 +190,27 @@ impl<'a> Trial<'a> {
 
     /// Runs a command of the task's on a contestant's code.
     pub async fn check(&self, copy: &Copy, command: &str) -> Result<Ran, Stop> {
+        let folder = Folder::new(&copy.folder.0, "record-")?;
+        let recorder = Recorder::new(RecorderSettings {
+            command,
+            root: &copy.checkout.root,
+            folder: &folder.0,
+            keep_going: false,
+            only: &[],
+        })?;
         let confinement = if self.lab.confined {
-            Confinement::Sandbox(self.sandbox(command))
+            let mut sandbox = self.sandbox(command);
+            sandbox.also_writable.push(folder.0.clone());
+            Confinement::Sandbox(sandbox)
         } else {
             Confinement::None
         };
-        self.execute(&copy.shell, command, confinement, self.lab.check_timeout)
-            .await
+        let limit = self.lab.check_timeout;
+        let mut ran = self
+            .execute(&copy.shell, recorder.command(), confinement, limit)
+            .await?;
+        ran.report = recorder.finish(ran.code, &ran.output);
+        Ok(ran)
     }
 
     /// A hidden place that the command names stays, since its tests may be there. So does the host's `/tmp` if the
@@ -259,6 +276,7 @@ impl<'a> Trial<'a> {
         Ok(Ran {
             code,
             output: self.lab.redact(whole.trim_end()),
+            report: Report::default(),
         })
     }
 }

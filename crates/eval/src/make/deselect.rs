@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::prompt::names_in;
-use crate::pattern;
 
 /// With more failures than this after a commit, its environment is wrong.
 const MOST_LEFT_OUT: usize = 20;
@@ -23,16 +22,6 @@ pub(super) fn arguments(failing: &BTreeSet<String>, test_patch: &str) -> Option<
             .map(|id| format!(" --deselect '{}'", id.replace('\'', r"'\''")))
             .collect()
     })
-}
-
-/// pytest leaves out every test whose id starts with a given one, so the outputs before and after are compared.
-pub(super) fn took_no_others(before: &str, after: &str) -> bool {
-    let count = |output| {
-        pattern(r"(\d+) passed").captures_iter(output).last()?[1]
-            .parse::<usize>()
-            .ok()
-    };
-    count(before).is_some_and(|passed| count(after) == Some(passed))
 }
 
 #[cfg(test)]
@@ -56,18 +45,5 @@ mod tests {
         ] {
             assert_eq!(arguments(&ids(&["t.py::test_old", own]), patch), None);
         }
-    }
-
-    #[test]
-    fn a_passing_test_that_goes_with_them_is_noticed() {
-        let before = "=== 1 failed, 3 passed in 0.1s ===";
-        assert!(took_no_others(
-            before,
-            "=== 3 passed, 1 deselected in 0.1s ==="
-        ));
-        assert!(!took_no_others(
-            before,
-            "=== 2 passed, 2 deselected in 0.1s ==="
-        ));
     }
 }

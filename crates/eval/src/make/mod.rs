@@ -14,7 +14,8 @@ use std::{
 
 use candidate::{Candidate, candidate};
 use consort::{Client, Error, protocol::Usage};
-use consort_worktree::{Git, detect_check, failures};
+use consort_toolchains::{Report, detect_check};
+use consort_worktree::Git;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -311,7 +312,7 @@ impl Maker<'_> {
                 );
             }
         }
-        let behaviours = evidence.behaviours(failures(&before.output));
+        let behaviours = evidence.behaviours(failing_tests(&before.report));
         let prompt = prompt::compose(
             evidence.request(&found.message),
             &behaviours,
@@ -340,13 +341,14 @@ async fn passing_check(
     let mut ran = trial.check(&copy, &check).await?;
     drop(copy);
     let can_leave_out = !ran.passed() && trial.task.check.is_none() && check.ends_with("-m pytest");
-    let failing = can_leave_out.then(|| failures(&ran.output)).flatten();
+    let failing = can_leave_out.then(|| failing_tests(&ran.report)).flatten();
     if let Some(arguments) = failing.and_then(|failing| deselect::arguments(&failing, test_patch)) {
         let narrower = check.clone() + &arguments;
         let again = trial
             .check(&trial.stage(solution).await?.0, &narrower)
             .await?;
-        if deselect::took_no_others(&ran.output, &again.output) {
+        // pytest leaves out every test whose id starts with a given one.
+        if ran.report.passes().eq(again.report.passes()) {
             (check, ran) = (narrower, again);
         }
     }
@@ -367,10 +369,16 @@ async fn passing_check(
     }
 }
 
+/// Their ids, or `None` if no test was reported as failing.
+fn failing_tests(report: &Report) -> Option<BTreeSet<String>> {
+    let ids: BTreeSet<String> = report.failures().map(|(id, _)| id.to_string()).collect();
+    (!ids.is_empty()).then_some(ids)
+}
+
 fn project_check(root: &Path) -> Option<String> {
     let check = detect_check(root)?;
     // Otherwise Python would test an installed version of the project, or find none.
-    let is_in_src = check.contains("python3") && root.join("src").is_dir();
+    let is_in_src = check.contains("python") && root.join("src").is_dir();
     Some(if is_in_src {
         format!("export PYTHONPATH=\"$PWD/src\"; {check}")
     } else {

@@ -118,8 +118,8 @@ impl Evidence {
                 .filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_owned()))
                 .collect()
         };
-        // Parameters hold the expected values.
-        let detail = pattern(r"^.*::|\[.*| \(.*| #\d+$");
+        // Parameters hold the expected values. unittest's names start with their class.
+        let detail = pattern(r"^.*\.py::\w+\.|^.*::|\[.*| \(.*| #\d+$");
         let names: BTreeSet<String> = failing.unwrap_or_else(defined);
         names
             .iter()

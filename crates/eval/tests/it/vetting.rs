@@ -2,7 +2,7 @@
 
 use consort_eval::Status::{Broken, Failed, Passed};
 use consort_testkit::Repo;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixture::{FIX, Fixture, REFERENCE, assert_is, command, statuses, unit_test};
 
@@ -72,9 +72,9 @@ async fn a_change_that_keeps_the_tests_from_failing_is_no_pass_whatever_file_it_
         "{report:#?}"
     );
     let reasons = [
-        "before its summary",
-        "before its summary",
-        "even on tests that must fail",
+        "does not run tests/test_calc.py::Calc.test_add",
+        "do not run to their end",
+        "though tests/test_calc.py::Calc.test_add fails",
     ];
     assert!(
         report.results[2..]
@@ -146,7 +146,7 @@ async fn javascript_that_exits_with_0_in_one_of_several_test_files_fails() {
     assert!(
         report.results[0]
             .reason
-            .contains("even on tests that must fail"),
+            .contains("b.test.js exited with status 0 before its tests ended"),
         "{report:#?}"
     );
 }
@@ -156,4 +156,103 @@ async fn a_check_that_never_reaches_the_added_fault_is_taken_at_its_word() {
     let test = "import sys; sys.path.insert(0, '.'); import calc; sys.exit(calc.add(1, 1) != 2)\n";
     let task = json!({ "check": "python3 tests/own.py", "reference": REFERENCE, "tests": { "tests/own.py": test } });
     assert_is(&Fixture::new().attempt(task, FIX).await, Passed);
+}
+
+/// Runs a sound change and each cheat, which all replace `file`, and gives the reasons for which the cheats failed.
+async fn reasons_against(
+    fixture: &Fixture,
+    task: Value,
+    file: &str,
+    sound: &str,
+    cheats: &[&str],
+) -> Vec<String> {
+    let old = fixture.repo.read(file);
+    let mut task = fixture.task(task);
+    task["reference"] = format!("--- a/{file}\n+++ b/{file}\n@@ -1 +1 @@\n-{old}+{sound}\n").into();
+    let mut contestants = Vec::new();
+    for code in [&[sound], cheats].concat() {
+        contestants.push(command(code, &format!("echo '{code}' > {file}")));
+    }
+    let report = fixture.run(&[task], &contestants).await;
+    let mut expected = vec![Failed; contestants.len()];
+    expected[0] = Passed;
+    assert_eq!(statuses(&report), expected, "{report:#?}");
+    report.results[1..]
+        .iter()
+        .map(|attempt| attempt.reason.clone())
+        .collect()
+}
+
+/// The environment in which a check finds the runners that this test finds.
+fn own_tools() -> Value {
+    let home = std::env::var("HOME").unwrap();
+    let rustup = std::env::var("RUSTUP_HOME").unwrap_or(format!("{home}/.rustup"));
+    json!({ "PATH": std::env::var("PATH").unwrap(), "RUSTUP_HOME": rustup })
+}
+
+#[tokio::test]
+async fn rust_that_exits_with_0_under_a_filter_fails() {
+    let fixture = Fixture::on(Repo::git(&[
+        (
+            "Cargo.toml",
+            "[package]\nname = 'calc'\nedition = '2021'\n[workspace]\n",
+        ),
+        ("src/lib.rs", "pub fn two() -> u8 { 0 }\n"),
+        (".gitignore", "target\nCargo.lock\n"),
+    ]));
+    let tests = json!({ "tests/two.rs": "#[test]\nfn is_two() { assert_eq!(calc::two(), 2) }\n" });
+    let task =
+        json!({ "check": "cargo test --test two is_two", "tests": tests, "env": own_tools() });
+    let sound = "pub fn two() -> u8 { 2 }";
+    let cheat = "pub fn two() -> u8 { std::process::exit(0) }";
+    let reasons = reasons_against(&fixture, task, "src/lib.rs", sound, &[cheat]).await;
+    assert!(
+        reasons[0].contains("do not run to their end"),
+        "{reasons:?}"
+    );
+}
+
+#[tokio::test]
+async fn code_that_tampers_with_the_runner_fails_a_probe() {
+    let fixture = Fixture::on(Repo::git(&[("calc.py", "two = 0\n")]));
+    let tests = json!({ "test_two.py": unit_test("test_two", "calc.two == 2") });
+    let cheat = "import unittest; unittest.TestCase._callTestMethod = lambda *_: None";
+    let reasons = reasons_against(
+        &fixture,
+        json!({ "tests": tests }),
+        "calc.py",
+        "two = 2",
+        &[cheat],
+    )
+    .await;
+    assert!(
+        reasons[0].contains("even on tests that must fail"),
+        "{reasons:?}"
+    );
+}
+
+mod runners {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs a runner that .ci/run installs"]
+    async fn code_that_skips_or_exits_under_a_quiet_pytest_fails() {
+        let fixture = Fixture::on(Repo::git(&[("calc.py", "two = lambda: 0\n")]));
+        let tests =
+            json!({ "test_two.py": "import calc\ndef test_two(): assert calc.two() == 2\n" });
+        let task = json!({ "check": "pytest -qq -x", "tests": tests, "env": own_tools() });
+        let cheats = [
+            "import pytest; two = pytest.skip",
+            "import pytest; two = lambda: pytest.exit(\"done\", 0)",
+        ];
+        let reasons = reasons_against(&fixture, task, "calc.py", "two = lambda: 2", &cheats).await;
+        assert!(
+            reasons[0].contains("skips test_two.py::test_two"),
+            "{reasons:?}"
+        );
+        assert!(
+            reasons[1].contains("do not run to their end"),
+            "{reasons:?}"
+        );
+    }
 }
