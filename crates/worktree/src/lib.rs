@@ -2,7 +2,7 @@
 //!
 //! [`Worktrees`] records the user's current files as a [`Snapshot`] and gives each worker a [`Tree`] that starts from
 //! it. The tree's edits are committed as a [`Change`], which is merged onto a snapshot in memory, checked in a tree of
-//! its own, and landed in the user's files. [`detect_check`] and [`failures`] help with the check.
+//! its own, and landed in the user's files.
 //!
 //! Every call blocks. The user's repository gains objects and refs under `refs/consort/` and `refs/consort-pins/`;
 //! its index, `HEAD`, stash and list of worktrees are never written, nor any branch but a new one that work is
@@ -32,7 +32,6 @@
 
 mod branch;
 mod change;
-mod check;
 mod contents;
 mod dependencies;
 mod disk;
@@ -53,7 +52,6 @@ mod worktrees;
 
 pub use branch::BranchError;
 pub use change::{Change, REFS};
-pub use check::{detect_check, failures};
 pub use contents::Edit;
 pub use dependencies::{Commands, python_environment};
 pub use error::{Error, Result};

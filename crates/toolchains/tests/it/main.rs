@@ -2,8 +2,8 @@
 
 mod cargo;
 mod commands;
-mod edits;
 mod detect;
+mod edits;
 mod junit;
 mod node_test;
 mod runners;

@@ -1,27 +1,39 @@
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use consort_worktree::{Tree, detect_check, failures};
+use consort_toolchains::{Recorder, RecorderSettings, Report, detect_check};
+use consort_worktree::Tree;
 
-use crate::project::{Project, attempt, env, listing, open, read, run_in, sh, write};
+use crate::project::{Project, env, listing, open, read, run_in, sh, write};
 
-fn check(tree: &Tree) -> (bool, String) {
-    run_in(tree, &detect_check(tree.root()).unwrap())
+fn check(tree: &Tree) -> (Report, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let recorder = Recorder::new(RecorderSettings {
+        command: &detect_check(tree.root()).unwrap(),
+        root: tree.root(),
+        folder: folder.path(),
+        keep_going: true,
+        only: &[],
+    })
+    .unwrap();
+    let (passed, output) = run_in(tree, recorder.command());
+    let report = recorder.finish(Some(if passed { 0 } else { 1 }), &output);
+    assert_eq!(report.unfinished, None, "{output}");
+    (report, output)
+}
+
+fn failures(report: &Report) -> Vec<&str> {
+    report.failures().map(|(id, _)| id.name.as_str()).collect()
 }
 
 /// The check passes in a fresh tree, and fails in just this test after an edit that only the tree has.
 #[track_caller]
 fn assert_tests_see_the_edit(project: &Project, edit: (&str, &str), failing: &str) -> Tree {
     let tree = project.open().create("w").unwrap();
-    let (passed, output) = check(&tree);
-    assert!(passed, "{output}");
+    let (report, output) = check(&tree);
+    assert!(report.is_green(), "{output}");
     write(tree.root(), &[edit]);
-    let (passed, output) = check(&tree);
-    assert_eq!(
-        (passed, failures(&output)),
-        (false, Some(BTreeSet::from([failing.into()]))),
-        "{output}"
-    );
+    let (report, output) = check(&tree);
+    assert_eq!(failures(&report), [failing], "{output}");
     assert_eq!(
         tree.commit("m").unwrap().unwrap().files(),
         [Path::new(edit.0)]
@@ -54,23 +66,10 @@ fn python_imports_the_trees_code_through_an_editable_install() {
             printf '#!%s\nimport calc; print(calc.ANSWER)\n' $PWD/venv/bin/python > venv/bin/calc; chmod +x venv/bin/calc
             venv/bin/calc"#
         ));
-        let tree = assert_tests_see_the_edit(&project, PYTHON_EDIT, &python_name());
+        let tree = assert_tests_see_the_edit(&project, PYTHON_EDIT, "T.test_it");
         assert_eq!(run_in(&tree, "calc"), (true, "wrong\n".into()));
         assert_eq!(project.sh("venv/bin/calc"), "42\n");
     }
-}
-
-fn python_name() -> String {
-    let is_recent = attempt(
-        Path::new("/"),
-        &[],
-        "python3 -c 'import sys; assert sys.version_info >= (3, 11)'",
-    )
-    .0;
-    format!(
-        "test_it (test_calc.T{})",
-        if is_recent { ".test_it" } else { "" }
-    )
 }
 
 #[test]
@@ -199,16 +198,13 @@ fn cargo_reuses_outside_packages_and_builds_the_trees_own_code() {
     write(tree.root(), &[("src/lib.rs", &source.replace("42", "43"))]);
     project.sh("cargo test");
 
-    let (_, output) = check(&tree);
-    assert_eq!(
-        failures(&output),
-        Some(BTreeSet::from(["answers".into()])),
-        "{output}"
-    );
+    let (report, output) = check(&tree);
+    assert_eq!(failures(&report), ["answers"], "{output}");
     assert!(!output.contains("Compiling outer"), "{output}");
     trees.release("w").unwrap();
-    let (passed, output) = check(&trees.create("next").unwrap());
-    assert!(passed && !output.contains("Compiling outer"), "{output}");
+    let (report, output) = check(&trees.create("next").unwrap());
+    assert!(report.is_green(), "{output}");
+    assert!(!output.contains("Compiling outer"), "{output}");
 }
 
 #[test]

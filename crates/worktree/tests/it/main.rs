@@ -1,7 +1,6 @@
 //! Runs real git, Python, Node.js and cargo on projects in temporary folders.
 
 mod branch;
-mod checks;
 mod crashes;
 mod dependencies;
 mod ignored;
