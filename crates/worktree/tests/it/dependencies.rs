@@ -15,7 +15,7 @@ fn check(tree: &Tree) -> (Report, String) {
         only: &[],
     })
     .unwrap();
-    let (passed, output) = run_in(tree, recorder.command());
+    let (passed, output) = run_in(tree, &format!("BASH=bash; {}", recorder.command()));
     let report = recorder.finish(Some(if passed { 0 } else { 1 }), &output);
     assert_eq!(report.unfinished, None, "{output}");
     (report, output)
