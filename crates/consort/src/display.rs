@@ -15,7 +15,7 @@ pub use calls::{
 pub use choices::{DEFAULT_AGENT, ERRANDS, Errand, MODES, PERMISSIONS, PLAN_AGENT, TRUST_WARNING};
 use consort_protocol::{Message, tags};
 pub use findings::{Finding, findings};
-pub use reverting::{Reverted, revert};
+pub use reverting::{OVERLAPS_TITLE, Reverted, revert};
 pub use work::{NO_WORK, applied, dropped, work_heading, work_row};
 
 /// A history, less whatever the agent inherited.

@@ -4,10 +4,11 @@ mod editor;
 mod hints;
 mod restrictions;
 pub(crate) mod scratch;
+mod undoing;
 mod user_shell;
 mod work_notice;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use consort_engine::{
     Conversation, Extension, LastRun, Limits, Parts, Site, Snapshot, Tool, Turn, TurnRequest,
@@ -19,7 +20,6 @@ use consort_policy::Policy;
 use consort_protocol::{AgentId, Message, Task};
 use consort_team::Team;
 use consort_tools::Workbench;
-use consort_undo::Direction;
 pub(crate) use hints::{HintRequest, IndexRequest};
 pub(crate) use restrictions::Restrictions;
 pub(crate) use restrictions::STREAM as RESTRICTIONS;
@@ -101,6 +101,12 @@ impl Session {
         if log.agents() == 0 {
             extensions.push(Arc::new(work_notice::WorkNotice::new(client)));
         }
+        // Last, so that the turn counts as running while the others end it.
+        extensions.push(Arc::new(undoing::Undoing {
+            store: setup.undo.clone(),
+            conversation: log.id().to_owned(),
+            bench: bench.clone(),
+        }));
         let home = Arc::new(site(client, &bench, &[team.tools(), tools].concat()));
         restrictions::remember(client, &log);
         let conversation = Conversation::new(Parts {
@@ -224,34 +230,6 @@ impl Session {
             .split_once("<diff>\n")
             .and_then(|(_, rest)| rest.strip_suffix("</diff>"));
         diff.unwrap_or_default().to_owned()
-    }
-
-    /// The files that an undo or redo would change, and whose [buffers](crate::Buffers) hold unsaved work. Saving one
-    /// afterwards would bring the change back.
-    pub async fn unsaved_in_the_way(&self, direction: Direction) -> Vec<PathBuf> {
-        if !self.bench.project.has_buffers() {
-            return Vec::new();
-        }
-        let (project, client) = (self.bench.project.clone(), self.client.clone());
-        let find = move || {
-            // The undo itself reports a failure.
-            let plan = client.undo().plan(direction).ok()??;
-            let paths = plan
-                .files
-                .into_iter()
-                .map(|file| file.path)
-                .chain(plan.overlaps.into_iter().map(|it| it.path));
-            Some(
-                paths
-                    .filter(|path| project.has_unsaved_work(&project.root().join(path)))
-                    .collect(),
-            )
-        };
-        tokio::task::spawn_blocking(find)
-            .await
-            .ok()
-            .flatten()
-            .unwrap_or_default()
     }
 
     /// Runs the user's own command, unconfined. The output is returned, and joins the next prompt. Dropping the future

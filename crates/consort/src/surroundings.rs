@@ -15,7 +15,6 @@ use consort_finder::tree_with_symbols;
 use consort_policy::{Access, Host, Policy, Rule};
 use consort_protocol::{AgentId, HostRequest};
 use consort_tools::Workbench;
-use consort_undo::Direction;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -27,7 +26,6 @@ const SHORT_TREE_TOKENS: usize = 190;
 /// How long a first request waits for `git status`.
 const GIT_PATIENCE: Duration = Duration::from_millis(12);
 const GIT_PATIENCE_OF_REPLAY: Duration = Duration::from_secs(60);
-const UNDONE_FILES: usize = 30;
 const DIFF_BYTES: usize = 80_000;
 
 const INSTRUCTIONS: &str = "CODEBUFF_KNOWLEDGE_FILES_CONTENTS";
@@ -169,12 +167,6 @@ impl Environment for Surroundings {
                 self.facts.python().unwrap_or_default(),
                 self.once_a_turn(if is_short { SHORT_TREE } else { TREE })
             ),
-            false if agent.is_root() => {
-                let facts = self.facts.clone();
-                tokio::task::spawn_blocking(move || facts.undone())
-                    .await
-                    .unwrap_or_default()
-            }
             false => String::new(),
         };
         let mut later = None;
@@ -325,36 +317,6 @@ impl Facts {
             let _ = writeln!(text, "and {more} more");
         }
         Some(text)
-    }
-
-    /// Without this, a model would build on changes that its history shows and the files no longer have.
-    fn undone(&self) -> String {
-        let undo = self.client.undo();
-        let Some(plan) = self
-            .client
-            .folders()
-            .undo()
-            .exists()
-            .then(|| undo.plan(Direction::Redo).ok())
-            .flatten()
-            .flatten()
-        else {
-            return String::new();
-        };
-        let paths = plan
-            .files
-            .iter()
-            .map(|file| &file.path)
-            .chain(plan.overlaps.iter().map(|overlap| &overlap.path));
-        let names: Vec<_> = paths
-            .take(UNDONE_FILES)
-            .map(|path| path.to_string_lossy())
-            .collect();
-        format!(
-            "The user has undone the changes made for \"{}\", in: {}.\n",
-            plan.label,
-            names.join(", ")
-        )
     }
 
     fn git(&self) -> Option<Git> {

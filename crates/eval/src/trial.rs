@@ -236,7 +236,7 @@ impl<'a> Trial<'a> {
             also_writable: needs_tmp.then(|| "/tmp".into()).into_iter().collect(),
             protected,
             hidden,
-            host_ports: Vec::new(),
+            ..Sandbox::default()
         }
     }
 

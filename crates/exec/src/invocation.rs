@@ -76,6 +76,8 @@ pub struct Sandbox {
     pub also_writable: Vec<PathBuf>,
     /// Paths in writable folders that cannot be changed or, if missing, created. Git's folders are always protected.
     pub protected: Vec<PathBuf>,
+    /// Real paths that cannot be changed because undo could not restore them. Those that are missing can be created.
+    pub unrecoverable: Vec<PathBuf>,
     /// Files and folders that cannot be read. The usual credential files and the state folder are always hidden.
     pub hidden: Vec<PathBuf>,
     /// TCP ports of the host's loopback to reach. The loopback is shared, so a grant lasts until shutdown.

@@ -53,6 +53,8 @@ pub enum Denial {
     Git,
     /// A write to this protected path.
     Protected(PathBuf),
+    /// A change to these, among [`Sandbox::unrecoverable`](crate::Sandbox::unrecoverable).
+    Unrecoverable(Vec<PathBuf>),
     /// A read of this hidden path.
     Hidden(PathBuf),
     /// The outside network.

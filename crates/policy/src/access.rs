@@ -18,6 +18,13 @@ pub enum Access {
         /// The agent asks to leave the sandbox.
         unsandboxed: bool,
     },
+    /// Let one sandboxed command change what undo could not restore.
+    Overwrite {
+        /// Bash source text.
+        command: String,
+        /// Real paths in the project.
+        paths: Vec<PathBuf>,
+    },
     /// Let sandboxed commands reach a port on the host's loopback.
     Port(u16),
     /// Call a tool. Allowed unless a deny rule names it.

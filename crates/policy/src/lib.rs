@@ -23,7 +23,7 @@ mod shell;
 
 pub use access::{Access, Confinement, Host, Request, SandboxPaths, Verdict};
 pub use mode::{Mode, ModeError};
-pub use policy::{Policy, Settings};
+pub use policy::{NamedPaths, Policy, Settings};
 pub use rule::{Named, Rule, RuleError};
 pub use secrets::{Redactor, secret_pieces};
 pub use shell::{MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, is_read_only};

@@ -1,17 +1,18 @@
 //! Commands and background jobs.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
 use consort_exec::{Denial, Invocation, JobId, Outcome, Sandbox, Shell, Status};
-use consort_policy::{Access, Confinement, is_read_only};
+use consort_policy::{Access, Confinement, NamedPaths, is_read_only};
 use consort_undo::Watch;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::files::glimpses;
 use crate::machine::{Call, MachineTool};
-use crate::{OwnShell, Workbench, lenient};
+use crate::{OwnShell, Workbench, lenient, unrecoverable};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 /// A command that installs packages can change thousands of files, which no parent wants listed.
@@ -82,13 +83,27 @@ impl MachineTool for RunTerminalCommand {
             unsandboxed: *unsandboxed,
         };
         let allowed = context.permit(&access).await?;
-        let (shell, confinement) = self.confine(allowed, &input, &context).await?;
-        let may_write = allowed != Confinement::ReadOnly && !is_read_only(command);
-        let watch = if may_write {
-            self.checkpoint(&context).await?
-        } else {
-            None
+        let grants = self.ask_for_grants(allowed, &input, &context).await?;
+        let may_write = allowed != Confinement::ReadOnly
+            && (!is_read_only(command) || !grants.paths.is_empty());
+        let first_look = glimpses::first_look(&self.0, &context);
+        let start = Start {
+            command: command.clone(),
+            cwd: cwd.clone(),
+            allowed,
+            may_write,
+            grants,
         };
+        let caller = context.clone();
+        let preparing = self
+            .0
+            .blocking(&context, move |scope| start.prepare(scope.bench, &caller));
+        let Prepared {
+            shell,
+            confinement,
+            watch,
+            named,
+        } = preparing.await??;
         context.begin_effect().await?;
 
         let timeout = input
@@ -116,6 +131,14 @@ impl MachineTool for RunTerminalCommand {
         if let Some(denial) = &outcome.denial {
             output.text += &format!("\n{}", self.advise(denial, allowed));
         }
+        output.effects.facts.knowledge.extend(first_look);
+        if !named.read.is_empty() {
+            let stdout = outcome.stdout.clone();
+            let shown = self.0.blocking(&context, move |_| {
+                glimpses::shown_whole(&named.read, &stdout)
+            });
+            output.effects.facts.knowledge.extend(shown.await?);
+        }
         if may_write {
             output
                 .effects
@@ -129,57 +152,102 @@ impl MachineTool for RunTerminalCommand {
     }
 }
 
+/// What the user has granted to one command.
+#[derive(Default)]
+struct Grants {
+    ports: Vec<u16>,
+    /// It may change these, although undo could not restore them.
+    paths: Vec<PathBuf>,
+}
+
+/// A command that has been allowed.
+struct Start {
+    command: String,
+    cwd: PathBuf,
+    allowed: Confinement,
+    may_write: bool,
+    grants: Grants,
+}
+
+struct Prepared {
+    shell: Arc<Shell>,
+    confinement: consort_exec::Confinement,
+    watch: Option<Watch>,
+    named: NamedPaths,
+}
+
+impl Start {
+    /// Takes the command's checkpoint, and confines it to what that can restore. It may block for long.
+    fn prepare(self, bench: &Workbench, context: &Call) -> Result<Prepared, String> {
+        let builds = self.allowed == Confinement::Project
+            && self.may_write
+            && self.command.contains("cargo");
+        if builds && let Some(workspace) = bench.cargo() {
+            workspace.prepare();
+        }
+        let mut named = NamedPaths::default();
+        let mut watch = None;
+        if let Some(turn) = bench.turn() {
+            named = bench.policy.named_paths(&self.command, &self.cwd);
+            match self
+                .may_write
+                .then(|| turn.before_command_naming(&named.written))
+            {
+                None => {}
+                Some(Ok(begun)) => watch = Some(begun),
+                Some(Err(error @ consort_undo::Error::TooLarge(_))) => {
+                    context.notice(&error.to_string())
+                }
+                Some(Err(error)) => {
+                    return Err(format!(
+                        "The command did not run, because no checkpoint could be taken for undo: {error}"
+                    ));
+                }
+            }
+        }
+        // A command that was taken to only read has no checkpoint, and so is held to that.
+        let mut unrecoverable = match &watch {
+            Some(watch) => watch.unrecoverable().to_vec(),
+            None => bench.whole_project(),
+        };
+        unrecoverable.retain(|path| !self.grants.paths.contains(path));
+        let (shell, confinement) = confine(bench, self.allowed, self.grants.ports, unrecoverable)?;
+        Ok(Prepared {
+            shell,
+            confinement,
+            watch,
+            named,
+        })
+    }
+}
+
 impl RunTerminalCommand {
-    async fn confine(
+    async fn ask_for_grants(
         &self,
         allowed: Confinement,
         input: &CommandInput,
         context: &Call,
-    ) -> Result<(Arc<Shell>, consort_exec::Confinement), ToolError> {
-        let mut ports = Vec::new();
-        for grant in input.grant.iter().filter(|_| allowed != Confinement::None) {
+    ) -> Result<Grants, ToolError> {
+        let mut grants = Grants::default();
+        if allowed == Confinement::None {
+            return Ok(grants);
+        }
+        let mut wanted = Vec::new();
+        for grant in &input.grant {
             let grant = grant
                 .as_str()
                 .map_or_else(|| grant.to_string(), str::to_owned);
-            match grant.parse() {
-                Ok(port) => ports.push(context.permit(&Access::Port(port)).await.map(|_| port)?),
-                Err(_) => _ = self.0.readable(Some(&grant), context).await?,
+            if let Some(path) = grant.strip_prefix(unrecoverable::GRANT_PREFIX) {
+                wanted.push(self.0.resolve(path)?);
+            } else if let Ok(port) = grant.parse() {
+                context.permit(&Access::Port(port)).await?;
+                grants.ports.push(port);
+            } else {
+                self.0.readable(Some(&grant), context).await?;
             }
         }
-        let builds = allowed == Confinement::Project
-            && input.command.contains("cargo")
-            && !is_read_only(&input.command);
-        let confining = self.0.blocking(context, move |scope| {
-            if builds && let Some(workspace) = scope.bench.cargo() {
-                workspace.prepare();
-            }
-            sandbox(scope.bench, allowed, ports)
-        });
-        Ok(confining.await??)
-    }
-
-    async fn checkpoint(&self, context: &Call) -> Result<Option<Watch>, ToolError> {
-        match self
-            .0
-            .blocking(context, |scope| {
-                scope
-                    .bench
-                    .turn()
-                    .map(|turn| turn.before_command())
-                    .transpose()
-            })
-            .await?
-        {
-            Ok(watch) => Ok(watch),
-            Err(error @ consort_undo::Error::TooLarge(_)) => {
-                context.notice(&error.to_string());
-                Ok(None)
-            }
-            Err(error) => Err(format!(
-                "The command did not run, because no checkpoint could be taken for undo: {error}"
-            )
-            .into()),
-        }
+        grants.paths = unrecoverable::ask(&self.0, context, &input.command, &wanted).await?;
+        Ok(grants)
     }
 
     fn advise(&self, denial: &Denial, allowed: Confinement) -> String {
@@ -192,10 +260,14 @@ impl RunTerminalCommand {
             Denial::Git => ("a write to .git".to_owned(), None),
             Denial::Protected(path) => (format!("a write to {}", name(path)), None),
             Denial::Network => ("network access".to_owned(), None),
-            Denial::Hidden(path) => (format!("reading {}", name(path)), Some(name(path))),
+            Denial::Hidden(path) => (format!("reading {}", name(path)), Some(vec![name(path)])),
+            Denial::Unrecoverable(paths) => {
+                let (blocked, grants) = unrecoverable::describe(&self.0, paths);
+                (blocked, Some(grants))
+            }
             Denial::HostPort(port) => (
                 format!("port {port} of the user's machine"),
-                Some(port.to_string()),
+                Some(vec![port.to_string()]),
             ),
         };
         let next = match grant {
@@ -205,7 +277,7 @@ impl RunTerminalCommand {
             Some(grant) => {
                 format!(
                     "If the task needs it, call again with grant: {}, and the user is asked.",
-                    json!([grant])
+                    json!(grant)
                 )
             }
             None => {
@@ -223,6 +295,19 @@ pub fn sandbox(
     allowed: Confinement,
     ports: Vec<u16>,
 ) -> Result<(Arc<Shell>, consort_exec::Confinement), String> {
+    let unrecoverable = match allowed {
+        Confinement::Project => bench.unrecoverable(),
+        Confinement::None | Confinement::ReadOnly => Vec::new(),
+    };
+    confine(bench, allowed, ports, unrecoverable)
+}
+
+fn confine(
+    bench: &Workbench,
+    allowed: Confinement,
+    ports: Vec<u16>,
+    mut unrecoverable: Vec<PathBuf>,
+) -> Result<(Arc<Shell>, consort_exec::Confinement), String> {
     let OwnShell {
         shell,
         mut writable,
@@ -236,6 +321,7 @@ pub fn sandbox(
         allowed == Confinement::Project,
     );
     writable.retain(|path| path.exists());
+    unrecoverable.retain(|path| !bench.policy.may_overwrite(path));
     let sandbox = Sandbox {
         project_writable: writes,
         also_writable: if writes {
@@ -244,6 +330,7 @@ pub fn sandbox(
             writable
         },
         protected: paths.protected,
+        unrecoverable,
         hidden: paths.hidden,
         host_ports: if writes {
             [paths.host_ports, ports].concat()

@@ -148,7 +148,12 @@ impl Workbench {
     pub fn begin_turn(&self, key: &str, label: &str) {
         self.checkpoints
             .iter()
-            .for_each(|own| *lock(&own.turn) = Arc::new(own.undo.turn(key, label)));
+            .for_each(|own| *lock(&own.turn) = Arc::new(own.undo.turn(key, label).running()));
+    }
+
+    /// The real paths of the files that edits have written.
+    pub fn edited_files(&self) -> Vec<PathBuf> {
+        lock(&self.editing).keys().cloned().collect()
     }
 
     /// The checkpoints of the current turn, if this site has any.

@@ -4,8 +4,9 @@ use std::fs::File;
 
 use crate::db::{self, Db};
 use crate::error::{At, Error, Result};
-use crate::history::{Doubt, Kind};
+use crate::history::{Doubt, Kind, Standing};
 use crate::layout::{self, Moves};
+use crate::revert::printable;
 use crate::state::bytes_of;
 use crate::store::Shared;
 use crate::{Direction, FilePlan, Overlap, Plan, restore};
@@ -18,7 +19,7 @@ pub enum OnOverlap {
     Refuse,
     /// Leave those paths as they are, and do the rest.
     Skip,
-    /// Revert them too. Going the other way brings back what was overwritten.
+    /// Revert them too, except those with no copy. Going the other way brings back what was overwritten.
     Overwrite,
 }
 
@@ -54,15 +55,24 @@ pub(crate) fn apply(shared: &Shared, mut plan: Plan, on_overlap: OnOverlap) -> R
     }
     layout::arrange(&db, &mut moves, force)?;
     moves.retain(|_, step| !step.before.matches(&step.after));
+    if db.is_running(&plan.key) {
+        return Err(Error::Running(printable(&plan.label)));
+    }
     let first_seq = db.get::<i64>("seq")?;
     record_intent(&db, plan.turn, &moves)?;
     db.commit()?;
     flush(shared, &moves)?;
 
     let db = shared.begin()?;
+    let files = plan.describe(&shared.settings().root, &moves);
     let outcome = restore::run(&db, &moves);
     match &outcome {
-        Ok(()) => record_outcome(&db, &plan)?,
+        Ok(()) => {
+            record_outcome(&db, &plan)?;
+            if !files.is_empty() {
+                db.add_reversal(&plan.key, plan.direction, &plan.label, &files)?;
+            }
+        }
         Err(Error::Interrupted(_)) => {}
         Err(_) => drop(db.run(
             "DELETE FROM steps WHERE turn = ? AND kind = 3 AND seq > ?",
@@ -76,11 +86,13 @@ pub(crate) fn apply(shared: &Shared, mut plan: Plan, on_overlap: OnOverlap) -> R
     }
     outcome?;
 
-    let files = plan.describe(&shared.settings().root, &moves);
+    if force {
+        plan.overlaps.truncate(plan.lost);
+    }
     Ok(Report {
         files,
         label: plan.label,
-        skipped: if force { Vec::new() } else { plan.overlaps },
+        skipped: plan.overlaps,
     })
 }
 
@@ -152,10 +164,18 @@ fn record_outcome(db: &Db, plan: &Plan) -> Result<()> {
             Direction::Redo => {}
         }
     }
-    let row = (plan.direction == Direction::Undo, db.next_seq()?, plan.turn);
-    db.run(
-        "UPDATE turns SET undone = ?, position = ? WHERE id = ?",
-        row,
-    )?;
-    plan.spent.iter().try_for_each(|&turn| db.delete_turn(turn))
+    let (standing, position) = match plan.direction {
+        Direction::Undo if plan.is_moot => (Standing::Passed, plan.position),
+        Direction::Undo => (Standing::Undone, db.next_seq()?),
+        Direction::Redo => (Standing::InEffect, db.next_seq()?),
+    };
+    let sql = "UPDATE turns SET undone = ?, position = ? WHERE id = ?";
+    db.run(sql, (standing as u8, position, plan.turn))?;
+    for turn in &plan.passed {
+        db.run(
+            "UPDATE turns SET undone = ? WHERE id = ?",
+            (Standing::Passed as u8, turn),
+        )?;
+    }
+    Ok(())
 }

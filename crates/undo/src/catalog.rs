@@ -36,6 +36,11 @@ impl Entry {
         }
     }
 
+    /// Whether it has no copy, although no tool would make it again.
+    pub fn is_unrecoverable(&self) -> bool {
+        self.state == State::Uncovered && (self.stamp != 0 || self.cover == Cover::TooLarge)
+    }
+
     fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             state: decode(row, 2)?,
@@ -63,7 +68,7 @@ fn split(path: &Path) -> (Vec<u8>, &[u8]) {
     )
 }
 
-fn path_in(row: &Row) -> rusqlite::Result<PathBuf> {
+pub(crate) fn path_in(row: &Row) -> rusqlite::Result<PathBuf> {
     Ok(path_of(&[row.get::<_, Vec<u8>>(0)?, row.get(1)?].concat()))
 }
 

@@ -35,8 +35,13 @@ pub enum Error {
     #[error("the saved copy of {} is missing or damaged; no file was changed", .0.display())]
     Missing(PathBuf),
     /// The plan has overlaps and the caller chose [`crate::OnOverlap::Refuse`].
-    #[error("{} file(s) hold changes that may be yours; no file was changed", .0.len())]
+    #[error("{} file(s) may be yours, are committed or cannot be restored; no file was changed", .0.len())]
     Overlaps(Vec<Overlap>),
+    /// The latest turn, which has this label, has not ended.
+    #[error(
+        "the latest turn, \"{0}\", is still running; no file was changed, so wait for it or interrupt it"
+    )]
+    Running(String),
     /// Something changed between planning and applying.
     #[error("{} changed after the plan was made; no file was changed, so try again", .0.display())]
     Stale(PathBuf),

@@ -1,5 +1,6 @@
 //! Reads committed content. These commands touch neither the index nor the work tree, so no filter or hook applies.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use crate::Settings;
 use crate::db::Db;
 use crate::error::{At, Result};
 use crate::objects::Content;
-use crate::state::{Id, bytes_of};
+use crate::state::{Id, bytes_of, path_of};
 
 /// `None` where there is no repository; everything is then copied.
 fn git<'a>(settings: &Settings) -> Option<Git<'a>> {
@@ -25,6 +26,43 @@ pub(crate) fn commit(settings: &Settings, name: &str) -> Option<String> {
     git(settings)?
         .line(&["rev-parse", "--quiet", "--verify", &name])
         .ok()
+}
+
+/// The project's files that differ between two commits, by real path, with their ids in `to`. No commit has no files.
+pub(crate) fn changed_files(
+    settings: &Settings,
+    from: Option<&str>,
+    to: &str,
+) -> Option<HashMap<PathBuf, Option<String>>> {
+    let from = match from {
+        Some(commit) => commit.to_owned(),
+        None => git(settings)?
+            .line(&["hash-object", "-t", "tree", "--stdin"])
+            .ok()?,
+    };
+    let arguments = [
+        "diff-tree",
+        "-r",
+        "-z",
+        "--no-renames",
+        "--relative",
+        &from,
+        to,
+    ];
+    let output = git(settings)?.run(&arguments).ok()?;
+    // Each record is ":<mode> <mode> <id> <id> <status>", and then a path.
+    let mut fields = output.split(|&byte| byte == 0);
+    let mut changed = HashMap::new();
+    while let Some((record, path)) = fields.next().zip(fields.next()) {
+        let record = String::from_utf8_lossy(record);
+        let id = record.split(' ').nth(3)?.to_owned();
+        let is_deleted = record.ends_with('D');
+        changed.insert(
+            settings.root.join(path_of(path)),
+            (!is_deleted).then_some(id),
+        );
+    }
+    Some(changed)
 }
 
 /// The files of a commit that lie in the project, kept as sorted 64-bit digests to save memory.

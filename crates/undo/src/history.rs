@@ -35,21 +35,27 @@ pub(crate) enum Doubt {
     MovedIn = 4,
     /// Only on a pending step: it replaces something of the user's.
     Overwrote = 5,
+    /// It changed under a slow command that did not name it.
+    Unnamed = 6,
+    /// It removed build output or a cache, which is no loss.
+    Generated = 7,
 }
 
 impl Doubt {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 8] = [
         Self::None,
         Self::Killed,
         Self::Background,
         Self::OtherConversation,
         Self::MovedIn,
         Self::Overwrote,
+        Self::Unnamed,
+        Self::Generated,
     ];
 
     pub fn reason(self) -> Option<&'static str> {
         Some(match self {
-            Self::None | Self::Overwrote => return None,
+            Self::None | Self::Overwrote | Self::Generated => return None,
             Self::Killed => {
                 "consort was stopped during a command, so this change cannot be told from yours"
             }
@@ -59,11 +65,31 @@ impl Doubt {
             Self::OtherConversation => {
                 "it changed while commands of two conversations ran, and may be either's work"
             }
+            Self::Unnamed => {
+                "it changed while a command ran that did not name it, so you may have saved it"
+            }
             Self::MovedIn => {
                 "it was moved here from a place that undo does not cover, and may be the only copy"
             }
         })
     }
+}
+
+/// Where a turn stands. The numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    InEffect = 0,
+    Undone = 1,
+    /// Undo found none of its changes in the files, and went on. It comes back to the turn if they return.
+    Passed = 2,
+}
+
+pub(crate) struct TurnRow {
+    pub id: i64,
+    pub key: String,
+    pub label: String,
+    pub position: i64,
+    pub standing: Standing,
 }
 
 #[derive(Debug, Clone)]
@@ -107,6 +133,24 @@ impl Db {
     /// Numbers go up in twos, leaving room before each edit for a change that is only discovered later.
     pub fn next_seq(&self) -> Result<i64> {
         self.add("seq", 2)
+    }
+
+    /// Latest first.
+    pub fn turns(&self) -> Result<Vec<TurnRow>> {
+        let sql = "SELECT id, key, label, position, undone FROM turns ORDER BY position DESC";
+        self.rows(sql, (), |row| {
+            Ok(TurnRow {
+                id: row.get(0)?,
+                key: row.get(1)?,
+                label: row.get(2)?,
+                position: row.get(3)?,
+                standing: match row.get(4)? {
+                    0 => Standing::InEffect,
+                    1 => Standing::Undone,
+                    _ => Standing::Passed,
+                },
+            })
+        })
     }
 
     pub fn find_turn(&self, key: &str) -> Result<Option<i64>> {

@@ -5,6 +5,8 @@
 //! state before and after, and only differences that appear while a command runs become steps. [`Store::plan`] reverts
 //! a turn's steps against the files as they are now, merging around later edits, and [`Store::apply`] writes the result.
 //!
+//! [`Watch::unrecoverable`] lists what has no copy, so that the sandbox can keep the command from changing it.
+//!
 //! Every call blocks. Git is only ever read.
 //!
 //! ```
@@ -14,7 +16,7 @@
 //! let notes = project.path().join("notes.txt");
 //! std::fs::write(&notes, "only copy")?;
 //!
-//! let turn = store.turn("1", "tidy up");
+//! let turn = store.turn("conversation-1", "tidy up");
 //! let watch = turn.before_command()?;
 //! std::fs::remove_file(&notes)?;
 //! watch.finish()?;
@@ -28,6 +30,9 @@
 mod apply;
 mod attribute;
 mod catalog;
+mod commits;
+mod conversation;
+mod database;
 mod db;
 mod dot_git;
 mod error;
@@ -38,6 +43,7 @@ mod layout;
 mod notify;
 mod objects;
 mod plan;
+mod planner;
 mod prune;
 mod recovery;
 mod restore;
@@ -49,9 +55,11 @@ mod state;
 mod store;
 mod survey;
 mod turn;
+mod unrecoverable;
 mod walk;
 
 pub use apply::{OnOverlap, Report};
+pub use conversation::Reversal;
 pub use db::FORMAT_VERSION;
 pub use error::{Error, Result};
 pub use ignored::{irreplaceable, is_build_output, is_cache};

@@ -49,6 +49,34 @@ impl Content {
     }
 }
 
+/// A staged copy that shares its blocks with the original, and so took no time.
+pub(crate) struct Reflink(NamedTempFile);
+
+impl Reflink {
+    /// `None` where the file system cannot clone the file into the store.
+    #[cfg(target_os = "linux")]
+    pub fn of(original: &File, store: &Path) -> Option<Self> {
+        let copy = NamedTempFile::new_in(store.join("staging")).ok()?;
+        rustix::fs::ioctl_ficlone(copy.as_file(), original).ok()?;
+        Some(Self(copy))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn of(_original: &File, _store: &Path) -> Option<Self> {
+        None
+    }
+
+    pub fn into_content(self) -> io::Result<Content> {
+        let (copy, path) = self.0.into_parts();
+        let size = copy.metadata()?.len();
+        Ok(Content {
+            id: Id::of_stream(copy, size)?,
+            size,
+            data: Data::Staged(path),
+        })
+    }
+}
+
 /// Also opens a file of ours from which a command took the right to read.
 fn open_regardless(path: &Path, meta: &Metadata) -> io::Result<File> {
     open_plain(path).or_else(|error| {

@@ -23,7 +23,7 @@ pub(crate) struct Reverted {
     /// Why reverting could lose something of the user's.
     pub overlap: Option<String>,
     /// Set if the steps may not be the agents' own.
-    pub doubt: Option<&'static str>,
+    pub doubt: Doubt,
     /// The file's hard links changed with it, and so are reverted with it.
     pub is_same_file: bool,
 }
@@ -36,6 +36,23 @@ pub(crate) fn ids(steps: &Steps) -> impl Iterator<Item = Id> {
         .flatten()
 }
 
+/// Whether the steps, if all were carried out, changed a file or link.
+pub(crate) fn have_effect(steps: &[(i64, Step)]) -> bool {
+    let runs = join(steps.iter().map(|(_, step)| step.clone()).collect());
+    runs.iter()
+        .any(|run| !(run.before == State::Absent && run.after.is_folder()))
+}
+
+/// Whether the steps made something of which no copy is kept. Undo leaves that, as it could not bring it back.
+pub(crate) fn made_uncovered(steps: &[(i64, Step)]) -> bool {
+    steps
+        .first()
+        .is_some_and(|(_, step)| step.before == State::Absent)
+        && steps
+            .last()
+            .is_some_and(|(_, step)| step.after == State::Uncovered)
+}
+
 /// `None` when the steps cancel out.
 pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Option<Reverted>> {
     let mut reverted = Reverted {
@@ -43,7 +60,7 @@ pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Op
         target: State::Uncovered,
         merged: false,
         overlap: None,
-        doubt: None,
+        doubt: Doubt::None,
         is_same_file: steps.iter().all(|(_, step)| step.is_same_file),
     };
     if steps
@@ -51,6 +68,9 @@ pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Op
         .is_some_and(|(_, step)| step.before == State::Uncovered)
     {
         return Ok(Some(reverted));
+    }
+    if made_uncovered(&steps) {
+        return Ok(None);
     }
     reverted.now = db.capture(path)?;
     let runs = join(as_carried_out(steps, &reverted.now));
@@ -73,14 +93,14 @@ pub(crate) fn revert(db: &Db, path: &Path, steps: Vec<(i64, Step)>) -> Result<Op
                 run.before.clone()
             }
         };
-        if previous != state {
-            reverted.doubt = reverted.doubt.or(run.doubt.reason());
+        if previous != state && reverted.doubt == Doubt::None {
+            reverted.doubt = run.doubt;
         }
         state = previous;
     }
     // Bringing back what is missing loses nothing, whoever removed it.
     if reverted.now != State::Absent && reverted.overlap.is_none() {
-        reverted.overlap = reverted.doubt.map(str::to_owned);
+        reverted.overlap = reverted.doubt.reason().map(str::to_owned);
     }
     reverted.target = state.with_mode(
         state.mode().or(reverted

@@ -13,7 +13,7 @@ use crate::notify::{Dirty, Notifier};
 use crate::rules::{self, Rules};
 use crate::state::real_path;
 use crate::store::{Shared, Transaction};
-use crate::survey::{Survey, Tally, Visit, nanos, stamp};
+use crate::survey::{Allowance, Survey, Tally, Visit, nanos, stamp};
 use crate::walk::Walk;
 use crate::{Settings, attribute, prune};
 
@@ -61,7 +61,7 @@ impl Scanner {
         self.choose_commit(settings);
         let mut db = shared.begin()?;
         let suspect = if charge {
-            attribute::suspect(&db)?
+            attribute::suspect(settings, &db)?
         } else {
             None
         };
@@ -71,11 +71,18 @@ impl Scanner {
             db.set("commit", "")?;
         }
         let drop_ignored = self.completed == 0 && suspect.is_none();
-        let (committed, tally) = (&self.committed, Tally::default());
+        let tally = Tally {
+            small: Allowance::new(
+                settings.max_ignored_folder_bytes * 2,
+                db.get("small_bytes")?,
+            ),
+            bulk: Allowance::new(settings.max_bulk_bytes, db.get("bulk_bytes")?),
+            ..Tally::default()
+        };
         let survey = Survey {
             settings,
             commit,
-            committed,
+            committed: &self.committed,
             new_commit,
             drop_ignored,
             tally,
@@ -115,6 +122,12 @@ impl Scanner {
             return discard_catalog(db).and(walked);
         }
         walked?;
+        for (name, allowance) in [
+            ("small_bytes", &survey.tally.small),
+            ("bulk_bytes", &survey.tally.bulk),
+        ] {
+            db.set(name, allowance.used.load(Relaxed).cast_signed())?;
+        }
         self.cannot_notify |= notify && self.notifier.is_none();
         self.coverage = db.add("coverage", coverage_changed.into())?;
         db.set("commit", commit.unwrap_or("none"))?;
@@ -157,6 +170,8 @@ fn refuse_home(settings: &Settings) -> Result<()> {
 fn discard_catalog(db: Transaction) -> Result<()> {
     db.run("DELETE FROM catalog", ())?;
     db.set("commit", "")?;
+    db.unset("small_bytes")?;
+    db.unset("bulk_bytes")?;
     db.add("coverage", 1)?;
     prune::collect_garbage(&db)?;
     db.commit()
@@ -181,16 +196,16 @@ fn look(walk: &mut Walk, dirty: Option<Dirty>) -> Result<()> {
             return Ok(());
         }
     }
-    let Tally {
-        files,
-        copied_bytes,
-        ignored_files,
-        ignored_bytes,
-        ..
-    } = &walk.survey.tally;
-    [files, copied_bytes, ignored_files, ignored_bytes]
-        .iter()
-        .for_each(|count| count.store(0, Relaxed));
+    let tally = &walk.survey.tally;
+    for count in [
+        &tally.files,
+        &tally.copied_bytes,
+        &tally.ignored_files,
+        &tally.small.seen,
+        &tally.bulk.seen,
+    ] {
+        count.store(0, Relaxed);
+    }
     walk.run(vec![Visit {
         folder: PathBuf::new(),
         rules,
@@ -198,6 +213,9 @@ fn look(walk: &mut Walk, dirty: Option<Dirty>) -> Result<()> {
         cover: Cover::Whole,
         adopted: false,
     }])?;
+    for allowance in [&tally.small, &tally.bulk] {
+        allowance.used.store(allowance.seen.load(Relaxed), Relaxed);
+    }
     walk.db
         .set("files", walk.survey.tally.files.load(Relaxed).cast_signed())
 }

@@ -17,12 +17,14 @@ pub struct Settings {
     pub max_bytes: u64,
     /// A project with more files and folders than this is refused.
     pub max_files: u64,
-    /// Commands' changes to a larger file are not covered.
+    /// A larger file is copied only where the file system can clone it.
     pub max_file_bytes: u64,
-    /// The same, for a file that git ignores.
-    pub max_ignored_file_bytes: u64,
-    /// An ignored folder up to this size is copied, unless it is generated. All of them together get four times as much.
+    /// An ignored file is small up to this size.
+    pub small_file_bytes: u64,
+    /// An ignored folder is followed if its small files take up to this much. All of them together get twice as much.
     pub max_ignored_folder_bytes: u64,
+    /// The room for copies of ignored files that are not small, and for clones.
+    pub max_bulk_bytes: u64,
     /// A `.git` folder up to this size is copied, so that its removal can be undone.
     pub max_git_bytes: u64,
     /// A snapshot before a command gives up after this long. The next process carries on from there.
@@ -30,6 +32,8 @@ pub struct Settings {
     /// From this many files on, committed files are not copied and, on Linux, folders are watched instead of walked.
     /// A smaller project is quick to walk, and a full copy outlives its `.git`.
     pub large_project_files: u64,
+    /// What changes under a quicker command is taken for its work. During a slower one, the user may have saved a file.
+    pub quick_command: Duration,
 }
 
 impl Settings {
@@ -43,12 +47,18 @@ impl Settings {
             max_bytes: 1 << 30,
             max_files: 250_000,
             max_file_bytes: 64 << 20,
-            max_ignored_file_bytes: 1 << 20,
-            max_ignored_folder_bytes: 32 << 20,
+            small_file_bytes: 1 << 20,
+            max_ignored_folder_bytes: 64 << 20,
+            max_bulk_bytes: 256 << 20,
             max_git_bytes: 32 << 20,
             max_scan_time: Duration::from_secs(20),
             large_project_files: 2_000,
+            quick_command: Duration::from_millis(500),
         }
+    }
+
+    pub(crate) fn excludes(&self, path: &Path) -> bool {
+        path == self.dir || self.exclude.iter().any(|excluded| path == excluded)
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<&Path> {

@@ -13,7 +13,7 @@ use crate::db::{self, Db};
 use crate::error::{Error, Result};
 use crate::scan::Scanner;
 use crate::state::{Id, real_path};
-use crate::{Direction, OnOverlap, Plan, Report, Settings, Turn, apply, plan, prune};
+use crate::{Direction, OnOverlap, Plan, Report, Reversal, Settings, Turn, apply, plan, prune};
 
 /// One project's checkpoints. Clones share a handle, and any number of handles and processes may share the folder.
 #[derive(Clone)]
@@ -34,6 +34,8 @@ impl Store {
     }
 
     /// Begins a turn, or carries on the one with this `key`. `label` is shown in plans. Does no I/O.
+    ///
+    /// The key is the conversation's id, a dash, and the turn's number.
     pub fn turn(&self, key: &str, label: &str) -> Turn {
         Turn::new(self.0.clone(), key, label)
     }
@@ -46,13 +48,41 @@ impl Store {
         }
     }
 
-    /// Works out what undo or redo would do, changing no file. `None` when there is nothing to do.
+    /// Works out what undo or redo of the project's latest turn would do, changing no file. `None` when there is none.
     pub fn plan(&self, direction: Direction) -> Result<Option<Plan>> {
+        self.plan_in(None, direction)
+    }
+
+    /// As [`plan`](Self::plan), among the turns of one conversation if it is given.
+    pub fn plan_in(
+        &self,
+        conversation: Option<&str>,
+        direction: Direction,
+    ) -> Result<Option<Plan>> {
         if self.0.is_empty() {
-            Ok(None)
-        } else {
-            plan::make(&self.0, direction)
+            return Ok(None);
         }
+        plan::make(&self.0, direction, conversation)
+    }
+
+    /// The undos and redos of the conversation's turns that no earlier call has given for it, oldest first.
+    pub fn take_reversals(&self, conversation: &str) -> Result<Vec<Reversal>> {
+        if self.0.is_empty() {
+            return Ok(Vec::new());
+        }
+        let db = self.0.begin()?;
+        let reversals = db.take_reversals(conversation)?;
+        db.commit().map(|()| reversals)
+    }
+
+    /// Says that `conversation` begins with the history of `earlier`, whose turns then count as its own too.
+    pub fn continue_conversation(&self, conversation: &str, earlier: &str) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let db = self.0.begin()?;
+        db.continue_conversation(conversation, earlier)?;
+        db.commit()
     }
 
     /// Carries out a plan. On an error the files are as they were, unless it is [`crate::Error::Interrupted`].
@@ -68,17 +98,7 @@ impl Store {
         content: &[u8],
         most: usize,
     ) -> Result<Vec<Vec<u8>>> {
-        if self.0.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.0.catch_up()?;
-        let (db, mut id) = (self.0.begin()?, Some(Id::of(content)));
-        let earlier = db.steps_of(path)?.into_iter().filter_map(|step| {
-            id.filter(|id| Some(*id) == step.after.content())?;
-            id = step.before.content();
-            id
-        });
-        earlier.take(most).map(|id| db.load(id, path)).collect()
+        self.0.versions_before(path, content, most)
     }
 
     /// Reads every page of the database, and recovers it if any is damaged.
@@ -199,6 +219,26 @@ impl Shared {
             exclusive.scanner.scan(self, true)?;
         }
         Ok(exclusive)
+    }
+
+    pub fn versions_before(
+        &self,
+        path: &Path,
+        content: &[u8],
+        most: usize,
+    ) -> Result<Vec<Vec<u8>>> {
+        if self.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.catch_up()?;
+        let db = self.begin()?;
+        let mut id = Some(Id::of(content));
+        let earlier = db.steps_of(path)?.into_iter().filter_map(|step| {
+            id.filter(|id| Some(*id) == step.after.content())?;
+            id = step.before.content();
+            id
+        });
+        earlier.take(most).map(|id| db.load(id, path)).collect()
     }
 
     pub fn has_commands(&self) -> Result<bool> {

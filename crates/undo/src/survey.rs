@@ -13,12 +13,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use consort_common::paths::is_absent;
 use consort_disk::{is_draft, open_plain};
+use rustix::fs::{Access, access};
 
 use crate::catalog::Entry;
 use crate::error::{At, Result};
 use crate::git::Committed;
 use crate::ignored::{self, Cover, MAX_TOTAL_ENTRIES};
-use crate::objects::{Content, MAX_INLINE};
+use crate::objects::{Content, MAX_INLINE, Reflink};
 use crate::rules::Rules;
 use crate::state::{Id, State, mode_of};
 use crate::{Settings, dot_git, is_cache};
@@ -85,12 +86,39 @@ pub(crate) struct Tally {
     pub copied_bytes: AtomicU64,
     /// The part of `files` that lies in ignored folders.
     pub ignored_files: AtomicU64,
-    /// Copies of those, which `copied_bytes` leaves out.
-    pub ignored_bytes: AtomicU64,
+    /// Copies of the small ones among those, which `copied_bytes` leaves out.
+    pub small: Allowance,
+    /// Copies of larger ignored files, and clones, which it leaves out too.
+    pub bulk: Allowance,
     /// Entries counted to decide on ignored folders' cover.
     pub measured: AtomicU64,
     /// Set past a limit: known files are still followed, but no new ones are taken on.
     pub full: AtomicBool,
+}
+
+/// The bytes that copies of one kind take.
+#[derive(Default)]
+pub(crate) struct Allowance {
+    pub limit: u64,
+    /// As of the last snapshot, with the files that this one has taken on.
+    pub used: AtomicU64,
+    /// Those of the files that this snapshot has seen, which is the exact figure if it sees all.
+    pub seen: AtomicU64,
+}
+
+impl Allowance {
+    pub fn new(limit: u64, used: i64) -> Self {
+        Self {
+            limit,
+            used: used.cast_unsigned().into(),
+            seen: 0.into(),
+        }
+    }
+
+    fn take(&self, bytes: u64) -> bool {
+        let add = |used: u64| Some(used + bytes).filter(|sum| *sum <= self.limit);
+        self.used.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
 }
 
 /// Nanoseconds since 1970.
@@ -226,14 +254,17 @@ impl Survey<'_> {
         };
         if new.state.content().is_some() {
             (new.stamp, new.inode) = (stamp, meta.ino().cast_signed());
-            let bytes = if in_ignored {
-                &self.tally.ignored_bytes
-            } else {
-                &self.tally.copied_bytes
+            let bytes = match self.allowance(visit, &path, meta) {
+                Some(allowance) => &allowance.seen,
+                None => &self.tally.copied_bytes,
             };
             bytes.fetch_add(if new.borrowed { 0 } else { meta.len() }, Relaxed);
         } else if new.state == State::Uncovered && meta.is_file() && !visit.cover.only_committed() {
-            new.stamp = outline(meta);
+            let full_path = self.settings.root.join(&path);
+            let is_built = old.stamp != outline(meta)
+                && (in_ignored || visit.rules.ignore(&full_path, false))
+                && ignored::is_compiled(&full_path);
+            new.stamp = if is_built { 0 } else { outline(meta) };
         }
         let spoiled = old.state == State::Uncovered && old.stamp != 0 && old.stamp != outline(meta);
         let adopted = visit.adopted || old.state == State::Uncovered;
@@ -281,12 +312,27 @@ impl Survey<'_> {
         let was_covered = !matches!(old.state, State::Absent | State::Uncovered);
         let settled = old.state == State::Uncovered && !self.new_commit;
         let committed = || !settled && self.committed().has_path(path);
-        let excluded = full_path == self.settings.dir || self.settings.exclude.contains(&full_path);
-        if excluded
-            || !was_covered
-                && (self.tally.full.load(Relaxed) || visit.cover.only_committed() && !committed())
+        let unlisted = Entry {
+            cover: Cover::TooLarge,
+            ..Entry::of(State::Uncovered)
+        };
+        if self.settings.excludes(&full_path)
+            || !was_covered && visit.cover.only_committed() && !committed()
         {
             return uncovered;
+        }
+        if !was_covered && self.tally.full.load(Relaxed) {
+            return if meta.is_dir() && !is_cache(&full_path) {
+                Ok((unlisted, None))
+            } else {
+                uncovered
+            };
+        }
+        if !was_covered
+            && meta.is_dir()
+            && access(&full_path, Access::READ_OK | Access::EXEC_OK).is_err()
+        {
+            return Ok((unlisted, None));
         }
         let in_git = dot_git::enclosing(path);
         if in_git.is_some() && visit.cover == Cover::Names && !was_covered {
@@ -340,36 +386,65 @@ impl Survey<'_> {
                 None,
             ));
         }
-        let room = self.settings.max_ignored_folder_bytes;
-        let too_much = match visit.cover {
-            Cover::Copies => {
-                meta.len() > room
-                    || !was_covered && self.tally.ignored_bytes.load(Relaxed) > room * 4
-            }
-            Cover::Names => !was_covered,
-            _ => {
-                let bulky = in_git.is_none() && meta.len() > self.settings.max_ignored_file_bytes;
-                bulky && visit.rules.ignore(&full_path, false)
-            }
-        };
-        if !meta.is_file() || meta.len() > self.settings.max_file_bytes || too_much && !committed()
-        {
+        if !meta.is_file() {
             return uncovered;
         }
-        match open_plain(&full_path) {
-            Ok(file) => self.read_file(file, path, old, meta).at(&full_path),
-            Err(error) if is_absent(&error) => Ok((Entry::of(State::Absent), None)),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => uncovered,
-            Err(error) => Err(error).at(&full_path),
+        let file = match open_plain(&full_path) {
+            Ok(file) => file,
+            Err(error) if is_absent(&error) => return Ok((Entry::of(State::Absent), None)),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return uncovered,
+            Err(error) => return Err(error).at(&full_path),
+        };
+        let is_left_out =
+            visit.cover == Cover::Names && meta.len() > self.settings.small_file_bytes;
+        let has_room = || {
+            let allowance = self.allowance(visit, path, meta);
+            was_covered || !is_left_out && allowance.is_none_or(|it| it.take(meta.len()))
+        };
+        if meta.len() <= self.settings.max_file_bytes {
+            if has_room() || committed() {
+                return self.read_file(file, path, old, meta).at(&full_path);
+            }
+            return uncovered;
         }
+        // Having failed once, a clone is tried again only by the next process.
+        let is_known = old.stamp == outline(meta) && !self.drop_ignored;
+        if is_known || is_left_out || meta.len() > self.settings.max_bulk_bytes {
+            return uncovered;
+        }
+        match Reflink::of(&file, &self.settings.dir) {
+            Some(clone) if has_room() => {
+                let content = clone.into_content().at(&full_path)?;
+                Ok((
+                    Entry::of(State::File(content.id, mode_of(meta))),
+                    Some(content),
+                ))
+            }
+            _ => uncovered,
+        }
+    }
+
+    /// What a copy of the file counts against, if not against the project's own limit.
+    fn allowance(&self, visit: &Visit, path: &Path, meta: &Metadata) -> Option<&Allowance> {
+        let in_ignored = visit.cover.is_ignored_but_listed();
+        if meta.len() > self.settings.max_file_bytes {
+            return Some(&self.tally.bulk);
+        }
+        if meta.len() <= self.settings.small_file_bytes {
+            return in_ignored.then_some(&self.tally.small);
+        }
+        let is_ignored = in_ignored
+            || dot_git::enclosing(path).is_none()
+                && visit.rules.ignore(&self.settings.root.join(path), false);
+        is_ignored.then_some(&self.tally.bulk)
     }
 
     fn cover_of(&self, visit: &Visit, folder: &Path) -> Cover {
         match visit.cover {
             Cover::Whole if !visit.rules.ignore(folder, true) && !is_cache(folder) => Cover::Whole,
             Cover::Whole => {
-                let may_name = self.tally.measured.load(Relaxed) < MAX_TOTAL_ENTRIES;
-                let (cover, entries) = ignored::measure(self.settings, folder, may_name);
+                let has_room = self.tally.measured.load(Relaxed) < MAX_TOTAL_ENTRIES;
+                let (cover, entries) = ignored::measure(self.settings, folder, has_room);
                 self.tally.measured.fetch_add(entries, Relaxed);
                 cover
             }

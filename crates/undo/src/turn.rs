@@ -1,17 +1,20 @@
 //! Recording: what a turn's tools and commands change.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use consort_common::lock;
+
+use crate::conversation::Running;
 use crate::db::Db;
 use crate::error::{Error, Result};
-use crate::history::{Kind, Step};
+use crate::history::{Doubt, Kind, Step};
 use crate::revert::{self, Reverted};
-use crate::state::{State, bytes_of, mode_of, real_parent, real_path};
+use crate::state::{Id, State, bytes_of, mode_of, real_parent, real_path};
 use crate::store::Shared;
 use crate::survey::nanos;
-use crate::{dot_git, git, prune};
+use crate::{attribute, commits, dot_git, git, prune, unrecoverable};
 
 type Bytes<'a> = consort_disk::State<&'a [u8]>;
 
@@ -22,6 +25,15 @@ pub struct Turn {
     key: String,
     label: String,
     began: i64,
+    progress: Arc<Mutex<Progress>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    has_recorded: bool,
+    is_running: bool,
+    /// Tells other processes. It is made with the first record, since a turn that only reads needs no store.
+    marker: Option<Running>,
 }
 
 /// The net change to one file. A link's content is its target.
@@ -42,7 +54,35 @@ impl Turn {
             key: key.to_owned(),
             label: label.to_owned(),
             began: nanos(SystemTime::now()),
+            progress: Arc::default(),
         }
+    }
+
+    /// Keeps undo, in every process, away from the turn until it [ends](Self::end) or is dropped. Does no I/O.
+    #[must_use]
+    pub fn running(self) -> Self {
+        lock(&self.progress).is_running = true;
+        self
+    }
+
+    /// Lets the turn be undone.
+    pub fn end(&self) {
+        let mut progress = lock(&self.progress);
+        progress.is_running = false;
+        progress.marker = None;
+    }
+
+    /// Comes before each record.
+    fn prepare(&self, db: &Db) -> Result<()> {
+        let mut progress = lock(&self.progress);
+        if progress.is_running && progress.marker.is_none() {
+            progress.marker = db.mark_running(&self.key)?;
+        }
+        if !std::mem::replace(&mut progress.has_recorded, true) {
+            let head = commits::head(self.shared.settings());
+            commits::note_start(db, &self.key, head.as_deref())?;
+        }
+        self.detach_earlier_turns(db)
     }
 
     /// Call just before a tool changes the file from `old` to `new`, where `None` means no file. The write may then
@@ -94,7 +134,7 @@ impl Turn {
         is_missing: fn(&Path) -> bool,
     ) -> Result<()> {
         let db = self.shared.begin()?;
-        self.detach_earlier_turns(&db)?;
+        self.prepare(&db)?;
         let turn = db.open_turn(&self.key, &self.label, db.owner, db.next_seq()?)?;
         let put = |path: &Path, step| db.put_step(db.next_seq()?, turn, Kind::Edit, path, &step);
         for folder in path
@@ -116,8 +156,21 @@ impl Turn {
 
     /// Call before starting a command that may write. Whatever changes until the watch ends counts as this turn's.
     pub fn before_command(&self) -> Result<Watch> {
+        self.before_command_naming(&[])
+    }
+
+    /// As [`before_command`](Self::before_command), for a command that names these absolute paths. Undo reverts them
+    /// unasked. If the command is slow it asks about other files, which the user may have saved meanwhile.
+    pub fn before_command_naming(&self, named: &[PathBuf]) -> Result<Watch> {
+        let mut real = Vec::new();
+        for path in named {
+            real.push(real_parent(path));
+            if path.is_symlink() {
+                real.push(real_path(path));
+            }
+        }
         let db = self.shared.begin()?;
-        self.detach_earlier_turns(&db)?;
+        self.prepare(&db)?;
         db.commit()?;
         let _exclusive = self.shared.scan()?;
         let db = self.shared.begin()?;
@@ -128,12 +181,47 @@ impl Turn {
             row,
         )?;
         let command = db.sql.last_insert_rowid();
+        let unrecoverable =
+            unrecoverable::list(self.shared.settings(), &db, &self.key, self.began)?;
+        attribute::note_command(&db, command, &real)?;
         db.commit()?;
         Ok(Watch {
             shared: self.shared.clone(),
             command: Some(command),
             since,
+            unrecoverable,
         })
+    }
+
+    /// Takes a snapshot, and gives what [`Watch::unrecoverable`] would for a command that began now.
+    pub fn unrecoverable(&self) -> Result<Vec<PathBuf>> {
+        let _exclusive = self.shared.scan()?;
+        let db = self.shared.begin()?;
+        let paths = unrecoverable::list(self.shared.settings(), &db, &self.key, self.began)?;
+        db.commit().map(|()| paths)
+    }
+
+    /// Whether agents gave the file at a real path this `content`, as far as can be told.
+    pub fn is_agents_work(&self, path: &Path, content: &[u8]) -> Result<bool> {
+        if self.shared.is_empty() {
+            return Ok(false);
+        }
+        self.shared.catch_up()?;
+        let steps = self.shared.begin()?.steps_of(path)?;
+        Ok(steps.first().is_some_and(|latest| {
+            latest.after.content() == Some(Id::of(content))
+                && (latest.doubt == Doubt::None || latest.before == State::Absent)
+        }))
+    }
+
+    /// As [`Store::versions_before`](crate::Store::versions_before).
+    pub fn versions_before(
+        &self,
+        path: &Path,
+        content: &[u8],
+        most: usize,
+    ) -> Result<Vec<Vec<u8>>> {
+        self.shared.versions_before(path, content, most)
     }
 
     /// A command that outlives its turn is a background job, whether or not anyone said so.
@@ -184,9 +272,16 @@ pub struct Watch {
     shared: Arc<Shared>,
     command: Option<i64>,
     since: i64,
+    unrecoverable: Vec<PathBuf>,
 }
 
 impl Watch {
+    /// The real paths in the project that undo could not restore if the command changed them, sorted. Build output,
+    /// caches and what this turn made are left out, and so is the project's own `.git`.
+    pub fn unrecoverable(&self) -> &[PathBuf] {
+        &self.unrecoverable
+    }
+
     /// Call when the command goes on in the background. The user may be editing meanwhile, so what changes from now
     /// on, outside other commands and edits, is reverted only with their consent.
     pub fn detach(&self) -> Result<()> {
@@ -212,7 +307,7 @@ impl Watch {
         let changed = steps.into_iter().filter(|(_, steps)| {
             steps
                 .iter()
-                .any(|(_, s)| is_file(&s.before) || is_file(&s.after))
+                .any(|(_, s)| s.before != s.after && (is_file(&s.before) || is_file(&s.after)))
         });
         Ok(changed.map(|(path, _)| path).collect())
     }

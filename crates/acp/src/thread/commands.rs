@@ -217,11 +217,14 @@ impl Thread {
         let mut on_overlap = OnOverlap::Refuse;
         loop {
             let client = open.session.client().clone();
+            let id = open.session.id().to_owned();
             let overlaps =
-                match blocking(move || display::revert(&client, direction, on_overlap)).await? {
+                match blocking(move || display::revert(&client, Some(&id), direction, on_overlap))
+                    .await?
+                {
                     Reverted::Nothing(words) => return Ok(words),
                     Reverted::Done(report) => return Ok(fenced("", &report)),
-                    Reverted::Overlaps(overlaps) => overlaps,
+                    Reverted::Overlaps { overlaps, .. } => overlaps,
                 };
             let body = overlaps
                 .iter()
@@ -242,13 +245,7 @@ impl Thread {
                 Offer::new(Effect::Reject, "Cancel", None),
             ];
             let row = open.view.new_row_id();
-            let choice = asking::choose(
-                &self.editor,
-                &row,
-                "These files hold changes that may be yours",
-                &body,
-                offers,
-            );
+            let choice = asking::choose(&self.editor, &row, display::OVERLAPS_TITLE, &body, offers);
             match stop.run_until_cancelled(choice).await.flatten().flatten() {
                 Some(chosen) => on_overlap = chosen,
                 None => return Ok("No file was changed.".to_owned()),

@@ -1,9 +1,10 @@
 //! Commands on the project: undo, redo and trust.
 
-use std::{fmt::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use consort::{
     Client,
+    display::{Reverted, revert},
     undo::{Direction, OnOverlap},
 };
 
@@ -12,7 +13,7 @@ use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
-    /// Leave files that you have since edited in the same place, and do the rest
+    /// Leave the files whose changes may be yours or are committed, and do the rest
     #[arg(long, conflicts_with = "overwrite")]
     skip_overlaps: bool,
     /// Do those files too. Going the other way brings your version back
@@ -21,53 +22,30 @@ pub struct UndoArgs {
 }
 
 pub fn undo(client: &Client, direction: Direction, args: UndoArgs) -> Result<ExitCode, Failure> {
-    let (verb, done) = if direction == Direction::Undo {
-        ("undo", "Undid")
+    let on_overlap = if args.overwrite {
+        OnOverlap::Overwrite
+    } else if args.skip_overlaps {
+        OnOverlap::Skip
     } else {
-        ("redo", "Redid")
+        OnOverlap::Refuse
     };
-    let Some(plan) = client.undo().plan(direction).map_err(Failure::failed)? else {
-        return Err(Failure::failed(format!("There is nothing to {verb}.")));
-    };
-    let on_overlap = match args {
-        UndoArgs {
-            overwrite: true, ..
-        } => OnOverlap::Overwrite,
-        UndoArgs {
-            skip_overlaps: true,
-            ..
-        } => OnOverlap::Skip,
-        _ if plan.overlaps.is_empty() => OnOverlap::Refuse,
-        _ => {
-            print(
-                &plan
-                    .overlaps
-                    .iter()
-                    .map(|overlap| overlap.text.trim_end())
-                    .collect::<Vec<_>>()
-                    .join("\n\n"),
-            )?;
-            return Err(Failure::failed(format!(
-                "No file was changed, because those above hold changes that may be yours. Use `consort {verb} \
-                 --skip-overlaps` to leave them as they are, or `--overwrite` to {verb} them too."
-            )));
+    match revert(client, None, direction, on_overlap)? {
+        Reverted::Nothing(words) => Err(Failure::failed(words)),
+        Reverted::Done(report) => print(&report.replace('\n', "\n  ")),
+        Reverted::Overlaps { label, overlaps } => {
+            let texts: Vec<_> = overlaps.iter().map(|it| it.text.trim_end()).collect();
+            print(&texts.join("\n\n"))?;
+            let verb = match direction {
+                Direction::Undo => "undo",
+                Direction::Redo => "redo",
+            };
+            Err(Failure::failed(format!(
+                "No file was changed for \"{label}\", because the changes above may be yours, are committed or have no \
+                 copy. Use `consort {verb} --skip-overlaps` to leave them as they are, or `--overwrite` to {verb} those \
+                 that have a copy too."
+            )))
         }
-    };
-    let notes = plan.notes.clone();
-    let report = client
-        .undo()
-        .apply(plan, on_overlap)
-        .map_err(Failure::failed)?;
-    let mut text = format!("{done}: {}\n", report.label);
-    report
-        .files
-        .iter()
-        .for_each(|file| _ = writeln!(text, "  {file}"));
-    report
-        .skipped
-        .iter()
-        .for_each(|overlap| _ = writeln!(text, "  skip {}", overlap.path.display()));
-    print(&(text + &notes.join("\n")))
+    }
 }
 
 #[derive(clap::Args)]

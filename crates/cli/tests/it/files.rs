@@ -117,7 +117,8 @@ fn listings_leave_out_the_placeholders_of_a_running_command() {
         [
             job,
             Reply::tool("list_directory", json!({})),
-            shell("ls -A"),
+            // A command that only reads needs no placeholders.
+            shell("touch a.txt; ls -A"),
         ],
     );
 

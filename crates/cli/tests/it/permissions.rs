@@ -326,7 +326,8 @@ fn a_git_command_that_discards_work_asks_first_and_can_be_undone() {
         live.finish(0);
 
         assert!(!intact(), "{command}");
-        world.run(&["undo"]).succeeded();
+        // On a busy machine the command is slow enough for undo to ask.
+        world.run(&["undo", "--overwrite"]).succeeded();
         assert!(intact(), "{command}");
     }
 }

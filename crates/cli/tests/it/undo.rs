@@ -1,6 +1,8 @@
 //! `consort undo` and `consort redo`.
 
+mod harmless;
 mod landings;
+mod unrecoverable;
 
 use consort_testkit::{Reply, Repo};
 
@@ -107,36 +109,4 @@ fn a_turn_that_was_killed_and_carried_on_is_undone_as_one() {
         ),
         ("alpha\n", false)
     );
-}
-
-#[test]
-fn an_ignored_folder_comes_back_if_small_and_otherwise_its_removal_asks_and_its_changes_are_named()
-{
-    let commands = ["rm -rf small", "rm -rf large", "echo bad > large/x.csv"];
-    let world = World::with_replies(
-        Repo::git(&[(".gitignore", "small/\nlarge/\n")]),
-        commands.map(shell),
-    );
-    ["small/x.csv", "large/x.csv"]
-        .into_iter()
-        .for_each(|name| world.repo.write(name, "only copy"));
-    std::fs::File::create(world.repo.path().join("large/huge"))
-        .unwrap()
-        .set_len(40 << 20)
-        .unwrap();
-
-    world.ask("Tidy.");
-
-    assert_has!(
-        world.results()[1],
-        "Refused",
-        "too large for undo to keep: large"
-    );
-    assert!(!world.repo.exists("small") && world.repo.exists("large/huge"));
-    let undone = world.run(&["undo"]).succeeded();
-    assert_has!(
-        format!("{}{}", undone.stdout, undone.stderr),
-        "large/x.csv: not restored"
-    );
-    assert_eq!(world.repo.read("small/x.csv"), "only copy");
 }

@@ -66,7 +66,10 @@ fn tools(client: &Client, bench: &Arc<Workbench>, hooks: hooks::Hooks) -> Vec<Ar
 /// where no checkpoint can be taken, as it would for the user.
 async fn undoable<T>(bench: &Workbench, work: impl Future<Output = T>) -> T {
     let turn = bench.turn();
-    let watch = tokio::task::spawn_blocking(move || turn?.before_command().ok()).await;
+    // A formatter is given the files that were edited, and may be slow.
+    let edited = bench.edited_files();
+    let watch =
+        tokio::task::spawn_blocking(move || turn?.before_command_naming(&edited).ok()).await;
     let outcome = work.await;
     let _ = tokio::task::spawn_blocking(move || drop(watch)).await;
     outcome

@@ -1,21 +1,31 @@
+use consort_common::text::inert;
 use consort_undo::{Direction, OnOverlap, Overlap};
 
 use crate::{Client, Error};
+
+/// The heading over an undo's or a redo's overlaps.
+pub const OVERLAPS_TITLE: &str = "These changes may be yours, are committed or have no copy";
 
 /// What came of an undo or a redo.
 #[derive(Debug)]
 pub enum Reverted {
     /// There was nothing to do, in words.
     Nothing(String),
-    /// No file was changed, because these hold changes that may be the user's.
-    Overlaps(Vec<Overlap>),
+    /// No file was changed, because the user must decide about these.
+    Overlaps {
+        /// The turn's label.
+        label: String,
+        /// The paths, each with the reason.
+        overlaps: Vec<Overlap>,
+    },
     /// What was done, a line for each file.
     Done(String),
 }
 
-/// Undoes or redoes the latest turn's file changes. It blocks.
+/// Undoes or redoes the file changes of the latest turn: the conversation's if one is given, else the project's. It blocks.
 pub fn revert(
     client: &Client,
+    conversation: Option<&str>,
     direction: Direction,
     on_overlap: OnOverlap,
 ) -> Result<Reverted, Error> {
@@ -25,24 +35,48 @@ pub fn revert(
     } else {
         ("redo", "Redid")
     };
-    let Some(plan) = client.undo().plan(direction).map_err(failed)? else {
-        return Ok(Reverted::Nothing(format!("There is nothing to {verb}.")));
+    let Some(plan) = client
+        .undo()
+        .plan_in(conversation, direction)
+        .map_err(failed)?
+    else {
+        let place = if conversation.is_some() {
+            " in this conversation"
+        } else {
+            ""
+        };
+        return Ok(Reverted::Nothing(format!(
+            "There is nothing to {verb}{place}."
+        )));
     };
     if on_overlap == OnOverlap::Refuse && !plan.overlaps.is_empty() {
-        return Ok(Reverted::Overlaps(plan.overlaps.clone()));
+        return Ok(Reverted::Overlaps {
+            label: plan.label,
+            overlaps: plan.overlaps,
+        });
     }
+    let label = inert(&plan.label);
+    let mut lines = vec![match direction {
+        _ if !plan.is_moot => format!("{done}: {label}"),
+        Direction::Undo => format!(
+            "No file was changed: the changes made for \"{label}\" are no longer in the files. \
+             Undo again to go to the turn before it."
+        ),
+        Direction::Redo => {
+            format!("No file was changed: the files already have the changes made for \"{label}\".")
+        }
+    }];
     let notes = plan.notes.clone();
     let report = client.undo().apply(plan, on_overlap).map_err(failed)?;
-    let files = report.files.iter().map(ToString::to_string);
-    let skipped = report
-        .skipped
-        .iter()
-        .map(|overlap| format!("skip {}", overlap.path.display()));
-    let lines: Vec<_> = [format!("{done}: {}", report.label)]
-        .into_iter()
-        .chain(files)
-        .chain(skipped)
-        .chain(notes)
-        .collect();
+    for file in &report.files {
+        lines.push(file.to_string());
+    }
+    for overlap in &report.skipped {
+        lines.push(format!(
+            "skip {}",
+            overlap.text.lines().next().unwrap_or_default()
+        ));
+    }
+    lines.extend(notes);
     Ok(Reverted::Done(lines.join("\n")))
 }

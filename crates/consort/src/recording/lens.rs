@@ -12,12 +12,13 @@ use super::entry::{Kind, Seen, Traits};
 use crate::{Client, Error, censor::Censor, instructions, session::scratch};
 
 /// How consort's own remarks on the machine and the moment begin.
-const AMBIENT: [&str; 5] = [
+const AMBIENT: [&str; 6] = [
     "Project: ",
     "The check",
     "Git, as this turn began",
     "A local search suggests",
     "The user has undone",
+    "The user has brought back",
 ];
 /// The engine writes these from an agent's definition, which is compared instead.
 const DERIVED: [&str; 5] = [

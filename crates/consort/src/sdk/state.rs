@@ -117,6 +117,14 @@ impl Client {
             .bind(self, false)?
             .session()
             .await?;
+        if !state.conversation_id.is_empty() {
+            let store = self.0.undo.clone();
+            let ids = [session.id().to_owned(), state.conversation_id.clone()];
+            // If the store cannot be used, the first edit says so.
+            let _ =
+                tokio::task::spawn_blocking(move || store.continue_conversation(&ids[0], &ids[1]))
+                    .await;
+        }
         let (agent_type, knowledge) = (state.agent_type.clone(), notes.knowledge);
         session.begin_from(Snapshot {
             agent_type,

@@ -264,3 +264,50 @@ async fn in_a_branch_a_handle_of_pruned_output_brings_back_nothing_else() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_session_reverts_its_own_turn_and_every_continuation_hears_of_it() {
+    use consort::undo::{Direction, OnOverlap};
+
+    let write = |path| Reply::tool("write_file", json!({ "path": path, "content": "new" }));
+    let noted = || Reply::say("Noted.");
+    let world = World::new(
+        FILES,
+        [
+            write("one"),
+            noted(),
+            write("two"),
+            noted(),
+            noted(),
+            noted(),
+        ],
+    );
+    let client = world.client();
+    let state = client.prompt("First.").await.unwrap().state;
+    client.prompt("Second.").await.unwrap();
+
+    let session = client.continue_from(&state).await.unwrap();
+    session
+        .revert(Direction::Undo, OnOverlap::Refuse)
+        .await
+        .unwrap();
+    assert_eq!(
+        ["one", "two"].map(|name| world.repo.exists(name)),
+        [false, true]
+    );
+
+    // While the session is open, the state is continued in a new conversation.
+    go_on(&world, &state, "A copy.").await;
+    assert!(
+        world
+            .last_request()
+            .contains("undone the changes made for \"First.\"")
+    );
+    session.close().await;
+    go_on(&world, &state, "In place.").await;
+    assert!(
+        world
+            .last_request()
+            .contains("undone the changes made for \"First.\"")
+    );
+}

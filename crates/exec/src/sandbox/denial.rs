@@ -41,6 +41,13 @@ const IMMOVABLE: &[&str] = &[
     "file exists",
     NOT_PERMITTED,
 ];
+const BUSY: &[&str] = &["resource busy", "ebusy"];
+const DATABASE_UNWRITABLE: &[&str] = &["readonly database", "unable to open database file"];
+const REFUSED_ON_MACOS: &[&str] = if cfg!(target_os = "linux") {
+    &[]
+} else {
+    &[NOT_PERMITTED]
+};
 /// Git says these without naming the file in `.git` that it could not write.
 const GIT_UNWRITABLE: &[&str] = &[
     "could not write index",
@@ -103,10 +110,16 @@ pub(super) fn explain(
         }
     }
 
+    let rules = LazyCell::new(rules);
+    let failed_writes = saying(&[READ_ONLY, BUSY, DATABASE_UNWRITABLE, REFUSED_ON_MACOS]);
+    if !failed_writes.is_empty()
+        && let Some(paths) = unrecoverable(&failed_writes, &rules)
+    {
+        return Some(Denial::Unrecoverable(paths));
+    }
     if !saying(&[GIT_UNWRITABLE]).is_empty() {
         return Some(Denial::Git);
     }
-    let rules = LazyCell::new(rules);
     for line in saying(&[READ_ONLY, IMMOVABLE]) {
         if mentions_name(line, Path::new(".git")) || line.contains(PLACEHOLDER_TARGET) {
             return Some(Denial::Git);
@@ -137,12 +150,50 @@ pub(super) fn explain(
     if let Some(path) = hidden.chain(missing).next() {
         return Some(Denial::Hidden(path));
     }
-    let elsewhere: &[&str] = if cfg!(target_os = "linux") {
-        &[]
-    } else {
-        &[NOT_PERMITTED]
+    (!saying(&[READ_ONLY, REFUSED_ON_MACOS]).is_empty()).then_some(Denial::WriteOutside)
+}
+
+/// The unrecoverable paths that these errors name, or lie in or around. All of them, if an error names no path at all.
+fn unrecoverable(errors: &[&str], rules: &Rules) -> Option<Vec<PathBuf>> {
+    let is_about = |path: &Path, word: &str| {
+        let word = Path::new(word.trim_start_matches("./"));
+        if word.is_absolute() {
+            return word.starts_with(path)
+                || path.starts_with(word) && word.starts_with(&rules.project);
+        }
+        // The command may have been in any folder on the way.
+        let mut folders = path
+            .ancestors()
+            .skip(1)
+            .take_while(|it| it.starts_with(&rules.project));
+        word.file_name().is_some()
+            && folders.any(|folder| {
+                let meant = folder.join(word);
+                let is_own_git = word.starts_with(".git") && rules.project.join(".git").is_dir();
+                !is_own_git && (meant.starts_with(path) || path.starts_with(&meant))
+            })
     };
-    (!saying(&[READ_ONLY, elsewhere]).is_empty()).then_some(Denial::WriteOutside)
+    let words: Vec<_> = errors.iter().flat_map(|line| words(line)).collect();
+    let mut paths = rules.unrecoverable.clone();
+    paths.retain(|path| words.iter().any(|word| is_about(path, word)));
+    // An absolute path to a file may be only that of the program which failed.
+    let is_elsewhere = |word: &&str| {
+        let is_protected =
+            |path: &&PathBuf| rules.access(path) == Access::Read && **path != rules.project;
+        word.starts_with('/') && !Path::new(word).is_file()
+            || Path::new(word).starts_with(".git")
+            || rules
+                .paths
+                .keys()
+                .filter(is_protected)
+                .any(|path| mentions_name(word, path))
+    };
+    let is_whole_project = rules.unrecoverable.contains(&rules.project);
+    let names_no_file = !words.iter().any(|word| word.contains('/'));
+    if paths.is_empty() && (is_whole_project || names_no_file) && !words.iter().any(is_elsewhere) {
+        paths.clone_from(&rules.unrecoverable);
+    }
+    (!paths.is_empty()).then_some(paths)
 }
 
 /// The hidden path to blame, if the host has `path` in a folder that the sandbox shows as empty.

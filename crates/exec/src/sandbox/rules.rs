@@ -58,6 +58,8 @@ pub(super) struct Rules {
     /// Symbolic links on the way to those paths, which a command must not redirect.
     pub links: Vec<PathBuf>,
     pub project: PathBuf,
+    /// The read-only paths that are so only because undo could not restore them.
+    pub unrecoverable: Vec<PathBuf>,
     pub repositories: Vec<Repository>,
 }
 
@@ -109,8 +111,21 @@ impl Rules {
             .collect();
         protected.push(rules.project.join(".git"));
         protected.extend(sandbox.protected.iter().map(in_project));
+        for path in &mut protected {
+            *path = resolve(path, &mut rules.links);
+        }
+        // First, because a missing path inside one of these needs no placeholder, and could be given none.
+        for path in &sandbox.unrecoverable {
+            let is_protected = protected.iter().any(|it| path.starts_with(it));
+            if !is_protected
+                && rules.access(path) == Access::Write
+                && path.symlink_metadata().is_ok()
+            {
+                rules.paths.insert(path.clone(), Access::Read);
+                rules.unrecoverable.push(path.clone());
+            }
+        }
         for path in protected {
-            let path = resolve(&path, &mut rules.links);
             if rules.access(&path) == Access::Write {
                 rules.paths.insert(path, Access::Read);
             }

@@ -77,7 +77,8 @@ pub fn judge(
             .flat_map(|redirect| case.redirect(redirect)),
     );
     objections.extend(case.named_files());
-    if !read_only && files.settings.mode != Mode::Full {
+    // In the sandbox, what undo could not restore cannot be written, whatever the text says.
+    if confinement == Confinement::None && files.settings.mode != Mode::Full {
         objections.extend(case.discarded_work(host));
         objections.extend(
             case.parts
@@ -165,7 +166,7 @@ fn denial(files: Files, command: &str, script: &Script, parts: &[&Part]) -> Opti
     objections.min_by_key(|objection| matches!(objection, Objection::Ask(..)))
 }
 
-fn shortened(mut names: Vec<String>) -> Vec<String> {
+pub fn shortened(mut names: Vec<String>) -> Vec<String> {
     if names.len() > LISTED_FILES {
         let more = names.drain(LISTED_FILES..).count();
         names.push(format!("{more} more"));

@@ -9,6 +9,7 @@ mod rules;
 mod sandbox;
 mod survey;
 mod sweep;
+mod unrecoverable;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -21,6 +22,7 @@ use crate::{
     Access, Confinement, Host, Mode, Named, Redactor, Request, Rule, SandboxPaths, Verdict,
 };
 use files::Files;
+pub use named::NamedPaths;
 use rules::Rules;
 use survey::{Survey, Surveyor};
 
@@ -154,6 +156,9 @@ impl Policy {
                 format!("edit {}", files.shown(path)),
                 files.write(path, &files.links(), read_only),
             ),
+            Access::Overwrite { command, paths } => {
+                return unrecoverable::judge(files, command, paths, read_only);
+            }
             Access::Port(port) => (
                 format!("connect to port {port} on this machine"),
                 self.port(*port, read_only),

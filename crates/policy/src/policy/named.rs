@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 
+use super::Policy;
 use crate::paths;
-use crate::shell::{GLOB, Part, UNKNOWN, Word, git, listed};
+use crate::shell::{GLOB, Part, Script, UNKNOWN, Word, git, listed};
 
 const MAX_FOLDERS: usize = 16;
 /// Directory entries looked at for all of a command's globs together.
@@ -14,6 +15,53 @@ const MAX_GLOB_ENTRIES: usize = 20_000;
 /// Compiling a glob counts as this many entries.
 const GLOB_COST: usize = 50;
 const MAX_PATH_BYTES: usize = 4096;
+
+/// The paths that a command's words may stand for. They need not exist, and links are not followed.
+#[derive(Debug, Default)]
+pub struct NamedPaths {
+    /// Those given to programs that are known only to read.
+    pub read: Vec<PathBuf>,
+    /// All others.
+    pub written: Vec<PathBuf>,
+}
+
+impl Policy {
+    /// What `command` names when it starts in `cwd`. Globs are expanded as the files are now.
+    pub fn named_paths(&self, command: &str, cwd: &Path) -> NamedPaths {
+        let mut named = NamedPaths::default();
+        let Ok(script) = Script::parse(command) else {
+            return named;
+        };
+        let parts = script.all_parts();
+        let whereabouts = Whereabouts::new(&parts, cwd, self.settings.home.as_deref());
+        let mut add = |word: &Word, writes: bool| {
+            let list = if writes {
+                &mut named.written
+            } else {
+                &mut named.read
+            };
+            for path in whereabouts.resolve(word).unwrap_or_default() {
+                if list.len() < MAX_GLOB_ENTRIES {
+                    list.push(paths::tidy(&path));
+                }
+            }
+        };
+        for redirect in &script.redirects {
+            add(&redirect.target, redirect.writes);
+        }
+        for part in parts {
+            let writes = !part.only_reads();
+            for (word, _) in part.named_files() {
+                add(&word, writes);
+                // A program given as an argument, as to `python -c`, has its paths in quotes.
+                for quoted in word.text.split(['\'', '"']).skip(1).step_by(2) {
+                    add(&Word::new(quoted), writes);
+                }
+            }
+        }
+        named
+    }
+}
 
 /// The folders that a command may be in at some point. Any `cd` may fail or be skipped, so each one only adds to them.
 pub struct Whereabouts<'a> {

@@ -319,7 +319,7 @@ fn destructive_git_on_a_dirty_tree_asks_and_names_what_would_go() {
         project.run_outside(&policy, command)
     });
     assert!(
-        request(project.run(&policy, "git clean -fdx"))
+        request(project.run_outside(&policy, "git clean -fdx"))
             .reason
             .contains("files that git ignores")
     );
@@ -333,7 +333,7 @@ fn destructive_git_on_a_dirty_tree_asks_and_names_what_would_go() {
         );
     }
     assert_eq!(
-        request(project.run(&policy, "git restore src")).reason,
+        request(project.run_outside(&policy, "git restore src")).reason,
         "`git restore src` can discard uncommitted work in: src/a.rs."
     );
     let gentle = [
@@ -351,8 +351,9 @@ fn destructive_git_on_a_dirty_tree_asks_and_names_what_would_go() {
         project.run(&project.policy(Mode::Full, &[], &[]), "git reset --hard"),
         FREE
     );
-    policy.allow(&request(project.run(&policy, "git reset --hard")).rules);
     assert_eq!(project.run(&policy, "git reset --hard"), SANDBOXED);
+    policy.allow(&request(project.run_outside(&policy, "git reset --hard")).rules);
+    assert_eq!(project.run_outside(&policy, "git reset --hard"), FREE);
 }
 
 #[test]

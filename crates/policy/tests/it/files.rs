@@ -358,7 +358,7 @@ fn secrets_are_found_in_ignored_folders_and_around_the_project() {
 }
 
 #[test]
-fn removing_what_undo_cannot_keep_asks() {
+fn outside_the_sandbox_removing_what_undo_cannot_keep_asks() {
     let project = Project::new(&[
         (".gitignore", "data/\nsmall/\ndist/\n*.db\n"),
         ("small/a", ""),
@@ -368,12 +368,17 @@ fn removing_what_undo_cannot_keep_asks() {
         project.write(name, "");
         std::fs::File::create(project.path(name))
             .unwrap()
-            .set_len(40 << 20)
+            .set_len(300 << 20)
             .unwrap();
     }
     project.link("link", "ml/data");
-    let policy = project.policy(Mode::Auto, &["Bash(rm *)"], &[]);
-    let run = |command: &str| project.run(&policy, command);
+    let policy = project.policy(
+        Mode::Auto,
+        &["Bash(rm *)", "Bash(find *)", "Bash(ls *)"],
+        &[],
+    );
+    assert_eq!(project.run(&policy, "rm -rf ml"), SANDBOXED);
+    let run = |command: &str| project.run_outside(&policy, command);
     check(
         "ask",
         &[
@@ -421,7 +426,31 @@ fn removing_what_undo_cannot_keep_asks() {
         "`rm -rf ml` removes what is too large for undo to keep: ml/data."
     );
     policy.allow(&asked.rules);
-    assert_eq!(run("rm -rf ml"), SANDBOXED);
+    assert_eq!(run("rm -rf ml"), FREE);
+}
+
+#[test]
+fn only_a_rule_that_names_what_undo_cannot_restore_lets_commands_change_it() {
+    let project = Project::new(&[("data/big", "")]);
+    let big = project.path("data/big");
+    for (rule, is_consent) in [
+        ("Edit", false),
+        ("Edit(**/*.md)", false),
+        ("Read(data/big)", false),
+        ("Edit(data/**)", true),
+    ] {
+        let policy = project.policy(Mode::Auto, &[rule], &[]);
+        assert_eq!(policy.may_overwrite(&big), is_consent, "{rule}");
+    }
+    for path in [big, project.root.clone()] {
+        let policy = project.policy(Mode::Auto, &[], &[]);
+        let access = consort_policy::Access::Overwrite {
+            command: "make".to_owned(),
+            paths: vec![path.clone()],
+        };
+        policy.allow(&request(policy.judge(&access, false, &project)).rules);
+        assert!(policy.may_overwrite(&path), "{path:?}");
+    }
 }
 
 #[test]

@@ -170,6 +170,14 @@ impl Gate {
             Some(Denial::WriteOutside | Denial::Git | Denial::Protected(_)) => {
                 return Some("Likely cause: the sandbox refused a write.".to_owned());
             }
+            Some(Denial::Unrecoverable(paths)) => {
+                let name = project.display(paths.first()?);
+                let rule = format!("Edit(./{})", if name == "." { "" } else { &name });
+                return Some(format!(
+                    "Likely cause: the sandbox refused a change to {name}, which undo could not restore. {}",
+                    grant(rule)
+                ));
+            }
             Some(Denial::Hidden(_)) | None => {}
         }
         let policy = self.team.settings.bench.policy.clone();

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::seen_key;
+use super::{glimpses, seen_key};
 use crate::machine::{Call, MachineTool};
 use crate::{Workbench, lenient};
 
@@ -306,6 +306,7 @@ async fn commit(
                     let name = scope.project.display(&change.path);
                     return Err(format!("Nothing was changed: {writer} has written {name}, and you have not seen it. Read it, then edit it."));
                 }
+                (None, _) if caller.is_model_call() => glimpses::check_fresh(scope.bench, &caller, change)?,
                 (None, _) => {}
             }
             check_secrets_survive(change, &caller.redactor())?;
@@ -354,10 +355,18 @@ pub(super) fn write(bench: &Workbench, changes: &[Change]) -> Result<(), String>
             format!("Nothing was changed, because the change could not be saved for undo: {error}")
         })?;
     }
-    bench
-        .project
-        .apply(changes)
-        .map_err(|error| error.message)?;
+    if let Err(error) = bench.project.apply(changes) {
+        // Otherwise undo would take it for a change that the user has since taken out.
+        for change in changes.iter().filter(needs_undo) {
+            let saved = bench.project.load_saved(&change.path);
+            if let Some(turn) = bench.turn()
+                && saved.is_ok_and(|saved| saved != change.new)
+            {
+                let _ = turn.edit(&change.path, change.new.as_deref(), change.old.as_deref());
+            }
+        }
+        return Err(error.message);
+    }
     // What an editor's formatter made of the change is undone with it.
     for change in changes
         .iter()

@@ -2,6 +2,7 @@
 
 mod browse;
 mod edit;
+pub(crate) mod glimpses;
 mod host;
 mod propose;
 mod read;

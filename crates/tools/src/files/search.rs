@@ -76,6 +76,7 @@ impl MachineTool for CodeSearch {
             context.permit(&Access::Read(path.clone())).await?;
         }
         let for_model = context.is_model_call();
+        let first_look = super::glimpses::first_look(&self.0, &context);
         let found = self.0.blocking(&context, move |scope| {
             let run = |search: &Search| scope.project.search(search, scope.hidden, scope.cancelled);
             run(&search).or_else(|error| {
@@ -98,10 +99,12 @@ impl MachineTool for CodeSearch {
             count(found.files, "file")
         );
         let stdout = if found.hits == 0 { "" } else { &found.text };
-        Ok(ToolOutput::new(
+        let mut output = ToolOutput::new(
             json!({ "stdout": stdout, "exitCode": u8::from(found.hits == 0), "message": message }),
             found.text,
-        ))
+        );
+        output.effects.facts.knowledge.extend(first_look);
+        Ok(output)
     }
 }
 

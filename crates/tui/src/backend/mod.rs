@@ -158,9 +158,9 @@ impl Backend {
             }
             Request::Show(topic) => self.show(topic).await?,
             Request::Undo(direction, on_overlap) => {
-                let client = self.client.clone();
+                let session = self.session.as_deref();
                 self.updates
-                    .send(blocking(move || project::undo(&client, direction, on_overlap)).await?);
+                    .send(project::undo(session, direction, on_overlap).await?);
                 self.survey();
             }
             Request::Unmerged(argument) => self.unmerged(&argument).await?,

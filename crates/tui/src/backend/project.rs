@@ -1,8 +1,8 @@
 //! The project's files: their names, their git state, and undo.
 
 use consort::{
-    Client, Error,
-    display::{Reverted, revert},
+    Client, Error, Session,
+    display::Reverted,
     models::KEY_VARIABLES,
     protocol::ModelRole,
     undo::{Direction, OnOverlap},
@@ -81,9 +81,18 @@ pub fn window(client: &Client) -> Option<u64> {
         .window
 }
 
-pub fn undo(client: &Client, direction: Direction, on_overlap: OnOverlap) -> Result<Update, Error> {
-    Ok(match revert(client, direction, on_overlap)? {
+/// `session` is `None` before the first prompt.
+pub async fn undo(
+    session: Option<&Session>,
+    direction: Direction,
+    on_overlap: OnOverlap,
+) -> Result<Update, Error> {
+    let Some(session) = session else {
+        let text = "This conversation has no turns yet. Use /resume, or `consort undo` for the project's latest turn.";
+        return Ok(Update::note(Tone::Quiet, text));
+    };
+    Ok(match session.revert(direction, on_overlap).await? {
         Reverted::Nothing(text) | Reverted::Done(text) => Update::note(Tone::Quiet, text),
-        Reverted::Overlaps(overlaps) => Update::ask(menus::overlaps(direction, &overlaps)),
+        Reverted::Overlaps { overlaps, .. } => Update::ask(menus::overlaps(direction, &overlaps)),
     })
 }

@@ -175,10 +175,7 @@ pub fn overlaps(direction: Direction, overlaps: &[Overlap]) -> Dialog {
     Dialog {
         body,
         tone: WARN,
-        ..Dialog::menu(
-            "These files hold changes that may be yours",
-            Menu::numbered(items),
-        )
+        ..Dialog::menu(consort::display::OVERLAPS_TITLE, Menu::numbered(items))
     }
 }
 

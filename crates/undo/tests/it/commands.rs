@@ -72,15 +72,22 @@ fn small_ignored_files_are_covered_and_generated_folders_are_not() {
     let setup = "printf '.env\\ndist/\\n*.bin\\n' > .gitignore; echo KEY=1 > .env; mkdir dist; echo 1 > dist/built
                  seq 1000 > big.bin";
     both_sizes(&format!("{setup}; {COMMIT}"), |project| {
-        let project = project.with(|settings| settings.max_ignored_file_bytes = 100);
+        let project = project.with(|settings| {
+            settings.small_file_bytes = 100;
+            settings.max_bulk_bytes = 100;
+        });
         let script =
             "rm .env big.bin; echo 2 > dist/built; mkdir node_modules; echo 3 > node_modules/x";
         assert_eq!(
             project.run(&project.turn("1"), script),
             [project.root.join(".env")]
         );
-        assert!(project.plan().notes[0].starts_with("big.bin: not restored"));
-        project.undo();
+        assert!(
+            project.plan().overlaps[0]
+                .text
+                .starts_with("big.bin: not restored")
+        );
+        project.go(Direction::Undo, OnOverlap::Skip);
         assert_eq!(
             [".env", "dist/built", "node_modules/x"].map(|path| project.read(path)),
             ["KEY=1\n", "2\n", "3\n"]
@@ -112,22 +119,22 @@ fn changes_to_what_was_too_large_to_keep_are_named() {
     let setup = "printf 'data/\\n*.db\\n' > .gitignore; mkdir -p data/in; seq 99 | tee a.db data/in/x data/y data/same";
     both_sizes(setup, |project| {
         let project = project.with(|settings| {
-            (
-                settings.max_ignored_folder_bytes,
-                settings.max_ignored_file_bytes,
-            ) = (100, 100)
+            settings.small_file_bytes = 100;
+            settings.max_bulk_bytes = 100;
         });
         project.run(
             &project.turn("1"),
             "echo bad > data/in/x; rm data/y; echo bad > a.db; cat data/same",
         );
-        let notes = project.plan().notes;
-        let named: Vec<_> = notes
+        let overlaps = project.plan().overlaps;
+        let named: Vec<_> = overlaps
             .iter()
-            .filter_map(|note| Some(note.split_once(": not restored")?.0))
+            .filter_map(|it| Some(it.text.split_once(": not restored")?.0))
             .collect();
         assert_eq!(named, ["a.db", "data/in/x", "data/y"]);
-        assert!(project.undo().files.is_empty());
+        let report = project.go(Direction::Undo, OnOverlap::Overwrite);
+        assert_eq!(report.files, []);
+        assert_eq!(report.skipped, overlaps);
     });
 }
 
@@ -232,13 +239,16 @@ fn turns_that_changed_nothing_are_passed_over() {
     let project = Project::new("echo a > a");
     project.edit(&project.turn("real"), "a", "b");
     project.run(&project.turn("no damage"), "touch a; echo t > t; rm t");
-    project
-        .turn("failed write")
-        .edit("a", Some(b"b"), Some(b"c"))
-        .unwrap();
+    let failed = project.turn("failed write");
+    failed.edit("a", Some(b"b"), Some(b"c")).unwrap();
+    failed.edit("a", Some(b"c"), Some(b"b")).unwrap();
     let turn = project.turn("there and back");
     project.edit(&turn, "a", "d");
     project.run(&turn, "printf b > a");
+    assert_eq!(
+        project.plan().notes[0],
+        "passed over \"there and back\", which changed no file"
+    );
     assert_eq!(project.undo().label, "real");
     assert_eq!(project.read("a"), "a\n");
     assert!(project.has_nothing_to_undo());

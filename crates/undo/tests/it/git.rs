@@ -42,7 +42,7 @@ fn undo_leaves_a_commit_in_place() {
             "echo new > src/clean; git commit -qam second",
         );
         let git = tree(&project.root.join(".git"));
-        project.undo();
+        project.go(Direction::Undo, OnOverlap::Overwrite);
         assert_eq!(
             (project.read("src/clean"), tree(&project.root.join(".git"))),
             ("1\n".into(), git)
@@ -146,8 +146,12 @@ fn the_loss_of_a_repository_too_large_to_copy_is_told_and_small_projects_keep_th
     let project = Project::new(&dirty_repository()).with(|settings| settings.max_git_bytes = 0);
     let before = project.tree();
     project.run(&project.turn("1"), "rm -rf .git ./*");
-    assert!(project.plan().notes[0].starts_with(".git: not restored"));
-    project.undo();
+    assert!(
+        project.plan().overlaps[0]
+            .text
+            .starts_with(".git: not restored")
+    );
+    project.go(Direction::Undo, OnOverlap::Skip);
     assert_eq!(project.tree(), before);
 }
 

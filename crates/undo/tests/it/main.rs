@@ -1,9 +1,13 @@
 //! Undo and redo, driven through the public API on temporary projects.
 
 mod commands;
+mod databases;
+mod formats;
 mod git;
+mod harmless;
 mod interrupted;
 mod overlaps;
 mod project;
 mod random;
 mod store;
+mod unrecoverable;

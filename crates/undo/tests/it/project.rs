@@ -28,6 +28,8 @@ pub fn settings(base: &Path) -> Settings {
     ];
     Settings {
         env,
+        // No test may depend on how long its commands take.
+        quick_command: Duration::MAX,
         ..Settings::new(base.join("store"), base.join("project"))
     }
 }

@@ -155,3 +155,29 @@ fn undo_and_redo_ask_before_touching_the_users_own_edit() {
         assert_eq!(world.repo.read("a.txt"), content);
     }
 }
+
+#[test]
+fn undo_takes_back_its_own_threads_turn() {
+    let replies = [
+        write("one", "1"),
+        consort_testkit::Reply::say("Made."),
+        write("two", "2"),
+    ];
+    let world = World::with_replies(Repo::plain(&[]), replies);
+    let mut editor = Editor::open(&world, &[]);
+    editor.prompt("First.");
+    world.ask("Second.");
+
+    editor.prompt("/undo");
+    editor.prompt("/undo");
+
+    assert_has!(
+        editor.said(),
+        "Undid: First.",
+        "nothing to undo in this conversation"
+    );
+    assert_eq!(
+        ["one", "two"].map(|name| world.repo.exists(name)),
+        [false, true]
+    );
+}

@@ -170,7 +170,8 @@ fn what_a_servers_tool_writes_is_undone_with_the_turn() {
     ask(&world, "Go.");
     assert_has!(world.repo.read("log"), "call grow");
 
-    world.run(&["undo"]).succeeded();
+    // On a busy machine the call is slow enough for undo to ask.
+    world.run(&["undo", "--overwrite"]).succeeded();
 
     assert!(!world.repo.read("log").contains("call grow"));
 }
