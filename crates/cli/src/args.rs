@@ -184,6 +184,9 @@ pub struct SetupArgs {
     /// The turn is not over until this passes
     #[arg(long, value_name = "COMMAND", help_heading = "Workers")]
     until: Option<String>,
+    /// Deliver commits on this new branch, and leave your files alone
+    #[arg(long, value_name = "NAME", help_heading = "Workers")]
+    branch: Option<String>,
     /// Where teammates run [default: in-process]
     #[arg(long, value_name = "WHERE", value_parser = ["in-process", "tmux", "iterm2"], help_heading = "Workers")]
     teammates: Option<String>,
@@ -258,6 +261,7 @@ impl SetupArgs {
             limits,
             workers,
             until: self.until,
+            branch: self.branch,
             ..Options::from_process()?
         })
     }

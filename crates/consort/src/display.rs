@@ -1,5 +1,6 @@
 //! What every front end shows in the same words: calls, stored messages, modes, errands, results and undo.
 
+mod adjusting;
 mod calls;
 mod choices;
 mod findings;
@@ -8,6 +9,7 @@ mod work;
 
 use std::sync::Arc;
 
+pub use adjusting::Adjustment;
 pub use calls::{
     Replacement, SHELL_TOOL, assignment, describe, has_row, patch_text, replacements, result_value,
     summarise, verb,

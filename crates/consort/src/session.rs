@@ -1,5 +1,6 @@
 //! An open conversation, and the wiring of its parts.
 
+mod adjustments;
 mod editor;
 mod hints;
 mod restrictions;
@@ -8,8 +9,9 @@ mod undoing;
 mod user_shell;
 mod work_notice;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use consort_common::claim::Claim;
 use consort_engine::{
     Conversation, Extension, LastRun, Limits, Parts, Site, Snapshot, Tool, Turn, TurnRequest,
 };
@@ -38,6 +40,9 @@ pub struct Session {
     team: Arc<Team>,
     user_shell: Arc<user_shell::UserShell>,
     client: Client,
+    adjustments: Mutex<adjustments::Adjustments>,
+    /// On the lead's copy, if it has one.
+    home_claim: Option<Claim>,
 }
 
 impl Session {
@@ -47,6 +52,7 @@ impl Session {
         unfinished: bool,
     ) -> Result<Self, Error> {
         let resumed = |log: &Log| log.agents() > 0;
+        let given = client;
         let client = &if resumed(&log) {
             restrictions::inherit(client, &log, unfinished).await?
         } else {
@@ -66,7 +72,10 @@ impl Session {
             scratch,
             Some(setup.undo.clone()),
         );
-        Self::assemble(client, log, bench, Arc::default()).await
+        let mut session = Self::assemble(client, log, bench, Arc::default()).await?;
+        session.home_claim = session.team.hold_home().await.map_err(Error::Failed)?;
+        session.note_inherited_options(given);
+        Ok(session)
     }
 
     async fn assemble(
@@ -77,6 +86,7 @@ impl Session {
     ) -> Result<Self, Error> {
         let (setup, bench) = (&client.0, Arc::new(bench));
         setup.catalog.check_guards()?;
+        client.check_branch_for(log.id()).await?;
         let custom::Attached {
             mut tools,
             mut extensions,
@@ -91,7 +101,7 @@ impl Session {
         let team = team(client, &log, &bench, tools.clone()).await?;
         let own: [Arc<dyn Extension>; 3] = [
             user_shell.clone(),
-            Arc::new(hints::Hints::new(client, bench.clone())),
+            Arc::new(hints::Hints::new(client, team.home().clone())),
             team.clone(),
         ];
         extensions.extend(
@@ -107,7 +117,12 @@ impl Session {
             conversation: log.id().to_owned(),
             bench: bench.clone(),
         }));
-        let home = Arc::new(site(client, &bench, &[team.tools(), tools].concat()));
+        let mut home = site(client, team.home(), &[team.tools(), tools].concat());
+        if setup.options.branch.is_some() {
+            let surroundings = Surroundings::new(client.clone(), team.home().clone());
+            home.environment = Arc::new(surroundings.on_branch_of(team.clone()));
+        }
+        let home = Arc::new(home);
         restrictions::remember(client, &log);
         let conversation = Conversation::new(Parts {
             models: setup.models.clone(),
@@ -127,6 +142,8 @@ impl Session {
             team,
             user_shell,
             client: client.clone(),
+            adjustments: Mutex::default(),
+            home_claim: None,
         })
     }
 
@@ -135,12 +152,14 @@ impl Session {
     pub async fn reconfigure(&mut self, client: &Client) -> Result<(), Error> {
         let bench = self.bench.with_policy(client.0.policy(self.id())?);
         self.conversation.settle().await;
-        let renewed =
+        let mut renewed =
             Self::assemble(client, self.log.clone(), bench, self.user_shell.clone()).await?;
         self.conversation
             .seed()
             .into_iter()
             .for_each(|seed| renewed.begin_from(seed.clone()));
+        renewed.home_claim = self.home_claim.take();
+        renewed.take_adjustments_from(self);
         std::mem::replace(self, renewed).conversation.close().await;
         Ok(())
     }
@@ -165,6 +184,9 @@ impl Session {
 
     /// Starts a turn, once the one before has ended.
     pub async fn start(&self, request: TurnRequest) -> Result<Turn, Error> {
+        if request.prompt.is_some() {
+            self.drop_inherited_options();
+        }
         Ok(self.conversation.start(request).await?)
     }
 
@@ -242,6 +264,8 @@ impl Session {
     pub async fn close(self) {
         self.conversation.close().await;
         self.bench.close().await;
+        // A copy that stays is used again when the conversation is continued.
+        let _ = self.team.leave_home().await;
         scratch::tidy(self.client.folders(), self.id()).await;
     }
 
@@ -299,10 +323,10 @@ async fn team(
         scratchpad: scratch::scratchpad(&setup.folders, log.id()),
         check: setup.config.workers.check.clone(),
         until: setup.options.until.clone(),
-        accept_failing: setup.config.workers.accept_failing.unwrap_or_default(),
+        leniency: adjustments::leniency_of(client),
         accepted_failures: setup.folders.project_data().join("accepted-failures.txt"),
-        allow_test_changes: setup.config.workers.allow_test_changes.unwrap_or_default(),
         setup: setup.config.workers.setup.clone(),
+        branch: setup.options.branch.clone(),
         launcher: launcher.unwrap_or_default(),
         make_site: Box::new(move |bench, more| site(&owner, bench, &[more, &tools].concat())),
     };
@@ -396,6 +420,31 @@ impl Client {
     /// The steps that one agent may take in a turn.
     pub fn step_limit(&self) -> u32 {
         self.0.config.limits.resolve().steps
+    }
+
+    /// Whether a new conversation could deliver to the [branch](crate::Options::branch), if one is named.
+    pub async fn check_branch(&self) -> Result<(), Error> {
+        self.check_branch_for("").await
+    }
+
+    async fn check_branch_for(&self, conversation: &str) -> Result<(), Error> {
+        let Some(name) = self.options().branch.clone() else {
+            return Ok(());
+        };
+        let refusal = |cause: String| Error::Invalid(format!("Cannot use --branch: {cause}."));
+        let trees = self.trees().await;
+        let Some(trees) = trees.map_err(|error| refusal(error.to_string()))? else {
+            return Err(refusal(
+                "this project is not in a git repository".to_owned(),
+            ));
+        };
+        let owner = conversation.to_owned();
+        crate::work::blocking(move || match trees.delivering_to(&name, &owner) {
+            Ok(_) => Ok(()),
+            Err(consort_worktree::Error::Branch(cause)) => Err(refusal(cause.to_string())),
+            Err(error) => Err(error.into()),
+        })
+        .await
     }
 
     /// The task board of this project's latest conversation.

@@ -14,6 +14,7 @@ use consort_files::{BYTES_PER_TOKEN, Change, Git, GitState, Tree};
 use consort_finder::tree_with_symbols;
 use consort_policy::{Access, Host, Policy, Rule};
 use consort_protocol::{AgentId, HostRequest};
+use consort_team::Team;
 use consort_tools::Workbench;
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -43,6 +44,8 @@ pub(crate) struct Surroundings {
 struct Facts {
     client: Client,
     bench: Arc<Workbench>,
+    /// Set for a lead that works in a copy of a branch, where there are no checkpoints to tell what has changed.
+    team: Option<Arc<Team>>,
 }
 
 /// A turn's wish to know the state of the user's repository.
@@ -75,9 +78,18 @@ impl GitStateRequest {
 impl Surroundings {
     pub fn new(client: Client, bench: Arc<Workbench>) -> Self {
         Self {
-            facts: Facts { client, bench },
+            facts: Facts {
+                client,
+                bench,
+                team: None,
+            },
             of_turn: Mutex::default(),
         }
+    }
+
+    pub fn on_branch_of(mut self, team: Arc<Team>) -> Self {
+        self.facts.team = Some(team);
+        self
     }
 
     fn of_turn(&self) -> MutexGuard<'_, HashMap<&'static str, String>> {
@@ -331,6 +343,12 @@ impl Facts {
 
     /// What this turn changed or, if nothing, what the user has not committed.
     fn changes(&self) -> String {
+        if let Some(team) = &self.team
+            && let Some(diff) = team.diff_on_branch(DIFF_BYTES)
+            && !diff.is_empty()
+        {
+            return format!("The changes made in this turn:\n<diff>\n{diff}</diff>");
+        }
         let mut changes = self
             .bench
             .turn()

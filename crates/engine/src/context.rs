@@ -69,6 +69,11 @@ impl Context {
         self.history.messages()
     }
 
+    /// The latest request in its history, as it was given.
+    pub fn latest_request(&self) -> String {
+        crate::prompts::latest_request(self.history().iter().rev().map(Arc::as_ref))
+    }
+
     /// Makes a history for [`Effects::history`](crate::Effects::history). Unchanged messages are not stored again.
     pub fn history_of(&self, messages: Vec<Message>) -> History {
         self.history

@@ -22,6 +22,7 @@ mod limits;
 mod permit;
 mod prompts;
 mod record;
+mod results;
 mod roster;
 mod schema;
 mod slips;

@@ -9,7 +9,7 @@ use crate::{
     handle::Handle,
     lock,
     record::Ending,
-    spawn,
+    results, spawn,
     store::Loaded,
     tree::Tree,
     watchdog,
@@ -118,6 +118,7 @@ impl Plan {
 /// Runs the root agent, and always ends with [`Event::Finish`].
 pub(crate) async fn run(tree: Arc<Tree>, plan: Plan) {
     let shared = &tree.shared;
+    let is_resumed = matches!(plan.work, Work::Resume(_));
     let outcome = tokio::select! {
         outcome = AssertUnwindSafe(run_root(&tree, plan)).catch_unwind() => outcome.unwrap_or_else(|_| {
             tree.abort(TurnStatus::Failed, "consort met an internal error.".to_owned());
@@ -163,6 +164,13 @@ pub(crate) async fn run(tree: Arc<Tree>, plan: Plan) {
     };
     for extension in &shared.extensions {
         extension.after_turn(&mut finish).await;
+    }
+    if finish.status.is_finished() {
+        let turn = tree.turn.load(std::sync::atomic::Ordering::Relaxed);
+        let is_recalled = is_resumed && results::recall(&shared.store.log, turn, &mut finish).await;
+        if !is_recalled {
+            results::store(&shared.store.log, turn, &finish);
+        }
     }
     shared.store.log.describe("", finish.status.name());
     if let Err(error) = shared.store.flush().await {

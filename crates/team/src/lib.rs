@@ -10,6 +10,7 @@
 //! step of a job is remembered by its tool call, which the engine runs again on resume.
 
 mod board;
+mod branch;
 mod crew;
 mod gate;
 mod job;
@@ -24,7 +25,7 @@ pub use board::read_tasks;
 use consort_engine::lock;
 pub use consort_worktree::{drop_idle_pool, python_environment};
 pub use pane::{Launcher, serve_pane};
-pub use team::{MakeSite, Settings, Team};
+pub use team::{Leniency, MakeSite, Settings, Team};
 
 /// Runs blocking work off the async threads.
 async fn blocking<T: Send + 'static, E: ToString>(

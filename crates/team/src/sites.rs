@@ -15,7 +15,7 @@ use consort_tools::{MakeShell, OwnShell, Workbench};
 use consort_worktree::{Kept, Tree, Worktrees};
 use tokio::sync::OnceCell;
 
-use crate::{Team, blocking, lock};
+use crate::{Settings, Team, blocking, lock};
 
 /// How many folders are made ready before writers start, and how many outlive the conversation.
 const POOLED_TREES: usize = 3;
@@ -32,16 +32,56 @@ pub(crate) struct Sites {
 
 type OpenSite = (Arc<Site>, Arc<Workbench>);
 
+impl Settings {
+    pub(crate) fn of_trees(&self) -> consort_worktree::Settings {
+        let policy = self.bench.policy.clone();
+        consort_worktree::Settings {
+            root: self.bench.project.root().to_owned(),
+            dir: self.trees.clone(),
+            env: self.shell.env.clone(),
+            hidden: Arc::new(move |path| policy.hides(path)),
+        }
+    }
+
+    /// `consort work` reads the conversation and the agent back from this.
+    pub(crate) fn tree_name(&self, agent: &AgentId) -> String {
+        let agent = agent
+            .as_str()
+            .replace('@', "__")
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        format!("{}-{agent}", self.log.id())
+    }
+
+    pub(crate) fn bench_in(&self, tree: &Tree) -> Result<Workbench, String> {
+        let project = Project::open(tree.root()).map_err(|error| error.message)?;
+        let (tree, settings) = (tree.clone(), self.shell.clone());
+        let shell: MakeShell = Box::new(move || {
+            let commands = tree.commands().map_err(|error| {
+                format!("The project's dependencies could not be brought in: {error}")
+            })?;
+            // What a read-only agent may write to must not include the sources.
+            let outer = commands
+                .writable
+                .into_iter()
+                .filter(|folder| folder != tree.root())
+                .collect();
+            Ok(OwnShell {
+                shell: Arc::new(Shell::new(moved(settings, tree.root(), commands.env))),
+                writable: Vec::new(),
+                outer,
+            })
+        });
+        Ok(self.bench.apart(project, shell))
+    }
+}
+
 impl Team {
     /// `None` outside git.
     pub(crate) async fn trees(&self) -> Result<Option<Worktrees>, String> {
-        let policy = self.settings.bench.policy.clone();
-        let settings = consort_worktree::Settings {
-            root: self.settings.bench.project.root().to_owned(),
-            dir: self.settings.trees.clone(),
-            env: self.settings.shell.env.clone(),
-            hidden: Arc::new(move |path| policy.hides(path)),
-        };
+        if let Some(branch) = &self.branch {
+            return Ok(Some(branch.trees.clone()));
+        }
+        let settings = self.settings.of_trees();
         self.sites
             .trees
             .get_or_try_init(|| blocking(|| Worktrees::open(settings)))
@@ -68,11 +108,7 @@ impl Team {
 
     /// Unique in the repository, and valid in a ref.
     pub(crate) fn tree_name(&self, agent: &AgentId) -> String {
-        let agent = agent
-            .as_str()
-            .replace('@', "__")
-            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
-        format!("{}-{agent}", self.settings.log.id())
+        self.settings.tree_name(agent)
     }
 
     pub(crate) fn tree_site(&self, agent: &AgentId) -> String {
@@ -126,25 +162,7 @@ impl Team {
     }
 
     pub(crate) fn bench_in(&self, tree: &Tree) -> Result<Workbench, String> {
-        let project = Project::open(tree.root()).map_err(|error| error.message)?;
-        let (tree, settings) = (tree.clone(), self.settings.shell.clone());
-        let shell: MakeShell = Box::new(move || {
-            let commands = tree.commands().map_err(|error| {
-                format!("The project's dependencies could not be brought in: {error}")
-            })?;
-            // What a read-only agent may write to must not include the sources.
-            let outer = commands
-                .writable
-                .into_iter()
-                .filter(|folder| folder != tree.root())
-                .collect();
-            Ok(OwnShell {
-                shell: Arc::new(Shell::new(moved(settings, tree.root(), commands.env))),
-                writable: Vec::new(),
-                outer,
-            })
-        });
-        Ok(self.settings.bench.apart(project, shell))
+        self.settings.bench_in(tree)
     }
 
     fn testing_bench(&self) -> Workbench {
@@ -208,7 +226,12 @@ impl Team {
         let sites = std::mem::take(&mut *lock(&self.sites.open));
         futures_util::future::join_all(sites.values().map(|(_, bench)| bench.close())).await;
         self.panes.close_all().await;
-        if let Some(trees) = self.sites.trees.get().cloned().flatten() {
+        let mut trees = self.sites.trees.get().cloned().flatten();
+        if let Some(branch) = &self.branch {
+            self.settings.bench.close().await;
+            trees = Some(branch.trees.clone());
+        }
+        if let Some(trees) = trees {
             // What is missed now goes when the next conversation ends.
             let _ = blocking(move || trees.clean_up(POOLED_TREES)).await;
         }

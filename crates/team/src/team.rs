@@ -6,15 +6,17 @@ use std::{
 use async_trait::async_trait;
 use consort_engine::{Context, Extension, Site, Tool, ToolError, ToolOutput};
 use consort_journal::Log;
-use consort_protocol::{Event, Finish, Task};
+use consort_protocol::{Event, Finish, Prompt, Task};
 use consort_tools::Workbench;
 use serde_json::Value;
 
 use crate::{
     Launcher,
     board::{Board, Draft},
+    branch::Branch,
     crew::Crew,
     gate::Gate,
+    lock,
     pane::Panes,
     setup::Setups,
     sites::Sites,
@@ -44,16 +46,25 @@ pub struct Settings {
     pub setup: Option<String>,
     /// A command that must pass before a turn is over.
     pub until: Option<String>,
-    /// Tests that fail before any change do not block merges.
-    pub accept_failing: bool,
+    /// What the user has allowed beforehand.
+    pub leniency: Leniency,
     /// The file that keeps the names of the failing tests which the user has accepted.
     pub accepted_failures: PathBuf,
-    /// Changes that remove or rewrite tests need nobody's acceptance.
-    pub allow_test_changes: bool,
+    /// The branch to deliver commits on. With one, the team replaces `bench` by that of the lead's copy.
+    pub branch: Option<String>,
     /// Where teammates run.
     pub launcher: Launcher,
     /// Makes the sites of isolated workers.
     pub make_site: MakeSite,
+}
+
+/// What the gate lets through without a question.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Leniency {
+    /// Tests that fail before any change do not block merges.
+    pub accept_failing: bool,
+    /// Changes that remove or rewrite tests need nobody's acceptance.
+    pub allow_test_changes: bool,
 }
 
 /// The workers, task board and merge queue of one conversation.
@@ -67,6 +78,8 @@ pub struct Team {
     /// The user's check and `--until`, which they may change in mid-turn.
     pub(crate) check: Mutex<Option<String>>,
     pub(crate) until: Mutex<Option<String>>,
+    leniency: Mutex<Leniency>,
+    pub(crate) branch: Option<Branch>,
     /// Whether a turn may have run before.
     pub(crate) has_history: AtomicBool,
     pub(crate) panes: Panes,
@@ -76,13 +89,16 @@ pub struct Team {
 }
 
 impl Team {
-    /// Reads the board of a conversation that has one, and touches nothing else.
-    pub async fn open(settings: Settings) -> Result<Arc<Self>, String> {
+    /// Reads the board of a conversation that has one, and touches nothing else, unless a branch needs a copy for the lead.
+    pub async fn open(mut settings: Settings) -> Result<Arc<Self>, String> {
         let board = Board::open(settings.log.clone()).await?;
+        let branch = Branch::open(&mut settings).await?;
         Ok(Arc::new_cyclic(|me| Self {
             me: me.clone(),
             check: Mutex::new(settings.check.clone()),
             until: Mutex::new(settings.until.clone()),
+            leniency: Mutex::new(settings.leniency),
+            branch,
             has_history: AtomicBool::new(settings.log.agents() > 0),
             settings,
             board,
@@ -98,6 +114,16 @@ impl Team {
     /// The tools of coordinators and teammates.
     pub fn tools(self: &Arc<Self>) -> Vec<Arc<dyn Tool>> {
         tools::all(self)
+    }
+
+    /// What the gate lets through without a question.
+    pub fn leniency(&self) -> Leniency {
+        *lock(&self.leniency)
+    }
+
+    /// Changes that, for the running turn too.
+    pub fn set_leniency(&self, leniency: Leniency) {
+        *lock(&self.leniency) = leniency;
     }
 
     /// The task board.
@@ -121,7 +147,13 @@ impl Team {
 
 #[async_trait]
 impl Extension for Team {
+    async fn before_prompt(&self, _: &Prompt) -> Result<Option<String>, String> {
+        self.start_branch().await?;
+        Ok(None)
+    }
+
     async fn before_turn(&self, root: &Context) {
+        self.begin_on_branch(root).await;
         self.open_gate(root).await;
     }
 
@@ -133,17 +165,20 @@ impl Extension for Team {
     }
 
     async fn after_tool(&self, _: &str, _: &Value, output: &mut ToolOutput, context: &Context) {
+        self.note_edits_on_branch(output, context).await;
         if let Some(gate) = self.gate() {
             gate.observe_call(output, context);
         }
     }
 
-    async fn before_finish(&self, _: &Context, can_go_on: bool) -> Option<String> {
-        self.reason_to_go_on(can_go_on).await
+    async fn before_finish(&self, root: &Context, can_go_on: bool) -> Option<String> {
+        self.reason_to_go_on(root, can_go_on).await
     }
 
     async fn after_turn(&self, finish: &mut Finish) {
+        self.keep_leads_edits().await;
         self.close_gate(finish).await;
+        self.point_to_commits(&mut finish.changes).await;
     }
 
     fn observe(&self, event: &Event) {

@@ -96,10 +96,10 @@ impl Team {
 
 pub(crate) fn kept_at(change: &Change) -> String {
     format!(
-        "The work ({}) is kept at {}; the user can apply it with: {}",
+        "The work ({}) is kept at {}; the user can apply it with: consort work apply {}",
         names(change).join(", "),
         change.reference(),
-        change.apply_command()
+        change.name()
     )
 }
 

@@ -1,7 +1,7 @@
 //! The built-in slash commands, modes and keys, as data.
 
+use consort::display::{Adjustment, Errand, slash_command};
 pub use consort::display::{DEFAULT_AGENT, MODES, PLAN_AGENT};
-use consort::display::{Errand, slash_command};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -24,6 +24,7 @@ pub enum Verb {
     Agents,
     Tasks,
     Work,
+    Adjust(Adjustment),
     Mcp,
     Permissions,
     Trust,
@@ -81,6 +82,21 @@ pub const BUILTINS: &[Builtin] = &[
         Verb::Permissions,
         &["permissions"],
         "Choose what agents may do unasked",
+    ),
+    builtin(
+        Verb::Adjust(Adjustment::Allow),
+        &["allow"],
+        Adjustment::Allow.about(),
+    ),
+    builtin(
+        Verb::Adjust(Adjustment::Check),
+        &["check"],
+        Adjustment::Check.about(),
+    ),
+    builtin(
+        Verb::Adjust(Adjustment::Until),
+        &["until"],
+        Adjustment::Until.about(),
     ),
     builtin(Verb::Agents, &["agents"], "List the kinds of agent"),
     builtin(

@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use consort::{
     Error, Mode, RecordedTurn,
+    display::Adjustment,
     models::Provider,
     protocol::{AgentId, Command, Event, Message, ModelRole, Prompt, Task},
     undo::{Direction, OnOverlap},
@@ -62,6 +63,7 @@ pub enum Change {
 }
 
 pub enum Request {
+    Adjust(Adjustment, String),
     /// `/work`, with what follows it.
     Unmerged(String),
     Start(Work),

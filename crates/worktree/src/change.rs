@@ -85,14 +85,6 @@ impl Change {
         reference(&self.name)
     }
 
-    /// A shell command with which the user can apply the work to their files.
-    pub fn apply_command(&self) -> String {
-        format!(
-            "git diff-tree -p --binary {0}~ {0} | git apply",
-            self.reference()
-        )
-    }
-
     /// The files added, changed or deleted, relative to the project's root.
     pub fn files(&self) -> &[PathBuf] {
         &self.files

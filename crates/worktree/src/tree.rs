@@ -159,6 +159,15 @@ impl Tree {
         })
     }
 
+    /// The files as they are, whether or not they could be committed.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.locked(|slot, base| {
+            let tree = capture(slot, base)?;
+            let commit = self.repo.commit(&tree, Some(&base.commit), "Work so far")?;
+            Ok(Snapshot { commit, tree })
+        })
+    }
+
     /// A unified diff from `from` to the files as they are. Past `max_bytes` it is cut.
     pub fn diff_from(&self, from: &Snapshot, max_bytes: usize) -> Result<String> {
         let tree = self.locked(capture)?;
@@ -168,6 +177,13 @@ impl Tree {
     /// Notes the files as they are, for [`rewind`](Self::rewind).
     pub fn mark(&self) -> Result<String> {
         self.locked(capture)
+    }
+
+    /// The files, relative to the root, that differ between two [marks](Self::mark).
+    pub fn files_between(&self, earlier: &str, later: &str) -> Result<Vec<PathBuf>> {
+        let differences = self.repo.differences(earlier, later)?;
+        let paths: Vec<_> = differences.into_iter().map(|it| it.path).collect();
+        Ok(self.shown(&paths))
     }
 
     /// Takes back every edit since the `mark` that a commit would hold.

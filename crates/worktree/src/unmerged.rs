@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use consort_common::claim::Claim;
 
 use crate::change::{self, Change};
+use crate::dependencies;
 use crate::error::Result;
 use crate::pool;
 use crate::slot::Name;
+use crate::snapshot::Snapshot;
 use crate::tree::{self, Tree};
 use crate::worktrees::{Worktrees, checked};
 
@@ -32,6 +34,22 @@ impl Worktrees {
             Some(tree) if tree.root().exists() => tree.preserve(),
             _ => self.change(name),
         }
+    }
+
+    /// A new tree for a name that has none. Work that is left at the name's ref is put back in it.
+    pub fn take_up(&self, name: &str) -> Result<Tree> {
+        let Some(change) = self.change(name)? else {
+            return self.create(name);
+        };
+        let base_tree = format!("{}^{{tree}}", change.base);
+        let base = Snapshot {
+            tree: self.repo.plumbing().line(&["rev-parse", &base_tree])?,
+            commit: change.base.clone(),
+        };
+        let slot = Name::lock(&self.repo, name)?.claim(true)?;
+        slot.start(&base, dependencies::is_installed)?;
+        slot.tracker.reset(&change.result.tree)?;
+        Ok(Tree::new(&self.repo, &slot, None))
     }
 
     /// Keeps the tree of that name from being released because its ref was deleted, while the claim lives.

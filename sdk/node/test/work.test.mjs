@@ -26,11 +26,13 @@ const REFUSING = { agent: 'coordinator', check: 'test ! -e b.txt' }
 
 test('unmerged work is listed, shown and applied', async (t) => {
   const { run, client, cwd } = await delegating(t)
-  assert.equal(said(await run(REFUSING)), 'Done.')
+  const result = await run(REFUSING)
   const own = client()
 
   const [work] = await own.listWork()
 
+  assert.deepEqual([result.status, said(result)], ['incomplete', 'Done.'])
+  assert.deepEqual([result.changes[0].state, result.changes[0].ref], ['unmerged', work.ref])
   assert.deepEqual([work.description, work.files], ['Add b', ['b.txt']])
   assert.match((await own.showWork(work.ref)).diff, /^\+beta$/m)
   assert.deepEqual((await own.applyWork(work.id)).written, ['b.txt'])
@@ -47,4 +49,22 @@ test('dropped work leaves the list and reaches no file', async (t) => {
 
   assert.deepEqual(await own.listWork(), [])
   assert.equal(existsSync(join(cwd, 'b.txt')), false)
+})
+
+test('a run delivers to a branch, and says what checked it', async (t) => {
+  const { run, git, cwd } = await delegating(t)
+
+  const { status, changes, checks } = await run({ agent: 'coordinator', branch: 'topic', check: 'test -e a.txt' })
+
+  assert.equal(status, 'completed')
+  assert.equal(changes[0].ref, git('rev-parse', 'topic').trim())
+  assert.deepEqual([checks[0].command, checks[0].passed], ['test -e a.txt', true])
+  assert.equal(existsSync(join(cwd, 'b.txt')), false)
+  await assert.rejects(run({ branch: 'topic' }), { code: 'invalid' })
+})
+
+test('a run whose `until` fails is incomplete', async (t) => {
+  const { run } = await world(t)
+
+  assert.equal((await run({ until: 'false' })).status, 'incomplete')
 })

@@ -2,7 +2,7 @@
 
 use consort::{
     Client, TurnRequest,
-    display::{self, ERRANDS, Reverted},
+    display::{self, Adjustment, ERRANDS, Reverted},
     protocol::did_you_mean,
     undo::{Direction, OnOverlap},
 };
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Open, Thread,
+    aside::Typed,
     asking::{self, Effect, Offer},
     prompt,
     turn::{CANCELLED, ENDED},
@@ -40,7 +41,12 @@ fn all(client: &Client) -> Vec<(String, String, String)> {
         .iter()
         .map(|errand| (errand.name, errand.about, "what to heed"));
     let builtins = errands.chain(BUILTINS.map(|(name, about)| (name, about, "")));
+    let adjustments = Adjustment::ALL.map(|one| match one {
+        Adjustment::Check | Adjustment::Until => (one.name(), one.about(), "command"),
+        Adjustment::Allow => (one.name(), one.about(), "rule or port"),
+    });
     let mut all: Vec<_> = builtins
+        .chain(adjustments)
         .map(|(name, about, hint)| (name.into(), about.into(), hint.into()))
         .collect();
     let mut own = client.commands();
@@ -80,6 +86,11 @@ impl Thread {
         params: Value,
         stop: &CancellationToken,
     ) -> Result<&'static str, Fault> {
+        if let Some(typed) = Typed::read(&params) {
+            open.view.begin_reply();
+            typed.apply(&open.session, &mut open.view)?;
+            return Ok(ENDED);
+        }
         let mut prompt = prompt::read(params, &self.editor, &open.session)?;
         let typed = prompt.text.trim().to_owned();
         let command = display::slash_command(&typed);

@@ -1,5 +1,6 @@
 //! One conversation that an editor has open. Its requests take their turns in the order of arrival.
 
+mod aside;
 mod asking;
 mod commands;
 mod prompt;
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use consort::{Client, Options, Session};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::settings::{Change, Settings};
@@ -27,6 +28,8 @@ pub struct Thread {
     editor: Arc<Editor>,
     settings: Mutex<Settings>,
     queue: Mutex<Queue>,
+    /// Reaches the latest turn while it runs.
+    asides: Mutex<Option<mpsc::UnboundedSender<aside::Aside>>>,
     /// `None` once it is closed.
     open: tokio::sync::Mutex<Option<Open>>,
     closing: CancellationToken,
@@ -85,6 +88,7 @@ impl Thread {
             editor,
             settings,
             queue,
+            asides: Mutex::default(),
             open,
             closing,
             _entry: entry,
@@ -157,8 +161,16 @@ impl Thread {
             queue.prompting = Arc::downgrade(&prompting);
             prompting
         };
-        let mut ticket = self.ticket();
+        let aside = self.send_aside(&params);
+        let ticket = aside.is_none().then(|| self.ticket());
         async move {
+            if let Some(aside) = aside
+                && let Ok(outcome) = aside.await
+            {
+                drop(prompting);
+                return responder.send(outcome.map(|()| json!({ "stopReason": turn::ENDED })));
+            }
+            let mut ticket = ticket.unwrap_or_else(|| self.ticket());
             let outcome = match self.enter(&mut ticket).await.as_mut() {
                 Some(open) if !stop.is_cancelled() => self.obey(open, params, &stop).await,
                 _ => Ok(turn::CANCELLED),

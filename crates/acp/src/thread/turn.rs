@@ -8,11 +8,14 @@ use consort::{
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{Open, Thread, asking};
-use crate::{rpc::Fault, view::Severity};
+use crate::{lock, rpc::Fault, view::Severity};
 
 pub const ENDED: &str = "end_turn";
 pub const CANCELLED: &str = "cancelled";
@@ -31,6 +34,8 @@ impl Thread {
         let (mut stopped, mut next_refresh) = (pin!(stop.cancelled().fuse()), Instant::now());
         // The whole tree asks one thing at a time.
         let mut request: Option<BoxFuture<'_, Command>> = None;
+        let (sender, mut asides) = mpsc::unbounded_channel();
+        *lock(&self.asides) = Some(sender);
         let finish = loop {
             let event = tokio::select! {
                 biased;
@@ -45,6 +50,10 @@ impl Thread {
                     if !stop.is_cancelled() {
                         control.send(answer);
                     }
+                    continue;
+                }
+                Some((typed, reply)) = asides.recv() => {
+                    let _ = reply.send(typed.apply(session, view));
                     continue;
                 }
                 () = async { sleep_until(next_refresh).await }, if view.is_stale() => {

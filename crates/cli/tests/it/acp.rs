@@ -1,5 +1,6 @@
 //! `consort acp`, as editors use it.
 
+mod adjusting;
 mod asking;
 mod buffers;
 mod connection;

@@ -5,4 +5,5 @@ mod commands;
 mod dialogs;
 mod first_run;
 pub mod pty;
+mod results;
 mod screen;

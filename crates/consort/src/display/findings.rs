@@ -103,7 +103,7 @@ fn unmerged(change: &ChangeReport) -> Finding {
     }
     let reference = &change.reference;
     if let Some(id) = reference.strip_prefix(consort_worktree::REFS) {
-        text += &format!("\n  It is kept at {reference}. To read it: consort work show {id}");
+        text += &format!("\n  It is kept at {reference}.\n  To read it: consort work show {id}");
     }
     Finding {
         is_warning: change.state.is_outstanding(),
@@ -190,7 +190,7 @@ mod tests {
             "After the last edit, `make` passed (3 tests passed).\n\
              worker-1 changed tests or the check:\n  removes test_old\n  Accepted: The feature is gone.\n\
              Not merged: the change of worker-2 to b, c. It fails the check.\n  \
-             It is kept at refs/consort/12-worker-2. To read it: consort work show 12-worker-2\n\
+             It is kept at refs/consort/12-worker-2.\n  To read it: consort work show 12-worker-2\n\
              The turn is incomplete, with 1 change not merged. `consort work apply ID` applies one, unchecked."
         );
     }

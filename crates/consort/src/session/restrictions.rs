@@ -9,6 +9,9 @@ use crate::{Client, Error};
 
 /// No agent's id starts with `#`.
 pub(crate) const STREAM: &str = "#restrictions";
+/// Restrictions as they were changed while the conversation was open, or `null`. They beat those of [`STREAM`], in
+/// which each record tells a trace that the conversation was opened again.
+const ADJUSTED: &str = "#adjusted";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,14 +28,14 @@ pub(crate) struct Restrictions {
     permissions: Option<Mode>,
     budget_usd: Option<f64>,
     deny: Vec<Rule>,
-    check: Option<String>,
+    pub(super) check: Option<String>,
     setup: Option<String>,
     teammates: Option<String>,
     branch: Option<String>,
     /// These three were given for one turn, and are taken up again only while it is unfinished.
-    until: Option<String>,
-    accept_failing: Option<bool>,
-    allow_test_changes: Option<bool>,
+    pub(super) until: Option<String>,
+    pub(super) accept_failing: Option<bool>,
+    pub(super) allow_test_changes: Option<bool>,
 }
 
 impl Restrictions {
@@ -156,15 +159,28 @@ pub(super) fn remember(client: &Client, log: &Log) {
     }
 }
 
+pub(super) fn remember_adjusted(restrictions: &Restrictions, log: &Log) {
+    log.append(ADJUSTED, 1, serde_json::json!(restrictions).to_string());
+}
+
 /// `client`, with whatever it leaves open taken from the conversation.
 pub(super) async fn inherit(client: &Client, log: &Log, unfinished: bool) -> Result<Client, Error> {
-    let latest = log
-        .run(STREAM, None)
-        .await?
-        .and_then(|mut run| run.records.pop());
-    let earlier: Restrictions = serde_json::from_str(latest.as_deref().unwrap_or("{}"))
-        .map_err(|error| Error::Failed(format!("the journal is damaged: {error}")))?;
-    earlier.bind(client, unfinished)
+    let Some(adjusted) = latest(log, ADJUSTED).await? else {
+        let earlier = latest(log, STREAM).await?.unwrap_or_default();
+        return earlier.bind(client, unfinished);
+    };
+    let client = adjusted.bind(client, unfinished)?;
+    // They are now among the client's options, and from here on flags that are given again must beat them.
+    remember(&client, log);
+    log.append(ADJUSTED, 1, "null".to_owned());
+    Ok(client)
+}
+
+async fn latest(log: &Log, stream: &str) -> Result<Option<Restrictions>, Error> {
+    let run = log.run(stream, None).await?;
+    let record = run.and_then(|mut run| run.records.pop());
+    serde_json::from_str(record.as_deref().unwrap_or("null"))
+        .map_err(|error| Error::Failed(format!("the journal is damaged: {error}")))
 }
 
 fn is_set(client: &Client, variable: &str) -> bool {

@@ -9,7 +9,7 @@ use super::Gate;
 impl Gate {
     /// Whether changes may land while these tests fail.
     pub(super) fn are_accepted(&self, failing: &[TestId]) -> bool {
-        if self.team.settings.accept_failing {
+        if self.team.leniency().accept_failing {
             return true;
         }
         let accepted = self.accepted();

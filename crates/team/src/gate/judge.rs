@@ -65,7 +65,13 @@ impl Gate {
     ) -> Result<Verdict, ToolError> {
         let review = match start {
             Some(start) => {
-                let now = self.snapshot().await?;
+                let now = match &self.team.branch {
+                    Some(branch) => {
+                        let home = branch.home.clone();
+                        blocking(move || home.snapshot()).await?
+                    }
+                    None => self.snapshot().await?,
+                };
                 Some(self.review(check, start, &now, &before.report).await?)
             }
             None => None,

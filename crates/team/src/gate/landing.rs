@@ -4,7 +4,7 @@ use std::path::Path;
 
 use consort_engine::ToolError;
 use consort_protocol::{AgentId, ChangeState, MergeState, TaskStatus};
-use consort_worktree::{FileChange, Landing};
+use consort_worktree::{Change, FileChange, Landing};
 
 use super::{
     Gate, Submission, Verdict,
@@ -55,7 +55,9 @@ impl Gate {
             let flushing = self.team.settings.log.flush().await;
             flushing.map_err(|error| error.to_string())?;
         }
-        if let Landing::Stale { files } = self.write(batch).await? {
+        let check = verdict.map(|verdict| summarise(&verdict.command, &verdict.after.report));
+        let changes = self.with_messages(&submissions, check.as_ref()).await?;
+        if let Landing::Stale { files } = self.write(batch, changes).await? {
             let files: Vec<_> = files.iter().map(|file| file.display()).collect();
             return Ok(Landed::Stale(list(&files)));
         }
@@ -63,27 +65,31 @@ impl Gate {
             self.ledger
                 .mark(&submission.agent, ChangeState::Merged, &note);
         }
+        self.after_commits(&submissions).await;
+        let is_leads_own = submissions.iter().all(|it| it.agent.is_root());
+        if is_leads_own && self.proof().await.edits > 0 {
+            // Its copy is as it was, so what the lead has run there since its last edit still counts.
+            if let Some(check) = check {
+                self.note_check(check);
+            }
+            return Ok(Landed::Done(note));
+        }
         self.ledger.record(Fact::Step(Step::Landing {
             files: submissions
                 .iter()
                 .flat_map(|it| names(&it.change))
                 .collect(),
-            check: verdict.map(|verdict| summarise(&verdict.command, &verdict.after.report)),
+            check,
         }));
         Ok(Landed::Done(note))
     }
 
-    async fn write(&self, batch: &Batch) -> Result<Landing, String> {
+    async fn write(&self, batch: &Batch, changes: Vec<Change>) -> Result<Landing, String> {
         let trees = self.team.require_trees().await?;
         self.team.note_landing(&batch.base, &batch.merged).await?;
         let bench = self.team.settings.bench.clone();
         let checkpoint = move |file: &FileChange| bench.before_landing(&file.path, file.states());
         let (base, merged) = (batch.base.clone(), batch.merged.clone());
-        let changes: Vec<_> = batch
-            .submissions()
-            .into_iter()
-            .map(|it| it.change)
-            .collect();
         blocking(move || trees.land(&base, &merged, &changes, checkpoint)).await
     }
 
@@ -122,6 +128,10 @@ impl Gate {
     pub async fn close_job(&self, agent: &AgentId, note: &str) {
         let root = self.root();
         self.announce(agent, MergeState::Merged, note);
+        if agent.is_root() {
+            // The lead has no job, and goes on using its copy.
+            return;
+        }
         let closing = self.team.change_board(&root, |draft| {
             let failed = draft.all_mut().iter_mut().rev().find(|task| {
                 task.status == TaskStatus::Failed && task.owner.as_deref() == Some(agent.as_str())
@@ -140,6 +150,9 @@ impl Gate {
     }
 
     pub(super) async fn checked_out_branch(&self) -> Result<Option<String>, ToolError> {
+        if let Some(branch) = &self.team.branch {
+            return Ok(Some(branch.name.clone()));
+        }
         let trees = self.team.require_trees().await?;
         Ok(blocking(move || trees.checked_out_branch()).await?)
     }

@@ -8,6 +8,7 @@
 mod accepted;
 mod baseline;
 mod check;
+mod commits;
 mod in_place;
 mod judge;
 mod landing;
@@ -48,6 +49,7 @@ pub(crate) struct Gate {
     checks: check::Checks,
     inbox: submission::Inbox,
     until: until::Until,
+    leads_change: commits::LeadsChange,
     /// Held while files are written, so that nobody gives up on a change that is landing.
     landing: tokio::sync::Mutex<()>,
     /// Whether the user wants changes to land on a branch that they have checked out meanwhile.
@@ -57,7 +59,7 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    fn root(&self) -> Context {
+    pub fn root(&self) -> Context {
         lock(&self.root).clone()
     }
 
@@ -114,6 +116,7 @@ impl Team {
                     checks: Default::default(),
                     inbox: Default::default(),
                     until: Default::default(),
+                    leads_change: Default::default(),
                     landing: Default::default(),
                     branch_answers: Mutex::default(),
                     tasks: TaskTracker::new(),
@@ -137,12 +140,16 @@ impl Team {
     }
 
     /// Why the root agent may not end the turn yet.
-    pub(crate) async fn reason_to_go_on(&self, can_go_on: bool) -> Option<String> {
+    pub(crate) async fn reason_to_go_on(&self, root: &Context, can_go_on: bool) -> Option<String> {
         let gate = self.gate()?;
         gate.drain().await;
         self.offer_setup(&gate.root()).await;
         if let Some(reason) = gate.hold_to_until(can_go_on).await {
             return Some(reason);
+        }
+        // The check runs on the lead's edits before they are committed, so no reminder is due.
+        if self.branch.is_some() {
+            return gate.commit_leads_edits(root, can_go_on).await;
         }
         if can_go_on { gate.remind().await } else { None }
     }

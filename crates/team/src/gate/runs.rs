@@ -280,6 +280,7 @@ impl Gate {
             environment: Environment::User,
         };
         let began = Instant::now();
+        let began_ms = consort_common::now_ms();
         let outcome = shell.run(invocation, root.stop(), |_, _| {}).await;
         let time = began.elapsed();
         shell.end_owner(OWNER).await;
@@ -293,6 +294,8 @@ impl Gate {
             time,
             ..reading.await?
         };
+        self.root()
+            .time_check(&check.command, began_ms, run.report.is_green());
         if only.is_empty() && run.report.unfinished.is_none() {
             let mut longest = lock(&check.runs.longest);
             *longest = (*longest).max(Some(time));

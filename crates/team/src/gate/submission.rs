@@ -183,7 +183,7 @@ impl Gate {
             Err(ToolError::Failed(reason)) => return Ok(self.decide(Ruling::Refused(reason), None)),
             Err(ToolError::Stopped) => return Err(ToolError::Stopped),
         }
-        if self.team.settings.allow_test_changes {
+        if self.team.leniency().allow_test_changes {
             let by_user = || "Allowed by --allow-test-changes.".to_owned();
             submission.allowed.get_or_insert_with(by_user);
         }

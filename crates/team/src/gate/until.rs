@@ -166,7 +166,7 @@ impl Gate {
         }
         let listed = bullets(&found);
         let root = self.root();
-        let mut is_accepted = self.team.settings.allow_test_changes;
+        let mut is_accepted = self.team.leniency().allow_test_changes;
         if !is_accepted && !goal.is_declined {
             let reason = format!("`{command}` passes, but the tests were changed:\n{listed}");
             let action = "accept changes to the tests".to_owned();

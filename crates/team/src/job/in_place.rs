@@ -45,7 +45,7 @@ impl Job<'_> {
                 self.shift.id
             ));
             note += &format!("\nIt changed the tests:\n{listed}");
-            good &= self.charter.allow_test_changes || self.team.settings.allow_test_changes;
+            good &= self.charter.allow_test_changes || self.team.leniency().allow_test_changes;
         }
         Ok(Verdict::InPlace { note, good })
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use consort_engine::{Report, ToolError};
-use consort_protocol::{AgentStatus, ChangeState, MergeState, Phase};
+use consort_protocol::{AgentStatus, ChangeState, MergeState, Phase, TaskStatus};
 use consort_worktree::Change;
 
 use super::{Job, Verdict};
@@ -35,6 +35,7 @@ impl Job<'_> {
             team.mark(id, ChangeState::Dropped, "Its worker took it back.");
             return self.finish_with(Verdict::NothingToMerge).await;
         }
+        self.summarise(report);
         let mut checked = None;
         let submitting = async {
             Ok(match &committed {
@@ -105,6 +106,22 @@ impl Job<'_> {
                 )))
             }
         }
+    }
+
+    /// A teammate's description is the same for all its tasks, so the board's or its own words say more.
+    fn summarise(&self, report: &Report) {
+        let id = &self.shift.id;
+        let said = report.output.text();
+        let mut subject = self.charter.description.clone();
+        if self.keeps_tree {
+            let mut tasks = self.team.tasks().into_iter();
+            let own = tasks.find(|task| {
+                task.status == TaskStatus::InProgress && task.owner.as_deref() == Some(id.as_str())
+            });
+            subject = own.map_or_else(|| said.clone(), |task| task.subject);
+        }
+        self.team
+            .summarise_change(id, &subject, &said, self.context);
     }
 
     fn submission(&self, change: Change) -> Submission {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Team, crew::Shift, sites::TESTING};
 
 /// How often a conflict or a failed check goes back to the worker.
-const RETURNS: u32 = 2;
+pub(crate) const RETURNS: u32 = 2;
 /// Marks a task that its owner has finished, but whose change has not been merged.
 pub(crate) const AWAITS_MERGE: &str = "awaits_merge";
 
@@ -218,7 +218,7 @@ impl Job<'_> {
     }
 
     fn test_rule(&self) -> &'static str {
-        if self.charter.allow_test_changes || self.team.settings.allow_test_changes {
+        if self.charter.allow_test_changes || self.team.leniency().allow_test_changes {
             "You may change existing tests where the task calls for it."
         } else {
             "One that removes, skips or weakens a test is held for review."

@@ -40,6 +40,10 @@ impl Team {
     /// Says what landings have put out of date, and offers once to run set-up in the user's project.
     pub(crate) async fn offer_setup(&self, root: &Context) {
         let untold = std::mem::take(&mut *lock(&self.setups.untold));
+        // What lands on a branch leaves the user's own files, and so their install, as they were.
+        if self.branch.is_some() {
+            return;
+        }
         if !untold.has_dependencies && untold.generated.is_empty() {
             return;
         }

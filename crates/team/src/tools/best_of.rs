@@ -324,6 +324,13 @@ impl BestOfN {
         candidate.files = names(&change);
         gate.ledger.open(&candidate.id, &change);
         gate.ledger.mark_as_attempt(&candidate.id);
+        let approach = format!("Approach: {}", candidate.strategy);
+        team.summarise_change(
+            &candidate.id,
+            &gate.root().latest_request(),
+            &approach,
+            context,
+        );
         let trees = team.require_trees().await?;
         let (diff, base, merge) = blocking(move || -> consort_worktree::Result<_> {
             let base = trees.snapshot()?;
@@ -351,7 +358,7 @@ impl BestOfN {
         candidate.passed = matches!(verdict.standing, Standing::Green | Standing::StillRed(_));
         candidate.rank = Rank {
             is_blocked: !gate.may_merge(&verdict),
-            changes_tests: !verdict.test_changes.is_empty() && !team.settings.allow_test_changes,
+            changes_tests: !verdict.test_changes.is_empty() && !team.leniency().allow_test_changes,
             failures: verdict.after.report.failures().count(),
         };
         candidate.verdict = verdict.describe();

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tool_names;
+use super::names::own_names;
 use crate::{
     Team,
     crew::background_key,
@@ -113,11 +113,14 @@ impl TypedTool for StartTask {
             Some(WorkerPhase::Implementation) | None => Phase::Implementation,
         };
         context.permit_agent(WORKER).await?;
+        let tools = own_names(input.tools.as_deref(), WORKER, &context)?;
         let wants_tree = input
             .isolation
             .map_or(phase == Phase::Implementation, |isolation| {
                 isolation == Isolation::Worktree
             });
+        // On a branch each task is a commit, and a verifier's builds must not end up in the lead's.
+        let wants_tree = wants_tree || team.branch.is_some() && phase != Phase::Research;
         let isolated = can_isolate(team, phase, &context).await? && wants_tree;
         if phase == Phase::Research && !context.is_read_only() {
             team.expect_writers().await;
@@ -138,7 +141,7 @@ impl TypedTool for StartTask {
         let given =
             |text: Option<String>| text.filter(|text| !text.trim().is_empty() && text != "inherit");
         let setup = Setup {
-            tools: tool_names(input.tools),
+            tools,
             system_prompt: given(input.system_prompt),
             model: given(input.model),
             max_steps: input.max_turns.filter(|turns| *turns > 0),

@@ -89,6 +89,9 @@ impl App {
                     .into_iter()
                     .for_each(|report| self.tell(Content::Report(report))),
             },
+            (Adjust(adjustment), _) => {
+                self.request(Request::Adjust(adjustment, argument.to_owned()))
+            }
             (Work, _) => self.request(Request::Unmerged(argument.to_owned())),
             (Login, _) => self.open(menus::login()),
             (Copy, _) => {

@@ -110,7 +110,7 @@ impl Backend {
             updates,
         };
         match resume {
-            Resume::No => {}
+            Resume::No => backend.client.check_branch().await?,
             Resume::Latest => backend.resume(None).await?,
             Resume::Id(id) => backend.resume(Some(&id)).await?,
         }
@@ -162,6 +162,10 @@ impl Backend {
                 self.updates
                     .send(project::undo(session, direction, on_overlap).await?);
                 self.survey();
+            }
+            Request::Adjust(adjustment, argument) => {
+                let said = adjustment.apply(self.session().await?, &argument)?;
+                self.updates.note(Tone::Quiet, said);
             }
             Request::Unmerged(argument) => self.unmerged(&argument).await?,
             Request::Change(change) => self.change(change).await,

@@ -33,7 +33,7 @@ fn unmerged_work_is_kept_and_named_and_cleanup_removes_only_our_own() {
     );
 
     assert_eq!(change.reference(), "refs/consort/w");
-    project.sh(&change.apply_command());
+    land(&trees, &change);
     assert_eq!(project.sh("cat a binary"), "3\n\0\u{1}");
 }
 

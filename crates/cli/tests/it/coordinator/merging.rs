@@ -141,7 +141,8 @@ fn a_change_that_keeps_failing_is_kept_with_a_command_that_applies_it() {
         .find_map(|line| line.split_once("apply it with: "))
         .unwrap()
         .1;
-    assert!(world.repo.sh(command).status.success());
+    let arguments = command.strip_prefix("consort ").unwrap().split(' ');
+    world.run(&arguments.collect::<Vec<_>>()).succeeded();
     assert_eq!(world.repo.read("a.txt"), "bad\n");
 }
 

@@ -29,7 +29,7 @@ fn with_refused_work() -> World {
     let world = super::world(Repo::git(&[("lines.txt", LINES)]), |request| {
         delegate(request, EDIT)
     });
-    world.run(&[&COORDINATE[..], &["--check", CHECK, "-p", "Go."]].concat());
+    super::coordinate_incompletely(&world, &["--check", CHECK]);
     world
 }
 

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 use squad::Squad;
 
-use super::task;
+use super::{names::own_names, task};
 use crate::{
     Launcher, Team,
     job::{Charter, Outcome},
@@ -83,6 +83,9 @@ impl TypedTool for TeamCreate {
             return Err(format!("A team needs a name, and 1 to {MOST_TEAMMATES} teammates with different names in ASCII letters or digits.").into());
         }
         context.permit_agent(squad::TEAMMATE).await?;
+        for agent in &input.agents {
+            own_names(agent.tools.as_deref(), squad::TEAMMATE, &context)?;
+        }
         let isolated = task::can_isolate(team, Phase::Implementation, &context).await?;
         if !isolated && team.settings.launcher != Launcher::InProcess {
             context.notice("Outside git, teammates take turns in this process and get no panes.");

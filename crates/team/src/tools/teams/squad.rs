@@ -12,7 +12,7 @@ use crate::{
     board::Draft,
     crew::Shift,
     job::{Charter, Job, Outcome},
-    tools::tool_names,
+    tools::names::own_names,
     work::leftovers,
 };
 
@@ -84,7 +84,7 @@ impl Squad<'_> {
 
     async fn work(&self, me: &Teammate, shift: &Shift<'_>) -> Result<Vec<Outcome>, ToolError> {
         let (team, context, id) = (self.team, self.context, &shift.id);
-        let tools = tool_names(me.tools.clone())
+        let tools = own_names(me.tools.as_deref(), TEAMMATE, context)?
             .map(|names| [names, TEAM_TOOLS.map(str::to_owned).to_vec()].concat());
         let charter = Charter {
             description: format!("Work of {id}"),
