@@ -139,7 +139,7 @@ fn main() {
             store
                 .apply(
                     store.plan(Direction::Undo).unwrap().unwrap(),
-                    OnOverlap::Refuse,
+                    OnOverlap::Overwrite,
                 )
                 .unwrap()
         })
