@@ -1,11 +1,11 @@
 //! A conversation's timeline, without its secrets.
 
 use consort_journal::ConversationInfo;
+use consort_policy::Redactor;
 use consort_protocol::{
     Message, Part, TurnStatus,
     timeline::{Kind, State, Timeline},
 };
-use serde_json::Value;
 
 use crate::{Client, Error, censor::Censor, recording, session::RESTRICTIONS};
 
@@ -13,8 +13,8 @@ impl Client {
     /// What happened when in the conversation with this id, of any project, or with none in this project's latest. It
     /// may still be running.
     ///
-    /// Keys, secret variables and the values in the project's secret files are redacted, whatever a model was allowed
-    /// to see. Pictures, attached files and providers' seals are emptied, because they cannot be searched.
+    /// Secrets are redacted, whatever a model was allowed to see.
+    /// Pictures, attached files and providers' seals are emptied, because they cannot be searched.
     pub async fn timeline(&self, id: Option<&str>) -> Result<Timeline, Error> {
         let conversation = self.conversation_to_trace(id).await?;
         let mut contents = self.journal()?.read(&conversation).await?;
@@ -48,7 +48,7 @@ impl Client {
                 "recorded reply".clone_into(&mut span.name);
             }
         }
-        Redaction(Censor::new(self, &conversation.id, &conversation.project)?.pen())
+        Redaction(Censor::new(self, &conversation.id, &conversation.project)?.redactor())
             .timeline(&mut timeline);
         Ok(Timeline {
             id: conversation.id,
@@ -72,9 +72,9 @@ impl Client {
     }
 }
 
-struct Redaction<Pen>(Pen);
+struct Redaction(Redactor);
 
-impl<Pen: Fn(&str) -> String> Redaction<Pen> {
+impl Redaction {
     fn timeline(&self, timeline: &mut Timeline) {
         let Timeline {
             runs,
@@ -136,10 +136,10 @@ impl<Pen: Fn(&str) -> String> Redaction<Pen> {
                         .into_iter()
                         .chain(&mut call.defect);
                     texts.for_each(|text| self.text(text));
-                    self.value(&mut call.input);
+                    self.0.redact_json(&mut call.input);
                     call.seal = None;
                 }
-                Part::Json { value } => self.value(value),
+                Part::Json { value } => self.0.redact_json(value),
                 Part::Image {
                     image: data,
                     media_type,
@@ -163,22 +163,7 @@ impl<Pen: Fn(&str) -> String> Redaction<Pen> {
         }
     }
 
-    fn value(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
-            Value::Object(fields) => {
-                for (mut name, mut field) in std::mem::take(fields) {
-                    self.text(&mut name);
-                    self.value(&mut field);
-                    fields.insert(name, field);
-                }
-            }
-            Value::Null | Value::Bool(_) | Value::Number(_) => {}
-        }
-    }
-
     fn text(&self, text: &mut String) {
-        *text = self.0(text);
+        self.0.redact_in_place(text);
     }
 }

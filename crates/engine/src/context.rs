@@ -4,7 +4,7 @@ use std::sync::{
 };
 
 use consort_models::Model;
-use consort_policy::{Mode, Redactor};
+use consort_policy::{Mode, Redactor, Rule};
 use consort_protocol::{AgentDefinition, AgentId, Event, Message, Usage, tags};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -33,6 +33,7 @@ pub struct Context {
     pub(crate) call_id: String,
     pub(crate) trail: Arc<Trail>,
     pub(crate) effect_begun: Arc<AtomicBool>,
+    pub(crate) consents: Arc<Mutex<Vec<Rule>>>,
     pub(crate) permitted_agents: Arc<Mutex<Vec<String>>>,
     /// Takes the result of a call that goes on in the background.
     pub(crate) detach: Arc<Mutex<Option<oneshot::Sender<ToolOutput>>>>,
@@ -102,7 +103,12 @@ impl Context {
 
     /// What hides secrets from the model. The engine applies it to every result.
     pub fn redactor(&self) -> Redactor {
-        self.frame.tree.shared.redactor()
+        self.frame.tree.shared.redactor_with(&self.consents())
+    }
+
+    /// The rules that hold for this call alone, because the user approved reading a secret once.
+    pub fn consents(&self) -> Vec<Rule> {
+        lock(&self.consents).clone()
     }
 
     /// Fires when the call should give up.
@@ -176,7 +182,9 @@ impl Context {
             return Ok(value);
         }
         let value = work.await?;
-        self.note(Note::Memo(key.to_owned(), serde_json::json!(value)));
+        let mut memo = serde_json::json!(value);
+        self.frame.tree.shared.redactor().redact_json(&mut memo);
+        self.note(Note::Memo(key.to_owned(), memo));
         if self.frame.tree.flush().await {
             Ok(value)
         } else {
@@ -263,7 +271,7 @@ impl Context {
 
     /// Adds a fact about the project to this agent's next request. Unlike a message, it is no reason for a request.
     pub fn inform(&self, text: &str) {
-        let message = Message::user(self.redactor().redact(text)).tagged(tags::CONTEXT);
+        let message = Message::user(text).tagged(tags::CONTEXT);
         let store = self.frame.store();
         self.frame.handle.post(store, store.put(message), false);
     }

@@ -6,7 +6,7 @@ use std::task::{Poll, ready};
 
 use consort_journal::Log;
 use consort_models::Models;
-use consort_policy::Redactor;
+use consort_policy::{Redactor, Rule};
 use consort_protocol::{
     AgentId, Answer, Command, Decision, Event, Finish, Message, Prompt, ToolSpec, TurnStatus,
 };
@@ -71,9 +71,17 @@ impl Shared {
             .collect()
     }
 
-    /// Everything that comes from the machine passes through this on its way to a model or the journal.
+    /// The store applies this to every message. Whatever else goes to the journal or a script must pass it too.
     pub fn redactor(&self) -> Redactor {
         self.home.policy.redactor(&self.keys)
+    }
+
+    /// For a call to which the user has given these `consents`.
+    pub fn redactor_with(&self, consents: &[Rule]) -> Redactor {
+        if consents.is_empty() {
+            return self.redactor();
+        }
+        self.home.policy.consenting(consents).redactor(&self.keys)
     }
 
     pub async fn site(&self, name: Option<&str>) -> Result<Arc<Site>, String> {
@@ -136,7 +144,9 @@ impl Conversation {
             // The root.
             log.count_agent();
         }
-        let store = Store::new(log);
+        let policy = home.policy.clone();
+        let own_keys = keys.clone();
+        let store = Store::new(log, move || policy.redactor(&own_keys));
         let (specs, missing_models, seed) = Default::default();
         let shared = Shared {
             models,

@@ -88,6 +88,7 @@ impl Place<'_> {
         action: String,
         reason: String,
         rules: Vec<String>,
+        lasts: bool,
     ) -> Result<Option<Decision>, ToolError> {
         let agent_id = self.asker.id.clone();
         let reply = self
@@ -97,6 +98,7 @@ impl Place<'_> {
                 action,
                 reason,
                 rules,
+                lasts,
             })
             .await?;
         Ok(if let Some(Reply::Decision(decision)) = reply {

@@ -11,9 +11,11 @@ impl Context {
         let (frame, mut place) = (&self.frame, None);
         let site = &frame.site;
         let (request, place) = loop {
+            let consents = self.consents();
+            let consenting = (!consents.is_empty()).then(|| site.policy.consenting(&consents));
+            let policy = consenting.as_ref().unwrap_or(&site.policy);
             match (
-                site.policy
-                    .judge(access, frame.read_only, &*site.environment),
+                policy.judge(access, frame.read_only, &*site.environment),
                 place,
             ) {
                 (Verdict::Allow(confinement), _) => return Ok(confinement),
@@ -30,13 +32,14 @@ impl Context {
             }
         };
         let rules = request.rules.iter().map(ToString::to_string).collect();
-        match self
-            .awaiting_user(place.approve(request.action.clone(), request.reason.clone(), rules))
-            .await?
-        {
-            // Such as a secret, which is no longer worth hiding from a model that has seen it.
-            Some(Decision::Once) if site.policy.asks_once(access) => {
-                site.policy.allow(&request.rules);
+        let lasts = site.policy.approval_lasts(access);
+        let asking = place.approve(request.action.clone(), request.reason.clone(), rules, lasts);
+        match self.awaiting_user(asking).await? {
+            Some(Decision::Once) if lasts => site.policy.allow(&request.rules),
+            // The call's own result must show what the user has just let it read.
+            Some(Decision::Once) if matches!(access, Access::Read(path) if site.policy.hides(path)) =>
+            {
+                lock(&self.consents).extend(request.rules);
             }
             Some(Decision::Once) => {}
             Some(Decision::Always) => {
@@ -115,7 +118,7 @@ impl Context {
                 .desk
                 .queue(&self.frame.handle)
                 .await?
-                .approve(action, reason, Vec::new())
+                .approve(action, reason, Vec::new(), false)
                 .await
         };
         let decision = self.awaiting_user(asking).await?;

@@ -43,7 +43,7 @@ pub struct LastRun {
 impl Snapshot {
     /// Where a conversation stands; `None` before its first turn. It writes nothing.
     pub async fn of(log: Arc<Log>) -> Result<Option<Self>, String> {
-        Self::read(&Store::new(log)).await
+        Self::read(&Store::new(log, Default::default)).await
     }
 
     pub(crate) async fn read(store: &Store) -> Result<Option<Self>, String> {

@@ -5,7 +5,8 @@ use std::{
 
 use consort_common::now_ms;
 use consort_journal::Log;
-use consort_protocol::{AgentId, Message, ToolSpec};
+use consort_policy::Redactor;
+use consort_protocol::{AgentId, Message, Part, Role, ToolSpec, tags};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -14,6 +15,16 @@ use crate::{
 };
 
 pub(crate) type BlobId = u32;
+
+/// Like a system prompt, these messages are an agent's own instructions, which a password such as `worker` must not
+/// garble. What fills their placeholders has been redacted in full.
+const FROM_DEFINITIONS: [&str; 5] = [
+    tags::INSTRUCTIONS_PROMPT,
+    tags::STEP_PROMPT,
+    tags::SUBAGENT_SPAWN,
+    tags::NUDGE,
+    tags::OUTPUT_REMINDER,
+];
 
 /// A message and the number under which the journal holds it.
 #[derive(Clone)]
@@ -44,22 +55,42 @@ pub(crate) struct Loaded {
 }
 
 /// The journal in the engine's terms. A message is written once, and is in memory once however many histories hold it.
+///
+/// A model is sent only what is stored here, so this is where secrets are taken out.
 pub(crate) struct Store {
     pub log: Arc<Log>,
+    redactor: Box<dyn Fn() -> Redactor + Send + Sync>,
     messages: Mutex<HashMap<BlobId, Weak<Message>>>,
     prefixes: Mutex<Vec<(BlobId, Arc<Prefix>)>>,
 }
 
 impl Store {
-    pub fn new(log: Arc<Log>) -> Self {
+    pub fn new(log: Arc<Log>, redactor: impl Fn() -> Redactor + Send + Sync + 'static) -> Self {
         Self {
             log,
+            redactor: Box::new(redactor),
             messages: Mutex::default(),
             prefixes: Mutex::default(),
         }
     }
 
+    /// A model's own words stay as they are: it has seen them, and providers refuse a reply that was changed.
     pub fn put(&self, mut message: Message) -> Stored {
+        if message.role != Role::Assistant {
+            let mut redactor = (self.redactor)();
+            if FROM_DEFINITIONS.iter().any(|tag| message.has_tag(tag)) {
+                redactor = redactor.sparing_ordinary();
+            }
+            redact_parts(&mut message.content, &redactor);
+            if let Some(text) = &mut message.rendered {
+                redactor.redact_in_place(text);
+            }
+        }
+        self.put_redacted(message)
+    }
+
+    /// For a call's result, which is redacted with the consents that the user gave to that call.
+    pub fn put_redacted(&self, mut message: Message) -> Stored {
         message.sent_at.get_or_insert_with(now_ms);
         let id = self.log.put(encode(&message));
         Stored {
@@ -78,7 +109,9 @@ impl Store {
         }
     }
 
-    pub fn put_prefix(&self, prefix: Prefix) -> BlobId {
+    pub fn put_prefix(&self, mut prefix: Prefix) -> BlobId {
+        let redactor = (self.redactor)().sparing_ordinary();
+        redactor.redact_in_place(&mut prefix.system);
         let mut prefixes = lock(&self.prefixes);
         prefixes
             .iter()
@@ -188,6 +221,17 @@ impl Store {
             *slot = Arc::downgrade(&message);
             message
         })
+    }
+}
+
+pub(crate) fn redact_parts(parts: &mut [Part], redactor: &Redactor) {
+    for part in parts {
+        match part {
+            Part::Text { text, .. } => redactor.redact_in_place(text),
+            Part::Json { value } => redactor.redact_json(value),
+            Part::Image { .. } | Part::File { .. } | Part::Media { .. } => {}
+            Part::Reasoning { .. } | Part::ToolCall(_) => {}
+        }
     }
 }
 

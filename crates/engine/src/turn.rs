@@ -17,6 +17,8 @@ use crate::{
 
 /// The prompt that only has the history summarised.
 const COMPACT: &str = "/compact";
+const SECRET_IN_PROMPT: &str = "Your message holds what looks like a secret, so the model gets a marker in its place. \
+    A command can read the value from a variable or a file.";
 const TITLE_CHARS: usize = 100;
 
 /// A turn that has passed its checks.
@@ -308,7 +310,12 @@ async fn open(tree: &Arc<Tree>, plan: Plan) -> Result<Agent, String> {
                 Some(run) => Some(Agent::wind_up(tree, &handle, run).await),
                 None => None,
             };
-            begin_turn(turn, &prompt.text).await;
+            // Hooks have seen the prompt as it was typed. The title is cut from it, which could split a secret.
+            let redacted = shared.redactor().redact(&prompt.text);
+            if redacted != prompt.text {
+                tree.notice(SECRET_IN_PROMPT);
+            }
+            begin_turn(turn, &redacted).await;
             let start = Start {
                 prompt,
                 context,

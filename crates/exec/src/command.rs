@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use consort_secrets::Redactor;
 use rustix::process::{Pid, Signal};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -41,13 +42,18 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    pub fn new(invocation: Invocation, mark: Mark, scratch: &Path) -> Self {
+    pub fn new(
+        invocation: Invocation,
+        mark: Mark,
+        scratch: &Path,
+        redactor: Option<Redactor>,
+    ) -> Self {
         let spill = scratch.join(format!("output-{:08x}.log", fastrand::u32(..)));
         Self {
             invocation,
             mark,
             job: OnceLock::new(),
-            capture: Mutex::new(Some(Capture::new(spill))),
+            capture: Mutex::new(Some(Capture::new(spill, redactor))),
             status: watch::Sender::new(Status::Running),
             leader: Mutex::new(None),
             is_unreaped: AtomicBool::new(false),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use consort_secrets::Redactor;
 use rustix::process::{Pid, Resource};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -66,7 +67,18 @@ impl Shell {
     /// [`io::ErrorKind::Unsupported`].
     pub async fn run(
         &self,
+        invocation: Invocation,
+        cancel: &CancellationToken,
+        on_output: impl FnMut(Stream, &str),
+    ) -> io::Result<Outcome> {
+        self.run_redacted(invocation, None, cancel, on_output).await
+    }
+
+    /// As [`run`](Self::run), with the output redacted as it comes: live, in outcomes and in the spill file.
+    pub async fn run_redacted(
+        &self,
         mut invocation: Invocation,
+        redactor: Option<Redactor>,
         cancel: &CancellationToken,
         mut on_output: impl FnMut(Stream, &str),
     ) -> io::Result<Outcome> {
@@ -78,7 +90,7 @@ impl Shell {
             .components()
             .collect();
         invocation.check()?;
-        let command = self.0.register(invocation);
+        let command = self.0.register(invocation, redactor);
         let mut unfinished = EndOnDrop(Some((self.0.clone(), command.clone())));
         let (live, mut output) = mpsc::unbounded_channel();
 
@@ -261,14 +273,19 @@ impl Drop for Shell {
 }
 
 impl Shared {
-    fn register(&self, invocation: Invocation) -> Arc<Command> {
+    fn register(&self, invocation: Invocation, redactor: Option<Redactor>) -> Arc<Command> {
         let mut state = lock(&self.state);
         state.serial += 1;
         let mark = Mark::new(
             *state.tag.get_or_insert_with(Mark::random_tag),
             state.serial,
         );
-        let command = Arc::new(Command::new(invocation, mark, &self.settings.scratch));
+        let command = Arc::new(Command::new(
+            invocation,
+            mark,
+            &self.settings.scratch,
+            redactor,
+        ));
         state
             .by_owner
             .entry(command.invocation.owner.clone())

@@ -28,6 +28,11 @@ impl Draft {
         self.edit(project, path, |old| edit::rewrite(old, content).map(Some))
     }
 
+    /// As [`rewrite`](Self::rewrite), with exactly these bytes.
+    pub fn set(&mut self, project: &Project, path: &Path, bytes: Vec<u8>) -> Result<&Change> {
+        self.edit(project, path, |_| Ok(Some(bytes)))
+    }
+
     /// Applies every patch or none. [`FilePatch::paths`] tells beforehand which files that reads.
     pub fn patch(&mut self, project: &Project, patches: &[FilePatch]) -> Result<()> {
         let mut next = self.clone();

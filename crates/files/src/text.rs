@@ -140,7 +140,7 @@ pub(crate) fn line_start(body: &[u8], offset: usize) -> usize {
         .map_or(0, |newline| newline + 1)
 }
 
-/// About `width` bytes of a line around `focus`, for display, with `…` where some were left out.
+/// About `width` bytes of a line around `focus`, for display, with `…` where some were left out. No secret is split.
 pub fn clip(line: &[u8], focus: usize, width: usize) -> String {
     let boundary = |at: usize| {
         let starts_char = |&at: &usize| line.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
@@ -153,6 +153,7 @@ pub fn clip(line: &[u8], focus: usize, width: usize) -> String {
         .saturating_sub(width / 2)
         .min(line.len().saturating_sub(width));
     let (start, end) = (boundary(start), boundary(line.len().min(start + width)));
+    let std::ops::Range { start, end } = consort_secrets::safe_part(line, start..end);
     let mark = |cut: bool| if cut { "…" } else { "" };
     format!(
         "{}{}{}",

@@ -1,8 +1,8 @@
 //! What consort's agents may do: modes, rules, command analysis and secrets.
 //!
 //! A [`Policy`] is made from a [`Mode`] and allow and deny [`Rule`]s. It gives a [`Verdict`] on each [`Access`], tells
-//! the sandbox what to hide ([`SandboxPaths`]) and makes the [`Redactor`] for tool results. It looks at files, but it
-//! runs nothing: what it cannot learn by itself it asks of a [`Host`].
+//! the sandbox what to hide ([`SandboxPaths`]) and makes the [`Redactor`] for tool results. It looks at files and
+//! searches git's latest commit. What else it needs to know it asks of a [`Host`].
 //!
 //! ```
 //! use consort_policy::{Rule, is_read_only};
@@ -22,8 +22,8 @@ mod secrets;
 mod shell;
 
 pub use access::{Access, Confinement, Host, Request, SandboxPaths, Verdict};
+pub use consort_secrets::Redactor;
 pub use mode::{Mode, ModeError};
 pub use policy::{NamedPaths, Policy, Settings};
 pub use rule::{Named, Rule, RuleError};
-pub use secrets::{Redactor, secret_pieces};
 pub use shell::{MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, is_read_only};

@@ -178,6 +178,9 @@ pub enum Event {
         action: String,
         reason: String,
         rules: Vec<String>,
+        /// Whether `once` holds for the rest of the conversation, as it does for a port or a public host.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        lasts: bool,
     },
     /// A question or a request for approval needs no answer any more.
     RequestWithdrawn { request_id: u64 },

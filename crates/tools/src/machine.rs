@@ -4,7 +4,7 @@ use std::{future::Future, pin::Pin, sync::Arc};
 
 use async_trait::async_trait;
 use consort_engine::{AgentSpec, Context, Lane, Tool, ToolError, ToolResult, TypedTool};
-use consort_policy::{Access, Confinement, Redactor};
+use consort_policy::{Access, Confinement, Redactor, Rule};
 use consort_protocol::AgentId;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -20,6 +20,9 @@ pub trait Caller: Send + Sync {
     fn knowledge(&self, key: &str) -> Option<&Value>;
     fn scratch(&self, key: &str) -> Option<&Value>;
     fn redactor(&self) -> Redactor;
+    fn consents(&self) -> Vec<Rule> {
+        Vec::new()
+    }
     fn stop(&self) -> &CancellationToken;
     fn progress(&self, text: &str);
     fn notice(&self, message: &str);
@@ -119,6 +122,10 @@ impl Caller for Context {
 
     fn redactor(&self) -> Redactor {
         self.redactor()
+    }
+
+    fn consents(&self) -> Vec<Rule> {
+        self.consents()
     }
 
     fn stop(&self) -> &CancellationToken {

@@ -4,7 +4,8 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
 use consort_exec::{Denial, Invocation, JobId, Outcome, Sandbox, Shell, Status};
-use consort_policy::{Access, Confinement, NamedPaths, is_read_only};
+use consort_policy::{Access, Confinement, NamedPaths, Policy, is_read_only};
+use consort_secrets::MARKER_START;
 use consort_undo::Watch;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -77,6 +78,10 @@ impl MachineTool for RunTerminalCommand {
                 .filter(|cwd| !cwd.is_empty())
                 .unwrap_or("."),
         )?;
+        if command.contains(MARKER_START) && !is_read_only(command) {
+            let checked = context.redactor().refuse_markers(command);
+            checked.map_err(|error| format!("The command did not run: {error}"))?;
+        }
         let access = Access::Command {
             command: command.clone(),
             cwd: cwd.clone(),
@@ -95,9 +100,9 @@ impl MachineTool for RunTerminalCommand {
             grants,
         };
         let caller = context.clone();
-        let preparing = self
-            .0
-            .blocking(&context, move |scope| start.prepare(scope.bench, &caller));
+        let preparing = self.0.blocking(&context, move |scope| {
+            start.prepare(scope.policy, scope.bench, &caller)
+        });
         let Prepared {
             shell,
             confinement,
@@ -121,7 +126,12 @@ impl MachineTool for RunTerminalCommand {
             confinement,
         };
         let outcome = shell
-            .run(invocation, context.stop(), |_, text| context.progress(text))
+            .run_redacted(
+                invocation,
+                Some(context.redactor()),
+                context.stop(),
+                |_, text| context.progress(text),
+            )
             .await;
         let outcome = outcome.map_err(|error| format!("The command did not run: {error}"))?;
         let mut output = report(&self.0, &outcome, watch, &context).await?;
@@ -178,7 +188,12 @@ struct Prepared {
 
 impl Start {
     /// Takes the command's checkpoint, and confines it to what that can restore. It may block for long.
-    fn prepare(self, bench: &Workbench, context: &Call) -> Result<Prepared, String> {
+    fn prepare(
+        self,
+        policy: &Policy,
+        bench: &Workbench,
+        context: &Call,
+    ) -> Result<Prepared, String> {
         let builds = self.allowed == Confinement::Project
             && self.may_write
             && self.command.contains("cargo");
@@ -211,7 +226,13 @@ impl Start {
             None => bench.whole_project(),
         };
         unrecoverable.retain(|path| !self.grants.paths.contains(path));
-        let (shell, confinement) = confine(bench, self.allowed, self.grants.ports, unrecoverable)?;
+        let (shell, confinement) = confine(
+            policy,
+            bench,
+            self.allowed,
+            self.grants.ports,
+            unrecoverable,
+        )?;
         Ok(Prepared {
             shell,
             confinement,
@@ -299,10 +320,11 @@ pub fn sandbox(
         Confinement::Project => bench.unrecoverable(),
         Confinement::None | Confinement::ReadOnly => Vec::new(),
     };
-    confine(bench, allowed, ports, unrecoverable)
+    confine(&bench.policy, bench, allowed, ports, unrecoverable)
 }
 
 fn confine(
+    policy: &Policy,
     bench: &Workbench,
     allowed: Confinement,
     ports: Vec<u16>,
@@ -316,10 +338,7 @@ fn confine(
     if allowed == Confinement::None {
         return Ok((shell, consort_exec::Confinement::None));
     }
-    let (paths, writes) = (
-        bench.policy.sandbox_paths(),
-        allowed == Confinement::Project,
-    );
+    let (paths, writes) = (policy.sandbox_paths(), allowed == Confinement::Project);
     writable.retain(|path| path.exists());
     unrecoverable.retain(|path| !bench.policy.may_overwrite(path));
     let sandbox = Sandbox {

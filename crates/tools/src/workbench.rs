@@ -66,6 +66,8 @@ pub(crate) struct Checkpoints {
 pub(crate) struct Scope<'a> {
     pub bench: &'a Workbench,
     pub project: &'a Project,
+    /// The bench's, with the consents of the call.
+    pub policy: &'a Policy,
     pub hidden: Hidden<'a>,
     pub cancelled: Cancelled<'a>,
 }
@@ -234,10 +236,7 @@ impl Workbench {
 
     /// Whether listings and searches skip a path: the policy withholds it, or it is only the sandbox's placeholder.
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        let is_dotted = path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        self.policy.hides(path) || is_dotted && consort_exec::is_placeholder(path)
+        hides(&self.policy, path)
     }
 
     pub(crate) fn is_scratch(&self, path: &Path) -> bool {
@@ -293,11 +292,16 @@ impl Workbench {
         work: impl FnOnce(Scope<'_>) -> T + Send + 'static,
     ) -> Result<T, ToolError> {
         let (bench, stop) = (self.clone(), context.stop().clone());
+        let consents = context.consents();
         let task = tokio::task::spawn_blocking(move || {
-            let (hidden, cancelled) = (&|path: &Path| bench.hides(path), &|| stop.is_cancelled());
+            let consenting = (!consents.is_empty()).then(|| bench.policy.consenting(&consents));
+            let policy = consenting.as_ref().unwrap_or(&bench.policy);
+            let hidden = &|path: &Path| hides(policy, path);
+            let cancelled = &|| stop.is_cancelled();
             work(Scope {
                 bench: &bench,
                 project: &bench.project,
+                policy,
                 hidden,
                 cancelled,
             })
@@ -305,4 +309,11 @@ impl Workbench {
         task.await
             .map_err(|_| ToolError::Failed("The tool met an internal error.".to_owned()))
     }
+}
+
+fn hides(policy: &Policy, path: &Path) -> bool {
+    let is_dotted = path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    policy.hides(path) || is_dotted && consort_exec::is_placeholder(path)
 }

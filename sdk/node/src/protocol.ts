@@ -243,6 +243,10 @@ export type Event =
       action: string
       reason: string
       rules: string[]
+      /**
+       * Whether `once` holds for the rest of the conversation, as it does for a port or a public host.
+       */
+      lasts?: boolean
     }
   | {
       type: 'request_withdrawn'

@@ -93,7 +93,12 @@ impl Drop for OwnRow<'_> {
     }
 }
 
-pub async fn approve(editor: &Editor, approval: Approval, rules: Vec<String>) -> Decision {
+pub async fn approve(
+    editor: &Editor,
+    approval: Approval,
+    rules: Vec<String>,
+    lasts: bool,
+) -> Decision {
     let Approval {
         row,
         title,
@@ -101,8 +106,13 @@ pub async fn approve(editor: &Editor, approval: Approval, rules: Vec<String>) ->
         call,
     } = approval;
     let always = format!("Always allow {}", rules.join(", "));
+    let allow = if lasts {
+        "Allow for this conversation"
+    } else {
+        "Allow"
+    };
     let offers = [
-        Some(Offer::new(Effect::AllowOnce, "Allow", Decision::Once)),
+        Some(Offer::new(Effect::AllowOnce, allow, Decision::Once)),
         (!rules.is_empty()).then(|| Offer::new(Effect::AllowAlways, always, Decision::Always)),
         Some(Offer::new(Effect::Reject, "Reject", Decision::Deny)),
     ];

@@ -70,9 +70,10 @@ impl Thread {
                     action,
                     reason,
                     rules,
+                    lasts,
                 } => {
                     let approval = view.approval(&agent_id, action, reason);
-                    let decision = asking::approve(&self.editor, approval, rules);
+                    let decision = asking::approve(&self.editor, approval, rules, lasts);
                     request = Some(
                         decision
                             .map(move |decision| Command::Approve {

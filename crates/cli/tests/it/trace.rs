@@ -169,10 +169,7 @@ fn secrets_stay_out_even_if_the_model_was_allowed_to_see_them() {
     const NESTED: &str = "hunter2-of-the-api";
     const VARIABLE: &str = "opensesame77";
     const QUOTED: &str = r#"pa"ss\word-91"#;
-    let (key, unset_key) = (
-        Flavor::Anthropic.key(),
-        format!("sk-ant-{}", "Zx9".repeat(12)),
-    );
+    let (key, unset_key) = (Flavor::Anthropic.key(), format!("sk-{}", "Zx9".repeat(12)));
     let repo = Repo::plain(&[
         (".env", &format!("DB_PASSWORD='{QUOTED}'\n")),
         ("api/.env", &format!("TOKEN={NESTED}\n")),
@@ -223,7 +220,7 @@ fn secrets_stay_out_even_if_the_model_was_allowed_to_see_them() {
 
         assert_has!(
             text,
-            "[redacted provider key] [redacted TOKEN] [redacted DB_PASSWORD] [redacted key]",
+            "[redacted provider key] [redacted TOKEN] [redacted DB_PASSWORD] [redacted API key]",
             "] kept"
         );
         for secret in [&key[..10], "hunter2", "word-91", "Zx9Zx9", VARIABLE] {

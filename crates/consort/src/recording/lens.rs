@@ -157,8 +157,8 @@ impl Lens {
 
     /// Puts texts into a recording's words.
     pub fn pen(&self) -> impl Fn(&str) -> String {
-        let redact = self.censor.pen();
-        move |text| self.places.blank(&redact(text))
+        let redactor = self.censor.redactor();
+        move |text| self.places.blank(&redactor.redact(text))
     }
 
     pub fn seen(&self, news: &[News]) -> Vec<Seen> {

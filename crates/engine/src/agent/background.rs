@@ -92,13 +92,17 @@ impl Agent {
                 ToolOutput::error(format!("Background work: {}", prompts::NOT_RUN))
             }
         };
-        let message = Message::user(self.frame.tree.shared.redactor().redact(&output.text))
-            .tagged(tags::NOTIFICATION);
+        let message = Message::user(output.text).tagged(tags::NOTIFICATION);
         let stored = self.frame.store().put(message);
+        let mut facts = output.effects.facts;
+        let redactor = self.frame.tree.shared.redactor();
+        for note in facts.knowledge.values_mut() {
+            redactor.redact_json(note);
+        }
         self.commit(Record::Delivered {
             call,
             message: stored.id,
-            facts: Box::new(output.effects.facts),
+            facts: Box::new(facts),
         });
     }
 }

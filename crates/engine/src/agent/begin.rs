@@ -47,6 +47,10 @@ impl Agent {
     /// Journals the start of a run.
     pub async fn begin(tree: &Arc<Tree>, handle: Arc<Handle>, mut start: Start<'_>) -> Self {
         start.spec = start.setup.adjust(start.spec);
+        // The opening holds these beside the history.
+        let redactor = tree.shared.redactor();
+        redactor.redact_in_place(&mut start.prompt.text);
+        redactor.redact_json(&mut start.prompt.params);
         let (shared, definition, site) = (&*tree.shared, &start.spec.definition, &*start.site);
         let store = &shared.store;
         let Heritage {
@@ -95,7 +99,7 @@ impl Agent {
                 let (text, shared) = (later.await, shared.upgrade()?);
                 Some(handle.post(
                     &shared.store,
-                    shared.store.put(context_message(&shared, &text)?),
+                    shared.store.put(context_message(&text)?),
                     false,
                 ))
             });
@@ -103,7 +107,7 @@ impl Agent {
         let context = [&briefing.now]
             .into_iter()
             .chain(&start.context)
-            .filter_map(|text| context_message(shared, text));
+            .filter_map(|text| context_message(text));
         let instructions = start.instructions(&template, &tools, &history).await;
         context
             .chain(request)
@@ -137,8 +141,8 @@ impl Agent {
     }
 }
 
-fn context_message(shared: &Shared, text: &str) -> Option<Message> {
-    (!text.is_empty()).then(|| Message::user(shared.redactor().redact(text)).tagged(tags::CONTEXT))
+fn context_message(text: &str) -> Option<Message> {
+    (!text.is_empty()).then(|| Message::user(text).tagged(tags::CONTEXT))
 }
 
 impl Setup {

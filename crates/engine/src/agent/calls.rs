@@ -5,7 +5,7 @@ use std::{
 };
 
 use consort_common::now_ms;
-use consort_policy::Access;
+use consort_policy::{Access, Rule};
 use consort_protocol::{Event, Message, Part, Role, ToolCall};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::Value;
@@ -16,6 +16,7 @@ use crate::{
     Context, Effects, Flow, Lane, Prepared, ToolError, ToolOutput, ToolResult, prompts,
     record::{CallRef, Outcome, Record, Source, Timed},
     state::{Batch, Trail},
+    store::redact_parts,
 };
 
 /// How long a stopped call may take to give up by itself.
@@ -29,6 +30,7 @@ struct Pending<'a> {
     /// `None` once it runs.
     attempt: Option<Attempt>,
     started_ms: Option<u64>,
+    consents: Arc<Mutex<Vec<Rule>>>,
 }
 
 /// A call's result and, if it goes on in the background, the rest of it.
@@ -67,7 +69,7 @@ impl Agent {
                     let key = waiting.key;
                     waiting.started_ms = Some(now_ms());
                     running.push(
-                        self.launch(batch, key, waiting.call, attempt)
+                        self.launch(batch, waiting, attempt)
                             .map(move |landed| (key, landed)),
                     );
                 }
@@ -122,6 +124,7 @@ impl Agent {
             lane,
             attempt: Some(attempt),
             started_ms: None,
+            consents: Arc::default(),
         }
     }
 
@@ -134,6 +137,7 @@ impl Agent {
     ) -> Context {
         Context {
             permitted_agents: Arc::default(),
+            consents: Arc::default(),
             frame: self.frame.clone(),
             history: self.state.history.clone(),
             count: (self.state.context_tokens, self.state.counted),
@@ -151,10 +155,10 @@ impl Agent {
     fn launch(
         &self,
         batch: &Batch,
-        key: CallRef,
-        call: &ToolCall,
+        pending: &Pending<'_>,
         attempt: Attempt,
     ) -> BoxFuture<'static, Landed> {
+        let Pending { key, call, .. } = *pending;
         let handle = &self.frame.handle;
         let summary = attempt
             .0
@@ -178,6 +182,7 @@ impl Agent {
         let context = self.context(key, call, batch.source, &batch.calls[key.index].trail);
         let mut running = attempt.run(Context {
             detach: Arc::new(Mutex::new(Some(detach))),
+            consents: pending.consents.clone(),
             ..context
         });
         let frame = self.frame.clone();
@@ -205,13 +210,14 @@ impl Agent {
                 key,
                 call,
                 started_ms,
+                consents,
                 ..
             },
         ) = (self.frame.clone(), pending);
         let stays_open =
             matches!(result, Err(ToolError::Stopped)) && frame.handle.cancellation().is_none();
         let ToolOutput {
-            mut value,
+            value,
             text,
             media,
             is_error,
@@ -220,9 +226,10 @@ impl Agent {
             ToolError::Failed(message) => ToolOutput::error(message),
             ToolError::Stopped => ToolOutput::error(prompts::NOT_RUN),
         });
-        let redactor = frame.tree.shared.redactor();
-        redactor.redact_json(&mut value);
-        let content: Vec<Part> = std::iter::once(Part::Json { value }).chain(media).collect();
+        let consents = crate::lock(&consents).clone();
+        let redactor = frame.tree.shared.redactor_with(&consents);
+        let mut content: Vec<Part> = std::iter::once(Part::Json { value }).chain(media).collect();
+        redact_parts(&mut content, &redactor);
         frame.tree.emit(Event::ToolResult {
             agent_id: frame.handle.id.clone(),
             parent_agent_id: self.state.opening.parent.clone(),
@@ -234,7 +241,7 @@ impl Agent {
         if stays_open {
             return false;
         }
-        let result = frame.store().put(Message {
+        let result = frame.store().put_redacted(Message {
             role: Role::Tool,
             content,
             tool_call_id: Some(call.tool_call_id.clone()),

@@ -66,6 +66,7 @@ impl Agent {
             return None;
         }
         Some(Context {
+            consents: Arc::default(),
             frame: self.frame.clone(),
             history: self.state.history.clone(),
             count: (self.state.context_tokens, self.state.counted),

@@ -181,10 +181,7 @@ impl Agent {
                 .ok_or(Stop::Told)?;
             frame.tree.pass_on_notices();
             if let Some(reason) = reason {
-                self.append(
-                    prompts::reminder(&frame.tree.shared.redactor().redact(&reason))
-                        .tagged(tags::SENT_BACK),
-                );
+                self.append(prompts::reminder(&reason).tagged(tags::SENT_BACK));
                 return Ok(true);
             }
         }

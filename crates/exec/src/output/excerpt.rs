@@ -1,5 +1,7 @@
 //! The two ends of a text of any length, and the failures between them.
 
+use consort_secrets::safe_part;
+
 use super::MAX_OUTPUT_BYTES;
 use super::failures::{Failures, SHOWN_BYTES};
 
@@ -34,13 +36,13 @@ impl Excerpt {
         if self.len <= room {
             return self.head.clone();
         }
-        let head = first(&self.head, room * 2 / 5);
-        let tail = last(&self.tail, room - head.len());
+        let head = shown_start(&self.head, room * 2 / 5);
+        let tail = shown_end(&self.tail, room - head.len());
         let gap = |tail: &str| head.len()..self.len - tail.len();
         let (failures, tail) = match self.failures.within(gap(tail)).is_empty() {
             true => (String::new(), tail),
             false => {
-                let tail = last(tail, tail.len().saturating_sub(SHOWN_BYTES));
+                let tail = shown_end(tail, tail.len().saturating_sub(SHOWN_BYTES));
                 (
                     format!(
                         "[Among them:]\n{}\n[The end:]\n",
@@ -63,4 +65,14 @@ pub(super) fn first(text: &str, bytes: usize) -> &str {
 
 fn last(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// As [`first`], for text that may be redacted later.
+pub(super) fn shown_start(text: &str, bytes: usize) -> &str {
+    &text[safe_part(text.as_bytes(), 0..first(text, bytes).len())]
+}
+
+fn shown_end(text: &str, bytes: usize) -> &str {
+    let start = text.len() - last(text, bytes).len();
+    &text[safe_part(text.as_bytes(), start..text.len())]
 }

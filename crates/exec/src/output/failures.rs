@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use super::excerpt::first;
+use super::excerpt::{first, shown_start};
 
 /// How much of them is shown.
 pub(super) const SHOWN_BYTES: usize = 3000;
@@ -76,7 +76,7 @@ impl Failures {
                 .rsplit_once('\n')
                 .map_or(&**report, |(lines, _)| lines)
         });
-        first(
+        shown_start(
             &whole_lines.collect::<Vec<_>>().join("\n[...]\n"),
             SHOWN_BYTES,
         )

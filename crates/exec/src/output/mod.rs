@@ -7,6 +7,8 @@ mod spill;
 
 use std::path::PathBuf;
 
+use consort_secrets::{Redactor, StreamRedactor};
+
 use crate::Stream;
 use excerpt::Excerpt;
 use plain::PlainText;
@@ -20,6 +22,8 @@ pub const MAX_SPILL_BYTES: usize = 32_000_000;
 /// A command's unread output.
 pub(crate) struct Capture {
     decoders: [PlainText; 2],
+    /// They come before any cut, which would leave part of a secret with no shape to be known by.
+    redactors: Option<[StreamRedactor; 2]>,
     unread: [Excerpt; 2],
     spill: Spill,
 }
@@ -33,9 +37,10 @@ pub(crate) struct Taken {
 }
 
 impl Capture {
-    pub fn new(spill_path: PathBuf) -> Self {
+    pub fn new(spill_path: PathBuf, redactor: Option<Redactor>) -> Self {
         Self {
             decoders: Default::default(),
+            redactors: redactor.map(|redactor| [redactor.stream(), redactor.stream()]),
             unread: Default::default(),
             spill: Spill::new(spill_path),
         }
@@ -44,20 +49,26 @@ impl Capture {
     /// Adds bytes, and returns the text of the lines that they complete.
     pub fn push(&mut self, stream: Stream, bytes: &[u8]) -> String {
         let text = self.decoders[stream as usize].push(bytes);
-        self.keep(stream, &text);
-        text
+        self.keep(stream, text, true)
     }
 
     /// Adds a last line that has no newline yet, and returns its text.
     pub fn flush(&mut self, stream: Stream, more_may_come: bool) -> String {
         let text = self.decoders[stream as usize].flush(more_may_come);
-        self.keep(stream, &text);
-        text
+        self.keep(stream, text, more_may_come)
     }
 
-    fn keep(&mut self, stream: Stream, text: &str) {
-        self.unread[stream as usize].push(text);
-        self.spill.push(text);
+    fn keep(&mut self, stream: Stream, mut text: String, more_may_come: bool) -> String {
+        if let Some(redactors) = &mut self.redactors {
+            let redactor = &mut redactors[stream as usize];
+            text = redactor.push(&text);
+            if !more_may_come {
+                text += &redactor.finish();
+            }
+        }
+        self.unread[stream as usize].push(&text);
+        self.spill.push(&text);
+        text
     }
 
     /// Hands over everything since the last call.

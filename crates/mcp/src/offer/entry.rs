@@ -99,6 +99,11 @@ impl Entry {
 
     async fn run(self, arguments: Map<String, Value>, context: Context) -> ToolResult {
         let (name, read_only) = (self.rule_name(), self.tool.read_only);
+        if !read_only {
+            let input = Value::Object(arguments.clone()).to_string();
+            let checked = context.redactor().refuse_markers(&input);
+            checked.map_err(|error| format!("The tool was not called: {error}"))?;
+        }
         context.permit(&Access::Tool(name.clone())).await?;
         // A rule may also use the name that the model sees, which the engine checks only on a direct call.
         context.permit(&Access::Tool(self.name.clone())).await?;

@@ -9,7 +9,7 @@ use super::named::Whereabouts;
 use super::survey::Link;
 use crate::paths::{file_name, real, tidy};
 use crate::rule::{CommandPattern, Kind, Match, excerpt};
-use crate::secrets::is_secret_name;
+use crate::secrets::may_hold_secrets;
 use crate::shell::{Part, Redirect, Script, Word, git};
 use crate::{Confinement, Host, Mode, Rule, Verdict, is_read_only};
 
@@ -331,7 +331,8 @@ impl Case<'_> {
                     );
                     objections.push(Objection::Ask(reason, None));
                 }
-                if is_secret_name(file_name(&named)) && named.exists() {
+                files.policy.note_asked_for(&path);
+                if may_hold_secrets(file_name(&named)) && named.exists() {
                     let folder = named.parent().map(real).unwrap_or_default();
                     files
                         .policy

@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use consort_common::lock;
 
 use super::{Policy, Settings};
 use crate::{Access, Host, Mode, Rule, Verdict};
@@ -61,13 +63,25 @@ impl Policy {
         self.original.is_some()
     }
 
-    /// Whether approving `access` once should also [`allow`](Self::allow) the request's rules.
-    pub fn asks_once(&self, access: &Access) -> bool {
+    /// Whether a plain yes to `access` holds for the rest of the conversation. The question must then say so.
+    pub fn approval_lasts(&self, access: &Access) -> bool {
         match access {
-            // A secret that the user has let a model see is no longer worth hiding from it.
-            Access::Read(path) => self.hides(path),
+            // Commands share their loopback, so a port stays open once it has been forwarded.
+            Access::Port(_) => true,
             Access::Url { private, .. } => !private,
             _ => false,
+        }
+    }
+
+    /// This policy as it is now, with further allow `rules` that nobody else gets. It serves one call that the user
+    /// has approved once.
+    pub fn consenting(&self, rules: &[Rule]) -> Policy {
+        let granted = [lock(&self.granted).as_slice(), rules].concat();
+        let original = self.original.as_ref();
+        Policy {
+            granted: Arc::new(Mutex::new(granted)),
+            original: original.map(|original| Arc::new(original.consenting(rules))),
+            ..self.twin()
         }
     }
 
@@ -90,6 +104,7 @@ impl Policy {
         Policy {
             granted,
             variables,
+            learned: self.learned.clone(),
             credential_places: self.credential_places.clone(),
             trusts_unseen: self.trusts_unseen,
             ..policy

@@ -165,6 +165,20 @@ impl<'a> Files<'a> {
         Objection::Ask(format!("{} {why}.", self.shown(path)), rule)
     }
 
+    /// Whether the file is a secret by its own name or place, with or without consent.
+    pub fn is_secret(self, path: &Path) -> bool {
+        holds_secrets(path, &self.settings.root) || self.policy.credential_places().contains(path)
+    }
+
+    /// Whether a `Read` rule spells out this file of the project. It needs no leave to be read, so the rule can only be
+    /// meant for the secrets in it.
+    pub fn is_named_by_rule(self, path: &Path) -> bool {
+        let names_it = |allowed: &PathRule| {
+            !allowed.edit && file_name(Path::new(&allowed.matcher.text)) == file_name(path)
+        };
+        self.in_project(path) && self.grants(path, false).any(names_it)
+    }
+
     /// Objects to secrets and to consort's own files, unless a rule names them. A broad rule is no consent.
     pub fn withheld(self, path: &Path, links: &[Link], writes: bool) -> Option<Objection> {
         if self.settings.mode == Mode::Full || self.in_scratch(path) {
@@ -182,13 +196,13 @@ impl<'a> Files<'a> {
                 .then(|| self.ask(path, writes, "is one of consort's own files"));
         }
         let is_credential = |path: &Path| self.policy.credential_places().contains(path);
-        let secret = aliases(path, links)
-            .find(|name| holds_secrets(name, &self.settings.root) || is_credential(name))?;
+        let secret = aliases(path, links).find(|name| self.is_secret(name))?;
         let secret = secret.as_ref();
         let consents = |name: &Path| {
             self.grants(name, false).any(|PathRule { matcher, .. }| {
                 let last = file_name(Path::new(&matcher.text));
-                let names_kind = is_secret_name(&last.replace('*', ""))
+                let names_kind = (is_secret_name(&last.replace('*', ""))
+                    || last == file_name(name))
                     && holds_secrets(name, &self.settings.root)
                     && !is_credential(name);
                 names_kind

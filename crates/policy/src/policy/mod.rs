@@ -5,6 +5,8 @@ mod derived;
 mod files;
 mod named;
 mod outside;
+mod recent;
+mod redaction;
 mod rules;
 mod sandbox;
 mod survey;
@@ -13,18 +15,15 @@ mod unrecoverable;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::SystemTime;
 
 use consort_common::lock;
 
-use crate::secrets::{CredentialPlaces, GIT_CONFIG};
-use crate::{
-    Access, Confinement, Host, Mode, Named, Redactor, Request, Rule, SandboxPaths, Verdict,
-};
+use crate::secrets::CredentialPlaces;
+use crate::{Access, Confinement, Host, Mode, Named, Request, Rule, SandboxPaths, Verdict};
 use files::Files;
 pub use named::NamedPaths;
 use rules::Rules;
-use survey::{Survey, Surveyor};
+use survey::Surveyor;
 
 /// What a [`Policy`] is made from. Paths are absolute and real.
 #[derive(Clone, Debug, Default)]
@@ -63,20 +62,8 @@ pub struct Policy {
     variables: Arc<[(String, String)]>,
     credential_places: Arc<OnceLock<CredentialPlaces>>,
     surveyor: Arc<Surveyor>,
-    redactor: Mutex<Option<(RedactorInputs, Redactor)>>,
-}
-
-/// A redactor can be used again while these stay the same.
-#[derive(PartialEq)]
-struct RedactorInputs {
-    keys: Vec<String>,
-    files: Vec<(PathBuf, Option<(SystemTime, u64)>)>,
-}
-
-impl std::fmt::Debug for RedactorInputs {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.files.fmt(f)
-    }
+    learned: Arc<redaction::Learned>,
+    redactor: Mutex<Option<redaction::Cached>>,
 }
 
 /// What stands in the way of an access.
@@ -120,6 +107,7 @@ impl Policy {
             variables: Arc::default(),
             credential_places: Arc::default(),
             surveyor: Arc::default(),
+            learned: Arc::default(),
             redactor: Mutex::default(),
         }
     }
@@ -148,10 +136,13 @@ impl Policy {
             } => {
                 return commands::judge(files, command, cwd, *unsandboxed, read_only, asked, host);
             }
-            Access::Read(path) => (
-                format!("read {}", files.shown(path)),
-                files.read(path, &files.links()),
-            ),
+            Access::Read(path) => {
+                self.note_asked_for(path);
+                (
+                    format!("read {}", files.shown(path)),
+                    files.read(path, &files.links()),
+                )
+            }
             Access::Write(path) => (
                 format!("edit {}", files.shown(path)),
                 files.write(path, &files.links(), read_only),
@@ -235,67 +226,8 @@ impl Policy {
     /// Has the project walked again when that is next needed.
     pub fn refresh(&self) {
         self.surveyor.expire();
+        self.learned.committed.expire();
         self.asking.iter().for_each(|asking| asking.refresh());
-    }
-
-    /// Hides the provider `keys`, the values of secret files that lack consent and, unless the mode is `full`, those
-    /// of secret variables and git's remotes.
-    ///
-    /// Never walks the project: it uses the root folder and the latest walk.
-    pub fn redactor(&self, keys: &[String]) -> Redactor {
-        let mut known = self.known_secrets();
-        self.originals()
-            .for_each(|original| known.absorb(original.known_secrets()));
-        let stamp = |path: &PathBuf| {
-            path.metadata()
-                .ok()
-                .and_then(|file| Some((file.modified().ok()?, file.len())))
-        };
-        let stamped = known
-            .secrets
-            .iter()
-            .chain(&known.templates)
-            .map(|path| (path.clone(), stamp(path)));
-        let inputs = RedactorInputs {
-            keys: keys.to_vec(),
-            files: stamped.collect(),
-        };
-        let mut cached = lock(&self.redactor);
-        cached.take_if(|(old, _)| *old != inputs);
-        let variables = if self.mode() == Mode::Full {
-            &[]
-        } else {
-            &*self.variables
-        };
-        let make = || {
-            (
-                inputs,
-                Redactor::new(keys, variables, &known.secrets, &known.templates),
-            )
-        };
-        cached.get_or_insert_with(make).1.clone()
-    }
-
-    fn known_secrets(&self) -> Survey {
-        let allowed = self.allowed();
-        let files = self.files(&allowed);
-        let mut known = if files.guards_reads() {
-            self.surveyor.known(files)
-        } else {
-            Survey::default()
-        };
-        known.secrets.append(&mut known.built);
-        known.secrets.retain(|path| files.hides(path, &known.links));
-        if self.mode() != Mode::Full {
-            known.secrets.push(
-                self.surveyor
-                    .above(files)
-                    .last()
-                    .unwrap_or(&self.settings.root)
-                    .join(GIT_CONFIG),
-            );
-        }
-        known
     }
 
     fn credential_places(&self) -> &CredentialPlaces {

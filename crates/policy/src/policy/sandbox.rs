@@ -8,6 +8,7 @@ use crate::rule::Kind;
 use crate::{Mode, SandboxPaths};
 
 pub fn paths(files: Files) -> SandboxPaths {
+    files.policy.surveyor.catch_up(files);
     let survey = files.policy.surveyor.current(files);
     let links = &survey.links;
     let (unreadable, unwritable): (Vec<_>, Vec<_>) = survey

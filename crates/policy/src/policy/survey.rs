@@ -4,13 +4,15 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use ignore::{WalkBuilder, WalkState};
 
 use super::files::Files;
+use super::recent::Recent;
 use super::{lock, sweep};
 use crate::paths::{self, file_name, is_control_name};
-use crate::secrets::{holds_secrets, is_secret_name, is_template};
+use crate::secrets::{holds_secrets, is_template, may_hold_secrets};
 
 /// Up to this many folders, threads cost more than they save.
 const SMALL_PROJECT: usize = 200;
@@ -44,6 +46,7 @@ pub struct Surveyor {
     walking: Mutex<()>,
     /// What commands have named, which may lie where the walk does not go.
     named: Mutex<Survey>,
+    recent: Mutex<Recent>,
     above: OnceLock<Vec<PathBuf>>,
 }
 
@@ -56,10 +59,24 @@ impl Surveyor {
     pub fn project(&self, files: Files) -> Arc<Survey> {
         let _walking = lock(&self.walking);
         if !self.is_fresh.swap(true, Ordering::SeqCst) {
-            let survey = Arc::new(walk(files, self.above(files)));
-            *lock(&self.latest) = survey;
+            let began = SystemTime::now();
+            let (survey, folders) = walk(files, self.above(files));
+            *lock(&self.recent) = Recent::new(folders, began);
+            *lock(&self.latest) = Arc::new(survey);
         }
         lock(&self.latest).clone()
+    }
+
+    /// Adds the secret files that have been made since the walk.
+    pub fn catch_up(&self, files: Files) {
+        let _walking = lock(&self.walking);
+        let found = lock(&self.recent).secrets(files);
+        if !found.secrets.is_empty() {
+            let mut latest = lock(&self.latest);
+            let mut survey = Survey::clone(&latest);
+            survey.absorb(found);
+            *latest = Arc::new(survey.sorted());
+        }
     }
 
     /// The folders above the project, up to the top of its repository.
@@ -139,7 +156,7 @@ impl Survey {
         if is_template(name) && !is_link {
             self.templates.push(path.clone());
         }
-        let secret = is_secret_name(name) && holds_secrets(&path, &files.settings.root);
+        let secret = may_hold_secrets(name) && holds_secrets(&path, &files.settings.root);
         let configuring = is_control_name(name) && name != ".git";
         let denied = files.denial(&path, &[], true).is_some();
         if !(secret || configuring || denied) {
@@ -164,7 +181,8 @@ impl Survey {
     }
 }
 
-fn walk(files: Files, above: &[PathBuf]) -> Survey {
+/// Also gives the folders that it met.
+fn walk(files: Files, above: &[PathBuf]) -> (Survey, Vec<PathBuf>) {
     let mut walker = WalkBuilder::new(&files.settings.root);
     let private = files.settings.private.clone();
     walker
@@ -201,6 +219,8 @@ fn walk(files: Files, above: &[PathBuf]) -> Survey {
         });
     }
     let (mut survey, mut ignored, entered) = std::mem::take(&mut *lock(&shared));
+    let mut met = ignored.clone();
+    met.push(files.settings.root.clone());
     ignored.retain(|folder| !entered.contains(folder));
     ignored.sort();
     survey.absorb(sweep::beyond_the_walk(files, ignored, above));
@@ -223,5 +243,5 @@ fn walk(files: Files, above: &[PathBuf]) -> Survey {
             }
         }
     }
-    survey.sorted()
+    (survey.sorted(), met)
 }

@@ -9,7 +9,7 @@ use super::Settings;
 use super::files::Files;
 use super::survey::Survey;
 use crate::paths::file_name;
-use crate::secrets::{holds_secrets, is_secret_name};
+use crate::secrets::{holds_secrets, may_hold_secrets};
 
 /// For each of the sweeps of a walk.
 const MAX_ENTRIES: usize = 20_000;
@@ -47,7 +47,7 @@ pub fn beyond_the_walk(files: Files, ignored: Vec<PathBuf>, above: &[PathBuf]) -
         // The tests of the repository's other packages need their keys too.
         around
             .secrets
-            .retain(|path| !is_secret_name(file_name(path)) || holds_secrets(path, top));
+            .retain(|path| !may_hold_secrets(file_name(path)) || holds_secrets(path, top));
         survey.absorb(around);
     }
     // Loaders of `.env` search upwards, repository or not.

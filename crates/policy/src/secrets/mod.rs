@@ -1,14 +1,12 @@
-//! Which files are secret, what values they hold, and keeping those values out of text.
+//! Which files are secret, and what values they hold. `consort-secrets` keeps those values out of text.
 
+mod committed;
 mod names;
 mod places;
-mod redactor;
+mod sources;
 mod values;
 
-/// No secret as a whole, but a remote's address may hold a token, which `git remote -v` prints.
-pub const GIT_CONFIG: &str = ".git/config";
-
-pub use names::{holds_secrets, is_secret_name, is_template};
+pub use committed::CommittedCode;
+pub use names::{holds_secrets, is_secret_name, is_template, may_hold_secrets};
 pub use places::CredentialPlaces;
-pub use redactor::Redactor;
-pub use values::secret_pieces;
+pub use sources::Sources;

@@ -1,30 +1,16 @@
 //! Finds the values in a secret file, and tells secrets from ordinary settings.
 
+use consort_secrets::{
+    Redactor, ends_like_a_secret, is_descriptive_name, is_random, is_secret_sounding,
+};
+
 use crate::shell::listed;
 
-const SENSITIVE: [&str; 12] = [
-    "KEY",
-    "SECRET",
-    "TOKEN",
-    "PASS",
-    "PWD",
-    "CREDENTIAL",
-    "AUTH",
-    "SALT",
-    "PRIVATE",
-    "DSN",
-    "PHRASE",
-    "MNEMONIC",
-];
-/// Last words of names that describe a secret or a service rather than hold one, as in `TOKEN_EXPIRY`.
-const DESCRIPTIVE: &str = "URL URI HOST HOSTNAME DOMAIN ENDPOINT PORT PATH DIR FILE NAME USER USERNAME EMAIL ENV MODE \
-    MODEL REGION BUCKET VERSION TYPE ALGORITHM PROVIDER HEADER PREFIX ISSUER AUDIENCE EXPIRY EXPIRATION IN TTL TIMEOUT \
-    LENGTH ENABLED TOKENS AUTHOR REGISTRY";
+/// In a secret file, a name with a word that ends like this holds a secret too, as `DBPASS` and `HASH_SALT` do.
+const SENSITIVE_ENDINGS: &str = "KEY KEYS SECRET TOKEN PASS PASSWORD PWD AUTH SALT PRIVATE PHRASE";
 const ORDINARY: &str = "development production staging testing default enabled disabled required optional localhost \
     undefined password secret changeme example postgres postgresql mariadb mongodb minioadmin rabbitmq bearer \
     127.0.0.1 0.0.0.0 123456 12345678";
-/// How the names of secret variables end. Narrower than [`SENSITIVE`], as most of an environment is no secret.
-const SECRET_ENDINGS: &str = "_KEY APIKEY TOKEN SECRET PASSWORD PASSWD PASSPHRASE _PHRASE MNEMONIC _PASS _PWD _PAT _AUTH CREDENTIALS _DSN";
 const SHORTEST_SECRET: usize = 6;
 
 /// The `name = value` pairs of a dotenv, ini or netrc file. Where loaders disagree on a value, each reading is given.
@@ -115,6 +101,11 @@ fn is_recovery_phrase(value: &str) -> bool {
     value.split(' ').count() >= 12 && value.split(' ').all(is_listed)
 }
 
+/// Whether a person could have chosen `value` as a name in the code, too.
+pub fn looks_ordinary(value: &str) -> bool {
+    !is_random(value.as_bytes()) && !looks_random(value) && !is_recovery_phrase(value)
+}
+
 fn could_be_secret(value: &str) -> bool {
     let is_reference = value.starts_with("${") || value.starts_with("$(");
     value.len() >= SHORTEST_SECRET
@@ -125,41 +116,39 @@ fn could_be_secret(value: &str) -> bool {
 /// The pieces of a value that must not be shown.
 pub fn secret_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     if value.contains('\n') {
-        return [value].into_iter().chain(key_lines(value)).collect();
+        let lines: Vec<&str> = key_lines(value).collect();
+        if !lines.is_empty() || !is_sensitive(name) {
+            return lines;
+        }
+        return value
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= 12)
+            .collect();
     }
     if let Some((_, address)) = value.split_once("://") {
         let password = address
             .rsplit_once('@')
             .and_then(|(user, _)| user.split_once(':'))
             .map(|(_, password)| password);
-        let parameters = address
-            .split(['?', '&', ';'])
-            .filter_map(|parameter| parameter.split_once('='));
-        let parameters = parameters
-            .filter(|(name, _)| is_sensitive(name))
-            .map(|(_, value)| value);
         let tokens = address
             .split(['/', '?', '&', '=', '@', ':'])
             .filter(|piece| looks_random(piece));
         return password
             .into_iter()
-            .chain(parameters)
+            .chain(secret_parameters(address))
             .chain(tokens)
             .filter(|piece| could_be_secret(piece))
             .collect();
     }
-    let last_word = name
-        .rsplit(['_', '-', '.'])
-        .next()
-        .unwrap_or_default()
-        .to_ascii_uppercase();
     let is_path = ["./", "../", "~/", "/"]
         .iter()
         .any(|start| value.starts_with(start));
     let is_phrase = value.contains(' ') || !value.contains(|c: char| c.is_ascii_digit());
     let is_secret = looks_random(value)
         || is_recovery_phrase(value)
-        || !listed(DESCRIPTIVE, &last_word)
+        || is_sensitive(name) && value.len() >= 16 && is_random(value.as_bytes())
+        || !is_descriptive_name(name)
             && (is_sensitive(name) || value.len() >= 16 && !is_phrase && !is_path);
     if is_secret && could_be_secret(value) {
         vec![value]
@@ -170,16 +159,51 @@ pub fn secret_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
 
 /// The pieces of an environment variable's value that must not be shown.
 pub fn variable_pieces<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    let upper = name.to_ascii_uppercase();
-    let is_named_secret = SECRET_ENDINGS
-        .split(' ')
-        .any(|ending| upper.ends_with(ending))
-        || upper.contains("SECRET_KEY");
-    match is_named_secret && !value.starts_with(['/', '~', '.']) {
-        true if value.contains(['\n', ':']) => secret_pieces(name, value),
-        true => Vec::from_iter(could_be_secret(value).then_some(value)),
-        false => Vec::from_iter(login_secret(value)),
+    if value.starts_with(['/', '~', '.']) && !looks_random_throughout(value) {
+        return Vec::new();
     }
+    // Most of an environment is no secret, so a telling word in the middle of a name needs a telling value.
+    let has_digit = value.contains(|c: char| c.is_ascii_digit());
+    let is_mixed = has_digit && value.contains(char::is_alphabetic) || is_random(value.as_bytes());
+    let is_named = ends_like_a_secret(name)
+        || name.ends_with("_PHRASE")
+        || is_secret_sounding(name) && is_mixed;
+    let is_webhook = name.to_ascii_uppercase().contains("HOOK") && value.contains("://");
+    if is_webhook || is_named && value.contains(['\n', ':']) {
+        return secret_pieces(name, value);
+    }
+    if is_named {
+        return Vec::from_iter(could_be_secret(value).then_some(value));
+    }
+    let mut pieces = Vec::from_iter(login_secret(value));
+    pieces.extend(secret_parameters(value));
+    // Known by its value, it is found where it stands without what gives it its shape.
+    if value.len() >= 16 {
+        let scanner = Redactor::by_shape();
+        pieces.extend(
+            scanner
+                .find(value.as_bytes())
+                .into_iter()
+                .map(|finding| &value[finding.range]),
+        );
+    }
+    pieces
+}
+
+/// One key in 64 of base64 starts like a path.
+fn looks_random_throughout(value: &str) -> bool {
+    let is_word =
+        |part: &str| part.len() >= 3 && part.bytes().all(|byte| byte.is_ascii_lowercase());
+    is_random(value.as_bytes()) && !value.contains('.') && !value.split('/').any(is_word)
+}
+
+/// The values with secret names in a URL's query or a connection string.
+fn secret_parameters(text: &str) -> impl Iterator<Item = &str> {
+    let parameters = text.split(['?', '&', ';']).skip(1);
+    parameters
+        .filter_map(|parameter| parameter.split_once('='))
+        .filter(|(name, value)| ends_like_a_secret(name) && could_be_secret(value))
+        .map(|(_, value)| value)
 }
 
 /// The password or token before the `@` of a URL.
@@ -201,8 +225,16 @@ pub fn login_secret(text: &str) -> Option<&str> {
 }
 
 fn is_sensitive(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    SENSITIVE.iter().any(|word| name.contains(word))
+    let ends_so = |word: &str| {
+        SENSITIVE_ENDINGS
+            .split(' ')
+            .any(|ending| word.ends_with(ending))
+    };
+    is_secret_sounding(name)
+        || name
+            .to_ascii_uppercase()
+            .split(|c: char| !c.is_alphabetic())
+            .any(ends_so)
 }
 
 /// The lines of key material, which output may show numbered or indented.

@@ -280,22 +280,31 @@ fn the_sandbox_is_told_what_to_hide_protect_and_open() {
 }
 
 #[test]
-fn new_secrets_are_hidden_at_once_in_the_root_or_when_named_and_elsewhere_after_a_refresh() {
+fn new_secrets_are_hidden_at_once_in_shallow_folders_or_when_named_and_elsewhere_after_a_refresh() {
     let project = Project::new(&[(".gitignore", "build/")]);
-    (0..250).for_each(|folder| project.write(&format!("p{folder}/a"), ""));
+    for folder in 0..200 {
+        project.write(&format!("p{folder}/a/b/c"), "");
+    }
     let policy = project.policy(Mode::Auto, &[], &[]);
+    let names = [
+        ".env",
+        "build/.env",
+        "p199/.env",
+        "new/api/.env",
+        "p199/a/b/.env",
+    ];
     let hidden = || {
-        [".env", "build/.env", "p249/.env"]
-            .map(|name| policy.sandbox_paths().hidden.contains(&project.path(name)))
+        let hidden = policy.sandbox_paths().hidden;
+        names.map(|name| hidden.contains(&project.path(name)))
     };
-    assert_eq!(hidden(), [false; 3]);
-    [".env", "build/.env", "p249/.env"]
-        .iter()
-        .for_each(|name| project.write(name, "A=b"));
+    assert_eq!(hidden(), [false; 5]);
+    for name in names {
+        project.write(name, "A=b");
+    }
     assert_eq!(project.run(&policy, "cat build/.env"), SANDBOXED);
-    assert_eq!(hidden(), [true, true, false]);
+    assert_eq!(hidden()[..4], [true; 4]);
     policy.refresh();
-    assert_eq!(hidden(), [true; 3]);
+    assert_eq!(hidden(), [true; 5]);
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn the_suggested_rule_allows_the_url_and_is_never_a_wildcard() {
     ] {
         let suggested = request(policy.judge(&access, false, &project)).rules;
         assert_eq!(
-            (&suggested, policy.asks_once(&access)),
+            (&suggested, policy.approval_lasts(&access)),
             (&rules(&[rule]), once)
         );
         policy.allow(&suggested);

@@ -137,7 +137,8 @@ fn bench(hello: Hello) -> io::Result<Workbench> {
         private,
         allow,
         deny,
-    });
+    })
+    .with_variables(&env);
     let project = Project::open(&root).map_err(|error| io::Error::other(error.message))?;
     let finder = Finder::new(consort_finder::Settings {
         project: project.clone(),

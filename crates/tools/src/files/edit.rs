@@ -1,4 +1,5 @@
 use std::{
+    borrow::Cow,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -9,11 +10,13 @@ use consort_files::{
     parse_patch,
 };
 use consort_finder::new_syntax_error;
-use consort_policy::{Access, Redactor};
+use consort_policy::Access;
+use consort_secrets::{MARKER_START, MarkerError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::markers::{MaskedFiles, refuse_new_markers};
 use super::{glimpses, seen_key};
 use crate::machine::{Call, MachineTool};
 use crate::{Workbench, lenient};
@@ -70,12 +73,15 @@ impl MachineTool for StrReplace {
     async fn run(&self, input: ReplaceInput, context: Call) -> ToolResult {
         let (name, path) = (input.path.clone(), self.0.resolve(&input.path)?);
         let (target, replacements) = (path.clone(), input.into_replacements());
+        let has_marker = replacements
+            .iter()
+            .any(|pair| pair.old.contains(MARKER_START) || pair.new.contains(MARKER_START));
         let edit = move |project: &Project, draft: &mut Draft| {
             draft.replace(project, &target, &replacements).map(drop)
         };
         one_file(
             name,
-            commit(&self.0, &context, vec![path], Basis::Span, edit).await,
+            commit(&self.0, &context, vec![path], Basis::Span, has_marker, edit).await,
         )
     }
 }
@@ -104,12 +110,21 @@ impl MachineTool for WriteFile {
     async fn run(&self, input: WriteInput, context: Call) -> ToolResult {
         let path = self.0.resolve(&input.path)?;
         let target = path.clone();
+        let has_marker = input.content.contains(MARKER_START);
         let edit = move |project: &Project, draft: &mut Draft| {
             draft.rewrite(project, &target, &input.content).map(drop)
         };
         one_file(
             input.path,
-            commit(&self.0, &context, vec![path], Basis::WholeFile, edit).await,
+            commit(
+                &self.0,
+                &context,
+                vec![path],
+                Basis::WholeFile,
+                has_marker,
+                edit,
+            )
+            .await,
         )
     }
 }
@@ -134,6 +149,14 @@ struct Operation {
 }
 
 impl PatchInput {
+    fn has_marker(&self) -> bool {
+        let diff = self.operation.as_ref().and_then(|it| it.diff.as_ref());
+        self.patch
+            .iter()
+            .chain(diff)
+            .any(|text| text.contains(MARKER_START))
+    }
+
     pub(crate) fn parse(&self) -> Result<Vec<FilePatch>, String> {
         match (&self.patch, &self.operation) {
             (Some(text), None) => parse_patch(text).map_err(|error| error.message),
@@ -182,7 +205,15 @@ impl MachineTool for ApplyPatch {
             }
         }
         let edit = move |project: &Project, draft: &mut Draft| draft.patch(project, &patches);
-        let (output, files) = commit(&self.0, &context, paths, Basis::Span, edit).await?;
+        let (output, files) = commit(
+            &self.0,
+            &context,
+            paths,
+            Basis::Span,
+            input.has_marker(),
+            edit,
+        )
+        .await?;
         let applied: Vec<_> = files
             .iter()
             .map(|file| json!({ "file": file.name, "action": file.action, "unifiedDiff": file.diff }))
@@ -271,11 +302,14 @@ pub(super) fn one_file(
 }
 
 /// The one way in which tools write: permission, then the journal, then a checkpoint, then the files.
+///
+/// An edit that `has_marker` is made on the files as they were shown.
 async fn commit(
     bench: &Arc<Workbench>,
     context: &Call,
     paths: Vec<PathBuf>,
     basis: Basis,
+    has_marker: bool,
     edit: impl FnOnce(&Project, &mut Draft) -> consort_files::Result<()> + Send + 'static,
 ) -> Result<(ToolOutput, Vec<Edited>), ToolError> {
     for path in &paths {
@@ -288,6 +322,7 @@ async fn commit(
         let _turn = scope.project.turn_to_edit();
         let mut writers = lock(&scope.bench.editing);
         let mut draft = Draft::default();
+        let masked = has_marker.then(|| MaskedFiles::new(caller.redactor(), scope.project, &paths, &mut draft));
         let several = paths.len() > 1;
         edit(scope.project, &mut draft).map_err(|error| {
             let is_missing = |path: &&PathBuf| error.message.starts_with(&format!("{}: ", scope.project.display(path))) && !path.exists();
@@ -295,7 +330,13 @@ async fn commit(
             let reason = missing.map_or_else(|| error.message.clone(), |path| scope.project.missing(path, scope.hidden).message);
             if several { format!("No file was changed. {reason}") } else { reason }
         })?;
-        for change in draft.changes() {
+        let mut changes = Cow::Borrowed(draft.changes());
+        let refused = |error: MarkerError| format!("Nothing was changed: {error}");
+        if let Some(masked) = masked {
+            masked.restore(changes.to_mut()).map_err(refused)?;
+        }
+        refuse_new_markers(&changes, || caller.redactor()).map_err(refused)?;
+        for change in changes.iter() {
             if !paths.contains(&change.path) {
                 return Err(format!("{} was moved while this call waited. Try again.", change.path.display()));
             }
@@ -309,11 +350,10 @@ async fn commit(
                 (None, _) if caller.is_model_call() => glimpses::check_fresh(scope.bench, &caller, change)?,
                 (None, _) => {}
             }
-            check_secrets_survive(change, &caller.redactor())?;
         }
-        write(scope.bench, draft.changes())?;
-        writers.extend(draft.changes().iter().map(|change| (change.path.clone(), caller.agent_id().clone())));
-        Ok(describe(scope.bench, draft.changes(), basis, &seen))
+        write(scope.bench, &changes)?;
+        writers.extend(changes.iter().map(|change| (change.path.clone(), caller.agent_id().clone())));
+        Ok(describe(scope.bench, &changes, basis, &seen))
     });
     Ok(written.await??)
 }
@@ -431,19 +471,4 @@ fn describe(
         }
     }
     (output, files)
-}
-
-/// A model that copies a file as it was shown would write a marker over the secret that it stood for.
-fn check_secrets_survive(change: &Change, redactor: &Redactor) -> Result<(), String> {
-    let [old, new] = [&change.old, &change.new]
-        .map(|bytes| consort_common::decode::lossy(bytes.as_deref().unwrap_or_default()));
-    let markers = |text: &str| text.matches("[redacted ").count();
-    if markers(&new) > markers(&old) && redactor.redact(&old) != old {
-        return Err(
-            "Nothing was changed: `[redacted …]` stands for a secret in this file, and writing it would destroy \
-                    the secret. Use str_replace on the text around it."
-                .to_owned(),
-        );
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@ use consort_protocol::HostRequest;
 use serde_json::Value;
 
 use super::edit::write;
+use super::markers::{MaskedFiles, refuse_new_markers};
 use crate::Workbench;
 
 /// Each answer is journaled, so it must stay small.
@@ -53,11 +54,24 @@ impl Workbench {
             }
             HostRequest::Write(typed, text) => {
                 let (path, _editing) = (allowed(&typed, Access::Write)?, project.turn_to_edit());
+                // A program that rewrites what it has read has markers for the file's secrets, as a model has.
+                let redactor = self.policy.redactor(&[]);
                 let mut draft = Draft::default();
+                let masked = MaskedFiles::new(
+                    redactor.clone(),
+                    project,
+                    std::slice::from_ref(&path),
+                    &mut draft,
+                );
                 draft
                     .rewrite(project, &path, &text)
                     .map_err(|error| error.message)?;
-                write(self, draft.changes()).map(|()| Value::Null)
+                let mut changes = draft.changes().to_vec();
+                masked
+                    .restore(&mut changes)
+                    .and_then(|()| refuse_new_markers(&changes, || redactor.clone()))
+                    .map_err(|error| error.to_string())?;
+                write(self, &changes).map(|()| Value::Null)
             }
             HostRequest::Remove(mut typed) => {
                 permit(&Access::Write(self.locate(&mut typed)?))?;

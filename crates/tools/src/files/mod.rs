@@ -4,6 +4,7 @@ mod browse;
 mod edit;
 pub(crate) mod glimpses;
 mod host;
+mod markers;
 mod propose;
 mod read;
 mod search;

@@ -72,11 +72,14 @@ async fn propose(
         .scratch(&key)
         .and_then(Value::as_str)
         .and_then(|draft| BASE64_STANDARD.decode(draft).ok());
+    let redactor = context.redactor();
     let proposal = bench.blocking(context, move |scope| -> Result<_, String> {
         let old = if drafted.is_some() {
             drafted
         } else {
-            scope.project.load(&path).map_err(|error| error.message)?
+            // The draft goes to the journal, so it starts from the file as it is shown.
+            let saved = scope.project.load(&path).map_err(|error| error.message)?;
+            saved.map(|bytes| redactor.mask(&bytes).text().to_vec())
         };
         let new = edit(old.as_deref())?;
         let draft = BASE64_STANDARD.encode(&new);

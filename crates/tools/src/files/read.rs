@@ -1,8 +1,12 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
-use consort_files::{Content, ErrorKind, Window};
+use consort_files::{Content, ErrorKind, Excerpt, Window};
+use consort_policy::Redactor;
 use consort_protocol::Part;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,6 +19,8 @@ use crate::{Workbench, lenient, workbench::Scope};
 /// What one call may put before a model.
 const CALL_BYTES: usize = 200_000;
 const CALL_IMAGES: usize = 8;
+/// More than a private key has.
+const LINES_BEFORE_RANGE: usize = 200;
 /// Scripts expect whole files, up to this size.
 const SCRIPT_FILE_BYTES: usize = 1 << 20;
 
@@ -140,10 +146,13 @@ impl MachineTool for ReadFiles {
             requests.push((wanted.path().to_owned(), path, lines));
         }
         let for_model = context.is_model_call();
+        let starts_late = requests.iter().any(|(.., lines)| lines.offset > Some(1));
+        let redactor = starts_late.then(|| context.redactor());
         self.0
             .blocking(&context, move |scope| {
                 let mut reading = Reading {
                     for_model,
+                    redactor,
                     all_failed: true,
                     ..Reading::default()
                 };
@@ -183,6 +192,8 @@ impl ReadFiles {
 #[derive(Default)]
 struct Reading {
     for_model: bool,
+    /// For ranges that do not start at the first line.
+    redactor: Option<Redactor>,
     output: ToolOutput,
     values: Vec<Value>,
     all_failed: bool,
@@ -204,6 +215,26 @@ impl Reading {
             }
         };
         show(&mut self.output.text, name, &content, note);
+    }
+
+    /// The middle of a private key is known only by the lines above it, which the engine does not see.
+    fn redacted_range(&self, scope: &Scope<'_>, path: &Path, excerpt: Excerpt) -> String {
+        let Some(redactor) = &self.redactor else {
+            return excerpt.text;
+        };
+        let offset = excerpt.first_line.saturating_sub(LINES_BEFORE_RANGE).max(1);
+        let above = Window {
+            offset,
+            limit: excerpt.first_line - offset,
+            max_bytes: usize::MAX,
+        };
+        let mut stream = redactor.stream();
+        if above.limit > 0
+            && let Ok(Content::Text(above)) = scope.project.read(path, above, scope.hidden)
+        {
+            stream.push(&above.text);
+        }
+        stream.push(&excerpt.text) + &stream.finish()
     }
 
     fn read(
@@ -271,7 +302,7 @@ impl Reading {
                         .is_empty()
                         .then(|| "The file is empty.".to_owned())
                 });
-                Ok((excerpt.text, note))
+                Ok((self.redacted_range(scope, &path, excerpt), note))
             }
             Content::Image(_) if self.output.media.len() >= CALL_IMAGES => Err(full()),
             Content::Image(image) => {

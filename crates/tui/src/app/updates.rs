@@ -181,6 +181,7 @@ impl App {
                 action,
                 reason,
                 rules,
+                lasts,
             } => {
                 let mut calls = self
                     .tree
@@ -208,6 +209,7 @@ impl App {
                     action,
                     reason,
                     rules,
+                    lasts: *lasts,
                     diff,
                 };
                 self.enqueue(menus::approval(self.name_of(agent_id), approval));

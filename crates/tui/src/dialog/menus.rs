@@ -41,6 +41,8 @@ pub struct Approval {
     pub action: String,
     pub reason: String,
     pub rules: Vec<String>,
+    /// Whether a plain yes holds for the rest of the conversation.
+    pub lasts: bool,
     /// The change that the waiting call would make.
     pub diff: Option<String>,
 }
@@ -52,6 +54,7 @@ pub fn approval(
         action,
         reason,
         rules,
+        lasts,
         diff,
     }: Approval,
 ) -> Dialog {
@@ -72,8 +75,13 @@ pub fn approval(
         },
         decide(Decision::Always),
     );
+    let how_long = if lasts {
+        "for this conversation"
+    } else {
+        "this once"
+    };
     let items = [
-        Some(Item::new("Yes", "this once", decide(Decision::Once))),
+        Some(Item::new("Yes", how_long, decide(Decision::Once))),
         (!rules.is_empty()).then_some(always),
         Some(Item::new("No", "", decide(Decision::Deny))),
     ];

@@ -1,0 +1,6 @@
+//! The scanner, on made-up secrets and on code that only resembles them.
+
+mod cuts;
+mod edits;
+mod samples;
+mod shapes;
