@@ -222,6 +222,7 @@ impl Gate {
         self.fix_check().await;
         let command = self.team.check_command()?;
         self.ledger.record(Entry::Reminded);
+        root.notice("Nothing has run since the last edit, so the lead is reminded to test.");
         Some(format!(
             "No command has run since you edited {}. The project's tests run with `{command}`. Run those that cover \
              your change, or say why not. Then give your whole answer again.",
