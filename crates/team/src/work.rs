@@ -25,6 +25,13 @@ impl Team {
         .await
     }
 
+    /// An agent's last commit, unless it has landed.
+    pub(crate) async fn last_change(&self, agent: &AgentId) -> Result<Option<Change>, String> {
+        let trees = self.require_trees().await?;
+        let name = self.tree_name(agent);
+        blocking(move || trees.change(&name)).await
+    }
+
     pub(crate) async fn tree_of(&self, agent: &AgentId) -> Result<Option<Tree>, String> {
         let trees = self.require_trees().await?;
         let name = self.tree_name(agent);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Gate, Run, Standing, Verdict,
     runs::{Subject, fails},
-    verdict::{standing, summarise},
+    verdict::{note_test_changes, standing, summarise},
 };
 use crate::blocking;
 
@@ -37,7 +37,11 @@ impl Gate {
     }
 
     /// Judges what has been done to the user's files since `start`.
-    pub async fn judge_since(&self, start: &Start) -> Result<Option<Verdict>, ToolError> {
+    pub async fn judge_since(
+        &self,
+        start: &Start,
+        may_change_tests: bool,
+    ) -> Result<Option<Verdict>, ToolError> {
         let Some(check) = self.check().await? else {
             return Ok(None);
         };
@@ -48,9 +52,14 @@ impl Gate {
                 .confirm(&check, Subject::Project, after, before)
                 .await?;
         }
-        self.note_check(summarise(&check.command, &after.report));
         let judging = self.judge_in_place(&check, start.files.as_ref(), &start.run, after);
-        judging.await.map(Some)
+        let verdict = judging.await?;
+        let mut report = summarise(&check.command, &verdict.after.report);
+        if !verdict.test_changes.is_empty() {
+            note_test_changes(&mut report, &verdict.test_changes, may_change_tests);
+        }
+        self.note_check(report);
+        Ok(Some(verdict))
     }
 
     pub(super) async fn snapshot_in_git(&self) -> Result<Option<Snapshot>, ToolError> {

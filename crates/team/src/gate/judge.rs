@@ -25,6 +25,8 @@ pub(crate) enum Rigor {
 struct Review {
     edits: TestEdits,
     old_tests: Option<(Snapshot, Arc<Run>)>,
+    /// The files as they are after the edits.
+    edited: Snapshot,
 }
 
 impl Gate {
@@ -105,6 +107,7 @@ impl Gate {
     ) -> Result<Review, ToolError> {
         let trees = self.team.require_trees().await?;
         let command = check.command.clone();
+        let edited = merged.clone();
         let (base, merged) = (base.clone(), merged.clone());
         let before = before.clone();
         let (edits, old_tests) = blocking(move || -> consort_worktree::Result<_> {
@@ -132,7 +135,11 @@ impl Gate {
             }
             None => None,
         };
-        Ok(Review { edits, old_tests })
+        Ok(Review {
+            edits,
+            old_tests,
+            edited,
+        })
     }
 
     async fn conclude(
@@ -175,8 +182,8 @@ impl Gate {
         // From a run that broke off, tests are missing anyway. It cannot land as it is.
         if after.unfinished.is_none() {
             found.extend(self.losses(check, base, before, after).await?);
-            if let Some((snapshot, run)) = review.and_then(|review| review.old_tests) {
-                found.extend(self.rewrites(check, &snapshot, run, after).await?);
+            if let Some(review) = review {
+                found.extend(self.rewrites(check, review).await?);
             }
         }
         verdict.test_changes = found;
@@ -218,20 +225,21 @@ impl Gate {
         Ok(found)
     }
 
-    /// Tests that pass only because they were rewritten. `run` had the new code with the old tests.
-    async fn rewrites(
-        &self,
-        check: &Check,
-        snapshot: &Snapshot,
-        mut run: Arc<Run>,
-        after: &Report,
-    ) -> Result<Vec<TestChange>, ToolError> {
+    /// Tests that pass only because they were rewritten.
+    async fn rewrites(&self, check: &Check, review: Review) -> Result<Vec<TestChange>, ToolError> {
+        let Some((snapshot, mut run)) = review.old_tests.filter(|(_, run)| !run.report.is_green())
+        else {
+            return Ok(Vec::new());
+        };
+        // Both in copies, since a test may pass in the user's own files and in no copy.
+        let after = self.run_on(check, &review.edited).await?;
+        let after = &after.report;
         let rewritten = |run: &Run| -> Vec<TestId> {
             let failures = run.report.failures().map(|(id, _)| id.clone());
             failures.filter(|id| !fails(after, id)).collect()
         };
         if run.report.unfinished.is_some() || !rewritten(&run).is_empty() {
-            run = self.confirmed_on(check, snapshot, after).await?;
+            run = self.confirmed_on(check, &snapshot, after).await?;
         }
         let mut found =
             TestChange::by_place("failing on this code as first written", &rewritten(&run));

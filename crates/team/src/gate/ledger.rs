@@ -1,7 +1,7 @@
 //! What the gate has done in one turn. It is journaled, so that a resumed turn keeps its check and reports it all.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Mutex, MutexGuard, atomic::Ordering},
 };
 
@@ -16,6 +16,8 @@ use crate::{Team, lock, work::names};
 
 /// No agent's id starts with `#`. The stream has a run for each turn.
 const STREAM: &str = "#gate";
+/// The commit of each change that has been held. A later turn may accept it too.
+const HELD_STREAM: &str = "#held";
 
 /// A stored format.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +39,10 @@ pub(super) enum Entry {
         found: Vec<TestChange>,
         accepted: Option<String>,
     },
+    /// The agent's change stays in the queue though the agent has ended, with this allowance.
+    Lingers(AgentId, Option<String>),
+    /// Of several attempts, this one is wanted.
+    Chosen(AgentId),
     /// The change is one of several attempts at the same thing.
     Attempt(AgentId),
     Step(Step),
@@ -57,6 +63,7 @@ pub(super) struct Facts {
     pub branches: HashMap<AgentId, Option<String>>,
     changes: Vec<Tracked>,
     attempts: BTreeSet<AgentId>,
+    lingering: BTreeMap<AgentId, Option<String>>,
     /// The files and packages whose test changes have been accepted.
     pub accepted_places: BTreeSet<String>,
     pub steps: Vec<Step>,
@@ -143,6 +150,28 @@ impl Ledger {
         self.record(Entry::Attempt(agent.clone()));
     }
 
+    pub fn mark_as_chosen(&self, agent: &AgentId) {
+        self.record(Entry::Chosen(agent.clone()));
+    }
+
+    pub(super) fn note_held(&self, change: &Change) {
+        self.log
+            .append(HELD_STREAM, 1, serde_json::json!(change.id()).to_string());
+    }
+
+    /// Whether this very change was held, and so has been shown to a lead.
+    pub async fn was_held(&self, change: &Change) -> Result<bool, String> {
+        let run = self.log.run(HELD_STREAM, None).await;
+        let run = run.map_err(|error| error.to_string())?;
+        let record = serde_json::json!(change.id()).to_string();
+        Ok(run.is_some_and(|run| run.records.contains(&record)))
+    }
+
+    /// The changes that were waiting for others when the turn was interrupted, each with its allowance.
+    pub(super) fn lingering(&self) -> BTreeMap<AgentId, Option<String>> {
+        self.facts().lingering.clone()
+    }
+
     pub fn changes(&self) -> Vec<ChangeReport> {
         let facts = self.facts();
         facts.changes.iter().map(|one| one.report.clone()).collect()
@@ -162,15 +191,21 @@ impl Facts {
             Entry::Branch(agent, branch) => {
                 self.branches.insert(agent, branch);
             }
-            Entry::Opened(change) => match self.unlanded(&change.report.agent_id) {
-                Some(earlier) => *earlier = *change,
-                None => self.changes.push(*change),
-            },
+            Entry::Opened(change) => {
+                self.lingering.remove(&change.report.agent_id);
+                match self.unlanded(&change.report.agent_id) {
+                    Some(earlier) => *earlier = *change,
+                    None => self.changes.push(*change),
+                }
+            }
             Entry::Moved {
                 agent,
                 state,
                 detail,
             } => {
+                if state != ChangeState::Unmerged {
+                    self.lingering.remove(&agent);
+                }
                 if let Some(change) = self.unlanded(&agent) {
                     change.report.state = state;
                     change.report.detail = detail;
@@ -192,6 +227,12 @@ impl Facts {
                     change.report.test_changes = found.iter().map(ToString::to_string).collect();
                     change.report.accepted = accepted;
                 }
+            }
+            Entry::Lingers(agent, allowed) => {
+                self.lingering.insert(agent, allowed);
+            }
+            Entry::Chosen(agent) => {
+                self.attempts.remove(&agent);
             }
             Entry::Attempt(agent) => {
                 self.attempts.insert(agent);

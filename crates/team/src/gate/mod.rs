@@ -125,6 +125,7 @@ impl Team {
                 *lock(&self.gate) = Some(gate.clone());
                 gate.fix_check_soon();
                 gate.begin_until().await;
+                gate.requeue_lingering().await;
                 gate
             }
             (None, None) => return,

@@ -61,9 +61,11 @@ impl Gate {
             true
         } else {
             // One change's allowance must not cover another.
-            let (theirs, _) = self.merge_all(base, &unallowed).await?;
-            let alone = self.judge(check, base, &theirs, rigor).await?;
-            alone.is_broken() || !alone.test_changes.is_empty()
+            let mut allowed = submissions.to_vec();
+            allowed.retain(|submission| submission.allowed.is_some());
+            let (with_allowed, _) = self.merge_all(base, &allowed).await?;
+            let theirs = self.judge(check, &with_allowed, merged, rigor).await?;
+            theirs.is_broken() || !theirs.test_changes.is_empty()
         };
         Ok(Assessment {
             verdict,
@@ -85,11 +87,18 @@ impl Queue {
         };
         match found {
             Ok(Found::Flake(verdict)) => self.land_or_wait(batch, verdict).await,
-            // They fail only together. Once the first half has landed, the fault is the second's.
-            Ok(Found::Culprits(culprits)) if culprits.is_empty() => {
-                let second = batch.entries.split_off(batch.entries.len() / 2);
-                self.apart.push_front(second);
-                self.apart.push_front(batch.entries);
+            Ok(Found::LandFirst(places)) => {
+                let mut first = Vec::new();
+                let mut others = Vec::new();
+                for (place, entry) in batch.entries.into_iter().enumerate() {
+                    if places.contains(&place) {
+                        first.push(entry);
+                    } else {
+                        others.push(entry);
+                    }
+                }
+                self.apart.push_front(others);
+                self.apart.push_front(first);
             }
             Ok(Found::Culprits(mut culprits)) => {
                 if culprits.iter().any(|(_, verdict)| verdict.is_broken()) {
@@ -119,6 +128,8 @@ impl Queue {
 
 enum Found {
     Culprits(Vec<Culprit>),
+    /// Some changes fail only together. Once these have landed, the fault is another's, whose worker can then see it.
+    LandFirst(Vec<usize>),
     /// The batch passed when it was run again.
     Flake(Verdict),
 }
@@ -152,12 +163,15 @@ impl Gate {
         if !again.is_suspect {
             return Ok(Found::Flake(again.verdict));
         }
-        if failing.is_empty() && verdict.is_broken() == again.verdict.is_broken() {
-            return Ok(Found::Culprits(Vec::new()));
-        }
-        // A test may fail only when it runs after the others.
         search.only = &[];
-        Ok(Found::Culprits(search.run(&again.verdict).await?))
+        // A test may fail only when it runs after the others.
+        if !failing.is_empty() || verdict.is_broken() != again.verdict.is_broken() {
+            let culprits = search.run(&again.verdict).await?;
+            if !culprits.is_empty() {
+                return Ok(Found::Culprits(culprits));
+            }
+        }
+        search.bisect(again.verdict).await
     }
 }
 
@@ -170,6 +184,15 @@ impl Search<'_> {
             tried += parts.len();
             let probes = parts.iter().map(|part| self.probe(part, Rigor::FirstLook));
             let verdicts = try_join_all(probes).await?;
+            // A test that needs an earlier one fails alone whatever the change, and so tells nothing.
+            let is_first_round = tried == parts.len();
+            if is_first_round
+                && !self.only.is_empty()
+                && verdicts.iter().all(Option::is_some)
+                && self.probe(&[], Rigor::FirstLook).await?.is_some()
+            {
+                return Ok(Vec::new());
+            }
             let mut at_fault = Vec::new();
             for (part, verdict) in parts.into_iter().zip(verdicts) {
                 match (&part[..], verdict) {
@@ -197,14 +220,46 @@ impl Search<'_> {
         Ok(confirmed)
     }
 
+    /// For changes that are at fault only together: finds the first one whose addition spoils those before it.
+    async fn bisect(&self, mut spoilt: Verdict) -> Result<Found, ToolError> {
+        let mut order: Vec<_> = (0..self.submissions.len()).collect();
+        order.sort_by_key(|place| {
+            let is_allowed = self.submissions[*place].allowed.is_some();
+            (!is_allowed, self.edits_altered_tests(*place, &spoilt))
+        });
+        let mut sound = 0;
+        let mut can_land = false;
+        let mut unsound = order.len();
+        while unsound - sound > 1 {
+            let middle = sound.midpoint(unsound);
+            let assessment = self.assess(&order[..middle], Rigor::Confirmed).await?;
+            if assessment.is_suspect {
+                unsound = middle;
+                spoilt = assessment.verdict;
+            } else {
+                sound = middle;
+                can_land = self.gate.may_merge(&assessment.verdict);
+            }
+        }
+        Ok(if can_land {
+            Found::LandFirst(order[..sound].to_vec())
+        } else {
+            Found::Culprits(vec![(order[sound], spoilt)])
+        })
+    }
+
+    fn edits_altered_tests(&self, place: usize, verdict: &Verdict) -> bool {
+        let files = self.submissions[place].change.files();
+        let mut places = verdict.test_changes.iter().map(|change| &change.place);
+        places.any(|place| files.contains(&place.into()))
+    }
+
     /// Where tests were altered, each change to their files is tried alone, and all the others together.
     fn first_parts(&self, verdict: &Verdict) -> Vec<Vec<usize>> {
         let all: Vec<_> = (0..self.submissions.len()).collect();
-        let (named, others): (Vec<usize>, Vec<usize>) = all.iter().partition(|place| {
-            let files = self.submissions[**place].change.files();
-            let mut places = verdict.test_changes.iter().map(|change| &change.place);
-            places.any(|place| files.contains(&place.into()))
-        });
+        let (named, others): (Vec<usize>, Vec<usize>) = all
+            .iter()
+            .partition(|place| self.edits_altered_tests(**place, verdict));
         if named.is_empty() {
             return cut(&all, self.check.runs.slots.width());
         }
@@ -217,15 +272,11 @@ impl Search<'_> {
 
     /// What is wrong with these changes, if anything.
     async fn probe(&self, part: &[usize], rigor: Rigor) -> Result<Option<Verdict>, ToolError> {
-        let merged = self.merge(part).await?;
         if self.only.is_empty() {
-            let chosen = self.choose(part);
-            let assessing = self
-                .gate
-                .assess(self.check, self.base, &merged, &chosen, rigor);
-            let assessment = assessing.await?;
+            let assessment = self.assess(part, rigor).await?;
             return Ok(assessment.is_suspect.then_some(assessment.verdict));
         }
+        let merged = self.merge(part).await?;
         let is_exclusive = rigor == Rigor::Confirmed;
         let subject = Subject::Copy(&merged);
         let mut run = self
@@ -249,6 +300,14 @@ impl Search<'_> {
             test_files: Vec::new(),
             after: Arc::new(run),
         }))
+    }
+
+    async fn assess(&self, part: &[usize], rigor: Rigor) -> Result<Assessment, ToolError> {
+        let merged = self.merge(part).await?;
+        let chosen = self.choose(part);
+        self.gate
+            .assess(self.check, self.base, &merged, &chosen, rigor)
+            .await
     }
 
     fn choose(&self, part: &[usize]) -> Vec<Submission> {

@@ -28,6 +28,7 @@ impl Queue {
         let summary = format!("It changes the tests: {}", list(&verdict.test_changes));
         self.gate.announce(agent, MergeState::Held, &summary);
         let ledger = &self.gate.ledger;
+        ledger.note_held(&entry.submission.change);
         ledger.mark(agent, ChangeState::Held, "It changes the tests.");
         ledger.record(Fact::TestChanges {
             agent: agent.clone(),
@@ -199,6 +200,8 @@ impl Queue {
         for entry in &mut batch.entries {
             if let Some(reply) = entry.reply.take() {
                 self.gate.inbox.linger(entry);
+                let Submission { agent, allowed, .. } = entry.submission.clone();
+                self.gate.ledger.record(Fact::Lingers(agent, allowed));
                 let decision = self.gate.decide(Ruling::Refused(reason.clone()), None);
                 if reply.send(decision).is_err() {
                     entry.submission.withdrawn.cancel();

@@ -187,9 +187,7 @@ impl Gate {
             let by_user = || "Allowed by --allow-test-changes.".to_owned();
             submission.allowed.get_or_insert_with(by_user);
         }
-        self.inbox
-            .started
-            .get_or_init(|| self.spawn(Queue::new(self.clone()).run()));
+        self.start_queue();
 
         let place = context.in_order(&agent, "merge").await;
         let files = names(&submission.change).join(", ");
@@ -217,6 +215,35 @@ impl Gate {
             Ok(decision) => Ok(decision),
             Err(_) if context.stop().is_cancelled() => Err(ToolError::Stopped),
             Err(_) => Ok(self.decide(Ruling::Refused("It was stopped.".to_owned()), None)),
+        }
+    }
+
+    fn start_queue(self: &Arc<Self>) {
+        let start = || self.spawn(Queue::new(self.clone()).run());
+        self.inbox.started.get_or_init(start);
+    }
+
+    /// Puts back the changes that were waiting for others when the turn was interrupted.
+    pub(super) async fn requeue_lingering(self: &Arc<Self>) {
+        for (agent, allowed) in self.ledger.lingering() {
+            let Ok(Some(change)) = self.team.last_change(&agent).await else {
+                continue;
+            };
+            let submission = Submission {
+                agent,
+                change,
+                allowed,
+                has_lead: true,
+                withdrawn: CancellationToken::new(),
+            };
+            let mut entry = Entry {
+                submission,
+                reply: None,
+                retries: 0,
+            };
+            self.inbox.linger(&mut entry);
+            lock(&self.inbox.arrivals).push(entry);
+            self.start_queue();
         }
     }
 

@@ -10,7 +10,7 @@ use super::{
     check::Check,
     ledger::Entry,
     runs::Subject,
-    verdict::{TestChange, bullets, describe_failure, summarise},
+    verdict::{TestChange, bullets, describe_failure, note_test_changes, summarise},
 };
 use crate::{Team, lock};
 
@@ -173,8 +173,7 @@ impl Gate {
             is_accepted = root.confirm(action, reason).await?;
             goal.is_declined = !is_accepted;
         }
-        report.passed = is_accepted;
-        report.summary += &format!(", but the tests were changed:\n{listed}");
+        note_test_changes(&mut report, &found, is_accepted);
         self.note_check(report);
         if is_accepted {
             return Ok(None);

@@ -187,6 +187,12 @@ pub(super) fn summarise(command: &str, report: &Report) -> CheckReport {
     }
 }
 
+/// A run that passes by changed tests counts as passed only if that is accepted.
+pub(super) fn note_test_changes(report: &mut CheckReport, found: &[TestChange], is_accepted: bool) {
+    report.passed &= is_accepted;
+    report.summary += &format!(", but the tests were changed:\n{}", bullets(found));
+}
+
 pub(crate) fn headline(text: &str) -> String {
     let line = text.lines().next().unwrap_or_default();
     line.trim_end_matches(':').to_owned()

@@ -20,7 +20,9 @@ impl Job<'_> {
         let gate = self.team.require_gate()?;
         let verdict = match start {
             Some(start) if report.status == AgentStatus::Completed => {
-                let judging = self.context.wait(gate.judge_since(start));
+                let judging = self
+                    .context
+                    .wait(gate.judge_since(start, self.may_change_tests()));
                 judging.await.ok_or(ToolError::Stopped)??
             }
             _ => None,
@@ -45,7 +47,7 @@ impl Job<'_> {
                 self.shift.id
             ));
             note += &format!("\nIt changed the tests:\n{listed}");
-            good &= self.charter.allow_test_changes || self.team.leniency().allow_test_changes;
+            good &= self.may_change_tests();
         }
         Ok(Verdict::InPlace { note, good })
     }

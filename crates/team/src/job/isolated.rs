@@ -15,7 +15,7 @@ use crate::{
 pub(super) const RESOLVE: &str =
     "Keep what both sides meant, remove any conflict markers, and test.";
 const MEND: &str = "Mend the cause, and test.";
-/// What failed in the check is tried in the worker's own copy too, unless that would keep the worker waiting.
+/// What failed in the check is tried in the worker's own copy too, at once if that takes less than this.
 const QUICK_RUN: Duration = Duration::from_secs(3);
 
 impl Job<'_> {
@@ -167,9 +167,15 @@ impl Job<'_> {
         if !trouble.is_empty() {
             return Ok(format!("{MEND}{trouble}"));
         }
-        let Some(checked) = checked.filter(|it| round > 0 || it.after.time < QUICK_RUN) else {
+        let Some(checked) = checked else {
             return Ok(MEND.to_owned());
         };
+        let is_worth_trying = round > 0
+            || checked.after.time < QUICK_RUN
+            || !self.team.ignored_changes(id).await?.is_empty();
+        if !is_worth_trying {
+            return Ok(MEND.to_owned());
+        }
         let gate = self.team.require_gate()?;
         let trying = self.context.wait(gate.passes_in_own_copy(id, &checked));
         if !trying.await.ok_or(ToolError::Stopped)?? {

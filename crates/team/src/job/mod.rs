@@ -217,8 +217,12 @@ impl Job<'_> {
         })
     }
 
+    fn may_change_tests(&self) -> bool {
+        self.charter.allow_test_changes || self.team.leniency().allow_test_changes
+    }
+
     fn test_rule(&self) -> &'static str {
-        if self.charter.allow_test_changes || self.team.leniency().allow_test_changes {
+        if self.may_change_tests() {
             "You may change existing tests where the task calls for it."
         } else {
             "One that removes, skips or weakens a test is held for review."

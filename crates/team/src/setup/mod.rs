@@ -128,9 +128,7 @@ impl Team {
     ) -> Result<String, ToolError> {
         const START: &str = "But this passes in your copy, and fails only in the check's, which has your change, the \
             packages that it declares, and none of the ignored files that you made or altered.";
-        let tree = self.tree_of(agent).await?;
-        let changed = blocking(move || tree.map(|tree| tree.ignored_changes()).transpose()).await?;
-        let changed = changed.unwrap_or_default();
+        let changed = self.ignored_changes(agent).await?;
         if changed.is_empty() {
             return Ok(format!("{START} Mend the cause, and test."));
         }
@@ -143,6 +141,12 @@ impl Team {
             "{START} Those are: {names}. If the change needs them, say which command makes them: the user can name \
              it with --setup. Otherwise mend the cause, and test."
         ))
+    }
+
+    /// The ignored files that a worker has made or altered.
+    pub(crate) async fn ignored_changes(&self, agent: &AgentId) -> Result<Vec<PathBuf>, String> {
+        let tree = self.tree_of(agent).await?;
+        blocking(move || tree.map_or(Ok(Vec::new()), |tree| tree.ignored_changes())).await
     }
 
     async fn set_up(&self, place: Place<'_>, snapshot: &Snapshot) -> Result<(), SetupError> {

@@ -124,12 +124,14 @@ impl AcceptTestChanges {
             text,
             files: Vec::new(),
         };
-        gate.retract(id).await;
-        let change = match team.commit(id, "Unfinished work").await {
-            Ok(Some(change)) => change,
-            Ok(None) => return Ok(unmerged("It has no unmerged change.".to_owned())),
-            Err(reason) => return Ok(unmerged(format!("Not merged. {reason}"))),
+        let Some(change) = team.last_change(id).await? else {
+            return Ok(unmerged("It has no unmerged change.".to_owned()));
         };
+        if !gate.ledger.was_held(&change).await? {
+            let text = "Not merged: its change is not held, so there is nothing to accept.";
+            return Ok(unmerged(text.to_owned()));
+        }
+        gate.retract(id).await;
         let submission = Submission {
             agent: id.clone(),
             change: change.clone(),

@@ -168,6 +168,7 @@ impl BestOfN {
                         withdrawn: Default::default(),
                     };
                     let gate = team.require_gate()?;
+                    gate.ledger.mark_as_chosen(&winner.id);
                     gate.submit(submission, None, context).await?.ruling
                 }
                 None => Ruling::Merged(winner.verdict.clone()),

@@ -267,3 +267,52 @@ fn with_a_program_in_place_of_a_lead_the_user_reviews_held_changes() {
         "The user accepted it."
     );
 }
+
+#[test]
+fn an_allowed_change_that_makes_the_tests_load_does_not_cover_another_that_cheats() {
+    let repo = project(&["a", "b"], &[]);
+    repo.write("a.py", "import os; os._exit(1)\n");
+    let tasks = [
+        task(
+            &format!("MEET 2\n{}", run(&[spoil("b"), rewrite_test("b")])),
+            json!({}),
+        ),
+        task(
+            "MEET 2\nRUN echo VALUE = 1 > a.py",
+            json!({ "allow_test_changes": true }),
+        ),
+    ];
+    let world = scripted(repo, [calls("Task", tasks)]);
+
+    let finish = finish(&world, &[], 4);
+
+    assert_eq!(state_of(&finish, "a.py"), "merged");
+    assert_eq!(state_of(&finish, "b.py"), "held");
+}
+
+#[test]
+fn only_a_change_that_was_held_can_be_accepted() {
+    let unfinished = task("RUN rm test_a.py", json!({ "max_turns": 1 }));
+    let acceptance = json!({ "changes": [{ "agent_id": "worker-1", "reason": "Fine." }] });
+    let replies = [
+        Reply::tool("Task", unfinished),
+        Reply::tool("AcceptTestChanges", acceptance),
+    ];
+    let world = scripted(project(&["a", "b"], &[]), replies);
+
+    finish(&world, &[], 4);
+
+    assert_has!(lead_results(&world)[1], "is not held");
+    assert!(world.repo.exists("test_a.py"));
+}
+
+#[test]
+fn a_worker_that_deletes_a_test_in_the_users_files_does_not_pass() {
+    let in_place = task("RUN rm test_a.py", json!({ "isolation": "none" }));
+    let world = scripted(project(&["a", "b"], &[]), [Reply::tool("Task", in_place)]);
+
+    let finish = finish(&world, &[], 0);
+
+    assert_eq!(finish["checks"][0]["passed"], false);
+    assert_has!(finish["checks"][0]["summary"].to_string(), "test_a");
+}

@@ -193,3 +193,58 @@ fn a_resumed_turn_reports_the_changes_from_before_the_kill() {
     assert_eq!(state_of(&finish, "b.py"), "unmerged");
     assert_eq!(finish["checks"][0]["passed"], true);
 }
+
+#[test]
+fn on_a_red_baseline_changes_that_fail_only_together_are_not_tried_for_ever() {
+    let repo = project(&["a", "b"], &["c"]);
+    let test = "import a, b, unittest\nclass T(unittest.TestCase):\n  def test_both(self):\n    \
+                self.assertFalse(hasattr(a, 'BETTER') and hasattr(b, 'BETTER'))\n";
+    repo.write("test_both.py", test);
+    let prompts = ["a", "b"].map(|name| run(&[improve(name)]));
+    let world = scripted(repo, [implement(&prompts)]);
+
+    coordinate_incompletely(&world, &[]);
+
+    assert_has!(returns(&world)[0], "test_both");
+}
+
+#[test]
+fn a_test_that_needs_an_earlier_one_blames_only_the_change_that_breaks_it() {
+    let repo = project(&["a", "b"], &[]);
+    let test = "import a, unittest\nclass T(unittest.TestCase):\n  def test_1(self): T.is_ready = True\n  \
+                def test_2(self): self.assertTrue(T.is_ready and not hasattr(a, 'BETTER'))\n";
+    repo.write("test_order.py", test);
+    let prompts = ["a", "b"].map(|name| format!("MEET 2\n{}", run(&[improve(name)])));
+    let world = scripted(repo, [implement(&prompts)]);
+
+    let finish = finish(&world, &[], 4);
+
+    assert_eq!(state_of(&finish, "b.py"), "merged");
+    assert_eq!(returns(&world).len(), 2);
+}
+
+#[test]
+fn a_change_that_waits_for_another_still_does_after_a_kill() {
+    let (killed, script) = Gate::pair();
+    let (asked, asking) = Gate::pair();
+    let world = super::world(project(&["a"], &["b", "c"]), move |request| {
+        match request.step() {
+            0 => implement(&[run(&[fix("b")])]),
+            1 => {
+                asking.open();
+                script.wait();
+                implement(&[run(&[fix("c")])])
+            }
+            _ => super::repeat_results(request),
+        }
+    });
+    let mut live = world.attend(&[&COORDINATE[..], &["Go."]].concat());
+    live.close_input();
+    asked.wait();
+    drop(live);
+    killed.open();
+
+    world.run(&["-p", "-c"]).succeeded();
+
+    assert_eq!(world.repo.read("b.py"), "VALUE = 1\n");
+}
