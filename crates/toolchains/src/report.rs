@@ -4,6 +4,9 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
+/// Joins a test's name and the number of one of its subtests. A subtest is reported only while it fails.
+pub(crate) const SUBTEST: &str = ", subtest ";
+
 /// Names a test. It is the same in every run and in every copy of the project.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TestId {

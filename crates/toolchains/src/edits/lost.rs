@@ -21,6 +21,7 @@ pub fn lost_tests(before: &Report, after: &Report) -> Vec<LostTest> {
     for (id, result) in &before.tests {
         let was_skipped = *result == TestResult::Skipped;
         match after.tests.get(id) {
+            None if id.name.contains(crate::report::SUBTEST) => {}
             None => absent.push((id, was_skipped)),
             Some(TestResult::Skipped) if !was_skipped => lost.push(LostTest {
                 id: id.clone(),

@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 
 use super::findings::Findings;
-use crate::TestResult;
+use crate::{TestResult, report::SUBTEST};
 
 const LOG: &str = "events.jsonl";
 
@@ -55,6 +55,9 @@ struct Test {
     name: String,
     result: Verdict,
     message: String,
+    /// The numbers of its subtests that failed.
+    #[serde(default)]
+    subtests: Vec<u32>,
 }
 
 #[derive(Deserialize)]
@@ -100,6 +103,12 @@ impl Run {
                 Verdict::Skipped => TestResult::Skipped,
             };
             findings.test(findings.place(&test.file), &test.name, result);
+            // Named apart, so that an old failure of one does not excuse a new failure of another.
+            for number in &test.subtests {
+                let name = format!("{}{SUBTEST}{number}", test.name);
+                let result = TestResult::Failed(test.message.clone());
+                findings.test(findings.place(&test.file), &name, result);
+            }
         }
         for problem in &self.problems {
             findings.problem(problem);

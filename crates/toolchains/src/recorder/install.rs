@@ -109,6 +109,11 @@ fn write_settings(settings: &RecorderSettings<'_>) -> io::Result<()> {
     let mut only = Vec::new();
     let mut names = String::new();
     for test in settings.only {
+        let whole = test.name.split(crate::report::SUBTEST).next();
+        let test = crate::TestId {
+            place: test.place.clone(),
+            name: whole.unwrap_or_default().to_owned(),
+        };
         let file = settings.root.join(&test.place);
         for name in [&test.name, without_number(&test.name)] {
             only.push(json!({ "file": file.to_string_lossy(), "name": name }));

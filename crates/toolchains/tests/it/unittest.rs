@@ -40,6 +40,7 @@ fn every_test_is_reported_though_the_command_would_stop_at_the_first_failure() {
         &[
             "FAIL test_sums.py::Sums.test_a_wrong",
             "FAIL test_sums.py::Sums.test_each",
+            "FAIL test_sums.py::Sums.test_each, subtest 2",
             "skip test_sums.py::Sums.test_known",
             "pass test_sums.py::Sums.test_nested_runners_are_left_alone",
             "skip test_sums.py::Sums.test_skipped",
@@ -60,8 +61,14 @@ fn every_test_is_reported_though_the_command_would_stop_at_the_first_failure() {
 #[test]
 fn only_the_chosen_tests_run() {
     let sample = Sample::new(&[("test_sums.py", TESTS)]);
-    let report = sample.run_only(COMMAND, &["test_sums.py::Sums.test_each"]);
-    assert_whole(&report, &["FAIL test_sums.py::Sums.test_each"]);
+    let report = sample.run_only(COMMAND, &["test_sums.py::Sums.test_each, subtest 2"]);
+    assert_whole(
+        &report,
+        &[
+            "FAIL test_sums.py::Sums.test_each",
+            "FAIL test_sums.py::Sums.test_each, subtest 2",
+        ],
+    );
     assert_whole(&sample.run_only(COMMAND, &["other.py::T.test"]), &[]);
 }
 

@@ -226,3 +226,16 @@ fn the_check_gets_the_users_environment() {
     let requests = world.provider.requests();
     assert!(requests.iter().any(|it| !is_worker(it) && told(it)));
 }
+
+#[test]
+fn an_accepted_failure_of_one_subtest_does_not_excuse_another() {
+    let repo = project(&["a"], &[]);
+    let test = "import a, unittest\nclass T(unittest.TestCase):\n  def test_each(self):\n    \
+                for fails in [True, hasattr(a, 'BETTER')]:\n      with self.subTest(): self.assertFalse(fails)\n";
+    repo.write("test_each.py", test);
+    let world = scripted(repo, [implement(&[run(&[improve("a")])])]);
+
+    let ran = coordinate_incompletely(&world, &["--accept-failing"]);
+
+    assert_has!(ran.stdout, "test_each, subtest 2");
+}

@@ -123,7 +123,9 @@ class Plugin:
         failures = [describe(report) for report in reports if report.failed]
         calls = [report for report in reports if report.when == "call" and not hasattr(report, "context")]
         if failures:
-            self.run.test(file, name, "failed", "\n".join(failures))
+            subtests = [report for report in reports if hasattr(report, "context")]
+            failed = tuple(number for number, report in enumerate(subtests, 1) if report.failed)
+            self.run.test(file, name, "failed", "\n".join(failures), failed)
         elif calls and calls[-1].passed and not hasattr(calls[-1], "wasxfail"):
             self.run.test(file, name, "passed")
         elif calls or any(report.skipped for report in reports):

@@ -22,6 +22,7 @@ class Session:
         self.in_suite = False
         self.ran_suite = False
         self.failures: list[str] = []
+        self.subtests: list[bool] = []
         self.result: str | None = None
         self.test: Any = None
 
@@ -68,6 +69,7 @@ class Session:
             self.fail(test, describe(error))
 
         def subtest_ended(test: Any, subtest: Any, error: Any) -> None:
+            self.subtests.append(error is None)
             if error is not None:
                 self.fail(test, f"{subtest}\n{describe(error)}")
 
@@ -103,10 +105,12 @@ class Session:
 
     def stop_test(self, test: Any) -> None:
         if self.failures:
-            self.run.test(*identify(test), "failed", "\n".join(self.failures))
+            failed = tuple(number for number, passed in enumerate(self.subtests, 1) if not passed)
+            self.run.test(*identify(test), "failed", "\n".join(self.failures), failed)
         elif self.result:
             self.run.test(*identify(test), self.result)
         self.failures = []
+        self.subtests = []
         self.result = None
         self.test = None
 

@@ -56,9 +56,11 @@ class Run:
     def selects(self, file: str, name: str) -> bool:
         return not self.only or name in self.only.get(os.path.realpath(file), ())
 
-    def test(self, file: str, name: str, result: str, message: str = "") -> None:
+    def test(self, file: str, name: str, result: str, message: str = "", subtests: tuple[int, ...] = ()) -> None:
+        """`subtests` are the numbers of those that failed."""
         self.count += 1
-        self.write(event="test", file=file, name=printable(name), result=result, message=printable(message))
+        name = printable(name)
+        self.write(event="test", file=file, name=name, result=result, message=printable(message), subtests=subtests)
 
     def problem(self, message: str) -> None:
         self.write(event="problem", message=printable(message))

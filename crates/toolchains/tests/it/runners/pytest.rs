@@ -47,6 +47,7 @@ fn every_test_is_reported_with_and_without_workers() {
                 "FAIL test_sums.py::TestGroup::test_teardown",
                 "FAIL test_sums.py::test_a_wrong",
                 "FAIL test_sums.py::test_each",
+                "FAIL test_sums.py::test_each, subtest 2",
                 "skip test_sums.py::test_known",
                 "pass test_sums.py::test_nested_runners_are_left_alone",
             ],
