@@ -73,10 +73,11 @@ impl Agent {
     }
 
     pub async fn run(&mut self) -> Result<(), Stop> {
+        // Also for a run that has ended, since consort may have been killed before the turn's result was stored.
+        self.announce_turn().await;
         if self.state.ending.is_some() {
             return Ok(());
         }
-        self.announce_turn().await;
         self.resume_background();
         match self.program.take() {
             Some(program) => {

@@ -49,6 +49,8 @@ pub(super) enum Entry {
     Reminded,
     /// The files by which `--until` judges what the turn did to the tests.
     UntilStart(Snapshot),
+    /// The command of `--until` if it passed when it was last run.
+    UntilMet(Option<String>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +71,7 @@ pub(super) struct Facts {
     pub steps: Vec<Step>,
     pub was_reminded: bool,
     pub until_start: Option<Snapshot>,
+    pub until_met: Option<String>,
 }
 
 pub(crate) struct Ledger {
@@ -244,6 +247,7 @@ impl Facts {
                 self.steps.push(step);
             }
             Entry::Reminded => self.was_reminded = true,
+            Entry::UntilMet(command) => self.until_met = command,
             Entry::UntilStart(snapshot) => self.until_start = Some(snapshot),
         }
     }

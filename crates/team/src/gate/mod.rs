@@ -85,7 +85,7 @@ impl Gate {
             .changes
             .iter()
             .any(|change| change.state.is_outstanding());
-        if finish.status == TurnStatus::Completed && (is_outstanding || self.until.is_unmet()) {
+        if finish.status == TurnStatus::Completed && (is_outstanding || self.is_until_unmet()) {
             finish.status = TurnStatus::Incomplete;
         }
     }

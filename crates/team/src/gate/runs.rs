@@ -13,7 +13,7 @@ use consort_toolchains::{Recorder, RecorderSettings, Report, TestId, TestResult}
 use consort_tools::{Workbench, sandbox};
 use consort_worktree::Snapshot;
 use serde::{Deserialize, Serialize};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use super::{
     Gate,
@@ -54,7 +54,7 @@ pub(super) struct Runs {
     /// Held while a result is being confirmed, so that two who need it do not both run it.
     pub confirming: tokio::sync::Mutex<()>,
     /// The longest run that came to its end.
-    longest: Mutex<Option<Duration>>,
+    longest: watch::Sender<Option<Duration>>,
     pub slots: Slots,
 }
 
@@ -84,10 +84,21 @@ impl Runs {
         lock(&self.results).insert(snapshot.content_id().to_owned(), cell);
     }
 
-    fn patience(&self) -> Duration {
-        lock(&self.longest).map_or(LONGEST_RUN, |longest| {
-            (longest * PATIENCE_IN_LENGTHS).clamp(LEAST_PATIENCE, LONGEST_RUN)
-        })
+    /// Returns once a run has taken too long. Another run that ends meanwhile can bring that moment forward.
+    async fn out_of_patience(&self, began: Instant) {
+        let mut longest = self.longest.subscribe();
+        loop {
+            let patience = longest.borrow_and_update().map_or(LONGEST_RUN, |longest| {
+                (longest * PATIENCE_IN_LENGTHS).clamp(LEAST_PATIENCE, LONGEST_RUN)
+            });
+            let deadline = (began + patience).into();
+            if tokio::time::timeout_at(deadline, longest.changed())
+                .await
+                .is_err()
+            {
+                return;
+            }
+        }
     }
 }
 
@@ -269,27 +280,36 @@ impl Gate {
         })
         .map_err(cannot_run)?;
         let times = folder.path().join("times");
-        let patience = check.runs.patience();
         let invocation = Invocation {
             command: self.script(recorder.command(), bench, &times),
             cwd: bench.project.root().to_owned(),
             owner: OWNER.to_owned(),
-            timeout: Some(patience),
+            timeout: None,
             background: false,
             confinement,
             environment: Environment::User,
         };
         let began = Instant::now();
         let began_ms = consort_common::now_ms();
-        let outcome = shell.run(invocation, root.stop(), |_, _| {}).await;
+        let stop = root.stop().child_token();
+        let timing = async {
+            check.runs.out_of_patience(began).await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = shell.run(invocation, &stop, |_, _| {}) => outcome,
+            never = timing => never,
+        };
         let time = began.elapsed();
         shell.end_owner(OWNER).await;
         let outcome = outcome.map_err(cannot_run)?;
-        if outcome.status == Status::Stopped {
+        if outcome.status == Status::Stopped && (root.stop().is_cancelled() || !stop.is_cancelled())
+        {
             return Err(ToolError::Stopped);
         }
         let cost = parse_times(&std::fs::read_to_string(&times).unwrap_or_default());
-        let reading = blocking(move || Ok::<_, String>(read(recorder, outcome, patience, &root)));
+        let reading = blocking(move || Ok::<_, String>(read(recorder, outcome, time, &root)));
         let run = Run {
             time,
             ..reading.await?
@@ -297,8 +317,8 @@ impl Gate {
         self.root()
             .time_check(&check.command, began_ms, run.report.is_green());
         if only.is_empty() && run.report.unfinished.is_none() {
-            let mut longest = lock(&check.runs.longest);
-            *longest = (*longest).max(Some(time));
+            let note = |longest: &mut Option<Duration>| *longest = (*longest).max(Some(time));
+            check.runs.longest.send_modify(note);
         }
         Ok((run, cost))
     }
@@ -344,7 +364,7 @@ fn quote(text: &str) -> String {
 }
 
 /// What a run showed, without secrets.
-fn read(recorder: Recorder, outcome: Outcome, patience: Duration, root: &Context) -> Run {
+fn read(recorder: Recorder, outcome: Outcome, time: Duration, root: &Context) -> Run {
     let shown = format!("{}\n{}", outcome.stdout.trim_end(), outcome.stderr);
     let spilled = outcome.spill.and_then(|path| std::fs::read(path).ok());
     let whole = spilled.as_deref().map(String::from_utf8_lossy);
@@ -353,9 +373,9 @@ fn read(recorder: Recorder, outcome: Outcome, patience: Duration, root: &Context
         Status::Running | Status::Signalled(_) | Status::Stopped => None,
     };
     let mut report = recorder.finish(code, whole.as_deref().unwrap_or(&shown));
-    let has_hung = outcome.status == Status::Running;
+    let has_hung = outcome.status == Status::Stopped;
     if has_hung {
-        let minutes = patience.as_secs() / 60;
+        let minutes = time.as_secs() / 60;
         report.unfinished = Some(format!("It was stopped after {minutes} minutes."));
     }
     let redactor = root.redactor();

@@ -76,7 +76,7 @@ impl Gate {
 
 impl Queue {
     /// Takes the changes that are at fault out of a batch, and queues the others again.
-    pub async fn find_culprits(&mut self, mut batch: Batch, verdict: Verdict) {
+    pub async fn find_culprits(&mut self, batch: Batch, verdict: Verdict) {
         let Some(check) = batch.check.clone() else {
             return;
         };

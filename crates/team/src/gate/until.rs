@@ -1,6 +1,6 @@
 //! `--until`: the turn goes on until a command passes in the user's files, and not because its tests were changed.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use consort_engine::ToolError;
 use consort_worktree::Snapshot;
@@ -20,7 +20,6 @@ const IDLE_TRIES: u32 = 2;
 #[derive(Default)]
 pub(super) struct Until {
     goal: tokio::sync::Mutex<Option<Goal>>,
-    is_unmet: Mutex<bool>,
 }
 
 struct Goal {
@@ -41,12 +40,6 @@ enum Before {
     Run(Run),
 }
 
-impl Until {
-    pub fn is_unmet(&self) -> bool {
-        *lock(&self.is_unmet)
-    }
-}
-
 impl Team {
     /// The command that must pass before a turn is over.
     pub fn until(&self) -> Option<String> {
@@ -65,13 +58,18 @@ impl Team {
 }
 
 impl Gate {
+    pub(super) fn is_until_unmet(&self) -> bool {
+        let until = self.team.until();
+        until.is_some() && until != self.ledger.facts().until_met
+    }
+
     /// Notes the tests as they are, before the lead can change them.
     pub(super) async fn begin_until(self: &Arc<Self>) {
         let mut goal = self.until.goal.lock().await;
         *goal = None;
-        let command = self.team.until();
-        *lock(&self.until.is_unmet) = command.is_some();
-        let Some(command) = command else { return };
+        let Some(command) = self.team.until() else {
+            return;
+        };
         match self.make_goal(&command).await {
             Ok(made) => {
                 *goal = Some(made);
@@ -130,7 +128,8 @@ impl Gate {
             }
             Err(ToolError::Stopped) => return None,
         };
-        *lock(&self.until.is_unmet) = objection.is_some();
+        let met = objection.is_none().then(|| command.clone());
+        self.ledger.record(Entry::UntilMet(met));
         let objection = objection?;
         let edits = Some(self.proof().await.edits);
         goal.idle_tries = if goal.edits == edits {
