@@ -1,6 +1,9 @@
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    pin::Pin,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use consort_models::Model;
@@ -168,10 +171,19 @@ impl Context {
     }
 
     /// Works a value out once. If the call is run again after an interruption, it gets the same value for the same key.
-    pub async fn remember<T: Serialize + DeserializeOwned>(
+    pub fn remember<T: Serialize + DeserializeOwned>(
         &self,
         key: &str,
         work: impl Future<Output = Result<T, ToolError>>,
+    ) -> impl Future<Output = Result<T, ToolError>> {
+        // Remembered work nests deeply, and each level would otherwise hold the next twice, until the stack overflows.
+        self.remember_boxed(key, Box::pin(work))
+    }
+
+    async fn remember_boxed<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        work: Pin<Box<impl Future<Output = Result<T, ToolError>>>>,
     ) -> Result<T, ToolError> {
         if let Some(value) = self
             .trail

@@ -199,7 +199,7 @@ impl Gate {
         }
         let _slot = check.runs.slots.take(is_exclusive).await;
         match subject {
-            Subject::Copy(snapshot) => self.run_in_copy(check, snapshot, only).await,
+            Subject::Copy(snapshot) => Box::pin(self.run_in_copy(check, snapshot, only)).await,
             Subject::Bench(bench) => Ok(self.execute(check, bench, only, true).await?.0),
             Subject::Project => {
                 let turn = home.turn();

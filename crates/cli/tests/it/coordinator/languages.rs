@@ -78,7 +78,7 @@ fn outside_git_the_check_runs_in_the_projects_virtual_environment_too() {
 
     assert_has!(
         coordinate(&world, &[]).stdout,
-        "`python3 -m unittest discover` passes."
+        "`.venv/bin/python -m unittest discover` passes."
     );
 }
 
@@ -108,7 +108,7 @@ fn rust() {
         ("Cargo.lock", ""),
         (
             "src/lib.rs",
-            "#[test]\nfn answers() { assert_eq!(41, 6 * 7) }\n",
+            "pub const ANSWER: u8 = 41;\n#[test]\nfn answers() { assert_eq!(ANSWER, 6 * 7) }\n",
         ),
         (".gitignore", "/target\n"),
     ]);
