@@ -40,6 +40,32 @@ impl Repository {
         add_submodules(&self.root, &mut paths, 4);
         paths
     }
+
+    /// The git folders that it reads: its own, and those whose objects it borrows, as a worker's copy does.
+    #[cfg(target_os = "linux")]
+    pub fn git_dirs(&self) -> Vec<PathBuf> {
+        let mut dirs = vec![self.git_dir.clone(), self.common_dir.clone()];
+        add_lenders(&self.common_dir, &mut dirs, 6);
+        dirs
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn add_lenders(git_dir: &Path, dirs: &mut Vec<PathBuf>, depth: u32) {
+    if depth == 0 {
+        return;
+    }
+    let objects = git_dir.join("objects");
+    let alternates = read_small(&objects.join("info/alternates")).unwrap_or_default();
+    for line in alternates.lines() {
+        let borrowed = resolve(&objects.join(line.to_path_lossy()), &mut Vec::new());
+        if let Some(lender) = borrowed.parent()
+            && !dirs.iter().any(|known| known == lender)
+        {
+            dirs.push(lender.to_owned());
+            add_lenders(lender, dirs, depth - 1);
+        }
+    }
 }
 
 fn add_submodules(root: &Path, paths: &mut Vec<PathBuf>, depth: u32) {

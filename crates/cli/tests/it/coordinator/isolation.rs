@@ -253,3 +253,25 @@ fn an_edit_that_could_not_land_is_refused() {
 
     assert_eq!(world.repo.read("tracked.local"), "new\n");
 }
+
+#[test]
+fn a_worker_reads_the_history_of_a_project_in_tmp_but_not_its_secrets() {
+    let lender = Repo::git(&[("a.txt", "from the first commit\n")]);
+    // The project borrows objects in its turn, as after `git clone --shared`.
+    let repo = Repo::plain(&[]);
+    repo.run_git(&["clone", "--shared", lender.path().to_str().unwrap(), "."]);
+    repo.write(".git/info/exclude", ".env\n");
+    repo.write(".env", "GREETING=hello there\n");
+    let prompt = format!(
+        "RUN git show HEAD:a.txt; cat {}/.env",
+        repo.path().display()
+    );
+    let world = scripted(repo, [implement(&[prompt])]);
+
+    assert_has!(
+        coordinate(&world, &[]).stdout,
+        "from the first commit",
+        ".env: Permission denied"
+    );
+    assert!(!world.sent("hello there"));
+}

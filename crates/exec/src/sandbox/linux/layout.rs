@@ -46,13 +46,18 @@ impl Layout {
     ) -> io::Result<Self> {
         let mut layout = Self::default();
         // A `.git` file can name any folder, which must not be enough to uncover it.
-        let is_git_dir = |dir: &&PathBuf| dir.join("HEAD").is_file();
-        let git_dirs = rules
+        let is_git_dir = |dir: &PathBuf| dir.join("HEAD").is_file();
+        let git_dirs: Vec<_> = rules
             .repositories
             .iter()
-            .flat_map(|it| [&it.git_dir, &it.common_dir])
-            .filter(is_git_dir);
-        let repositories = rules.repositories.iter().map(|it| &it.root).chain(git_dirs);
+            .flat_map(|it| it.git_dirs())
+            .filter(is_git_dir)
+            .collect();
+        let repositories = rules
+            .repositories
+            .iter()
+            .map(|it| &it.root)
+            .chain(&git_dirs);
         let readable = rules
             .paths
             .iter()
