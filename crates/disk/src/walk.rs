@@ -24,6 +24,8 @@ pub struct Entry {
 pub struct Folder {
     /// Sorted by name.
     pub entries: Vec<Entry>,
+    /// `.git` and what the rules ignore, in no order. Hidden paths may be among them.
+    pub ignored: Vec<Entry>,
     /// The rules in force in it.
     pub rules: Rules,
     /// Entries read, ignored ones included. It equals the limit when the listing was cut short.
@@ -71,6 +73,7 @@ impl<'a> Walker<'a> {
     /// Reads at most `limit` entries of `folder`.
     pub fn list(&self, folder: &Path, inherited: &Rules, limit: usize) -> io::Result<Folder> {
         let mut entries = Vec::new();
+        let mut ignored = Vec::new();
         let (mut effort, mut has_rules) = (0, false);
         for entry in fs::read_dir(folder)?.take(limit).flatten() {
             effort += 1;
@@ -78,25 +81,25 @@ impl<'a> Walker<'a> {
             let name = path.as_os_str().as_encoded_bytes();
             let is_git = name.ends_with(b"/.git");
             has_rules |= is_git || name.ends_with(b"ignore");
-            if !is_git
-                && !path.file_name().is_some_and(is_draft)
+            if !path.file_name().is_some_and(is_draft)
                 && let Ok(kind) = entry.file_type()
             {
-                entries.push(Entry { path, kind });
+                let list = if is_git { &mut ignored } else { &mut entries };
+                list.push(Entry { path, kind });
             }
         }
         let mut rules = inherited.clone();
         if self.obey_ignore_files && (has_rules || effort == limit) {
             rules.add_folder(folder);
         }
+        ignored.extend(entries.extract_if(.., |it| rules.ignore(&it.path, it.kind.is_dir())));
         entries.retain(|Entry { path, kind }| {
-            !(rules.ignore(path, kind.is_dir())
-                || (self.skip)(path, kind.is_dir())
-                || (self.hidden)(path))
+            !((self.skip)(path, kind.is_dir()) || (self.hidden)(path))
         });
         entries.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         Ok(Folder {
             entries,
+            ignored,
             rules,
             effort,
         })

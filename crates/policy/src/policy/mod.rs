@@ -12,6 +12,7 @@ mod sandbox;
 mod survey;
 mod sweep;
 mod unrecoverable;
+mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};

@@ -1,23 +1,16 @@
 //! Finds the project's secret, denied and configuring files.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
-use ignore::{WalkBuilder, WalkState};
-
 use super::files::Files;
 use super::recent::Recent;
+use super::walk::walk;
 use super::{lock, sweep};
 use crate::paths::{self, file_name, is_control_name};
 use crate::secrets::{holds_secrets, is_template, may_hold_secrets};
-
-/// Up to this many folders, threads cost more than they save.
-const SMALL_PROJECT: usize = 200;
-/// How far a deny rule's glob is followed outside the project's walk.
-const MAX_GLOB_ENTRIES: usize = 20_000;
 
 /// A symbolic link whose name is secret, denied or configuring.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,7 +111,7 @@ impl Survey {
         self.links.extend(other.links);
     }
 
-    fn sorted(mut self) -> Survey {
+    pub fn sorted(mut self) -> Survey {
         for list in [
             &mut self.secrets,
             &mut self.built,
@@ -134,7 +127,7 @@ impl Survey {
         self
     }
 
-    /// Lists the folder itself, because the walker leaves out ignored files, and secrets usually are.
+    /// Looks at one folder, ignored files included, as secrets usually are.
     /// Returns the folders in it, and how many entries it looked at.
     pub fn list(&mut self, folder: &Path, most: usize, files: Files) -> (Vec<PathBuf>, usize) {
         let (mut inner, mut entries) = (Vec::new(), 0);
@@ -179,69 +172,4 @@ impl Survey {
         }
         self.links.extend(is_link.then_some(Link { path, target }));
     }
-}
-
-/// Also gives the folders that it met.
-fn walk(files: Files, above: &[PathBuf]) -> (Survey, Vec<PathBuf>) {
-    let mut walker = WalkBuilder::new(&files.settings.root);
-    let private = files.settings.private.clone();
-    walker
-        .hidden(false)
-        .require_git(false)
-        .filter_entry(move |entry| {
-            entry.file_type().is_some_and(|kind| kind.is_dir())
-                && entry.file_name() != ".git"
-                && entry.file_name() != "node_modules"
-                && !private.iter().any(|folder| folder == entry.path())
-        });
-    let shared = Mutex::new((
-        Survey::default(),
-        Vec::<PathBuf>::new(),
-        HashSet::<PathBuf>::new(),
-    ));
-    let visit = |folder: &ignore::DirEntry| {
-        let mut found = Survey::default();
-        let (inner, _) = found.list(folder.path(), usize::MAX, files);
-        let (survey, seen, entered) = &mut *lock(&shared);
-        survey.absorb(found);
-        seen.extend(inner);
-        entered.insert(folder.path().to_owned());
-    };
-    let folders: Vec<_> = walker.build().flatten().take(SMALL_PROJECT).collect();
-    if folders.len() < SMALL_PROJECT {
-        folders.iter().for_each(visit);
-    } else {
-        walker.build_parallel().run(|| {
-            Box::new(|folder| {
-                folder.iter().for_each(visit);
-                WalkState::Continue
-            })
-        });
-    }
-    let (mut survey, mut ignored, entered) = std::mem::take(&mut *lock(&shared));
-    let mut met = ignored.clone();
-    met.push(files.settings.root.clone());
-    ignored.retain(|folder| !entered.contains(folder));
-    ignored.sort();
-    survey.absorb(sweep::beyond_the_walk(files, ignored, above));
-    // Deny rules also reach into ignored folders and out of the project.
-    for matcher in files.deny_rules().iter().map(|denied| &denied.matcher) {
-        for base in &matcher.bases {
-            if !matcher.has_glob() {
-                survey.denied.push(paths::real(base));
-            } else if *base != files.settings.root {
-                let entries = WalkBuilder::new(base)
-                    .standard_filters(false)
-                    .build()
-                    .flatten()
-                    .take(MAX_GLOB_ENTRIES);
-                survey.denied.extend(
-                    entries
-                        .map(ignore::DirEntry::into_path)
-                        .filter(|path| matcher.covers(path)),
-                );
-            }
-        }
-    }
-    (survey.sorted(), met)
 }

@@ -11,8 +11,8 @@ use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use consort_common::lock;
+use consort_disk::Walker;
 use consort_git::Git;
-use ignore::WalkBuilder;
 
 use super::names::{is_secret_name, read_text};
 use crate::paths::file_name;
@@ -64,9 +64,10 @@ fn after_each<'a>(line: &'a str, value: &'a str) -> impl Iterator<Item = &'a str
 /// of them.
 fn is_name_in_code(value: &str, root: &Path) -> bool {
     let mut sources: Vec<PathBuf> = Vec::new();
-    let walk = WalkBuilder::new(root).require_git(false).build();
-    for entry in walk.flatten().take(MAX_ENTRIES) {
-        let name = file_name(entry.path());
+    let mut walker = Walker::new(root, consort_git::top_of, &|_| false);
+    walker.skip = &|path, _| file_name(path).starts_with('.');
+    for entry in walker.descend(root, MAX_ENTRIES).take(MAX_ENTRIES) {
+        let name = file_name(&entry.path);
         if name.split('.').next() == Some(value) {
             return true;
         }
@@ -74,7 +75,7 @@ fn is_name_in_code(value: &str, root: &Path) -> bool {
             .rsplit_once('.')
             .is_some_and(|(_, extension)| listed(SOURCE_EXTENSIONS, extension))
         {
-            sources.push(entry.into_path());
+            sources.push(entry.path);
         }
     }
     let mut room = MAX_SOURCE_BYTES;
