@@ -107,3 +107,14 @@ pub struct SandboxPaths {
     /// Granted ports on the host's loopback. Not for [`Confinement::ReadOnly`].
     pub host_ports: Vec<u16>,
 }
+
+/// What would let a command read a path that the sandbox hides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// The user's consent to reading it.
+    Consent,
+    /// Only running outside the sandbox, as for the usual credential files and the host's `/tmp`.
+    Unsandboxed,
+    /// Nothing, because a rule denies it.
+    None,
+}

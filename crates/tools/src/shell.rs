@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
 use consort_exec::{Denial, Invocation, JobId, Outcome, Sandbox, Shell, Status};
-use consort_policy::{Access, Confinement, NamedPaths, Policy, is_read_only};
+use consort_policy::{Access, Confinement, NamedPaths, Policy, Remedy, is_read_only};
 use consort_secrets::MARKER_START;
 use consort_undo::Watch;
 use schemars::JsonSchema;
@@ -138,8 +138,10 @@ impl MachineTool for RunTerminalCommand {
         if outcome.status == Status::Running && !background {
             output.text += &format!(" It passed its timeout of {timeout} s.");
         }
-        if let Some(denial) = &outcome.denial {
-            output.text += &format!("\n{}", self.advise(denial, allowed));
+        if let Some(denial) = &outcome.denial
+            && let Ok(advice) = self.advise(denial, allowed, &context).await
+        {
+            output.text += &format!("\n{advice}");
         }
         output.effects.facts.knowledge.extend(first_look);
         if !named.read.is_empty() {
@@ -263,6 +265,11 @@ impl RunTerminalCommand {
             } else if let Ok(port) = grant.parse() {
                 context.permit(&Access::Port(port)).await?;
                 grants.ports.push(port);
+            } else if self.0.policy.is_always_hidden(&self.0.resolve(&grant)?) {
+                return Err(format!(
+                    "The command did not run, because no grant opens {grant} in the sandbox. If the task needs it, call again with unsandboxed: true, and the user is asked."
+                )
+                .into());
             } else {
                 self.0.readable(Some(&grant), context).await?;
             }
@@ -271,7 +278,12 @@ impl RunTerminalCommand {
         Ok(grants)
     }
 
-    fn advise(&self, denial: &Denial, allowed: Confinement) -> String {
+    async fn advise(
+        &self,
+        denial: &Denial,
+        allowed: Confinement,
+        context: &Call,
+    ) -> Result<String, ToolError> {
         let name = |path| self.0.project.display(path);
         let (blocked, grant) = match denial {
             Denial::WriteOutside if allowed == Confinement::ReadOnly => {
@@ -281,7 +293,22 @@ impl RunTerminalCommand {
             Denial::Git => ("a write to .git".to_owned(), None),
             Denial::Protected(path) => (format!("a write to {}", name(path)), None),
             Denial::Network => ("network access".to_owned(), None),
-            Denial::Hidden(path) => (format!("reading {}", name(path)), Some(vec![name(path)])),
+            Denial::Hidden(path) => {
+                let blocked = format!("reading {}", name(path));
+                let hidden = path.clone();
+                let remedy = self
+                    .0
+                    .blocking(context, move |scope| scope.policy.remedy(&hidden));
+                match remedy.await? {
+                    Remedy::Consent => (blocked, Some(vec![name(path)])),
+                    Remedy::Unsandboxed => (blocked, None),
+                    Remedy::None => {
+                        return Ok(format!(
+                            "The sandbox blocked {blocked}, which a rule denies. Go on without it."
+                        ));
+                    }
+                }
+            }
             Denial::Unrecoverable(paths) => {
                 let (blocked, grants) = unrecoverable::describe(&self.0, paths);
                 (blocked, Some(grants))
@@ -306,7 +333,7 @@ impl RunTerminalCommand {
                     .to_owned()
             }
         };
-        format!("The sandbox blocked {blocked}. {next}")
+        Ok(format!("The sandbox blocked {blocked}. {next}"))
     }
 }
 

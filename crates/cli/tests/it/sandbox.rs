@@ -314,3 +314,51 @@ fn a_profile_that_links_into_the_project_is_not_copied_as_its_stand_in() {
     assert_has!(world.results()[0], "Exit code 1", "blocked reading zshrc");
     assert_has!(world.results()[1], "Exit code 0");
 }
+
+#[test]
+fn following_the_hint_about_a_linked_profile_copies_it() {
+    let world = following_advice(
+        Repo::git(&[("zshrc", "alias g=git\n")]),
+        "cp zshrc aliases.zsh".to_owned(),
+        "unsandboxed: true".to_owned(),
+        json!({ "unsandboxed": true }),
+    );
+    let profile = world.home().join(".zshrc");
+    std::os::unix::fs::symlink(world.repo.path().join("zshrc"), profile).unwrap();
+
+    let mut live = world.attend(&["Split it."]);
+    live.decide("once");
+    live.finish(0);
+
+    assert_eq!(world.repo.read("aliases.zsh"), "alias g=git\n");
+}
+
+#[test]
+fn a_grant_is_advised_and_asked_for_only_where_it_opens_the_file() {
+    let repo = Repo::git(&[("vault.txt", "closed\n"), ("zshrc", "alias g=git\n")]);
+    repo.write(".env", "GREETING=hello\n");
+    let hosts = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let granted = json!({ "command": "cat zshrc", "grant": ["zshrc"] });
+    let replies = [
+        shell("cat .env"),
+        shell("ls ~/.aws"),
+        shell(&format!("cat {}", hosts.path().display())),
+        shell("cat $(echo vault).txt"),
+        Reply::tool("run_terminal_command", granted),
+    ];
+    let world = World::with_replies(repo, replies);
+    std::fs::create_dir(world.home().join(".aws")).unwrap();
+    let profile = world.home().join(".zshrc");
+    std::os::unix::fs::symlink(world.repo.path().join("zshrc"), profile).unwrap();
+
+    world
+        .run(&["-p", "--deny", "Read(vault.txt)", "Go."])
+        .succeeded();
+
+    let results = world.results();
+    assert_has!(results[0], r#"grant: [".env"]"#);
+    assert_has!(results[1], "blocked reading", "unsandboxed: true");
+    assert_has!(results[2], "blocked reading", "unsandboxed: true");
+    assert_has!(results[3], "which a rule denies");
+    assert_has!(results[4], "no grant opens zshrc");
+}

@@ -93,7 +93,7 @@ impl<'a> Files<'a> {
     }
 
     /// The private folder that holds `path`. A worker's tree may lie inside one without being private.
-    fn private_folder(self, path: &Path) -> Option<&'a Path> {
+    pub fn private_folder(self, path: &Path) -> Option<&'a Path> {
         let is_exempt = |folder: &Path| {
             self.in_scratch(path)
                 || self.in_project(path)

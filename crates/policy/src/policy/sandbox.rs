@@ -1,11 +1,37 @@
 //! Turns rules and secrets into the sandbox's lists.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::files::Files;
 use crate::paths::{CONFIG_NAMES, real};
 use crate::rule::Kind;
-use crate::{Mode, SandboxPaths};
+use crate::{Mode, Policy, Remedy, SandboxPaths};
+
+impl Policy {
+    /// Whether the sandbox hides the real `path` whatever the user consents to. Does not search the project.
+    pub fn is_always_hidden(&self, path: &Path) -> bool {
+        let allowed = self.allowed();
+        self.credential_places().contains(path)
+            || self.files(&allowed).private_folder(path).is_some()
+    }
+
+    /// What would let a command read the real `path`, which the sandbox has hidden from it. It may block.
+    pub fn remedy(&self, path: &Path) -> Remedy {
+        if let Some(original) = self.original_of(path) {
+            return original.remedy(path);
+        }
+        let allowed = self.allowed();
+        let files = self.files(&allowed);
+        let survey = self.surveyor.known(files);
+        if files.denial(path, &survey.links, false).is_some() {
+            Remedy::None
+        } else if survey.secrets.iter().any(|it| it == path) && !self.is_always_hidden(path) {
+            Remedy::Consent
+        } else {
+            Remedy::Unsandboxed
+        }
+    }
+}
 
 pub fn paths(files: Files) -> SandboxPaths {
     files.policy.surveyor.catch_up(files);
