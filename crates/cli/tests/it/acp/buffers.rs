@@ -285,3 +285,30 @@ fn a_read_that_the_editor_refuses_is_not_made_from_disk() {
     assert_has!(world.results()[0], "Permission denied");
     assert!(!world.sent("diary"));
 }
+
+#[test]
+fn a_workers_change_does_not_land_beneath_unsaved_work() {
+    for (buffer, lands) in [("alpha\nunsaved\n", false), ("alpha\n", true)] {
+        let world = World::new(Repo::git(&[("a.txt", "alpha\n")]), |request| {
+            let is_worker = request.system.starts_with("You are a worker");
+            match (is_worker, request.step()) {
+                (false, 0) => {
+                    Reply::tool("Task", json!({ "description": "Edit", "prompt": "Edit." }))
+                }
+                (true, 0) => shell("echo beta > a.txt; echo new > 0.txt"),
+                _ => Reply::say("Done."),
+            }
+        });
+        let mut editor = Editor::offering(&world, &["--mode", "coordinator"], files(true));
+        let path = editor.cwd.join("a.txt");
+        editor.buffers.insert(path.clone(), buffer.into());
+
+        editor.prompt("Go.");
+
+        let on_disk = if lands { "beta\n" } else { "alpha\n" };
+        assert_eq!(world.repo.read("a.txt"), on_disk);
+        assert_eq!(world.repo.exists("0.txt"), lands);
+        assert_eq!(world.sent("unsaved work in the editor"), !lands);
+        assert_eq!(editor.buffers[&path], buffer);
+    }
+}
