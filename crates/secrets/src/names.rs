@@ -75,7 +75,15 @@ fn promise_of_word(word: &[u8]) -> Option<Promise> {
     is_secret.then_some(Promise::Other)
 }
 
+/// `pw` names a password only as the last word. In front it is the prefix of Playwright and of `passwd`'s fields.
+fn ends_in_pw(name: &[u8]) -> bool {
+    ends_in(name, &["_pw"])
+}
+
 pub(crate) fn promise(name: &[u8]) -> Option<Promise> {
+    if ends_in_pw(name) {
+        return Some(Promise::Password);
+    }
     let mut found = None;
     let mut is_harmless = false;
     for word in words(name) {
@@ -96,7 +104,7 @@ pub(crate) fn promise(name: &[u8]) -> Option<Promise> {
 }
 
 pub(crate) fn ends_in_promise(name: &[u8]) -> bool {
-    words(name).last().and_then(promise_of_word).is_some()
+    ends_in_pw(name) || words(name).last().and_then(promise_of_word).is_some()
 }
 
 /// Whether a value of this name is likely a secret. `GITHUB_TOKEN_WORK` is; `KEYCLOAK_CLIENT_ID` is not.

@@ -26,6 +26,8 @@ pub(crate) static SHAPES: Triggers = {
         index += 1;
     }
     add(&mut triggers, b"://", URL);
+    add(&mut triggers, b"-u ", URL);
+    add(&mut triggers, b"--u", URL);
     add(&mut triggers, b"KEY", KEY);
     triggers
 };

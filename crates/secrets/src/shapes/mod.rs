@@ -21,6 +21,7 @@ pub(crate) fn find(text: &[u8], at: usize, kinds: u8, found: &mut Vec<Finding<'_
     }
     if kinds & URL != 0 {
         urls::find(text, at, found);
+        found.extend(urls::login_option(text, at));
     }
     if kinds & NAME != 0 {
         found.extend(named::find(text, at));

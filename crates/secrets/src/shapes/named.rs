@@ -10,12 +10,13 @@ use crate::{Evidence, Finding};
 
 pub(crate) const LABEL: &str = "secret value";
 /// A name is looked at if it holds one of these.
-pub(crate) const KEYWORDS: [&str; 10] = [
+pub(crate) const KEYWORDS: [&str; 11] = [
     "key",
     "token",
     "secret",
     "pass",
     "pwd",
+    "_pw",
     "auth",
     "credential",
     "bearer",
@@ -42,6 +43,8 @@ const STAND_INS: [&str; 14] = [
 const SHORTEST_OF_ANY_KEY: usize = 20;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_GAP_BYTES: usize = 64;
+/// How far back the header of a diff is looked for.
+const MAX_DIFF_BYTES: usize = 8192;
 
 /// What lies between a name and its value.
 #[derive(Default)]
@@ -85,7 +88,8 @@ pub(crate) fn find(text: &[u8], at: usize) -> Option<Finding<'static>> {
     let shortest = if is_assigned { 10 } else { 16 };
     let looks_random = value.len() >= shortest && is_random(value);
     let may_be_password = is_assigned && is_chosen_password(value)
-        || is_parameter && value.len() >= 8 && !is_stand_in(value);
+        || is_parameter && value.len() >= 8 && !is_stand_in(value)
+        || gap.has_equals && value.len() >= 6 && is_in_diff_of_env_file(text, at);
     if !looks_random && !may_be_password {
         return None;
     }
@@ -115,6 +119,28 @@ pub(crate) fn find(text: &[u8], at: usize) -> Option<Finding<'static>> {
     let is_literal = is_parameter || is_variable || gap.quote.is_some();
     let is_password = promise == Promise::Password && ends_in_promise(name) && is_literal;
     is_password.then(|| Finding::new(gap.end..end, LABEL, Evidence::Weak))
+}
+
+/// There even a plain word is a real password, and history shows it after the file has gone.
+fn is_in_diff_of_env_file(text: &[u8], at: usize) -> bool {
+    let line = run_start(text, at, MAX_NAME_BYTES, |byte| byte != b'\n');
+    let is_setting = match &text[line..] {
+        [b'+' | b'-' | b' ', rest @ ..] => {
+            rest.first().is_some_and(u8::is_ascii_uppercase) || rest.starts_with(b"export ")
+        }
+        _ => false,
+    };
+    if !is_setting {
+        return false;
+    }
+    let before = &text[line.saturating_sub(MAX_DIFF_BYTES)..line];
+    let Some(start) = before.rfind("diff --git ") else {
+        return false;
+    };
+    let header = before[start..].lines().next().unwrap_or_default();
+    let file = header.rsplit_str("/").next().unwrap_or_default();
+    let is_env = file.starts_with(b".env") || file.ends_with(b".env");
+    is_env && !contains_any(file, &["example", "sample", "template"])
 }
 
 fn is_uuid(value: &[u8]) -> bool {

@@ -51,6 +51,27 @@ fn login(text: &[u8], authority: Range<usize>) -> Option<Finding<'static>> {
     (is_token && !is_placeholder(name)).then(|| Finding::new(user, LOGIN, Evidence::Likely))
 }
 
+/// A URL's login given as an option, as in `curl -u name:password`. Other programs take `user:group` there, so only a
+/// random-looking password counts.
+pub(crate) fn login_option(text: &[u8], at: usize) -> Option<Finding<'static>> {
+    let option = ["-u ", "--user "]
+        .into_iter()
+        .find(|option| text[at..].starts_with_str(option))?;
+    let is_quote = |byte: u8| b"\"'`".contains(&byte);
+    let start = run_end(text, at + option.len(), 1, is_quote);
+    let end = run_end(text, start, MAX_URL_BYTES, |byte| {
+        byte.is_ascii_graphic() && !is_quote(byte) && byte != b'\\'
+    });
+    let colon = start + text[start..end].find_byte(b':')?;
+    let password = &text[colon + 1..end];
+    let is_secret = password.len() >= 10
+        && !password.starts_with(b"/")
+        && is_random(password)
+        && !is_template(password)
+        && !is_placeholder(password);
+    is_secret.then(|| Finding::new(colon + 1..end, LOGIN, Evidence::Likely))
+}
+
 /// On a real host anything but a stand-in counts. Examples and local services mostly have plain words.
 fn judge_password(password: &[u8], host: &[u8]) -> Option<Evidence> {
     if password.len() < 6 || is_template(password) || is_placeholder(password) {

@@ -179,3 +179,63 @@ fn a_remotes_password_is_withheld_in_a_linked_worktree() {
         "https://me:[redacted git credential]@git.invalid/app"
     );
 }
+
+#[test]
+fn secret_files_are_found_in_a_wide_project_and_in_ignored_folders() {
+    let repo = Repo::git(&[(".gitignore", ".env\nlocal\n"), (".ignore", "apps\n")]);
+    for number in 0..250 {
+        repo.write(&format!("apps/{number}/src/main.py"), "");
+    }
+    let places = ["apps/0/src/.env", "apps/99/src/.env", "local/deep/.env"];
+    for path in places {
+        repo.write(path, "GREETING=hello there\n");
+    }
+    let world = World::with_replies(repo, [shell("grep -r GREETING .")]);
+
+    world.ask("Look around.");
+
+    for path in places {
+        assert_has!(world.results()[0], &format!("{path}: Permission denied"));
+    }
+}
+
+#[test]
+fn a_login_on_a_command_line_and_a_short_name_for_a_password_are_withheld() {
+    let mut samples = Samples::new(9);
+    let secrets = ["{a20}", "{h32}", "{a16}"].map(|form| samples.draw(form));
+    let ordinary = "docker run -u 1000:1000 --user www-data:www-data app\n\
+        curl -u \"$USER:$API_TOKEN_2\" -u https://ci2.corp.net:8443/x7Kq2\n\
+        PW_TEST_RUN=x7Kq2mZp9Lw4Rt8Y\n";
+    let script = format!(
+        "curl -u admin:{} x\ncurl --user 'me@corp.net:{}' x\nDB_PW={}\n{ordinary}",
+        secrets[0], secrets[1], secrets[2]
+    );
+    let world = World::with_replies(Repo::plain(&[("ci.sh", &script)]), [shell("cat ci.sh")]);
+
+    world.ask("Look around.");
+
+    assert_withheld(&world, &secrets);
+    assert_has!(world.results()[0], "-u admin:[redacted ", ordinary);
+}
+
+#[test]
+fn a_plain_password_is_withheld_from_the_history_of_a_removed_env_file() {
+    let repo = Repo::git(&[
+        ("api/.env.prod", "DB_PASSWORD=correcthorse\nMODE=blue\n"),
+        (".env.example", "DB_PASSWORD=chooseone\n"),
+    ]);
+    repo.write(
+        "api/.env.prod",
+        "DB_PASSWORD=correcthorse\nexport SMTP_PASSWORD=\"batterystaple\"\n",
+    );
+    repo.commit("Send mail");
+    repo.run_git(&["rm", "api/.env.prod", ".env.example"]);
+    repo.commit("Remove the settings");
+    let world = World::with_replies(repo, [shell("git log -p")]);
+
+    world.ask("What changed?");
+
+    assert!(!world.sent("correcthorse"));
+    assert!(!world.sent("batterystaple"));
+    assert_has!(world.results()[0], "MODE=blue", "DB_PASSWORD=chooseone");
+}
