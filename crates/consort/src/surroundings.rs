@@ -241,8 +241,9 @@ impl Facts {
         Some(match name {
             INSTRUCTIONS => {
                 let (client, hidden) = (&self.client, &|path: &std::path::Path| self.hides(path));
+                // The user's own, also for a copy, where those above the project's root lie in consort's folders.
                 let (text, problems) = instructions::load(
-                    &self.bench.project,
+                    &client.0.project,
                     client.folders(),
                     client.options(),
                     hidden,

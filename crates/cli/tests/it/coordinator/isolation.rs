@@ -275,3 +275,18 @@ fn a_worker_reads_the_history_of_a_project_in_tmp_but_not_its_secrets() {
     );
     assert!(!world.sent("hello there"));
 }
+
+#[test]
+fn a_worker_in_a_sub_folder_gets_the_instructions_of_the_repositorys_root() {
+    let repo = Repo::git(&[
+        ("AGENTS.md", "Indent with tabs.\n"),
+        ("app/a.txt", "alpha\n"),
+    ]);
+    let world = scripted(repo, [implement(&["RUN echo beta > a.txt"])]);
+    let mut command = world.command(&[&COORDINATE[..], &["-p", "Go."]].concat());
+    command.current_dir(world.repo.path().join("app"));
+
+    crate::world::Ran::from(command.output().unwrap()).succeeded();
+
+    assert_has!(world.requests_of("worker")[0].system, "Indent with tabs.");
+}
