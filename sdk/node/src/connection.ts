@@ -1,6 +1,7 @@
 // One `consort acp` process, and JSON-RPC with it.
 
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process'
+import { createRequire } from 'node:module'
 import type { Socket } from 'node:net'
 
 import { ConsortError, invalid, messageOf } from './error'
@@ -53,7 +54,7 @@ export class Connection {
   private failure?: ConsortError
 
   constructor(env: NodeJS.ProcessEnv) {
-    this.binary = env.CONSORT_BIN || 'consort'
+    this.binary = env.CONSORT_BIN || packagedBinary() || 'consort'
     // It ends when its input does, however this process dies. In a group of its own it is spared a Ctrl+C that the
     // caller handles, and a kill that would leave it no time to end its commands.
     const child = (this.child = spawn(this.binary, ['acp'], { env, detached: true }))
@@ -187,6 +188,16 @@ export class Connection {
     for (const waiting of this.pending.values()) waiting.reject(this.failure)
     for (const controller of this.serving.values()) controller.abort()
     this.pending.clear()
+  }
+}
+
+/** The binary that came with `consort-cli`, if that package is installed where this one can see it. */
+function packagedBinary(): string | undefined {
+  try {
+    const fromCli = createRequire(createRequire(__filename).resolve('consort-cli/package.json'))
+    return fromCli.resolve(`consort-cli-${process.platform}-${process.arch}/bin/consort`)
+  } catch {
+    return undefined
   }
 }
 
