@@ -130,6 +130,8 @@ fn allow_spawning<'a>(spec: &mut AgentSpec, ids: impl Iterator<Item = &'a String
     let definition = &mut spec.definition;
     let listed: HashSet<String> = definition.spawnable_agents.iter().cloned().collect();
     for id in ids {
+        // A user's agent is described up front, even in the place of a built-in one.
+        spec.on_demand.agents.retain(|other| other != id);
         if *id != definition.id && !listed.contains(id) {
             definition.spawnable_agents.push(id.clone());
         }

@@ -95,10 +95,13 @@ pub trait Extension: Send + Sync {
 }
 
 /// Tools that an [`Extension`] gives an agent.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Offer {
     /// Its model may call all of these.
     pub tools: Vec<Arc<dyn Tool>>,
+    /// Set if they are too many to declare, so that the model must search for them. It tells the model where they come
+    /// from, as in "these MCP servers: a, b", and is part of the cached prefix.
+    pub on_demand: Option<String>,
     /// What the user should know, such as that a server did not start.
     pub notices: Vec<String>,
 }

@@ -6,8 +6,8 @@
 //! An agent's state changes only by applying records that it has queued in the journal, so reading those records back
 //! gives the same state. Resuming is therefore the ordinary loop, started on a restored state.
 //!
-//! The engine knows no tool by name. A [`Tool`] reaches the agent that called it through a [`Context`], and changes it
-//! through the [`Effects`] of its output.
+//! The engine knows no tool by name, but for its own two that reach [tools on demand](OnDemand). A [`Tool`] reaches the
+//! agent that called it through a [`Context`], and changes it through the [`Effects`] of its output.
 //!
 //! To read the code, start with the loop in `agent/mod.rs`, then `record.rs` and `state.rs`. Four values hold all that
 //! is shared, each with a shorter life than the one before:
@@ -34,6 +34,7 @@ mod handle;
 mod history;
 mod input_repair;
 mod limits;
+mod on_demand;
 mod past_turns;
 mod permissions;
 mod prompts;
@@ -57,6 +58,7 @@ mod watchdog;
 
 pub use agent::Aside;
 pub use consort_common::lock;
+pub use consort_models::EditStyle;
 pub use context::Context;
 pub use control::{Control, Turn};
 pub use conversation::{Conversation, Parts, TurnRequest};
@@ -68,6 +70,7 @@ pub use error::{
 pub use extension::{Extension, Offer, Site, Stopping};
 pub use history::History;
 pub use limits::{Limits, MAX_NESTING, MAX_PROMPT_BYTES};
+pub use on_demand::{CALL_TOOL, OnDemand, SEARCH_TOOL};
 pub use past_turns::{PastTurn, past_turns, records_after_rewind};
 pub use record::{Setup, read_label};
 pub use recorder::{Player, Recorder, StepRequest, TurnHandle, TurnStart};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use consort_protocol::{AgentDefinition, AgentId, Message, Part, Prompt, tags};
 use serde_json::Value;
 
-use crate::{Roster, Toolbox};
+use crate::{AgentSpec, Roster, Toolbox};
+
+const NAMES_SHOWN: usize = 100;
 
 pub(crate) const GO_ON: &str = "Continue.";
 pub(crate) const GO_ON_AFTER_CUT: &str =
@@ -95,28 +97,50 @@ pub(crate) fn handover(child: &AgentDefinition) -> Message {
 
 /// For an agent that is shown its parent's tools or system prompt.
 pub(crate) fn own_tools(tools: &Toolbox) -> String {
-    let names: Vec<&str> = tools.names().collect();
-    if names.is_empty() {
+    if tools.iter().next().is_none() {
         return "You can call no tools. Answer in text.".to_owned();
     }
-    format!("You can call only these tools: {}.", names.join(", "))
+    format!(
+        "You can call only these tools: {}.",
+        some_names(tools.names())
+    )
 }
 
-/// The list of the agents that `parent` may spawn. It is empty if there are none.
-pub(crate) fn spawnable(roster: &Roster, parent: &AgentDefinition) -> String {
+/// The first of many names, and how many more there are.
+pub(crate) fn some_names<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let shown: Vec<&str> = names.by_ref().take(NAMES_SHOWN).collect();
+    let shown = shown.join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown}, and {more} more"),
+    }
+}
+
+/// The list of the agents that `parent` may spawn, but for those on demand. It is empty if there are none.
+pub(crate) fn spawnable(roster: &Roster, parent: &AgentSpec) -> String {
     let mut lines = Vec::new();
-    for child in roster.children_of(parent) {
-        let child = &child.definition;
-        let mut line = format!("- {}: {}", child.id, child.spawner_prompt);
-        if let Some(params) = &child.input_schema.params {
-            line += &format!(" params: {}", shape(params));
+    for child in roster.children_of(&parent.definition) {
+        if !parent.on_demand.agents.contains(&child.definition.id) {
+            lines.push(agent_line(&child.definition));
         }
-        lines.push(line);
     }
     if lines.is_empty() {
         return String::new();
     }
+    agent_list(&lines)
+}
+
+pub(crate) fn agent_list(lines: &[String]) -> String {
     format!("Agents that you can spawn:\n{}", lines.join("\n"))
+}
+
+/// What a parent is told of one child.
+pub(crate) fn agent_line(child: &AgentDefinition) -> String {
+    let mut line = format!("- {}: {}", child.id, child.spawner_prompt);
+    if let Some(params) = &child.input_schema.params {
+        line += &format!(" params: {}", shape(params));
+    }
+    line
 }
 
 /// A JSON Schema written like a TypeScript type, which takes far fewer tokens.

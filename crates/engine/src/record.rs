@@ -1,6 +1,6 @@
 //! What the journal holds of a run. These types are a stored format: change them only with a migration.
 
-use consort_protocol::{AgentId, Usage};
+use consort_protocol::{AgentId, ModelRole, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -137,6 +137,9 @@ pub struct Setup {
     /// Replaces its definition's model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// Replaces its definition's role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<ModelRole>,
     /// Replaces its definition's limit on steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_steps: Option<u32>,

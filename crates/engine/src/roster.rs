@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use consort_protocol::{AgentDefinition, ProgramFactory};
 
-use crate::RosterError;
+use crate::{OnDemand, RosterError};
 
 /// The id of the agent that any agent may run inline, outside every limit on agents.
 pub const PRUNER: &str = "context-pruner";
@@ -18,6 +18,10 @@ pub struct AgentSpec {
     pub program: Option<ProgramFactory>,
     /// Whether it gets the environment's briefing before its prompt.
     pub briefed: bool,
+    /// The tools and children that its prompt only names.
+    pub on_demand: OnDemand,
+    /// Whether its model is offered only the edit tools of that model's [style](crate::EditStyle). It may call all.
+    pub one_edit_style: bool,
 }
 
 impl From<AgentDefinition> for AgentSpec {

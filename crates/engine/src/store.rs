@@ -47,6 +47,9 @@ pub(crate) struct Prefix {
     pub pruned: bool,
     /// A digest of the system prompt without its volatile parts.
     pub basis: String,
+    /// Whether a model gets only the edit tools of its own style. All are kept, since the model may change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_edit_style: bool,
 }
 
 /// One run, read back.

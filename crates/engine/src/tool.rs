@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use crate::{AgentSpec, Context, History, schema};
+use crate::{AgentSpec, Context, EditStyle, History, schema};
 
 /// Something that an agent can call. Most tools implement [`TypedTool`] instead.
 pub trait Tool: Send + Sync {
@@ -41,6 +41,16 @@ pub trait Tool: Send + Sync {
 
     /// The input with which this tool stands in for a call to a name that no tool has.
     fn adopt(&self, _call: &ToolCall, _caller: &Context) -> Option<Value> {
+        None
+    }
+
+    /// The way of editing that it belongs to. See [`AgentSpec::one_edit_style`].
+    fn edit_style(&self) -> Option<EditStyle> {
+        None
+    }
+
+    /// Advice that it shares with other tools, which a search that finds any of them gives once.
+    fn shared_guidance(&self) -> Option<String> {
         None
     }
 

@@ -1,13 +1,15 @@
 //! The set of tools at a site: finding the tool for a call, and having it describe and prepare that call.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use consort_protocol::{
     CallDescription, DescribedMessage, Message, ToolCall, ToolInfo, did_you_mean, summarise_input,
 };
 use serde_json::Value;
 
-use crate::{AgentSpec, CallDetails, Context, Prepared, Tool, input_repair};
+use crate::{
+    AgentSpec, CallDetails, Context, EditStyle, Prepared, Tool, input_repair, on_demand, prompts,
+};
 
 /// The tools that a conversation knows.
 #[derive(Clone, Default)]
@@ -53,13 +55,51 @@ impl Toolbox {
         self.get(name).map(|tool| tool.info()).unwrap_or_default()
     }
 
+    /// The way of editing that the tool with this name belongs to.
+    pub(crate) fn edit_style(&self, name: &str) -> Option<EditStyle> {
+        self.get(name)?.edit_style()
+    }
+
     /// Describes a call without running it, such as a stored one. Its tool need not exist any more.
     pub fn describe(&self, name: &str, input: &Value) -> CallDescription {
-        let details = self.get(name).and_then(|tool| {
-            tool.describe(input)
-                .or_else(|| tool.describe(&mend(tool, input)))
-        });
-        description(name, self.info(name), details.unwrap_or_default(), input)
+        if self.get(name).is_none()
+            && let Some(Ok((name, input))) = on_demand::unwrap_call(name, input)
+        {
+            return self.describe(&name, &input);
+        }
+        let Some(tool) = self.find(name) else {
+            return description(name, ToolInfo::default(), CallDetails::default(), input);
+        };
+        let details = tool
+            .describe(input)
+            .or_else(|| tool.describe(&mend(&tool, input)));
+        description(name, tool.info(), details.unwrap_or_default(), input)
+    }
+
+    /// The tool with this name, which may be the search that every agent can make.
+    fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        let own = self.get(name).cloned();
+        own.or_else(|| on_demand::search_tool_named(name))
+    }
+
+    /// The call that is meant: for a call of [`CALL_TOOL`](crate::CALL_TOOL), the one that it carries.
+    pub(crate) fn unwrapped<'a>(&self, call: &'a ToolCall) -> Cow<'a, ToolCall> {
+        if call.defect.is_some() || self.get(&call.tool_name).is_some() {
+            return Cow::Borrowed(call);
+        }
+        match on_demand::unwrap_call(&call.tool_name, &call.input) {
+            None => Cow::Borrowed(call),
+            Some(Ok((tool_name, input))) => Cow::Owned(ToolCall {
+                tool_call_id: call.tool_call_id.clone(),
+                tool_name,
+                input,
+                ..ToolCall::default()
+            }),
+            Some(Err(error)) => Cow::Owned(ToolCall {
+                defect: Some(error.to_string()),
+                ..call.clone()
+            }),
+        }
     }
 
     /// Describes the calls in a stored history.
@@ -87,6 +127,14 @@ impl Toolbox {
         }
     }
 
+    /// The tools whose names pass the test.
+    pub(crate) fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        let kept = self.iter().filter(|tool| is_kept(tool.name()));
+        Self {
+            tools: kept.cloned().collect(),
+        }
+    }
+
     /// These tools and, after them, those of `more` whose names are free.
     pub(crate) fn with(&self, more: &[Arc<dyn Tool>]) -> Self {
         let more = more.iter().filter(|tool| self.get(tool.name()).is_none());
@@ -101,10 +149,11 @@ impl Toolbox {
         call: &ToolCall,
         caller: &Context,
     ) -> Result<(Arc<AcceptedCall>, Prepared), String> {
+        let call = &*self.unwrapped(call);
         if let Some(defect) = &call.defect {
             return Err(defect.clone());
         }
-        if let Some(tool) = self.get(&call.tool_name) {
+        if let Some(tool) = &self.find(&call.tool_name) {
             return match accept(tool, call.input.clone(), caller) {
                 // If mending does not help, the first error is the one that fits what the model wrote.
                 Err(error) if caller.is_model_call() => {
@@ -122,14 +171,13 @@ impl Toolbox {
     }
 
     fn no_such_tool(&self, name: &str) -> String {
-        let names: Vec<_> = self.names().collect();
-        if names.is_empty() {
+        if self.tools.is_empty() {
             return format!("You have no tool `{name}`, nor any other. Answer in text.");
         }
         format!(
             "You have no tool `{name}`.{} Your tools: {}.",
             did_you_mean(name, self.names()),
-            names.join(", ")
+            prompts::some_names(self.names())
         )
     }
 }

@@ -121,10 +121,7 @@ impl Extension for Servers {
                 tools.push(Arc::new(Undoable { tool, host }));
             }
         }
-        Offer {
-            tools,
-            notices: offer.notices,
-        }
+        Offer { tools, ..offer }
     }
 
     async fn before_tool(&self, tool: &str, _: &Value, context: &Context) -> Result<(), ToolError> {
@@ -182,5 +179,9 @@ impl Tool for Undoable {
 
     fn adopt(&self, call: &ToolCall, caller: &Context) -> Option<Value> {
         self.tool.adopt(call, caller)
+    }
+
+    fn shared_guidance(&self) -> Option<String> {
+        self.tool.shared_guidance()
     }
 }

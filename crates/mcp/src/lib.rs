@@ -57,11 +57,12 @@ use consort_common::lock;
 pub use {
     call::Caller,
     connection::ToolInfo,
+    consort_engine::Offer,
     extension::{Host, Servers},
     failure::Failure,
     hub::{Hub, Status},
     oauth::Login,
-    offer::{CALL_TOOL, MAX_DIRECT_BYTES, MAX_DIRECT_TOOLS, Offer, SEARCH_TOOL, Wanted},
+    offer::{MAX_DIRECT_BYTES, MAX_DIRECT_TOOLS, Wanted},
     output::MAX_TEXT_BYTES,
     settings::{Settings, Waits},
 };

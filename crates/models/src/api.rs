@@ -92,6 +92,10 @@ pub struct Request<'a> {
     pub system: &'a str,
     /// The tools on offer.
     pub tools: &'a [ToolSpec],
+    /// The names of those that this model is not told of.
+    pub withheld_tools: &'a [&'a str],
+    /// The names of those whose input is one text. A model that can do so writes it as it is, with no JSON around it.
+    pub free_form_tools: &'a [&'a str],
     /// The names of those whose arguments can be as long as a file.
     pub long_input_tools: &'a [&'a str],
     /// The history, in any state.
@@ -117,6 +121,8 @@ impl Default for Request<'_> {
         Self {
             system: "",
             tools: &[],
+            withheld_tools: &[],
+            free_form_tools: &[],
             long_input_tools: &[],
             messages: &[],
             allow_calls: true,

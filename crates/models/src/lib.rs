@@ -23,6 +23,7 @@ mod check;
 mod choose;
 mod complete;
 mod draft;
+mod edits;
 mod endpoint;
 mod exchange;
 mod explain;
@@ -59,6 +60,7 @@ pub use api::{
 pub use check::{ModelCheck, ProviderCheck};
 pub use choose::{ChooseError, Chosen, Model};
 pub use draft::MAX_ARGUMENT_DEPTH;
+pub use edits::EditStyle;
 pub use exchange::{MAX_REPLY_BYTES, MAX_STREAM_BYTES};
 pub use http::{Http, HttpError, describe as describe_http_error, is_loopback};
 pub use live::{LiveStep, LiveVerdict};

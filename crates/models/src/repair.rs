@@ -34,6 +34,8 @@ const ONE_BAD_ATTACHMENT: &[&str] = &[
     "media_type",
     "pdf",
 ];
+/// A server that knows only functions names the type, or misses a function's fields in the list of tools.
+const ABOUT_FREE_FORM_TOOLS: &[&str] = &["custom", "tool type", "tools[", "tools."];
 const ABOUT_OUTPUT_CAP: &[&str] = &["max_tokens", "max_output_tokens", "max_completion_tokens"];
 
 impl Call<'_> {
@@ -73,6 +75,12 @@ impl Call<'_> {
             return true;
         }
         if failure.mentions(&["eager_input_streaming"]) && turn_on(&mut quirks.buffered_calls) {
+            return true;
+        }
+        if self.sent.free_form_tools
+            && failure.mentions(ABOUT_FREE_FORM_TOOLS)
+            && turn_on(&mut quirks.no_free_form_tools)
+        {
             return true;
         }
         if self.sent.effort_above_high

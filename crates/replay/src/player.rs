@@ -13,7 +13,7 @@ use std::{
 
 use async_trait::async_trait;
 use consort_common::lock;
-use consort_engine::{Player, TurnHandle};
+use consort_engine::{CALL_TOOL, Player, TurnHandle};
 use consort_models::{ModelError, Progress, Reply};
 use consort_protocol::{AgentId, AgentStatus, Command, Message, Part, Role, TurnStatus, Usage};
 use serde::{Deserialize, Serialize};
@@ -224,13 +224,19 @@ impl TurnPlayer {
         let aliases = &lock(&self.bookmark).aliases;
         for part in &mut content {
             let Part::ToolCall(call) = part else { continue };
+            let mut tool = call.tool_name.clone();
+            let mut input = &mut call.input;
+            if tool == CALL_TOOL && input["arguments"].is_object() {
+                tool = input["name"].as_str().unwrap_or_default().to_owned();
+                input = &mut input["arguments"];
+            }
             // These tools name things by a bare number, which is known as an alias only with the word before it.
-            let (field, word) = match call.tool_name.as_str() {
+            let (field, word) = match tool.as_str() {
                 "recall" => ("handle", "recall "),
                 "background_job" => ("id", "job "),
                 _ => continue,
             };
-            if let Some(number) = call.input.get_mut(field)
+            if let Some(number) = input.get_mut(field)
                 && let Some(alias) = aliases.of(agent, &format!("{word}{number}"))
                 && let Some(digits) = alias.strip_prefix(word)
                 && let Ok(renamed) = digits.parse::<u64>()

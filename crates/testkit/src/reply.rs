@@ -109,7 +109,7 @@ impl Reply {
         self
     }
 
-    /// Adds a tool call.
+    /// Adds a tool call. If the request declares a custom tool of that name, the only argument is sent as its text.
     pub fn call(self, name: &str, arguments: Value) -> Self {
         self.raw_call(name, &arguments.to_string())
     }

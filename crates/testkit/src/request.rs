@@ -17,6 +17,8 @@ pub struct Tool {
     pub description: String,
     /// The JSON schema of its input.
     pub schema: Value,
+    /// Whether it is one of OpenAI's custom tools, whose input is plain text and has no schema.
+    pub is_custom: bool,
 }
 
 /// One entry of a history. Protocols group blocks differently, so each user block stands alone.
@@ -50,7 +52,7 @@ pub struct Call {
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// The parsed arguments.
+    /// The parsed arguments. A custom tool's text is given as `{input}`.
     pub arguments: Value,
 }
 

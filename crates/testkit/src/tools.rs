@@ -73,6 +73,7 @@ pub(crate) fn declare(prompt: &mut Prompt, spec: &Value, schema: &Value) -> Chec
         name: name.to_owned(),
         description,
         schema: schema.clone(),
+        is_custom: prompt.protocol == Protocol::Responses && spec["type"] == "custom",
     });
     Ok(())
 }

@@ -29,6 +29,15 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// A boolean, one in quotes, or `null` as false.
+pub fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Null => Ok(false),
+        Value::String(text) => text.to_lowercase().parse().map_err(Error::custom),
+        other => serde_json::from_value(other).map_err(Error::custom),
+    }
+}
+
 /// An object, or one that was encoded as a JSON string.
 pub fn object<'de, D: Deserializer<'de>>(
     deserializer: D,

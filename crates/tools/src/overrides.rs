@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use consort_engine::{AgentSpec, CallDetails, Context, Prepared, Tool, ToolError, ToolResult};
+use consort_engine::{
+    AgentSpec, CallDetails, Context, EditStyle, Prepared, Tool, ToolError, ToolResult,
+};
 use consort_policy::Access;
 use consort_protocol::{ToolInfo, ToolSpec};
 use futures_util::future::BoxFuture;
@@ -91,6 +93,10 @@ impl Tool for Overridden {
 
     fn implied_by(&self, agent: &AgentSpec) -> bool {
         self.built_in.implied_by(agent)
+    }
+
+    fn edit_style(&self) -> Option<EditStyle> {
+        self.built_in.edit_style()
     }
 }
 

@@ -133,9 +133,9 @@ impl TypedTool for WriteTodos {
         // Beside a final answer, it must not cost a step that could only repeat that answer.
         let toolbox = &context.site().toolbox;
         let is_final = context.history().last().is_some_and(|reply| {
-            reply
-                .calls()
-                .any(|call| toolbox.info(&call.tool_name).kind == ToolKind::Suggest)
+            reply.calls().any(|call| {
+                toolbox.describe(&call.tool_name, &call.input).kind == ToolKind::Suggest
+            })
         });
         let flow = if is_final {
             Flow::Quiet

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use consort_engine::{
-    AgentSpec, CallDetails, Context, Lane, Prepared, Tool, ToolError, ToolResult, parse_input,
-    tool_spec,
+    AgentSpec, CallDetails, Context, EditStyle, Lane, Prepared, Tool, ToolError, ToolResult,
+    parse_input, tool_spec,
 };
 use consort_protocol::{Action, ToolInfo, ToolSpec};
 use futures_util::future::BoxFuture;
@@ -25,6 +25,8 @@ pub(crate) trait WorkspaceTool: 'static {
     const DESCRIPTION: &'static str;
     /// How a call is checked and handed to an embedding program's handler, if the tool can be overridden.
     const OVERRIDE: Option<RunOverride> = None;
+    /// See [`Tool::edit_style`].
+    const EDIT_STYLE: Option<EditStyle> = None;
 
     fn lane(input: &Self::Input) -> Lane;
 
@@ -53,6 +55,7 @@ pub(crate) struct Definition {
     pub info: ToolInfo,
     pub run: fn(Value, Arc<LocalWorkspace>, CallContext) -> BoxFuture<'static, ToolResult>,
     pub run_override: Option<RunOverride>,
+    edit_style: Option<EditStyle>,
     spec: fn() -> ToolSpec,
     schedule: fn(&Value) -> Result<(Lane, String), ToolError>,
     describe: fn(&Value) -> Option<CallDetails>,
@@ -74,6 +77,7 @@ pub(crate) const fn define<T: WorkspaceTool>() -> Definition {
             })
         },
         run_override: T::OVERRIDE,
+        edit_style: T::EDIT_STYLE,
         spec: || tool_spec::<T::Input>(T::NAME, T::DESCRIPTION),
         schedule: |input| {
             let input = parse_input(input)?;
@@ -128,5 +132,9 @@ impl Tool for BoundTool {
 
     fn implied_by(&self, agent: &AgentSpec) -> bool {
         (self.definition.implied_by)(agent)
+    }
+
+    fn edit_style(&self) -> Option<EditStyle> {
+        self.definition.edit_style
     }
 }

@@ -107,7 +107,7 @@ fn the_fixed_prompt_is_small() {
         repo.commit("Add the modules of all nine parts, under a subject of the usual length");
         repo.write(".venv/pyvenv.cfg", "");
         let world = World::with_replies(repo, []).on(flavor);
-        for (mode, most) in [("default", 14_000), ("fast", 5_000)] {
+        for (mode, most) in [("default", 8_500), ("fast", 5_000)] {
             world.run(&["-p", "--mode", mode, "Hi."]).succeeded();
             let request = world.last_request();
             assert!(request.contains("module_0.py"));

@@ -2,7 +2,7 @@
 
 mod programs;
 
-use consort_engine::{AgentSpec, Roster};
+use consort_engine::{AgentSpec, OnDemand, Roster};
 use consort_protocol::AgentDefinition;
 use serde::Deserialize;
 
@@ -49,6 +49,8 @@ struct Entry {
     briefed: bool,
     /// The id of an earlier entry that this one builds on.
     extends: Option<String>,
+    #[serde(default, rename = "onDemand")]
+    on_demand: OnDemand,
     #[serde(flatten)]
     definition: AgentDefinition,
 }
@@ -60,10 +62,13 @@ pub(crate) fn built_in() -> Roster {
     for entry in table.agent {
         let mut definition = entry.definition;
         let mut briefed = entry.briefed;
+        let mut on_demand = entry.on_demand;
+        on_demand.grant_to(&mut definition);
         include_prompts(&mut definition.system_prompt);
         include_prompts(&mut definition.instructions_prompt);
         if let Some(base) = entry.extends.and_then(|id| roster.get(&id)) {
             briefed = base.briefed;
+            on_demand.extend(&base.on_demand);
             extend(&mut definition, &base.definition);
         }
         for alias in &entry.aliases {
@@ -73,6 +78,8 @@ pub(crate) fn built_in() -> Roster {
             program: programs::of(&definition.id),
             definition,
             briefed,
+            on_demand,
+            one_edit_style: true,
         });
     }
     roster

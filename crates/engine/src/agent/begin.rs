@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use consort_protocol::{Message, Prompt, tags};
+use consort_protocol::{Message, Prompt, ToolSpec, tags};
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 
@@ -13,6 +13,7 @@ use crate::{
     AgentSpec, Briefing, Context, History, Setup, Site, Snapshot, Toolbox,
     conversation::Shared,
     handle::{AgentHandle, MailKind},
+    on_demand::AgentTools,
     prompts,
     record::{Record, ReplySource, RunStart, TokenCount},
     running_turn::RunningTurn,
@@ -88,16 +89,12 @@ impl Agent {
             steps_left: shared.limits.settings.steps(),
         };
         let is_pruned = inherited.prefix.is_some_and(|id| store.prefix(id).pruned);
-        let tools = new
-            .site
-            .toolbox
-            .held_by(&new.spec, is_pruned)
-            .with(&extension_tools);
-        let prefix = new.prefix(&template, &tools, is_pruned).await;
+        let tools = AgentTools::new(&new.site, &new.spec, &extension_tools, is_pruned);
+        let prefix = new.prefix(&template, tools.specs(shared), is_pruned).await;
         if let Some(later) = briefing.later {
             post_when_ready(turn, &handle, later);
         }
-        let instructions = new.instructions(&template, &tools).await;
+        let instructions = new.instructions(&template, &tools.held).await;
 
         let mut history = inherited.history;
         if inherited.prefix != Some(prefix) {
@@ -182,6 +179,9 @@ impl Setup {
                 .definition
                 .model
                 .clone_from(&self.model);
+        }
+        if let Some(role) = self.role {
+            Arc::make_mut(&mut spec).definition.role = role;
         }
         if self.max_steps.is_some() {
             Arc::make_mut(&mut spec).definition.max_steps = self.max_steps;
@@ -276,25 +276,28 @@ impl NewRun<'_> {
     }
 
     /// The run's system prompt and tools. An earlier prefix is used where possible, since the provider has cached it.
-    async fn prefix(&self, template: &Template<'_>, tools: &Toolbox, pruned: bool) -> BlobId {
+    async fn prefix(&self, template: &Template<'_>, tools: Vec<ToolSpec>, pruned: bool) -> BlobId {
         let shared = template.shared;
+        let one_edit_style = self.spec.one_edit_style;
         if let Some(parent) = self.system_prompt_owner() {
-            let is_shown = |name: &str| parent.prefix.tools.iter().any(|shown| shown.name == name);
-            if tools.names().all(is_shown) {
+            if self.is_shown_all(&tools, &parent.prefix, shared) {
                 return parent.prefix_id;
             }
             return shared.store.put_prefix(Prefix {
-                tools: shared.tool_specs(tools),
+                tools,
                 pruned,
+                one_edit_style,
                 ..Prefix::clone(&parent.prefix)
             });
         }
         let system_prompt = &self.spec.definition.system_prompt;
         let basis = digest(&template.expand_stable(system_prompt).await);
-        let tools = shared.tool_specs(tools);
         if let Some(earlier) = &self.earlier {
             let prefix = shared.store.prefix(earlier.prefix);
-            if prefix.basis == basis && prefix.tools == tools {
+            if prefix.basis == basis
+                && prefix.tools == tools
+                && prefix.one_edit_style == one_edit_style
+            {
                 return earlier.prefix;
             }
         }
@@ -304,7 +307,24 @@ impl NewRun<'_> {
             tools,
             pruned,
             basis,
+            one_edit_style,
         })
+    }
+
+    /// Whether another agent's prefix would tell this run's model of all the tools that it must be told of.
+    fn is_shown_all(&self, tools: &[ToolSpec], prefix: &Prefix, shared: &Shared) -> bool {
+        let definition = &self.spec.definition;
+        let mut withheld = Vec::new();
+        if !self.spec.one_edit_style
+            && let Ok(chosen) = shared
+                .models
+                .choose(definition.model.as_deref(), definition.role)
+        {
+            withheld = prefix.withheld_from(&chosen.model, &self.site.toolbox);
+        }
+        tools
+            .iter()
+            .all(|tool| prefix.has_tool(&tool.name) && !withheld.contains(&tool.name.as_str()))
     }
 
     /// The message that follows the request: the definition's instructions, and what the engine must add to them.
@@ -314,7 +334,7 @@ impl NewRun<'_> {
         if self.system_prompt_owner().is_some() {
             paragraphs.push(prompts::own_tools(tools));
         }
-        let spawnable = prompts::spawnable(&template.shared.roster, definition);
+        let spawnable = prompts::spawnable(&template.shared.roster, &self.spec);
         let lists_spawnable = |message: &Arc<Message>| {
             message.has_tag(tags::INSTRUCTIONS_PROMPT) && message.text().contains(&spawnable)
         };

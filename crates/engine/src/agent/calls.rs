@@ -1,6 +1,6 @@
 //! Runs the calls of one reply, side by side where their lanes allow it, and gives each exactly one result.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use consort_common::now_ms;
 use consort_protocol::{CallDescription, Event, Message, Part, Role, ToolCall};
@@ -20,7 +20,8 @@ use crate::{
 /// A call of the open reply that has no result yet.
 struct OpenCall<'a> {
     key: CallRef,
-    call: &'a ToolCall,
+    /// The call that is meant, which the reply may hold inside another.
+    call: Cow<'a, ToolCall>,
     lane: Lane,
     description: Arc<CallDescription>,
     /// `None` once it runs.
@@ -94,8 +95,9 @@ impl Agent {
             reply: open.reply.id,
             index,
         };
-        let context = self.call_context(key, call, open.source, &open.calls[index].progress);
-        let prepared = PreparedCall::new(call, &context);
+        let call = self.scope.tools.unwrapped(call);
+        let context = self.call_context(key, &call, open.source, &open.calls[index].progress);
+        let prepared = PreparedCall::new(&call, &context);
         let lane = match &prepared {
             PreparedCall::Accepted(_, prepared) if open.source == ReplySource::Model => {
                 prepared.lane
@@ -162,7 +164,7 @@ impl Agent {
     }
 
     fn announce(&self, open_call: &OpenCall<'_>, prepared: &PreparedCall, source: ReplySource) {
-        let call = open_call.call;
+        let call = &open_call.call;
         let mut input = &call.input;
         let mut summary = String::new();
         if let PreparedCall::Accepted(accepted, prepared) = prepared {
@@ -197,8 +199,12 @@ impl Agent {
         let (detach, detached) = oneshot::channel();
         *lock(&call.live.detach) = Some(detach);
         // The context is made anew, so that the call sees the notes of the calls that it waited for.
-        let mut context =
-            self.call_context(key, call.call, open.source, &open.calls[key.index].progress);
+        let mut context = self.call_context(
+            key,
+            &call.call,
+            open.source,
+            &open.calls[key.index].progress,
+        );
         context.live = call.live.clone();
         let mut work = prepared.run(context);
         let scope = self.scope.clone();
@@ -221,7 +227,7 @@ impl Agent {
     /// Reports and journals a call's result. Returns false if the turn was interrupted, so that the call stays open.
     fn finish_call(&mut self, open_call: &OpenCall<'_>, returned: Returned) -> bool {
         let scope = self.scope.clone();
-        let call = open_call.call;
+        let call = &open_call.call;
         let stays_open =
             matches!(returned.result, Err(ToolError::Stopped)) && !scope.handle.is_cancelled();
         let output = match returned.result {

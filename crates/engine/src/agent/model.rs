@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Instant};
 
-use consort_models::{ErrorKind, Model, ModelError, Progress, Reply, Request, Stop};
+use consort_models::{EditStyle, ErrorKind, Model, ModelError, Progress, Reply, Request, Stop};
 use consort_protocol::{AgentId, Event, Message, ReasoningOptions, ToolKind, Usage};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use super::{Agent, AgentScope, RunError, recording::StepInput};
 use crate::{
-    History,
+    History, Toolbox,
     history::{BYTES_PER_TOKEN, bytes_of, json_bytes},
     lock,
     record::{Record, ReplySource},
@@ -186,6 +186,31 @@ impl Prefix {
             .map(|tool| tool.description.len() + json_bytes(&tool.input_schema));
         self.system.len() + tools.sum::<usize>()
     }
+
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.name == name)
+    }
+
+    /// The tools that `model` is not told of, because it is offered its own way to edit.
+    pub fn withheld_from(&self, model: &Model, toolbox: &Toolbox) -> Vec<&str> {
+        if !self.one_edit_style {
+            return Vec::new();
+        }
+        let replacing = self.tools_of_style(EditStyle::Replace, toolbox);
+        let patching = self.tools_of_style(EditStyle::Patch, toolbox);
+        match model.edit_style() {
+            EditStyle::Replace if !replacing.is_empty() => patching,
+            EditStyle::Patch if !patching.is_empty() => replacing,
+            _ => Vec::new(),
+        }
+    }
+
+    fn tools_of_style(&self, style: EditStyle, toolbox: &Toolbox) -> Vec<&str> {
+        let names = self.tools.iter().map(|tool| tool.name.as_str());
+        names
+            .filter(|name| toolbox.edit_style(name) == Some(style))
+            .collect()
+    }
 }
 
 impl AgentScope {
@@ -277,9 +302,12 @@ impl AgentScope {
         let reasoning = self.reasoning(call);
         let reasoning = reasoning.as_ref();
         let long_input_tools = &self.edit_tools(call.prefix);
+        let toolbox = &self.site.toolbox;
         let request = Request {
             system: &call.prefix.system,
             tools: &call.prefix.tools,
+            withheld_tools: &call.prefix.withheld_from(model, toolbox),
+            free_form_tools: &call.prefix.tools_of_style(EditStyle::Patch, toolbox),
             long_input_tools,
             messages: call.messages,
             allow_calls: call.is_step,

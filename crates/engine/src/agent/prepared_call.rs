@@ -39,7 +39,7 @@ impl PreparedCall {
             ReplySource::Program | ReplySource::Hidden => scope
                 .site
                 .toolbox
-                .with(&scope.extension_tools)
+                .with(&scope.extension_tools.tools)
                 .prepare(call, context),
         };
         match prepared {

@@ -8,6 +8,7 @@ use super::{Agent, AgentScope, RunError, program::RunningProgram, scope::tools_f
 use crate::{
     AgentSpec,
     handle::AgentHandle,
+    on_demand::ExtensionTools,
     record::{Record, Timing},
     running_turn::RunningTurn,
     state::State,
@@ -44,7 +45,7 @@ impl Agent {
         let extension_tools = if will_run {
             tools_from_extensions(turn, &handle, &spec).await
         } else {
-            Vec::new()
+            ExtensionTools::default()
         };
         let state = State::new(run.number, run.start, &shared.store);
         let scope = AgentScope::new(turn, handle, spec, site, extension_tools, &state);

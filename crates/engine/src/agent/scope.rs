@@ -6,11 +6,12 @@ use futures_util::{FutureExt, future::join_all};
 
 use super::RunError;
 use crate::{
-    AgentSpec, Site, Tool, Toolbox,
+    AgentSpec, Site, Toolbox,
     budget::Budget,
     conversation::Shared,
     handle::AgentHandle,
     lock,
+    on_demand::ExtensionTools,
     record::Record,
     running_turn::RunningTurn,
     state::State,
@@ -24,7 +25,7 @@ pub(crate) struct AgentScope {
     pub spec: Arc<AgentSpec>,
     pub site: Arc<Site>,
     pub site_name: Option<String>,
-    pub extension_tools: Vec<Arc<dyn Tool>>,
+    pub extension_tools: ExtensionTools,
     /// What its model may call. An inherited prefix may show more.
     pub tools: Toolbox,
     pub prefix_id: BlobId,
@@ -39,7 +40,7 @@ impl AgentScope {
         handle: Arc<AgentHandle>,
         spec: Arc<AgentSpec>,
         site: Arc<Site>,
-        extension_tools: Vec<Arc<dyn Tool>>,
+        extension_tools: ExtensionTools,
         state: &State,
     ) -> Arc<Self> {
         handle.run.get_or_init(|| state.run);
@@ -56,7 +57,7 @@ impl AgentScope {
             tools: site
                 .toolbox
                 .held_by(&spec, prefix.pruned)
-                .with(&extension_tools),
+                .with(&extension_tools.tools),
             turn: turn.clone(),
             handle,
             spec,
@@ -134,7 +135,7 @@ pub(super) async fn tools_from_extensions(
     turn: &RunningTurn,
     handle: &AgentHandle,
     spec: &AgentSpec,
-) -> Vec<Arc<dyn Tool>> {
+) -> ExtensionTools {
     let asking = join_all(
         turn.shared
             .extensions
@@ -142,12 +143,12 @@ pub(super) async fn tools_from_extensions(
             .map(|extension| extension.tools(spec)),
     );
     let offers = handle.stop.run_until_cancelled(asking).await;
-    let mut tools = Vec::new();
+    let mut tools = ExtensionTools::default();
     for offer in offers.unwrap_or_default() {
         for notice in &offer.notices {
             turn.notice(notice);
         }
-        tools.extend(offer.tools);
+        tools.add(offer);
     }
     tools
 }

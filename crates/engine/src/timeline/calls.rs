@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use consort_protocol::timeline::{Kind, Span, State};
+use consort_protocol::{
+    ToolCall,
+    timeline::{Kind, Span, State},
+};
 
 use super::TimelineBuilder;
 use crate::{
+    on_demand::unwrap_call,
     record::{CallOutcome, CallRef, ReplySource},
     store::BlobId,
 };
@@ -54,7 +58,7 @@ impl TimelineBuilder {
         let span = self.add_span(Span {
             run,
             kind: Kind::Tool,
-            name: made.map(|made| made.tool_name.clone()).unwrap_or_default(),
+            name: made.map(name_of_tool).unwrap_or_default(),
             time: self.since(start),
             reply: Some(call.reply),
             call: Some(call.index),
@@ -129,5 +133,13 @@ impl TimelineBuilder {
         let span = &mut self.timeline.spans[span];
         span.time.end = at;
         span.state = state;
+    }
+}
+
+/// The tool that a call reached.
+fn name_of_tool(call: &ToolCall) -> String {
+    match unwrap_call(&call.tool_name, &call.input) {
+        Some(Ok((name, _))) => name,
+        _ => call.tool_name.clone(),
     }
 }

@@ -115,8 +115,6 @@ impl Entry {
             checked.map_err(|error| format!("The tool was not called: {error}"))?;
         }
         context.permit(&Access::Tool(name.clone())).await?;
-        // A rule may also use the name that the model sees, which the engine checks only on a direct call.
-        context.permit(&Access::Tool(self.name.clone())).await?;
         context.permit(&Access::Foreign { name, read_only }).await?;
         if !read_only {
             context.begin_effect().await?;

@@ -1,26 +1,21 @@
 //! The tools that one agent gets.
 
 mod entry;
-mod search;
 mod tools;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use consort_engine::Tool;
+use consort_engine::Offer;
 use consort_protocol::did_you_mean;
 use futures_util::future::join_all;
 
 use crate::{Hub, Server, Waits};
 use entry::{Entry, selection};
 
-/// With more tools than this, an agent gets [`SEARCH_TOOL`] and [`CALL_TOOL`] in their place.
+/// With more tools than this, an agent gets them on demand.
 pub const MAX_DIRECT_TOOLS: usize = 40;
 /// Likewise for the size of their descriptions and schemas.
 pub const MAX_DIRECT_BYTES: usize = 32_000;
-/// The name of the tool that finds the others.
-pub const SEARCH_TOOL: &str = "search_mcp_tools";
-/// The name of the tool that calls one that was found.
-pub const CALL_TOOL: &str = "call_mcp_tool";
 
 /// What an agent wants. Of servers with one name, the last counts, and a named one beats a shared one.
 #[derive(Clone, Copy, Default)]
@@ -33,17 +28,9 @@ pub struct Wanted<'a> {
     pub tool_names: &'a [String],
 }
 
-/// What an agent gets.
-#[derive(Clone, Default)]
-pub struct Offer {
-    /// In a fixed order. Each is [implied](Tool::implied_by) by whichever agent it is given to.
-    pub tools: Vec<Arc<dyn Tool>>,
-    /// Sentences for the user. A hub gives each one once.
-    pub notices: Vec<String>,
-}
-
 impl Hub {
-    /// Starts the servers that are not yet running, and gives the tools of those that are ready in time.
+    /// Starts the servers that are not yet running, and gives the tools of those that are ready in time, in a fixed
+    /// order. A hub gives each notice once.
     pub async fn tools_for(&self, wanted: Wanted<'_>) -> Offer {
         let servers = wanted.with_waits(self.shared.settings.waits);
         let starts = servers
@@ -59,13 +46,18 @@ impl Hub {
         entry::make_names_distinct(&mut entries);
 
         let bytes: usize = entries.iter().map(Entry::bytes).sum();
-        let tools = if entries.len() > MAX_DIRECT_TOOLS || bytes > MAX_DIRECT_BYTES {
+        let is_too_much = entries.len() > MAX_DIRECT_TOOLS || bytes > MAX_DIRECT_BYTES;
+        let mut on_demand = None;
+        if is_too_much {
             // All that are wanted are named, ready or not, so that a late one changes no spec.
-            tools::by_search(entries, Vec::from_iter(servers.into_keys()).join(", "))
-        } else {
-            tools::one_by_one(entries)
-        };
-        Offer { tools, notices }
+            let names = Vec::from_iter(servers.into_keys()).join(", ");
+            on_demand = Some(format!("these MCP servers: {names}"));
+        }
+        Offer {
+            tools: tools::engine_tools(entries, !is_too_much),
+            on_demand,
+            notices,
+        }
     }
 
     /// The tools of one server that an agent gets, and what the user should know.

@@ -1,11 +1,24 @@
 //! The tools in an agent's hands.
 
-use consort::{Client, Mode, Options};
-use consort_mcp::{CALL_TOOL, SEARCH_TOOL, Server};
+use std::sync::Arc;
+
+use consort::{AgentSpec, Client, Extension, Mode, Options, async_trait};
+use consort_engine::{CALL_TOOL, SEARCH_TOOL};
+use consort_mcp::{Offer, Server};
 use consort_testkit::{Flavor, Provider, Reply, Repo, ToolResult};
 use serde_json::{Value, json};
 
 use crate::world::{PIXEL, World, crowded, server};
+
+/// Makes one offer to every agent.
+struct Offering(Offer);
+
+#[async_trait]
+impl Extension for Offering {
+    async fn tools(&self, _: &AgentSpec) -> Offer {
+        self.0.clone()
+    }
+}
 
 /// Has a model make `calls`, one a step, and gives the results that it was sent.
 async fn results(
@@ -34,7 +47,7 @@ async fn results(
         model: Some(Flavor::Anthropic.model().into()),
         permissions: Some(mode),
         deny: deny.iter().map(|rule| rule.parse().unwrap()).collect(),
-        tools: world.offer(&[server], &[]).await.tools,
+        extensions: vec![Arc::new(Offering(world.offer(&[server], &[]).await))],
         ..Options::default()
     };
     Client::new(options)
@@ -111,7 +124,7 @@ async fn the_search_ranks_and_deny_rules_bind_through_the_call_tool() {
     let world = World::new();
     let calls = [
         (SEARCH_TOOL, json!({ "query": "create an issue" })),
-        (SEARCH_TOOL, json!({ "query": "list issue" })),
+        ("search_mcp_tools", json!({ "query": "list issue" })),
         (
             CALL_TOOL,
             json!({ "name": "s/createIssue", "arguments": { "title": "tea" } }),

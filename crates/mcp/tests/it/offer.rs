@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use consort_mcp::{CALL_TOOL, Offer, SEARCH_TOOL, Server, Wanted};
+use consort_mcp::{Server, Wanted};
 use serde_json::json;
 
 use crate::world::{World, crowded, eventually, names, server, with_tools};
@@ -112,7 +112,7 @@ async fn awkward_names_become_distinct_ones_that_every_provider_takes() {
 }
 
 #[tokio::test]
-async fn many_tools_become_two_whose_specs_a_late_server_does_not_change() {
+async fn many_tools_come_on_demand_under_words_that_a_late_server_does_not_change() {
     let world = World::waiting(|waits| waits.shared = Default::default());
     let named = [crowded("big")];
     let shared = [server("late", &["gate=open"])];
@@ -121,18 +121,16 @@ async fn many_tools_become_two_whose_specs_a_late_server_does_not_change() {
         shared: &shared,
         tool_names: &[],
     };
-    let specs = |offer: Offer| {
-        offer
-            .tools
-            .iter()
-            .map(|tool| tool.spec())
-            .collect::<Vec<_>>()
-    };
     let before = world.hub.tools_for(wanted).await;
-    assert_eq!(names(&before), [SEARCH_TOOL, CALL_TOOL]);
+    assert_eq!(
+        before.on_demand.as_deref(),
+        Some("these MCP servers: big, late")
+    );
     std::fs::write(world.folder.path().join("open"), "").unwrap();
     assert!(world.hub.status(&shared).await[0].tools.is_ok());
-    assert_eq!(specs(world.hub.tools_for(wanted).await), specs(before));
+    let after = world.hub.tools_for(wanted).await;
+    assert!(after.tools.len() > before.tools.len());
+    assert_eq!(after.on_demand, before.on_demand);
     assert_eq!(
         names(&world.offer(&named, &["big/drop"]).await),
         ["big__drop"]
@@ -140,14 +138,12 @@ async fn many_tools_become_two_whose_specs_a_late_server_does_not_change() {
 }
 
 #[tokio::test]
-async fn a_few_tools_with_large_specs_become_two_as_well() {
+async fn a_few_tools_with_large_specs_come_on_demand_as_well() {
     let tools: Vec<String> = (0..10)
         .map(|number| format!("{number}{}", "x".repeat(3500)))
         .collect();
-    assert_eq!(
-        names(&World::new().offer(&[with_tools("s", &tools)], &[]).await),
-        [SEARCH_TOOL, CALL_TOOL]
-    );
+    let offer = World::new().offer(&[with_tools("s", &tools)], &[]).await;
+    assert_eq!(offer.on_demand.as_deref(), Some("these MCP servers: s"));
 }
 
 #[tokio::test]

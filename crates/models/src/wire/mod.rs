@@ -9,7 +9,7 @@ mod thinking;
 
 use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
-use consort_protocol::Effort;
+use consort_protocol::{Effort, ToolSpec};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 
@@ -52,6 +52,8 @@ pub(crate) struct Quirks {
     pub no_stream_options: bool,
     /// It refuses Anthropic's beta features, as some gateways and clouds do.
     pub no_betas: bool,
+    /// It takes only functions, as some gateways to OpenAI's models do.
+    pub no_free_form_tools: bool,
 }
 
 /// How one attempt departs from the plain request.
@@ -75,6 +77,7 @@ pub(crate) struct Sent {
     pub effort_above_high: bool,
     pub reasoning_options: bool,
     pub betas: bool,
+    pub free_form_tools: bool,
 }
 
 /// An encoded request, and the decoder for its reply.
@@ -121,6 +124,8 @@ struct Tool<'a> {
     description: &'a str,
     schema: Arc<RawValue>,
     has_long_input: bool,
+    /// If the model writes its input as plain text, the field that this text fills.
+    text_field: Option<&'a str>,
 }
 
 pub(crate) fn encode(
@@ -139,14 +144,21 @@ pub(crate) fn encode(
     };
     let names = ToolNames::new(offered);
     let mut seen = HashSet::new();
+    let takes_free_form = model.takes_free_form_tools() && !adjustments.quirks.no_free_form_tools;
     let tools = offered
         .iter()
+        .filter(|tool| !request.withheld_tools.contains(&tool.name.as_str()))
         .filter(|tool| seen.insert(&tool.name))
         .map(|tool| Tool {
             name: names.on_wire(&tool.name),
             description: &tool.description,
             schema: schemas.on_wire(&tool.input_schema, model.family),
             has_long_input: request.long_input_tools.contains(&tool.name.as_str()),
+            text_field: if takes_free_form {
+                text_field(tool, request)
+            } else {
+                None
+            },
         });
     let rules = Rules {
         flatten: offered.is_empty(),
@@ -186,6 +198,17 @@ pub(crate) fn encode(
         Protocol::Responses => responses::encode(&prompt),
         Protocol::Gemini => gemini::encode(&prompt),
         Protocol::Chat => chat::encode(&prompt),
+    }
+}
+
+/// The one field of a free-form tool's input.
+fn text_field<'a>(tool: &'a ToolSpec, request: &Request<'_>) -> Option<&'a str> {
+    if !request.free_form_tools.contains(&tool.name.as_str()) {
+        return None;
+    }
+    match list(&tool.input_schema["required"]) {
+        [field] => field.as_str(),
+        _ => None,
     }
 }
 
@@ -252,6 +275,7 @@ impl Prompt<'_> {
                 effort_above_high: self.thinking.is_some_and(Thinking::is_above_high),
                 reasoning_options: false,
                 betas: false,
+                free_form_tools: self.tools.iter().any(|tool| tool.text_field.is_some()),
             },
         }
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use consort_engine::{Context, Flow, Lane, Setup, ToolError, ToolOutput, ToolResult, TypedTool};
-use consort_protocol::{Action, AgentId, AgentStatus, Phase, ToolCall, ToolInfo, ToolKind};
+use consort_protocol::{
+    Action, AgentId, AgentStatus, ModelRole, Phase, ToolCall, ToolInfo, ToolKind,
+};
 use consort_tools::lenient;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -71,6 +73,7 @@ pub(super) struct TaskInput {
     /// The only tools that it gets
     tools: Option<Vec<String>>,
     system_prompt: Option<String>,
+    /// Research runs on a cheap model, unless this is "inherit"
     model: Option<String>,
     max_turns: Option<u32>,
 }
@@ -148,8 +151,13 @@ impl TypedTool for StartTask {
         let task: Option<String> = context.remember("claim", claiming).await?;
         let given =
             |text: Option<String>| text.filter(|text| !text.trim().is_empty() && text != "inherit");
+        let mut role = None;
+        if phase == Phase::Research && input.model.as_deref() != Some("inherit") {
+            role = Some(ModelRole::Fast);
+        }
         let setup = Setup {
             tools,
+            role,
             system_prompt: given(input.system_prompt),
             model: given(input.model),
             max_steps: input.max_turns.filter(|turns| *turns > 0),

@@ -1,6 +1,8 @@
 //! OpenAI Responses requests.
 
-use serde_json::Value;
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
 
 use super::{
     absent_or_in, arguments, blocks, check_cap, image_from_url, list, string, unknown_field,
@@ -40,6 +42,10 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
         .iter()
         .filter(|tool| tool["type"] != "web_search")
     {
+        if tool["type"] == "custom" {
+            declare_custom(prompt, tool)?;
+            continue;
+        }
         require!(
             tool["type"] == "function",
             Shape,
@@ -55,6 +61,7 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
     }
     let items = list(body, "input")?;
     let mut reasoned = None;
+    let mut custom_calls = HashSet::new();
     for (at, item) in items.iter().enumerate() {
         match item["type"].as_str().unwrap_or("message") {
             "reasoning" => {
@@ -74,11 +81,53 @@ pub(super) fn read(prompt: &mut Prompt, body: &Value) -> Checked {
                     arguments(item)?,
                 )?;
             }
-            "function_call_output" => read_output(prompt, item)?,
+            "custom_tool_call" => {
+                check_item_id(item, "custom_tool_call", "ctc", reasoned)?;
+                let id = string(item, "call_id")?;
+                let arguments = json!({"input": string(item, "input")?});
+                prompt.call(id, string(item, "name")?, arguments)?;
+                custom_calls.insert(id);
+            }
+            "function_call_output" => {
+                let id = string(item, "call_id")?;
+                require!(
+                    !custom_calls.contains(id),
+                    Pairing,
+                    "No tool output found for custom tool call {id}."
+                );
+                read_output(prompt, item)?;
+            }
+            "custom_tool_call_output" => {
+                let id = string(item, "call_id")?;
+                require!(
+                    custom_calls.contains(id),
+                    Pairing,
+                    "No tool call found for custom tool call output with call_id {id}."
+                );
+                read_output(prompt, item)?;
+            }
             kind => refuse!(Shape, "Invalid value: '{kind}' for 'input[{at}].type'."),
         }
     }
     Ok(())
+}
+
+/// Custom tools came with GPT-5. They have none of a function's fields.
+fn declare_custom(prompt: &mut Prompt, tool: &Value) -> Checked {
+    require!(
+        prompt.model.since(Family::Gpt, 5, 0),
+        Shape,
+        "Invalid value: 'custom'. It is not supported with this model."
+    );
+    if let Some(field) = unknown_field(tool, "type name description format") {
+        refuse!(Shape, "Unknown parameter: 'tools[].{field}'.");
+    }
+    require!(
+        absent_or_in(&tool["format"]["type"], "text grammar"),
+        Shape,
+        "Invalid value for 'tools[].format.type'. Supported values are: 'text' and 'grammar'."
+    );
+    tools::declare(prompt, tool, &Value::Null)
 }
 
 fn turn_of(item: &Value) -> Option<&str> {

@@ -82,6 +82,27 @@ fn citations(exchange: &Exchange) -> Option<Value> {
     exchange.sources(|url, title| json!({"type": "url_citation", "url": url, "title": title}))
 }
 
+/// The text of a call of a custom tool: its only argument, or arguments that are not JSON as they are.
+fn custom_input(exchange: &Exchange, part: &Part) -> Option<String> {
+    let Part::Call {
+        name, arguments, ..
+    } = part
+    else {
+        return None;
+    };
+    let mut tools = exchange.prompt.tools.iter();
+    if !tools.any(|tool| tool.is_custom && tool.name == *name) {
+        return None;
+    }
+    let Ok(Value::Object(fields)) = serde_json::from_str(arguments) else {
+        return Some(arguments.clone());
+    };
+    match Vec::from_iter(fields.values())[..] {
+        [Value::String(text)] => Some(text.clone()),
+        _ => None,
+    }
+}
+
 /// Streams one output item and returns its final form.
 fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Value {
     let parts = &exchange.reply.parts;
@@ -100,6 +121,9 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
     } else {
         "completed"
     };
+    let custom_input = custom_input(exchange, &parts[index]);
+    let is_custom = custom_input.is_some();
+    let custom_input = custom_input.unwrap_or_default();
     let (done, streamed_field, empty, kind, text) = match &parts[index] {
         Part::Text(text) => {
             let annotations = citations(exchange).unwrap_or(json!([]));
@@ -122,6 +146,16 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
                 item["encrypted_content"] = exchange.sign(&id("rs"), index).into();
             }
             (item, "summary", json!([]), "reasoning_summary_text", text)
+        }
+        Part::Call {
+            id: chosen, name, ..
+        } if is_custom => {
+            let input = &custom_input;
+            let item = json!({
+                "id": id("ctc"), "type": "custom_tool_call", "status": status,
+                "call_id": exchange.call_id(chosen, index), "name": name, "input": input,
+            });
+            (item, "input", json!(""), "custom_tool_call_input", input)
         }
         Part::Call {
             id: chosen,
@@ -153,7 +187,7 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
         .push(json!({"type": "response.output_item.added", "output_index": index, "item": added}));
     let progress = |name: String, field: &str, value: Value| {
         let mut payload = json!({"type": format!("response.{name}"), "item_id": done["id"], "output_index": index, field: value});
-        if streamed_field != "arguments" {
+        if done[streamed_field].is_array() {
             payload[format!("{streamed_field}_index")] = 0.into();
         }
         payload
@@ -172,7 +206,11 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
     events
         .extend(deltas(text).map(|delta| progress(format!("{kind}.delta"), "delta", delta.into())));
     if !text.is_empty() {
-        let field = if part.is_some() { "text" } else { "arguments" };
+        let field = if part.is_some() {
+            "text"
+        } else {
+            streamed_field
+        };
         events.push(progress(
             format!("{kind}.done"),
             field,

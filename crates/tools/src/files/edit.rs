@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use consort_engine::{Lane, ToolResult};
+use consort_engine::{EditStyle, Lane, ToolResult};
 use consort_files::{Draft, Project, Replacement};
 use consort_protocol::{Action, FileChange, TextReplacement, ToolInfo, ToolKind};
 use consort_secrets::MARKER_START;
@@ -19,23 +19,70 @@ use crate::{
 
 pub(crate) struct StrReplace;
 
+/// A model is shown one flat replacement, as Claude's own edit tools have. Codebuff's list is taken too.
 #[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "GivenInput")]
+#[schemars(with = "GivenInput")]
 pub(crate) struct ReplaceInput {
     pub(super) path: String,
-    #[serde(deserialize_with = "lenient::list")]
     replacements: Vec<Pair>,
 }
 
 #[derive(Deserialize, JsonSchema)]
+struct GivenInput {
+    path: String,
+    #[serde(alias = "old", alias = "oldString", alias = "old_str")]
+    #[schemars(required)]
+    old_string: Option<String>,
+    #[serde(alias = "new", alias = "newString", alias = "new_str")]
+    #[schemars(required)]
+    new_string: Option<String>,
+    #[serde(default, alias = "allowMultiple", deserialize_with = "lenient::flag")]
+    replace_all: bool,
+    #[serde(default, alias = "edits", deserialize_with = "lenient::list")]
+    #[schemars(skip)]
+    replacements: Vec<Pair>,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Pair {
     #[serde(alias = "oldString", alias = "old_str", alias = "old_string")]
     old: String,
     #[serde(alias = "newString", alias = "new_str", alias = "new_string")]
     new: String,
-    /// Replace every occurrence
-    #[serde(default, alias = "replace_all", deserialize_with = "lenient::nullable")]
+    #[serde(default, alias = "replace_all", deserialize_with = "lenient::flag")]
     allow_multiple: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum BadReplacement {
+    #[error("give both `old_string` and `new_string`")]
+    Incomplete,
+    #[error("give `old_string` and `new_string`, or `replacements`, and not both")]
+    BothForms,
+}
+
+impl TryFrom<GivenInput> for ReplaceInput {
+    type Error = BadReplacement;
+
+    fn try_from(given: GivenInput) -> Result<Self, BadReplacement> {
+        let has_list = !given.replacements.is_empty();
+        let replacements = match (given.old_string, given.new_string) {
+            (None, None) if has_list => given.replacements,
+            _ if has_list => return Err(BadReplacement::BothForms),
+            (Some(old), Some(new)) => vec![Pair {
+                old,
+                new,
+                allow_multiple: given.replace_all,
+            }],
+            _ => return Err(BadReplacement::Incomplete),
+        };
+        Ok(Self {
+            path: given.path,
+            replacements,
+        })
+    }
 }
 
 impl ReplaceInput {
@@ -56,7 +103,8 @@ impl WorkspaceTool for StrReplace {
         ToolInfo::new(ToolKind::Edit)
             .verb("Edit")
             .foreign_names(&["Edit", "MultiEdit", "patch"]);
-    const DESCRIPTION: &'static str = "Replace exact text in a file. Each `old` must occur once: keep it short, with just enough context to be unique. Replacements apply in order, all or none.";
+    const DESCRIPTION: &'static str = "Replace exact text in a file. old_string must occur once: keep it as short as is unique, without line numbers.";
+    const EDIT_STYLE: Option<EditStyle> = Some(EditStyle::Replace);
     const OVERRIDE: Option<RunOverride> =
         Some(|input, over| Box::pin(override_replace(input, over)));
 
@@ -130,7 +178,9 @@ impl WorkspaceTool for WriteFile {
     const INFO: ToolInfo = ToolInfo::new(ToolKind::Edit)
         .verb("Write")
         .foreign_names(&["Write"]);
-    const DESCRIPTION: &'static str = "Create a file, with its folders, or replace all of its content. To change part of a file, use str_replace.";
+    const DESCRIPTION: &'static str =
+        "Create a file, with its folders, or replace all of its content.";
+    const EDIT_STYLE: Option<EditStyle> = Some(EditStyle::Replace);
     const OVERRIDE: Option<RunOverride> = Some(|input, over| Box::pin(override_write(input, over)));
 
     fn lane(_: &WriteInput) -> Lane {

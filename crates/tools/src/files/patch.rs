@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
+use consort_engine::{EditStyle, Lane, ToolError, ToolOutput, ToolResult};
 use consort_files::{Draft, FilePatch, PatchAction, Project, parse_patch};
 use consort_protocol::{Action, FileChange, FileEdit, ToolInfo, ToolKind};
 use consort_secrets::MARKER_START;
@@ -74,6 +74,7 @@ impl WorkspaceTool for ApplyPatch {
             .verb("Patch")
             .foreign_names(&["Edit", "MultiEdit", "patch"]);
     const DESCRIPTION: &'static str = "Add, change, move or delete several files at once, all or none:\n*** Begin Patch\n*** Update File: a.py\n*** Move to: b.py\n@@ def nearby():\n context\n-old\n+new\n*** Add File: c.py\n+line\n*** Delete File: d.py\n*** End Patch";
+    const EDIT_STYLE: Option<EditStyle> = Some(EditStyle::Patch);
     const OVERRIDE: Option<RunOverride> = Some(|input, over| Box::pin(run_override(input, over)));
 
     fn lane(_: &PatchInput) -> Lane {

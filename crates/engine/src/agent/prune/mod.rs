@@ -22,6 +22,7 @@ use super::{Agent, RunError};
 use crate::{
     History,
     history::{BYTES_PER_TOKEN, bytes_of},
+    on_demand::AgentTools,
     prompts,
     record::Record,
     store::{BlobId, Prefix, StoredMessage},
@@ -204,7 +205,7 @@ impl Agent {
             Reason::UserAsked => old.len(),
         };
         let pinned = PinnedNotes::new(&self.state, room);
-        let spawnable = prompts::spawnable(&scope.shared().roster, &scope.spec.definition);
+        let spawnable = prompts::spawnable(&scope.shared().roster, &scope.spec);
         let mut plan = Plan::new(&old, tail_from, room, &spawnable);
         let planned_bytes = plan.bytes() + pinned.bytes();
         let summarises = match reason {
@@ -271,13 +272,9 @@ impl Agent {
         if scope.prefix.pruned || scope.prefix.tools.is_empty() {
             return scope.prefix_id;
         }
-        let tools = scope
-            .site
-            .toolbox
-            .held_by(&scope.spec, true)
-            .with(&scope.extension_tools);
+        let tools = AgentTools::new(&scope.site, &scope.spec, &scope.extension_tools, true);
         scope.store().put_prefix(Prefix {
-            tools: scope.shared().tool_specs(&tools),
+            tools: tools.specs(scope.shared()),
             pruned: true,
             ..Prefix::clone(&scope.prefix)
         })

@@ -1,8 +1,11 @@
 //! Reads a Responses stream.
 
-use consort_protocol::Usage;
-use serde_json::{Map, Value};
+use std::collections::HashMap;
 
+use consort_protocol::Usage;
+use serde_json::{Map, Value, json};
+
+use super::CUSTOM_CALL;
 use crate::{
     Stop,
     draft::{Draft, PieceKind},
@@ -22,6 +25,8 @@ pub(super) struct Decoder {
     any_done: bool,
     refused: bool,
     max_output: Option<u64>,
+    /// The field that each free-form tool's text fills, by the tool's name.
+    text_fields: HashMap<String, String>,
 }
 
 impl Decode for Decoder {
@@ -48,8 +53,10 @@ impl Decode for Decoder {
                     draft.append(at, "\n\n");
                 }
             }
-            "function_call_arguments.delta" => draft.size += delta.len(),
-            "output_item.added" if item["type"] == "function_call" => {
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                draft.size += delta.len();
+            }
+            "output_item.added" if matches!(text(&item["type"]), "function_call" | CUSTOM_CALL) => {
                 draft.size += data.len();
                 self.unfinished.push((
                     text(&item["call_id"]).to_owned(),
@@ -70,9 +77,10 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
-    pub fn new(max_output: Option<u64>) -> Self {
+    pub fn new(max_output: Option<u64>, text_fields: HashMap<String, String>) -> Self {
         Self {
             max_output,
+            text_fields,
             ..Self::default()
         }
     }
@@ -90,7 +98,7 @@ impl Decoder {
                 draft.size += text(&item["encrypted_content"]).len();
                 (self.reasoning.take(), PieceKind::Reasoning)
             }
-            "function_call" => (
+            "function_call" | CUSTOM_CALL => (
                 None,
                 PieceKind::call(text(&item["call_id"]), text(&item["name"])),
             ),
@@ -100,6 +108,11 @@ impl Decoder {
         if draft.pieces[at].is_call() {
             self.unfinished
                 .retain(|(id, _)| id != text(&item["call_id"]));
+        }
+        if item["type"] == CUSTOM_CALL {
+            draft.append(at, &self.free_form_arguments(item));
+            seal.insert("type".to_owned(), CUSTOM_CALL.into());
+        } else if draft.pieces[at].is_call() {
             let spelling = arguments(&item["arguments"]);
             draft.append(at, &spelling);
             if serde_json::from_str::<Value>(&spelling)
@@ -115,6 +128,15 @@ impl Decoder {
             }
         }
         draft.pieces[at].seal = Some(seal.into());
+    }
+
+    /// A free-form call's text as JSON arguments, which is how the history holds it for every model.
+    fn free_form_arguments(&self, item: &Value) -> String {
+        let input = text(&item["input"]);
+        match self.text_fields.get(text(&item["name"])) {
+            Some(field) => json!({ field: input }).to_string(),
+            None => input.to_owned(),
+        }
     }
 
     fn end(

@@ -1,11 +1,14 @@
 //! Writes a Responses request.
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::decode::Decoder;
+use super::{CUSTOM_CALL, decode::Decoder};
 use crate::{
     family::Family,
     history::{AssistantPart, Call, Content, DataUrl, Side, fork_turn},
@@ -36,12 +39,16 @@ struct Body<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: &'a RawValue,
-    strict: bool,
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Tool<'a> {
+    Function {
+        name: &'a str,
+        description: &'a str,
+        parameters: &'a RawValue,
+        strict: bool,
+    },
+    /// With no `format`, its input is any text.
+    Custom { name: &'a str, description: &'a str },
 }
 
 #[derive(Serialize)]
@@ -61,6 +68,17 @@ enum Item<'a> {
         identity: Identity<'a>,
     },
     FunctionCallOutput {
+        call_id: &'a str,
+        output: &'a str,
+    },
+    CustomToolCall {
+        call_id: &'a str,
+        name: &'a str,
+        input: &'a str,
+        #[serde(flatten)]
+        identity: Identity<'a>,
+    },
+    CustomToolCallOutput {
         call_id: &'a str,
         output: &'a str,
     },
@@ -122,7 +140,23 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
             None => json!({"summary": "auto"}),
         });
     }
-    let tools = prompt.tools.iter();
+    let mut tools = Vec::new();
+    let mut text_fields = HashMap::new();
+    for tool in &prompt.tools {
+        let name = &*tool.name;
+        let description = tool.description;
+        if let Some(field) = tool.text_field {
+            text_fields.insert(name.to_owned(), field.to_owned());
+            tools.push(Tool::Custom { name, description });
+        } else {
+            tools.push(Tool::Function {
+                name,
+                description,
+                parameters: &tool.schema,
+                strict: false,
+            });
+        }
+    }
     let max_output = if prompt.model.takes_output_cap() {
         Some(prompt.max_output)
     } else {
@@ -136,17 +170,10 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
         include: reasons.then_some(["reasoning.encrypted_content"]),
         reasoning,
         prompt_cache_key: prompt.cache_key(64),
-        tools: tools
-            .map(|tool| Tool {
-                name: &tool.name,
-                description: tool.description,
-                parameters: &tool.schema,
-                strict: false,
-            })
-            .collect(),
+        tools,
         tool_choice: prompt.forbid_calls.then_some("none"),
         instructions: prompt.system,
-        input: input(prompt),
+        input: input(prompt, &text_fields),
     };
     // A ChatGPT plan takes functions in the input, not in `tools`.
     if prompt.model.kind() == Kind::ChatGpt && !body.tools.is_empty() {
@@ -160,11 +187,11 @@ pub(in crate::wire) fn encode(prompt: &Prompt<'_>) -> Outgoing {
         );
     }
     prompt
-        .outgoing(&body, Decoder::new(max_output))
+        .outgoing(&body, Decoder::new(max_output, text_fields))
         .with_reasoning_options(body.reasoning.is_some())
 }
 
-fn input<'a>(prompt: &'a Prompt<'a>) -> Vec<Item<'a>> {
+fn input<'a>(prompt: &'a Prompt<'a>, text_fields: &HashMap<String, String>) -> Vec<Item<'a>> {
     // The end of each request is a breakpoint without asking.
     // Only OpenAI's own API is known to take further ones.
     let takes_breakpoints = prompt.model.kind() == Kind::OpenAi
@@ -172,18 +199,32 @@ fn input<'a>(prompt: &'a Prompt<'a>) -> Vec<Item<'a>> {
     let fork = fork_turn(&prompt.turns, prompt.request.fork_point);
     let mut items = Vec::with_capacity(prompt.turns.len());
     let mut replayed = HashSet::new();
+    let mut custom_calls = HashSet::new();
     for (at, turn) in prompt.turns.iter().enumerate() {
         match &turn.side {
             Side::User(content) => {
                 let is_marked = takes_breakpoints && fork == Some(at);
                 items.push(user_item(content, is_marked));
             }
-            Side::Assistant(said) => add_said(said, &mut replayed, &mut items),
+            Side::Assistant(said) => {
+                let first = items.len();
+                add_said(said, text_fields, &mut replayed, &mut items);
+                for item in &items[first..] {
+                    if let Item::CustomToolCall { call_id, .. } = item {
+                        custom_calls.insert(*call_id);
+                    }
+                }
+            }
             Side::Results(outcomes) => {
-                items.extend(outcomes.iter().map(|outcome| Item::FunctionCallOutput {
-                    call_id: &outcome.id,
-                    output: &outcome.text,
-                }));
+                for outcome in outcomes {
+                    let call_id = &*outcome.id;
+                    let output = &*outcome.text;
+                    items.push(if custom_calls.contains(call_id) {
+                        Item::CustomToolCallOutput { call_id, output }
+                    } else {
+                        Item::FunctionCallOutput { call_id, output }
+                    });
+                }
             }
         }
     }
@@ -219,6 +260,7 @@ fn user_item<'a>(content: &'a [Content<'a>], marked: bool) -> Item<'a> {
 /// Reasoning and the ids of the items after it need each other, so a turn has all of them or none.
 fn add_said<'a>(
     said: &'a [AssistantPart<'a>],
+    text_fields: &HashMap<String, String>,
     replayed: &mut HashSet<&'a str>,
     items: &mut Vec<Item<'a>>,
 ) {
@@ -226,6 +268,13 @@ fn add_said<'a>(
         let Some(seal) = said.seal() else {
             return false;
         };
+        // The id of a custom call is refused on a function call.
+        if let AssistantPart::Call(call) = said
+            && seal["type"] == CUSTOM_CALL
+            && free_form_input(call, text_fields).is_none()
+        {
+            return false;
+        }
         // Nothing is stored, so an id alone refers to nothing.
         let has_content =
             !text(&seal["encrypted_content"]).is_empty() || !list(&seal["content"]).is_empty();
@@ -258,13 +307,39 @@ fn add_said<'a>(
                 }],
                 identity,
             },
-            AssistantPart::Call(call) => Item::FunctionCall {
-                call_id: &call.id,
-                name: &call.name,
-                arguments: arguments(call),
-                identity,
+            AssistantPart::Call(call) => match free_form_input(call, text_fields) {
+                Some(input) => Item::CustomToolCall {
+                    call_id: &call.id,
+                    name: &call.name,
+                    input,
+                    identity,
+                },
+                None => Item::FunctionCall {
+                    call_id: &call.id,
+                    name: &call.name,
+                    arguments: arguments(call),
+                    identity,
+                },
             },
         });
+    }
+}
+
+/// The text of a call that goes back as a free-form one. Another model's call does too, so that this model sees only
+/// the form that it must write. Its own calls go back as it made them.
+fn free_form_input<'a>(
+    call: &'a Call<'a>,
+    text_fields: &HashMap<String, String>,
+) -> Option<&'a str> {
+    let field = text_fields.get(&*call.name)?;
+    if call.seal.is_some_and(|seal| seal["type"] != CUSTOM_CALL) {
+        return None;
+    }
+    match call.input.as_object()?.len() {
+        // A call that was cut off has no input.
+        0 => Some(""),
+        1 => call.input[field].as_str(),
+        _ => None,
     }
 }
 

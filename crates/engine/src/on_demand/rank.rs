@@ -1,15 +1,15 @@
 //! Ranks tools for a query.
 
-use super::entry::Entry;
+use consort_protocol::ToolSpec;
 
 /// How much a word counts in a tool's name, its description and its parameters' names.
 const WEIGHTS: [f64; 3] = [4.0, 1.0, 0.5];
-const MAX_QUERY_WORDS: usize = 32;
+pub(super) const MAX_QUERY_WORDS: usize = 32;
 
-/// The entries that match, best first. A rare word counts for more, and an exact name wins.
-pub(super) fn rank<'a>(entries: &'a [Entry], query: &str) -> Vec<&'a Entry> {
-    let documents: Vec<[Vec<String>; 3]> = entries.iter().map(fields).collect();
-    let mut scores = vec![0.0; entries.len()];
+/// The indexes of the tools that match, best first. A rare word counts for more.
+pub(super) fn rank(tools: &[ToolSpec], query: &str) -> Vec<usize> {
+    let documents: Vec<[Vec<String>; 3]> = tools.iter().map(fields).collect();
+    let mut scores = vec![0.0; tools.len()];
     for term in words(query).iter().take(MAX_QUERY_WORDS) {
         let weights: Vec<f64> = documents.iter().map(|fields| weigh(term, fields)).collect();
         let holders = weights
@@ -17,36 +17,34 @@ pub(super) fn rank<'a>(entries: &'a [Entry], query: &str) -> Vec<&'a Entry> {
             .filter(|weight| **weight > 0.0)
             .count()
             .max(1);
-        let rarity = (1.0 + entries.len() as f64 / holders as f64).ln();
+        let rarity = (1.0 + tools.len() as f64 / holders as f64).ln();
         for (score, weight) in scores.iter_mut().zip(weights) {
             *score += weight * rarity;
         }
     }
-    let mut ranked: Vec<(f64, &Entry)> = scores.into_iter().zip(entries).collect();
-    for (score, entry) in &mut ranked {
-        if entry.tool.name == query.trim()
-            || query.split([' ', ',']).any(|word| entry.answers_to(word))
-        {
-            *score = f64::INFINITY;
-        }
-    }
-    ranked.retain(|(score, _)| *score > 0.0);
+    let mut ranked: Vec<usize> = (0..tools.len()).collect();
+    ranked.retain(|index| scores[*index] > 0.0);
     ranked.sort_by(|a, b| {
-        b.0.total_cmp(&a.0)
-            .then(a.1.name.len().cmp(&b.1.name.len()))
+        let by_score = scores[*b].total_cmp(&scores[*a]);
+        by_score.then(tools[*a].name.len().cmp(&tools[*b].name.len()))
     });
-    ranked.into_iter().map(|(_, entry)| entry).collect()
+    ranked
 }
 
-fn fields(entry: &Entry) -> [Vec<String>; 3] {
-    let parameters = entry.tool.input_schema["properties"]
+/// Whether the query has every word of `name`.
+pub(super) fn mentions(query: &str, name: &str) -> bool {
+    let terms = words(query);
+    words(name).iter().all(|word| terms.contains(word))
+}
+
+fn fields(tool: &ToolSpec) -> [Vec<String>; 3] {
+    let parameters = tool.input_schema["properties"]
         .as_object()
         .into_iter()
         .flat_map(|map| map.keys());
-    let name = format!("{} {}", entry.link.name, entry.tool.name);
     [
-        words(&name),
-        words(&entry.tool.description),
+        words(&tool.name),
+        words(&tool.description),
         parameters.flat_map(|name| words(name)).collect(),
     ]
 }
