@@ -4,6 +4,7 @@ mod browser;
 mod cache;
 mod client;
 mod conversation;
+mod custom_tools;
 mod lookups;
 mod reasoning;
 mod replies;

@@ -132,7 +132,13 @@ fn instructions_todos_changes_failures_and_reviews_survive_a_summary() {
             "AssertionError: 42",
         ],
     );
-    assert_request_has(&last, &["Finding: the lock is never released."]);
+    assert_request_has(
+        &last,
+        &[
+            "Finding: the lock is never released.",
+            "Agents that you can spawn:",
+        ],
+    );
     assert!(!last.contains("Write it"));
 }
 

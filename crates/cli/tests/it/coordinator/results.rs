@@ -100,6 +100,28 @@ fn tools_may_have_other_agents_names_in_any_case() {
 }
 
 #[test]
+fn research_runs_on_the_fast_model_unless_it_inherits() {
+    for (input, model) in [
+        (json!({ "phase": "research" }), "haiku"),
+        (json!({ "phase": "research", "model": "inherit" }), "opus"),
+        (json!({ "phase": "verification" }), "opus"),
+    ] {
+        let world = scripted(
+            one_file_in_git(),
+            [calls("Task", [task("RUN true", input)])],
+        );
+
+        coordinate(&world, &[]);
+
+        let requests = world.provider.requests();
+        assert_has!(
+            requests.iter().find(|it| is_worker(it)).unwrap().model,
+            model
+        );
+    }
+}
+
+#[test]
 fn a_tool_that_nobody_knows_starts_no_worker_and_no_teammate() {
     let agents = json!([{ "name": "one" }, { "name": "two", "tools": ["Read", "write_fiel"] }]);
     let reply = Reply::new()
