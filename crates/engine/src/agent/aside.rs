@@ -13,7 +13,9 @@ use crate::{
     History,
     handle::AgentHandle,
     history::{BYTES_PER_TOKEN, bytes_of},
-    limits, prompts,
+    limits,
+    on_demand::ExtensionTools,
+    prompts,
     record::ReplySource,
     running_turn::RunningTurn,
     state::State,
@@ -59,7 +61,14 @@ async fn answer(
     let spec = shared.roster.require(&state.start.agent_type);
     let spec = spec.map_err(failed)?.clone();
     let handle = AgentHandle::new(AgentId::root(), None, CancellationToken::new());
-    let scope = AgentScope::new(turn, handle, spec, shared.home.clone(), Vec::new(), &state);
+    let scope = AgentScope::new(
+        turn,
+        handle,
+        spec,
+        shared.home.clone(),
+        ExtensionTools::default(),
+        &state,
+    );
 
     let (history, under_way) = settled_history(&state);
     let text = format!(

@@ -122,8 +122,6 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
         "completed"
     };
     let custom_input = custom_input(exchange, &parts[index]);
-    let is_custom = custom_input.is_some();
-    let custom_input = custom_input.unwrap_or_default();
     let (done, streamed_field, empty, kind, text) = match &parts[index] {
         Part::Text(text) => {
             let annotations = citations(exchange).unwrap_or(json!([]));
@@ -148,33 +146,60 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
             (item, "summary", json!([]), "reasoning_summary_text", text)
         }
         Part::Call {
-            id: chosen, name, ..
-        } if is_custom => {
-            let input = &custom_input;
-            let item = json!({
-                "id": id("ctc"), "type": "custom_tool_call", "status": status,
-                "call_id": exchange.call_id(chosen, index), "name": name, "input": input,
-            });
-            (item, "input", json!(""), "custom_tool_call_input", input)
-        }
-        Part::Call {
             id: chosen,
             name,
             arguments,
         } => {
+            let (prefix, item_type, field, kind, text) = match &custom_input {
+                Some(input) => (
+                    "ctc",
+                    "custom_tool_call",
+                    "input",
+                    "custom_tool_call_input",
+                    input,
+                ),
+                None => (
+                    "fc",
+                    "function_call",
+                    "arguments",
+                    "function_call_arguments",
+                    arguments,
+                ),
+            };
             let item = json!({
-                "id": id("fc"), "type": "function_call", "status": status,
-                "call_id": exchange.call_id(chosen, index), "name": name, "arguments": arguments,
+                "id": id(prefix), "type": item_type, "status": status,
+                "call_id": exchange.call_id(chosen, index), "name": name, field: text,
             });
-            (
-                item,
-                "arguments",
-                json!(""),
-                "function_call_arguments",
-                arguments,
-            )
+            (item, field, json!(""), kind, text)
         }
     };
+    let streamed = Streamed {
+        field: streamed_field,
+        empty,
+        kind,
+        text,
+    };
+    add_events(&done, streamed, index, events);
+    done
+}
+
+/// The part of an item that arrives in deltas.
+struct Streamed<'a> {
+    field: &'a str,
+    /// What the field holds before them.
+    empty: Value,
+    /// What their events are named after.
+    kind: &'a str,
+    text: &'a str,
+}
+
+fn add_events(done: &Value, streamed: Streamed<'_>, index: usize, events: &mut Vec<Value>) {
+    let Streamed {
+        field: streamed_field,
+        empty,
+        kind,
+        text,
+    } = streamed;
     let mut added = done.clone();
     added[streamed_field] = empty;
     if let Some(status) = added.get_mut("status") {
@@ -211,13 +236,8 @@ fn stream_item(exchange: &Exchange, index: usize, events: &mut Vec<Value>) -> Va
         } else {
             streamed_field
         };
-        events.push(progress(
-            format!("{kind}.done"),
-            field,
-            text.as_str().into(),
-        ));
+        events.push(progress(format!("{kind}.done"), field, text.into()));
     }
     events.extend(part.map(|part| progress(format!("{part_kind}.done"), "part", part.clone())));
     events.push(json!({"type": "response.output_item.done", "output_index": index, "item": done}));
-    done
 }
