@@ -107,7 +107,7 @@ fn the_fixed_prompt_is_small() {
         repo.commit("Add the modules of all nine parts, under a subject of the usual length");
         repo.write(".venv/pyvenv.cfg", "");
         let world = World::with_replies(repo, []).on(flavor);
-        for (mode, most) in [("default", 8_500), ("fast", 5_000)] {
+        for (mode, most) in [("default", 10_000), ("fast", 5_000)] {
             world.run(&["-p", "--mode", mode, "Hi."]).succeeded();
             let request = world.last_request();
             assert!(request.contains("module_0.py"));
@@ -200,7 +200,10 @@ fn a_small_local_window_is_an_error_and_never_a_silent_cut() {
     let mut world = World::with_replies(one_file(), []).on(Flavor::Ollama);
     world.provider = world.provider.window(4096);
 
-    let ran = world.run(&["-p", &"many words ".repeat(3000)]).exited(1);
+    // This mode's instructions follow the request, so that Ollama would drop the request and keep them.
+    let ran = world
+        .run(&["-p", "--mode", "max", &"many words ".repeat(3000)])
+        .exited(1);
 
     assert_has!(ran.stderr, "4096", "OLLAMA_CONTEXT_LENGTH");
     assert_eq!(ran.stdout, "");

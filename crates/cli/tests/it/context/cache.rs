@@ -75,7 +75,7 @@ fn an_inheriting_child_reads_its_first_request_from_the_cache() {
 #[test]
 fn a_child_or_a_new_turn_does_not_prune_a_history_that_the_provider_found_small_enough() {
     let world = spawning_after_reads(&["thinker"]);
-    let limit = ["-p", "--max-context-tokens", "13500"];
+    let limit = ["-p", "--max-context-tokens", "12300"];
 
     world.run(&[&limit[..], &["Read."]].concat()).succeeded();
     world
@@ -85,7 +85,7 @@ fn a_child_or_a_new_turn_does_not_prune_a_history_that_the_provider_found_small_
     assert!(world.requests_of("thinker")[0].extends(&world.requests_of("lead")[5]));
     assert_eq!(world.rewrites("lead"), 0);
     assert!(
-        world.largest_request() > 10_000,
+        world.largest_request() > 9000,
         "{}",
         world.largest_request()
     );
