@@ -7,7 +7,7 @@ use consort_files::{Draft, Project, Replacement};
 use consort_protocol::{Action, FileChange, TextReplacement, ToolInfo, ToolKind};
 use consort_secrets::MARKER_START;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::commit::{Basis, Edit, one_file_result};
@@ -39,9 +39,13 @@ struct GivenInput {
     new_string: Option<String>,
     #[serde(default, alias = "allowMultiple", deserialize_with = "lenient::flag")]
     replace_all: bool,
-    #[serde(default, alias = "edits", deserialize_with = "lenient::list")]
+    #[serde(default, alias = "edits", deserialize_with = "given_list")]
     #[schemars(skip)]
-    replacements: Vec<Pair>,
+    replacements: Option<Vec<Pair>>,
+}
+
+fn given_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Pair>>, D::Error> {
+    lenient::list(deserializer).map(Some)
 }
 
 #[derive(Deserialize)]
@@ -67,11 +71,10 @@ impl TryFrom<GivenInput> for ReplaceInput {
     type Error = BadReplacement;
 
     fn try_from(given: GivenInput) -> Result<Self, BadReplacement> {
-        let has_list = !given.replacements.is_empty();
-        let replacements = match (given.old_string, given.new_string) {
-            (None, None) if has_list => given.replacements,
-            _ if has_list => return Err(BadReplacement::BothForms),
-            (Some(old), Some(new)) => vec![Pair {
+        let replacements = match (given.old_string, given.new_string, given.replacements) {
+            (None, None, Some(list)) => list,
+            (_, _, Some(list)) if !list.is_empty() => return Err(BadReplacement::BothForms),
+            (Some(old), Some(new), _) => vec![Pair {
                 old,
                 new,
                 allow_multiple: given.replace_all,
