@@ -1,10 +1,14 @@
 //! What the engine needs from the project and the machine that agents work on.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use consort_policy::{Access, Host, Redactor, Rule};
-use consort_protocol::{AgentId, Error, HostRequest, Overwrite};
+use consort_protocol::{AgentId, Error, HostRequest, Message, Overwrite, Prompt};
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use crate::AgentSpec;
 
 /// The project and machine that a conversation works on.
 #[async_trait]
@@ -22,8 +26,8 @@ pub trait Environment: Host + Send + Sync {
     /// the provider's cache.
     fn is_volatile(&self, name: &str) -> bool;
 
-    /// What a briefed agent is told before its prompt. `fresh` means that its history is empty.
-    async fn briefing(&self, agent: &AgentId, agent_type: &str, fresh: bool) -> Briefing;
+    /// What an agent is told before its prompt. It is asked for briefed agents, and for any root agent.
+    async fn briefing(&self, request: BriefingRequest<'_>) -> Briefing;
 
     /// Ends the processes that these agents started.
     async fn end_processes(&self, agents: Vec<AgentId>);
@@ -66,11 +70,31 @@ pub trait Environment: Host + Send + Sync {
     }
 }
 
+/// An agent that is about to start a run.
+pub struct BriefingRequest<'a> {
+    /// Its id.
+    pub agent: &'a AgentId,
+    /// Its definition, and whether it is briefed.
+    pub spec: &'a AgentSpec,
+    /// What it is asked, redacted.
+    pub prompt: &'a Prompt,
+    /// Whether it has yet to be told of this project.
+    pub is_fresh: bool,
+    /// What it has been told so far.
+    pub history: &'a [Arc<Message>],
+    /// Its notes so far.
+    pub knowledge: &'a Map<String, Value>,
+}
+
 /// Facts about the project for an agent that is starting.
 #[derive(Default)]
 pub struct Briefing {
     /// What is known at once.
     pub now: String,
+    /// What concerns this prompt, such as the code that it names. It stands just before the prompt.
+    pub for_prompt: String,
+    /// What joins the agent's notes, as a tool's would that had shown the same.
+    pub knowledge: Map<String, Value>,
     /// What was too slow to wait for. It joins the first request after it is ready.
     pub later: Option<BoxFuture<'static, String>>,
 }

@@ -62,7 +62,7 @@ pub use consort_models::EditStyle;
 pub use context::Context;
 pub use control::{Control, Turn};
 pub use conversation::{Conversation, Parts, TurnRequest};
-pub use environment::{Briefing, Environment};
+pub use environment::{Briefing, BriefingRequest, Environment};
 pub use error::{
     CommandError, InputError, RosterError, SchemaError, SiteError, SpawnError, StartError,
     StoreError,

@@ -1,6 +1,7 @@
 //! What the engine is told about the project and the machine.
 
 mod changes;
+mod code;
 mod git_state;
 mod placeholders;
 mod sandbox;
@@ -13,16 +14,21 @@ use std::{
 };
 
 use async_trait::async_trait;
+use code::Code;
+pub(crate) use code::CodeRequest;
 use consort_common::{LogError, lock};
 use consort_config::Consent;
-use consort_engine::{Briefing, Context, Environment, Extension};
+use consort_engine::{Briefing, BriefingRequest, Context, Environment, Extension};
 use consort_policy::{Access, Redactor, Rule, SandboxKind};
 use consort_protocol::{AgentId, Error, HostRequest, Overwrite, Part, tags};
 use consort_team::Team;
 use consort_tools::LocalWorkspace;
 use futures_util::future::join_all;
 pub(crate) use git_state::GitStateRequest;
-use placeholders::{INSTRUCTIONS, Placeholders, SHORT_TREE, TREE};
+use placeholders::{
+    INSTRUCTIONS, Placeholders, SHORT_TREE, SHORT_TREE_TOKENS, TREE, TREE_TOKENS,
+    TREE_TOKENS_BESIDE_CODE,
+};
 use serde_json::Value;
 use tokio::{
     sync::oneshot,
@@ -30,13 +36,14 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::Host;
+use crate::{Host, NestedInstructions};
 
 /// How the part of a prompt begins that holds changes to review.
 pub const CHANGES_TO_REVIEW: &str = "<changes_to_review>";
 
-/// How long a first request waits for `git status`.
-const GIT_WAIT: Duration = Duration::from_millis(12);
+/// How long a first request waits for `git status`, which mostly takes a few milliseconds. Without it, a model's first
+/// call is often to ask for it.
+const GIT_WAIT: Duration = Duration::from_millis(250);
 /// A recorded reply comes at once, and may name a commit that has another hash here, so a replay waits it out.
 const GIT_WAIT_IN_REPLAY: Duration = Duration::from_secs(60);
 
@@ -120,15 +127,62 @@ impl Surroundings {
         })
     }
 
-    fn describe_project(&self, is_short: bool) -> String {
+    async fn find_code(&self, request: &BriefingRequest<'_>) -> Code {
+        let users_workspace = match &self.placeholders.copy_team {
+            Some(team) => team.users_workspace(),
+            None => &self.workspace,
+        };
+        let instructions = NestedInstructions::new(self.host.clone(), users_workspace.clone());
+        Code::find(&self.host, &self.workspace, instructions, request).await
+    }
+
+    fn describe_project(&self, agent: &AgentId, is_short: bool, code: &Code) -> String {
+        // A worker is told of its check by whoever starts it.
+        let tests = if agent.is_root() {
+            self.describe_tests()
+        } else {
+            None
+        };
         format!(
-            "Project: {}\n{}. Today is {}.\n{}{}",
+            "Project: {}\n{}. Today is {}.\n{}{}{}",
             self.root().display(),
             placeholders::system(),
             placeholders::today(),
             self.describe_python().unwrap_or_default(),
-            self.once_a_turn(if is_short { SHORT_TREE } else { TREE })
+            tests.unwrap_or_default(),
+            self.describe_files(is_short, code)
         )
+    }
+
+    fn describe_files(&self, is_short: bool, code: &Code) -> String {
+        if code.focus.is_empty() {
+            return self.once_a_turn(if is_short { SHORT_TREE } else { TREE });
+        }
+        let tokens = if is_short {
+            SHORT_TREE_TOKENS
+        } else if code.has_code {
+            TREE_TOKENS_BESIDE_CODE
+        } else {
+            TREE_TOKENS
+        };
+        self.placeholders.plain_tree(&code.focus, tokens)
+    }
+
+    fn describe_tests(&self) -> Option<String> {
+        let config = self.host.config();
+        let detected = consort_toolchains::detect_test_commands(config.root());
+        let configured = config
+            .settings
+            .workers
+            .check
+            .as_ref()
+            .filter(|check| !check.trim().is_empty());
+        let all = configured.or(detected.as_ref().map(|commands| &commands.all))?;
+        let mut text = format!("Tests: `{all}`");
+        if let Some(one) = detected.as_ref().and_then(|commands| commands.one.as_ref()) {
+            text += &format!(". One test: `{one}`");
+        }
+        Some(text + "\n")
     }
 
     /// The tree leaves an ignored environment out, and a model would find it only by failing to run the tests.
@@ -172,16 +226,22 @@ impl Environment for Surroundings {
         !placeholders::STABLE.contains(&name)
     }
 
-    async fn briefing(&self, agent: &AgentId, agent_type: &str, fresh: bool) -> Briefing {
-        let is_short = self.host.wants_short_briefing(agent_type);
-        // Git is asked first, so that it runs while the files are listed.
+    async fn briefing(&self, request: BriefingRequest<'_>) -> Briefing {
+        let is_root = request.agent.is_root();
+        let is_briefed = request.spec.briefed;
+        let is_short = self.host.wants_short_briefing(&request.spec.definition.id);
+        // Git is asked first, so that it runs while the code is found and the files are listed.
         let mut git_state = None;
-        if agent.is_root() {
-            git_state = self.request_git_state(fresh && !is_short);
+        if is_root && is_briefed {
+            git_state = self.request_git_state(request.is_fresh && !is_short);
+        }
+        let mut code = Code::default();
+        if is_root {
+            code = self.find_code(&request).await;
         }
         let mut now = String::new();
-        if fresh {
-            now = self.describe_project(is_short);
+        if is_briefed && request.is_fresh {
+            now = self.describe_project(request.agent, is_short, &code);
         }
         let mut later = None;
         if let Some(PendingGitState { mut text, deadline }) = git_state {
@@ -195,6 +255,8 @@ impl Environment for Surroundings {
         }
         Briefing {
             now: in_context(&now),
+            for_prompt: code.text,
+            knowledge: code.knowledge,
             later,
         }
     }

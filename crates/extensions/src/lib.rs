@@ -2,8 +2,8 @@
 //!
 //! | Part | What it does |
 //! |---|---|
-//! | [`Surroundings`] | Is the engine's `Environment`: it fills placeholders in prompts, and briefs agents on the project |
-//! | [`FileHints`] | Suggests files for a prompt, and keeps the search index current |
+//! | [`Surroundings`] | Is the engine's `Environment`: it fills placeholders in prompts, and briefs agents on the project, and finds the code for a prompt |
+//! | [`SearchIndex`] | Keeps the search index current |
 //! | [`NestedInstructions`] | Loads a folder's instruction files when work reaches it |
 //! | [`Notices`] | Tells the user what is doubtful about the configuration |
 //! | [`AgentMentions`] | Tells the lead which agents the user asks for with `@` |
@@ -19,13 +19,13 @@
 mod background;
 mod codebuff_tools;
 mod environment;
-mod file_hints;
 pub mod findings;
 mod job_news;
 mod memory_hint;
 mod mentions;
 mod nested_instructions;
 mod notices;
+mod search_index;
 mod skill_tool;
 mod undo_notice;
 mod user_shell;
@@ -42,12 +42,12 @@ use consort_config::{Resolved, instructions::Given};
 use consort_conventions::Problem;
 use consort_tools::LocalWorkspace;
 pub use environment::{CHANGES_TO_REVIEW, Surroundings};
-pub use file_hints::FileHints;
 pub use job_news::JobNews;
 pub use memory_hint::MemoryHint;
 pub use mentions::AgentMentions;
 pub use nested_instructions::NestedInstructions;
 pub use notices::Notices;
+pub use search_index::SearchIndex;
 pub use skill_tool::skill_tool;
 pub use undo_notice::UndoNotice;
 pub use user_shell::UserShell;
@@ -72,6 +72,9 @@ pub trait Host: Send + Sync {
     /// Whether the model's replies come from a recording.
     fn is_replay(&self) -> bool;
 
+    /// Whether the embedding program may refuse a read, or answer it itself.
+    fn may_intercept_reads(&self) -> bool;
+
     /// Whether an agent's briefing must be as short as possible.
     fn wants_short_briefing(&self, agent_type: &str) -> bool;
 
@@ -86,8 +89,8 @@ pub trait Host: Send + Sync {
 #[derive(Default)]
 pub struct Shared {
     git_states: Batcher<environment::GitStateRequest>,
-    hints: Batcher<file_hints::HintRequest>,
-    indexing: Batcher<file_hints::IndexRequest>,
+    code: Batcher<environment::CodeRequest>,
+    indexing: Batcher<search_index::IndexRequest>,
     /// What was wrong with instruction files, which are read at each turn, until the user is told.
     instruction_problems: Mutex<Vec<Problem>>,
     /// The user's answer, once they have been asked.

@@ -47,25 +47,32 @@ impl NestedInstructions {
 
     /// The real paths in the project and the added folders that a call touched. A worker's tree is a copy, so its paths are mapped back.
     fn touched_paths(&self, context: &Context) -> Vec<PathBuf> {
-        let root = self.host.config().root();
         let workplace = context.site().environment.root();
         let mut paths = Vec::new();
         let Some(call) = context.description() else {
             return paths;
         };
         for typed in call.paths() {
-            let Ok(path) = self.workspace.project.resolve_from(workplace, typed) else {
-                continue;
-            };
-            let in_project = root.join(path.strip_prefix(workplace).unwrap_or(&path));
-            if let Some(name) = in_project.to_str()
-                && let Ok(real) = self.workspace.project.resolve(name)
-                && self.root_of(&real).is_some()
-            {
-                paths.push(real);
+            if let Ok(path) = self.workspace.project.resolve_from(workplace, typed) {
+                paths.extend(self.in_project(workplace, &path));
             }
         }
         paths
+    }
+
+    fn in_project(&self, workplace: &Path, path: &Path) -> Option<PathBuf> {
+        let root = self.host.config().root();
+        let in_project = root.join(path.strip_prefix(workplace).unwrap_or(path));
+        let real = self.workspace.project.resolve(in_project.to_str()?).ok()?;
+        self.root_of(&real).is_some().then_some(real)
+    }
+
+    /// The instructions for a file that is shown without a call, each with the key of the note that pins it.
+    pub(crate) fn for_file(&self, workplace: &Path, path: &Path) -> Vec<(String, String)> {
+        match self.in_project(workplace, path) {
+            Some(path) => self.instructions_for(&path, |_| true),
+            None => Vec::new(),
+        }
     }
 
     /// The project's root if it holds the real `path`, and otherwise the added folder that does.
@@ -76,7 +83,16 @@ impl NestedInstructions {
         roots.find(|root| path.starts_with(root))
     }
 
-    fn add_instructions_for(&self, path: &Path, output: &mut ToolOutput, context: &Context) {
+    /// Each text with the key of its note. `claim` says whether those of a folder or a rule file are to be given.
+    fn instructions_for(
+        &self,
+        path: &Path,
+        claim: impl Fn(&Path) -> bool,
+    ) -> Vec<(String, String)> {
+        let mut found = Vec::new();
+        if self.host.given_files().knowledge_files.is_some() {
+            return found;
+        }
         let config = self.host.config();
         let hidden = |path: &Path| self.workspace.policy.hides_by_path(path);
         let mut collector = Collector::new(&config.on_disk, &hidden);
@@ -88,21 +104,23 @@ impl NestedInstructions {
             .collect();
         for folder in upwards.into_iter().rev() {
             let files = self.files_in(folder);
-            if !files.is_empty() && self.claim(folder, context) {
+            if !files.is_empty() && claim(folder) {
                 for file in &files {
                     collector.add(file, Owner::Project);
                 }
-                self.append(folder, collector.take(), output);
+                found.push((self.pin_key(folder), collector.take()));
             }
         }
         for (base, rule) in self.rules.get_or_init(|| collector.rules()) {
             let applies = path.strip_prefix(base).is_ok_and(|path| rule.matches(path));
-            if applies && self.claim(&rule.path, context) {
+            if applies && claim(&rule.path) {
                 collector.add_rule(rule);
-                self.append(&rule.path, collector.take(), output);
+                found.push((self.pin_key(&rule.path), collector.take()));
             }
         }
         lock(&self.host.shared().instruction_problems).append(&mut collector.problems);
+        found.retain(|(_, text)| !text.is_empty());
+        found
     }
 
     fn files_in(&self, folder: &Path) -> Vec<PathBuf> {
@@ -122,20 +140,6 @@ impl NestedInstructions {
         lock(&self.given_at).insert(key, history_length) != Some(history_length)
     }
 
-    /// The text is pinned too, so that it outlasts pruning.
-    fn append(&self, source: &Path, text: String, output: &mut ToolOutput) {
-        if text.is_empty() {
-            return;
-        }
-        output.text += "\n\nThese instructions apply where you now work:\n";
-        output.text += &text;
-        output
-            .effects
-            .facts
-            .knowledge
-            .insert(self.pin_key(source), text.into());
-    }
-
     fn pin_key(&self, source: &Path) -> String {
         format!(
             "pin:instructions:{}",
@@ -147,12 +151,16 @@ impl NestedInstructions {
 #[async_trait]
 impl Extension for NestedInstructions {
     async fn after_tool(&self, _: &str, _: &Value, output: &mut ToolOutput, context: &Context) {
-        let files_are_replaced = self.host.given_files().knowledge_files.is_some();
-        if output.is_error || !context.is_model_call() || files_are_replaced {
+        if output.is_error || !context.is_model_call() {
             return;
         }
         for path in self.touched_paths(context) {
-            self.add_instructions_for(&path, output, context);
+            for (key, text) in self.instructions_for(&path, |source| self.claim(source, context)) {
+                output.text += "\n\nThese instructions apply where you now work:\n";
+                output.text += &text;
+                // The text is pinned too, so that it outlasts pruning.
+                output.effects.facts.knowledge.insert(key, text.into());
+            }
         }
     }
 }

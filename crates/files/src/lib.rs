@@ -60,5 +60,5 @@ pub use project::Project;
 pub use read::{Content, Excerpt, Fingerprint, MAX_FILE_BYTES, Window, read_start};
 pub use search::{Search, SearchOutput};
 pub use text::{clip, text_of};
-pub use tree::{BYTES_PER_TOKEN, Tree};
+pub use tree::{BYTES_PER_TOKEN, Interest, Tree};
 pub use walk::{Cancelled, scan};

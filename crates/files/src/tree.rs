@@ -35,13 +35,32 @@ pub struct Tree {
     pub files: Vec<(usize, PathBuf)>,
 }
 
+/// How much an entry matters to the reader of a [`Tree`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interest {
+    /// It is shown before anything else, if its folder is. The files beside it count as those at the top do.
+    High,
+    /// It waits for its turn.
+    Usual,
+    /// A folder that is opened only if there is room to spare.
+    Low,
+}
+
+/// Says how much a real path matters, given whether it is a folder.
+type Interests<'a> = &'a dyn Fn(&Path, bool) -> Interest;
+
+/// When a folder adds its next entry: by interest, lateness, remoteness, entries shown and index, lowest first.
+type Turn = Reverse<(Interest, bool, usize, usize, usize)>;
+
 struct Node {
     label: String,
     depth: usize,
     /// Its depth as it counts for its turn.
     remoteness: usize,
+    /// For a folder, its own interest or the low one of a folder above it.
+    interest: Interest,
     /// Entries not yet shown, the next one last.
-    waiting: Vec<Entry>,
+    waiting: Vec<(Interest, Entry)>,
     /// Whether all of its entries were read.
     counted: bool,
     rules: Rules,
@@ -62,20 +81,44 @@ impl Node {
         self.depth + self.label.len() + self.suffix().len() + 1
     }
 
+    /// Whether it holds a file of high interest, or is of high interest for its own sake.
+    fn is_at_a_focus(&self) -> bool {
+        let mut high = self
+            .waiting
+            .iter()
+            .filter(|(interest, _)| *interest == Interest::High)
+            .peekable();
+        high.peek().is_none() || high.any(|(_, entry)| !entry.kind.is_dir())
+    }
+
     /// Lower goes first: shallow before deep, and in turns among the folders of one depth.
-    fn turn(&self, index: usize) -> Option<Reverse<(bool, usize, usize, usize)>> {
-        let early = if self.depth == 0 {
+    fn turn(&self, index: usize) -> Option<Turn> {
+        let (next_interest, next) = self.waiting.last()?;
+        let interest = match (*next_interest, self.interest) {
+            (Interest::High, _) => Interest::High,
+            (_, Interest::Low) => Interest::Low,
+            _ => Interest::Usual,
+        };
+        let early = if self.remoteness == 0 && (self.depth == 0 || self.interest == Interest::High)
+        {
             EARLY_TOP_FILES
         } else {
             EARLY_FILES
         };
-        let late = !self.waiting.last()?.kind.is_dir() && self.shown_files >= early;
-        Some(Reverse((late, self.remoteness, self.shown.len(), index)))
+        let late = !next.kind.is_dir() && self.shown_files >= early;
+        Some(Reverse((
+            interest,
+            late,
+            self.remoteness,
+            self.shown.len(),
+            index,
+        )))
     }
 }
 
 struct Reader<'a> {
     walker: Walker<'a>,
+    interests: Interests<'a>,
     effort_left: usize,
     effort_per_folder: usize,
 }
@@ -87,6 +130,7 @@ impl Reader<'_> {
             label,
             depth,
             remoteness: 0,
+            interest: Interest::Usual,
             waiting: Vec::new(),
             counted: folder.is_none(),
             rules: Rules::default(),
@@ -99,9 +143,14 @@ impl Reader<'_> {
         {
             self.effort_left = self.effort_left.saturating_sub(folder.effort);
             node.counted = folder.effort < self.effort_per_folder;
-            node.waiting = folder.entries;
             node.rules = folder.rules;
-            node.waiting.sort_by_key(|entry| !entry.kind.is_dir());
+            for entry in folder.entries {
+                let interest = (self.interests)(&entry.path, entry.kind.is_dir());
+                node.waiting.push((interest, entry));
+            }
+            node.waiting.sort_by_key(|(interest, entry)| {
+                (*interest != Interest::High, !entry.kind.is_dir())
+            });
             node.waiting.reverse();
         }
         node
@@ -111,12 +160,24 @@ impl Reader<'_> {
 impl Project {
     /// The tree under each of `paths`, or under the root if there are none, in about `max_tokens` together.
     pub fn tree(&self, paths: &[PathBuf], max_tokens: usize, hidden: Hidden) -> Result<Tree> {
+        self.tree_by_interest(paths, max_tokens, hidden, &|_, _| Interest::Usual)
+    }
+
+    /// As [`tree`](Self::tree), where `interests` says how much a real path matters, given whether it is a folder.
+    pub fn tree_by_interest(
+        &self,
+        paths: &[PathBuf],
+        max_tokens: usize,
+        hidden: Hidden,
+        interests: &dyn Fn(&Path, bool) -> Interest,
+    ) -> Result<Tree> {
         let effort = max_tokens
             .saturating_mul(ENTRIES_PER_TOKEN)
             .max(MIN_ENTRIES);
         let walker = self.walker(hidden);
         let mut reader = Reader {
             walker,
+            interests,
             effort_left: effort,
             effort_per_folder: effort / 2,
         };
@@ -160,7 +221,7 @@ impl Layout {
             let next = self.nodes.len();
             let parent = &mut self.nodes[index];
             let before = parent.cost();
-            let Some(entry) = parent.waiting.pop() else {
+            let Some((interest, entry)) = parent.waiting.pop() else {
                 continue;
             };
             let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
@@ -172,9 +233,17 @@ impl Layout {
             if name.starts_with('.') {
                 child.remoteness += DOTTED_DEPTH;
             }
+            child.interest = if parent.interest == Interest::Low {
+                Interest::Low
+            } else {
+                interest
+            };
+            if child.interest == Interest::High && child.is_at_a_focus() {
+                child.remoteness = 0;
+            }
             spent = spent - before + parent.cost() + child.cost();
             if spent > max_bytes {
-                parent.waiting.push(entry);
+                parent.waiting.push((interest, entry));
                 return;
             }
             parent.shown.push(next);

@@ -3,7 +3,7 @@
 use std::{env, fs, hint::black_box, path::Path, time::Instant};
 
 use consort_files::Project;
-use consort_finder::{Finder, Query, Settings, new_syntax_error, tree_with_symbols};
+use consort_finder::{CodeQuery, Finder, Query, Settings, new_syntax_error, tree_with_symbols};
 
 const SHORT: &str = "where is the connection timeout configured";
 const PARAGRAPH: &str = "Parsing a config file with an empty value returns the wrong error. When `read_config` gets a key \
@@ -59,7 +59,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         git_environment,
     });
     let refresh = || finder.refresh(&|_| false, &|| false, &|_| {}).unwrap();
-    let first_request = |text: &str| finder.search_if_ready(&Query::new(text, 6), &|_| false);
+    let first_request = |text: &str| finder.suggest(&CodeQuery::new(text, 5200), &|_| false);
 
     measure("first request, no index", 1001, || first_request(PARAGRAPH));
     measure("first index", 1, || println!("{:?}", refresh()));

@@ -113,16 +113,7 @@ impl Finder {
     /// The best files, best first, by the index as it stands: [`refresh`](Self::refresh) first.
     pub fn search(&self, query: &Query, hidden: Hidden) -> Result<Vec<Hit>> {
         let ranking = self.rank(query)?;
-        Ok(self.hits(&ranking, query.limit, hidden, PARSE_BYTES_PER_SEARCH))
-    }
-
-    /// As [`search`](Self::search), but empty unless an index is ready and the text is plainly about its files.
-    pub fn search_if_ready(&self, query: &Query, hidden: Hidden) -> Vec<Hit> {
-        let Ok(mut ranking) = self.rank(query) else {
-            return Vec::new();
-        };
-        ranking.keep_convincing();
-        self.hits(&ranking, query.limit, hidden, 0)
+        Ok(self.hits(&ranking, query.limit, hidden))
     }
 
     /// The signals of the best files, for fitting their weights.
@@ -156,6 +147,10 @@ impl Finder {
         self.store(self.git().as_ref()).remove_repository();
     }
 
+    pub(crate) fn project(&self) -> &Project {
+        &self.settings.project
+    }
+
     fn store(&self, git: Option<&Git>) -> Store {
         let root = self.settings.project.root();
         Store::new(
@@ -185,19 +180,17 @@ impl Finder {
     }
 
     fn rank(&self, query: &Query) -> Result<Ranking> {
+        self.rank_request(&Request::parse(query.text), query)
+    }
+
+    pub(crate) fn rank_request(&self, request: &Request, query: &Query) -> Result<Ranking> {
         let index = self.index().ok_or(Error::NotIndexed)?;
-        let request = Request::parse(query.text);
-        Ranking::new(&index, &request, &self.folders(query), query.limit)
+        Ranking::new(&index, request, &self.folders(query), query.limit)
             .map_err(|cause| self.failure(cause))
     }
 
-    fn hits(
-        &self,
-        ranking: &Ranking,
-        limit: usize,
-        hidden: Hidden,
-        mut parse_budget: usize,
-    ) -> Vec<Hit> {
+    fn hits(&self, ranking: &Ranking, limit: usize, hidden: Hidden) -> Vec<Hit> {
+        let mut parse_budget = PARSE_BYTES_PER_SEARCH;
         let project = &self.settings.project;
         let mut reachable = project.reachable(hidden);
         let shown = ranking

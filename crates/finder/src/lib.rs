@@ -2,8 +2,8 @@
 //!
 //! A [`Finder`] keeps a disposable index of a project's words, paths, definitions and git history.
 //! [`Finder::refresh`] brings it up to date, [`Finder::search`] ranks files for a [`Query`], and
-//! [`Finder::search_if_ready`] does so only when that is quick and the match is good. [`hints`] words the [`Hit`]s for
-//! a model. [`outline`], [`tree_with_symbols`] and [`new_syntax_error`] need no index.
+//! [`Finder::suggest`] picks the code for a first request, if the match is good. [`hints`] words the [`Hit`]s for
+//! a model. [`outline`], [`Definitions`], [`tree_with_symbols`] and [`new_syntax_error`] need no index.
 //!
 //! ```
 //! use consort_files::Project;
@@ -27,6 +27,7 @@ mod finder;
 mod hit;
 mod index;
 mod language;
+mod passages;
 mod rank;
 mod role;
 mod symbols;
@@ -38,7 +39,8 @@ pub use error::{Error, Result};
 pub use finder::{Explanation, Finder, Query, Settings};
 pub use hit::{Hit, Line, MAX_HINT_BYTES, hints};
 pub use index::{Progress, Refreshed};
+pub use passages::{CodeQuery, Passage, PassageExplanation, Suggestion};
 pub use role::{is_source, is_test};
-pub use symbols::{Symbol, SymbolKind, outline};
+pub use symbols::{Definitions, NearName, Symbol, SymbolKind, outline};
 pub use syntax::new_syntax_error;
-pub use tree::tree_with_symbols;
+pub use tree::{tree_around, tree_with_symbols};

@@ -15,6 +15,7 @@ const TEST_FOLDERS: &str =
     "test tests __tests__ __mocks__ __snapshots__ e2e fixtures testdata test_data cassettes";
 const EXAMPLE_FOLDERS: &str =
     "example examples sample samples demo demos bench benches benchmark benchmarks";
+const DOCUMENT_FOLDERS: &str = "doc docs";
 const GENERATED_FOLDERS: &str =
     "vendor vendored _vendor third_party extern node_modules dist generated";
 const GENERATED_ENDINGS: &str =
@@ -63,6 +64,12 @@ pub(crate) fn tested(stem: &str) -> Option<&str> {
             .iter()
             .find_map(|start| stem.strip_prefix(start))
     })
+}
+
+/// Whether a folder of this name seldom holds what a request is about.
+pub(crate) fn is_side_folder(name: &str) -> bool {
+    let lists = [EXAMPLE_FOLDERS, DOCUMENT_FOLDERS, GENERATED_FOLDERS];
+    name.starts_with('.') || lists.iter().any(|list| is_listed(list, name))
 }
 
 /// Whether a path from the project's root is named as tests and their data are.

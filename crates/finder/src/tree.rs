@@ -1,12 +1,12 @@
-//! A file tree that names what each file defines.
+//! File trees that follow a request, or name what each file defines.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use consort_files::{BYTES_PER_TOKEN, Hidden, Project, Result, Tree};
+use consort_files::{BYTES_PER_TOKEN, Hidden, Interest, Project, Result, Tree};
 
 use crate::{
     index::read_text,
-    role::is_code,
+    role::{is_code, is_side_folder},
     symbols::{Symbol, SymbolKind, outline_within},
 };
 
@@ -16,6 +16,27 @@ const LEAST_SHARE_BYTES: usize = 48;
 const READ_PER_BYTE: usize = 200;
 const MAX_READ_BYTES: usize = 1 << 20;
 const PARSE_BYTES_PER_TOKEN: usize = 2;
+
+/// The project's tree in about `max_tokens`. The real paths in `focus` and their neighbours come first, and examples,
+/// documents and the like come last.
+pub fn tree_around(
+    project: &Project,
+    focus: &[PathBuf],
+    max_tokens: usize,
+    hidden: Hidden,
+) -> Result<Tree> {
+    let interest = |path: &Path, is_folder: bool| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if focus.iter().any(|wanted| wanted.starts_with(path)) {
+            Interest::High
+        } else if is_folder && is_side_folder(&name) {
+            Interest::Low
+        } else {
+            Interest::Usual
+        }
+    };
+    project.tree_by_interest(&[], max_tokens, hidden, &interest)
+}
 
 /// As [`Project::tree`], with lines like `cart.py: Cart add_item …`, in at most `max_tokens`.
 ///

@@ -14,8 +14,9 @@ use crate::{
 };
 
 /// How consort's own remarks on the machine and the moment begin.
-const AMBIENT: [&str; 6] = [
+const AMBIENT: [&str; 7] = [
     "Project: ",
+    "Code that the request",
     "The check",
     "Git, as this turn began",
     "A local search suggests",

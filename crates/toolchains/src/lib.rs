@@ -7,6 +7,7 @@
 mod cargo_workspace;
 mod detect;
 mod edits;
+mod passing_lines;
 mod paths;
 mod python;
 mod recorder;
@@ -17,8 +18,9 @@ mod test_command;
 mod test_counts;
 
 pub use cargo_workspace::CargoWorkspace;
-pub use detect::detect_check;
+pub use detect::{TestCommands, detect_check, detect_test_commands};
 pub use edits::{FileEdit, LostTest, TestEdits, is_code, lost_tests, review_edits};
+pub use passing_lines::without_passing_lines;
 pub use python::{inactive_python_environment, is_python_environment, python_environment};
 pub use recorder::{Recorder, RecorderSettings};
 pub use registries::{DOWNLOAD_HOST_QUERY, REGISTRY_QUERIES, REGISTRY_QUERY_VARIABLES};

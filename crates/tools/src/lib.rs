@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 pub use agents::describe as describe_report;
 use consort_engine::{Tool, Toolbox};
-pub use files::freshness::seen_key;
+pub use files::{excerpts::ShownLines, freshness::seen_key};
 pub use jobs::{Jobs, ListedJob};
 pub use overrides::{Handler, overridable_tools, overridden};
 pub use shell::describe_outcome;

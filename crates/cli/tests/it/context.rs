@@ -2,6 +2,7 @@
 
 mod cache;
 mod finder;
+mod first_request;
 mod keeping;
 mod pruning;
 

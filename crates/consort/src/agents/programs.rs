@@ -193,7 +193,7 @@ fn file_picker(stage: usize, input: &ProgramInput, last: &Resumption<'_>) -> Opt
             "<shortlist>\n{}</shortlist>\nNow pick the files for the request.",
             last.text()
         )),
-        4 => Some(Instruction::Step),
+        4 => Some(Instruction::StepAll),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use consort_config::{Resolved, instructions::Given};
 use consort_engine::{Conversation, Extension, Limits, Parts, Site, Tool};
 use consort_extensions::{
-    AgentMentions, FileHints, JobNews, MemoryHint, NestedInstructions, Notices, Surroundings,
+    AgentMentions, JobNews, MemoryHint, NestedInstructions, Notices, SearchIndex, Surroundings,
     UndoNotice, UserShell,
 };
 use consort_hooks::Hooks;
@@ -85,7 +85,8 @@ impl Wiring {
         extensions.push(surroundings.clone());
         extensions.push(user_shell.clone());
         extensions.push(Arc::new(JobNews::new(workspace.jobs.clone())));
-        extensions.push(Arc::new(FileHints::new(setup.clone(), team.home().clone())));
+        let index = SearchIndex::new(setup.clone(), team.home().clone());
+        extensions.push(Arc::new(index));
         extensions.push(team.clone());
         extensions.extend_from_slice(&setup.options.extensions);
         if is_new {
@@ -275,6 +276,10 @@ impl consort_extensions::Host for Setup {
             .recording
             .as_ref()
             .is_some_and(Recording::is_replay)
+    }
+
+    fn may_intercept_reads(&self) -> bool {
+        !self.options.extensions.is_empty() || !self.options.overrides.is_empty()
     }
 
     fn wants_short_briefing(&self, agent_type: &str) -> bool {

@@ -10,7 +10,7 @@ use super::{
     Agent, AgentScope, program::RunningProgram, scope::tools_from_extensions, template::Template,
 };
 use crate::{
-    AgentSpec, Briefing, Context, History, Setup, Site, Snapshot, Toolbox,
+    AgentSpec, Briefing, BriefingRequest, Context, History, Setup, Site, Snapshot, Toolbox,
     conversation::Shared,
     handle::{AgentHandle, MailKind},
     on_demand::AgentTools,
@@ -20,6 +20,9 @@ use crate::{
     state::State,
     store::{BlobId, Prefix, Store, digest},
 };
+
+/// The tag of [`Briefing::for_prompt`]. Edits outdate what it shows, so pruning does not keep it as it does other context.
+pub(super) const FOR_PROMPT: &str = "FOR_PROMPT";
 
 /// What a run is started with.
 pub(crate) struct NewRun<'a> {
@@ -69,11 +72,12 @@ impl Agent {
         redactor.redact_in_place(&mut new.prompt.text);
         redactor.redact_json(&mut new.prompt.params);
 
-        let inherited = new.inherit(shared);
+        let mut inherited = new.inherit(shared);
         let (briefing, extension_tools) = tokio::join!(
-            new.briefing(&handle, &inherited.history),
+            new.briefing(&handle, &inherited),
             tools_from_extensions(turn, &handle, &new.spec)
         );
+        inherited.knowledge.extend(briefing.knowledge);
         let request = if new.hides_prompt {
             None
         } else {
@@ -102,7 +106,9 @@ impl Agent {
         }
         let context = [&briefing.now].into_iter().chain(&new.context);
         let context = context.filter_map(|text| context_message(text));
-        for message in context.chain(request).chain(instructions) {
+        let for_prompt =
+            context_message(&briefing.for_prompt).map(|message| message.tagged(FOR_PROMPT));
+        for message in context.chain(for_prompt).chain(request).chain(instructions) {
             history.push(store.put(message));
         }
 
@@ -254,17 +260,23 @@ impl NewRun<'_> {
         }
     }
 
-    async fn briefing(&self, handle: &AgentHandle, history: &History) -> Briefing {
-        if !self.spec.briefed || self.hides_prompt {
+    async fn briefing(&self, handle: &AgentHandle, inherited: &Inherited) -> Briefing {
+        let is_wanted = self.spec.briefed || handle.id.is_root();
+        if !is_wanted || self.hides_prompt {
             return Briefing::default();
         }
         // A history from a snapshot may tell of another folder, or of none.
         let is_first_run_of_root = self.earlier.is_none() && self.parent.is_none();
-        let is_fresh = history.messages().is_empty() || is_first_run_of_root;
-        self.site
-            .environment
-            .briefing(&handle.id, &self.spec.definition.id, is_fresh)
-            .await
+        let history = inherited.history.messages();
+        let request = BriefingRequest {
+            agent: &handle.id,
+            spec: &self.spec,
+            prompt: &self.prompt,
+            is_fresh: history.is_empty() || is_first_run_of_root,
+            history,
+            knowledge: &inherited.knowledge,
+        };
+        self.site.environment.briefing(request).await
     }
 
     /// The parent, if this run uses its system prompt.

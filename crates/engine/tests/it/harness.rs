@@ -7,9 +7,9 @@ use std::{
 
 use async_trait::async_trait;
 use consort_engine::{
-    AgentSpec, Assignment, Briefing, Context, Conversation, Environment, Extension, Lane, Limits,
-    Parts, Prepared, Roster, Site, Target, Tool, ToolError, ToolOutput, ToolResult, Toolbox, Turn,
-    TurnRequest, lock,
+    AgentSpec, Assignment, Briefing, BriefingRequest, Context, Conversation, Environment,
+    Extension, Lane, Limits, Parts, Prepared, Roster, Site, Target, Tool, ToolError, ToolOutput,
+    ToolResult, Toolbox, Turn, TurnRequest, lock,
 };
 use consort_journal::{Journal, Log};
 use consort_models::Models;
@@ -308,7 +308,7 @@ impl Environment for EmptyProject {
         false
     }
 
-    async fn briefing(&self, _: &AgentId, _: &str, _: bool) -> Briefing {
+    async fn briefing(&self, _: BriefingRequest<'_>) -> Briefing {
         Briefing::default()
     }
 

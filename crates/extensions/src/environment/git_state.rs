@@ -6,6 +6,8 @@ use consort_files::{Git, GitState};
 use consort_policy::Policy;
 use tokio::sync::oneshot;
 
+const MAX_COMMITS: usize = 3;
+
 /// A turn's request for that text.
 pub(crate) struct GitStateRequest {
     pub git: Git,
@@ -45,7 +47,8 @@ pub(super) fn describe(state: Option<&GitState>, with_commits: bool) -> String {
         text += &format!("and {} more\n", state.status_omitted);
     }
     if with_commits && !state.commits.is_empty() {
-        text += &format!("Latest commits:\n{}\n", state.commits.join("\n"));
+        let latest = &state.commits[..state.commits.len().min(MAX_COMMITS)];
+        text += &format!("Latest commits:\n{}\n", latest.join("\n"));
     }
     text
 }

@@ -1,14 +1,14 @@
 //! The values of the placeholders in prompts, such as `{CODEBUFF_FILE_TREE_PROMPT}`.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicBool},
 };
 
 use consort_common::{LogError, lock};
 use consort_config::instructions;
 use consort_files::{BYTES_PER_TOKEN, Git, Tree};
-use consort_finder::tree_with_symbols;
+use consort_finder::{tree_around, tree_with_symbols};
 use consort_team::Team;
 use consort_tools::LocalWorkspace;
 
@@ -24,9 +24,11 @@ const SYSTEM_INFO: &str = "CODEBUFF_SYSTEM_INFO_PROMPT";
 /// The placeholders whose values do not change as agents work.
 pub(super) const STABLE: [&str; 4] = [INSTRUCTIONS, PROJECT_ROOT, USER_CWD, SYSTEM_INFO];
 
-const TREE_TOKENS: usize = 500;
+pub(super) const TREE_TOKENS: usize = 500;
+/// A model that has been shown the code needs less of the tree.
+pub(super) const TREE_TOKENS_BESIDE_CODE: usize = 220;
 /// This keeps the fixed prompt of fast mode under 5,000 bytes.
-const SHORT_TREE_TOKENS: usize = 190;
+pub(super) const SHORT_TREE_TOKENS: usize = 190;
 
 /// Finds the values by looking at the machine. Every method blocks.
 #[derive(Clone)]
@@ -43,8 +45,8 @@ impl Placeholders {
     pub fn value(&self, name: &str) -> Option<String> {
         Some(match name {
             INSTRUCTIONS => self.instructions(),
-            TREE => self.plain_tree(TREE_TOKENS),
-            SHORT_TREE => self.plain_tree(SHORT_TREE_TOKENS),
+            TREE => self.plain_tree(&[], TREE_TOKENS),
+            SHORT_TREE => self.plain_tree(&[], SHORT_TREE_TOKENS),
             "CODEBUFF_FILE_TREE_PROMPT_SMALL" => self.tree_with_symbols(2_500),
             "CODEBUFF_FILE_TREE_PROMPT" => self.tree_with_symbols(10_000),
             "CODEBUFF_FILE_TREE_PROMPT_LARGE" => self.tree_with_symbols(190_000),
@@ -93,15 +95,13 @@ impl Placeholders {
         text
     }
 
-    fn plain_tree(&self, tokens: usize) -> String {
+    /// The real paths in `focus` and their neighbours come first.
+    pub fn plain_tree(&self, focus: &[PathBuf], tokens: usize) -> String {
         if let Some(given) = self.given_tree(tokens) {
             return given;
         }
-        describe_tree(
-            self.workspace
-                .project
-                .tree(&[], tokens, &|path| self.hides(path)),
-        )
+        let hidden = |path: &Path| self.hides(path);
+        describe_tree(tree_around(&self.workspace.project, focus, tokens, &hidden))
     }
 
     fn tree_with_symbols(&self, tokens: usize) -> String {

@@ -6,7 +6,8 @@ use crate::{Error, Result};
 const SHORT: &str = "i=ignore-case S=smart-case s=case-sensitive w=word-regexp x=line-regexp F=fixed-strings \
     v=invert-match U=multiline l=files-with-matches c=count o=only-matching m=max-count A=after-context \
     B=before-context C=context g=glob t=type T=type-not e=regexp u=unrestricted d=max-depth a=text n=line-number \
-    N=no-line-number H=with-filename I=no-filename p=pretty .=hidden M=max-columns j=threads P=pcre2 b=byte-offset";
+    N=no-line-number H=with-filename I=no-filename p=pretty .=hidden M=max-columns j=threads P=pcre2 b=byte-offset \
+    W=function-context";
 const WITH_VALUE: &str =
     "max-count after-context before-context context glob iglob type type-not regexp max-depth";
 const IGNORED: &str = "line-number no-line-number with-filename no-filename pretty hidden heading no-heading column \
@@ -56,6 +57,8 @@ pub(super) struct Flags {
     pub before: Option<usize>,
     pub after: Option<usize>,
     pub context: usize,
+    /// As in `git grep`.
+    pub function_context: bool,
 }
 
 fn listed(list: &str, name: &str) -> bool {
@@ -71,7 +74,7 @@ fn unsupported(flag: &str) -> Error {
         format!("`{flag}` would run a program, which a search never does. Leave it out.")
     } else {
         format!(
-            "`{flag}` is not a supported flag. Use -i -S -s -w -x -F -v -U -l -c -o -m -A -B -C -g --iglob -t -T -e --no-ignore."
+            "`{flag}` is not a supported flag. Use -i -S -s -w -x -F -v -U -l -c -o -m -A -B -C -W -g --iglob -t -T -e --no-ignore."
         )
     })
 }
@@ -142,6 +145,7 @@ impl Flags {
             "only-matching" if self.report == Report::Lines => self.report = Report::Matches,
             "only-matching" => {}
             "no-ignore" | "no-ignore-vcs" | "unrestricted" => self.no_ignore = true,
+            "function-context" => self.function_context = true,
             "text" => self.binary = true,
             "max-count" => self.max_count = Some(number()?),
             "max-depth" => self.max_depth = Some(number()?),

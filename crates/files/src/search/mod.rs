@@ -1,6 +1,7 @@
 //! Content search on ripgrep's engine.
 
 mod flags;
+mod report;
 mod sink;
 
 use std::{
@@ -19,15 +20,18 @@ use ignore::{
     overrides::{Override, OverrideBuilder},
     types::{Types, TypesBuilder},
 };
-use sink::{FileSink, Line};
+use report::Finding;
+pub use report::SearchOutput;
+use sink::FileSink;
 
 use crate::{Cancelled, Error, ErrorKind, Hidden, MAX_FILE_BYTES, Project, Result, walk::scan};
 
 const READ_BYTES: usize = 64 << 10;
 const MAX_HITS: usize = 250;
 const MAX_OUTPUT_BYTES: usize = 20_000;
-/// Kept free for the closing notes.
-const NOTE_BYTES: usize = 300;
+/// A search goes on past what it can show, to count the rest, until it has found so much.
+const MAX_COUNTED: usize = 5000;
+const MAX_COLLECTED_BYTES: usize = 2 << 20;
 const MAX_QUERY_BYTES: usize = 64 << 10;
 const MAX_CONTEXT_LINES: usize = 200;
 
@@ -39,29 +43,6 @@ pub struct Search {
     flags: Flags,
     cwd: PathBuf,
     paths: Vec<PathBuf>,
-}
-
-/// What a search found.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct SearchOutput {
-    /// Each file's path, then its `12:hit` and `13-context` lines; at the end, what was cut. Never empty.
-    pub text: String,
-    /// Hits shown. With `-l` or `-c`, a file is one hit.
-    pub hits: usize,
-    /// Files shown.
-    pub files: usize,
-    /// Whether there are more hits than shown.
-    pub truncated: bool,
-}
-
-enum Finding {
-    Hits {
-        path: PathBuf,
-        lines: Vec<Line>,
-        count: usize,
-        more: bool,
-    },
-    Unreadable(PathBuf),
 }
 
 impl Search {
@@ -101,6 +82,23 @@ impl Search {
     /// The real files and folders that will be searched, for the caller to judge.
     pub fn paths(&self) -> &[PathBuf] {
         &self.paths
+    }
+
+    /// The regular expressions or texts that it looks for.
+    pub fn patterns(&self) -> &[String] {
+        &self.flags.patterns
+    }
+
+    /// Whether the flags ask for the function around each hit, which is for the caller to show.
+    pub fn wants_functions(&self) -> bool {
+        self.flags.function_context
+    }
+
+    /// Whether it gives matching lines and no others.
+    pub fn gives_bare_lines(&self) -> bool {
+        let flags = &self.flags;
+        let has_context = flags.context > 0 || flags.before.or(flags.after).is_some();
+        flags.report == Report::Lines && !flags.invert && !has_context
     }
 
     /// If the pattern is no regular expression, as `open(` is not, the search for it as text. `|` still means "or".
@@ -316,6 +314,10 @@ impl Project {
         walker.obey_ignore_files = !search.flags.no_ignore;
         let hits = &AtomicUsize::new(0);
         let bytes = &AtomicUsize::new(0);
+        let has_enough = &|| {
+            hits.load(Ordering::Relaxed) >= MAX_COUNTED
+                || bytes.load(Ordering::Relaxed) > MAX_COLLECTED_BYTES
+        };
         let findings = scan(
             walker.files(&search.paths).take_while(|_| !cancelled()),
             || {
@@ -331,8 +333,8 @@ impl Project {
                     if searched.is_err() {
                         findings.push(Finding::Unreadable(path));
                     } else if has_match == wants_match {
-                        let shown = if sink.lines.is_empty() { 1 } else { sink.hits };
-                        hits.fetch_add(shown, Ordering::Relaxed);
+                        let kept = if sink.lines.is_empty() { 1 } else { sink.hits };
+                        hits.fetch_add(kept, Ordering::Relaxed);
                         bytes.fetch_add(sink.bytes, Ordering::Relaxed);
                         findings.push(Finding::Hits {
                             path,
@@ -341,9 +343,7 @@ impl Project {
                             more: sink.more,
                         });
                     }
-                    let full = hits.load(Ordering::Relaxed) > MAX_HITS
-                        || bytes.load(Ordering::Relaxed) > MAX_OUTPUT_BYTES;
-                    if full {
+                    if has_enough() {
                         ControlFlow::Break(())
                     } else {
                         ControlFlow::Continue(())
@@ -354,67 +354,6 @@ impl Project {
         if cancelled() {
             return Err(Error::cancelled());
         }
-        Ok(self.report(search, findings))
-    }
-
-    fn report(&self, search: &Search, findings: Vec<Finding>) -> SearchOutput {
-        let mut output = SearchOutput::default();
-        let mut unreadable = Vec::new();
-        let complete = findings.into_iter().all(|finding| match finding {
-            Finding::Unreadable(path) => {
-                unreadable.push(path);
-                true
-            }
-            Finding::Hits {
-                path,
-                lines,
-                count,
-                more,
-            } => {
-                let name = self.display(&path);
-                let title = match search.flags.report {
-                    Report::Counts => format!("{name}:{count}"),
-                    _ if output.files > 0 && !lines.is_empty() => format!("\n{name}"),
-                    _ => name,
-                };
-                if output.hits == MAX_HITS || !output.add(&title, lines.is_empty()) {
-                    return false;
-                }
-                output.files += 1;
-                output.truncated |= more;
-                lines.iter().all(|line| output.add(&line.text, line.is_hit))
-                    && (!more || output.add("[more matches in this file]", false))
-            }
-        });
-        if !complete {
-            output.truncated = true;
-            let SearchOutput { hits, files, .. } = output;
-            output.text += &format!(
-                "[Cut after {hits} matches in {files} files. Narrow the pattern or path, or use -l.]\n"
-            );
-        } else if output.files == 0 {
-            output.text += "No matches.\n";
-        }
-        if let Some(first) = unreadable.first() {
-            let first = crate::text::clip(self.display(first).as_bytes(), 0, 120);
-            output.text += &format!(
-                "[Files that could not be searched: {}, such as {first}]\n",
-                unreadable.len()
-            );
-        }
-        output
-    }
-}
-
-impl SearchOutput {
-    /// Adds a line if the caps allow.
-    fn add(&mut self, line: &str, is_hit: bool) -> bool {
-        let fits = self.text.len() + line.len() < MAX_OUTPUT_BYTES - NOTE_BYTES
-            && !(is_hit && self.hits == MAX_HITS);
-        if fits {
-            self.text.extend([line, "\n"]);
-            self.hits += usize::from(is_hit);
-        }
-        fits
+        Ok(SearchOutput::new(self, search, findings, !has_enough()))
     }
 }

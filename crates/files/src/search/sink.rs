@@ -7,14 +7,15 @@ use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
 
-use super::{MAX_HITS, MAX_OUTPUT_BYTES, Search, flags::Report};
+use super::{MAX_COUNTED, MAX_HITS, MAX_OUTPUT_BYTES, Search, flags::Report};
 use crate::text::clip;
 
 const LINE_BYTES: usize = 300;
 
 pub(super) struct Line {
     pub text: String,
-    pub is_hit: bool,
+    /// Its number, if a hit starts on it.
+    pub hit: Option<usize>,
 }
 
 pub(super) struct FileSink<'a> {
@@ -23,8 +24,8 @@ pub(super) struct FileSink<'a> {
     pub lines: Vec<Line>,
     pub hits: usize,
     pub bytes: usize,
-    /// Whether the file has hits beyond those kept.
-    pub more: bool,
+    /// The file's hits beyond those kept, which are only counted.
+    pub more: usize,
 }
 
 impl<'a> FileSink<'a> {
@@ -35,14 +36,15 @@ impl<'a> FileSink<'a> {
             lines: Vec::new(),
             hits: 0,
             bytes: 0,
-            more: false,
+            more: 0,
         }
     }
 
-    fn push(&mut self, text: String, is_hit: bool) -> bool {
-        self.bytes += text.len() + 1;
-        self.lines.push(Line { text, is_hit });
-        self.bytes <= MAX_OUTPUT_BYTES
+    fn push(&mut self, text: String, hit: Option<usize>) {
+        if self.more == 0 && self.bytes <= MAX_OUTPUT_BYTES {
+            self.bytes += text.len() + 1;
+            self.lines.push(Line { text, hit });
+        }
     }
 
     /// Adds one hit, which may span lines, and says whether to go on.
@@ -52,9 +54,9 @@ impl<'a> FileSink<'a> {
             .flags
             .max_count
             .unwrap_or(self.search.max_per_file);
-        if self.hits >= max_hits.min(MAX_HITS + 1) {
-            self.more = true;
-            return false;
+        if self.hits >= max_hits.min(MAX_HITS + 1) || self.bytes > MAX_OUTPUT_BYTES {
+            self.more += 1;
+            return self.more < MAX_COUNTED;
         }
         self.hits += 1;
         for (line, number) in text.lines().zip(first_line..) {
@@ -66,9 +68,8 @@ impl<'a> FileSink<'a> {
                 focus = found.start();
             }
             let shown = clip(line, focus, LINE_BYTES);
-            if !self.push(format!("{number}:{shown}"), number == first_line) {
-                return false;
-            }
+            let hit = (number == first_line).then_some(number as usize);
+            self.push(format!("{number}:{shown}"), hit);
         }
         true
     }
@@ -107,13 +108,15 @@ impl Sink for FileSink<'_> {
 
     fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
         let line = clip(crate::text::split_ending(context.bytes()).0, 0, LINE_BYTES);
-        Ok(self.push(
+        self.push(
             format!("{}-{line}", context.line_number().unwrap_or(1)),
-            false,
-        ))
+            None,
+        );
+        Ok(true)
     }
 
     fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
-        Ok(self.push("--".into(), false))
+        self.push("--".into(), None);
+        Ok(true)
     }
 }

@@ -29,7 +29,7 @@ fn flags_mean_what_they_do_in_ripgrep() {
         (
             "one|end",
             "-C=0 -m1",
-            "a.rs\n1:one\n[more matches in this file]\n",
+            "a.rs\n1:one\n[1 more in this file]\n",
         ),
         ("o", "-v -g '!*.py'", "a.rs\n4:end\n"),
         ("o+d", "-o --iglob '*.RS'", "a.rs\n3:ood\n"),
@@ -122,7 +122,7 @@ fn a_large_tree_is_cut_at_the_same_place_in_path_order() {
         sample.write(&name(number), if number % 3 == 0 { "hit" } else { "" });
     }
     let expected: String = (0..250).map(|number| name(number * 3) + "\n").collect();
-    let note = "[Cut after 250 matches in 250 files. Narrow the pattern or path, or use -l.]\n";
+    let note = "[Cut after 250 matches in 250 files, of 400 in 400. Narrow the pattern or path, or use -l.]\n";
     for _ in 0..5 {
         assert_eq!(
             search(&sample, "hit", "-l").unwrap().text,
@@ -146,9 +146,19 @@ fn hits_per_file_line_length_and_output_size_are_capped() {
         ),
         (15, true, 15)
     );
+    assert!(output.text.ends_with("[185 more in this file]\n"));
     let output = search(&sample, "needle", "-m 200").unwrap();
+    assert!(output.text.contains("of 200 in 1."));
     assert!((19_000..=20_000).contains(&output.text.len()));
     assert!(output.text.contains("[Cut after"));
+}
+
+#[test]
+fn counting_the_hits_that_are_left_out_has_a_limit() {
+    let sample = Sample::new(&[("a", &"hit\n".repeat(100_000))]);
+    let output = search(&sample, "hit", "-m1 -A1").unwrap();
+    assert_eq!(output.text, "a\n1:hit\n[at least 5000 more in this file]\n");
+    assert_eq!(output.places, [(sample.path("a"), 1)]);
 }
 
 #[test]

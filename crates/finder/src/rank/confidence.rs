@@ -15,6 +15,8 @@ const SENTENCES: usize = 4;
 /// The share of a sentence's words, by rarity, that one passage must hold, and that names must hold.
 const LEAST_HELD: f32 = 0.55;
 const LEAST_NAMED: f32 = 0.25;
+/// The share that a whole file must hold to be plausible. The words for what is wrong or missing are not in the code.
+const LEAST_HELD_IF_PLAUSIBLE: f32 = 0.25;
 /// So many phrases of a request among a file's names are no coincidence, however much else the request says.
 const TELLING_PHRASES: usize = 3;
 /// Words for talking to an assistant, whatever the project.
@@ -22,6 +24,15 @@ const CHATTER: &str = "add ahead anything awesome bug bye change check code code
     everything explain file find fine fix give go good got great help idea know look lot make many mind morning never \
     new next nice nothing perfect problem project question repo repository right run say see show something sorry \
     sound start stop tell today try understand update wait work write wrong";
+
+/// How sure it is that a request is about a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Confidence {
+    None,
+    /// Enough for a conversation's first request, which is nearly always about the project.
+    Plausible,
+    Convincing,
+}
 
 pub(super) struct ConfidenceCheck<'a> {
     evidence: &'a Evidence<'a>,
@@ -52,7 +63,7 @@ impl<'a> ConfidenceCheck<'a> {
         }
     }
 
-    pub fn is_convincing(&self, candidate: &Candidate) -> bool {
+    pub fn judge(&self, candidate: &Candidate) -> Confidence {
         let is_named = candidate.matches.iter().any(|(clue, posting)| {
             let wanted = self.evidence.clues[*clue].wanted;
             wanted.form == Form::Identifier
@@ -61,13 +72,17 @@ impl<'a> ConfidenceCheck<'a> {
         let is_telling = |(clue, posting): &&(usize, Posting)| {
             self.evidence.clues[*clue].wanted.form == Form::Phrase && posting.marks != 0
         };
-        is_named
+        if is_named
             || candidate.matches.iter().filter(is_telling).count() >= TELLING_PHRASES
             || candidate.signals.file_named > 0.0
-            || (0..SENTENCES).any(|sentence| self.covers(candidate, sentence))
+        {
+            return Confidence::Convincing;
+        }
+        let by_sentence = (0..SENTENCES).map(|sentence| self.judge_sentence(candidate, sentence));
+        by_sentence.max().unwrap_or(Confidence::None)
     }
 
-    fn covers(&self, candidate: &Candidate, sentence: usize) -> bool {
+    fn judge_sentence(&self, candidate: &Candidate, sentence: usize) -> Confidence {
         let counts = |clue: usize| {
             self.worth[clue] > 0.0
                 && self.evidence.clues[clue].wanted.sentences >> sentence & 1 != 0
@@ -77,9 +92,11 @@ impl<'a> ConfidenceCheck<'a> {
             .map(|clue| self.worth[clue])
             .sum();
         let mut held = [0.0; PASSAGES];
+        let mut held_anywhere = 0.0;
         let mut named = 0.0;
         let mut matched = 0;
         let mut is_its_name = false;
+        let mut is_defined = false;
         for &(clue, posting) in candidate.matches.iter().filter(|(clue, _)| counts(*clue)) {
             let in_path = posting.marks & (mark::IN_NAME | mark::IN_FOLDER) != 0;
             for (passage, held) in held.iter_mut().enumerate() {
@@ -88,10 +105,22 @@ impl<'a> ConfidenceCheck<'a> {
             }
             named += f32::from(posting.marks != 0) * self.worth[clue];
             is_its_name |= posting.marks & mark::WHOLE_NAME != 0;
+            is_defined |= posting.marks & mark::DEFINED != 0;
+            held_anywhere += self.worth[clue];
             matched += 1;
         }
-        (matched > 1 || is_its_name && self.instructions >> sentence & 1 != 0)
-            && named >= LEAST_NAMED * wanted
-            && held.iter().any(|&held| held >= LEAST_HELD * wanted)
+        let is_instruction = self.instructions >> sentence & 1 != 0;
+        let has_subject = matched > 1 || is_its_name && is_instruction;
+        let is_in_one_passage = held.iter().any(|&held| held >= LEAST_HELD * wanted);
+        if has_subject && named >= LEAST_NAMED * wanted && is_in_one_passage {
+            return Confidence::Convincing;
+        }
+        let may_have_subject =
+            has_subject && (named > 0.0 || matched > 2) || is_defined && is_instruction;
+        if may_have_subject && held_anywhere >= LEAST_HELD_IF_PLAUSIBLE * wanted {
+            Confidence::Plausible
+        } else {
+            Confidence::None
+        }
     }
 }

@@ -9,23 +9,26 @@ mod signals;
 
 use std::{io, path::Path};
 
+pub(crate) use confidence::Confidence;
 use confidence::ConfidenceCheck;
-use evidence::{Evidence, role_weight};
+use evidence::{Evidence, TermStats, role_weight};
 pub(crate) use request::Request;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use signals::Signals;
 
 use crate::{
-    index::{Document, Index, Posting, passage_bytes},
-    role::Role,
+    index::{Document, Index, Posting, mark, passage_bytes},
+    role::{Role, is_code, stem, tested},
     words::Term,
 };
 
 const SHORTLIST: usize = 200;
 /// One of so many best files has to be convincing.
 const JUDGED: usize = 3;
-/// Files with less than this part of the best one's share are not worth a hint.
+/// Files with less than this part of the best one's share are not worth a look.
 const LEAST_RELATIVE_SHARE: f32 = 0.02;
+/// A name that more files define points to none of them.
+const MAX_DEFINERS: usize = 3;
 
 struct Candidate<'a> {
     id: usize,
@@ -44,22 +47,34 @@ pub(crate) struct Ranked {
     pub role: Role,
     pub signals: Signals,
     pub share: f32,
+    /// Whether it is one of the few to define a name that the request writes as code.
+    pub defines_a_name: bool,
     passage: usize,
-    is_convincing: bool,
+    confidence: Confidence,
 }
 
 impl Ranked {
+    /// Whether a file among the tests is one, and not their data or a helper.
+    pub fn is_test_code(&self) -> bool {
+        is_code(self.path.as_ref()) && tested(stem(&self.path)).is_some()
+    }
+
     /// Where the best passage starts in a text of this length.
     pub fn passage_start(&self, length: usize) -> usize {
         self.passage * passage_bytes(length)
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Ranking {
     /// Best first.
     pub files: Vec<Ranked>,
     /// What each of the request's terms is worth.
     pub importance: FxHashMap<Term, f32>,
+    /// The terms of the request's first sentence.
+    pub title_terms: FxHashSet<Term>,
+    /// The terms that the request writes as code.
+    pub code_terms: FxHashSet<Term>,
 }
 
 impl Ranking {
@@ -78,9 +93,26 @@ impl Ranking {
         let mut signals: Vec<_> = candidates.iter_mut().map(|it| &mut it.signals).collect();
         Signals::normalise(&mut signals);
 
-        let judge = ConfidenceCheck::new(&evidence);
+        let check = ConfidenceCheck::new(&evidence);
+        let is_defined = |posting: &Posting| posting.marks & mark::DEFINED != 0;
+        let is_rare_name = |clue: &TermStats| {
+            let definers = clue
+                .postings
+                .iter()
+                .filter(|(_, posting)| is_defined(posting));
+            clue.wanted.as_code && definers.count() <= MAX_DEFINERS
+        };
+        let rare_names: Vec<bool> = evidence.clues.iter().map(is_rare_name).collect();
         let rank = |candidate: Candidate| Ranked {
-            is_convincing: !request.is_vague && judge.is_convincing(&candidate),
+            defines_a_name: candidate
+                .matches
+                .iter()
+                .any(|(clue, posting)| rare_names[*clue] && is_defined(posting)),
+            confidence: if request.is_vague {
+                Confidence::None
+            } else {
+                check.judge(&candidate)
+            },
             share: (candidate.signals.score() + candidate.bonus).exp(),
             path: candidate.path.into(),
             role: candidate.document.role,
@@ -97,8 +129,15 @@ impl Ranking {
         for file in &mut files {
             file.share /= total;
         }
+        let wanted = request.wanted.iter();
         Ok(Self {
             files,
+            title_terms: wanted
+                .clone()
+                .filter(|it| it.in_title)
+                .map(|it| it.term)
+                .collect(),
+            code_terms: wanted.filter(|it| it.as_code).map(|it| it.term).collect(),
             importance: evidence
                 .clues
                 .iter()
@@ -107,19 +146,23 @@ impl Ranking {
         })
     }
 
-    /// Keeps the files worth showing unasked, which may be none.
-    pub fn keep_convincing(&mut self) {
-        if !self
+    /// How sure it is that the request is about one of the best files.
+    pub fn confidence(&self) -> Confidence {
+        let best = self.files.iter().take(JUDGED);
+        best.map(|file| file.confidence)
+            .max()
+            .unwrap_or(Confidence::None)
+    }
+
+    /// The files that are not far behind the best one.
+    pub fn contenders(&self) -> impl Iterator<Item = &Ranked> {
+        let least = self
             .files
+            .first()
+            .map_or(0.0, |best| best.share * LEAST_RELATIVE_SHARE);
+        self.files
             .iter()
-            .take(JUDGED)
-            .any(|file| file.is_convincing)
-        {
-            self.files.clear();
-            return;
-        }
-        let least = self.files[0].share * LEAST_RELATIVE_SHARE;
-        self.files.retain(|file| file.share >= least);
+            .take_while(move |file| file.share >= least)
     }
 }
 

@@ -66,6 +66,8 @@ impl QueryTerm {
 }
 
 pub(crate) struct Request {
+    /// The part of the text that is read.
+    pub text: String,
     pub(super) wanted: Vec<QueryTerm>,
     /// Every run of segments in anything like a path or a module's name, in lower case and joined by `/`.
     pub(super) paths: FxHashSet<String>,
@@ -88,6 +90,7 @@ impl Request {
             wanted,
             paths: paths(&text),
             is_vague,
+            text,
         }
     }
 

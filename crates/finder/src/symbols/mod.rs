@@ -1,14 +1,18 @@
 //! What a file defines. Parsing is exact; scanning lines is many times faster and needs no grammar.
 
+mod extent;
+mod lookup;
 mod parse;
 mod scan;
 
-use std::path::Path;
+use std::{ops::RangeInclusive, path::Path};
 
 use bstr::ByteSlice;
 use consort_files::text_of;
 use serde::Serialize;
 
+pub(crate) use extent::is_comment;
+pub use lookup::{Definitions, NearName};
 pub(crate) use scan::scan;
 
 use crate::language::Language;
@@ -23,8 +27,11 @@ pub struct Symbol {
     pub name: String,
     /// What it is.
     pub kind: SymbolKind,
-    /// From 1.
+    /// The line of its name, from 1.
     pub line: usize,
+    /// All of its lines, with the comments and decorators above it.
+    #[serde(skip)]
+    pub lines: RangeInclusive<usize>,
 }
 
 /// What a [`Symbol`] is.
@@ -58,10 +65,19 @@ pub(crate) fn outline_within(path: &Path, text: &str, parse_budget: &mut usize) 
             return symbols;
         }
     }
+    scanned(path, text)
+}
+
+fn scanned(path: &Path, text: &str) -> Vec<Symbol> {
+    let lines: Vec<_> = text.lines().collect();
     let mut symbols = Vec::new();
     scan(path, text, |name, kind, line| {
-        let name = name.into();
-        symbols.push(Symbol { name, kind, line });
+        symbols.push(Symbol {
+            name: name.into(),
+            kind,
+            line,
+            lines: extent::start(&lines, line - 1) + 1..=extent::end(&lines, line - 1) + 1,
+        });
     });
     symbols
 }

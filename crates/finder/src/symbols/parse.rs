@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::{MAX_NAME_BYTES, Symbol, SymbolKind};
+use super::{MAX_NAME_BYTES, Symbol, SymbolKind, extent};
 use crate::language::Language;
 
 /// `None` where the grammar cannot make sense of the text.
@@ -10,6 +10,7 @@ pub(super) fn definitions(language: Language, text: &str) -> Option<Vec<Symbol>>
     let tree = language
         .parse(text.as_bytes())
         .filter(|tree| !tree.root_node().has_error())?;
+    let lines: Vec<_> = text.lines().collect();
     let mut symbols = Vec::new();
     let mut cursor = tree.walk();
     // A cursor finds a node's parent only by searching from the root.
@@ -22,7 +23,11 @@ pub(super) fn definitions(language: Language, text: &str) -> Option<Vec<Symbol>>
             && spelled.len() <= MAX_NAME_BYTES
             && !spelled.contains(['\n', '{', '[', ',', '.'])
         {
+            let end = node.end_position();
+            // A macro's node takes in its line break.
+            let last_line = end.row + usize::from(end.column > 0);
             symbols.push(Symbol {
+                lines: extent::start(&lines, node.start_position().row) + 1..=last_line,
                 name: spelled.into(),
                 kind,
                 line: name.start_position().row + 1,

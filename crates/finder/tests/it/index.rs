@@ -8,7 +8,7 @@ use std::{
 };
 
 use consort_files::Project;
-use consort_finder::{Error, Finder, Query, Settings};
+use consort_finder::{CodeQuery, Error, Finder, Query, Settings};
 
 use crate::{SHOP, World, nothing, paths};
 
@@ -148,7 +148,9 @@ fn a_worktree_starts_from_the_main_index_and_then_differs() {
     };
     let other = add("other");
     assert_eq!(
-        paths(other.search_if_ready(&Query::new("send_receipt", 1), &nothing)),
+        other
+            .suggest(&CodeQuery::new("send_receipt", 5000), &nothing)
+            .files,
         ["src/mail.py"]
     );
     fs::write(
@@ -225,7 +227,10 @@ fn a_stale_index_shows_nothing_that_is_now_gone_hidden_ignored_or_a_link() {
         ["kept/a.py"]
     );
     assert_eq!(
-        paths(world.finder.search_if_ready(&query, &hidden)),
+        world
+            .finder
+            .suggest(&CodeQuery::new(query.text, 5000), &hidden)
+            .files,
         ["kept/a.py"]
     );
 }

@@ -2,6 +2,7 @@
 
 mod index;
 mod outline;
+mod passages;
 mod ranking;
 mod syntax;
 
@@ -12,7 +13,7 @@ use std::{
 };
 
 use consort_files::Project;
-use consort_finder::{Finder, Hit, Query, Refreshed, Settings};
+use consort_finder::{CodeQuery, Finder, Hit, Query, Refreshed, Settings};
 use tempfile::TempDir;
 
 const SHOP: [(&str, &str); 7] = [
@@ -119,7 +120,9 @@ impl World {
     }
 
     fn offer(&self, text: &str) -> Vec<String> {
-        paths(self.finder.search_if_ready(&Query::new(text, 10), &nothing))
+        self.finder
+            .suggest(&CodeQuery::new(text, 5000), &nothing)
+            .files
     }
 
     fn cache_files(&self) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! Finding a project's test command from its files.
 
+mod advice;
 mod cmake;
 mod node;
 mod python;
@@ -9,6 +10,8 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
+
+pub use advice::{TestCommands, detect_test_commands};
 
 use crate::{
     paths::{children, is_real_folder},
@@ -121,6 +124,10 @@ impl<'a> Folder<'a> {
     }
 
     fn text(&self, name: &str) -> String {
+        // Reading a pipe would never end.
+        if !self.join(name).is_file() {
+            return String::new();
+        }
         let bytes = fs::read(self.join(name)).unwrap_or_default();
         String::from_utf8_lossy(&bytes)
             .trim_start_matches('\u{feff}')

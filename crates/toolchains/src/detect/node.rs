@@ -102,6 +102,32 @@ pub(super) fn command(folder: &Folder<'_>, parts: &[Folder<'_>]) -> Option<Strin
     Some(format!("{prefix}{} run test", manager(folder)))
 }
 
+/// The command for one test, given that for `all` of them.
+pub(super) fn one_test(folder: &Folder<'_>, all: &str) -> Option<String> {
+    let script = Script::of(folder)?;
+    if script.has_any(&["--test"]) {
+        let has_loader = script.has_any(&["--import", "--loader", "--require", "tsx"]);
+        return (!has_loader).then(|| "node --test --test-name-pattern=NAME FILE".to_owned());
+    }
+    let runners = [
+        ("jest", "jest", "FILE -t NAME"),
+        ("vitest", "vitest run", "FILE -t NAME"),
+        ("mocha", "mocha", "FILE -g NAME"),
+        ("ava", "ava", "FILE -m NAME"),
+    ];
+    let (name, program, selection) = runners
+        .into_iter()
+        .find(|(name, ..)| script.has_any(&[name]))?;
+    // A script of one step may set options that the runner needs. Arguments reach only the last of several.
+    let text = manifest(folder)["scripts"]["test"].take();
+    let text = text.as_str()?;
+    if text.contains(['&', ';', '|']) || !split(text).iter().any(|word| word == name) {
+        return Some(format!("npx {program} {selection}"));
+    }
+    let separator = if manager(folder) == "npm" { " --" } else { "" };
+    Some(format!("{all}{separator} {selection}"))
+}
+
 pub(super) fn part_command(folder: &Folder<'_>) -> Option<String> {
     if !is_installed(folder) {
         return None;

@@ -1,5 +1,6 @@
 //! Tests of the crate through its public interface, with real test runners.
 
+mod advice;
 mod cargo;
 mod commands;
 mod detect;

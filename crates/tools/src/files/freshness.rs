@@ -1,7 +1,8 @@
 //! Keeps an agent from rewriting a file that has changed since it saw it, which would lose that change.
 //!
 //! An agent's notes hold a fingerprint of each file that it has read or written, or that a command has shown it whole.
-//! Of any other file it may have seen parts, from its first command or search on.
+//! Of any other file it may have seen parts, from its first command or search on, or from the first
+//! passages that came with a prompt.
 
 use std::{
     path::{Path, PathBuf},
@@ -51,12 +52,19 @@ pub(super) fn note_written(notes: &mut Notes, change: &Change) {
 /// The note of when the agent could first have seen any file, unless it has one. Call this before it looks.
 pub(crate) fn first_look(workspace: &LocalWorkspace, call: &CallContext) -> Notes {
     let mut notes = Notes::new();
-    // Only the user's own project has anybody else writing in it.
-    let is_shared = workspace.turn().is_some();
-    if is_shared && call.knowledge(FIRST_LOOK).is_none() {
-        notes.insert(FIRST_LOOK.to_owned(), consort_common::now_ms().into());
+    if call.knowledge(FIRST_LOOK).is_none() {
+        note_first_look(workspace, &mut notes);
     }
     notes
+}
+
+pub(super) fn note_first_look(workspace: &LocalWorkspace, notes: &mut Notes) {
+    // Only the user's own project has anybody else writing in it.
+    if workspace.turn().is_some() {
+        notes
+            .entry(FIRST_LOOK)
+            .or_insert_with(|| consort_common::now_ms().into());
+    }
 }
 
 /// Notes of those of the `named` files that a command's `output` shows whole. It blocks.

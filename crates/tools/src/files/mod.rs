@@ -3,6 +3,7 @@
 pub(crate) mod browse;
 mod commit;
 pub(crate) mod edit;
+pub(crate) mod excerpts;
 pub(crate) mod freshness;
 mod host;
 mod markers;
@@ -11,6 +12,7 @@ pub(crate) mod patch;
 pub(crate) mod propose;
 pub(crate) mod read;
 pub(crate) mod search;
+mod search_extras;
 
 use consort_engine::ToolError;
 use consort_files::{Error, ErrorKind};

@@ -1,19 +1,20 @@
 //! The tool that reads text files, notebooks, images and PDFs.
 
+mod input;
+
 use std::{path::Path, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
-use consort_files::{Content, ErrorKind, Excerpt, PageRange, Pdf, Window};
+use consort_files::{Content, ErrorKind, PageRange, Pdf, Window};
 use consort_policy::Access;
 use consort_protocol::{Action, FileRead, Part, ToolInfo, ToolKind};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use input::{Lines, ReadInput};
 use serde_json::{Value, json};
 
-use super::freshness;
+use super::{excerpts, freshness};
 use crate::{
-    CallContext, LocalWorkspace, lenient,
+    CallContext, LocalWorkspace,
     overrides::{Override, RunOverride, parse},
     workspace::Scope,
     workspace_tool::WorkspaceTool,
@@ -23,8 +24,6 @@ use crate::{
 const CALL_BYTES: usize = 200_000;
 const CALL_IMAGES: usize = 8;
 const DEFAULT_PAGES: usize = 20;
-/// More than a private key has.
-const LINES_BEFORE_RANGE: usize = 200;
 /// Scripts expect whole files, up to this size.
 const SCRIPT_FILE_BYTES: usize = 1 << 20;
 
@@ -37,69 +36,13 @@ const READ_ERROR: &str = "[FILE_READ_ERROR]";
 
 pub(crate) struct ReadFiles;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct ReadInput {
-    #[serde(alias = "path", deserialize_with = "lenient::list")]
-    paths: Vec<Wanted>,
-    /// Models often put these beside `paths`.
-    #[serde(flatten)]
-    #[schemars(skip)]
-    lines: Lines,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a path, or {path, offset?, limit?}")]
-enum Wanted {
-    Whole(String),
-    Part {
-        path: String,
-        #[serde(flatten)]
-        lines: Lines,
-    },
-}
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-struct Lines {
-    /// First line, from 1
-    offset: Option<usize>,
-    limit: Option<usize>,
-}
-
-impl ReadInput {
-    /// Each path as it was typed, with the lines that are wanted of it.
-    fn files(&self) -> Vec<(&str, Lines)> {
-        let mut files = Vec::new();
-        for wanted in &self.paths {
-            files.push(match wanted {
-                Wanted::Whole(path) => (path.as_str(), self.lines),
-                Wanted::Part { path, lines } => (path.as_str(), *lines),
-            });
-        }
-        files
-    }
-}
-
-impl Lines {
-    fn is_whole_file(self) -> bool {
-        self.offset.is_none() && self.limit.is_none()
-    }
-
-    fn within(self, usual: Window) -> Window {
-        Window {
-            offset: self.offset.unwrap_or(1).max(1),
-            limit: self.limit.filter(|limit| *limit > 0).unwrap_or(usual.limit),
-            ..usual
-        }
-    }
-}
-
 impl WorkspaceTool for ReadFiles {
     type Input = ReadInput;
     const NAME: &'static str = "read_files";
     const INFO: ToolInfo = ToolInfo::new(ToolKind::Read)
         .verb("Read")
         .foreign_names(&["Read", "NotebookRead"]);
-    const DESCRIPTION: &'static str = "Read text files (up to 2,000 lines each, or a line range), images and PDFs. Ask for all that you need in one call.";
+    const DESCRIPTION: &'static str = "Read files, images and PDFs. Of a big file, ask for a symbol (a definition's name) or lines.";
     const OVERRIDE: Option<RunOverride> = Some(|input, over| Box::pin(run_override(input, over)));
 
     fn lane(_: &ReadInput) -> Lane {
@@ -125,7 +68,7 @@ impl WorkspaceTool for ReadFiles {
         workspace: &Arc<LocalWorkspace>,
         call: &CallContext,
     ) -> ToolResult {
-        if input.paths.is_empty() {
+        if input.files().is_empty() {
             return Err("Give at least one path.".into());
         }
         let mut requests = Vec::new();
@@ -142,8 +85,20 @@ impl WorkspaceTool for ReadFiles {
         let reading = workspace.blocking(call, move |scope| {
             let mut results = Results::default();
             for (name, path, lines) in requests {
-                let file = path.and_then(|path| read(scope, &path, lines, &mut results.output));
-                results.add(&name, file);
+                let wanted = path.and_then(|path| {
+                    let ranges =
+                        lines.ranges(&path, || excerpts::whole_text(scope.project, &path))?;
+                    Ok((path, ranges))
+                });
+                match wanted {
+                    Ok((path, ranges)) => {
+                        for range in &ranges {
+                            let file = read(scope, &path, range, &mut results.output);
+                            results.add(&name, file);
+                        }
+                    }
+                    Err(unread) => results.add(&name, Err(unread)),
+                }
             }
             Ok(results.finish())
         });
@@ -250,7 +205,7 @@ impl Results {
 fn read(
     scope: &Scope<'_>,
     path: &Path,
-    lines: Lines,
+    lines: &Lines,
     output: &mut ToolOutput,
 ) -> Result<Shown, Unread> {
     let for_model = scope.call.is_model_call();
@@ -266,7 +221,7 @@ fn read(
         usual.max_bytes = SCRIPT_FILE_BYTES;
     }
     match content(scope, path, lines.within(usual))? {
-        Content::Text(excerpt) => {
+        Content::Text(mut excerpt) => {
             // A script that wrote back part of a file as the whole would lose the rest.
             let is_cut = lines.is_whole_file() && excerpt.last_line < excerpt.total_lines;
             if is_cut && !for_model {
@@ -284,7 +239,23 @@ fn read(
             if note.is_none() && excerpt.text.is_empty() {
                 note = Some("The file is empty.".to_owned());
             }
-            let content = redact_range(scope, path, excerpt);
+            // The landmarks of a file that was cut go on to its end, so that the rest can be read by name.
+            let last = if is_cut {
+                excerpt.total_lines
+            } else {
+                excerpt.last_line
+            };
+            if for_model
+                && let Some(landmarks) =
+                    excerpts::landmarks(scope.project, path, excerpt.first_line, last)
+            {
+                note = Some(
+                    note.map_or_else(|| landmarks.clone(), |note| format!("{note} {landmarks}")),
+                );
+            }
+            let read_more = |window| content(scope, path, window);
+            excerpts::redact_range(&mut excerpt, || scope.call.redactor(), read_more);
+            let content = excerpt.text;
             Ok(Shown { content, note })
         }
         Content::Image(_) | Content::Pdf(_) if output.media.len() >= CALL_IMAGES => {
@@ -323,7 +294,7 @@ fn content(scope: &Scope<'_>, path: &Path, window: Window) -> consort_files::Res
 fn read_pages(
     scope: &Scope<'_>,
     pdf: &Pdf,
-    lines: Lines,
+    lines: &Lines,
     max_bytes: usize,
     output: &mut ToolOutput,
 ) -> Result<Shown, Unread> {
@@ -346,24 +317,6 @@ fn read_pages(
         content: pages.text,
         note: pages.note,
     })
-}
-
-/// The engine redacts every result, but the middle of a private key is known only by lines above the range.
-fn redact_range(scope: &Scope<'_>, path: &Path, excerpt: Excerpt) -> String {
-    if excerpt.first_line <= 1 {
-        return excerpt.text;
-    }
-    let offset = excerpt.first_line.saturating_sub(LINES_BEFORE_RANGE).max(1);
-    let above = Window {
-        offset,
-        limit: excerpt.first_line - offset,
-        max_bytes: usize::MAX,
-    };
-    let mut stream = scope.call.redactor().stream();
-    if let Ok(Content::Text(above)) = content(scope, path, above) {
-        stream.push(&above.text);
-    }
-    stream.push(&excerpt.text) + &stream.finish()
 }
 
 /// The handler is asked for the permitted paths, and gives each one's whole text, or `null`.
@@ -390,17 +343,25 @@ async fn run_override(json: Value, over: Override) -> ToolResult {
     }
     let mut results = Results::default();
     for (name, lines, refusal) in requests {
-        let file = match refusal {
+        let text = &found.value[name];
+        let ranges = match refusal {
             Some(reason) => Err(Unread::new(BLOCKED, reason)),
-            None => excerpt_of(&found.value[name], lines, over.context.is_model_call()),
+            None => lines.ranges(Path::new(name), || text.as_str().map(str::to_owned)),
         };
-        results.add(name, file);
+        match ranges {
+            Ok(ranges) => {
+                for range in &ranges {
+                    results.add(name, excerpt_of(text, range, over.context.is_model_call()));
+                }
+            }
+            Err(unread) => results.add(name, Err(unread)),
+        }
     }
     Ok(results.finish())
 }
 
 /// The wanted lines of a text that a handler gave.
-fn excerpt_of(text: &Value, lines: Lines, for_model: bool) -> Result<Shown, Unread> {
+fn excerpt_of(text: &Value, lines: &Lines, for_model: bool) -> Result<Shown, Unread> {
     let Some(text) = text.as_str() else {
         return Err(Unread::new(DOES_NOT_EXIST, "The file does not exist."));
     };

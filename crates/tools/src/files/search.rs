@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{failure, freshness};
+use super::{failure, freshness, search_extras};
 use crate::{
     CallContext, LocalWorkspace, lenient,
     overrides::{Override, RunOverride, parse},
@@ -31,9 +31,8 @@ pub(crate) struct CodeSearch;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SearchInput {
-    /// A regular expression
     pattern: String,
-    /// ripgrep flags, such as `-i -C 2 -g '*.ts'`
+    /// As in rg: -i -C2 -g '*.ts'. -W adds each hit's whole function
     flags: Option<String>,
     /// A folder or file
     #[serde(alias = "path")]
@@ -61,8 +60,7 @@ impl WorkspaceTool for CodeSearch {
     const INFO: ToolInfo = ToolInfo::new(ToolKind::Search)
         .verb("Search")
         .foreign_names(&["Grep"]);
-    const DESCRIPTION: &'static str =
-        "Search file contents, as ripgrep does. Gives matching lines with their numbers.";
+    const DESCRIPTION: &'static str = "Search file contents for a regex.";
     const OVERRIDE: Option<RunOverride> =
         Some(|input, over| Box::pin(override_search(input, over)));
 
@@ -96,7 +94,15 @@ impl WorkspaceTool for CodeSearch {
         }
         let first_look = freshness::first_look(workspace, call);
         let found = workspace
-            .blocking(call, move |scope| search_leniently(scope, &search))
+            .blocking(call, move |scope| {
+                let mut found = search_leniently(scope, &search)?;
+                if found.hits > 0 {
+                    found.text += &search_extras::definitions(scope, &search, &found);
+                } else if scope.call.is_model_call() {
+                    found.text += &search_extras::nearest_names(scope, &search);
+                }
+                Ok(found)
+            })
             .await?;
         let message = format!(
             "Found {} in {}.",
@@ -142,7 +148,7 @@ pub(crate) struct ShortlistFiles;
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ShortlistInput {
-    /// What you are looking for, in words
+    /// Words and likely identifiers
     query: String,
     #[serde(default, deserialize_with = "lenient::list")]
     directories: Vec<String>,

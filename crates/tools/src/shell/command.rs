@@ -7,7 +7,7 @@ use consort_exec::{Environment, Invocation, Network, Status};
 use consort_policy::{Access, Confinement, NamedPaths, is_read_only};
 use consort_protocol::{Action, ToolInfo, ToolKind};
 use consort_secrets::MARKER_START;
-use consort_toolchains::{looks_like_install, looks_like_test_run};
+use consort_toolchains::{looks_like_install, looks_like_test_run, without_passing_lines};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,7 +23,9 @@ use crate::{
     workspace_tool::WorkspaceTool,
 };
 
-const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
+const DEFAULT_TIMEOUT_SECONDS: f64 = 120.0;
+/// A test run that became a job would cost a model call only to wait for it.
+const TEST_TIMEOUT_SECONDS: f64 = 300.0;
 
 pub(crate) struct RunTerminalCommand;
 
@@ -31,7 +33,7 @@ pub(crate) struct RunTerminalCommand;
 pub(crate) struct CommandInput {
     command: String,
     cwd: Option<String>,
-    /// Default 30; -1 for none. Raise it for builds and tests
+    /// Default 120, tests 300; -1 for none
     timeout_seconds: Option<f64>,
     process_type: Option<ProcessType>,
     /// Ask to leave the sandbox
@@ -61,6 +63,7 @@ impl CommandInput {
     fn timeout_seconds(&self) -> f64 {
         match self.timeout_seconds {
             Some(seconds) if seconds != 0.0 => seconds,
+            _ if looks_like_test_run(&self.command) => TEST_TIMEOUT_SECONDS,
             _ => DEFAULT_TIMEOUT_SECONDS,
         }
     }
@@ -178,6 +181,11 @@ impl WorkspaceTool for RunTerminalCommand {
         };
 
         let mut output = outcome::report(workspace, call, &outcome, ready.watch).await?;
+        if looks_like_test_run(command)
+            && let Some(shorter) = without_passing_lines(&output.text)
+        {
+            output.text = shorter;
+        }
         if allowed == Confinement::None && workspace.policy.is_for_worktree() {
             let describing = workspace.blocking(call, |scope| {
                 Ok(crate::stand_ins::describe_tree(scope.workspace))

@@ -3,5 +3,6 @@
 mod checkpoints;
 mod descriptions;
 mod foreign_names;
+mod reading;
 mod stream;
 mod support;

@@ -7,7 +7,8 @@ use std::{
 
 use async_trait::async_trait;
 use consort_engine::{
-    Briefing, Conversation, Environment, Limits, Parts, Roster, Site, Tool, Toolbox, TurnRequest,
+    Briefing, BriefingRequest, Conversation, Environment, Limits, Parts, Roster, Site, Tool,
+    Toolbox, TurnRequest,
 };
 use consort_journal::Journal;
 use consort_models::Models;
@@ -43,7 +44,7 @@ impl Environment for NoProject {
         false
     }
 
-    async fn briefing(&self, _: &AgentId, _: &str, _: bool) -> Briefing {
+    async fn briefing(&self, _: BriefingRequest<'_>) -> Briefing {
         Briefing::default()
     }
 

@@ -8,7 +8,7 @@ use crate::{
     world::{Gate, Live, eventually, replace},
 };
 
-const HINTS: &str = "A local search suggests";
+const HINTS: &str = "Code that the request may concern";
 const REQUEST: &str = "Make retry_upload in net/uploads.py wait longer.";
 
 fn uploads() -> Repo {
@@ -61,7 +61,7 @@ fn hints_follow_the_cached_prefix_once_there_is_an_index() {
     let first = world.last_request();
     world.run(&["find", "upload"]).succeeded();
 
-    // A busy machine may miss the 30 ms that a turn waits for them.
+    // A busy machine may miss the time that a turn waits for them.
     eventually("a request has hints", || {
         world.run(&["-p", "-c", REQUEST]).succeeded();
         world.sent(HINTS)
@@ -117,6 +117,32 @@ fn in_a_large_project_the_picker_makes_one_small_call_and_trees_fit_their_budget
     let subtree = &world.results()[1];
     assert!(subtree.len() <= 500 * 4, "{subtree}");
     assert!(subtree.contains("handle_upload_"), "{subtree}");
+}
+
+#[test]
+fn the_pickers_model_can_search_again_with_likely_identifiers() {
+    let world = World::new(uploads(), |request| {
+        if !request.last_results().is_empty() {
+            Reply::say("Done.")
+        } else if agent_of(request) == "file-picker" {
+            Reply::tool("shortlist_files", json!({ "query": "invoice_total" }))
+        } else {
+            let agents =
+                json!([{ "agent_type": "file-picker", "prompt": "customers pay too much" }]);
+            Reply::tool("spawn_agents", json!({ "agents": agents }))
+        }
+    });
+
+    world.ask("Go.");
+
+    let calls = world.requests_of("file-picker");
+    assert_eq!(calls.len(), 2);
+    assert!(!calls[0].contains("def invoice_total"));
+    assert_has!(
+        calls[1].last_results()[0].text,
+        "billing/invoice.py",
+        "def invoice_total"
+    );
 }
 
 #[test]

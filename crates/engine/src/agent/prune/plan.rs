@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::text::{CUT_FROM, clip, fair_share, handle_of, recall_marker, text_of};
 use crate::{
+    agent::begin::FOR_PROMPT,
     history::bytes_of,
     store::{Store, StoredMessage, encode},
 };
@@ -179,7 +180,7 @@ impl Plan {
         let mut context_bytes = 0;
         let opening_context = messages
             .iter()
-            .take_while(|message| message.has_tag(tags::CONTEXT));
+            .take_while(|message| message.has_tag(tags::CONTEXT) && !message.has_tag(FOR_PROMPT));
         for (at, message) in opening_context.enumerate() {
             context_bytes += bytes_of(message);
             kept[at] = context_bytes <= room * OPENING_CONTEXT_PERCENT / 100;

@@ -1,4 +1,4 @@
-//! The finder's place in a conversation: hints for a turn's first request, and keeping the index current.
+//! Keeps the finder's index current, without making a request wait for it.
 
 use std::{
     path::Path,
@@ -12,27 +12,19 @@ use std::{
 
 use async_trait::async_trait;
 use consort_common::LogError;
-use consort_engine::Extension;
-use consort_finder::{Hit, MAX_HINT_BYTES, Query, hints};
+use consort_engine::{Context, Extension};
 use consort_protocol::{Error, Event, Prompt};
 use consort_tools::LocalWorkspace;
-use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Host;
 
-/// How long a first request waits for hints.
-const SEARCH_WAIT: Duration = Duration::from_millis(30);
 /// After this long the first request is out, and the machine is idle until the model answers.
 const REFRESH_DELAY: Duration = Duration::from_millis(100);
-const MAX_FILES: usize = 6;
-const OPEN: &str =
-    "<context>\nA local search suggests these files (name:line), which you have not read:\n";
-const CLOSE: &str = "\n</context>";
 
-/// Adds the files that a local search suggests to each prompt, and refreshes the index once a turn.
+/// Refreshes the index once a turn.
 #[derive(Clone)]
-pub struct FileHints {
+pub struct SearchIndex {
     host: Arc<dyn Host>,
     workspace: Arc<LocalWorkspace>,
     /// Whether this turn has yet to refresh the index.
@@ -40,32 +32,14 @@ pub struct FileHints {
     is_closed: Arc<AtomicBool>,
 }
 
-impl FileHints {
-    /// Hints about the files of `workspace`.
+impl SearchIndex {
+    /// For the index of `workspace`.
     pub fn new(host: Arc<dyn Host>, workspace: Arc<LocalWorkspace>) -> Self {
         Self {
             host,
             workspace,
             is_refresh_due: Arc::default(),
             is_closed: Arc::default(),
-        }
-    }
-
-    /// Gives no hits if the search is slow.
-    async fn search(&self, text: &str) -> Vec<Hit> {
-        let (reply, hits) = oneshot::channel();
-        let request = HintRequest {
-            workspace: self.workspace.clone(),
-            text: text.to_owned(),
-            reply,
-        };
-        self.host
-            .shared()
-            .hints
-            .request(request, HintRequest::serve);
-        match tokio::time::timeout(SEARCH_WAIT, hits).await {
-            Ok(Ok(hits)) => hits,
-            _ => Vec::new(),
         }
     }
 
@@ -88,22 +62,18 @@ impl FileHints {
 }
 
 #[async_trait]
-impl Extension for FileHints {
-    async fn before_prompt(&self, prompt: &Prompt) -> Result<Option<String>, Error> {
-        let hits = self.search(&prompt.text).await;
-
+impl Extension for SearchIndex {
+    async fn before_prompt(&self, _: &Prompt) -> Result<Option<String>, Error> {
         self.is_refresh_due.store(true, Ordering::Relaxed);
+        Ok(None)
+    }
+
+    async fn before_turn(&self, _: &Context) {
         let this = self.clone();
         tokio::spawn(async move {
             tokio::time::sleep(REFRESH_DELAY).await;
             this.refresh_if_due();
         });
-
-        if hits.is_empty() {
-            return Ok(None);
-        }
-        let list = hints(&hits, MAX_HINT_BYTES - OPEN.len() - CLOSE.len());
-        Ok(Some(format!("{OPEN}{}{CLOSE}", list.trim_end())))
     }
 
     /// Anything from a model shows that the turn's first request is out.
@@ -119,33 +89,6 @@ impl Extension for FileHints {
     async fn close(&self) {
         self.is_refresh_due.store(false, Ordering::Relaxed);
         self.is_closed.store(true, Ordering::Relaxed);
-    }
-}
-
-/// A turn's request for the files that suit its prompt.
-pub(crate) struct HintRequest {
-    workspace: Arc<LocalWorkspace>,
-    text: String,
-    reply: oneshot::Sender<Vec<Hit>>,
-}
-
-impl HintRequest {
-    fn serve(requests: Vec<Self>) {
-        for Self {
-            workspace,
-            text,
-            reply,
-        } in requests
-        {
-            if reply.is_closed() {
-                continue;
-            }
-            let hidden = |path: &Path| workspace.policy.hides_by_path(path);
-            let hits = workspace
-                .finder
-                .search_if_ready(&Query::new(&text, MAX_FILES), &hidden);
-            reply.send(hits).ok();
-        }
     }
 }
 
