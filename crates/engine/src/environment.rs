@@ -10,9 +10,9 @@ use serde_json::{Map, Value};
 
 use crate::AgentSpec;
 
-/// The project and machine that a conversation works on.
+/// The project and machine that a conversation works on. An extension that knows the type can downcast to it.
 #[async_trait]
-pub trait Environment: Host + Send + Sync {
+pub trait Environment: Host + std::any::Any + Send + Sync {
     /// The folder that agents work in.
     fn root(&self) -> &std::path::Path;
 

@@ -57,4 +57,4 @@ pub use outcome::{
 pub use output::{MAX_OUTPUT_BYTES, MAX_SPILL_BYTES};
 pub use process::{lower_thread_priority, raise_open_file_limit};
 pub use sandbox::{full_sandbox_remedies, is_placeholder};
-pub use shell::{Job, Shell};
+pub use shell::{Job, Piped, Shell};

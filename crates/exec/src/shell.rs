@@ -1,6 +1,7 @@
 //! The commands and jobs of one conversation.
 
 mod job;
+mod piped;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use consort_common::{LogError, clock, lock};
 use consort_secrets::Redactor;
 pub use job::Job;
+pub use piped::Piped;
 use rustix::process::{Pid, Resource};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;

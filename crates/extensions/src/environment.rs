@@ -84,6 +84,10 @@ impl Surroundings {
         }
     }
 
+    pub(crate) fn workspace(&self) -> &LocalWorkspace {
+        &self.workspace
+    }
+
     /// A unified diff of what the latest turn changed.
     pub async fn turn_diff(&self) -> String {
         let placeholders = self.placeholders.clone();

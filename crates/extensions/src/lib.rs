@@ -9,6 +9,7 @@
 //! | [`AgentMentions`] | Tells the lead which agents the user asks for with `@` |
 //! | [`MemoryHint`] | Tells the lead where to keep what the user wants remembered |
 //! | [`UndoNotice`] | Tells the lead what the user has undone |
+//! | [`Diagnostics`] | Tells agents which errors their edits brought in |
 //! | [`JobNews`] | Tells agents that their jobs have ended |
 //! | [`UserShell`] | Runs the user's own commands, and shows their output to the lead |
 //! | [`skill_tool`], [`codebuff_tools`] | Tools that depend on the configuration |
@@ -18,6 +19,7 @@
 
 mod background;
 mod codebuff_tools;
+mod diagnostics;
 mod environment;
 pub mod findings;
 mod job_news;
@@ -41,6 +43,7 @@ pub use codebuff_tools::{codebuff_tools, unavailable_tool};
 use consort_config::{Resolved, instructions::Given};
 use consort_conventions::Problem;
 use consort_tools::LocalWorkspace;
+pub use diagnostics::Diagnostics;
 pub use environment::{CHANGES_TO_REVIEW, Surroundings};
 pub use job_news::JobNews;
 pub use memory_hint::MemoryHint;

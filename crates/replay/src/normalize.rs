@@ -90,7 +90,8 @@ impl Normalizer {
             None => message.content.iter().map(spell_out).collect(),
         };
         if kind == Kind::Result {
-            text = text
+            // What a language server says, and with which result, depends on the machine.
+            text = consort_diagnostics::without_report(&text)
                 .split_inclusive('\n')
                 .filter(|line| !self.lists_own_file(line))
                 .collect();

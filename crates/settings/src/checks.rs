@@ -6,7 +6,7 @@ use consort_models::{PROVIDERS, Provider, TokenPrice};
 use consort_policy::{Rule, RuleError};
 use consort_protocol::did_you_mean;
 
-use crate::{Config, Layer, ProviderSettings};
+use crate::{BUILT_IN_LANGUAGE_SERVERS, Config, LanguageServerSettings, Layer, ProviderSettings};
 
 /// A value that its type allows and consort does not.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +32,12 @@ pub enum InvalidSetting {
     /// A budget is not positive.
     #[error("the budget must be more than 0 USD, not {0}")]
     Budget(f64),
+    /// A `[diagnostics.servers.NAME]` table names no built-in server, and does not describe one.
+    #[error("there is no language server `{0}`.{hint} One of your own needs `command` and `extensions`", hint = did_you_mean(.0, BUILT_IN_LANGUAGE_SERVERS))]
+    UnknownLanguageServer(String),
+    /// A language server's command is an empty list.
+    #[error("`command` under [diagnostics.servers.{0}] must start with a program")]
+    LanguageServerCommand(String),
     /// A rule cannot be used to allow.
     #[error(transparent)]
     AllowRule(#[from] RuleError),
@@ -59,6 +65,23 @@ pub(crate) fn providers(tables: &BTreeMap<String, ProviderSettings>) -> Result<(
                 .all(|c| c.is_ascii_alphanumeric() || c == '_')
         {
             return Err(InvalidSetting::KeyVariable(id.clone()));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn language_servers(
+    tables: &BTreeMap<String, LanguageServerSettings>,
+) -> Result<(), InvalidSetting> {
+    for (name, table) in tables {
+        let is_described = table.command.is_some() && table.extensions.is_some();
+        if !is_described && !BUILT_IN_LANGUAGE_SERVERS.contains(&name.as_str()) {
+            return Err(InvalidSetting::UnknownLanguageServer(name.clone()));
+        }
+        if let Some(command) = &table.command
+            && command.first().is_none_or(String::is_empty)
+        {
+            return Err(InvalidSetting::LanguageServerCommand(name.clone()));
         }
     }
     Ok(())

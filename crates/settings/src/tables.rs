@@ -33,6 +33,8 @@ table! {
         workers: WorkerSettings,
         /// How the web is searched.
         search: SearchSettings,
+        /// How language servers report on edits.
+        diagnostics: DiagnosticSettings,
         /// Hooks in Claude Code's shape. They are read from each file, before the layers are combined.
         hooks: Option<serde_json::Value>,
     }
@@ -160,6 +162,44 @@ table! {
         searxng_url: Option<String>,
     }
 }
+
+table! {
+    /// The table `[diagnostics]`.
+    pub struct DiagnosticSettings {
+        /// Whether language servers are used at all.
+        enabled: Option<bool> { default: bool = true; untrusted: may_lower; },
+        /// How long a result waits for the errors of an edit.
+        wait_seconds: Option<u32> { default: u32 = 5; untrusted: may_lower; },
+        /// How many servers may run at once in workers' copies.
+        worker_servers: Option<usize> { default: usize = 2; untrusted: may_lower; },
+        /// Servers of the user's own, and changes to the built-in ones, by name.
+        servers: BTreeMap<String, LanguageServerSettings> { check: checks::language_servers; },
+    }
+}
+
+table! {
+    /// A table `[diagnostics.servers.NAME]`.
+    pub struct LanguageServerSettings {
+        /// Whether this server is used.
+        enabled: Option<bool> { default: bool = true; },
+        /// Its program and arguments.
+        command: Option<Vec<String>>,
+        /// How the names of its files end, such as `py`.
+        extensions: Option<Vec<String>>,
+        /// The protocol's id for its language, if that is not the extension.
+        language: Option<String>,
+        /// Its own settings.
+        options: Option<serde_json::Value>,
+    }
+}
+
+/// The names of the language servers that need no configuration.
+pub const BUILT_IN_LANGUAGE_SERVERS: [&str; 4] = [
+    "pyright",
+    "typescript-language-server",
+    "gopls",
+    "rust-analyzer",
+];
 
 /// What carries out a web search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

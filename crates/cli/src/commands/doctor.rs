@@ -1,5 +1,6 @@
 //! `consort doctor`.
 
+mod language_servers;
 mod sandbox;
 
 use std::process::{Command, ExitCode};
@@ -44,6 +45,7 @@ pub async fn doctor(client: &Client, args: DoctorArgs) -> Result<ExitCode, Error
     report.check_stores(client).await;
     report.check_git();
     let remedies = report.check_sandbox(client);
+    report.check_language_servers(client);
     report.check_models(client).await;
     if args.live {
         say(

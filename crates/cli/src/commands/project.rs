@@ -77,7 +77,9 @@ pub fn trust(client: &Client, args: TrustArgs) -> Result<ExitCode, Error> {
     }
     let declarations = client.declarations();
     if declarations.is_empty() {
-        return print("This project declares nothing that needs trust.");
+        return print(
+            "This project declares nothing that needs trust. Language servers may now run its code.",
+        );
     }
     let mut lines = vec!["Trusted, until one of these changes:".to_owned()];
     for path in &declarations {

@@ -15,6 +15,7 @@ mod continuing;
 mod coordinator;
 mod custom;
 mod definitions;
+mod diagnostics;
 mod docs;
 mod doctor;
 mod documents;

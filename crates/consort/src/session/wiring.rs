@@ -9,8 +9,8 @@ use std::{
 use consort_config::{Resolved, instructions::Given};
 use consort_engine::{Conversation, Extension, Limits, Parts, Site, Tool};
 use consort_extensions::{
-    AgentMentions, JobNews, MemoryHint, NestedInstructions, Notices, SearchIndex, Surroundings,
-    UndoNotice, UserShell,
+    AgentMentions, Diagnostics, JobNews, MemoryHint, NestedInstructions, Notices, SearchIndex,
+    Surroundings, UndoNotice, UserShell,
 };
 use consort_hooks::Hooks;
 use consort_journal::Log;
@@ -89,6 +89,10 @@ impl Wiring {
         extensions.push(Arc::new(index));
         extensions.push(team.clone());
         extensions.extend_from_slice(&setup.options.extensions);
+        // This follows all that add to a result, as a recording expects, and so also follows a hook that formats.
+        let is_recorded = setup.options.recording.is_some();
+        let diagnostics = Diagnostics::new(setup.clone(), team.home().project.root(), is_recorded);
+        extensions.push(Arc::new(diagnostics));
         if is_new {
             extensions.push(Arc::new(WorkNotice::new(client)));
         }

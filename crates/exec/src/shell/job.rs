@@ -11,8 +11,8 @@ use crate::{JobId, Status, UnknownJob, sandbox};
 /// One of a shell's jobs. It does not keep the job running once the shell is dropped.
 #[derive(Clone)]
 pub struct Job {
-    shell: Weak<Shared>,
-    command: Arc<Command>,
+    pub(super) shell: Weak<Shared>,
+    pub(super) command: Arc<Command>,
 }
 
 impl Shell {
