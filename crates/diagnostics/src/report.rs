@@ -14,7 +14,7 @@ const MAX_MESSAGES: usize = 5;
 const MAX_PLACES: usize = 4;
 const MESSAGE_WIDTH: usize = 200;
 const PATH_WIDTH: usize = 200;
-/// A shorter word before an ellipsis is syntax, as in `tuple[int, ...]`.
+/// A shorter word before an ellipsis gives nothing away.
 const MIN_CUT_LITERAL: usize = 12;
 /// No further message is added once the text has this many bytes.
 const ENOUGH_BYTES: usize = 800;
@@ -65,7 +65,7 @@ fn without_cut_literals(message: &str) -> String {
         let Some(before) = kept.strip_suffix('…').or(kept.strip_suffix("...")) else {
             continue;
         };
-        let is_in_literal = |it: char| !it.is_whitespace() && !"'\"`…".contains(it);
+        let is_in_literal = |it: char| !it.is_whitespace() && !"'\"`…([{<".contains(it);
         let start = before.trim_end_matches(is_in_literal).len();
         if before.len() - start >= MIN_CUT_LITERAL {
             kept.replace_range(start.., "…");

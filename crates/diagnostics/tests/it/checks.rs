@@ -113,7 +113,11 @@ async fn a_report_is_short_and_cuts_no_secret_in_half() {
 #[tokio::test]
 async fn a_literal_that_the_server_has_cut_short_is_left_out() {
     let toy = Toy::new(&[("a.toy", "")]);
-    let text = "fail Literal['kq83hd72mzp04nv…'] or '\"kq83hd72mzp04nv...' is no f(...args)\n";
+    let text =
+        "fail Literal['kq83hd72mzp04nv…'] or '\"kq83hd72mzp04nv...' is no aVeryLongName(...args)\n";
     let told = toy.told(&[("a.toy", text)]).await;
-    assert_eq!(told, ["a.toy:1: Literal['…'] or '\"…' is no f(...args)"]);
+    assert_eq!(
+        told,
+        ["a.toy:1: Literal['…'] or '\"…' is no aVeryLongName(...args)"]
+    );
 }
