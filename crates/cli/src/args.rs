@@ -16,8 +16,8 @@ use serde_json::Value;
 
 use crate::commands::{
     AcpArgs, AgentsArgs, AttachArgs, DemoArgs, DoctorArgs, EvalArgs, FindArgs, HistoryArgs,
-    LoginArgs, LogoutArgs, McpCommand, PsArgs, ReviewArgs, RewindArgs, StopArgs, TasksArgs,
-    TraceArgs, TrustArgs, UndoArgs, UsageArgs, WaitArgs, WorkArgs,
+    LoginArgs, LogoutArgs, McpCommand, PsArgs, ReviewArgs, RewindArgs, StopArgs, SweepArgs,
+    TasksArgs, TraceArgs, TrustArgs, UndoArgs, UsageArgs, WaitArgs, WorkArgs,
 };
 
 /// A coding agent that works through a tree of specialists
@@ -48,6 +48,8 @@ pub enum Subcommand {
     Stop(StopArgs),
     /// Review uncommitted work, a branch or a commit, and print the findings
     Review(Box<ReviewArgs>),
+    /// Run one prompt over many files, folders or lines, and merge what passes the check
+    Sweep(Box<SweepArgs>),
     /// Write a starter agent, its types and an AGENTS.md. Overwrites nothing
     Init,
     /// Add, list, remove and sign in to MCP servers

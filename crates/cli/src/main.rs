@@ -28,6 +28,10 @@ fn main() -> ExitCode {
     if let Some(Subcommand::Review(review)) = args.command {
         args = review.into_run();
     }
+    if let Some(Subcommand::Sweep(sweep)) = &args.command {
+        args.setup = sweep.setup.clone();
+        args.run.output_format = sweep.output_format;
+    }
     let format = args.run.output_format;
     let report = |error: Error| {
         headless::report_error(format, &error);
@@ -109,6 +113,9 @@ async fn run(args: Args, launcher: Option<Launcher>) -> Result<ExitCode, Error> 
         Some(Subcommand::Attach(args)) => commands::attach(options, args).await,
         Some(Subcommand::Stop(args)) => commands::stop(options, args).await,
         Some(Subcommand::Review(_)) => unreachable!("`main` has made it a headless run"),
+        Some(Subcommand::Sweep(args)) => {
+            with_client(options, async |client| commands::sweep(client, &args).await).await
+        }
         Some(Subcommand::Init) => commands::init(options),
         Some(Subcommand::Mcp(command)) => commands::mcp(options, command).await,
         Some(Subcommand::Acp(args)) => commands::acp(args).await,

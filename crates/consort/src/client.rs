@@ -183,12 +183,17 @@ impl Client {
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<Vec<Hit>, Error> {
         let finder = self.0.finder();
-        let policy = self.0.policy("find")?;
-        let hidden = |path: &Path| policy.hides(path);
+        let hidden = self.hidden()?;
         finder
             .refresh(&hidden, &|| false, progress)
             .and_then(|_| finder.search(&Query::new(query, limit), &hidden))
             .map_err(|cause| Error::wrap(ErrorKind::Failed, cause))
+    }
+
+    /// Whether agents may not see a real path.
+    pub fn hidden(&self) -> Result<impl Fn(&Path) -> bool + Sync + use<>, Error> {
+        let policy = self.0.policy("find")?;
+        Ok(move |path: &Path| policy.hides(path))
     }
 
     pub(crate) fn config(&self) -> &Resolved {

@@ -152,7 +152,7 @@ impl consort_mcp::Host for ServerHost {
     }
 
     fn takes_every_server(&self, agent: &str) -> bool {
-        self.setup.config.catalog().is_generalist(agent)
+        self.setup.config.catalog().is_generalist(agent) || agent == crate::agents::COORDINATOR
     }
 
     fn disallowed_tools(&self, agent: &str) -> &[String] {

@@ -40,6 +40,8 @@ pub struct Context {
     pub(crate) source: ReplySource,
     pub(crate) lane: Lane,
     pub(crate) call: CallRef,
+    /// Its number, if it is an inner call of `call`.
+    pub(crate) inner: Option<u32>,
     pub(crate) call_id: String,
     /// `None` until the call runs.
     pub(crate) accepted: Option<Arc<AcceptedCall>>,
@@ -70,6 +72,7 @@ impl Context {
             source: ReplySource::Hidden,
             lane: Lane::Look,
             call: CallRef::default(),
+            inner: None,
             call_id: String::new(),
             accepted: None,
             progress: Arc::default(),
@@ -97,8 +100,13 @@ impl Context {
         &self.scope.spec.definition
     }
 
-    /// Whether its model made the call, rather than its program.
+    /// Whether its model made the call and reads the result, rather than its program or a script.
     pub fn is_model_call(&self) -> bool {
+        self.is_on_behalf_of_model() && self.inner.is_none()
+    }
+
+    /// Whether its model made the call, or wrote the script that did.
+    pub fn is_on_behalf_of_model(&self) -> bool {
         self.source == ReplySource::Model
     }
 
@@ -380,7 +388,10 @@ impl Context {
             .map_err(|_| ToolError::Stopped)
     }
 
-    pub(crate) fn note(&self, note: CallNote) {
+    pub(crate) fn note(&self, mut note: CallNote) {
+        if let Some(number) = self.inner {
+            note = CallNote::Inner(number, Box::new(note));
+        }
         self.scope.journal(&Record::Noted {
             call: self.call,
             note,

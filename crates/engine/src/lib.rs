@@ -56,7 +56,7 @@ mod toolbox;
 mod turn;
 mod watchdog;
 
-pub use agent::Aside;
+pub use agent::{Aside, InnerCalls};
 pub use consort_common::lock;
 pub use consort_models::EditStyle;
 pub use context::Context;
@@ -69,10 +69,10 @@ pub use error::{
 };
 pub use extension::{Extension, Offer, Site, Stopping};
 pub use history::History;
-pub use limits::{Limits, MAX_NESTING, MAX_PROMPT_BYTES};
+pub use limits::{Limits, MAX_NESTING, MAX_PROMPT_BYTES, nests_within};
 pub use on_demand::{CALL_TOOL, OnDemand, SEARCH_TOOL};
 pub use past_turns::{PastTurn, past_turns, records_after_rewind};
-pub use record::{Setup, read_label};
+pub use record::{InnerResult, Setup, read_label};
 pub use recorder::{Player, Recorder, StepRequest, TurnHandle, TurnStart};
 pub use roster::{AgentSpec, PRUNER, Roster};
 pub use schema::{Checker, check as check_schema};

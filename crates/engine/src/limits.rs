@@ -60,7 +60,8 @@ pub(crate) fn check_size(text: &str, params: &Value) -> Result<(), InputError> {
     Ok(())
 }
 
-fn nests_within(value: &Value, levels: usize) -> bool {
+/// Whether a value has no more than this many levels of arrays and objects.
+pub fn nests_within(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => {
             levels > 0 && items.iter().all(|item| nests_within(item, levels - 1))

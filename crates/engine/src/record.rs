@@ -1,5 +1,7 @@
 //! What the journal holds of a run. These types are a stored format: change them only with a migration.
 
+use std::sync::Arc;
+
 use consort_protocol::{AgentId, ModelRole, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -78,7 +80,7 @@ pub(crate) struct RunStart {
     pub read_only: bool,
     pub prefix: BlobId,
     pub history: HistoryRef,
-    /// How many leading messages came from the parent.
+    /// How many leading messages came from the parent, or are shared with siblings.
     pub fork_point: Option<usize>,
     pub knowledge: Map<String, Value>,
     /// The run with which the user's turn began. It differs from this one after a handover.
@@ -134,6 +136,9 @@ pub struct Setup {
     /// Replaces its definition's system prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system_prompt: Option<String>,
+    /// Replaces the environment's briefing. Siblings with the same one share it in the provider's cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub briefing: Option<String>,
     /// Replaces its definition's model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -168,6 +173,27 @@ pub(crate) enum CallNote {
     Children(String, Vec<SpawnedChild>),
     /// It has computed this value.
     Memo(String, Value),
+    /// Its [inner call](crate::InnerCalls) of this number has done something.
+    Inner(u32, Box<CallNote>),
+    /// It is an inner call that has started, with this tool and input.
+    Called(String, Value),
+    /// Its inner call of this number has ended.
+    InnerResult(u32, Arc<InnerResult>),
+}
+
+/// How an [inner call](crate::InnerCalls) ended, with its secrets redacted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InnerResult {
+    /// What scripts get.
+    pub value: Value,
+    /// What a model would have read.
+    pub text: String,
+    /// Whether the call failed.
+    pub is_error: bool,
+    /// What it would have done to its agent.
+    pub facts: Facts,
+    /// When it ended, in milliseconds since the Unix epoch.
+    pub at_ms: u64,
 }
 
 /// Who wrote a reply.

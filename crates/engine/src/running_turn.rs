@@ -40,6 +40,8 @@ pub(crate) struct RunningTurn {
     events: UnboundedSender<Event>,
     halt: OnceLock<Halt>,
     children_started: AtomicU32,
+    /// See [`Context::expect_agents`](crate::Context::expect_agents).
+    pub children_expected: AtomicU32,
     agents: Mutex<AgentRegistry>,
     notices_given: Mutex<HashSet<String>>,
 }
@@ -70,6 +72,7 @@ impl RunningTurn {
             events,
             halt: OnceLock::new(),
             children_started: AtomicU32::new(0),
+            children_expected: AtomicU32::new(0),
             agents: Mutex::default(),
             notices_given: Mutex::default(),
             shared,
@@ -205,7 +208,11 @@ impl RunningTurn {
 
     /// Counts a new child against the turn's limit on agents.
     pub fn count_child(&self) -> Result<(), SpawnError> {
-        let limit = self.shared.limits.settings.agents();
+        let settings = &self.shared.limits.settings;
+        let mut limit = settings.agents();
+        if settings.agents.is_none() {
+            limit = limit.max(self.children_expected.load(Ordering::Relaxed));
+        }
         let count_one = |started| (started < limit).then(|| started + 1);
         match self
             .children_started

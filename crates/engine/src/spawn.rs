@@ -1,6 +1,9 @@
 //! Starting children from a tool call, running them, and reporting how they ended.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
 
 use consort_protocol::{AgentId, AgentOutput, AgentStatus, Event, Message, OutputMode, Prompt};
 use futures_util::future::{BoxFuture, join_all};
@@ -180,6 +183,12 @@ impl Context {
     /// Whether [`begin`](Self::begin) had this key before the call was interrupted.
     pub fn has_begun(&self, key: &str) -> bool {
         self.progress.children.contains_key(key)
+    }
+
+    /// Lifts the default limit on agents to `count`, for work whose size the user gave. A limit that was set stays.
+    pub fn expect_agents(&self, count: u32) {
+        let expected = &self.scope.turn.children_expected;
+        expected.fetch_max(count, Ordering::Relaxed);
     }
 
     /// An id that no agent of the conversation has.

@@ -1,5 +1,6 @@
 //! An agent's state, as a fold over its records.
 
+mod notes;
 mod output;
 
 use std::{
@@ -8,19 +9,22 @@ use std::{
 };
 
 use consort_protocol::Message;
+pub(crate) use notes::Notes;
 use serde_json::{Map, Value};
 
 use crate::{
     Facts, Flow, History,
     record::{
-        CallNote, CallOutcome, CallRef, Record, ReplySource, RunEnd, RunStart, SpawnedChild,
-        TokenCount,
+        CallNote, CallOutcome, CallRef, InnerResult, Record, ReplySource, RunEnd, RunStart,
+        SpawnedChild, TokenCount,
     },
     store::{BlobId, LoadedRun, Store, StoredMessage},
 };
 
 /// Starts the key of a note that says that a file was changed.
 pub(crate) const CHANGED: &str = "changed:";
+/// Starts the key of a note that is restated after pruning.
+pub(crate) const PIN: &str = "pin:";
 
 /// One run of an agent. Only [`State::apply`] changes it.
 pub(crate) struct State {
@@ -54,14 +58,6 @@ pub(crate) struct State {
     pub end: Option<RunEnd>,
 }
 
-/// What tools have asked an agent to keep. See [`Facts`].
-#[derive(Clone, Default)]
-pub(crate) struct Notes {
-    pub output: Option<Value>,
-    pub knowledge: Map<String, Value>,
-    pub scratch: Map<String, Value>,
-}
-
 pub(crate) struct OpenReply {
     pub reply: StoredMessage,
     pub source: ReplySource,
@@ -82,6 +78,31 @@ pub(crate) struct CallProgress {
     pub effect_begun: bool,
     pub children: BTreeMap<String, Vec<SpawnedChild>>,
     pub memos: Map<String, Value>,
+    /// The tool and the input, if this is an inner call.
+    pub called: Option<(String, Value)>,
+    /// The inner calls that it had started, by number.
+    pub inner: BTreeMap<u32, Arc<CallProgress>>,
+    /// Their results, in the order in which they came.
+    pub inner_results: Vec<(u32, Arc<InnerResult>)>,
+}
+
+impl CallProgress {
+    fn add(&mut self, note: CallNote) {
+        match note {
+            CallNote::Effect => self.effect_begun = true,
+            CallNote::Children(key, children) => {
+                self.children.insert(key, children);
+            }
+            CallNote::Memo(key, value) => {
+                self.memos.insert(key, value);
+            }
+            CallNote::Inner(number, note) => {
+                Arc::make_mut(self.inner.entry(number).or_default()).add(*note);
+            }
+            CallNote::Called(tool_name, input) => self.called = Some((tool_name, input)),
+            CallNote::InnerResult(number, result) => self.inner_results.push((number, result)),
+        }
+    }
 }
 
 pub(crate) struct FinishedCall {
@@ -178,7 +199,11 @@ impl State {
             } => {
                 self.open(store.message(reply), source, context_tokens, unfinished);
             }
-            Record::Noted { call, note } => self.note(call, note),
+            Record::Noted { call, note } => {
+                if let Some(progress) = self.progress_of(call) {
+                    progress.add(note);
+                }
+            }
             Record::Finished { call, outcome } => self.finish_call(call, *outcome, store),
             Record::Closed { ends_turn } => self.close(ends_turn),
             Record::Delivered {
@@ -233,21 +258,6 @@ impl State {
         });
     }
 
-    fn note(&mut self, call: CallRef, note: CallNote) {
-        let Some(progress) = self.progress_of(call) else {
-            return;
-        };
-        match note {
-            CallNote::Effect => progress.effect_begun = true,
-            CallNote::Children(key, children) => {
-                progress.children.insert(key, children);
-            }
-            CallNote::Memo(key, value) => {
-                progress.memos.insert(key, value);
-            }
-        }
-    }
-
     fn progress_of(&mut self, call: CallRef) -> Option<&mut CallProgress> {
         if let Some(background) = self.background_calls.get_mut(&call) {
             return Some(&mut background.progress);
@@ -297,35 +307,14 @@ impl State {
             self.context_limit = facts.prune_at;
             self.instruction.wants_pruning = true;
         }
+        Notes::update(&mut self.notes, &facts);
         if facts.successor.is_some() {
             self.successor = facts.successor;
         }
-        if facts.output.is_some() {
-            Arc::make_mut(&mut self.notes).output = facts.output;
-        }
-        if !facts.scratch.is_empty() {
-            Arc::make_mut(&mut self.notes).scratch.extend(facts.scratch);
-        }
-        for (key, value) in facts.knowledge {
-            self.set_knowledge(key, value);
-        }
         for path in facts.changed {
-            self.set_knowledge(format!("{CHANGED}{path}"), Value::Bool(true));
+            let key = format!("{CHANGED}{path}");
+            Notes::set_knowledge(&mut self.notes, &key, &Value::Bool(true));
             self.changed_files.insert(path);
-        }
-    }
-
-    /// `null` removes the note.
-    fn set_knowledge(&mut self, key: String, value: Value) {
-        // Running calls share the notes, so a write that changes nothing would copy them for nothing.
-        if *self.notes.knowledge.get(&key).unwrap_or(&Value::Null) == value {
-            return;
-        }
-        let knowledge = &mut Arc::make_mut(&mut self.notes).knowledge;
-        if value.is_null() {
-            knowledge.shift_remove(&key);
-        } else {
-            knowledge.insert(key, value);
         }
     }
 

@@ -218,12 +218,19 @@ pub enum Lane {
     Run,
     /// Edits files, or must be alone for another reason.
     Change,
+    /// Makes [calls of its own](Context::inner_calls), which may do any of these.
+    Script,
 }
 
 impl Lane {
+    /// Whether the call works through other agents or calls, and only repeats what those did.
+    pub fn has_children(self) -> bool {
+        matches!(self, Self::Consult | Self::Delegate | Self::Script)
+    }
+
     pub(crate) fn conflicts_with(self, other: Self) -> bool {
         match (self, other) {
-            (Self::Change, _) | (_, Self::Change) => true,
+            (Self::Change | Self::Script, _) | (_, Self::Change | Self::Script) => true,
             // This lets tests and a review run side by side.
             (Self::Consult, _) | (_, Self::Consult) => false,
             (Self::Run, _) | (_, Self::Run) => true,

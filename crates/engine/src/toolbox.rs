@@ -156,7 +156,7 @@ impl Toolbox {
         if let Some(tool) = &self.find(&call.tool_name) {
             return match accept(tool, call.input.clone(), caller) {
                 // If mending does not help, the first error is the one that fits what the model wrote.
-                Err(error) if caller.is_model_call() => {
+                Err(error) if caller.is_on_behalf_of_model() => {
                     accept(tool, mend(tool, &call.input), caller).or(Err(error))
                 }
                 result => result,

@@ -33,7 +33,7 @@ pub fn findings(finish: &Finish) -> Vec<Finding> {
         }
     }
     if finish.status == TurnStatus::Incomplete {
-        findings.push(incomplete(&finish.changes));
+        findings.push(incomplete(finish));
     }
     findings
 }
@@ -111,12 +111,16 @@ fn unmerged(change: &ChangeReport) -> Finding {
     }
 }
 
-fn incomplete(changes: &[ChangeReport]) -> Finding {
-    let outstanding = changes
+fn incomplete(finish: &Finish) -> Finding {
+    let outstanding = finish
+        .changes
         .iter()
         .filter(|change| change.state.is_outstanding())
         .count();
-    let text = if outstanding == 0 {
+    let text = if outstanding == 0 && consort_team::sweep::is_sweep(finish) {
+        "The sweep is incomplete: an item is not done, or the command of --until has not passed."
+            .to_owned()
+    } else if outstanding == 0 {
         "The turn is incomplete: the check or the command of --until has not passed.".to_owned()
     } else {
         format!(

@@ -13,6 +13,7 @@
 //! | [`JobNews`] | Tells agents that their jobs have ended |
 //! | [`UserShell`] | Runs the user's own commands, and shows their output to the lead |
 //! | [`skill_tool`], [`codebuff_tools`] | Tools that depend on the configuration |
+//! | [`script_tool`] | Runs a model's JavaScript, which calls its other tools |
 //!
 //! They ask a [`Host`] for what they need to know of the client. Which of them a conversation gets, and in what order,
 //! is decided in the crate `consort`.
@@ -27,6 +28,7 @@ mod memory_hint;
 mod mentions;
 mod nested_instructions;
 mod notices;
+mod run_script;
 mod search_index;
 mod skill_tool;
 mod undo_notice;
@@ -50,6 +52,7 @@ pub use memory_hint::MemoryHint;
 pub use mentions::AgentMentions;
 pub use nested_instructions::NestedInstructions;
 pub use notices::Notices;
+pub use run_script::script_tool;
 pub use search_index::SearchIndex;
 pub use skill_tool::skill_tool;
 pub use undo_notice::UndoNotice;

@@ -28,6 +28,7 @@ pub struct Glob {
     base: PathBuf,
     matcher: GlobMatcher,
     depth: usize,
+    matches_folders: bool,
 }
 
 /// The files that a [`Glob`] matches.
@@ -87,6 +88,19 @@ impl Glob {
             base: project.resolve_from(cwd, prefix)?,
             matcher: glob.compile_matcher(),
             depth,
+            matches_folders: false,
+        })
+    }
+
+    /// As [`new`](Self::new), for a glob that matches folders and no files. `*/` matches those in `cwd`, as in a shell.
+    pub fn of_folders(project: &Project, pattern: &str, cwd: &Path) -> Result<Self> {
+        let mut pattern = pattern.trim_end_matches('/').to_owned();
+        if !pattern.contains('/') {
+            pattern.insert_str(0, "./");
+        }
+        Ok(Self {
+            matches_folders: true,
+            ..Self::new(project, &pattern, cwd)?
         })
     }
 
@@ -135,8 +149,9 @@ impl Project {
     ) -> Result<GlobMatches> {
         self.require_folder(&glob.base, hidden)?;
         let base_depth = glob.base.iter().count();
+        let deepest_folder = glob.depth - usize::from(!glob.matches_folders);
         let too_deep =
-            |path: &Path, is_dir: bool| is_dir && path.iter().count() - base_depth >= glob.depth;
+            |path: &Path, is_dir: bool| is_dir && path.iter().count() - base_depth > deepest_folder;
         let mut walker = self.walker(hidden);
         walker.skip = &too_deep;
         let mut matches = GlobMatches::default();
@@ -144,7 +159,8 @@ impl Project {
             if cancelled() {
                 return Err(Error::cancelled());
             }
-            if !entry.kind.is_dir()
+            if entry.kind.is_dir() == glob.matches_folders
+                && entry.path != glob.base
                 && entry
                     .path
                     .strip_prefix(&glob.base)

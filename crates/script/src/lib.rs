@@ -6,6 +6,8 @@
 //!
 //! Each run has a runtime and a thread of its own, from its first step until it ends or is dropped. It reaches the
 //! clock, files and the log only through its `ProgramHost`, so a replay yields the same instructions.
+//!
+//! A [`tool_script`] is code that a model wrote. It runs on the same runtime, and reaches nothing but tools.
 
 #![cfg_attr(
     not(feature = "runtime"),
@@ -21,6 +23,7 @@ mod loaded;
 mod problem;
 mod request;
 mod settings;
+pub mod tool_script;
 
 #[cfg(feature = "runtime")]
 mod cache;

@@ -31,8 +31,8 @@ use crate::{
 /// How long timers may wait between two yields.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// How many lines a script may log between two yields.
-const MOST_LOG_LINES: usize = 1_000;
-const LONGEST_LOG_LINE: usize = 10_000;
+pub(crate) const MOST_LOG_LINES: usize = 1_000;
+pub(crate) const LONGEST_LOG_LINE: usize = 10_000;
 
 /// A running script's way out: its host, for the length of one resumption.
 struct Outside {

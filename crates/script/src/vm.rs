@@ -23,6 +23,7 @@ use crate::{
     modules::Modules,
     problem::{Failure, Frame},
     request::RequestError,
+    tool_script,
 };
 
 const SCRIPT_STACK: usize = 4 << 20;
@@ -36,6 +37,7 @@ const PRELUDE: &str = concat!(
     include_str!("js/globals.js"),
     include_str!("js/loader.js"),
     include_str!("js/definitions.js"),
+    include_str!("js/tool_script.js"),
     include_str!("js/driver.js"),
     "\n})"
 );
@@ -273,7 +275,12 @@ impl Vm {
         let column = pieces.next()?.parse().ok()?;
         let line = pieces.next()?.parse().ok()?;
         let path = pieces.next()?;
-        let line = self.modules.author_line(path, line, column)?;
+        // A tool script is run as it was written.
+        let line = if path == tool_script::FILE_NAME {
+            line
+        } else {
+            self.modules.author_line(path, line, column)?
+        };
         Some(Frame {
             function: function.replace("<anonymous>", ""),
             path: path.to_owned(),

@@ -5,7 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use consort_protocol::{Error, Instruction, ProgramFactory, Resumption, StepProgram};
 
-use crate::{Loaded, Problem, Settings, Severity};
+use crate::{
+    Loaded, Problem, Settings, Severity,
+    tool_script::{Delivery, LogLine, Pause, ScriptError, Start},
+};
 
 const CANNOT_RUN: &str =
     "This script cannot run, because consort was built without its Cargo feature `scripts`.";
@@ -47,5 +50,30 @@ struct Failing;
 impl StepProgram for Failing {
     async fn next(&mut self, _: Resumption<'_>) -> Result<Option<Instruction>, Error> {
         Err(Error::failed(CANNOT_RUN))
+    }
+}
+
+/// Stands in for a running tool script.
+pub struct ToolScript(());
+
+impl ToolScript {
+    /// Always fails.
+    pub fn new(_start: &Start) -> Result<Self, ScriptError> {
+        Err(ScriptError::Failed(CANNOT_RUN.to_owned()))
+    }
+
+    /// Always fails.
+    pub async fn begin(&self, _start: &Start) -> Result<Pause, ScriptError> {
+        Err(ScriptError::Ended)
+    }
+
+    /// Always fails.
+    pub async fn deliver(&self, _delivery: Delivery<'_>) -> Result<Pause, ScriptError> {
+        Err(ScriptError::Ended)
+    }
+
+    /// Always empty.
+    pub fn take_log(&self) -> Vec<LogLine> {
+        Vec::new()
     }
 }

@@ -158,7 +158,7 @@ impl Team {
     pub(crate) async fn note_edits_in_copy(&self, output: &mut ToolOutput, context: &Context) {
         let Some(copy) = &self.leads_copy else { return };
         let is_at_home = context.site().environment.root() == copy.home.root();
-        if !is_at_home || matches!(context.lane(), Lane::Look | Lane::Consult | Lane::Delegate) {
+        if !is_at_home || context.lane() == Lane::Look || context.lane().has_children() {
             return;
         }
         let changed = &mut output.effects.facts.changed;

@@ -3,7 +3,7 @@
 //! A [`Team`] serves one conversation. It gives a coordinator its [tools](Team::tools), and is the engine extension
 //! that makes isolated sites. A *job* takes one worker from its prompt to a verdict: its tree is committed and handed to
 //! the *gate*, which merges it onto the user's files as they are, checks it, and lands it or sends it back. `Task`,
-//! `SendMessage` and teams run jobs, while best-of-n goes to the gate directly. What never lands is [`UnmergedWork`].
+//! `SendMessage`, teams and [`sweep`]s run jobs, while best-of-n goes to the gate directly. What never lands is [`UnmergedWork`].
 //!
 //! Nothing here keeps state that a crash could lose. The task board is in the journal, trees are on disk, and each
 //! step of a job is remembered by its tool call, which the engine runs again on resume.
@@ -17,6 +17,7 @@ mod leads_copy;
 mod pane;
 mod setup;
 mod sites;
+pub mod sweep;
 mod team;
 mod text;
 mod tools;

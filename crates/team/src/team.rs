@@ -23,7 +23,7 @@ use crate::{
     pane::Panes,
     setup::Setups,
     sites::Sites,
-    tools,
+    sweep, tools,
 };
 
 /// Binds an agent's tools, and these besides, to a workspace.
@@ -188,6 +188,7 @@ impl Extension for Team {
     async fn after_turn(&self, finish: &mut Finish) {
         self.keep_leads_edits().await;
         self.close_gate(finish).await;
+        sweep::mark_if_incomplete(finish);
         self.point_to_commits(&mut finish.changes).await;
     }
 

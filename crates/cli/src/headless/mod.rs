@@ -4,12 +4,13 @@ mod detached;
 mod input;
 mod output;
 mod progress;
+mod sweep;
 mod turn;
 mod wait;
 
 use std::process::ExitCode;
 
-use consort::{Client, Error, Recording, TurnRequest, protocol::TurnStatus};
+use consort::{Client, Error, Recording, Session, TurnRequest, protocol::TurnStatus};
 use consort_session::{Target, background::Registry};
 use input::LaterInput;
 pub use input::read_standard_input;
@@ -123,6 +124,21 @@ async fn replay_all(client: &Client, format: OutputFormat) -> Result<ExitCode, E
     if let Some(conversation) = current {
         conversation.close().await;
     }
+    result.map(status_of_turn)
+}
+
+/// Runs a turn of a sweep.
+pub async fn run_sweep(
+    session: Session,
+    request: TurnRequest,
+    format: OutputFormat,
+) -> Result<ExitCode, Error> {
+    let client = session.client().clone();
+    let mut conversation = Conversation::open(&client, session);
+    let result = conversation
+        .run_turn(request, LaterInput::None, Output::new(format))
+        .await;
+    conversation.close().await;
     result.map(status_of_turn)
 }
 

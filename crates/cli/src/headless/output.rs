@@ -7,9 +7,10 @@ use consort::{
     protocol::{AgentId, AgentOutput, Event, Finish, TurnStatus, Usage},
 };
 use consort_common::LogError;
+use consort_team::sweep;
 use serde_json::json;
 
-use super::progress::Progress;
+use super::{progress::Progress, sweep::SweepView};
 use crate::{
     args::OutputFormat,
     exit::is_broken_pipe,
@@ -21,6 +22,8 @@ pub struct Output {
     format: OutputFormat,
     stdout: BufWriter<Stdout>,
     progress: Progress,
+    /// Takes the place of `progress` if the turn is a sweep's.
+    sweep: Option<SweepView>,
 }
 
 impl Output {
@@ -29,6 +32,7 @@ impl Output {
             format,
             stdout: BufWriter::new(io::stdout()),
             progress: Progress::default(),
+            sweep: None,
         }
     }
 
@@ -44,26 +48,50 @@ impl Output {
             serde_json::to_writer(&mut self.stdout, event)?;
             return writeln!(self.stdout);
         }
-        if let Event::Finish(finish) = event {
-            self.flush()?;
-            self.show_result(finish)?;
-            self.stdout.flush()?;
+        match event {
+            Event::Start { agent_type, .. } if agent_type == sweep::NAME => {
+                self.sweep = Some(SweepView::new());
+            }
+            Event::Finish(finish) => {
+                if let Some(sweep) = &mut self.sweep {
+                    sweep.end(finish);
+                }
+                self.flush()?;
+                self.show_result(finish)?;
+                self.stdout.flush()?;
+            }
+            _ => {}
         }
-        self.progress.show(event);
+        match &mut self.sweep {
+            Some(sweep) => sweep.show(event),
+            None => self.progress.show(event),
+        }
         Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.progress.flush();
+        if let Some(sweep) = &mut self.sweep {
+            sweep.flush();
+        }
         self.stdout.flush()
     }
 
     fn show_result(&mut self, finish: &Finish) -> io::Result<()> {
-        let text = finish.output.text();
+        let text = match &self.sweep {
+            Some(sweep) => sweep.table(),
+            None => finish.output.text(),
+        };
         if self.format == OutputFormat::Json {
             let mut object = json!(finish);
+            if let Some(sweep) = &self.sweep {
+                object["items"] = json!(sweep.items());
+            }
             object["text"] = text.into();
             return writeln!(self.stdout, "{object}");
+        }
+        if self.sweep.is_some() {
+            return write!(self.stdout, "{text}");
         }
         if !finish.status.is_finished() {
             return Ok(());

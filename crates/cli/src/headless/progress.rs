@@ -213,7 +213,7 @@ impl Progress {
 }
 
 /// A row for each kind of agent that called a model.
-fn usage_table(finish: &Finish) -> String {
+pub fn usage_table(finish: &Finish) -> String {
     let mut by_type: BTreeMap<&str, (usize, Usage)> = BTreeMap::new();
     for agent in &finish.agents {
         if agent.usage.requests > 0 {

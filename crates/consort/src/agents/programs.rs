@@ -19,6 +19,7 @@ const PICKER_TREE_TOKENS: usize = 600;
 pub(super) fn of(id: &str) -> Option<ProgramFactory> {
     match id {
         "commander" | "read-only-commander" => Some(staged(commander)),
+        consort_team::sweep::NAME => Some(consort_team::sweep::program()),
         "thinker" => Some(staged(thinker)),
         "file-explorer" => Some(staged(|stage, input, last| {
             one_each("file-picker", "results", stage, input, last)

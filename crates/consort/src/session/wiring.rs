@@ -145,6 +145,7 @@ fn added_tools(
         tools.push(skill);
     }
     tools.extend(consort_extensions::codebuff_tools(hooks));
+    tools.push(consort_extensions::script_tool());
     tools.extend_from_slice(&client.options().tools);
     tools
 }

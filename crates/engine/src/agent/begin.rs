@@ -101,6 +101,11 @@ impl Agent {
         let instructions = new.instructions(&template, &tools.held).await;
 
         let mut history = inherited.history;
+        let mut fork_point = inherited.fork_point;
+        if new.setup.briefing.is_some() && history.messages().is_empty() {
+            // The briefing, which comes next, is all that it shares with its siblings.
+            fork_point = Some(1);
+        }
         if inherited.prefix != Some(prefix) {
             history.unseal();
         }
@@ -122,7 +127,7 @@ impl Agent {
             read_only: new.spec.definition.read_only || is_parent_read_only,
             prefix,
             history: history.to_ref(),
-            fork_point: inherited.fork_point,
+            fork_point,
             knowledge: inherited.knowledge,
             turn: new.turn_number,
             count: inherited.count,
@@ -261,6 +266,14 @@ impl NewRun<'_> {
     }
 
     async fn briefing(&self, handle: &AgentHandle, inherited: &Inherited) -> Briefing {
+        if let Some(shared) = &self.setup.briefing
+            && inherited.history.messages().is_empty()
+        {
+            return Briefing {
+                now: shared.clone(),
+                ..Briefing::default()
+            };
+        }
         let is_wanted = self.spec.briefed || handle.id.is_root();
         if !is_wanted || self.hides_prompt {
             return Briefing::default();

@@ -3,11 +3,12 @@
 use std::{borrow::Cow, sync::Arc};
 
 use consort_common::now_ms;
-use consort_protocol::{CallDescription, Event, Message, Part, Role, ToolCall};
+use consort_policy::Redactor;
+use consort_protocol::{AgentId, CallDescription, Event, Message, Part, Role, ToolCall, ToolKind};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::sync::oneshot;
 
-use super::{Agent, RunError, prepared_call::PreparedCall};
+use super::{Agent, AgentScope, RunError, prepared_call::PreparedCall};
 use crate::{
     Context, Flow, Lane, ToolError, ToolOutput, ToolResult,
     context::LiveCall,
@@ -106,15 +107,7 @@ impl Agent {
             PreparedCall::Accepted(..) => Lane::Change,
             PreparedCall::Rejected(_) => Lane::Look,
         };
-        let description = match &prepared {
-            PreparedCall::Accepted(accepted, _) => accepted.description.clone(),
-            PreparedCall::Rejected(_) => Arc::new(
-                self.scope
-                    .site
-                    .toolbox
-                    .describe(&call.tool_name, &call.input),
-            ),
-        };
+        let description = prepared.description(&call, &self.scope);
         OpenCall {
             key,
             call,
@@ -154,39 +147,16 @@ impl Agent {
                 .any(|lane| lane.conflicts_with(call.lane));
             if !is_blocked && let Some(prepared) = call.prepared.take() {
                 call.started_ms = Some(now_ms());
-                self.announce(call, &prepared, open.source);
+                let description = call.description.clone();
+                let is_shown = open.source != ReplySource::Hidden;
+                self.scope
+                    .announce(&call.call, &prepared, description, is_shown);
                 running.push(self.launch(open, call, prepared));
             }
             if !lanes_ahead.contains(&call.lane) {
                 lanes_ahead.push(call.lane);
             }
         }
-    }
-
-    fn announce(&self, open_call: &OpenCall<'_>, prepared: &PreparedCall, source: ReplySource) {
-        let call = &open_call.call;
-        let mut input = &call.input;
-        let mut summary = String::new();
-        if let PreparedCall::Accepted(accepted, prepared) = prepared {
-            summary.clone_from(&prepared.summary);
-            // Repaired input is shown, but not the input of another tool that stands in for the one that was named.
-            if accepted.tool.name() == call.tool_name {
-                input = &accepted.input;
-            }
-        }
-        self.scope
-            .handle
-            .set_activity(format!("{} {summary}", call.tool_name).trim_end());
-        self.scope.turn.emit(Event::ToolCall {
-            agent_id: self.id().clone(),
-            parent_agent_id: self.state.start.parent.clone(),
-            tool_call_id: call.tool_call_id.clone(),
-            tool_name: call.tool_name.clone(),
-            input: input.clone(),
-            include_tool_call: source != ReplySource::Hidden,
-            summary,
-            description: open_call.description.clone(),
-        });
     }
 
     fn launch(
@@ -230,27 +200,10 @@ impl Agent {
         let call = &open_call.call;
         let stays_open =
             matches!(returned.result, Err(ToolError::Stopped)) && !scope.handle.is_cancelled();
-        let output = match returned.result {
-            Ok(output) => output,
-            Err(ToolError::Failed(message)) => ToolOutput::error(message),
-            Err(ToolError::Stopped) => ToolOutput::error(prompts::NOT_RUN),
-        };
+        let mut output = output_of(returned.result);
         let consents = lock(&open_call.live.consents).clone();
         let redactor = scope.shared().redactor_with(&consents);
-        let mut content = vec![Part::Json {
-            value: output.value,
-        }];
-        content.extend(output.media);
-        redact_parts(&mut content, &redactor);
-        scope.turn.emit(Event::ToolResult {
-            agent_id: self.id().clone(),
-            parent_agent_id: self.state.start.parent.clone(),
-            tool_call_id: call.tool_call_id.clone(),
-            tool_name: call.tool_name.clone(),
-            kind: open_call.description.kind,
-            output: content.clone(),
-            is_error: output.is_error,
-        });
+        let content = scope.report_result(call, open_call.description.kind, &mut output, &redactor);
         if stays_open {
             return false;
         }
@@ -260,15 +213,11 @@ impl Agent {
             content,
             tool_call_id: Some(call.tool_call_id.clone()),
             tool_name: Some(call.tool_name.clone()),
-            rendered: Some(redactor.redact(&output.text).into_owned()),
+            rendered: Some(output.text),
             is_error: output.is_error,
             ..Message::default()
         });
-        let mut effects = output.effects;
-        // Notes are journaled too, and restated to the model after pruning.
-        for note in effects.facts.knowledge.values_mut() {
-            redactor.redact_json(note);
-        }
+        let effects = output.effects;
         // These two are borrowed below, because their messages must stay in memory until the record is applied.
         let append = effects.append.map(|message| scope.store().put(message));
         let history = effects.history;
@@ -306,6 +255,82 @@ impl Agent {
             return !open.was_cut_off && has_answer(&open.reply.message);
         }
         finished().all(|call| call.flow == Flow::Quiet && !call.result.message.is_error)
+    }
+}
+
+impl AgentScope {
+    /// Tells the front end that a call is about to run. `is_shown` means that it is part of the history.
+    pub(super) fn announce(
+        &self,
+        call: &ToolCall,
+        prepared: &PreparedCall,
+        description: Arc<CallDescription>,
+        is_shown: bool,
+    ) {
+        let mut input = &call.input;
+        let mut summary = String::new();
+        if let PreparedCall::Accepted(accepted, prepared) = prepared {
+            summary.clone_from(&prepared.summary);
+            // Repaired input is shown, but not the input of another tool that stands in for the one that was named.
+            if accepted.tool.name() == call.tool_name {
+                input = &accepted.input;
+            }
+        }
+        self.handle
+            .set_activity(format!("{} {summary}", call.tool_name).trim_end());
+        self.turn.emit(Event::ToolCall {
+            agent_id: self.handle.id.clone(),
+            parent_agent_id: self.parent_id(),
+            tool_call_id: call.tool_call_id.clone(),
+            tool_name: call.tool_name.clone(),
+            input: input.clone(),
+            include_tool_call: is_shown,
+            summary,
+            description,
+        });
+    }
+
+    /// Redacts a call's output, and tells the front end of it. The value and the pictures are taken out and returned.
+    pub(super) fn report_result(
+        &self,
+        call: &ToolCall,
+        kind: ToolKind,
+        output: &mut ToolOutput,
+        redactor: &Redactor,
+    ) -> Vec<Part> {
+        let mut content = vec![Part::Json {
+            value: output.value.take(),
+        }];
+        content.append(&mut output.media);
+        redact_parts(&mut content, redactor);
+        redactor.redact_in_place(&mut output.text);
+        // Notes are journaled too, and restated to the model after pruning.
+        for note in output.effects.facts.knowledge.values_mut() {
+            redactor.redact_json(note);
+        }
+        self.turn.emit(Event::ToolResult {
+            agent_id: self.handle.id.clone(),
+            parent_agent_id: self.parent_id(),
+            tool_call_id: call.tool_call_id.clone(),
+            tool_name: call.tool_name.clone(),
+            kind,
+            output: content.clone(),
+            is_error: output.is_error,
+        });
+        content
+    }
+
+    fn parent_id(&self) -> Option<AgentId> {
+        self.handle.parent.as_ref().map(|parent| parent.id.clone())
+    }
+}
+
+/// A call's output, however it ended.
+pub(super) fn output_of(result: ToolResult) -> ToolOutput {
+    match result {
+        Ok(output) => output,
+        Err(ToolError::Failed(message)) => ToolOutput::error(message),
+        Err(ToolError::Stopped) => ToolOutput::error(prompts::NOT_RUN),
     }
 }
 

@@ -9,6 +9,7 @@ mod begin;
 mod calls;
 mod extensions;
 mod host;
+mod inner_calls;
 mod model;
 mod payment;
 mod prepared_call;
@@ -26,6 +27,7 @@ pub(crate) use aside::answer_aside;
 pub(crate) use begin::NewRun;
 use consort_models::ModelError;
 use consort_protocol::{AgentId, AgentOutput, Message, Role, tags};
+pub use inner_calls::InnerCalls;
 pub(crate) use scope::AgentScope;
 
 use crate::{

@@ -7,12 +7,12 @@ use std::{
 };
 
 use consort_policy::Access;
-use consort_protocol::ToolCall;
+use consort_protocol::{CallDescription, ToolCall};
 use futures_util::{FutureExt, future::BoxFuture};
 
+use super::AgentScope;
 use crate::{
-    Context, Lane, Prepared, ToolError, ToolResult, prompts, record::ReplySource,
-    toolbox::AcceptedCall,
+    Context, Prepared, ToolError, ToolResult, prompts, record::ReplySource, toolbox::AcceptedCall,
 };
 
 /// How long a stopped call may take to give up by itself.
@@ -45,6 +45,15 @@ impl PreparedCall {
         match prepared {
             Ok((accepted, prepared)) => Self::Accepted(accepted, prepared),
             Err(reason) => Self::Rejected(reason),
+        }
+    }
+
+    pub fn description(&self, call: &ToolCall, scope: &AgentScope) -> Arc<CallDescription> {
+        match self {
+            Self::Accepted(accepted, _) => accepted.description.clone(),
+            Self::Rejected(_) => {
+                Arc::new(scope.site.toolbox.describe(&call.tool_name, &call.input))
+            }
         }
     }
 
@@ -98,13 +107,13 @@ async fn run_with_extensions(
     prepared: Prepared,
     context: &Context,
 ) -> ToolResult {
-    // A call that had begun children runs even when stopped, to collect their reports or to leave them suspended.
-    let had_children = !context.progress.children.is_empty();
+    // A call that had begun children or inner calls runs even when stopped, to end them or to leave them suspended.
+    let had_children = !context.progress.children.is_empty() || !context.progress.inner.is_empty();
     if !had_children {
         check_permission(call, context).await?;
     }
 
-    let has_children = had_children || matches!(prepared.lane, Lane::Consult | Lane::Delegate);
+    let has_children = had_children || prepared.lane.has_children();
     let grace = if has_children {
         GRACE_WITH_CHILDREN
     } else {

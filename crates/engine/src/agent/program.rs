@@ -44,16 +44,11 @@ impl RunningProgram {
             .shared()
             .models
             .choose(definition.model.as_deref(), definition.role);
-        let conversation = match scope.turn.recorder.get() {
-            Some(recorder) => recorder.seed(),
-            None => scope.store().log.id(),
-        };
-        let run_name = format!("{conversation} {} {}", scope.handle.id, scope.run);
         let program = factory(ProgramInput {
             prompt: start.prompt.clone(),
             params: start.params.clone(),
             model: chosen.ok().map(|chosen| chosen.model.name().to_owned()),
-            seed: u64::from_str_radix(&digest(&run_name), 16).unwrap_or_default(),
+            seed: scope.seed(&scope.run.to_string()),
         });
         Some(Self {
             program,
@@ -161,8 +156,8 @@ impl Agent {
                     } else {
                         ReplySource::Hidden
                     };
-                    self.reply_with(vec![checked_call(call_id, tool_name, input)], source)
-                        .await?;
+                    let call = checked_call(call_id, tool_name, input);
+                    self.reply_with(vec![Part::ToolCall(call)], source).await?;
                     if self.state.instruction.wants_pruning {
                         self.prune_if_needed().await?;
                     }
@@ -233,12 +228,8 @@ impl Agent {
             && let Some(tool) = self.scope.site.toolbox.get(&call.tool_name)
             && tool.has_bulky_input()
         {
-            return call_part(
-                call.tool_call_id.clone(),
-                call.tool_name.clone(),
-                json!({}),
-                None,
-            );
+            let id = call.tool_call_id.clone();
+            return Part::ToolCall(new_call(id, call.tool_name.clone(), json!({}), None));
         }
         part.clone()
     }
@@ -253,28 +244,28 @@ fn assistant_message(content: Vec<Part>) -> Message {
 }
 
 /// A call with this input, or with a defect if no tool could take the input.
-fn checked_call(id: String, tool_name: String, input: Value) -> Part {
+pub(super) fn checked_call(id: String, tool_name: String, input: Value) -> ToolCall {
     let defect = match limits::check_size("", &input) {
-        Ok(()) if input.is_object() => return call_part(id, tool_name, input, None),
+        Ok(()) if input.is_object() => return new_call(id, tool_name, input, None),
         Ok(()) => "A tool's input must be an object.".to_owned(),
         Err(error) => error.to_string(),
     };
-    call_part(id, tool_name, json!({}), Some(defect))
+    new_call(id, tool_name, json!({}), Some(defect))
 }
 
-fn call_part(
+fn new_call(
     tool_call_id: String,
     tool_name: String,
     input: Value,
     defect: Option<String>,
-) -> Part {
-    Part::ToolCall(ToolCall {
+) -> ToolCall {
+    ToolCall {
         tool_call_id,
         tool_name,
         input,
         defect,
         seal: None,
-    })
+    }
 }
 
 /// Splits the text of a `STEP_TEXT` into prose and calls.
@@ -297,7 +288,7 @@ fn parse_step_text(text: &str, id_prefix: &str) -> Vec<Part> {
             .map_or("", |(_, after)| after);
 
         let id = format!("{id_prefix}_{}", parts.len());
-        parts.push(match parsed {
+        let call = match parsed {
             Ok(mut fields) => {
                 fields.shift_remove("cb_easp");
                 let name = fields.shift_remove("cb_tool_name").unwrap_or_default();
@@ -309,9 +300,10 @@ fn parse_step_text(text: &str, id_prefix: &str) -> Vec<Part> {
             }
             Err(error) => {
                 let defect = format!("The call is not valid JSON, so it was not run: {error}");
-                call_part(id, UNNAMED.to_owned(), json!({}), Some(defect))
+                new_call(id, UNNAMED.to_owned(), json!({}), Some(defect))
             }
-        });
+        };
+        parts.push(Part::ToolCall(call));
     }
     if !rest.trim().is_empty() {
         parts.push(Part::text(rest));

@@ -15,7 +15,7 @@ use crate::{
     record::Record,
     running_turn::RunningTurn,
     state::State,
-    store::{BlobId, Prefix, Store, encode},
+    store::{BlobId, Prefix, Store, digest, encode},
 };
 
 /// It is replaced only when pruning changes the agent's prefix.
@@ -104,6 +104,16 @@ impl AgentScope {
         for charge in lock(&self.handle.pending_charges).drain(..) {
             self.store().log.charge(charge);
         }
+    }
+
+    /// A seed for the random numbers of this agent's run or call. It is the same after a resume, and in a replay.
+    pub fn seed(&self, name: &str) -> u64 {
+        let conversation = match self.turn.recorder.get() {
+            Some(recorder) => recorder.seed(),
+            None => self.store().log.id(),
+        };
+        let digest = digest(&format!("{conversation} {} {name}", self.handle.id));
+        u64::from_str_radix(&digest, 16).unwrap_or_default()
     }
 
     /// Whether the agent ends its turn only by calling a tool for that.

@@ -167,6 +167,9 @@ impl TimelineBuilder {
     }
 
     fn add_note(&mut self, run: usize, call: CallRef, note: CallNote) {
+        if let CallNote::Inner(_, note) = note {
+            return self.add_note(run, call, *note);
+        }
         let span = self.span_of_call(run, call);
         let CallNote::Children(_, children) = note else {
             return;

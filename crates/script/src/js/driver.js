@@ -1,4 +1,4 @@
-// What vm.rs calls. `inspect`, `prepare` and `resume` each return a promise, whose result `finish` writes as JSON.
+// What vm.rs calls. The methods before `finish` each return a promise, whose result `finish` writes as JSON.
 
 let begin
 let generator
@@ -90,8 +90,11 @@ return {
   },
   prepare: (json) => prepare(parse(json)),
   resume: (json, read) => Promise.resolve(resume(parse(json), read)),
+  beginToolScript: toolScript.begin,
+  deliver: toolScript.deliver,
   finish: (method, result) => encode(method === 'resume' ? checkStep(result) : result),
   wait() {
+    if (toolScript.isRunning()) return toolScript.idle()
     if (!timers.pending.size) throw new Error('The script awaits a promise that nothing will settle.')
     runNextTimer()
   },

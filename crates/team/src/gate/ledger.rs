@@ -185,6 +185,13 @@ impl Ledger {
         self.facts().lingering.clone()
     }
 
+    /// The agent's latest change.
+    pub fn change_of(&self, agent: &AgentId) -> Option<ChangeReport> {
+        let facts = self.facts();
+        let mut reports = facts.changes.iter().map(|one| &one.report);
+        reports.rfind(|report| report.agent_id == *agent).cloned()
+    }
+
     pub fn changes(&self) -> Vec<ChangeReport> {
         let facts = self.facts();
         facts.changes.iter().map(|one| one.report.clone()).collect()

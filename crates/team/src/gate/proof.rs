@@ -133,7 +133,7 @@ impl Gate {
     pub fn observe_call(&self, output: &ToolOutput, context: &Context) {
         let root = self.root();
         let is_at_home = context.site().environment.root() == root.site().environment.root();
-        if !is_at_home || matches!(context.lane(), Lane::Consult | Lane::Delegate) {
+        if !is_at_home || context.lane().has_children() {
             return;
         }
         let changed = output.effects.facts.changed.clone();

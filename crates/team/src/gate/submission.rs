@@ -258,7 +258,7 @@ impl Gate {
     }
 
     /// Returns once the queue has done all that it can.
-    pub(super) async fn drain(&self) {
+    pub async fn drain(&self) {
         if self.inbox.started.get().is_none() {
             return;
         }

@@ -102,10 +102,13 @@ impl Job<'_> {
                 let is_on_purpose =
                     self.spec.phase != Phase::Implementation || report.was_stopped_by_user();
                 let kept = self.keep_unmerged(&reason, is_on_purpose).await;
-                Ok(RoundResult::Unmerged(format!(
-                    "{}\n{kept}\nIf {id} can mend this, SendMessage has it carry on from there.",
-                    reason.trim_end()
-                )))
+                let mut text = format!("{}\n{kept}", reason.trim_end());
+                if self.has_lead() {
+                    text += &format!(
+                        "\nIf {id} can mend this, SendMessage has it carry on from there."
+                    );
+                }
+                Ok(RoundResult::Unmerged(text))
             }
         }
     }
@@ -139,7 +142,7 @@ impl Job<'_> {
     }
 
     fn has_lead(&self) -> bool {
-        self.context.is_model_call()
+        self.context.is_on_behalf_of_model()
     }
 
     fn announce(&self, state: MergeState, text: &str) {

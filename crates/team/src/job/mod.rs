@@ -4,6 +4,7 @@
 //! steps without doing them twice.
 
 mod in_place;
+mod introduction;
 mod isolated;
 mod outcome;
 
@@ -171,8 +172,9 @@ impl Job<'_> {
             path: scratchpad.clone(),
             source,
         })?;
-        let mut notes = if is_new {
-            self.introduction()
+        // A briefing that was given holds the introduction already.
+        let mut notes = if is_new && self.setup.briefing.is_none() {
+            team.introduction(&self.spec)
         } else {
             Vec::new()
         };
@@ -198,40 +200,8 @@ impl Job<'_> {
         Ok(format!("\n\n{}", notes.join("\n")))
     }
 
-    /// What a new worker is told of its role, the check and the scratchpad.
-    fn introduction(&self) -> Vec<String> {
-        let role = match self.spec.phase {
-            Phase::Implementation if self.spec.isolated => {
-                include_str!("../prompts/implementation.md")
-            }
-            Phase::Implementation => "You edit the user's files directly.",
-            Phase::Verification => include_str!("../prompts/verification.md"),
-            Phase::Research | Phase::Synthesis => include_str!("../prompts/research.md"),
-        };
-        let mut notes = vec![role.trim_end().to_owned()];
-        if let Some(command) = self.team.check_command() {
-            notes.push(format!(
-                "Changes are checked with: `{command}`. {}",
-                self.test_rule()
-            ));
-        }
-        notes.push(format!(
-            "Notes for other workers can go in {}; name any that you leave.",
-            self.team.settings.scratchpad.display()
-        ));
-        notes
-    }
-
     fn may_change_tests(&self) -> bool {
-        self.spec.allow_test_changes || self.team.leniency().allow_test_changes
-    }
-
-    fn test_rule(&self) -> &'static str {
-        if self.may_change_tests() {
-            "You may change existing tests where the task calls for it."
-        } else {
-            "One that removes, skips or weakens a test is held for review."
-        }
+        self.team.may_change_tests(&self.spec)
     }
 
     async fn run_worker(&self, key: &str, prompt: String) -> Result<Report, ToolError> {

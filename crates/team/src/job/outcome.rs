@@ -18,6 +18,9 @@ pub(crate) struct Outcome {
     pub summary: String,
     /// The user's files that it changed.
     pub changed: Vec<String>,
+    /// Whether the worker came to its end, whatever became of its change.
+    #[serde(default)]
+    pub has_worker_finished: bool,
 }
 
 /// What became of a worker's edits after one round. A stored format.
@@ -68,6 +71,7 @@ impl Job<'_> {
         }
         Outcome {
             changed,
+            has_worker_finished: report.status == AgentStatus::Completed,
             ..Outcome::new(status, summary, text.trim().to_owned())
         }
     }
@@ -113,6 +117,7 @@ impl Outcome {
             text,
             summary: summary.to_owned(),
             changed: Vec::new(),
+            has_worker_finished: false,
         }
     }
 

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use consort_engine::Tool;
 
-use crate::Team;
+pub(crate) use task::{WORKER, can_isolate};
+
+use crate::{Team, sweep::Sweep};
 
 pub(crate) fn all(team: &Arc<Team>) -> Vec<Arc<dyn Tool>> {
     let team = || team.clone();
@@ -30,5 +32,6 @@ pub(crate) fn all(team: &Arc<Team>) -> Vec<Arc<dyn Tool>> {
         Arc::new(teams::TeamDelete(team())),
         Arc::new(accept::AcceptTestChanges(team())),
         Arc::new(best_of::BestOfN(team())),
+        Arc::new(Sweep(team())),
     ]
 }

@@ -18,7 +18,7 @@ use crate::{
     job::{Job, Outcome, WorkerSpec},
 };
 
-const WORKER: &str = "worker";
+pub(crate) const WORKER: &str = "worker";
 const COORDINATOR: &str = "coordinator";
 
 pub(super) struct Coordinate;
@@ -189,7 +189,7 @@ impl TypedTool for StartTask {
 }
 
 /// False outside git, where writers take turns instead.
-pub(super) async fn can_isolate(
+pub(crate) async fn can_isolate(
     team: &Team,
     phase: Phase,
     context: &Context,

@@ -4,11 +4,10 @@ use consort_protocol::{Message, tags};
 
 use super::text::{clip, fair_share, recall_marker};
 use crate::{
-    state::{CHANGED, State},
+    state::{CHANGED, PIN, State},
     store::Store,
 };
 
-const PIN: &str = "pin:";
 /// The share of the room for messages that pinned notes may take.
 const NOTES_PERCENT: usize = 20;
 const LEAST_BYTES_OF_A_NOTE: usize = 300;
