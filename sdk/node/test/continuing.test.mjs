@@ -22,10 +22,10 @@ test('a state is plain JSON, and continues its conversation from another client'
   assert.deepEqual(throughJson(first), first)
   const { agentType, stepsRemaining, creditsUsed, systemPrompt, toolDefinitions } = first.sessionState.mainAgentState
   assert.deepEqual([agentType, stepsRemaining, creditsUsed], ['base', 8, first.usage.knownCost * 100])
-  assert.deepEqual(
-    [systemPrompt, Object.keys(toolDefinitions)],
-    [w.requests[0].system, Object.keys(w.requests[0].tools)],
-  )
+  // A state can go on with any model, so it also has the edit tool that this one is not offered.
+  const { apply_patch: patchTool, ...offered } = toolDefinitions
+  assert.ok(patchTool)
+  assert.deepEqual([systemPrompt, Object.keys(offered)], [w.requests[0].system, Object.keys(w.requests[0].tools)])
 
   const second = await w.client().run({ prompt: 'More.', previousRun: throughJson(first) })
   assertExtends(w.requests[2], w.requests[1])
