@@ -59,7 +59,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         git_environment,
     });
     let refresh = || finder.refresh(&|_| false, &|| false, &|_| {}).unwrap();
-    let first_request = |text: &str| finder.suggest(&CodeQuery::new(text, 5200), &|_| false);
+    let first_request = |text: &str| finder.suggest(&CodeQuery::new(text, 5700), &|_| false);
 
     measure("first request, no index", 1001, || first_request(PARAGRAPH));
     measure("first index", 1, || println!("{:?}", refresh()));

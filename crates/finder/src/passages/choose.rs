@@ -7,7 +7,7 @@ use super::{File, Passage, Piece, cut};
 /// A kilobyte in the first request costs about a twentieth of the read that it may save, with its model call.
 const LEAST_CHANCE_PER_BYTE: f32 = 0.03 / 1000.0;
 /// What a passage's heading takes besides its path.
-const HEADING_BYTES: usize = 70;
+pub(super) const HEADING_BYTES: usize = 70;
 /// A shorter gap between two passages is shown too.
 const MAX_GAP_BYTES: usize = 200;
 /// A function is shown whole if little of it would be missing, as is one that the request names and that is not long.
@@ -28,12 +28,16 @@ struct Choice<'a> {
     chosen: Vec<usize>,
 }
 
-/// The passages to show, and those to name.
-pub(super) fn choose(
-    files: &[File],
-    pieces: &[Piece],
-    max_bytes: usize,
-) -> (Vec<Passage>, Vec<Passage>) {
+pub(super) struct Chosen {
+    /// To show.
+    pub passages: Vec<Passage>,
+    /// To name.
+    pub others: Vec<Passage>,
+    /// What the passages take with their headings.
+    pub bytes: usize,
+}
+
+pub(super) fn choose(files: &[File], pieces: &[Piece], max_bytes: usize) -> Chosen {
     let mut choice = Choice {
         files,
         pieces,
@@ -70,7 +74,11 @@ pub(super) fn choose(
         .into_iter()
         .map(|(file, range)| files[file].passage(range))
         .collect();
-    (passages, others)
+    Chosen {
+        passages,
+        others,
+        bytes: choice.bytes_of(&choice.chosen),
+    }
 }
 
 impl Choice<'_> {
@@ -89,14 +97,19 @@ impl Choice<'_> {
         chosen.extend(places);
         chosen.sort_unstable();
         chosen.dedup();
-        let mut bytes = 0;
-        for (file, range) in self.ranges(&chosen) {
-            bytes += self.heading_bytes(file) + cut::size(&self.files[file].lines[range]);
-        }
-        if bytes <= self.max_bytes {
+        let fits = self.bytes_of(&chosen) <= self.max_bytes;
+        if fits {
             self.chosen = chosen;
         }
-        bytes <= self.max_bytes
+        fits
+    }
+
+    fn bytes_of(&self, places: &[usize]) -> usize {
+        let mut bytes = 0;
+        for (file, range) in self.ranges(places) {
+            bytes += self.heading_bytes(file) + cut::size(&self.files[file].lines[range]);
+        }
+        bytes
     }
 
     /// The file and the lines of each passage that these pieces make.

@@ -7,22 +7,25 @@ mod choose;
 mod cut;
 mod frames;
 mod signals;
+mod test_sample;
 
 use std::{
     ops::{Range, RangeInclusive},
     path::Path,
 };
 
+use choose::Chosen;
 use consort_files::Hidden;
 use frames::{Frame, frames};
 use serde::Serialize;
 use signals::Signals;
+use test_sample::test_sample;
 
 use crate::{
     Finder, Query,
     index::{read_limit, read_text},
     rank::{Confidence, Ranking, Request},
-    role::Role,
+    role::{Role, is_source},
     symbols::{Definitions, Symbol, SymbolKind},
 };
 
@@ -59,7 +62,7 @@ impl<'a> CodeQuery<'a> {
 pub struct Suggestion {
     /// The files that the request seems to be about, best first. Like all paths here, they start at the project's root.
     pub files: Vec<String>,
-    /// The code that is worth showing: the best file's first, and in order within a file.
+    /// The code that is worth showing: the best file's first, in order within a file, and last a sample of the tests.
     pub passages: Vec<Passage>,
     /// The next best places, which are worth naming, best first.
     pub others: Vec<Passage>,
@@ -149,21 +152,60 @@ impl Finder {
         }
         let files: Vec<_> = sources.iter().map(File::new).collect();
         let pieces = rated_pieces(&files, &ranking, &request);
-        let (passages, others) = choose::choose(&files, &pieces, max_bytes);
+        let Chosen {
+            mut passages,
+            others,
+            bytes,
+        } = choose::choose(&files, &pieces, max_bytes);
 
-        let project = self.project();
-        let mut reachable = project.reachable(hidden);
-        let mut tests = ranking.files.iter().filter(|file| {
-            file.role == Role::Test
-                && file.is_test_code()
-                && reachable(&project.root().join(&file.path))
-        });
+        let tests = self.best_tests(&ranking, hidden);
+        let is_shown = |path: &String| passages.iter().any(|passage| passage.path == *path);
+        // A fix comes with a test, whose place would otherwise cost the call that the code has saved.
+        if let Some(path) = &tests
+            && passages.iter().any(|passage| is_source(&passage.path))
+            && !is_shown(path)
+        {
+            passages.extend(self.sample_of_tests(path, &ranking, &request, max_bytes - bytes));
+        }
         Suggestion {
-            tests: tests.next().map(|file| file.path.clone()),
             files: sources.iter().map(|source| source.path.clone()).collect(),
             passages,
             others,
+            tests,
         }
+    }
+
+    fn best_tests(&self, ranking: &Ranking, hidden: Hidden) -> Option<String> {
+        let project = self.project();
+        let mut reachable = project.reachable(hidden);
+        let mut tests = ranking
+            .files
+            .iter()
+            .filter(|file| file.role == Role::Test && file.is_test_code());
+        let best = tests.find(|file| reachable(&project.root().join(&file.path)))?;
+        Some(best.path.clone())
+    }
+
+    fn sample_of_tests(
+        &self,
+        path: &str,
+        ranking: &Ranking,
+        request: &Request,
+        max_bytes: usize,
+    ) -> Vec<Passage> {
+        let text = read_text(&self.project().root().join(path), read_limit(Role::Test));
+        let source = Source {
+            path: path.to_owned(),
+            share: 1.0,
+            text: text.unwrap_or_default(),
+            frames: Vec::new(),
+        };
+        let files = [File::new(&source)];
+        test_sample(
+            &files[0],
+            &rated_pieces(&files, ranking, request),
+            max_bytes,
+        )
     }
 
     /// The signals of all pieces that [`suggest`](Self::suggest) chooses from, for fitting their weights.

@@ -122,6 +122,26 @@ fn a_loose_match_is_enough_for_a_first_request_but_not_for_a_later_one() {
 }
 
 #[test]
+fn the_code_comes_with_the_imports_and_the_closest_test() {
+    let world = World::new(&SHOP);
+    let test = |name: &str| format!("def test_{name}():\n    assert {name}(ORDER)\n\n");
+    let tests = [test("open_door"), test("send_receipt"), test("close_door")].concat();
+    world.write(
+        "tests/test_mail.py",
+        format!("# Licence.\nimport mail\n\n{tests}"),
+    );
+    world.refresh();
+
+    let query = CodeQuery::new("send_receipt sends two", BUDGET);
+    let mut passages = world.finder.suggest(&query, &nothing).passages;
+
+    assert_eq!(passages[0].path, "src/mail.py");
+    passages.retain(|passage| passage.path == "tests/test_mail.py");
+    let lines: Vec<_> = passages.into_iter().map(|passage| passage.lines).collect();
+    assert_eq!(lines, [2..=2, 7..=8]);
+}
+
+#[test]
 fn passages_fit_the_budget() {
     let world = World::new(&[]);
     let text = long_module("");

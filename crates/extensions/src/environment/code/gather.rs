@@ -15,8 +15,9 @@ use tokio::sync::oneshot;
 use super::{READ_TOOL, mentions::mentions};
 use crate::NestedInstructions;
 
-/// With the headings and the list of other places, the finder's part stays within 6,000 bytes.
-const PASSAGE_BYTES: usize = 5250;
+/// For the passages and the list of other places, which gets what the passages leave. With the words around them, the
+/// finder's part stays within 6,000 bytes.
+const PASSAGE_BYTES: usize = 5700;
 const PLACES_BYTES: usize = 450;
 /// For one file that is named with `@`, and for all of them.
 const MENTION_BYTES: usize = 32_000;
@@ -86,6 +87,7 @@ impl CodeRequest {
         };
         let suggestion = self.workspace.finder.suggest(&query, &hidden);
         let mut unshown = Vec::new();
+        let mut room = PASSAGE_BYTES;
         for passage in &suggestion.passages {
             let path = root.join(&passage.path);
             let is_shown = |line: usize| {
@@ -103,12 +105,20 @@ impl CodeRequest {
                 max_bytes: PASSAGE_BYTES,
             };
             match self.show(path, window, cut_definitions(passage)) {
-                Some(shown) => gathered.shown.push(shown),
+                Some(shown) => {
+                    room = room.saturating_sub(shown.lines.with_heading(&shown.within).len());
+                    gathered.shown.push(shown);
+                }
                 None => unshown.push(passage),
             }
         }
         unshown.extend(&suggestion.others);
-        gathered.places = self.list_places(&unshown, &suggestion, &gathered.shown);
+        gathered.places = self.list_places(
+            &unshown,
+            &suggestion,
+            &gathered.shown,
+            room.min(PLACES_BYTES),
+        );
         for file in suggestion.files.iter().take(FOCUSED_FILES) {
             gathered.focus.push(root.join(file));
         }
@@ -181,6 +191,7 @@ impl CodeRequest {
         passages: &[&Passage],
         suggestion: &Suggestion,
         shown: &[Shown],
+        max_bytes: usize,
     ) -> String {
         let mut files: Vec<(&str, Vec<String>)> = Vec::new();
         let root = self.workspace.project.root();
@@ -210,7 +221,9 @@ impl CodeRequest {
                 files.push((path, Vec::new()));
             }
         }
-        if let Some(tests) = &suggestion.tests {
+        if let Some(tests) = &suggestion.tests
+            && !shown.iter().any(|shown| shown.path == root.join(tests))
+        {
             files.retain(|(path, _)| path != tests);
             files.insert(
                 files.len().min(FOCUSED_FILES),
@@ -224,7 +237,7 @@ impl CodeRequest {
                 path.replace(char::is_control, "?"),
                 entries.concat()
             );
-            if text.len() + line.len() <= PLACES_BYTES {
+            if text.len() + line.len() <= max_bytes {
                 text += &line;
             }
         }
