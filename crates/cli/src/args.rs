@@ -60,12 +60,18 @@ pub enum Subcommand {
     /// Replay a recorded multi-agent run on a sample project. Needs no key
     Demo(DemoArgs),
     /// Serve an editor over the Agent Client Protocol, on standard input and output
-    Acp(AcpArgs),
+    Acp(Box<AcpArgs>),
     /// Print the script that completes consort's arguments in a shell
     Completions { shell: clap_complete::Shell },
     /// Serve one teammate's pane. The lead starts this
     #[command(hide = true)]
     Teammate { socket: PathBuf },
+    /// Serve one copy on a runner, over standard input and output. The lead starts this
+    #[command(hide = true)]
+    ServeRunner {
+        #[arg(long)]
+        folder: PathBuf,
+    },
 }
 
 // The subcommands that need only a client for the current folder.
@@ -239,6 +245,9 @@ pub struct SetupArgs {
     /// Where teammates run [default: in-process]
     #[arg(long, value_name = "WHERE", value_parser = ["in-process", "tmux", "iterm2"], help_heading = "Workers")]
     teammates: Option<String>,
+    /// Run workers' commands and checks on this runner of the configuration [default: local]
+    #[arg(long, value_name = "NAME", help_heading = "Workers", global = true)]
+    runner: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -350,6 +359,7 @@ impl SetupArgs {
         workers.accept_failing = self.accept_failing.then_some(true);
         workers.allow_test_changes = self.allow_test_changes.then_some(true);
         workers.teammates = self.teammates;
+        workers.runner = self.runner;
         Ok(options)
     }
 }

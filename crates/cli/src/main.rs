@@ -118,12 +118,16 @@ async fn run(args: Args, launcher: Option<Launcher>) -> Result<ExitCode, Error> 
         }
         Some(Subcommand::Init) => commands::init(options),
         Some(Subcommand::Mcp(command)) => commands::mcp(options, command).await,
-        Some(Subcommand::Acp(args)) => commands::acp(args).await,
+        Some(Subcommand::Acp(args)) => commands::acp(*args).await,
         Some(Subcommand::Eval(args)) => commands::eval(options, args).await,
         Some(Subcommand::Demo(args)) => commands::demo(options, args).await,
         Some(Subcommand::Completions { shell }) => commands::completions(shell),
         Some(Subcommand::Teammate { socket }) => {
             consort::serve_pane(&socket).await?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Some(Subcommand::ServeRunner { folder }) => {
+            consort_runner::serve(tokio::io::stdin(), tokio::io::stdout(), &folder).await?;
             Ok(ExitCode::SUCCESS)
         }
         Some(Subcommand::Project(command)) => {

@@ -142,6 +142,15 @@ impl Client {
         &self.config().settings
     }
 
+    /// A new handle to the runner that the settings choose, if any. It starts nothing yet.
+    pub fn runner(&self) -> Result<Option<consort_runner::Runner>, Error> {
+        if let Some(copy) = &self.options().remote_copy {
+            return Ok(Some(copy.runner()));
+        }
+        let env = &self.options().env;
+        consort_runner::Runner::chosen(self.settings(), self.root(), env, self.command_env())
+    }
+
     /// The allow rules in force, saved ones too, and the deny rules.
     pub fn rules(&self) -> Result<(Vec<Rule>, Vec<Rule>), Error> {
         Ok((self.0.allow_rules()?, self.0.deny_rules()?))

@@ -37,6 +37,8 @@ pub struct Options {
     pub firm_limits: bool,
     /// How isolated workers run.
     pub workers: WorkerSettings,
+    /// The project on a runner, where the lead's commands then run too. Undo does not cover what they change.
+    pub remote_copy: Option<Arc<consort_runner::RemoteCopy>>,
     /// A command that must pass before a turn is over.
     pub until: Option<String>,
     /// Deliver commits on this new branch, and leave the project's files alone.

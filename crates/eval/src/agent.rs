@@ -67,9 +67,7 @@ impl Trial<'_> {
         let task = self.task.clone();
         match kind {
             Kind::Agent { id, model } => {
-                return self
-                    .run_agent(id, model, &checkout.root, reservation, limit)
-                    .await;
+                return self.run_agent(id, model, copy, reservation, limit).await;
             }
             Kind::Command(command) => return self.run_command(command, copy, limit).await,
             Kind::Nothing => {}
@@ -99,6 +97,10 @@ impl Trial<'_> {
         copy: &WorkingCopy,
         limit: Duration,
     ) -> Result<Work, StepError> {
+        if copy.remote.is_some() {
+            let note = "note: a command as a contestant holds keys, so it runs on this machine, where `setup` has not run";
+            self.context.say_once(note.to_owned());
+        }
         let prompt_file = copy.folder.0.join("prompt");
         let cost_file = copy.folder.0.join("cost");
         fs::write(&prompt_file, &self.task.prompt)?;
@@ -192,11 +194,12 @@ impl Trial<'_> {
         &self,
         id: &str,
         model: &Option<String>,
-        root: &Path,
+        copy: &WorkingCopy,
         reservation: Option<&Reservation<'_>>,
         limit: Duration,
     ) -> Result<Work, StepError> {
-        let options = self.options(model, root, reservation)?;
+        let mut options = self.options(model, &copy.checkout.root, reservation)?;
+        options.remote_copy = copy.remote.clone();
         let client = blocking(move || Ok(Client::new(options)?)).await?;
         let session = client.session().await?;
         let request = TurnRequest {

@@ -1,10 +1,11 @@
 //! What all attempts of a run share: their environment, their folders, and what is hidden from them.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::{OsStr, OsString},
     fs,
     path::{Path, PathBuf},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -41,7 +42,11 @@ pub(crate) struct RunContext {
     pub confined: bool,
     pub check_timeout: Duration,
     pub cancel: CancellationToken,
+    /// Where set-up, agents' commands and checks run, if not on this machine.
+    pub runner: Option<consort_runner::Runner>,
     hidden: Vec<PathBuf>,
+    progress: Progress,
+    said: Mutex<HashSet<String>>,
 }
 
 pub(crate) fn without_repository_variables(
@@ -77,8 +82,8 @@ impl RunContext {
         let probe = shell(
             client,
             env.to_vec(),
-            &workspace.folder.0,
-            &workspace.folder.0,
+            workspace.folder.path(),
+            workspace.folder.path(),
         );
         let mut confined = client.permissions() != Mode::Full;
         let has_basic = || accepts_basic(client) && probe.basic_sandbox_support().is_ok();
@@ -89,7 +94,7 @@ impl RunContext {
             progress.say(&format!("note: checks run unconfined, because {problem}"));
             confined = false;
         }
-        tracing::debug!(folder = ?workspace.folder.0, slots, confined, "an evaluation begins");
+        tracing::debug!(folder = ?workspace.folder.path(), slots, confined, "an evaluation begins");
         Ok(Self {
             client: client.clone(),
             env,
@@ -97,8 +102,18 @@ impl RunContext {
             confined,
             check_timeout,
             cancel: cancel.clone(),
+            runner: None,
             hidden: Vec::new(),
+            progress: progress.clone(),
+            said: Mutex::default(),
         })
+    }
+
+    /// Tells the user something that many attempts may meet.
+    pub fn say_once(&self, text: String) {
+        if consort_common::lock(&self.said).insert(text.clone()) {
+            self.progress.say(&text);
+        }
     }
 
     /// Hides these places, but for their entries that hold something needed, as a virtual environment on `PATH` is.
@@ -113,7 +128,7 @@ impl RunContext {
             .filter_map(|folder| folder.canonicalize().ok())
             .collect();
         needed.extend(self.private());
-        needed.push(self.workspace.folder.0.clone());
+        needed.push(self.workspace.folder.path().to_owned());
         let is_needed = |path: &PathBuf| needed.iter().any(|needed| needed.starts_with(path));
         for place in places
             .into_iter()

@@ -20,6 +20,7 @@ mod formats;
 mod git;
 mod judge;
 mod make;
+mod on_runner;
 mod origin;
 mod outage;
 mod progress;

@@ -6,7 +6,7 @@ use consort_common::LogError;
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// A line for each result on standard error, above a bar if that is a terminal. The default shows nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Progress(Option<ProgressBar>);
 
 impl Progress {

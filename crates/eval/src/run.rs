@@ -69,6 +69,7 @@ pub async fn run(
         .min(file.tasks.len() * contestants.len() * settings.repeats as usize);
     let mut context =
         RunContext::new(client, slots, settings.check_timeout, cancel, progress).await?;
+    context.runner = client.runner()?;
     let (origins, places) = locate(&context, file).await?;
     let tasks: Vec<_> = file
         .tasks
@@ -124,7 +125,11 @@ pub async fn run(
         results: RefCell::new(results),
         progress,
     };
-    run.complete_all(pending, slots).await?;
+    let completed = run.complete_all(pending, slots).await;
+    if let Some(runner) = &context.runner {
+        runner.close().await;
+    }
+    completed?;
 
     let mut results = run.results.into_inner();
     let report = results.report();

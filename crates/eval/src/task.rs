@@ -1,6 +1,6 @@
 //! One piece of work, and what decides it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use base64::{DecodeError, Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,12 @@ pub struct Task {
     /// Prepares each copy, before any change is made to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
+    /// On a runner, the container image in which `setup`, an agent's commands and `check` run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The folder in which that image has the project installed, such as `/testbed`. The copy takes its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<String>,
     /// Variables for `setup`, the contestant and `check`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
@@ -81,6 +87,8 @@ pub enum TestFile {
 pub(crate) enum TaskError {
     #[error("`{field}` must be one line of text")]
     NotOneLine { field: &'static str },
+    #[error("`workdir` must be the absolute path of the project's folder in the task's `image`")]
+    Workdir,
     #[error("`prompt` is empty")]
     EmptyPrompt,
     #[error("`{field}` has a no-break space (U+00A0); type a plain one")]
@@ -143,11 +151,21 @@ impl Task {
         for text in [
             &mut self.check,
             &mut self.setup,
+            &mut self.image,
+            &mut self.workdir,
             &mut self.test_patch,
             &mut self.reference,
             &mut self.reference_commit,
         ] {
             text.take_if(|text| text.trim().is_empty());
+        }
+        for text in [&mut self.image, &mut self.workdir].into_iter().flatten() {
+            *text = text.trim().to_owned();
+        }
+        if let Some(folder) = self.workdir.as_deref().map(Path::new)
+            && (self.image.is_none() || !folder.is_absolute() || folder.file_name().is_none())
+        {
+            return Err(TaskError::Workdir);
         }
         for (name, command) in [("check", &mut self.check), ("setup", &mut self.setup)] {
             let Some(command) = command else { continue };

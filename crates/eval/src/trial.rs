@@ -1,13 +1,16 @@
 //! One task in one slot: its copies, its commands and its check.
 
 use std::{
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use consort_common::LogError;
-use consort_exec::{Confinement, Invocation, Sandbox, Shell, Status};
+use consort_exec::{Confinement, Invocation, Outcome, Sandbox, Shell, Status};
+use consort_runner::RemoteCopy;
 use consort_toolchains::{Recorder, RecorderSettings, Report};
 
 use crate::{
@@ -36,6 +39,8 @@ pub(crate) struct Trial<'a> {
 /// A copy whose `setup` has run. Dropping it ends its processes and removes it.
 pub(crate) struct WorkingCopy {
     shell: Shell,
+    /// On a runner, the task's commands run here, and not in `shell`.
+    pub remote: Option<Arc<RemoteCopy>>,
     pub checkout: Checkout,
     pub folder: Folder,
 }
@@ -66,6 +71,11 @@ impl CommandResult {
             Some(code) => format!("exited with {code}"),
             None => "ran out of time".to_owned(),
         }
+    }
+
+    pub fn as_failed_setup(&self) -> StepError {
+        let output = tail(&self.output, OUTPUT_BYTES);
+        StepError::broken(format!("`setup` {}\n{output}", self.ending()))
     }
 
     /// The line of output that shows that the check could not start: a test runner, the check's first program or a
@@ -123,37 +133,46 @@ impl<'a> Trial<'a> {
         let place = folder.0.clone();
         let checkout = blocking(move || store.checkout(&place)).await?;
         let mut env: Variables = self.context.env.iter().cloned().collect();
-        // Python would take a file that is replaced within the second, by one of the same size, for unchanged.
-        env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
-        env.extend(
-            self.task
-                .env
-                .iter()
-                .map(|(name, value)| (name.into(), value.into())),
-        );
+        env.extend(self.variables());
         let shell = shell(
             &self.context.client,
             env.into_iter().collect(),
             &checkout.root,
             &folder.0,
         );
-        if let Some(setup) = &self.task.setup {
+        let mut remote = None;
+        if let Some(runner) = &self.context.runner {
+            let copying = Box::pin(self.copy_on(runner, &checkout.root, &folder.0));
+            remote = Some(copying.await?);
+        } else if let Some(setup) = &self.task.setup {
             let result = self
                 .execute(&shell, setup, Confinement::None, self.context.check_timeout)
                 .await?;
             if !result.passed() {
-                return Err(StepError::broken(format!(
-                    "`setup` {}\n{}",
-                    result.ending(),
-                    tail(&result.output, OUTPUT_BYTES)
-                )));
+                return Err(result.as_failed_setup());
             }
+        }
+        if remote.is_none() && self.task.image.is_some() {
+            let note =
+                "note: with no --runner, tasks run on this machine, and not in their `image`";
+            self.context.say_once(note.to_owned());
         }
         Ok(WorkingCopy {
             shell,
+            remote,
             checkout,
             folder,
         })
+    }
+
+    /// What the task's commands get besides the environment of the machine that they run on.
+    pub fn variables(&self) -> Vec<(OsString, OsString)> {
+        // Python would take a file that is replaced within the second, by one of the same size, for unchanged.
+        let mut variables = vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())];
+        for (name, value) in &self.task.env {
+            variables.push((name.into(), value.into()));
+        }
+        variables
     }
 
     /// The true change, read just as a contestant's is.
@@ -203,6 +222,10 @@ impl<'a> Trial<'a> {
         copy: &WorkingCopy,
         command: &str,
     ) -> Result<CommandResult, StepError> {
+        let limit = self.context.check_timeout;
+        if let Some(remote) = &copy.remote {
+            return Box::pin(self.check_on(remote, command, limit)).await;
+        }
         let folder = Folder::new(&copy.folder.0, "record-")?;
         let recorder = Recorder::new(RecorderSettings {
             command,
@@ -218,7 +241,6 @@ impl<'a> Trial<'a> {
         } else {
             Confinement::None
         };
-        let limit = self.context.check_timeout;
         let mut result = self
             .execute(&copy.shell, recorder.command(), confinement, limit)
             .await?;
@@ -278,14 +300,24 @@ impl<'a> Trial<'a> {
         let outcome = shell
             .run(invocation, &self.context.cancel, |_, _| {})
             .await?;
+        if outcome.status == Status::Running {
+            shell.shutdown().await;
+        }
+        let whole_output = outcome.spill.as_deref().and_then(read_lossy);
+        self.result_of(outcome, whole_output)
+    }
+
+    /// A command that is still running has run out of time.
+    pub fn result_of(
+        &self,
+        outcome: Outcome,
+        whole_output: Option<String>,
+    ) -> Result<CommandResult, StepError> {
         let code = match outcome.status {
             Status::Exited(code) => Some(code),
             Status::Signalled(signal) => Some(128 + signal),
             Status::Stopped => return Err(StepError::Interrupted),
-            Status::Running => {
-                shell.shutdown().await;
-                None
-            }
+            Status::Running => None,
         };
         tracing::debug!(
             task = self.task.id,
@@ -293,11 +325,7 @@ impl<'a> Trial<'a> {
             ?code,
             "a command of an attempt ended"
         );
-        let whole = outcome
-            .spill
-            .as_deref()
-            .and_then(read_lossy)
-            .unwrap_or(outcome.stdout + &outcome.stderr);
+        let whole = whole_output.unwrap_or(outcome.stdout + &outcome.stderr);
         Ok(CommandResult {
             code,
             output: self.context.redact(whole.trim_end()),

@@ -2,12 +2,14 @@
 
 use consort_common::text::{count, one_line};
 use consort_protocol::{ChangeReport, ChangeState, CheckReport, Finish, TurnStatus};
+use consort_team::Work;
 
 const MAX_NAMED_FILES: usize = 3;
 
 const MOST_COMMANDS: usize = 4;
 const COMMAND_WIDTH: usize = 120;
 const DETAIL_WIDTH: usize = 300;
+const DESCRIPTION_WIDTH: usize = 60;
 
 /// One statement about a turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,6 +134,15 @@ fn incomplete(finish: &Finish) -> Finding {
         is_warning: true,
         text,
     }
+}
+
+/// A row of a list of unmerged work: the id, the description and the files.
+pub fn work_row(work: &Work) -> [String; 3] {
+    let mut description = one_line(&work.description, DESCRIPTION_WIDTH);
+    if work.running {
+        description += " (running)";
+    }
+    [work.id.clone(), description, some_files(&work.files)]
 }
 
 /// The first few names, and how many more there are.

@@ -31,6 +31,8 @@ table! {
         limits: LimitSettings,
         /// How isolated workers run.
         workers: WorkerSettings,
+        /// Other places where workers' commands and checks can run, by name.
+        runners: BTreeMap<String, RunnerSettings>,
         /// How the web is searched.
         search: SearchSettings,
         /// How language servers report on edits.
@@ -150,7 +152,57 @@ table! {
         allow_test_changes: Option<bool> { default: bool = false; },
         /// Where teammates run: `in-process`, which is the default, `tmux` or `iterm2`.
         teammates: Option<String>,
+        /// The name of the runner on which commands and checks run. With none, or `local`, they run on this machine.
+        runner: Option<String>,
     }
+}
+
+table! {
+    /// A table `[runners.NAME]`.
+    pub struct RunnerSettings {
+        /// How it is reached.
+        kind: Option<RunnerKind>,
+        /// The container image, with the project's toolchain.
+        image: Option<String>,
+        /// The destination that `ssh` is given.
+        host: Option<String>,
+        /// A shell command that starts a shell elsewhere, which reads its standard input.
+        command: Option<String>,
+        /// The context of `kubectl`, if not the current one.
+        context: Option<String>,
+        /// The namespace, if not the context's.
+        namespace: Option<String>,
+        /// The processor time that a pod requests.
+        cpu: Option<String>,
+        /// The memory that a pod requests.
+        memory: Option<String>,
+        /// A pod template to start from.
+        pod: Option<serde_json::Map<String, serde_json::Value>>,
+        /// How many copies it holds at once.
+        parallel: Option<NonZeroUsize>,
+        /// Whether commands run in consort's sandbox there. By default, they do on `ssh` alone.
+        sandbox: Option<bool>,
+        /// The names of the user's variables that commands get.
+        env: Vec<String>,
+        /// Secret or ignored files that each copy gets, from the project's root.
+        files: Vec<String>,
+        /// A consort for the runner's platform, on this machine.
+        binary: Option<String>,
+        /// How long a link may be silent before it counts as lost.
+        link_timeout_seconds: Option<NonZeroU64> { default: u64 = 30; },
+    }
+}
+
+/// How a runner is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunnerKind {
+    /// A Job for each busy copy, through `kubectl`.
+    Kubernetes,
+    /// One machine, through `ssh`.
+    Ssh,
+    /// Whatever a command starts.
+    Command,
 }
 
 table! {

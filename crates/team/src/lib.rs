@@ -14,6 +14,7 @@ mod error;
 mod gate;
 mod job;
 mod leads_copy;
+mod on_runner;
 mod pane;
 mod setup;
 mod sites;

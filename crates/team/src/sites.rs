@@ -12,6 +12,7 @@ use consort_engine::Site;
 use consort_exec::Shell;
 use consort_files::{Git, Project};
 use consort_protocol::AgentId;
+use consort_runner::{Files, Role};
 use consort_tools::{LocalWorkspace, MakeShell, OwnShell, Workspace};
 use consort_worktree::{Kept, Tree, Worktrees};
 use tokio::sync::OnceCell;
@@ -105,7 +106,10 @@ impl Team {
 
     /// Implementation follows research, so trees are made ready meanwhile.
     pub(crate) async fn expect_writers(&self) {
-        if let Ok(Some(trees)) = self.trees().await {
+        // Most of that work is copying the user's packages, which a runner has no use for.
+        if self.runner().is_none()
+            && let Ok(Some(trees)) = self.trees().await
+        {
             let fill = move || {
                 trees
                     .prepare(POOLED_TREES)
@@ -133,7 +137,7 @@ impl Team {
         }
         let made = match name.strip_prefix(TREE) {
             Some(tree) => self.make_tree_site(tree).await,
-            None if name == TESTING => Ok(self.make_testing_site()),
+            None if name == TESTING => self.make_testing_site().await,
             None => return None,
         };
         // Another caller may have made the same site meanwhile.
@@ -154,33 +158,52 @@ impl Team {
         let tree = finding.await?;
         let local = Arc::new(self.workspace_in(&tree)?);
         let mut site = self.make_site(&local);
-        let workspace: Arc<dyn Workspace> = if self.panes.expects(name) {
-            let pane = self.open_pane(&tree, site.policy.clone()).await?;
-            consort_tools::bind_tools(&mut site.toolbox, pane.clone());
-            pane
-        } else {
+        let mut workspace: Arc<dyn Workspace> = local.clone();
+        if self.panes.expects(name) {
+            workspace = self.open_pane(&tree, site.policy.clone()).await?;
+            consort_tools::bind_tools(&mut site.toolbox, workspace.clone());
+        } else if self.runner().is_none() {
             // Dependencies are brought in while the worker reads. Its first command reports a failure.
             let ahead = local.clone();
             local.work_ahead(move || ahead.runner().map(drop));
-            local
-        };
+        }
+        if let Some(runner) = self.runner() {
+            let files = Files::Tree(tree);
+            let remote = self.workspace_on(runner, local, files, Role::Work).await?;
+            remote.bind(&mut site);
+            workspace = remote;
+        }
         Ok(OpenSite {
             site: Arc::new(site),
             workspace,
         })
     }
 
-    fn make_testing_site(&self) -> OpenSite {
+    async fn make_testing_site(&self) -> Result<OpenSite, Error> {
         let home = &self.settings.workspace;
         let project = home.project.clone();
         let settings = self.settings.command_settings();
         let git_env = self.settings.shell.env.clone();
         let shell: MakeShell = Box::new(move || Ok(testing_shell(&project, settings, git_env)));
-        let workspace = Arc::new(home.with_own_shell(home.project.clone(), shell));
-        OpenSite {
-            site: Arc::new(self.make_site(&workspace)),
-            workspace,
+        let local = Arc::new(home.with_own_shell(home.project.clone(), shell));
+        let mut site = self.make_site(&local);
+        let mut workspace: Arc<dyn Workspace> = local.clone();
+        // Its agents are read-only, so nothing comes back from the runner into the user's files.
+        if let Some(runner) = self.runner()
+            && self.trees().await?.is_some()
+        {
+            let files = match &self.leads_copy {
+                Some(copy) => Files::Tree(copy.home.clone()),
+                None => Files::Project,
+            };
+            let remote = self.workspace_on(runner, local, files, Role::Work).await?;
+            remote.bind(&mut site);
+            workspace = remote;
         }
+        Ok(OpenSite {
+            site: Arc::new(site),
+            workspace,
+        })
     }
 
     fn make_site(&self, workspace: &Arc<LocalWorkspace>) -> Site {
@@ -220,6 +243,9 @@ impl Team {
         let sites = std::mem::take(&mut *lock(&self.sites.open));
         self.panes.close_all().await;
         futures_util::future::join_all(sites.values().map(|open| open.workspace.close())).await;
+        if let Some(runner) = self.runner() {
+            runner.close().await;
+        }
         let mut trees = self.sites.trees.get().cloned().flatten();
         if let Some(copy) = &self.leads_copy {
             self.settings.workspace.close().await;

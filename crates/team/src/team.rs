@@ -55,6 +55,8 @@ pub struct Settings {
     pub worktree: bool,
     /// Where teammates run.
     pub launcher: Launcher,
+    /// Where workers' commands and the gate's checks run, if not on this machine.
+    pub runner: Option<consort_runner::Runner>,
     /// Makes the sites of isolated workers.
     pub make_site: MakeSite,
 }
@@ -163,6 +165,7 @@ impl Extension for Team {
     }
 
     async fn before_turn(&self, root: &Context) {
+        self.announce_runner(root).await;
         self.begin_in_copy(root).await;
         self.open_gate(root).await;
     }

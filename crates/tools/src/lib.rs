@@ -30,8 +30,8 @@ pub use overrides::{Handler, overridable_tools, overridden};
 pub use shell::describe_outcome;
 pub use workspace::{
     CallContext, CallerState, Check, CheckOutcome, Grant, LeadRequest, LocalWorkspace, MakeShell,
-    NoteSender, Notes, OwnShell, Question, SetupCommand, StreamError, StreamWorkspace, Workspace,
-    WorkspaceServer, WorkspaceSettings,
+    NoteSender, Notes, OnRunner, OwnShell, Question, RunnerWorkspace, SetupCommand, StreamError,
+    StreamWorkspace, Workspace, WorkspaceServer, WorkspaceSettings,
 };
 use workspace_tool::{BoundTool, Definition, define};
 

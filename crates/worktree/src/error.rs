@@ -41,6 +41,9 @@ pub enum Error {
     /// Work cannot be delivered to the branch.
     #[error(transparent)]
     Branch(#[from] crate::BranchError),
+    /// A parcel names something that no tree can hold.
+    #[error("the list of changed files is damaged")]
+    DamagedParcel,
     /// The tree was released.
     #[error("the tree {0} has been released")]
     Released(String),

@@ -32,7 +32,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    fn parse(mode: &str, id: &str) -> Option<Self> {
+    pub fn parse(mode: &str, id: &str) -> Option<Self> {
         if mode == mode::ABSENT {
             return None;
         }

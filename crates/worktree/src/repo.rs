@@ -23,6 +23,8 @@ const ALWAYS_IGNORED: &str =
 const CONFIG: &str = "[core]\nautocrlf = false\nfsmonitor =\nuntrackedCache = true\nsplitIndex = false\n\
                       [index]\nskipHash = true\n[checkout]\nworkers = 0\n[gc]\nauto = 0\n\
                       [status]\nshowUntrackedFiles = all\n";
+const SHA256_CONFIG: &str =
+    "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n";
 const INHERITED_CONFIG: &str =
     r"^core\.(excludesfile|filemode|ignorecase|precomposeunicode|sharedrepository)$";
 
@@ -119,6 +121,39 @@ impl Repo {
         let _lock = repo.lock("plumbing")?;
         repo.make_git_dir(&repo.dir.join("plumbing"))?;
         Ok(Some(repo))
+    }
+
+    /// `sha1` or `sha256`.
+    pub fn object_format(&self) -> &'static str {
+        if self.config.starts_with(SHA256_CONFIG) {
+            "sha256"
+        } else {
+            "sha1"
+        }
+    }
+
+    /// A store of objects in `dir`, for a folder that no user's repository stands behind.
+    pub fn standalone(
+        top: PathBuf,
+        dir: PathBuf,
+        env: Vec<(OsString, OsString)>,
+        object_format: &str,
+    ) -> Result<Self> {
+        check_version(Git::new(&env, &dir).line(&["version"])?)?;
+        let store = dir.join("store");
+        fs::create_dir_all(store.join("objects")).at(&store)?;
+        let repo = Self {
+            top,
+            prefix: PathBuf::new(),
+            git_dir: store.clone(),
+            common_dir: store,
+            dir,
+            env,
+            hidden: Arc::new(|_| false),
+            config: own_config(object_format.as_bytes(), b""),
+        };
+        repo.make_git_dir(&repo.dir.join("plumbing"))?;
+        Ok(repo)
     }
 
     pub fn lock(&self, name: &str) -> Result<File> {
@@ -236,7 +271,7 @@ fn check_version(version: String) -> Result<()> {
 fn own_config(object_format: &[u8], inherited: &[u8]) -> String {
     let mut config = String::new();
     if object_format == b"sha256" {
-        config += "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n";
+        config += SHA256_CONFIG;
     }
     config += CONFIG;
     for setting in disk::fields(inherited) {

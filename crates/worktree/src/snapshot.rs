@@ -15,7 +15,7 @@ use crate::repo::Repo;
 use crate::tracker::{Status, Tracker, is_ignore_file};
 
 /// A larger untracked file counts as ignored, so that a stray data set does not enter the repository.
-const MAX_UNTRACKED_BYTES: u64 = 50 << 20;
+pub(crate) const MAX_UNTRACKED_BYTES: u64 = 50 << 20;
 /// How far the times of files can lag behind the clock.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The name of the ref that pins the latest snapshot.

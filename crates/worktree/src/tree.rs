@@ -191,6 +191,11 @@ impl Tree {
         self.locked(capture)
     }
 
+    /// The snapshot that the tree's work is measured against, and a [mark](Self::mark).
+    pub fn base_and_mark(&self) -> Result<(Snapshot, String)> {
+        self.locked(|slot, base| Ok((base.clone(), capture(slot, base)?)))
+    }
+
     /// The files, relative to the root, that differ between two [marks](Self::mark).
     pub fn files_between(&self, earlier: &str, later: &str) -> Result<Vec<PathBuf>> {
         let paths = self.repo.differing_paths(earlier, later)?;

@@ -1,6 +1,7 @@
 //! `consort doctor`.
 
 mod language_servers;
+mod runners;
 mod sandbox;
 
 use std::process::{Command, ExitCode};
@@ -46,6 +47,7 @@ pub async fn doctor(client: &Client, args: DoctorArgs) -> Result<ExitCode, Error
     report.check_git();
     let remedies = report.check_sandbox(client);
     report.check_language_servers(client);
+    report.check_runners(client).await;
     report.check_models(client).await;
     if args.live {
         say(

@@ -14,6 +14,7 @@ mod panes;
 mod phases;
 mod queue;
 mod random;
+mod remote;
 mod results;
 pub mod sample;
 mod setup;

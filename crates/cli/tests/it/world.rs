@@ -343,6 +343,7 @@ pub struct Live {
     child: Child,
     stdin: Option<ChildStdin>,
     events: mpsc::Receiver<Value>,
+    patience: Duration,
     /// Every event read so far.
     pub seen: Vec<Value>,
 }
@@ -372,8 +373,15 @@ impl Live {
             stdin: child.stdin.take(),
             child,
             events,
+            patience: PATIENCE,
             seen: Vec::new(),
         }
+    }
+
+    /// Waits this long for each event.
+    pub fn with_patience(mut self, patience: Duration) -> Self {
+        self.patience = patience;
+        self
     }
 
     pub fn send(&mut self, command: Value) {
@@ -388,7 +396,7 @@ impl Live {
     #[track_caller]
     pub fn expect(&mut self, pattern: Value) -> Value {
         loop {
-            let Ok(event) = self.events.recv_timeout(PATIENCE) else {
+            let Ok(event) = self.events.recv_timeout(self.patience) else {
                 panic!("no {pattern} among {:#?}", self.seen)
             };
             self.seen.push(event.clone());

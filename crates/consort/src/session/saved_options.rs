@@ -37,6 +37,8 @@ pub(crate) struct SavedOptions {
     pub(super) check: Option<String>,
     setup: Option<String>,
     teammates: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runner: Option<String>,
     branch: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     worktree: bool,
@@ -65,6 +67,7 @@ impl SavedOptions {
             check: options.workers.check.clone(),
             setup: options.workers.setup.clone(),
             teammates: options.workers.teammates.clone(),
+            runner: options.workers.runner.clone(),
             branch: options.branch.clone(),
             worktree: options.worktree,
             added_folders: client.added_folders().to_vec(),
@@ -149,6 +152,7 @@ impl SavedOptions {
         fill(&mut options.permissions, stricter_mode);
         fill(&mut options.workers.check, self.check);
         fill(&mut options.workers.teammates, self.teammates);
+        fill(&mut options.workers.runner, self.runner);
         fill(&mut options.workers.setup, self.setup);
         fill(&mut options.branch, self.branch);
         options.worktree |= self.worktree;

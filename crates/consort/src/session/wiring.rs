@@ -15,7 +15,7 @@ use consort_extensions::{
 use consort_hooks::Hooks;
 use consort_journal::Log;
 use consort_team::Team;
-use consort_tools::LocalWorkspace;
+use consort_tools::{LocalWorkspace, RunnerWorkspace};
 
 use super::{saved_options, work_notice::WorkNotice};
 use crate::{
@@ -103,12 +103,15 @@ impl Wiring {
             workspace: workspace.clone(),
         }));
 
-        let home = site(
+        let mut home = site(
             client,
             team.home(),
             surroundings.clone(),
             &[team.tools(), tools].concat(),
         );
+        if let Some(copy) = setup.options.remote_copy.clone() {
+            RunnerWorkspace::new(team.home().clone(), copy).bind(&mut home);
+        }
         saved_options::save(client, log);
         let conversation = Conversation::new(Parts {
             models: setup.services.models.clone(),
@@ -203,6 +206,7 @@ async fn open_team(
         branch: client.options().branch.clone(),
         worktree: client.options().worktree,
         launcher,
+        runner: client.runner()?,
         make_site: Box::new(move |workspace, more| {
             let surroundings = Surroundings::new(owner.0.clone(), workspace.clone(), None);
             site(

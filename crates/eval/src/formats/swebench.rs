@@ -17,6 +17,8 @@ pub(super) struct Instance {
     test_patch: Option<String>,
     check: Option<String>,
     setup: Option<String>,
+    image: Option<String>,
+    workdir: Option<String>,
     #[serde(default)]
     env: BTreeMap<String, String>,
 }
@@ -42,6 +44,8 @@ pub(super) fn task(instance: Instance) -> Task {
         prompt: instance.problem_statement,
         check: instance.check,
         setup: instance.setup,
+        image: instance.image,
+        workdir: instance.workdir,
         env: instance.env,
         editable: changed.map(|path| path.trim_end().to_owned()).collect(),
         test_patch: instance.test_patch,

@@ -89,6 +89,7 @@ impl Gate {
         let files = self.snapshot().await?;
         let first = self.run_on(check, &files).await?;
         if let Some(Denial::HostPort(port)) = first.denial
+            && self.team.runner().is_none()
             && !first.report.is_green()
             && self.is_current(Some(check))
             && !lock(&self.checks.ports).contains(&port)

@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use consort_common::LogError;
 use consort_engine::{Context, ToolError};
-use consort_policy::{Access, Confinement, Mode, Verdict};
+use consort_policy::{Access, Confinement, Host, Mode, Verdict};
 use consort_toolchains::detect_check;
+use consort_tools::OnRunner;
+use tokio::sync::OnceCell;
 
 use super::{Gate, ledger::Record, runs::Runs};
 use crate::{Team, lock, off_thread};
@@ -13,7 +15,10 @@ use crate::{Team, lock, off_thread};
 /// A command that may be run, with its results in this turn.
 pub(crate) struct Check {
     pub command: String,
-    pub(super) confinement: Confinement,
+    /// How it is confined on this machine. With a runner, that is settled only if it has to run here.
+    confinement_here: OnceCell<Confinement>,
+    /// How it is confined on the runner, if there is one.
+    pub(super) confinement_in_pods: Option<Confinement>,
     pub(super) runs: Runs,
     pub(super) baseline: Mutex<Baseline>,
 }
@@ -34,7 +39,7 @@ impl Check {
 #[derive(Default)]
 pub(super) struct Checks {
     /// Set once the project's files have been searched for a test command.
-    is_chosen: tokio::sync::OnceCell<()>,
+    is_chosen: OnceCell<()>,
     current: Mutex<Option<Arc<Check>>>,
     /// Ports of this machine that the user has granted to the turn's checks.
     pub ports: Mutex<Vec<u16>>,
@@ -157,36 +162,67 @@ impl Gate {
         command: &str,
         root: &Context,
     ) -> Result<Arc<Check>, ToolError> {
-        root.offer_basic_sandbox().await?;
-        let confinement = match self.unasked_confinement(command, root) {
-            Some(confinement) => {
-                root.tell_if_unconfined(confinement);
-                confinement
-            }
-            None => root.permit(&self.access(command)).await?,
-        };
-        Ok(Arc::new(Check {
+        let mut check = Check {
             command: command.to_owned(),
-            confinement,
+            confinement_here: OnceCell::new(),
+            confinement_in_pods: None,
             runs: Runs::default(),
             baseline: Mutex::new(Baseline::Due),
-        }))
+        };
+        let Some(runner) = self.team.runner() else {
+            self.confinement_here(&check, root).await?;
+            return Ok(Arc::new(check));
+        };
+        check.runs.slots.set_width(runner.parallel());
+        let confinement = match self.unasked_confinement(command, root) {
+            Some(confinement) => confinement,
+            None => self.confinement_here(&check, root).await?,
+        };
+        check.confinement_in_pods = Some(confinement);
+        Ok(Arc::new(check))
     }
 
-    /// How the command runs, if it can without a question.
+    /// How the check runs on this machine. The first call asks the user, if the policy wants that.
+    pub(super) async fn confinement_here(
+        &self,
+        check: &Check,
+        root: &Context,
+    ) -> Result<Confinement, ToolError> {
+        let command = &check.command;
+        let permitting = async {
+            root.offer_basic_sandbox().await?;
+            match self.unasked_on(&*root.site().environment, command, root) {
+                Some(confinement) => {
+                    root.tell_if_unconfined(confinement);
+                    Ok(confinement)
+                }
+                None => root.permit(&self.access(command)).await,
+            }
+        };
+        let settled = check
+            .confinement_here
+            .get_or_try_init(|| Box::pin(permitting));
+        settled.await.copied()
+    }
+
+    /// How the command runs on a copy, if it can without a question.
     pub(super) fn unasked_confinement(&self, command: &str, root: &Context) -> Option<Confinement> {
-        let site = root.site();
-        let access = self.access(command);
-        match site
-            .policy
-            .judge(&access, root.is_read_only(), &*site.environment)
-        {
+        let here = &root.site().environment;
+        match self.team.runner() {
+            Some(_) => self.unasked_on(&OnRunner(here.clone()), command, root),
+            None => self.unasked_on(&**here, command, root),
+        }
+    }
+
+    fn unasked_on(&self, host: &dyn Host, command: &str, root: &Context) -> Option<Confinement> {
+        let policy = &root.site().policy;
+        match policy.judge(&self.access(command), root.is_read_only(), host) {
             Verdict::Allow(confinement) => Some(confinement),
             // Naming a command is consent to run it, though not to run it unconfined.
             Verdict::Ask(_)
                 if self.is_named(command)
-                    && site.policy.mode() == Mode::Ask
-                    && site.environment.sandbox().is_ok() =>
+                    && policy.mode() == Mode::Ask
+                    && host.sandbox().is_ok() =>
             {
                 Some(Confinement::Project)
             }

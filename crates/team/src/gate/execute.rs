@@ -1,4 +1,4 @@
-//! One run of a check: in a fresh copy, in a worker's copy, or in the user's files.
+//! One run of a check: in a fresh copy here or on a runner, in a worker's copy, or in the user's files.
 
 use std::{
     sync::Arc,
@@ -8,6 +8,7 @@ use std::{
 use consort_engine::ToolError;
 use consort_exec::Status;
 use consort_policy::Redactor;
+use consort_runner::{Files, Role, Runner};
 use consort_toolchains::{TestId, TestResult};
 use consort_tools::{CallContext, CheckOutcome, Workspace};
 use consort_worktree::Snapshot;
@@ -75,19 +76,41 @@ impl Gate {
     ) -> Result<Run, ToolError> {
         let home = &self.team.settings.workspace;
         // A server on the user's machine, such as a database, is the same one for every copy.
-        if !home.policy.host_ports().is_empty() || !lock(&self.checks.ports).is_empty() {
+        let has_ports =
+            !home.policy.host_ports().is_empty() || !lock(&self.checks.ports).is_empty();
+        if has_ports && self.team.runner().is_none() {
             check.runs.slots.serialise();
         }
         let _slot = check.runs.slots.take(is_exclusive).await;
         let measured = match subject {
             Subject::Copy(snapshot) => {
-                return Box::pin(self.run_in_copy(check, snapshot, only)).await;
+                return match self.team.runner() {
+                    Some(runner) => Box::pin(self.run_in_pod(runner, check, snapshot, only)).await,
+                    None => Box::pin(self.run_in_copy(check, snapshot, only)).await,
+                };
             }
             Subject::Worker(workspace) => {
                 self.execute(check, workspace.clone(), only, true).await?
             }
             Subject::Project => self.execute(check, home.clone(), only, false).await?,
         };
+        Ok(measured.run)
+    }
+
+    async fn run_in_pod(
+        &self,
+        runner: &Runner,
+        check: &Check,
+        snapshot: &Snapshot,
+        only: &[TestId],
+    ) -> Result<Run, ToolError> {
+        let team = &self.team;
+        let home = team.settings.workspace.clone();
+        let files = Files::Snapshot(snapshot.clone());
+        let workspace = team.workspace_on(runner, home, files, Role::Check).await?;
+        // Waiting for room and setting up do not count toward the check's time limit.
+        let _pod = workspace.reserve(&self.root().into()).await?;
+        let measured = self.execute(check, workspace.clone(), only, true).await?;
         Ok(measured.run)
     }
 
@@ -133,21 +156,25 @@ impl Gate {
         Ok(run)
     }
 
-    /// With `keep_going`, failing tests do not stop the command's later steps. That is for copies only: in the user's
-    /// files, such a step may do something that must wait for green tests.
+    /// In a copy, failing tests do not stop the command's later steps. In the user's files, such a step may do something
+    /// that must wait for green tests.
     async fn execute(
         &self,
         check: &Check,
         workspace: Arc<dyn Workspace>,
         only: &[TestId],
-        keep_going: bool,
+        is_copy: bool,
     ) -> Result<Measured, ToolError> {
         let root = self.root();
+        let confinement = match check.confinement_in_pods {
+            Some(confinement) if is_copy => confinement,
+            _ => self.confinement_here(check, &root).await?,
+        };
         let request = consort_tools::Check {
             command: check.command.clone(),
             only: only.to_vec(),
-            keep_going,
-            confinement: check.confinement,
+            keep_going: is_copy,
+            confinement,
             ports: lock(&self.checks.ports).clone(),
         };
         let stop = root.stop().child_token();

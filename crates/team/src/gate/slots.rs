@@ -86,6 +86,12 @@ impl Slots {
         }
     }
 
+    /// For runs on a runner, where this machine's cores say nothing.
+    pub fn set_width(&self, width: usize) {
+        self.0
+            .send_modify(|state| state.width = width.min(MAX_WIDTH));
+    }
+
     /// From now on, one run at a time.
     pub fn serialise(&self) {
         self.0.send_modify(|state| state.is_serial = true);

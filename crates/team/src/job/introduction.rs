@@ -15,6 +15,9 @@ impl Team {
             Phase::Research | Phase::Synthesis => include_str!("../prompts/research.md"),
         };
         let mut notes = vec![role.trim_end().to_owned()];
+        if self.runner().is_some() && (spec.isolated || spec.phase == Phase::Verification) {
+            notes.push(crate::on_runner::NOTE.to_owned());
+        }
         if let Some(command) = self.check_command() {
             notes.push(format!(
                 "Changes are checked with: `{command}`. {}",

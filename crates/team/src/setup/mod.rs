@@ -2,9 +2,11 @@
 //!
 //! A copy starts with the user's installed packages. [`stale`] knows which dependencies those were installed for, and
 //! so what a snapshot needs besides. Each [`step`] that follows from that runs in the sandbox if it can. When a landing
-//! has left the user's own install behind, the [`offer`] is to run the same in their project.
+//! has left the user's own install behind, the [`offer`] is to run the same in their project. On a runner, [`pods`]
+//! start with nothing installed.
 
 mod offer;
+mod pods;
 mod stale;
 mod step;
 
@@ -99,7 +101,8 @@ impl Team {
         let trees = self.require_trees().await?;
         let is_named = self.setup_command().is_some();
         let is_needed = is_named || self.may_need_install(&trees);
-        if self.is_setup_off() || !is_needed {
+        // A pod is set up before its first command.
+        if self.is_setup_off() || !is_needed || self.runner().is_some() {
             return Ok(String::new());
         }
         self.site_named(&self.tree_site(agent)).await.transpose()?;

@@ -122,22 +122,23 @@ fn needs_relinking(trees: &Worktrees) -> bool {
 }
 
 fn commands(trees: &Worktrees, update: &Update) -> Option<Commands> {
-    let folder = relative(trees.prefix(), &update.install().folder);
     let command = |offline| {
         let command = update.command(trees.top(), offline)?;
-        if command.is_empty() || folder == Path::new(".") {
-            Some(command)
-        } else {
-            Some(format!(
-                "(cd {} && {command})",
-                quote(&folder.to_string_lossy())
-            ))
-        }
+        Some(in_folder(trees, update.install(), command))
     };
     Some(Commands {
         offline: command(true)?,
         online: command(false)?,
     })
+}
+
+/// An installer's command, for the project's root.
+pub(super) fn in_folder(trees: &Worktrees, install: &Install, command: String) -> String {
+    let folder = relative(trees.prefix(), &install.folder);
+    if command.is_empty() || folder == Path::new(".") {
+        return command;
+    }
+    format!("(cd {} && {command})", quote(&folder.to_string_lossy()))
 }
 
 /// The way from one folder to another. It starts with a dot, so that `cd` takes it for no option.

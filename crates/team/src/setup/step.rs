@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{Error, Team, blocking, lock, off_thread};
 
-const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
+pub(super) const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
 const TAIL_BYTES: usize = 2000;
 /// The shell's status for a program that it cannot find.
 const NOT_FOUND: Status = Status::Exited(127);

@@ -8,7 +8,9 @@ use std::{
 };
 
 use super::{
-    Files, Installer, Update, python,
+    Files, Install, Installer, Update,
+    install::has_node_packages,
+    python,
     update::{declared_in, locked_in, node_requests},
 };
 use crate::paths::parent;
@@ -65,6 +67,29 @@ impl Update {
             leftovers.extend(folders.iter().map(|it| it.join("node_modules").join(name)));
         }
         leftovers
+    }
+}
+
+impl Install {
+    /// The shell command that installs everything in a copy with no packages, on a machine with no caches.
+    ///
+    /// `top` is the user's repository. `None` if a build fetches what it needs, if the user has never installed these
+    /// packages, or if no file says what to install.
+    pub fn command_from_scratch(&self, top: &Path) -> Option<String> {
+        match self.installer {
+            Installer::Cargo | Installer::Go | Installer::Pip => None,
+            Installer::Uv if self.lockfile().is_some() => Some("uv sync --frozen".to_owned()),
+            Installer::Uv => Some("uv sync".to_owned()),
+            Installer::Poetry => {
+                Some("POETRY_VIRTUALENVS_IN_PROJECT=true poetry install".to_owned())
+            }
+            _ if self.is_installed(top) => Update::between(None, self, top)?.command(top, false),
+            _ => None,
+        }
+    }
+
+    fn is_installed(&self, top: &Path) -> bool {
+        self.installer == Installer::Bundler || has_node_packages(&top.join(&self.folder))
     }
 }
 

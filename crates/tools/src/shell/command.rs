@@ -31,8 +31,8 @@ pub(crate) struct RunTerminalCommand;
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct CommandInput {
-    command: String,
-    cwd: Option<String>,
+    pub(super) command: String,
+    pub(super) cwd: Option<String>,
     /// Default 120, tests 300; -1 for none
     timeout_seconds: Option<f64>,
     process_type: Option<ProcessType>,
@@ -42,7 +42,7 @@ pub(crate) struct CommandInput {
     /// Blocked host ports, network:HOST or secret files to ask for
     #[serde(default, deserialize_with = "lenient::list")]
     #[schemars(with = "Vec<String>")]
-    grant: Vec<Value>,
+    pub(super) grant: Vec<Value>,
 }
 
 #[derive(PartialEq, Deserialize, JsonSchema)]
@@ -55,12 +55,12 @@ enum ProcessType {
 }
 
 impl CommandInput {
-    fn is_background(&self) -> bool {
+    pub(super) fn is_background(&self) -> bool {
         self.process_type == Some(ProcessType::Background)
     }
 
     /// A negative number means no limit.
-    fn timeout_seconds(&self) -> f64 {
+    pub(super) fn timeout_seconds(&self) -> f64 {
         match self.timeout_seconds {
             Some(seconds) if seconds != 0.0 => seconds,
             _ if looks_like_test_run(&self.command) => TEST_TIMEOUT_SECONDS,
@@ -230,7 +230,7 @@ impl WorkspaceTool for RunTerminalCommand {
 }
 
 /// Gets permission for the command, and for each grant that it asks for.
-async fn permit(
+pub(super) async fn permit(
     input: &CommandInput,
     cwd: &Path,
     gate: &Arc<NetworkGate>,

@@ -16,11 +16,11 @@ pub(crate) struct BackgroundJob;
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct JobInput {
     #[serde(alias = "processId")]
-    id: JobId,
+    pub(super) id: JobId,
     /// Wait up to this long for it to end
-    wait_seconds: Option<f64>,
+    pub(super) wait_seconds: Option<f64>,
     #[serde(default, deserialize_with = "lenient::nullable")]
-    stop: bool,
+    pub(super) stop: bool,
 }
 
 impl WorkspaceTool for BackgroundJob {

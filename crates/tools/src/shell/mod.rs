@@ -4,6 +4,7 @@ mod command;
 mod failures;
 mod grants;
 mod job;
+pub(crate) mod on_runner;
 mod outcome;
 
 pub(crate) use command::RunTerminalCommand;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use consort_engine::{Context, ToolError, lock};
 use consort_policy::{Access, Confinement, Policy, Redactor, Rule};
-use consort_protocol::AgentId;
+use consort_protocol::{AgentId, Event};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
@@ -191,6 +191,27 @@ impl CallContext {
         match &self.lead {
             Lead::InProcess(context) => context.notice(message),
             Lead::Remote(lead) => lead.send(LeadRequest::Notice(message.to_owned())),
+        }
+    }
+
+    /// Adds a line to the agent's own log, which front ends show with that agent.
+    pub(crate) fn log(&self, level: &str, text: &str) {
+        let Lead::InProcess(context) = &self.lead else {
+            return self.notice(text);
+        };
+        context.emit(Event::Log {
+            agent_id: context.agent_id().clone(),
+            level: level.to_owned(),
+            text: context.redactor().redact(text).into_owned(),
+        });
+    }
+
+    /// Waits without counting toward the agent's idle timeout. `None` if the call should give up.
+    pub(crate) async fn wait<T>(&self, event: impl Future<Output = T>) -> Option<T> {
+        let event = self.stop.run_until_cancelled(event);
+        match &self.lead {
+            Lead::InProcess(context) => context.wait(event).await.flatten(),
+            Lead::Remote(_) => event.await,
         }
     }
 

@@ -2,12 +2,15 @@
 //!
 //! The lead keeps the loop, the keys, the journal, the budget and approvals. A [`Workspace`] has the files and the
 //! processes. Everything that passes between them can be serialised, and the workspace reaches the lead only through a
-//! [`CallContext`]. So a workspace is either in this process, or at the far end of any byte stream.
+//! [`CallContext`]. So a workspace is in this process, or at the far end of any byte stream, or has its files here
+//! and its processes on a runner.
 
 mod context;
 mod launch;
 mod local;
+mod on_runner;
 mod put_back;
+mod runner_site;
 mod scripts;
 mod stream;
 mod undoable;
@@ -23,6 +26,9 @@ pub use context::{CallContext, CallerState, Grant, LeadRequest, Question};
 pub(crate) use launch::{Launch, Purpose};
 pub(crate) use local::Scope;
 pub use local::{LocalWorkspace, MakeShell, OwnShell};
+pub use on_runner::RunnerWorkspace;
+pub(crate) use on_runner::describe_setup;
+pub use runner_site::OnRunner;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use stream::{

@@ -325,7 +325,12 @@ impl Agent {
             }
             Event::Question { .. } | Event::ApprovalRequest { .. } => self.state = State::Asking,
             Event::Log { level, text, .. } if level == "info" => transcript.note(Tone::Quiet, text),
-            Event::Log { text, .. } => transcript.note(Tone::Warning, text),
+            Event::Log { level, text, .. } => {
+                transcript.note(Tone::Warning, &text);
+                if level == "waiting" {
+                    self.remark = Some(text);
+                }
+            }
             _ => {}
         }
     }
