@@ -7,6 +7,7 @@ pub mod credentials;
 pub mod decode;
 mod log;
 pub mod paths;
+pub mod placeholder;
 pub mod text;
 pub mod wildcard;
 

@@ -5,6 +5,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use consort_common::placeholder;
+
 use crate::author::Author;
 use crate::compare::Difference;
 use crate::db::Db;
@@ -253,6 +255,9 @@ impl<'a> Attribution<'a> {
         if difference.is_newly_covered && new.state != State::Absent {
             return false;
         }
+        if only_concerns_a_placeholder(&old.state, &new.state) {
+            return false;
+        }
         // A new protected path gets a step, so that the turn's later commands may change it and undo can say that it stays.
         let has_appeared = old.state == State::Absent && new.state != State::Absent;
         if self.is_gits_own(path) {
@@ -262,6 +267,22 @@ impl<'a> Attribution<'a> {
         }
         let is_new_without_copy = has_appeared && new.state == State::Uncovered;
         !is_new_without_copy || new.is_unrecoverable()
+    }
+}
+
+/// The sandbox's placeholders are nobody's change, and removing one would lift a running job's protection.
+fn only_concerns_a_placeholder(old: &State, new: &State) -> bool {
+    let has_come = *old == State::Absent && is_placeholder(new);
+    // It becomes an ordinary folder if the user has put something in it.
+    let has_gone = is_placeholder(old) && (*new == State::Absent || new.is_folder());
+    has_come || has_gone
+}
+
+fn is_placeholder(state: &State) -> bool {
+    match state {
+        State::Folder(Some(mode)) => placeholder::is_its_mode(u32::from(*mode)),
+        State::Link(target) => target == Path::new(placeholder::TARGET),
+        _ => false,
     }
 }
 

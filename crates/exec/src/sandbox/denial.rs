@@ -3,7 +3,9 @@
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
-use super::rules::{Access, PLACEHOLDER_TARGET, Rules, real_path};
+use consort_common::placeholder;
+
+use super::rules::{Access, Rules, real_path};
 use crate::{Denial, Outcome, Status};
 
 /// How `sandbox-exec` refuses anything.
@@ -106,7 +108,7 @@ pub(super) fn explain(
         return Some(Denial::Git);
     }
     for line in errors.saying(&[READ_ONLY, IMMOVABLE]) {
-        if mentions_name(line, Path::new(".git")) || line.contains(PLACEHOLDER_TARGET) {
+        if mentions_name(line, Path::new(".git")) || line.contains(placeholder::TARGET) {
             return Some(Denial::Git);
         }
         let mut protected = rules.paths.keys().filter(|path| rules.is_protected(path));

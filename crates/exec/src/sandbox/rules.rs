@@ -5,15 +5,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use consort_common::placeholder;
+
 use super::git::Repository;
 use super::git_data::{self, OpenRepository, SAME_FOLDER};
 use super::{credentials, toolchains};
 use crate::{Sandbox, Settings};
-
-/// The mode that tells a placeholder folder from one of the user's: sticky, yet not shared.
-pub(super) const PLACEHOLDER_MODE: u32 = 0o1755;
-/// Where a placeholder link points: to nothing on the host, and to an empty read-only folder in the sandbox.
-pub(super) const PLACEHOLDER_TARGET: &str = "/dev/.consort-placeholder";
 
 /// Whether `path` only keeps sandboxed commands from creating a protected path, and should count as missing.
 ///
@@ -28,7 +25,7 @@ pub fn is_placeholder(path: &Path) -> bool {
         Ok(found) if found.is_file() => has_placeholder_mode(&found) && sets_nothing(path, &found),
         Ok(found) => {
             found.is_symlink()
-                && fs::read_link(path).is_ok_and(|target| target == *PLACEHOLDER_TARGET)
+                && fs::read_link(path).is_ok_and(|target| target == *placeholder::TARGET)
         }
         Err(_) => false,
     }
@@ -41,9 +38,8 @@ pub(super) fn sets_nothing(path: &Path, file: &fs::Metadata) -> bool {
             && fs::read(path).is_ok_and(|text| text == SAME_FOLDER.as_bytes())
 }
 
-/// Looks only at the bits that a umask leaves alone.
 pub(super) fn has_placeholder_mode(folder: &fs::Metadata) -> bool {
-    folder.mode() & 0o1022 == PLACEHOLDER_MODE & 0o1022
+    placeholder::is_its_mode(folder.mode())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -226,7 +222,7 @@ pub(super) fn real_path(path: &Path) -> PathBuf {
 fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     consort_common::paths::resolve(path, |step| {
         let target = fs::read_link(&step).ok()?;
-        if target == *PLACEHOLDER_TARGET {
+        if target == *placeholder::TARGET {
             return None;
         }
         links.push(step.clone());

@@ -130,3 +130,19 @@ async fn leaving_a_conversation_names_the_jobs_that_it_stops() {
         assert_eq!(text_of(&outcome), "Job 1 (`sleep 600`) was stopped.");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn undo_leaves_the_placeholders_that_confine_a_running_job() {
+    let world = World::new([crate::world::write("b.txt", "1\n"), background("sleep 600")]);
+    let mut client = world.open(FrontEnd::Terminal);
+    client.turn("Start it.").await;
+    assert!(world.repo.exists(".claude"));
+
+    let told = text_of(&client.command("/undo").await);
+
+    assert_has(&told, "b.txt");
+    assert!(!told.contains(".claude"), "{told}");
+    assert!(world.repo.exists(".claude"));
+    client.close().await;
+}

@@ -25,7 +25,6 @@ use crate::Settings;
 use crate::process::linux::Launch;
 use crate::process::vfork::{self, Failure, Step};
 use crate::proxy::Proxy;
-use crate::sandbox::rules::PLACEHOLDER_TARGET;
 
 const NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
     | libc::CLONE_NEWNS
@@ -198,7 +197,7 @@ fn build_dev() -> rustix::io::Result<()> {
     }
     rustix::fs::mkdir(MASK_FOLDER, Mode::empty())?;
     // Some test runners stop at a dangling link. A path this short is converted on the stack.
-    rustix::fs::mkdir(PLACEHOLDER_TARGET, Mode::RWXU)?;
+    rustix::fs::mkdir(consort_common::placeholder::TARGET, Mode::RWXU)?;
     create(CWD, MASK_FILE, 0)?;
     rustix::io::write(create(CWD, MASK_BLANK, 0o400)?, BLANK_TEXT.as_bytes()).map(drop)
 }

@@ -14,18 +14,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use consort_common::LogError;
 use consort_common::claim::lock_patiently;
+use consort_common::{LogError, placeholder};
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::helper::Helper;
 use crate::invocation::failed_to;
 use crate::process::vfork;
-use crate::sandbox::rules::{
-    Access, PLACEHOLDER_MODE, PLACEHOLDER_TARGET, Rules, has_placeholder_mode, is_placeholder,
-    sets_nothing,
-};
+use crate::sandbox::rules::{Access, Rules, has_placeholder_mode, is_placeholder, sets_nothing};
 
 const JANITOR: &str = include_str!("janitor.sh");
 
@@ -98,11 +95,11 @@ impl Placeholders {
         };
         lock_shared(&folder.handle)?;
         let made = if name == ".git" {
-            rustix::fs::symlinkat(PLACEHOLDER_TARGET, &folder.handle, name)
+            rustix::fs::symlinkat(placeholder::TARGET, &folder.handle, name)
         } else if let Some(content) = content {
             make_file(&folder.handle, name, content)
         } else {
-            rustix::fs::mkdirat(&folder.handle, name, Mode::from_raw_mode(PLACEHOLDER_MODE))
+            rustix::fs::mkdirat(&folder.handle, name, Mode::from_raw_mode(placeholder::MODE))
         };
         match made {
             Ok(()) | Err(Errno::EXIST) => {
@@ -125,7 +122,7 @@ impl Placeholders {
             return Ok(());
         }
         let watched: BTreeSet<_> = self.watched.iter().chain(paths).cloned().collect();
-        let arguments = ["-c", JANITOR, PLACEHOLDER_TARGET]
+        let arguments = ["-c", JANITOR, placeholder::TARGET]
             .map(OsStr::new)
             .into_iter();
         let arguments = arguments.chain(watched.iter().map(|path| path.as_os_str()));
@@ -185,7 +182,7 @@ impl Folder {
 fn make_file(folder: &File, name: &OsStr, content: &str) -> Result<(), Errno> {
     let draft = format!("consort-{:016x}", fastrand::u64(..));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = Mode::from_raw_mode(PLACEHOLDER_MODE & !0o111);
+    let mode = Mode::from_raw_mode(placeholder::MODE & !0o111);
     let mut file = File::from(rustix::fs::openat(folder, &draft, flags, mode)?);
     let made = match file.write_all(content.as_bytes()) {
         Ok(()) => rustix::fs::renameat_with(folder, &draft, folder, name, RenameFlags::NOREPLACE),
