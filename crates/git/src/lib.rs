@@ -17,5 +17,5 @@ mod repository;
 mod run;
 
 pub use config::Config;
-pub use repository::{Repository, is_top, top_of};
+pub use repository::{Repository, is_top, read_small, top_of};
 pub use run::{Error, Git};

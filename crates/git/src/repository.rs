@@ -6,7 +6,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const MAX_POINTER_BYTES: u64 = 8 << 10;
+const MAX_SMALL_FILE_BYTES: u64 = 1_000_000;
 
 /// Whether `folder` is the top of a working tree.
 pub fn is_top(folder: &Path) -> bool {
@@ -93,13 +93,16 @@ fn follow(folder: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
     Some(folder.join(OsStr::from_bytes(target)))
 }
 
-fn read_small(path: &Path) -> Option<Vec<u8>> {
+/// The start of one of git's own small files, such as `HEAD` or `.gitmodules`, if it is a regular file.
+pub fn read_small(path: &Path) -> Option<Vec<u8>> {
     // Opening a pipe would wait.
     if !path.is_file() {
         return None;
     }
     let mut bytes = Vec::new();
     let file = File::open(path).ok()?;
-    file.take(MAX_POINTER_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(MAX_SMALL_FILE_BYTES)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(bytes)
 }

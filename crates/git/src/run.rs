@@ -180,11 +180,11 @@ impl<'a, E: From<Error>> Git<'a, E> {
         self.collect(arguments, u64::MAX)
     }
 
-    /// What `read` makes of the output as it comes, whatever the exit status.
+    /// What `read` makes of the output as it comes, whatever the exit status. It may first be given an empty output.
     pub fn stream<T>(
         mut self,
         arguments: &[&str],
-        read: impl FnOnce(ChildStdout) -> T,
+        read: impl FnMut(ChildStdout) -> T,
     ) -> Result<T, E> {
         self.command.args(arguments);
         match self.execute(arguments, read) {
@@ -195,17 +195,6 @@ impl<'a, E: From<Error>> Git<'a, E> {
 
     fn collect(mut self, arguments: &[impl AsRef<OsStr>], limit: u64) -> Result<Output, E> {
         self.command.args(arguments);
-        let mut output = self.collect_once(arguments, limit)?;
-        // A hang-up reaches a child only before it has left our group, and so before git has begun.
-        for _ in 0..MAX_HANG_UPS {
-            if output.status.signal() == Some(Signal::HUP.as_raw()) {
-                output = self.collect_once(arguments, limit)?;
-            }
-        }
-        Ok(output)
-    }
-
-    fn collect_once(&mut self, arguments: &[impl AsRef<OsStr>], limit: u64) -> Result<Output, E> {
         let mut stdout = Vec::new();
         match self.execute(arguments, |pipe| pipe.take(limit).read_to_end(&mut stdout)) {
             Ok((Ok(_), output)) => Ok(Output { stdout, ..output }),
@@ -217,6 +206,21 @@ impl<'a, E: From<Error>> Git<'a, E> {
 
     /// Runs the command, which has its `arguments` already. Git ends at its next write if `read` leaves some output unread.
     fn execute<T>(
+        &mut self,
+        arguments: &[impl AsRef<OsStr>],
+        mut read: impl FnMut(ChildStdout) -> T,
+    ) -> io::Result<(T, Output)> {
+        // A hang-up reaches a child only before it has left our group, and so before git has begun.
+        for _ in 0..MAX_HANG_UPS {
+            let (value, output) = self.execute_once(arguments, &mut read)?;
+            if output.status.signal() != Some(Signal::HUP.as_raw()) {
+                return Ok((value, output));
+            }
+        }
+        self.execute_once(arguments, read)
+    }
+
+    fn execute_once<T>(
         &mut self,
         arguments: &[impl AsRef<OsStr>],
         read: impl FnOnce(ChildStdout) -> T,

@@ -1,14 +1,12 @@
 //! Finds the files that decide what git runs, without running git.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use consort_git::read_small;
 
 use super::rules::real_path;
 
-const MAX_POINTER_FILE_BYTES: u64 = 1_000_000;
 const MAX_SUBMODULE_DEPTH: u32 = 4;
 /// As far as git follows them.
 #[cfg(target_os = "linux")]
@@ -103,17 +101,4 @@ fn add_submodules(root: &Path, paths: &mut Vec<PathBuf>, depth: u32) {
             add_submodules(&module, paths, depth - 1);
         }
     }
-}
-
-pub(super) fn read_small(path: &Path) -> Option<Vec<u8>> {
-    // Opening a pipe would wait.
-    if !path.is_file() {
-        return None;
-    }
-    let mut bytes = Vec::new();
-    let file = File::open(path).ok()?;
-    file.take(MAX_POINTER_FILE_BYTES)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    Some(bytes)
 }

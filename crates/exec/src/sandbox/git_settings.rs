@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use bstr::ByteSlice;
 
-use super::git::{Repository, read_small};
+use super::git::Repository;
 use super::rules::{Access, Rules};
 use crate::Settings;
 use crate::environment::Variables;
@@ -75,7 +75,7 @@ fn read_only_with_lfs(rules: &Rules) -> BTreeSet<PathBuf> {
 
 fn uses_lfs(repository: &Repository) -> bool {
     repository.common_dir.join("lfs").is_dir()
-        || read_small(&repository.root.join(".gitattributes"))
+        || consort_git::read_small(&repository.root.join(".gitattributes"))
             .is_some_and(|text| text.contains_str("filter=lfs"))
 }
 
