@@ -12,6 +12,7 @@ use consort_common::{LogError, claim::Claim, text::count};
 use consort_engine::{Context, Lane, ToolOutput};
 use consort_files::Git;
 use consort_protocol::{AgentId, ChangeReport, ChangeState};
+use consort_secrets::is_unchanged_copy;
 use consort_tools::LocalWorkspace;
 use consort_worktree::{Snapshot, Tree, Worktrees};
 
@@ -136,9 +137,10 @@ impl Team {
         let listing = blocking(move || -> consort_worktree::Result<_> {
             let mut files = home.withheld()?;
             // The tree's copy of a `.env` is no edit while it is as consort wrote it.
-            for (path, text) in policy.copies_for_tree() {
-                if std::fs::read(&path).is_ok_and(|now| now == text.as_bytes()) {
-                    files.retain(|file| home.root().join(file) != path);
+            for view in policy.views_for_tree() {
+                let text = std::fs::read_to_string(&view.path).unwrap_or_default();
+                if is_unchanged_copy(&text) {
+                    files.retain(|file| home.root().join(file) != view.path);
                 }
             }
             Ok(files)

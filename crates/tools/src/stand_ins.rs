@@ -19,20 +19,35 @@ const MAX_BYTES: u64 = 300 * 1024;
 
 /// Gives a worker's tree its copies of the user's `.env` files. It is called before each command, since a command or a
 /// reset may have removed one, and the user may have changed theirs.
-pub(crate) fn fill_tree(workspace: &LocalWorkspace) {
-    for (path, text) in workspace.policy.copies_for_tree() {
-        let Some(folder) = path.parent() else {
-            continue;
-        };
-        // A link of the worker's must not lead this write out of its tree.
-        if !folder.canonicalize().is_ok_and(|real| real == folder) {
-            continue;
+///
+/// Returns the names of those that hold stand-ins, which includes any from before a change of mode or rules.
+pub(crate) fn fill_tree(workspace: &LocalWorkspace) -> Vec<String> {
+    let mut holders = Vec::new();
+    for view in workspace.policy.views_for_tree() {
+        if let Some(text) = &view.text {
+            refresh(&view.path, text).log_error("copy a file of settings into a tree");
         }
-        let is_missing = path.symlink_metadata().is_err();
-        if is_missing || read(&path).is_some_and(|old| old != text && is_unchanged_copy(&old)) {
-            write(folder, &path, &text).log_error("copy a file of settings into a tree");
+        if read(&view.path).is_some_and(|text| holds_stand_ins(&text)) {
+            holders.push(workspace.project.display(&view.path));
         }
     }
+    holders
+}
+
+/// Writes the copy, unless the worker has changed it.
+fn refresh(path: &Path, text: &str) -> io::Result<()> {
+    let Some(folder) = path.parent() else {
+        return Ok(());
+    };
+    // A link of the worker's must not lead this write out of its tree.
+    if !folder.canonicalize().is_ok_and(|real| real == folder) {
+        return Ok(());
+    }
+    let is_missing = path.symlink_metadata().is_err();
+    if is_missing || read(path).is_some_and(|old| old != text && is_unchanged_copy(&old)) {
+        write(folder, path, text)?;
+    }
+    Ok(())
 }
 
 fn write(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
@@ -70,22 +85,13 @@ pub(crate) fn describe_copies(workspace: &LocalWorkspace, changed: &[String]) ->
     ))
 }
 
-/// For the model and the user: which files of this tree hold stand-ins. Only the sandbox can show the real ones in
-/// their place. It may block.
-pub(crate) fn describe_tree(workspace: &LocalWorkspace) -> Option<String> {
-    let mut names = Vec::new();
-    for (path, _) in workspace.policy.copies_for_tree() {
-        if read(&path).is_some_and(|text| holds_stand_ins(&text)) {
-            names.push(workspace.project.display(&path));
-        }
-    }
-    if names.is_empty() {
-        return None;
-    }
-    Some(format!(
+/// For the model and the user, after a command with no sandbox. Only the sandbox can show the real files in place of
+/// the tree's `holders` of stand-ins.
+pub(crate) fn describe_tree(holders: &[String]) -> String {
+    format!(
         "In this copy of the project, the secrets in {} are stand-ins, also outside the sandbox.",
-        names.join(", ")
-    ))
+        holders.join(", ")
+    )
 }
 
 /// Tells the model how to get the real values, or what a profile sets up.

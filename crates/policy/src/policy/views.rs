@@ -36,15 +36,6 @@ struct Shown {
 }
 
 impl Policy {
-    /// What a worker's tree is to hold in place of the user's `.env` files, which it is made without. The paths' folders
-    /// need not exist. Empty outside a tree.
-    pub fn copies_for_tree(&self) -> Vec<(PathBuf, String)> {
-        let views = self.views_of_original().into_iter();
-        views
-            .filter_map(|view| Some((view.path, view.text?)))
-            .collect()
-    }
-
     /// The ports of this machine at which the user's `.env` files name a server, such as a database. It walks nothing.
     pub fn service_ports(&self) -> Vec<u16> {
         let user = self.originals().last().unwrap_or(self);
@@ -62,8 +53,9 @@ impl Policy {
         ports
     }
 
-    /// The user's files of settings, each at its place in this policy's tree.
-    fn views_of_original(&self) -> Vec<FileView> {
+    /// The user's `.env` files, each at its place in this policy's tree, which is made without them. One that is closed
+    /// to commands has the text that the tree is to hold. The paths' folders need not exist. Empty outside a tree.
+    pub fn views_for_tree(&self) -> Vec<FileView> {
         let mut views = Vec::new();
         let Some(user) = self.originals().last() else {
             return views;
@@ -72,12 +64,14 @@ impl Policy {
         let [Some(users_top), Some(own_top)] = tops else {
             return views;
         };
-        if self.mode() == Mode::Full {
-            return views;
-        }
         let allowed = user.allowed();
         let files = user.files(&allowed);
-        let inventory = user.inventory.current(files);
+        // With no sandbox there is nothing to hide, and so no reason to wait for a walk.
+        let inventory = if self.mode() == Mode::Full {
+            user.inventory.known(files)
+        } else {
+            user.inventory.current(files)
+        };
         for secret in &inventory.secrets {
             let Some(syntax) = syntax_for(secret, files, &inventory) else {
                 continue;
@@ -123,7 +117,7 @@ pub fn add(files: FilePolicy, inventory: &Inventory, paths: &mut SandboxPaths) {
             paths.views.push(in_place(secret, shown, false));
         }
     }
-    for view in files.policy.views_of_original() {
+    for view in files.policy.views_for_tree() {
         // A file that the worker has changed is its own.
         let is_copy = read_whole(&view.path).is_some_and(|text| is_unchanged_copy(&text));
         if is_copy && real(&view.path) == view.path {

@@ -186,14 +186,9 @@ impl WorkspaceTool for RunTerminalCommand {
         {
             output.text = shorter;
         }
-        if allowed == Confinement::None && workspace.policy.is_for_worktree() {
-            let describing = workspace.blocking(call, |scope| {
-                Ok(crate::stand_ins::describe_tree(scope.workspace))
-            });
-            if let Some(warning) = describing.await? {
-                call.notice(&warning);
-                output.text += &format!("\n{warning}");
-            }
+        if allowed == Confinement::None && !ready.stand_ins.is_empty() {
+            let warning = crate::stand_ins::describe_tree(&ready.stand_ins);
+            outcome::warn_user_and_model(call, &mut output, &warning);
         }
         if outcome.status == Status::Running && !input.is_background() {
             output.text += &format!(" It passed its timeout of {timeout} s.");

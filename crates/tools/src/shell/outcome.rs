@@ -27,8 +27,7 @@ pub(super) async fn report(
     let mut output = describe_outcome(outcome);
     // This comes before the checkpoint closes, which is then not to see those changes.
     for report in workspace.take_put_back() {
-        call.notice(&report);
-        output.text += &format!("\n{report}");
+        warn_user_and_model(call, &mut output, &report);
     }
     workspace.note_job(outcome, call.agent_id());
     let edits = Purpose::Command
@@ -49,14 +48,18 @@ pub(super) async fn report(
             Ok(stand_ins::describe_copies(scope.workspace, &changed))
         });
         if let Some(warning) = searching.await? {
-            call.notice(&warning);
-            output.text += &format!("\n{warning}");
+            warn_user_and_model(call, &mut output, &warning);
         }
     }
     if let Some(advice) = stand_ins::advise(workspace, outcome) {
         output.text += &format!("\n{advice}");
     }
     Ok(output)
+}
+
+pub(super) fn warn_user_and_model(call: &CallContext, output: &mut ToolOutput, warning: &str) {
+    call.notice(warning);
+    output.text += &format!("\n{warning}");
 }
 
 /// What the test runners in a command that has ended have counted.

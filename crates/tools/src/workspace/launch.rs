@@ -139,6 +139,8 @@ pub(crate) struct Ready {
     pub confinement: consort_exec::Confinement,
     /// For [`Purpose::finish`].
     pub watch: Option<Watch>,
+    /// The files of a worker's tree that hold stand-ins for secrets.
+    pub stand_ins: Vec<String>,
 }
 
 impl Launch {
@@ -161,7 +163,7 @@ impl Launch {
     pub fn prepare(self, scope: &Scope<'_>) -> Result<Ready, ToolError> {
         let watch = self.take_checkpoint(scope)?;
         let own = scope.workspace.runner()?;
-        crate::stand_ins::fill_tree(scope.workspace);
+        let stand_ins = crate::stand_ins::fill_tree(scope.workspace);
         let shell = own.shell.clone();
         let confinement = if self.confinement == Confinement::None {
             consort_exec::Confinement::None
@@ -172,6 +174,7 @@ impl Launch {
             shell,
             confinement,
             watch,
+            stand_ins,
         })
     }
 
