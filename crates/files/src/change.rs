@@ -72,7 +72,9 @@ impl Change {
         }
         let name = project.display(&self.path);
         let label = |side: &str, content: &Option<_>| match content {
-            Some(_) => format!("{side}/{}", name.trim_start_matches('/')),
+            // A file outside the project keeps its full path, as `diff -u` gives it.
+            Some(_) if name.starts_with('/') => name.clone(),
+            Some(_) => format!("{side}/{name}"),
             None => "/dev/null".into(),
         };
         let text = format!(

@@ -150,6 +150,16 @@ fn a_draft_stacks_edits_without_writing() {
 }
 
 #[test]
+fn a_diff_names_a_file_outside_the_project_by_its_full_path() {
+    let sample = Sample::new(&[]);
+    let change = Change::new("/elsewhere/a", None, Some(b"1\n".to_vec()));
+
+    let diff = change.diff(&sample.project);
+
+    assert!(diff.text.starts_with("--- /dev/null\n+++ /elsewhere/a\n"));
+}
+
+#[test]
 fn a_twenty_megabyte_file_is_edited_and_diffed() {
     let filler = format!("{}\n", "x".repeat(999)).repeat(10_000);
     let sample = Sample::new(&[("big", &format!("{filler}1\n2\n3\nold\n4\n5\n6\n{filler}"))]);
