@@ -31,6 +31,11 @@ pub trait Extension: Send + Sync {
         Ok(None)
     }
 
+    /// Sees what the user sends the root agent in mid-turn. It may return context for the model.
+    fn before_steering(&self, _text: &str) -> Option<String> {
+        None
+    }
+
     /// The root agent is about to work: as a turn begins or is carried on, and after a handover. The context belongs
     /// to no tool call, so it cannot remember, detach or start agents. Drop it in [`after_turn`](Self::after_turn).
     async fn before_turn(&self, _root: &Context) {}

@@ -9,7 +9,7 @@ use std::{
 };
 
 use consort_journal::Charge;
-use consort_protocol::{AgentId, Command, Event, Message, TurnStatus, Usage};
+use consort_protocol::{AgentId, Command, Event, Message, TurnStatus, Usage, tags};
 use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc::UnboundedSender};
 use tokio_util::sync::CancellationToken;
@@ -182,8 +182,23 @@ impl RunningTurn {
     /// Puts the user's words in a running agent's next request.
     pub fn steer(&self, to: &AgentId, text: &str) -> Result<(), CommandError> {
         limits::check_size(text, &Value::Null)?;
+        if to.is_root() {
+            self.post_context_for_steering(text)?;
+        }
         let message = self.deliver(to, prompts::steering(text, to))?;
         lock(&self.user_messages).push(message);
+        Ok(())
+    }
+
+    fn post_context_for_steering(&self, text: &str) -> Result<(), CommandError> {
+        let store = &self.shared.store;
+        for extension in &self.shared.extensions {
+            if let Some(context) = extension.before_steering(text) {
+                let root = self.running_agent(&AgentId::root())?;
+                let message = store.put(Message::user(context).tagged(tags::CONTEXT));
+                root.post(store, message, MailKind::Context);
+            }
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use consort_protocol::{Command, Decision, Event};
 use consort_session::{FrontEnd, Request, SessionEvent};
 
-use crate::world::{World, assert_has, pick, start, text_of, write};
+use crate::world::{World, ask, assert_has, pick, start, text_of, write};
 
 fn users_file(home: &std::path::Path) -> PathBuf {
     home.canonicalize()
@@ -26,6 +26,30 @@ async fn only_a_prompt_about_remembering_is_told_the_files() {
     client.turn("Remember that we use tabs.").await;
     let hint = format!("add one line to CLAUDE.md, or to {users}");
     assert!(world.provider.requests()[1].contains(&hint));
+    client.close().await;
+}
+
+#[tokio::test]
+async fn a_wish_to_remember_in_mid_turn_is_told_the_files_too() {
+    let world = World::new([ask()]);
+    let mut client = world.open(FrontEnd::Terminal);
+    client.outcome(start("Go.")).await;
+    let request_id = client.question().await;
+
+    let steer = Command::Steer {
+        agent_id: None,
+        text: "Remember that we use tabs.".to_owned(),
+    };
+    client.outcome(Request::Control(steer)).await;
+    let answer = Command::Answer {
+        request_id,
+        answers: Vec::new(),
+    };
+    client.outcome(Request::Control(answer)).await;
+    client.finish().await;
+
+    let last = world.provider.requests().pop().unwrap();
+    assert!(last.contains("add one line to AGENTS.md"));
     client.close().await;
 }
 
