@@ -72,12 +72,15 @@ impl Extension for Notices {
         }
         notices.extend(self.host.take_recovery_notices());
         // The first poll comes before the first request, which must not wait for tools to be made.
-        let is_second_poll = self.polls.fetch_add(1, Ordering::Relaxed) == 1;
-        if is_second_poll {
+        let earlier_polls = self.polls.fetch_add(1, Ordering::Relaxed);
+        if earlier_polls == 1 {
             notices.extend(config.ineffective_rules(&|| self.tool_names()));
         }
         notices.retain(|notice| lock(&self.given).insert(notice.clone()));
-        notices.extend(self.workspace.take_untold_put_back());
+        // There are a dozen polls in a step, and these reports come from before the conversation was opened.
+        if earlier_polls == 0 {
+            notices.extend(self.workspace.take_untold_put_back());
+        }
         notices.extend(self.workspace.take_put_back());
         notices
     }
