@@ -179,6 +179,11 @@ impl Client {
             .map_err(|unsupported| unsupported.reason)
     }
 
+    /// The sandbox that commands get, or why they get none.
+    pub fn sandbox_kind(&self) -> Result<crate::SandboxKind, Error> {
+        consort_extensions::sandbox_kind(&*self.0, &self.0.shell("doctor"))
+    }
+
     /// Whether the basic sandbox can be had on this system, and what it lacks.
     pub fn basic_sandbox_support(&self) -> Result<crate::BasicSandbox, crate::Unsupported> {
         self.0.shell("doctor").basic_sandbox_support()

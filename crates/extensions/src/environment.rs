@@ -6,6 +6,8 @@ mod git_state;
 mod placeholders;
 mod sandbox;
 
+pub use sandbox::sandbox_kind;
+
 use std::{
     collections::HashMap,
     path::Path,
@@ -324,11 +326,11 @@ impl Extension for Surroundings {
 
 impl consort_policy::Host for Surroundings {
     fn sandbox(&self) -> Result<(), Error> {
-        sandbox::kind(&*self.host, &self.workspace.shell).map(drop)
+        sandbox_kind(&*self.host, &self.workspace.shell).map(drop)
     }
 
     fn is_sandbox_basic(&self) -> bool {
-        let kind = sandbox::kind(&*self.host, &self.workspace.shell);
+        let kind = sandbox_kind(&*self.host, &self.workspace.shell);
         kind.is_ok_and(|kind| kind == SandboxKind::Basic)
     }
 

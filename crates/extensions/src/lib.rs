@@ -46,7 +46,7 @@ use consort_config::{Resolved, instructions::Given};
 use consort_conventions::Problem;
 use consort_tools::LocalWorkspace;
 pub use diagnostics::Diagnostics;
-pub use environment::{CHANGES_TO_REVIEW, Surroundings};
+pub use environment::{CHANGES_TO_REVIEW, Surroundings, sandbox_kind};
 pub use job_news::JobNews;
 pub use memory_hint::MemoryHint;
 pub use mentions::AgentMentions;

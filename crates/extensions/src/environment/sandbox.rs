@@ -14,7 +14,8 @@ fn decision(host: &dyn Host) -> Option<bool> {
     }
 }
 
-pub(super) fn kind(host: &dyn Host, shell: &Shell) -> Result<SandboxKind, Error> {
+/// The sandbox that commands get, or why they get none.
+pub fn sandbox_kind(host: &dyn Host, shell: &Shell) -> Result<SandboxKind, Error> {
     let Err(full) = shell.sandbox_support() else {
         return Ok(SandboxKind::Full);
     };

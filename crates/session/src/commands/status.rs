@@ -1,6 +1,6 @@
 //! `/status`: where the conversation stands, and what it runs with.
 
-use consort::Mode;
+use consort::{Mode, SandboxKind};
 use consort_common::text::count;
 use consort_protocol::Error;
 
@@ -75,9 +75,10 @@ async fn sandbox(host: &Host) -> Result<String, Error> {
         return Ok("off".to_owned());
     }
     blocking(move || {
-        Ok(match client.sandbox_support() {
-            Ok(()) => "on".to_owned(),
-            Err(reason) => format!("the full one is not available: {reason}"),
+        Ok(match client.sandbox_kind() {
+            Ok(SandboxKind::Full) => "on".to_owned(),
+            Ok(SandboxKind::Basic) => "basic, as the full one is not available".to_owned(),
+            Err(reason) => format!("none: {reason}"),
         })
     })
     .await
