@@ -48,6 +48,8 @@ pub(super) struct Requests {
     unanswered: HashMap<RequestId, Purpose>,
     /// How many changes of lead the screen shows that the session has not confirmed.
     pub unconfirmed_leads: usize,
+    /// The lead that was named at launch, for the conversation that the user is yet to pick.
+    lead_for_choice: Option<String>,
     is_surveying: bool,
     /// Whether files have changed since the survey that is under way began.
     is_survey_stale: bool,
@@ -58,7 +60,9 @@ impl App {
     pub fn begin(&mut self, conversation: Target, agent: Option<String>) {
         self.request(Request::Preferences, Purpose::Background);
         if conversation != Target::New {
-            if !matches!(conversation, Target::Choose { .. }) {
+            if matches!(conversation, Target::Choose { .. }) {
+                self.requests.lead_for_choice.clone_from(&agent);
+            } else {
                 self.lead = None;
             }
             self.request(Request::Switch(conversation), Purpose::Startup);
@@ -90,7 +94,11 @@ impl App {
         ) {
             self.turns.reserve();
         }
+        let resumes = matches!(request, Request::Switch(Target::Id(_) | Target::Fork(_)));
         self.requests.unsent.push((request, purpose));
+        if resumes && let Some(agent) = self.requests.lead_for_choice.take() {
+            self.set_lead(&agent);
+        }
     }
 
     /// The screen shows the new lead at once, so that Shift+Tab never lags.

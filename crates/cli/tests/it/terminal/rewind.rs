@@ -44,6 +44,26 @@ fn a_bare_resume_flag_opens_the_list_and_fork_copies_the_choice() {
 }
 
 #[test]
+fn a_mode_given_with_a_bare_resume_flag_holds_for_the_choice() {
+    let world = World::with_replies(one_file(), [Reply::say("Hello."), Reply::say("A plan.")]);
+    world.ask("Older.");
+
+    let mut pty = world.open(&["--mode", "plan", "-r"]);
+    pty.shows("Earlier conversations").enters("Older");
+    pty.shows("Hello.").enters("Go on.").shows("A plan.");
+
+    let requests = world.provider.requests();
+    let can_write = |index: usize| {
+        requests[index]
+            .tools
+            .iter()
+            .any(|it| it.name == "write_file")
+    };
+    assert!(can_write(0));
+    assert!(!can_write(1));
+}
+
+#[test]
 fn a_call_that_was_cut_short_is_not_shown_as_failed_after_a_resume() {
     let world = World::new(Repo::git(&[("a.txt", "alpha\n")]), |request| {
         if agent_of(request) == "worker" {
