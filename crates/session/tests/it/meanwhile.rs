@@ -1,7 +1,9 @@
 //! What the user can do during a turn: side questions, the queue, commands and settings.
 
 use consort_protocol::{Command, Event, TurnStatus};
-use consort_session::{Block, FrontEnd, Mode, Queue, Reply, Request, SessionEvent, Submission};
+use consort_session::{
+    Block, FrontEnd, Mode, Queue, Reply, Request, SessionEvent, Submission, Target,
+};
 use consort_testkit as testkit;
 
 use crate::world::{Client, World, ask, assert_has, start, text_of, write};
@@ -224,5 +226,22 @@ async fn permissions_bind_the_running_turn_and_a_model_waits_for_the_next() {
         matches!(event, SessionEvent::Turn(Event::ApprovalRequest { .. }))
     };
     assert!(!client.events.iter().any(is_approval));
+    client.close().await;
+}
+
+#[tokio::test]
+async fn a_stricter_mode_chosen_in_mid_turn_holds_when_the_conversation_is_opened_again() {
+    let world = World::new([ask(), write("refused.txt", "1\n")]);
+    let mut client = world.open(FrontEnd::Terminal);
+    hold_turn(&mut client).await;
+    client.command("/permissions read-only").await;
+    client.close().await;
+
+    let mut client = world.open(FrontEnd::Terminal);
+    client.outcome(Request::Switch(Target::Latest)).await;
+    client.turn("Write it.").await;
+
+    assert_eq!(world.provider.requests().len(), 3);
+    assert!(!world.repo.exists("refused.txt"));
     client.close().await;
 }
