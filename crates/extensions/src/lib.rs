@@ -18,6 +18,7 @@
 //! They ask a [`Host`] for what they need to know of the client. Which of them a conversation gets, and in what order,
 //! is decided in the crate `consort`.
 
+mod agent_programs;
 mod background;
 mod codebuff_tools;
 mod diagnostics;
@@ -40,6 +41,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use agent_programs::agent_program;
 use background::Batcher;
 pub use codebuff_tools::{codebuff_tools, unavailable_tool};
 use consort_config::{Resolved, instructions::Given};

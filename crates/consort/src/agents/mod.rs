@@ -1,7 +1,5 @@
 //! The built-in agents. Each is a table in `agents.toml`, prompt files beside it and, for a few, a step program.
 
-mod programs;
-
 use consort_engine::{AgentSpec, OnDemand, Roster};
 use consort_protocol::AgentDefinition;
 use serde::Deserialize;
@@ -75,7 +73,7 @@ pub(crate) fn built_in() -> Roster {
             roster.alias(alias, &definition.id);
         }
         roster.add(AgentSpec {
-            program: programs::of(&definition.id),
+            program: consort_extensions::agent_program(&definition.id),
             definition,
             briefed,
             on_demand,

@@ -16,7 +16,8 @@ const COMMANDER_TIMEOUT_SECONDS: u32 = 300;
 const FILES_LISTED: usize = 12;
 const PICKER_TREE_TOKENS: usize = 600;
 
-pub(super) fn of(id: &str) -> Option<ProgramFactory> {
+/// The program of the built-in agent with this id, if it has one.
+pub fn agent_program(id: &str) -> Option<ProgramFactory> {
     match id {
         "commander" | "read-only-commander" => Some(staged(commander)),
         consort_team::sweep::NAME => Some(consort_team::sweep::program()),
