@@ -5,6 +5,7 @@ use consort_session::{
     Block, FrontEnd, Mode, Queue, Reply, Request, SessionEvent, Submission, Target,
 };
 use consort_testkit as testkit;
+use serde_json::json;
 
 use crate::world::{Client, World, ask, assert_has, start, text_of, write};
 
@@ -243,5 +244,24 @@ async fn a_stricter_mode_chosen_in_mid_turn_holds_when_the_conversation_is_opene
 
     assert_eq!(world.provider.requests().len(), 3);
     assert!(!world.repo.exists("refused.txt"));
+    client.close().await;
+}
+
+#[tokio::test]
+async fn stand_ins_from_before_a_switch_to_full_mode_are_pointed_out() {
+    let command = || testkit::Reply::tool("run_terminal_command", json!({ "command": "true" }));
+    let world = World::new([command(), ask(), command()]);
+    world.repo.write(".env", "PASSWORD=hunter2-9f8e7d6c5b4a\n");
+    let mut options = world.options();
+    options.worktree = true;
+    let mut client = Client::open(options, FrontEnd::Terminal);
+    let answer = hold_turn(&mut client).await;
+
+    client.command("/permissions full").await;
+    client.outcome(answer).await;
+    client.finish().await;
+
+    let last = world.provider.requests().pop().unwrap();
+    assert!(last.contains("the secrets in .env are stand-ins"));
     client.close().await;
 }

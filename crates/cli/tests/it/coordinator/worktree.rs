@@ -114,23 +114,6 @@ fn the_user_is_told_of_stand_ins_outside_the_sandbox() {
 }
 
 #[test]
-fn stand_ins_from_before_a_switch_to_full_mode_are_pointed_out() {
-    let replies = [
-        shell("touch b.txt"),
-        Reply::say("Made."),
-        shell("touch c.txt"),
-    ];
-    let world = World::with_replies(one_file_in_git(), replies);
-    world.repo.write(".env", "PASSWORD=hunter2-9f8e7d6c5b4a\n");
-    world.run(&[&FLAGS[..], &["Go."]].concat()).succeeded();
-
-    let ran = world.run(&["-c", "--permissions", "full", "-p", "More."]);
-
-    assert_has!(ran.stderr, "the secrets in .env are stand-ins");
-    assert!(!ran.stderr.contains("never merged"), "{}", ran.stderr);
-}
-
-#[test]
 fn the_user_is_told_of_edits_that_never_land() {
     let command = "name=env.new; echo TOKEN=9f8e7d6c5b4a3 > .$name";
     let world = World::with_replies(one_file_in_git(), [shell(command)]);
