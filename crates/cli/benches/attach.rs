@@ -3,6 +3,7 @@
 
 use std::{
     io::Read,
+    path::PathBuf,
     process::Command,
     sync::{Arc, RwLock},
     time::{Duration, Instant},
@@ -123,7 +124,7 @@ impl Rig {
     }
 
     fn command(&self, words: &str) -> Command {
-        let mut command = self.repo.command(env!("CARGO_BIN_EXE_consort"));
+        let mut command = self.repo.command(binary());
         command
             .env_clear()
             .env("PATH", "/usr/local/bin:/usr/bin:/bin")
@@ -158,7 +159,7 @@ impl Rig {
             ..PtySize::default()
         };
         let pair = native_pty_system().openpty(size).unwrap();
-        let mut builder = CommandBuilder::new(env!("CARGO_BIN_EXE_consort"));
+        let mut builder = CommandBuilder::new(binary());
         builder.args(["attach", id]);
         builder.env_clear();
         builder.env("CONSORT_HOME", self.home.path());
@@ -201,6 +202,12 @@ impl Drop for Terminal {
         self.signal(Signal::KILL);
         self.child.wait().unwrap();
     }
+}
+
+/// `CONSORT_BIN` names another build to measure.
+fn binary() -> PathBuf {
+    std::env::var_os("CONSORT_BIN")
+        .map_or_else(|| env!("CARGO_BIN_EXE_consort").into(), PathBuf::from)
 }
 
 fn report(what: &str, mut times: [Duration; RUNS]) {
