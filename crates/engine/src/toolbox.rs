@@ -60,6 +60,14 @@ impl Toolbox {
         self.get(name)?.edit_style()
     }
 
+    /// The way of editing whose tools an embedding program has taken over, unless it has taken both or neither.
+    pub(crate) fn overridden_edit_style(&self) -> Option<EditStyle> {
+        let overridden = self.iter().filter(|tool| tool.is_overridden());
+        let mut styles = overridden.filter_map(|tool| tool.edit_style());
+        let first = styles.next()?;
+        styles.all(|style| style == first).then_some(first)
+    }
+
     /// Describes a call without running it, such as a stored one. Its tool need not exist any more.
     pub fn describe(&self, name: &str, input: &Value) -> CallDescription {
         if self.get(name).is_none()

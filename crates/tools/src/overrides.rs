@@ -98,6 +98,10 @@ impl Tool for Overridden {
     fn edit_style(&self) -> Option<EditStyle> {
         self.built_in.edit_style()
     }
+
+    fn is_overridden(&self) -> bool {
+        true
+    }
 }
 
 /// One call of an overridden tool.

@@ -325,3 +325,20 @@ async fn a_derived_schema_suits_every_protocol() {
         assert_eq!(world.results(), ["6"], "{flavor:?}");
     }
 }
+
+#[tokio::test]
+async fn a_model_is_offered_the_way_to_edit_that_is_overridden() {
+    let world = World::new(&[], [Reply::say("Done.")]);
+    let mut builder = world.builder().model(Flavor::OpenAi.model());
+    for (name, value) in world.provider.env(Flavor::OpenAi) {
+        builder = builder.env(name, value);
+    }
+    let (builder, _) = overriding(builder, &["write_file", "str_replace"], json!({}));
+
+    run_turn(builder).await;
+
+    let requests = world.provider.requests();
+    let offered = requests[0].tool_names();
+    assert!(offered.contains(&"str_replace"), "{offered:?}");
+    assert!(!offered.contains(&"apply_patch"), "{offered:?}");
+}

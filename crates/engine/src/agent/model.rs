@@ -198,7 +198,9 @@ impl Prefix {
         }
         let replacing = self.tools_of_style(EditStyle::Replace, toolbox);
         let patching = self.tools_of_style(EditStyle::Patch, toolbox);
-        match model.edit_style() {
+        // The other way would go past the program, to this machine's files.
+        let style = toolbox.overridden_edit_style();
+        match style.unwrap_or(model.edit_style()) {
             EditStyle::Replace if !replacing.is_empty() => patching,
             EditStyle::Patch if !patching.is_empty() => replacing,
             _ => Vec::new(),
