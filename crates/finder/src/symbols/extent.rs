@@ -6,6 +6,8 @@ const PREAMBLE_STARTS: [&str; 6] = ["//", "/*", "*", "#[", "# ", "@"];
 const LONG_QUOTES: [&str; 3] = ["\"\"\"", "'''", "`"];
 /// Bounds the time that an unclosed quote can cost.
 const MAX_QUOTED_LINES: usize = 400;
+/// Without it, each `#define` of a generated header would look at all the rest.
+const MAX_SKIPPED_LINES: usize = 100;
 
 fn indentation(line: &str) -> usize {
     line.len() - line.trim_ascii_start().len()
@@ -33,16 +35,19 @@ pub(super) fn end(lines: &[&str], at: usize) -> usize {
     let depth = indentation(lines[at]);
     let mut last = after_quotes(lines, at);
     let mut next = last + 1;
-    while let Some(line) = lines.get(next) {
+    while let Some(line) = lines.get(next)
+        && next - last <= MAX_SKIPPED_LINES
+    {
         let code = line.trim_ascii();
-        if code.is_empty() {
+        // The inner lines of the next definition's comment are indented, and yet no part of this one.
+        if code.is_empty() || is_comment(code) {
             next += 1;
             continue;
         }
         if indentation(line) <= depth {
-            // Comments, labels and directives are often set further left than the code around them.
+            // Labels and directives are often set further left than the code around them.
             let is_label = code.ends_with(':') && !code.contains([' ', ')']);
-            if is_comment(code) || code.starts_with('#') || is_label && indentation(line) == 0 {
+            if code.starts_with('#') || is_label && indentation(line) == 0 {
                 next += 1;
                 continue;
             }

@@ -121,3 +121,17 @@ fn a_tree_fits_any_budget() {
         );
     }
 }
+
+#[test]
+fn a_scanned_definition_ends_before_the_next_ones_comment() {
+    let text = "function a() {\n  b()\n}\n\n/**\n * Says why.\n */\nfunction b() {\n}\n";
+
+    let definitions = consort_finder::Definitions::scanned(Path::new("a.js"), text);
+
+    let lines: Vec<_> = definitions
+        .all()
+        .iter()
+        .map(|it| it.lines.clone())
+        .collect();
+    assert_eq!(lines, [1..=3, 5..=9]);
+}
