@@ -121,7 +121,8 @@ pub(super) fn one_test(folder: &Folder<'_>, all: &str) -> Option<String> {
     // A script of one step may set options that the runner needs. Arguments reach only the last of several.
     let text = manifest(folder)["scripts"]["test"].take();
     let text = text.as_str()?;
-    if text.contains(['&', ';', '|']) || !split(text).iter().any(|word| word == name) {
+    // Where it has a glob, a further file would be run beside all of those.
+    if text.contains(['&', ';', '|', '*']) || !split(text).iter().any(|word| word == name) {
         return Some(format!("npx {program} {selection}"));
     }
     let separator = if manager(folder) == "npm" { " --" } else { "" };

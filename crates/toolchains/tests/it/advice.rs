@@ -27,6 +27,7 @@ fn each_known_runner_has_a_command_for_one_test() {
             "node --test",
             Some("node --test --test-name-pattern=NAME FILE"),
         ),
+        ("mocha test/*.js", Some("npx mocha FILE -g NAME")),
         ("./check.sh", None),
     ] {
         let manifest = format!(r#"{{"scripts": {{"test": "{script}"}}}}"#);
