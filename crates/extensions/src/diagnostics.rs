@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use consort_common::{LogError, lock, text::one_line};
 use consort_diagnostics::{Error, Findings, Installation, Originals, RunningCheck, report};
 use consort_engine::{Context, Extension, Stopping, ToolError, ToolOutput};
-use consort_protocol::{AgentId, CallDescription, Event, FileChange, ToolKind};
+use consort_protocol::{AgentId, CallDescription, Event, FileChange, Finish, ToolKind};
 use serde_json::Value;
 use servers::Servers;
 use site::ServerSite;
@@ -231,6 +231,11 @@ impl Extension for Diagnostics {
         Some(format!(
             "Your edits brought in errors. Fix them, or say why they stay.{report}"
         ))
+    }
+
+    async fn after_turn(&self, _: &mut Finish) {
+        // The user may edit those files before the next turn, and their errors are not the agent's.
+        lock(&self.unreported).remove(&AgentId::root());
     }
 
     fn observe(&self, event: &Event) {
