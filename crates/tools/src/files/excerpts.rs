@@ -83,6 +83,12 @@ impl ShownLines {
         text
     }
 
+    /// Whether an agent's notes say that it last read or wrote another version of the file at `path`.
+    pub fn differs_from_seen(&self, path: &Path, notes: &Map<String, Value>) -> bool {
+        let seen = notes.get(&freshness::seen_key(path));
+        seen.is_some_and(|seen| seen.as_u64() != Some(self.excerpt.fingerprint.0))
+    }
+
     /// Adds to an agent's notes that it has seen this of the file at `path`, so that a later rewrite loses no change.
     pub fn note_seen(
         &self,

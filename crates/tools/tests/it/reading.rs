@@ -25,6 +25,20 @@ async fn a_definition_is_read_by_its_name_and_a_wrong_name_gets_the_nearest() {
 }
 
 #[tokio::test]
+async fn an_offset_goes_on_from_a_definition_although_it_is_named_again() {
+    let project = Project::new(&[("cart.py", CART)]);
+    let part = json!({ "path": "cart.py", "symbol": "Cart", "offset": 7, "limit": 1 });
+
+    let mut lead = project.local();
+    let text = lead.text("read_files", json!({ "paths": [part] })).await;
+
+    assert!(
+        text.starts_with("==> cart.py <==\n        return tax\n"),
+        "{text}"
+    );
+}
+
+#[tokio::test]
 async fn a_long_read_is_exact_and_ends_with_line_numbers() {
     let function = |number: usize| format!("def job{number}():\n{}", "    pass\n".repeat(19));
     let text: String = (0..3).map(function).collect();

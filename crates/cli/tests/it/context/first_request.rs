@@ -154,30 +154,52 @@ fn it_holds_nothing_that_a_read_would_not_give_unasked() {
 
 #[test]
 fn where_a_hook_looks_at_reads_places_are_only_named() {
-    let hook = json!({ "matcher": "Read", "hooks": [{ "type": "command", "command": "exit 2" }] });
-    let settings = json!({ "hooks": { "PreToolUse": [hook] } }).to_string();
-    let world = indexed(
-        &[
-            ("net/uploads.py", UPLOADS),
-            (".claude/settings.json", &settings),
-        ],
-        [],
-    );
+    for event in ["PreToolUse", "PostToolUse"] {
+        let hook =
+            json!({ "matcher": "Read", "hooks": [{ "type": "command", "command": "exit 2" }] });
+        let settings = json!({ "hooks": { event: [hook] } }).to_string();
+        let world = indexed(
+            &[
+                ("net/uploads.py", UPLOADS),
+                (".claude/settings.json", &settings),
+            ],
+            [],
+        );
 
-    world
-        .run(&[
-            "-p",
-            "--trust",
-            "Make retry_upload in @net/uploads.py wait longer.",
-        ])
-        .succeeded();
+        world
+            .run(&[
+                "-p",
+                "--trust",
+                "Make retry_upload in @net/uploads.py wait longer.",
+            ])
+            .succeeded();
 
-    assert_has!(
-        first_request(&world),
-        "A local search suggests",
-        "net/uploads.py retry_upload:1-3"
-    );
-    assert!(!world.sent("pause(10)"));
+        assert_has!(
+            first_request(&world),
+            "A local search suggests",
+            "net/uploads.py retry_upload:1-3"
+        );
+        assert!(!world.sent("pause(10)"));
+    }
+}
+
+#[test]
+fn a_named_file_is_sent_again_when_the_user_has_taken_an_edit_back() {
+    let text = "A line that makes the file long.\n".repeat(10) + "first\n";
+    let edit = Reply::tool("str_replace", replace("a.txt", "first", "second"));
+    let world = indexed(&[("a.txt", &text)], [edit]);
+    let times_sent = || {
+        let sent = world.last_request().user_texts().concat();
+        sent.matches("==> a.txt <==").count()
+    };
+    world.ask("Change @a.txt");
+    world.repo.write("a.txt", &text);
+
+    world.run(&["-p", "-c", "Look at @a.txt"]).succeeded();
+    assert_eq!(times_sent(), 2);
+
+    world.run(&["-p", "-c", "Look at @a.txt"]).succeeded();
+    assert_eq!(times_sent(), 2);
 }
 
 #[test]

@@ -68,9 +68,13 @@ impl Lines {
         text: impl FnOnce() -> Option<String>,
     ) -> Result<Vec<Self>, Unread> {
         let name = self.symbol.as_deref().unwrap_or_default();
+        // A model that goes on from a cut definition often repeats its name.
+        let goes_on = self.offset.is_some_and(|offset| offset > 1);
+        if name.is_empty() || goes_on {
+            return Ok(vec![self]);
+        }
         // Where there is no text, the read says why.
-        let text = if name.is_empty() { None } else { text() };
-        let Some(text) = text else {
+        let Some(text) = text() else {
             return Ok(vec![self]);
         };
         let definitions = Definitions::of(path, &text);
