@@ -71,7 +71,7 @@ pub use extension::{Extension, Offer, Site, Stopping};
 pub use history::History;
 pub use limits::{Limits, MAX_NESTING, MAX_PROMPT_BYTES, nests_within};
 pub use on_demand::{CALL_TOOL, OnDemand, SEARCH_TOOL};
-pub use past_turns::{PastTurn, past_turns, records_after_rewind};
+pub use past_turns::{PastTurn, latest_lead, past_turns, records_after_rewind};
 pub use record::{InnerResult, Setup, read_label};
 pub use recorder::{Player, Recorder, StepRequest, TurnHandle, TurnStart};
 pub use roster::{AgentSpec, PRUNER, Roster};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use consort_journal::Log;
+use consort_journal::{ConversationInfo, Journal, Log};
 use consort_policy::Redactor;
 use consort_protocol::{AgentId, tags};
 
@@ -102,4 +102,19 @@ pub async fn records_after_rewind(
         .iter()
         .map(|record| (root.to_string(), number, encode(record)))
         .collect())
+}
+
+/// The kind of agent that led a conversation's latest turn. The conversation need not be open.
+pub async fn latest_lead(
+    journal: &Journal,
+    conversation: &ConversationInfo,
+) -> Result<Option<String>, StoreError> {
+    let run = journal.peek(conversation, AgentId::root().as_str()).await?;
+    let Some(first) = run.and_then(|run| run.records.into_iter().next()) else {
+        return Ok(None);
+    };
+    match decode(&first)? {
+        Record::Began(start) => Ok(Some(start.agent_type)),
+        _ => Ok(None),
+    }
 }

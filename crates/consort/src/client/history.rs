@@ -7,7 +7,7 @@ use consort_protocol::{Task, TurnStatus, Usage, did_you_mean};
 
 use crate::{Client, Error, Session};
 
-/// How many conversations are searched for an id like a mistyped one.
+/// How many conversations are searched for a lead, or for an id like a mistyped one.
 const MAX_CANDIDATES: u32 = 1000;
 
 impl Client {
@@ -50,6 +50,17 @@ impl Client {
             );
         }
         Ok(found)
+    }
+
+    /// This project's latest conversation whose last turn an agent of this kind led.
+    pub async fn latest_led_by(&self, agent: &str) -> Result<Option<ConversationInfo>, Error> {
+        for conversation in self.history(false, MAX_CANDIDATES).await? {
+            let lead = consort_engine::latest_lead(self.journal()?, &conversation).await?;
+            if lead.as_deref() == Some(agent) {
+                return Ok(Some(conversation));
+            }
+        }
+        Ok(None)
     }
 
     /// This project's conversations, or every project's, latest first.

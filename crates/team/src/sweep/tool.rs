@@ -69,6 +69,8 @@ impl TypedTool for Sweep {
         let mut due: Vec<usize> = (0..items.len())
             .filter(|index| !items[*index].state.is_done())
             .collect();
+        // Items that keep failing must not hold up those that were never tried.
+        due.sort_by_key(|index| items[*index].state.is_setback());
         due.truncate(plan.first.map_or(usize::MAX, NonZeroUsize::get));
         context.expect_agents(due.len() as u32 * (1 + MAX_RETURNS));
 
@@ -89,7 +91,7 @@ struct Run<'a> {
     template: &'a str,
     spec: WorkerSpec,
     briefing: String,
-    /// The items that have ended, by their place. Held changes end together, so the order of the ends would mislead.
+    /// The items that have ended, by their place among the due. Held changes end together, so the order of the ends would mislead.
     ended: Mutex<BTreeMap<usize, ItemState>>,
 }
 
@@ -130,15 +132,15 @@ impl<'a> Run<'a> {
         due: &[usize],
         jobs: usize,
     ) -> Result<(), ToolError> {
-        let mut waiting = due.iter();
+        let mut waiting = due.iter().enumerate();
         let mut running = FuturesUnordered::new();
         let mut is_suspended = false;
         loop {
             while running.len() < jobs
-                && let Some(&index) = waiting.next()
+                && let Some((place, &index)) = waiting.next()
             {
                 let item = Item::new(items[index].item.clone());
-                running.push(async move { (index, self.work_on(index, item).await) });
+                running.push(async move { (index, self.work_on(place, index, item).await) });
             }
             match running.next().await {
                 Some((index, Ok(Some(item)))) => items[index] = item,
@@ -152,7 +154,12 @@ impl<'a> Run<'a> {
     }
 
     /// `None` if the item is not started, because the sweep is getting nowhere.
-    async fn work_on(&self, index: usize, mut item: Item) -> Result<Option<Item>, ToolError> {
+    async fn work_on(
+        &self,
+        place: usize,
+        index: usize,
+        mut item: Item,
+    ) -> Result<Option<Item>, ToolError> {
         let naming = async { self.name_worker() };
         let id = match self.context.remember(&format!("{index}/id"), naming).await {
             Ok(id) => id,
@@ -176,7 +183,11 @@ impl<'a> Run<'a> {
         let gate = self.team.gate();
         let change = gate.and_then(|gate| gate.ledger.change_of(&id));
         conclude(&mut item, outcome, change);
-        lock(&self.ended).insert(index, item.state);
+        if item.state == ItemState::Unmerged && !self.spec.isolated {
+            item.state = ItemState::Failed;
+            item.detail = "Its edits are in your files, and did not pass the check.".to_owned();
+        }
+        lock(&self.ended).insert(place, item.state);
         self.announce(index, &item);
         Ok(Some(item))
     }

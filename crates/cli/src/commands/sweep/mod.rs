@@ -72,7 +72,11 @@ async fn take_up(
     args: &SweepArgs,
     template: Option<String>,
 ) -> Result<(Session, Option<Prompt>), Error> {
-    let conversation = client.conversation(args.resume.as_deref()).await?;
+    let mut id = args.resume.clone();
+    if id.is_none() {
+        id = client.latest_led_by(sweep::NAME).await?.map(|it| it.id);
+    }
+    let conversation = client.conversation(id.as_deref()).await?;
     let registry = Registry::new(client.folders());
     registry.require_closed(&conversation.id).await?;
     let session = client.resume(&conversation).await?;

@@ -118,3 +118,19 @@ fn an_ordinary_conversation_is_not_taken_for_a_sweep() {
         "is not a sweep"
     );
 }
+
+#[test]
+fn items_that_were_never_tried_come_first_also_after_another_conversation() {
+    let world = World::new(project(&["error", "z"]), |request| {
+        if task_of(request) == "Hello." {
+            return Reply::say("Hi.");
+        }
+        worker(request)
+    });
+    sweep(&world, &["--first", "1"]);
+    world.ask("Hello.");
+
+    world.run(&["sweep", "-c", "--first", "1"]);
+
+    assert_eq!(world.repo.read("src/z.txt"), "old\nnew\n");
+}
