@@ -49,6 +49,11 @@ pub trait Tool: Send + Sync {
         None
     }
 
+    /// Whether an embedding program does its work, perhaps on files that are elsewhere.
+    fn is_overridden(&self) -> bool {
+        false
+    }
+
     /// Advice that it shares with other tools, which a search that finds any of them gives once.
     fn shared_guidance(&self) -> Option<String> {
         None
@@ -350,6 +355,9 @@ pub struct Facts {
     /// Notes that last for this run.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub scratch: Map<String, Value>,
+    /// What a hook has for the model, about a call whose result the model does not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
     /// Has the history pruned now if it is near its limit, which from now on is at most this many tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prune_at: Option<u64>,

@@ -26,6 +26,7 @@ const MAX_SHOWN_BYTES: usize = 30_000;
 const MAX_RESULTS_BYTES: usize = 64 << 20;
 const SUMMARY_WIDTH: usize = 100;
 const FAILURE_WIDTH: usize = 300;
+const MAX_REMARKS: usize = 10;
 
 /// The tool `run_script`.
 pub fn script_tool() -> Arc<dyn Tool> {
@@ -63,7 +64,7 @@ impl TypedTool for RunScript {
             unseen_failures: Vec::new(),
         };
         let ending = run.drive(input.code).await;
-        let facts = run.calls.finish().await?;
+        let mut facts = run.calls.finish().await?;
         let mut output = match ending {
             Ok(returned) => present(returned, &run.unseen_failures, &context),
             // The turn can be resumed, and the script then goes on.
@@ -79,6 +80,7 @@ impl TypedTool for RunScript {
                 list_changes(&facts.changed)
             )),
         };
+        output.text += &list_remarks(std::mem::take(&mut facts.remarks));
         output.effects.facts = facts;
         Ok(output)
     }
@@ -115,7 +117,10 @@ impl Run<'_> {
                 self.add(request);
             }
             let (number, result) = self.calls.next().await?.ok_or(ToolError::Stopped)?;
-            self.check(&result)?;
+            if let Err(error) = self.check(&result) {
+                self.calls.drop_waiting();
+                return Err(error);
+            }
             // A command's exit code, or a change that was not merged, is an answer and not an error.
             let failed = result.is_error && result.value.get("errorMessage").is_some();
             if failed && pause.has_returned {
@@ -233,6 +238,20 @@ fn present_result(returned: Returned, context: &Context) -> ToolOutput {
         text = "The script returned an empty string.".to_owned();
     }
     ToolOutput::new(json!({ "value": value }), text)
+}
+
+/// A script need not look at what hooks say about its calls, but the model must.
+fn list_remarks(mut remarks: Vec<String>) -> String {
+    remarks.sort();
+    remarks.dedup();
+    let mut text = String::new();
+    for remark in remarks.iter().take(MAX_REMARKS) {
+        text += &format!("\nA hook said of one of its calls: {remark}");
+    }
+    if remarks.len() > MAX_REMARKS {
+        text += &format!("\n[{} more]", remarks.len() - MAX_REMARKS);
+    }
+    text
 }
 
 fn list_changes(changed: &[String]) -> String {

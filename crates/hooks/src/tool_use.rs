@@ -146,6 +146,10 @@ impl Hooks {
             }
             for text in [response.block, response.context].into_iter().flatten() {
                 append(output, &text);
+                if context.is_on_behalf_of_model() && !context.is_model_call() {
+                    let remark = context.redactor().redact(&text).into_owned();
+                    output.effects.facts.remarks.push(remark);
+                }
             }
         }
     }

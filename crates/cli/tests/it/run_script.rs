@@ -1,6 +1,7 @@
 //! `run_script`: a model's JavaScript, which calls tools.
 
 mod endings;
+mod guards;
 mod resuming;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

@@ -143,6 +143,13 @@ impl InnerCalls {
         }
     }
 
+    /// Gives up the calls that never began, which need no result.
+    pub fn drop_waiting(&mut self) {
+        let begun = &self.outer.progress.inner;
+        self.open
+            .retain(|number, open| open.has_begun() || begun.contains_key(number));
+    }
+
     /// Lets the open calls end, and gives what all calls together mean for the agent. An error means that some are
     /// left for when the turn is resumed.
     pub async fn finish(mut self) -> Result<Facts, ToolError> {
@@ -190,12 +197,10 @@ impl InnerCalls {
 
     /// Launches each waiting call that conflicts with no earlier call that is still open.
     fn launch_ready(&mut self) {
-        let mut open_calls = std::mem::take(&mut self.open);
         if self.outer.is_cancelled() {
-            // Those that never began need no result.
-            let begun = &self.outer.progress.inner;
-            open_calls.retain(|number, open| open.is_running_tool() || begun.contains_key(number));
+            self.drop_waiting();
         }
+        let mut open_calls = std::mem::take(&mut self.open);
         let mut lanes_ahead: Vec<Lane> = Vec::new();
         let mut calls_ahead = 0;
         for (number, open) in &mut open_calls {
@@ -324,6 +329,7 @@ impl InnerCalls {
         let facts = &result.facts;
         self.facts.changed.extend_from_slice(&facts.changed);
         self.facts.scratch.extend(facts.scratch.clone());
+        self.facts.remarks.extend_from_slice(&facts.remarks);
         if facts.flow == Flow::EndTurn {
             self.facts.flow = Flow::EndTurn;
         }
@@ -344,6 +350,10 @@ impl InnerCalls {
 }
 
 impl OpenCall {
+    fn has_begun(&self) -> bool {
+        matches!(self, Self::Tool(open) if matches!(open.stage, Stage::Running | Stage::Suspended))
+    }
+
     fn is_running_tool(&self) -> bool {
         matches!(self, Self::Tool(open) if matches!(open.stage, Stage::Running))
     }

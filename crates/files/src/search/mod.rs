@@ -27,25 +27,50 @@ use sink::FileSink;
 use crate::{Cancelled, Error, ErrorKind, Hidden, MAX_FILE_BYTES, Project, Result, walk::scan};
 
 const READ_BYTES: usize = 64 << 10;
-const MAX_HITS: usize = 250;
-const MAX_OUTPUT_BYTES: usize = 20_000;
+const USUAL_CAPS: Caps = Caps {
+    hits: 250,
+    bytes: 20_000,
+};
 /// A search goes on past what it can show, to count the rest, until it has found so much.
 const MAX_COUNTED: usize = 5000;
 const MAX_COLLECTED_BYTES: usize = 2 << 20;
 const MAX_QUERY_BYTES: usize = 64 << 10;
 const MAX_CONTEXT_LINES: usize = 200;
 
+/// The most that a search shows.
+#[derive(Debug, Clone, Copy)]
+struct Caps {
+    hits: usize,
+    bytes: usize,
+}
+
 /// A parsed search.
 #[derive(Debug, Clone)]
 pub struct Search {
     /// The most hits shown for one file, unless the flags have `-m`; 15 by default.
     pub max_per_file: usize,
+    caps: Caps,
     flags: Flags,
     cwd: PathBuf,
     paths: Vec<PathBuf>,
 }
 
 impl Search {
+    /// Whether the flags limit each file's hits.
+    pub fn has_own_limit(&self) -> bool {
+        self.flags.max_count.is_some()
+    }
+
+    /// Has all hits shown, as far as a search collects them, for a reader that does not pay by the token.
+    pub fn show_all(&mut self) {
+        self.max_per_file = MAX_COUNTED;
+        // A search that stops early has found more than these, so its output says that it was cut.
+        self.caps = Caps {
+            hits: MAX_COUNTED - 1,
+            bytes: MAX_COLLECTED_BYTES,
+        };
+    }
+
     /// Parses a regular expression and shell-quoted ripgrep `flags`, to be run in the real folder `cwd`.
     pub fn new(project: &Project, pattern: &str, flags: &str, cwd: &Path) -> Result<Self> {
         if pattern.len() + flags.len() > MAX_QUERY_BYTES {
@@ -73,6 +98,7 @@ impl Search {
         }
         Ok(Self {
             max_per_file: 15,
+            caps: USUAL_CAPS,
             flags,
             cwd: cwd.into(),
             paths,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{MAX_COUNTED, MAX_HITS, MAX_OUTPUT_BYTES, Search, flags::Report, sink::Line};
+use super::{Caps, MAX_COUNTED, Search, flags::Report, sink::Line};
 use crate::{Project, text::clip};
 
 /// Kept free for the closing notes.
@@ -65,7 +65,7 @@ impl SearchOutput {
                         _ if output.files > 0 && !lines.is_empty() => format!("\n{name}"),
                         _ => name,
                     };
-                    is_full = is_full || !output.add_file(&title, &path, &lines, more);
+                    is_full = is_full || !output.add_file(&title, &path, &lines, more, search.caps);
                 }
             }
         }
@@ -91,13 +91,20 @@ impl SearchOutput {
     }
 
     /// Says whether all of it fitted.
-    fn add_file(&mut self, title: &str, path: &Path, lines: &[Line], more: usize) -> bool {
-        if self.hits == MAX_HITS || !self.add(title, lines.is_empty()) {
+    fn add_file(
+        &mut self,
+        title: &str,
+        path: &Path,
+        lines: &[Line],
+        more: usize,
+        caps: Caps,
+    ) -> bool {
+        if self.hits == caps.hits || !self.add(title, lines.is_empty(), caps) {
             return false;
         }
         self.files += 1;
         for line in lines {
-            if !self.add(&line.text, line.hit.is_some()) {
+            if !self.add(&line.text, line.hit.is_some(), caps) {
                 return false;
             }
             if let Some(number) = line.hit {
@@ -109,13 +116,13 @@ impl SearchOutput {
         }
         self.truncated = true;
         let least = if more < MAX_COUNTED { "" } else { "at least " };
-        self.add(&format!("[{least}{more} more in this file]"), false)
+        self.add(&format!("[{least}{more} more in this file]"), false, caps)
     }
 
     /// Adds a line if the caps allow.
-    fn add(&mut self, line: &str, is_hit: bool) -> bool {
-        let fits = self.text.len() + line.len() < MAX_OUTPUT_BYTES - NOTE_BYTES
-            && !(is_hit && self.hits == MAX_HITS);
+    fn add(&mut self, line: &str, is_hit: bool, caps: Caps) -> bool {
+        let fits = self.text.len() + line.len() < caps.bytes - NOTE_BYTES
+            && !(is_hit && self.hits == caps.hits);
         if fits {
             self.text.extend([line, "\n"]);
             self.hits += usize::from(is_hit);

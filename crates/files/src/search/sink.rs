@@ -7,7 +7,7 @@ use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
 
-use super::{MAX_COUNTED, MAX_HITS, MAX_OUTPUT_BYTES, Search, flags::Report};
+use super::{MAX_COUNTED, Search, flags::Report};
 use crate::text::clip;
 
 const LINE_BYTES: usize = 300;
@@ -41,7 +41,7 @@ impl<'a> FileSink<'a> {
     }
 
     fn push(&mut self, text: String, hit: Option<usize>) {
-        if self.more == 0 && self.bytes <= MAX_OUTPUT_BYTES {
+        if self.more == 0 && self.bytes <= self.search.caps.bytes {
             self.bytes += text.len() + 1;
             self.lines.push(Line { text, hit });
         }
@@ -54,7 +54,9 @@ impl<'a> FileSink<'a> {
             .flags
             .max_count
             .unwrap_or(self.search.max_per_file);
-        if self.hits >= max_hits.min(MAX_HITS + 1) || self.bytes > MAX_OUTPUT_BYTES {
+        if self.hits >= max_hits.min(self.search.caps.hits + 1)
+            || self.bytes > self.search.caps.bytes
+        {
             self.more += 1;
             return self.more < MAX_COUNTED;
         }

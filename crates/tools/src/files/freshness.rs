@@ -108,7 +108,7 @@ pub(super) fn check_rewrite(
     if let Some(seen) = fingerprint(call, &seen_key(&change.path)) {
         return change.check_fresh(scope.project, seen).map_err(failure);
     }
-    if !call.is_model_call() {
+    if !call.is_model_call() && !call.is_script_call() {
         return Ok(());
     }
     let name = scope.project.display(&change.path);

@@ -88,7 +88,12 @@ impl WorkspaceTool for CodeSearch {
         workspace: &Arc<LocalWorkspace>,
         call: &CallContext,
     ) -> ToolResult {
-        let search = input.search(workspace)?;
+        let mut search = input.search(workspace)?;
+        // A script acts on the hits, and would take a part of them for all.
+        let wants_all = call.is_script_call() && input.max_results.is_none();
+        if wants_all {
+            search.show_all();
+        }
         for path in search.paths() {
             call.permit(Access::Read(path.clone())).await?;
         }
@@ -96,9 +101,15 @@ impl WorkspaceTool for CodeSearch {
         let found = workspace
             .blocking(call, move |scope| {
                 let mut found = search_leniently(scope, &search)?;
-                if found.hits > 0 {
+                if wants_all && found.truncated && !search.has_own_limit() {
+                    return Err(
+                        "There are too many hits to give them all. Search a folder at a time."
+                            .into(),
+                    );
+                }
+                if found.hits > 0 && !scope.call.is_script_call() {
                     found.text += &search_extras::definitions(scope, &search, &found);
-                } else if scope.call.is_model_call() {
+                } else if found.hits == 0 && scope.call.is_model_call() {
                     found.text += &search_extras::nearest_names(scope, &search);
                 }
                 Ok(found)

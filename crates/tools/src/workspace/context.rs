@@ -39,6 +39,8 @@ pub struct CallerState {
     pub agent: AgentId,
     /// Whether its model made the call, rather than its program.
     pub is_model_call: bool,
+    /// Whether a script that its model wrote made the call.
+    pub is_script_call: bool,
     /// The notes that go with its history.
     pub knowledge: Map<String, Value>,
     /// The notes that last for its run.
@@ -121,6 +123,7 @@ impl CallContext {
             Lead::InProcess(context) => CallerState {
                 agent: context.agent_id().clone(),
                 is_model_call: context.is_model_call(),
+                is_script_call: self.is_script_call(),
                 knowledge: context.all_knowledge().clone(),
                 scratch: context.all_scratch().clone(),
                 consents: context.consents(),
@@ -143,6 +146,13 @@ impl CallContext {
         match &self.lead {
             Lead::InProcess(context) => context.is_model_call(),
             Lead::Remote(lead) => lead.caller.is_model_call,
+        }
+    }
+
+    pub(crate) fn is_script_call(&self) -> bool {
+        match &self.lead {
+            Lead::InProcess(context) => context.is_on_behalf_of_model() && !context.is_model_call(),
+            Lead::Remote(lead) => lead.caller.is_script_call,
         }
     }
 

@@ -105,6 +105,7 @@ impl Lead {
             caller: CallerState {
                 agent: AgentId::root(),
                 is_model_call: true,
+                is_script_call: false,
                 knowledge: Default::default(),
                 scratch: Default::default(),
                 consents: Vec::new(),
