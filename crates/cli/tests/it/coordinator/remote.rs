@@ -164,6 +164,20 @@ fn a_change_that_fails_there_is_not_merged() {
     assert!(!world.repo.path().join("bad.txt").exists());
 }
 
+#[test]
+fn a_sweeps_workers_and_checks_run_there() {
+    let repo = Repo::git(&[("a.txt", "alpha\n"), ("b.txt", "beta\n")]);
+    let world = workers(repo, &[]);
+    configure(&world, "");
+    let prompt = r#"DO ["echo $WHERE >{}"]"#;
+
+    let sweep = [&["sweep", "--each", "*.txt", prompt][..], &ON_RUNNER].concat();
+    world.run(&sweep).succeeded();
+
+    assert_eq!(world.repo.read("a.txt"), "far\n");
+    assert_eq!(world.repo.read("b.txt"), "far\n");
+}
+
 /// Invariant 15.
 #[test]
 fn keys_secrets_and_history_stay_with_the_lead_unless_named() {
