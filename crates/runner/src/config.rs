@@ -76,10 +76,11 @@ impl Config {
         command_env: &[(OsString, OsString)],
     ) -> Result<Option<Self>, Error> {
         let name = settings.workers.runner.as_deref().unwrap_or(LOCAL).trim();
+        // A table of that name must not take the runs for which no runner is chosen.
+        if name == LOCAL {
+            return Ok(None);
+        }
         let Some(table) = settings.runners.get(name) else {
-            if name == LOCAL {
-                return Ok(None);
-            }
             let known = settings.runners.keys().map(String::as_str);
             return Err(Error::config(format!("There is no runner `{name}`."))
                 .hint(did_you_mean(name, known))
