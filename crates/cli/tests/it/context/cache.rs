@@ -130,6 +130,7 @@ fn every_built_in_agent_only_ever_extends_its_requests() {
             // These ask no model themselves.
             "file-lister" | "glob-matcher" | "directory-lister" | "context-pruner" => continue,
             "editor-multi-prompt" | "code-reviewer-multi-prompt" | "file-explorer" => continue,
+            "sweep" => continue,
             _ => json!({}),
         };
         let world = World::new(project(), |request| {
