@@ -1,9 +1,13 @@
 //! What keeps a script from acting on a part of the truth, or past what was said about its calls.
 
+use consort_testkit::Reply;
 use serde_json::json;
 
-use super::{run, world};
-use crate::{assert_has, world::World};
+use super::{project, run, script, world};
+use crate::{
+    assert_has,
+    world::{World, shell},
+};
 
 fn after_each_write(world: &World, command: &str) {
     let hook = json!({ "type": "command", "command": command });
@@ -29,15 +33,15 @@ fn a_search_gives_a_script_all_of_its_hits_or_throws() {
 
 #[test]
 fn a_script_cannot_overwrite_a_change_that_the_agent_has_not_seen() {
-    let world = world(
-        "await tools.run_terminal_command({ command: 'cat a.txt' })
-        await tools.write_file({ path: 'c.txt', content: 'new' })
-        return tools.write_file({ path: 'a.txt', content: 'stale' }).catch(String)",
-    );
-    // The hook stands for the user, who saves the file meanwhile.
-    after_each_write(&world, "echo mine > a.txt");
+    let overwrite = script("await tools.write_file({ path: 'a.txt', content: 'stale' })");
+    let replies = [shell("cat a.txt"), Reply::say("Seen."), overwrite];
+    let world = World::with_replies(project(), replies);
+    world.ask("Look.");
+    world.repo.write("a.txt", "mine\n");
 
-    assert_has!(run(&world, &[]).stdout, "Nothing was changed");
+    world.run(&["-p", "-c", "Rewrite it."]).succeeded();
+
+    assert!(world.sent("Nothing was changed"));
     assert_eq!(world.repo.read("a.txt"), "mine\n");
 }
 
