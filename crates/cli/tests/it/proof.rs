@@ -39,7 +39,10 @@ fn a_lead_that_would_end_with_untested_code_is_reminded_once() {
 #[test]
 fn there_is_no_reminder_after_a_command_for_prose_or_without_tests() {
     let edit_and_test = shell(&format!("{} && {CHECK}", improve("a")));
+    let padding = "true && ".repeat(40);
+    let long_edit_and_test = shell(&format!("{padding}{} && {CHECK}", improve("a")));
     let cases = [
+        (project(&["a"], &[]), vec![long_edit_and_test]),
         (
             project(&["a"], &[]),
             vec![write("new.py", ""), shell(CHECK)],

@@ -29,6 +29,9 @@ pub(super) enum Step {
         changed: Vec<String>,
         /// Set if it became a job.
         job: Option<u64>,
+        /// Whether its whole text runs tests. The report has only the start of that.
+        #[serde(default)]
+        runs_tests: bool,
     },
     JobEnded {
         job: u64,
@@ -72,13 +75,14 @@ impl Proof {
                     report,
                     changed,
                     job,
+                    runs_tests,
                 } => {
                     let mut report = report.clone();
                     let mut changed = changed.clone();
                     changed.retain(|file| !ignored.contains(file));
                     if !changed.is_empty() {
                         proof.edit(&changed);
-                        if !looks_like_test_run(&report.command) {
+                        if !runs_tests && !looks_like_test_run(&report.command) {
                             continue;
                         }
                         report.summary += "; it also changed files";
@@ -143,6 +147,7 @@ impl Gate {
             // A command that only reads proves nothing.
             (Some(_), ..) if context.lane() == Lane::Look => return,
             (Some(command), job, exit_code) => {
+                let runs_tests = looks_like_test_run(command);
                 let command = one_line(&context.redactor().redact(command), COMMAND_CHARS);
                 let report = match exit_code {
                     Some(exit_code) => ended(command, exit_code),
@@ -156,6 +161,7 @@ impl Gate {
                     report,
                     changed,
                     job,
+                    runs_tests,
                 }
             }
             (None, Some(job), Some(exit_code)) => Step::JobEnded { job, exit_code },
@@ -175,6 +181,7 @@ impl Gate {
             report,
             changed: Vec::new(),
             job: None,
+            runs_tests: false,
         }));
     }
 
