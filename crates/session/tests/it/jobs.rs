@@ -121,7 +121,7 @@ async fn leaving_a_conversation_names_the_jobs_that_it_stops() {
         waits_for_background: true,
     };
     for request in [Request::Command("/new".to_owned()), close] {
-        let world = World::new([background("sleep 600")]);
+        let world = World::new([background("sleep 600; touch c.txt")]);
         let mut client = world.open(FrontEnd::Terminal);
         client.turn("Start it.").await;
 
@@ -134,7 +134,10 @@ async fn leaving_a_conversation_names_the_jobs_that_it_stops() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn undo_leaves_the_placeholders_that_confine_a_running_job() {
-    let world = World::new([crate::world::write("b.txt", "1\n"), background("sleep 600")]);
+    let world = World::new([
+        crate::world::write("b.txt", "1\n"),
+        background("sleep 600; touch c.txt"),
+    ]);
     let mut client = world.open(FrontEnd::Terminal);
     client.turn("Start it.").await;
     assert!(world.repo.exists(".claude"));
