@@ -1,7 +1,10 @@
 //! The entries of an agent's history.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{SeqAccess, Visitor},
+};
 use serde_json::Value;
 
 /// Tags that the engine puts on the messages that it writes.
@@ -218,8 +221,29 @@ fn png() -> String {
 }
 
 fn parts_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Part>, D::Error> {
-    match Value::deserialize(deserializer)? {
-        Value::String(text) => Ok(vec![Part::text(text)]),
-        parts => serde_json::from_value(parts).map_err(serde::de::Error::custom),
+    deserializer.deserialize_any(PartsOrText)
+}
+
+/// Going through a `Value` would be shorter, and would build every message of a long history twice.
+struct PartsOrText;
+
+impl<'de> Visitor<'de> for PartsOrText {
+    type Value = Vec<Part>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a text or a list of parts")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Vec<Part>, E> {
+        Ok(vec![Part::text(text)])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Part>, A::Error> {
+        // Most messages have one part, and a list would otherwise start with room for four.
+        let mut parts = Vec::with_capacity(1);
+        while let Some(part) = list.next_element()? {
+            parts.push(part);
+        }
+        Ok(parts)
     }
 }
