@@ -121,7 +121,7 @@ async fn leaving_a_conversation_names_the_jobs_that_it_stops() {
         waits_for_background: true,
     };
     for request in [Request::Command("/new".to_owned()), close] {
-        let world = World::new([background("sleep 600; touch c.txt")]);
+        let world = World::new([background("sleep 600")]);
         let mut client = world.open(FrontEnd::Terminal);
         client.turn("Start it.").await;
 
