@@ -257,7 +257,7 @@ class Action(HomeTest):
         folder = self.cwd / ".github/workflows"
         folder.mkdir(parents=True)
         examples = re.findall(
-            r"^```yaml\n(.*?)^```", (ROOT / "docs/github-action.md").read_text(), re.DOTALL | re.MULTILINE
+            r"^```yaml\n(.*?)^```", (ROOT / "docs/reference/github-action.md").read_text(), re.DOTALL | re.MULTILINE
         )
         self.assertEqual(len(examples), 2)
         for index, example in enumerate(examples):

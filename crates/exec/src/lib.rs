@@ -2,7 +2,7 @@
 //!
 //! A [`Shell`] takes an [`Invocation`] and gives an [`Outcome`]. A command that outlives its timeout, or starts in the
 //! background, is a job, which can be read and stopped. Every process is ended with its owner or with the shell.
-//! The caller decides each command's [`Confinement`]; `docs/sandbox.md` says what a [`Sandbox`] protects.
+//! The caller decides each command's [`Confinement`]; `docs/reference/sandbox.md` says what a [`Sandbox`] protects.
 //!
 //! ```
 //! use consort_exec::{Confinement, Invocation, Settings, Shell, Status};

@@ -2,7 +2,7 @@
 //!
 //! `consort-conventions` reads [`Hook`]s from files. [`Hooks`] is the engine extension that runs them for one
 //! conversation: it picks those that an event concerns, runs them side by side, and acts on their answers. It runs
-//! whatever it is given, so the caller decides what is trusted. `docs/conventions.md` is the manual.
+//! whatever it is given, so the caller decides what is trusted. `docs/reference/conventions.md` is the manual.
 
 mod approval;
 mod dispatch;

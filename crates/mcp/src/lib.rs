@@ -2,7 +2,7 @@
 //!
 //! [`parse`] reads a configuration file into [`Server`]s. A [`Hub`] starts each server when it is first wanted, shares
 //! it among all agents, and turns its tools into an [`Offer`] of engine tools. [`Servers`] is the engine extension
-//! around a hub. Both run whatever they are given, so the caller decides what is trusted. `docs/mcp.md` is the manual.
+//! around a hub. Both run whatever they are given, so the caller decides what is trusted. `docs/reference/mcp.md` is the manual.
 //!
 //! ```no_run
 //! use consort_mcp::{Hub, Settings, Wanted};

@@ -6,6 +6,8 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use crate::in_checkout;
 
+const MANUAL_FOLDERS: [&str; 3] = ["docs", "docs/guide", "docs/reference"];
+
 const OUTSIDE_DOCS: [&str; 5] = [
     "README.md",
     "CONTRIBUTING.md",
@@ -32,11 +34,11 @@ pub struct Page {
 impl Page {
     /// The README, the manual and the other documents.
     pub fn all() -> Vec<Self> {
-        let manual = fs::read_dir(in_checkout("docs"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let manual =
-            manual.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+        let manual = MANUAL_FOLDERS
+            .into_iter()
+            .flat_map(|folder| fs::read_dir(in_checkout(folder)).unwrap())
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "md"));
         OUTSIDE_DOCS
             .into_iter()
             .map(in_checkout)

@@ -53,7 +53,7 @@ test("the docs' examples and a program in Codebuff's style pass a strict type ch
   mkdirSync(join(w.cwd, 'node_modules/@types'))
   for (const name of ['zod', '@types/node'])
     symlinkSync(resolve('node_modules', name), join(w.cwd, 'node_modules', name))
-  const pages = ['README.md', '../../docs/node.md'].map((page) => readFileSync(page, 'utf8')).join('')
+  const pages = ['README.md', '../../docs/reference/node.md'].map((page) => readFileSync(page, 'utf8')).join('')
   const examples = [...pages.matchAll(/^```ts\n(.*?)^```/gms)].map(([, source]) => source)
   assert.ok(examples.length > 4)
   const sources = [...examples, readFileSync('test/codebuff-style.mts', 'utf8')]

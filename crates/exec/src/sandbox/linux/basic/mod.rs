@@ -1,4 +1,4 @@
-//! The basic sandbox, for systems without user namespaces. `docs/basic-sandbox.md` says what it lacks.
+//! The basic sandbox, for systems without user namespaces. `docs/reference/basic-sandbox.md` says what it lacks.
 //!
 //! Landlock confines files, signals and access to other processes. It judges TCP only by port and unix sockets hardly
 //! at all, so seccomp hands each connection to a [`supervisor`]. Landlock cannot close a path inside a writable folder
