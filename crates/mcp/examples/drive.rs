@@ -7,6 +7,11 @@
 //!
 //! With a URL it calls every tool, accepts every form's defaults, and has `curl` play the browser in a login.
 
+// To run one conformance scenario, with Node.js 22:
+//   cargo build -p consort-mcp --example drive
+//   npx @modelcontextprotocol/conformance client --command target/debug/examples/drive \
+//     --scenario auth/scope-step-up
+
 use std::{env, error::Error};
 
 use consort_mcp::{Caller, Failure, Hub, Server, Settings};

@@ -219,6 +219,8 @@ impl Endpoint {
     }
 }
 
+// The figures are from the catalog of `@earendil-works/pi-ai` 1.11.0, with some windows from
+// litellm 1.115.1.
 fn built_in_table() -> Table {
     serde_json::from_str(include_str!("built_in.json")).expect("the built-in table is valid")
 }
