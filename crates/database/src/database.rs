@@ -128,6 +128,7 @@ impl Database {
     /// Reads every page, and recovers the database if any is damaged.
     pub fn check(&mut self) -> Result<(), Error> {
         self.enter()?;
+        // SQLite keeps no checksum of a page, so a changed byte inside a text can pass.
         let outcome = self.watch(first_problem(&self.connection, "integrity_check"));
         if let Ok(Some(problem)) = &outcome {
             self.damage.replace(Some(problem.clone()));
