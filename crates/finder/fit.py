@@ -4,6 +4,10 @@
 Each line holds a task's `repo`, the `files` that changed, and as `candidates` what the `find` example's
 `explain --json --limit 200 -` printed for its text. Each repository is scored with weights fitted on the others.
 `--write` puts the weights fitted on all of them into src/rank/signals.rs.
+
+The shipped weights come from 228 tasks of nine repositories in SWE-bench, Multi-SWE-bench and BuffBench, which are not
+kept here. Held out by repository, every changed file was in the top 1, 5 and 10 for 31%, 59% and 72% of tasks, give
+or take 6 points; plain BM25 has 13%, 27% and 36%. The choice of signals saw all nine, so expect less elsewhere.
 """
 
 import json

@@ -5,6 +5,7 @@
     crates/finder/fit_passages.py signals.jsonl
 
 The pieces of a task, and "none of them", share a chance of 1 by a softmax. The fit makes the touched pieces likely.
+The shipped weights come from 145 issues and commit subjects of nine repositories.
 """
 
 import json

@@ -1,6 +1,8 @@
 //! How long 40 changes take to land, in lengths of a suite that is slow but idle. Two of them are faulty at first.
 //!
 //! Each case spends the suite's time in another place, which decides whether running only the failed tests helps.
+//!
+//! The time runs from launch until all have landed. The suite sleeps for 20 s, and a model call takes 1 s.
 
 use std::time::{Duration, Instant};
 

@@ -3,6 +3,8 @@
 //! `cargo bench -p consort-cli --bench sweep -- REPOSITORY GLOB CHECK LINES`. The repository is cloned. Each worker
 //! reads up to LINES lines of its file, adds a comment to it and reports, with no model latency. So the time is all
 //! consort's, git's and the check's.
+//!
+//! The cache is the test provider's simulation of Anthropic's. What is not cached is mostly each worker's own file.
 
 use std::{
     path::Path,

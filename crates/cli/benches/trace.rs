@@ -1,4 +1,6 @@
 //! How long the trace of 1,000 agents takes to write and to open, when each has inherited a long history.
+//!
+//! Opening it needs Chromium.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,7 @@
 //! How much longer eight independent workers take than one, when each model call takes a second.
+//!
+//! It times a whole run in a repository of 200 files with no trees yet. Each worker reads, edits, runs a command and is
+//! merged.
 
 use std::time::{Duration, Instant};
 

@@ -19,7 +19,8 @@ use consort_common::LogError;
 use launcher::Launcher;
 use tokio::runtime::Runtime;
 
-/// Agents mostly wait, so more threads would only cost memory.
+/// Agents mostly wait, so more threads would only cost memory. A single one would shorten a step by at most a tenth,
+/// and let one busy task hold up the rest.
 const MAX_ASYNC_THREADS: usize = 4;
 const MAX_BLOCKING_THREADS: usize = 32;
 

@@ -15,7 +15,9 @@
 //! Beneath that, a [`Session`] is the sole owner of one conversation, and keeps its servers and jobs alive from one
 //! [`Turn`] to the next. Front ends use those.
 //!
-//! The Cargo features `scripts`, `mcp`, `web` and `grammars` are on by default. Turning them off shortens the build.
+//! The Cargo features `scripts`, `mcp`, `web`, `media` and `grammars` are on by default. Turning them off shortens the
+//! build. What needs a missing feature gets a warning or an error that names it. Trust in a project with scripts does
+//! not carry over to a build without `scripts`, which cannot tell what they import.
 
 mod agents;
 mod attachment;

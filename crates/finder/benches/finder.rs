@@ -1,4 +1,7 @@
 //! Indexing and searching a real folder: `FINDER_BENCH_DIR=path cargo bench -p consort-finder`.
+//!
+//! Times are medians with a warm page cache, and processor time leaves out `git`. The published figures are of 59,747
+//! files with no history: ripgrep, grpc-go, Day.js, Tokio, and further Rust crates, C headers and Python libraries.
 
 use std::{env, fs, hint::black_box, path::Path, time::Instant};
 

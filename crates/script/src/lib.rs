@@ -8,6 +8,10 @@
 //! clock, files and the log only through its `ProgramHost`, so a replay yields the same instructions.
 //!
 //! A [`tool_script`] is code that a model wrote. It runs on the same runtime, and reaches nothing but tools.
+//!
+//! `js/definitions.js` takes a file's default export (one agent or a list), else `module.exports`, else its named
+//! exports. `js/builtins` has the modules that scripts can import. Any other package gives a stand-in that throws when
+//! it is used.
 
 #![cfg_attr(
     not(feature = "runtime"),

@@ -2,6 +2,10 @@
 //!
 //! Each argument is a git repository, bare or not, whose text files at `HEAD` are scanned. With none, this project's
 //! are. `--show` prints the altered lines, so that true keys can be told from mistakes. Times are processor time.
+//!
+//! An altered line counts as right if its value serves as a key, a token or a password there, even a made-up one. The
+//! rules were tuned on Rails and Terraform, where 4 of 1,484,623 lines are altered wrongly (model-labelled), so measure
+//! on others.
 
 #[path = "../tests/it/samples.rs"]
 mod samples;

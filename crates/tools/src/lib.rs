@@ -5,6 +5,16 @@
 //! A tool that touches files or processes is a `WorkspaceTool`. It runs in a [`Workspace`], which may be in another
 //! process than its agent, and asks the lead's permission check for each path and command. Any other tool is a
 //! `TypedTool`. To add a tool, implement one of the two in its family's module, and add it to that trait's list below.
+//!
+//! - The input's doc comments and `DESCRIPTION` go to the model. `INFO` and `action` tell front ends and hooks what a
+//!   call does. A tool that only reads has the lane `Lane::Look`.
+//! - Ask before touching a path: `workspace.readable` asks to read one, and `call.permit` asks for anything else. Work
+//!   on files inside `workspace.blocking`. Call `begin_effect` before anything that must not be repeated after a crash.
+//! - An agent holds the tools in its `toolNames`, and those whose `implied_by` says so. The built-in agents' lists are
+//!   in `agents.toml`. Put a rare tool in `onDemand.tools` there, since a test limits the default prompt to 7,000
+//!   bytes.
+//! - Agent files and rules are read before any tool exists. So a name that Claude Code has for the tool also needs a
+//!   row in `crates/conventions/src/tool_names.rs` and `crates/policy/src/rule/tool.rs`.
 
 mod agents;
 mod files;

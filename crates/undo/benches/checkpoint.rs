@@ -1,4 +1,7 @@
 //! What checkpoints add to an edit and to a writing command, in a repository of 50,000 files.
+//!
+//! The files are committed and have 2 kB each, and the page cache is warm. A command's time is that of both its
+//! snapshots.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
 // What the SDK costs, against a model on loopback that answers at once. CONSORT_BIN names the binary.
+// A custom tool call adds the gap between two requests, less that of a built-in tool that does no I/O.
 // Usage: npm run bench [-- RUNS [CALLS]]
 
 import assert from 'node:assert/strict'

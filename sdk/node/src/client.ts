@@ -6,7 +6,10 @@ import { Run } from './run'
 import { carriedBy, movedTo } from './state'
 import type { ConsortClientOptions, RewindOptions, RewindResult, RunOptions, RunState, UndoOptions } from './types'
 
-/** Runs agents. Its runs share one consort process, which starts when it is needed and ends when it is idle. */
+/**
+ * Runs agents. Its runs share one consort process, which starts when it is needed and ends when it is idle. If that
+ * process is killed outright, commands outside the sandbox go on until their conversation is continued.
+ */
 export class ConsortClient {
   /** The defaults of its runs. */
   options: ConsortClientOptions
@@ -39,7 +42,12 @@ export class ConsortClient {
     return check().catch(() => false)
   }
 
-  /** Takes back the file changes of the latest turn of a run's conversation. Call it again to go further back. */
+  /**
+   * Takes back the file changes of the latest turn of a run's conversation. Call it again to go further back.
+   *
+   * The status is `done`, `nothing` or `overlaps`. It rejects with code `invalid` if this machine's journal lacks the
+   * conversation, and with `failed` while its turn still runs.
+   */
   async undo(run: RunState, options: UndoOptions = {}): Promise<RevertReport> {
     return this.revert('undo', run, options)
   }

@@ -1,4 +1,5 @@
-// One `consort acp` process, and JSON-RPC with it.
+// One `consort acp` process, and JSON-RPC with it. The extension methods are in `crates/acp/src/sdk/wire.rs`, and
+// `_consort/schema` returns their JSON Schema. Keys travel on the process's standard input.
 
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process'
 import { createRequire } from 'node:module'

@@ -152,7 +152,7 @@ export interface CustomToolDefinition<Name extends string = string, Args = any, 
   /** `false` lets the call run beside others of the same reply. */
   endsAgentStep?: boolean
   exampleInputs?: Input[]
-  /** Returns output parts. Any other value becomes one `json` part. */
+  /** Returns `json` or `media` output parts. Any other value becomes one `json` part. A throw fails the call. */
   execute(input: Args, context?: ToolContext): unknown
 }
 
@@ -191,7 +191,7 @@ export type FileFilter = (filePath: string) => FileFilterResult
 
 /** Options of a client. A run may give any of them in place of the client's. */
 export interface ConsortClientOptions {
-  /** The key of `model`'s provider, else of OpenRouter. */
+  /** The key of `model`'s provider, else of OpenRouter. `CODEBUFF_API_KEY` is used only if no other key will do. */
   apiKey?: string
   /** One model, as `provider/model`, for every agent. */
   model?: string
@@ -199,7 +199,10 @@ export interface ConsortClientOptions {
   effort?: 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max'
   /** The project's folder. Defaults to the current one. */
   cwd?: string
-  /** Laid over `process.env`, for commands and for consort itself. */
+  /**
+   * Laid over `process.env`, for commands and for consort itself. A run's is merged with the client's, and only the
+   * client's can choose the binary. Commands get no provider key.
+   */
   env?: Record<string, string | undefined>
 
   /** How much agents may do unasked. Defaults to `auto`. */
@@ -208,14 +211,28 @@ export interface ConsortClientOptions {
   sandbox?: 'full' | 'basic'
   /** Rules such as `Bash(npm test)`, for what needs no approval. */
   allow?: string[]
-  /** Rules for what is refused in every mode. */
+  /** Rules for what is refused in every mode. A run's are added to the client's. */
   deny?: string[]
   /** Uses the project's agents, hooks and MCP servers, though `consort trust` has not been run. */
   trust?: boolean
-  /** Decides what would ask. `true` means `once`; `instead` refuses, and the model reads it. Without this, all is refused. */
+  /**
+   * Decides what would ask. Without this, all is refused. It is never asked to lift a limit on steps or spend.
+   *
+   * `true` means `once`. `conversation` keeps the request's `rules` for this run and those that continue it, and
+   * `always` saves them for this project. `instead` refuses, and the model reads it. The request's `action` is for
+   * people to read: match paths and commands with `allow` and `deny`.
+   */
   onPermission?: (request: PermissionRequest) => Awaitable<boolean | wire.Decision | { instead: string }>
+  /**
+   * Hides files. `blocked` ones become deny rules, also in runs that continue this one, and `allow-example` marks a
+   * text with `[TEMPLATE]`. It opens nothing that the permissions close.
+   *
+   * At a run's start it is asked about every file outside `.git` and `node_modules`. Any other file is checked only
+   * when `read_files` reads it, so prefer `deny`. Above 200 blocked files, a folder that holds nothing else is blocked
+   * whole, and above 2,000 files and folders the run is refused.
+   */
   fileFilter?: FileFilter
-  /** The model steps that one agent may take in a run. */
+  /** The model steps that one agent may take in a run. Defaults to 200. */
   maxAgentSteps?: number
 
   /** What must pass before a worker's change is merged. Defaults to the project's tests. */
@@ -235,20 +252,33 @@ export interface ConsortClientOptions {
   /** Further folders to work in. A relative path starts at `cwd`. */
   addDirs?: string[]
 
+  /**
+   * More agents, which the leads may spawn. A `handleSteps` function runs in this process, and a string runs in the
+   * binary. If a run is stopped, it waits for a generator's `finally` blocks, unless that was in an `await`.
+   */
   agentDefinitions?: agent.AgentDefinition[]
+  /**
+   * They run unasked in every mode, unless a deny rule names them. One may not be named like a tool that
+   * `overrideTools` can replace, `ask_user` aside. One named like any other built-in tool replaces it.
+   */
   customToolDefinitions?: (CustomToolDefinition | HandlerToolDefinition)[]
+  /** A call passes the built-in tool's permission check first, and then runs outside the sandbox and undo. */
   overrideTools?: OverrideTools
   /** Holds `NAME/SKILL.md` files. */
   skillsDir?: string
-  /** Text by path, for the file tree in prompts. */
+  /** Text by path, for the file tree in prompts. Reads and edits use one that the disk lacks. Searches see the disk. */
   projectFiles?: Record<string, string>
   /** Text by path, in place of the project's instruction files. */
   knowledgeFiles?: Record<string, string>
   /** Text by path, beside the user's own instruction files. */
   userKnowledgeFiles?: Record<string, string>
 
-  /** Without it, a run whose root agent fails is rejected. */
+  /**
+   * Without it, a run whose root agent fails is rejected. Handlers are awaited one at a time, and agents do not wait
+   * for them. If one throws, as with `onPermission` and `fileFilter`, the run stops and rejects with what was thrown.
+   */
   handleEvent?: (event: PrintModeEvent) => unknown
+  /** Gets text as it arrives. A `retry` event voids the chunks of the reply that failed. */
   handleStreamChunk?: (chunk: StreamChunk) => unknown
   /** Gets what `handleSteps` logs, and consort's notices as warnings. */
   logger?: agent.Logger
@@ -261,14 +291,22 @@ export interface RunOptions {
   agent?: string | agent.AgentDefinition
   prompt?: string
   params?: Record<string, any>
-  /** Images and further text. */
+  /** Further text, and pictures and PDFs in base64 or as `data:` URLs. */
   content?: MessageContent[]
+  /**
+   * The history to start from. If the local journal still ends there, the run continues that conversation, and
+   * otherwise starts a new one. A state carries {@link CarriedOptions}, deny rules and agent definitions, but no key,
+   * custom tool or closure.
+   */
   previousRun?: RunState
   /** Tool messages for the end of the history, before the prompt. */
   extraToolResults?: ToolMessage[]
   /** Interrupts the run, which then resolves with an `error` output. */
   signal?: AbortSignal
-  /** Chooses the lead that `base` stands for: `normal`, `free`, `lite`, `max`, `experimental` or `ask`. */
+  /**
+   * Chooses the lead that `base` stands for: `base-fast` for `free` and `lite`, `base-max` for `max`, and `base-plan`
+   * for `ask`. `normal` and `experimental` change nothing.
+   */
   costMode?: string
   /** Asked between the root agent's steps. What it returns joins the next request, and keeps the run going. */
   drainSteeringMessages?: () => Awaitable<string[]>

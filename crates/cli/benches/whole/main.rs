@@ -1,6 +1,14 @@
 //! Times whole jobs through each interface, at a usual size and at about ten times that, against a model that costs nothing.
 //!
 //! `cargo bench --bench whole -- WORD...` runs the rows whose job, size and interface hold every word.
+//!
+//! Jobs have the default permissions, but up to 512 requests in flight. Every request holds the whole history, so ten
+//! times the steps send about a hundred times the bytes. A request in flight holds its own body, which is the memory of
+//! the inheriting children. Node.js itself takes about 40 ms to start.
+//!
+//! Most of a step is encoding and sending the history, decoding the reply, and the journal. Encoding while the journal
+//! commits gains nothing measurable on 2 cores. With 512 agents, their shells and the scripted model take half the
+//! time.
 
 mod interface;
 mod jobs;

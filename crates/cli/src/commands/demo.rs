@@ -1,4 +1,11 @@
 //! `consort demo`: a recorded run on a sample project.
+//!
+//! The sample and the recording are in `crates/cli/demo`. Rewording a prompt or a result does not break the replay, but
+//! renaming a tool, changing which steps call a model, or changing the sample can. `cargo run -- demo --record
+//! crates/cli/demo/recording.jsonl` refreshes the recording, and with `-m` a model gives new replies.
+//!
+//! The demo must work without a sandbox or other programs. So new replies may run only `sh` commands, and a verifier
+//! needs `isolation: "worktree"`.
 
 use std::{
     collections::BTreeMap,

@@ -81,7 +81,8 @@ impl Client {
     /// Opens a session whose history is the state's.
     ///
     /// That is the state's own conversation if it is in this project's journal, is free, and still ends where the state
-    /// does. Otherwise it is a new conversation, without the task board, the earlier children and pruned output.
+    /// does. Otherwise it is a new conversation, without the task board, the earlier children and pruned output. It
+    /// keeps the restrictions and the check against stale writes, but not signed reasoning. Files are not rolled back.
     pub async fn continue_from(&self, state: &RunState) -> Result<Session, Error> {
         if state.version > VERSION {
             let version = state.version;

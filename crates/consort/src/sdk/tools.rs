@@ -202,7 +202,8 @@ impl Tool for CustomTool {
 /// Does the work of a built-in tool, once the call has passed that tool's permission checks.
 ///
 /// The handler gets the input as Codebuff spells it. For `read_files` that is `{filePaths}`, and the result's value
-/// maps each path to its text or to `null`. The handler runs outside the sandbox, and undo does not cover it.
+/// maps each path to its text or to `null`. The handler runs outside the sandbox, and undo does not cover it. So a
+/// read-only agent is refused any command that might write, and a search must leave out denied files by itself.
 #[derive(Clone)]
 pub struct ToolOverride {
     pub(crate) name: &'static str,

@@ -1,4 +1,7 @@
 //! Codebuff's BuffBench: real commits to rebuild, with no tests that decide them.
+//!
+//! Eleven of the twelve files in `evals/buffbench` of CodebuffAI/freebuff at `5dcbfb28f6` are known to load, with 428
+//! tasks. `eval-saleor-hard.json` was not tried.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

@@ -1,4 +1,6 @@
 //! SWE-bench's instances. Their tests run in that benchmark's own images, so a check is the user's to add.
+//!
+//! The harness's loader at `7a21e05772` is known to read the predictions of `reference` for `pylint-dev__astroid-1268`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,6 @@
 //! Tasks from a repository's own history.
+//!
+//! A flaky check can get through: one that passes half the time survives three runs on each side in 1 case of 64.
 
 mod candidate;
 mod deselect;

@@ -2,6 +2,8 @@
 //!
 //! To add one, define it in its family's module and put it in [`TABLE`]. The terminal and editors then list it, complete
 //! it and run it.
+//!
+//! Its function gets the `Host` and returns an `Outcome`. Give it a case in the test `every_command_in_the_table_runs`.
 
 mod adjust;
 mod changes;
