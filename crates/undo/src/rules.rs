@@ -1,5 +1,8 @@
 //! What git ignores in a project.
 
+// The rules come from `.gitignore` files, `.git/info/exclude` and `~/.config/git/ignore`. A folder
+// that a command adds to them is treated as before until consort next starts.
+
 pub(crate) use consort_disk::Rules;
 
 use crate::Settings;

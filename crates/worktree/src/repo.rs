@@ -3,6 +3,8 @@
 //! Our git folders have none of the user's configuration and switch every conversion off, so a blob holds a file's
 //! exact bytes and no filter or merge driver runs.
 
+// Only git 2.34 and 2.47, on Linux, have been run.
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;

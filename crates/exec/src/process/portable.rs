@@ -1,5 +1,7 @@
 //! Processes where there is no `/proc`. The mark is an environment variable, which `ps` shows.
 
+// A process that both leaves its group and clears its environment is not found, and so not ended.
+
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -3,6 +3,8 @@
 //! It speaks HTTP and SOCKS5 on one port of the sandbox's loopback. Commands share that loopback, so each gets a
 //! password of its own in its proxy variables, and a connection belongs to the command whose password it gives.
 
+// It does not look inside TLS, so admitting a host also admits the other sites on its servers.
+
 #[cfg(target_os = "linux")]
 mod dns;
 mod http;

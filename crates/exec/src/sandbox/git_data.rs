@@ -1,5 +1,8 @@
 //! Opens a repository's data to one command, and keeps all that decides what git runs read-only.
 
+// A hook that the command runs has the same rights. It can delete git's data, or add steps to a
+// rebase that the user later continues outside the sandbox.
+
 use std::path::{Path, PathBuf};
 
 use consort_common::LogError;

@@ -2,6 +2,8 @@
 //!
 //! The lines may be quoted, numbered, indented, in a diff or joined by `\n`, and either end may have been cut off.
 
+// The middle lines of a key, shown with neither end, have no shape and are not found here.
+
 use std::ops::Range;
 
 use bstr::ByteSlice;

@@ -3,6 +3,13 @@
 //! The command itself is not parsed, since runners hide behind package scripts, `make` and shell scripts. Hooks reach
 //! them through the environment instead (see `assets`), and append to one event log.
 
+// Tried with pytest 9.2 (with and without xdist), Python 3.11, Django 5.2, Vitest 2.1, 3.2 and 4.1,
+// Jest 30.5, Mocha 10.4 and 12.0, Node.js 20 and 22, Cargo 1.95, nextest 0.9, Go 1.26 and CTest
+// 4.4. Maven, Gradle and TAP have been tried only on model-written samples.
+// A rerun can be narrowed to files for the JavaScript runners, and to tests for pytest (not under
+// xdist), unittest (not under Django's `--parallel`), Cargo, nextest, Go (top-level) and CTest.
+// Tests run in the runner's process, so code that sets out to forge a report can do so.
+
 mod events;
 mod findings;
 mod go;

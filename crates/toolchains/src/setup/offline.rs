@@ -3,6 +3,8 @@
 //! Installers write to their caches even when they only take from them: locks, compacted indexes, lists of projects.
 //! So each gets a stand-in, with folders of its own as deep as it writes, and links to the user's files below that.
 
+// A cache that only a tool's configuration file names is not found.
+
 use std::{
     ffi::OsString,
     fs, io,

@@ -4,6 +4,11 @@
 //! them, builds its own view of the files from a [`Layout`], and gives up the means to change it. All of that happens
 //! between `clone` and `exec`, from prepared data, so no helper program is needed.
 
+// Run only on x86-64, on Linux 6.18 (Landlock 7); earlier versions of this code also ran on 7.3.
+// The host's unix sockets are covered from the kernel's list as a command starts. One that is not
+// on it stays reachable in a writable folder or beside a project in `/tmp`, and before Landlock 9
+// anywhere but in the replaced `/tmp` and `/run`. Without Landlock, named pipes are writable too.
+
 pub(super) mod basic;
 mod direnv;
 mod helper;

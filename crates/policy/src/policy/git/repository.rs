@@ -1,5 +1,8 @@
 //! Asks git what a command will have to do in one repository: sign, track a branch, or change certain files.
 
+// What a `pull` will bring cannot be known here. Nor is a checkout of single paths looked at, or a
+// branch that the same line makes. If those meet a protected file, git reports it and leaves it.
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;

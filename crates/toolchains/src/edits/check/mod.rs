@@ -2,6 +2,9 @@
 //!
 //! The new project need not be followed: the command can only reach something else there by way of such an edit.
 
+// A script that the command executes is part of the check, unless it is under `src/`, is the
+// package's entry point, or has its output examined.
+
 mod cargo;
 mod cmake;
 mod make;

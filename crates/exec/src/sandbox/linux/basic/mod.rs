@@ -4,6 +4,11 @@
 //! at all, so seccomp hands each connection to a [`supervisor`]. Landlock cannot close a path inside a writable folder
 //! either, so a [`Guard`] puts such paths back afterwards.
 
+// The tests take user namespaces and `pidfd_getfd` away with seccomp. Nothing has run under Yama.
+// To try this sandbox by hand on a machine that has user namespaces:
+//   unshare --user --map-current-user --keep-caps \
+//     sh -c 'echo 0 >/proc/sys/user/max_user_namespaces && exec bash'
+
 mod approved;
 mod filter;
 mod guard;
