@@ -1,27 +1,90 @@
-"""Makes docs/images/terminal.png from a real run of consort in tmux.
+"""Makes docs/images/gate.gif from a real run of consort in tmux, on examples/shop.
 
-The program, its tools and its screen are real. The model's replies and their prices are a model-written script,
-served on loopback. Needs Python 3.11, git, tmux, Pillow and the DejaVu fonts.
+The program, its tools, the tests and the screen are real. The model's replies and their prices are the script in
+story.py. Each scene plays for a fixed time, however long it took. Needs Python 3.11, git, tmux, Pillow and the DejaVu
+fonts.
 
-    cargo build && python3 scripts/picture [target/debug/consort]
+    cargo build && python3 scripts/picture
 """
 
 import sys
-from pathlib import Path
+import time
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
 
 from paint import paint
-from stage import Stage
-from story import FILES, REQUEST, reply
+from PIL import Image
+from stage import PATIENCE, ROOT, Stage
+from story import PARALLEL_JOB, reply
 
-ROOT = Path(__file__).resolve().parents[2]
+COLUMNS, ROWS = 104, 38
+FRAME_SECONDS = 0.2
+SCENE_SECONDS = 4
+LAST_FRAME_SECONDS = 6
+# Each caption is shown from the moment that the screen has its cue.
+CAPTIONS = [
+    ("", "Three changes, each by a worker in its own copy"),
+    ("✓ Task Item count", "The first passes the tests, and is merged"),
+    ("merge returned", "The second breaks a test, and is refused"),
+    ("merge held", "The third passes by deleting a test, and is held"),
+    ("turn is incomplete", "One merged, one refused, one held"),
+]
 
-binary = Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else ROOT / "target/debug/consort"
-with Stage(binary, FILES, reply, columns=104, rows=44) as stage:
-    stage.wait_for("scripted")
-    stage.press(REQUEST, "Enter")
-    stage.wait_for("Waiting for 3 agents", "Run python3", "window is never", "Writing up the 429", "5s")
-    stage.press("count per API key, too")
-    stage.wait_for("API key, too")
-    picture = ROOT / "docs/images/terminal.png"
-    paint(stage.screen(colours=True), stage.columns).save(picture, optimize=True)
-    print(picture)
+
+@dataclass
+class Frame:
+    screen: str
+    caption: str
+
+
+def film(stage: Stage) -> list[Frame]:
+    frames: list[Frame] = []
+    untyped = PARALLEL_JOB.split()
+    deadline = time.monotonic() + PATIENCE
+    for (_, caption), (cue, _) in pairwise(CAPTIONS):
+        while cue not in stage.screen():
+            if time.monotonic() > deadline:
+                sys.exit(f"Never saw {cue!r} on:\n{stage.screen()}")
+            frames.append(Frame(stage.screen(colours=True), caption))
+            if untyped:
+                word = untyped.pop(0)
+                stage.press(word, "Space" if untyped else "Enter")
+            time.sleep(FRAME_SECONDS)
+    stage.wait_for("tokens")
+    frames.append(Frame(stage.screen(colours=True), CAPTIONS[-1][1]))
+    return frames
+
+
+def captioned(frame: Frame) -> str:
+    """The screen, under a bar with the caption."""
+    return f"\x1b[1;38;5;16;48;5;222m{frame.caption:^{COLUMNS}}\x1b[0m\n\n{frame.screen}"
+
+
+def save(frames: list[Frame]) -> None:
+    images = [paint(captioned(frame), COLUMNS) for frame in frames]
+    # With one palette for all frames, the file holds only what changes between them.
+    samples = images[::10] + images[-1:]
+    strip = Image.new("RGB", (images[0].width, images[0].height * len(samples)))
+    for index, sample in enumerate(samples):
+        strip.paste(sample, (0, index * sample.height))
+    palette = strip.quantize(128, Image.Quantize.FASTOCTREE)
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+    frames_in_scene = Counter(frame.caption for frame in frames)
+    seconds = [SCENE_SECONDS / frames_in_scene[frame.caption] for frame in frames[:-1]]
+    seconds.append(LAST_FRAME_SECONDS)
+    picture = ROOT / "docs/images/gate.gif"
+    first.save(picture, save_all=True, append_images=rest, duration=[1000 * each for each in seconds], loop=0)
+    print(f"{picture}: {sum(seconds):.0f} s, {picture.stat().st_size // 1000} kB")
+
+
+def main() -> None:
+    with Stage(reply) as stage:
+        stage.shell("cp -r examples/shop ~/shop && cd ~/shop && git init -q && git add . && git commit -qm Start")
+        stage.open_terminal("consort --mode coordinator", COLUMNS, ROWS)
+        frames = film(stage)
+    save(frames)
+
+
+if __name__ == "__main__":
+    main()

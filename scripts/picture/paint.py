@@ -74,7 +74,9 @@ def paint(screen: str, columns: int, ink: Colour = "#d8dae5", ground: Colour = "
             stroke(draw, (x, y), (x + right, y + down), colour)
         if character in CORNERS:
             right, down, angle = CORNERS[character]
-            draw.arc((x + 8 * right - 8, y + 8 * down - 8, x + 8 * right + 9, y + 8 * down + 9), angle, angle + 90, colour, 2)
+            draw.arc(
+                (x + 8 * right - 8, y + 8 * down - 8, x + 8 * right + 9, y + 8 * down + 9), angle, angle + 90, colour, 2
+            )
             stroke(draw, (x, y + 8 * down), (x, y + 16 * down), colour)
         elif character not in ARMS:
             is_symbol = "⠀" <= character <= "⣿"
