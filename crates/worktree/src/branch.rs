@@ -3,7 +3,7 @@
 //! The branch then takes the place of the user's files: a snapshot is its tip without hidden files. A commit is made by
 //! applying the difference between two snapshots to the tip, so hidden files stay in the history.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use crate::disk;
 use crate::error::Result;
 
 use crate::landing::Landing;
-use crate::objects::TreeEdits;
+use crate::objects::{Entry, TreeEdits};
 use crate::repo::Repo;
 use crate::snapshot::Snapshot;
 use crate::worktrees::{Merge, Worktrees};
@@ -45,6 +45,18 @@ pub enum BranchError {
         "the branch {0} is checked out in {1}, so consort cannot add to it; switch to another there"
     )]
     CheckedOut(String, String),
+    /// The file, relative to the root, would be committed without passing through the filter of this name.
+    #[error(
+        "git must pass {} through the filter `{filter}`, and consort runs no filter, so the change is kept off the branch; \
+         the user can take it with `consort work apply`, and commit it",
+        path.display()
+    )]
+    Filtered {
+        /// The first such file.
+        path: PathBuf,
+        /// The value of its `filter` attribute.
+        filter: String,
+    },
 }
 
 #[derive(Clone)]
@@ -116,6 +128,8 @@ impl Worktrees {
         let mut tip = old_tip.clone();
         let mut reached = from.clone();
         let mut record = String::new();
+        // Of every commit, since a file that a later one removes is still in the history.
+        let mut written = BTreeSet::new();
         for (index, change) in changes.iter().enumerate() {
             let next = if index + 1 == changes.len() {
                 to.clone()
@@ -126,10 +140,23 @@ impl Worktrees {
                 reached.clone()
             };
             if !due.is_empty() {
-                tip = commit_step(repo, tip, &reached, &next, change)?;
+                let mut edits = TreeEdits::new();
+                for difference in repo.differences(&reached.tree, &next.tree)? {
+                    if difference.new.as_ref().is_some_and(Entry::is_regular_file) {
+                        written.insert(difference.path.clone());
+                    }
+                    edits.insert(difference.path, difference.new);
+                }
+                tip = commit_step(repo, tip, &edits, change)?;
             }
             reached = next;
             record += &format!("{} {}\n", tip.commit, change.encode());
+        }
+
+        let mut filters = repo.filters_of(&written, &[&old_tip.tree, &tip.tree])?;
+        if let Some((path, filter)) = filters.pop_first() {
+            let path = repo.relative_to_root(&path);
+            return Err(BranchError::Filtered { path, filter }.into());
         }
 
         let heading = format!("{} {}", branch.reference(), tip.commit);
@@ -295,19 +322,9 @@ fn commit_at(repo: &Repo, revision: &str) -> Result<Option<Snapshot>> {
     Ok(tree.map(|tree| Snapshot { commit, tree }))
 }
 
-/// Commits the difference between `from` and `to` on top of `tip`, unless it changes nothing there.
-fn commit_step(
-    repo: &Repo,
-    tip: Snapshot,
-    from: &Snapshot,
-    to: &Snapshot,
-    change: &Change,
-) -> Result<Snapshot> {
-    let mut edits = TreeEdits::new();
-    for difference in repo.differences(&from.tree, &to.tree)? {
-        edits.insert(difference.path, difference.new);
-    }
-    let tree = repo.edit_tree(&tip.tree, &edits)?;
+/// Commits `edits` on top of `tip`, unless they change nothing there.
+fn commit_step(repo: &Repo, tip: Snapshot, edits: &TreeEdits, change: &Change) -> Result<Snapshot> {
+    let tree = repo.edit_tree(&tip.tree, edits)?;
     if tree == tip.tree {
         return Ok(tip);
     }

@@ -41,6 +41,7 @@ mod contents;
 mod dependencies;
 mod disk;
 mod error;
+mod filters;
 mod git;
 mod landing;
 

@@ -247,7 +247,7 @@ impl Queue {
         }
     }
 
-    /// A check that could not run may be one change's doing, as when its new dependency may not be fetched.
+    /// A check or a landing that could not be done may be one change's doing, as when its new dependency may not be fetched.
     pub fn split_or_fail(&mut self, mut entries: Vec<Entry>, error: ToolError) {
         if entries.len() < 2 || matches!(error, ToolError::Stopped) {
             return self.fail(entries, error);
@@ -309,7 +309,7 @@ impl Queue {
                 self.fail(batch.entries, reason.into());
             }
             Ok(Landed::Outdated | Landed::Done(_)) => self.requeue(batch.entries),
-            Err(error) => self.fail(batch.entries, error),
+            Err(error) => self.split_or_fail(batch.entries, error),
         }
     }
 

@@ -138,3 +138,42 @@ fn a_delivery_that_was_killed_is_either_whole_or_still_unmerged() {
         assert_eq!(project.sh("git rev-list --count HEAD..topic/x"), "1\n");
     }
 }
+
+#[test]
+fn a_file_that_git_would_filter_is_never_committed_and_its_change_is_kept() {
+    let attributes = "private/** filter=crypt\nprivate/open -filter\n";
+    let cases: [(&[(&str, &str)], &str); 5] = [
+        (&[("private/new", "plain\n")], "private/new"),
+        (&[("private/old", "plain\n")], "private/old"),
+        (
+            &[(".gitattributes", ""), ("private/new", "")],
+            "private/new",
+        ),
+        (
+            &[("d/.gitattributes", "x filter=crypt"), ("d/x", "")],
+            "d/x",
+        ),
+        (&[("local", "plain\n")], "local"),
+    ];
+    for (edits, expected) in cases {
+        let project = Project::new(&[(".gitattributes", attributes), ("private/old", "cipher\n")]);
+        // The branch's attributes count, whatever the user's files say by now.
+        project.sh("mkdir -p .git/info; echo 'local filter=crypt' > .git/info/attributes; : > .gitattributes");
+        let trees = delivering(&project);
+        let change = work(&trees, "w", edits);
+        let from = trees.snapshot().unwrap();
+        let to = merged(&trees, &from, &change);
+
+        let landing = trees.land(&from, &to, &[change], |_| Ok(()));
+
+        let Err(Error::Branch(BranchError::Filtered { path, filter })) = landing else {
+            panic!("{expected}: {landing:?}");
+        };
+        assert_eq!((path, filter), (expected.into(), "crypt".into()));
+        assert_eq!(project.sh("git rev-list HEAD..topic/x"), "");
+        assert!(trees.change("w").unwrap().is_some());
+
+        land(&trees, &work(&trees, "other", &[("private/open", "1\n")]));
+        assert_eq!(project.sh("git show topic/x:private/open"), "1\n");
+    }
+}

@@ -195,6 +195,19 @@ fn a_leads_edits_that_fail_stay_off_the_branch_and_can_be_taken_up_after_a_drop(
 }
 
 #[test]
+fn a_file_that_git_would_filter_stays_off_the_branch_for_the_user_to_commit() {
+    let repo = Repo::git(&[(".gitattributes", "b.txt filter=crypt\n")]);
+    let world = World::with_replies(repo, [write("b.txt", "plain\n")]);
+
+    let finish = lead(&world, &["--check", "true"], "Add b", 4);
+
+    assert_eq!(subjects(&world), [""; 0]);
+    assert_has!(finish.to_string(), "b.txt through the filter `crypt`");
+    world.run(&["work", "apply", "main"]).succeeded();
+    assert_eq!(world.repo.read("b.txt"), "plain\n");
+}
+
+#[test]
 fn until_runs_in_the_leads_copy_and_guards_its_tests() {
     let cheat = shell(&sample::skip_test("a"));
     let mend = shell(&format!("sed -i /skip/d test_a.py; {}", sample::fix("a")));
