@@ -1,6 +1,10 @@
 //! The usual places of credentials outside a project. The file tools, the finder and the sandbox all go by this list.
 
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::wsl::windows_profiles;
 
 /// In the home folder. Those under `.config` and `.cargo` also move with their variables.
 const IN_HOME: &[&str] = &[
@@ -69,6 +73,13 @@ pub const PROFILES: &[&str] = &[
     ".zprofile",
 ];
 
+/// In a Windows profile, besides the others. Browsers and most tools keep their credentials under `AppData`.
+const IN_WINDOWS_PROFILE: &[&str] = &["AppData", "_netrc"];
+
+/// Found once, because WSL is slow to look at Windows' files.
+static ON_WINDOWS_DRIVES: LazyLock<Vec<PathBuf>> =
+    LazyLock::new(|| on_windows_drives(&fs::read_to_string("/proc/mounts").unwrap_or_default()));
+
 const MOVED_BY: &[(&str, &str)] = &[(".config/", "XDG_CONFIG_HOME"), (".cargo/", "CARGO_HOME")];
 
 /// Variables that name credential files or folders.
@@ -99,7 +110,7 @@ pub struct Place {
     pub is_opened_at_start: bool,
 }
 
-/// The places for a user with this `home`, whose environment `variable` looks up. Does no I/O.
+/// The places for a user with this `home`, whose environment `variable` looks up. Only a process's first call does I/O.
 pub fn places(home: Option<&Path>, variable: impl Fn(&str) -> Option<PathBuf>) -> Vec<Place> {
     let mut places = Vec::new();
     let mut add = |path: PathBuf, is_opened_at_start: bool| {
@@ -131,10 +142,58 @@ pub fn places(home: Option<&Path>, variable: impl Fn(&str) -> Option<PathBuf>) -
             add(path, false);
         }
     }
+    for path in ON_WINDOWS_DRIVES.iter() {
+        add(path.clone(), false);
+    }
     if rustix::process::geteuid().is_root() {
         for path in ROOTS_OWN {
             add(path.into(), false);
         }
     }
     places
+}
+
+/// The places that exist in the Windows profiles of WSL, given the text of `/proc/mounts`.
+fn on_windows_drives(mounts: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for profile in windows_profiles(mounts) {
+        let entries = fs::read_dir(&profile).into_iter().flatten().flatten();
+        let present: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+        for name in [IN_HOME, OPENED_AT_START, PROFILES, IN_WINDOWS_PROFILE].concat() {
+            let path = profile.join(name);
+            if present.iter().any(|it| Path::new(name).starts_with(it)) && path.exists() {
+                found.push(path);
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_credentials_of_windows_profiles_are_found_wherever_wsl_mounts_a_drive() {
+        let temporary = tempfile::tempdir().unwrap();
+        let profile = temporary.path().join("my drives/c/Users/A User");
+        for name in [".ssh", ".aws", "AppData", ".config/other", "Documents"] {
+            fs::create_dir_all(profile.join(name)).unwrap();
+        }
+        fs::write(profile.join(".npmrc"), "").unwrap();
+        let drive = format!(r"{}/my\040drives/c", temporary.path().display());
+
+        for mount in [
+            format!(r"C:\134 {drive} 9p rw,dirsync,aname=drvfs;path=C:\;uid=1000 0 0"),
+            format!("drvfs {drive} 9p rw,noatime 0 0"),
+            format!(r"C:\134 {drive} drvfs rw,noatime 0 0"),
+        ] {
+            assert_eq!(
+                on_windows_drives(&format!("proc /proc proc rw 0 0\n{mount}\n")),
+                [".ssh", ".aws", ".npmrc", "AppData"].map(|name| profile.join(name))
+            );
+        }
+        let elsewhere = on_windows_drives(&format!("/dev/sdb {drive} ext4 rw 0 0\n"));
+        assert_eq!(elsewhere, Vec::<PathBuf>::new());
+    }
 }

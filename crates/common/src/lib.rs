@@ -10,6 +10,7 @@ pub mod paths;
 pub mod placeholder;
 pub mod text;
 pub mod wildcard;
+mod wsl;
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
