@@ -8,10 +8,11 @@ use super::files::FilePolicy;
 use super::git::GitLine;
 use super::inventory::Link;
 use super::named::WorkingDirs;
+use super::other_folders::OtherFolders;
 use crate::paths::{file_name, real, tidy};
 use crate::rule::{CommandPattern, Kind, Match, excerpt};
 use crate::secrets::may_hold_secrets;
-use crate::shell::{Part, Redirect, Script};
+use crate::shell::{Part, Reach, Redirect, Script};
 use crate::{Confinement, Host, Mode, Rule, Verdict, is_read_only};
 
 const WRITES_GIT_DATA: &str = "It changes git's data, which undo does not restore. It stays in the sandbox, and so do its hooks.";
@@ -370,27 +371,53 @@ impl CommandCheck<'_> {
 
     /// Objects to denied paths among the arguments, and to secrets that no sandbox would hide.
     fn check_arguments(&self, objections: &mut Vec<Objection>) {
+        let files = self.files;
         let mut seen = HashSet::new();
-        for (word, changes) in self.parts.iter().flat_map(|part| part.named_files()) {
-            if !seen.insert((word.clone(), changes)) {
-                continue;
-            }
-            for named in self.dirs.resolve(&word).unwrap_or_default() {
-                // A word that names nothing on disk is more likely a pattern or a message than a file.
-                if changes || named.symlink_metadata().is_ok() {
-                    self.check_argument(&named, changes, objections);
+        let mut folders = OtherFolders::default();
+        let opens_computed_files = self.parts.iter().any(|part| part.opens_computed_file());
+        for part in &self.parts {
+            let reach = part.reach(opens_computed_files);
+            let mut names_a_path = false;
+            for (word, changes) in part.named_files() {
+                if !seen.insert((word.clone(), changes, reach)) {
+                    continue;
+                }
+                for named in self.dirs.resolve(&word).unwrap_or_default() {
+                    // A word that names nothing on disk is more likely a pattern or a message than a file.
+                    if changes || named.symlink_metadata().is_ok() {
+                        let path = real(&named);
+                        self.check_argument(&named, &path, changes, objections);
+                        folders.add(files, &path, reach);
+                        names_a_path = true;
+                    }
                 }
             }
+            // A search that is given no path reads the working folder.
+            let reach = if names_a_path {
+                reach.min(Reach::Unknown)
+            } else {
+                reach
+            };
+            for folder in &self.dirs.folders {
+                folders.add(files, folder, reach);
+            }
         }
+        objections.extend(folders.inspect(files));
     }
 
-    fn check_argument(&self, named: &Path, changes: bool, objections: &mut Vec<Objection>) {
+    /// `path` is the real path of `named`.
+    fn check_argument(
+        &self,
+        named: &Path,
+        path: &Path,
+        changes: bool,
+        objections: &mut Vec<Objection>,
+    ) {
         let files = self.files;
-        let path = real(named);
         if let Some(objection) = self.barred(named, changes) {
             objections.push(objection);
         }
-        if let Some(rule) = files.boundary_crossed_by(&path, changes)
+        if let Some(rule) = files.boundary_crossed_by(path, changes)
             && !path.starts_with("/dev")
         {
             let reason = format!(
@@ -399,15 +426,15 @@ impl CommandCheck<'_> {
             );
             objections.push(Objection::ask(reason, None));
         }
-        files.policy.note_asked_for(&path);
+        files.policy.note_asked_for(path);
         let name = file_name(named);
         if may_hold_secrets(name) && named.exists() {
             let folder = named.parent().map(real).unwrap_or_default();
             files.policy.inventory.notice(&folder.join(name), files);
         }
         let is_readable = self.confinement == Confinement::None
-            || self.is_project_exposed && files.in_project(&path);
-        if is_readable && let Some(objection) = files.withheld(&path, &self.links, false) {
+            || self.is_project_exposed && files.in_project(path);
+        if is_readable && let Some(objection) = files.withheld(path, &self.links, false) {
             objections.push(objection);
         }
     }

@@ -189,13 +189,13 @@ impl<'a> FilePolicy<'a> {
     }
 
     /// The allow rules that cover `path`. Permission to edit includes permission to read.
-    fn grants(self, path: &Path, writes: bool) -> impl Iterator<Item = &'a PathRule> {
+    pub fn grants(self, path: &Path, writes: bool) -> impl Iterator<Item = &'a PathRule> {
         self.allow_rules()
             .iter()
             .filter(move |allowed| (allowed.edit || !writes) && allowed.matcher.covers(path))
     }
 
-    fn ask(self, path: &Path, writes: bool, why: &str) -> Objection {
+    pub fn ask(self, path: &Path, writes: bool, why: &str) -> Objection {
         let rule = PathPattern::suggest(if writes { "Edit" } else { "Read" }, path, self.settings);
         Objection::Ask(format!("{} {why}.", self.shown(path)), rule)
     }
@@ -349,13 +349,16 @@ impl<'a> FilePolicy<'a> {
 
     /// Whether git or consort would later obey what `path` holds, and no rule names it.
     pub fn is_protected(self, path: &Path, links: &[Link]) -> bool {
+        let hooks = self.policy.untracked_hooks();
+        let is_hook = |path: &Path| hooks.iter().any(|hook| path.starts_with(hook));
         let is_control = |path: &Path| {
             names(path.strip_prefix(&self.settings.root).unwrap_or(path)).any(is_control_name)
         };
         let names_it = |PathRule { matcher, .. }: &PathRule| {
             matcher.text.split('/').any(is_control_name)
-                || matcher.bases.iter().any(|base| base == path)
+                || matcher.bases.iter().any(|it| it == path || is_hook(it))
         };
-        aliases(path, links).any(|name| is_control(&name)) && !self.grants(path, true).any(names_it)
+        let is_obeyed = is_hook(path) || aliases(path, links).any(|name| is_control(&name));
+        is_obeyed && !self.grants(path, true).any(names_it)
     }
 }

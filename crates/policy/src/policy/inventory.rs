@@ -1,11 +1,13 @@
 //! Finds the project's secret, denied and configuring files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use super::files::FilePolicy;
+use super::hooks::HooksCache;
 use super::recent::Recent;
 use super::walk::walk;
 use super::{lock, sweep};
@@ -54,6 +56,9 @@ pub struct InventoryCache {
     walking: Mutex<()>,
     /// What commands have named, which may lie where the walk does not go.
     named: Mutex<Inventory>,
+    /// The folders outside the project that have been swept since the latest walk expired.
+    seen_folders: Mutex<BTreeSet<PathBuf>>,
+    pub hooks: HooksCache,
     recent: Mutex<Recent>,
     above: OnceLock<Vec<PathBuf>>,
 }
@@ -61,6 +66,8 @@ pub struct InventoryCache {
 impl InventoryCache {
     pub fn expire(&self) {
         self.is_fresh.store(false, Ordering::SeqCst);
+        lock(&self.seen_folders).clear();
+        self.hooks.expire();
     }
 
     /// The walk's result, walking first if it has expired.
@@ -112,9 +119,24 @@ impl InventoryCache {
 
     /// Remembers an existing file that a command names.
     pub fn notice(&self, path: &Path, files: FilePolicy) {
+        let mut found = Inventory::default();
+        found.inspect(path, path.is_symlink(), files);
+        self.remember(found);
+    }
+
+    /// Keeps what was found where the walk does not go.
+    pub fn remember(&self, found: Inventory) {
         let mut named = lock(&self.named);
-        named.inspect(path, path.is_symlink(), files);
+        named.absorb(found);
         *named = std::mem::take(&mut *named).sorted();
+    }
+
+    /// Those of `folders` that have not been passed here since the walk last expired.
+    pub fn take_unseen(&self, folders: BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        let mut seen = lock(&self.seen_folders);
+        let mut folders = Vec::from_iter(folders);
+        folders.retain(|folder| seen.insert(folder.clone()));
+        folders
     }
 
     /// Looks again at a file that is about to be read, if git ignores it. It may have got a secret since the walk.

@@ -90,6 +90,7 @@ fn hidden(files: FilePolicy, inventory: &Inventory) -> Vec<PathBuf> {
 
 fn protected(files: FilePolicy, inventory: &Inventory) -> Vec<PathBuf> {
     let mut paths = inventory.configuring.clone();
+    paths.extend(files.policy.untracked_hooks());
     for name in CONFIG_NAMES {
         // The sandbox puts a folder in a missing path's place, which would break commands on `*.json`. If the file
         // exists, the walk has found it.

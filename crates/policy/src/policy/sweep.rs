@@ -12,11 +12,30 @@ use crate::paths::file_name;
 use crate::secrets::{holds_secrets, may_hold_secrets};
 
 /// For each of the sweeps of a walk.
-const MAX_ENTRIES: usize = 20_000;
-/// So that one folder of data does not use them all up.
-const MAX_ENTRIES_PER_FOLDER: usize = 2_000;
+pub const USUAL_BOUNDS: Bounds = Bounds {
+    entries: 20_000,
+    entries_per_folder: 2_000,
+};
 /// Looked for by name in folders that are not listed in full.
 const USUAL_NAMES: [&str; 3] = [".env", ".env.local", ".envrc"];
+
+/// How far a sweep goes.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub entries: usize,
+    /// So that one folder of data does not use them all up.
+    pub entries_per_folder: usize,
+}
+
+/// What a sweep found.
+#[derive(Default)]
+pub struct Swept {
+    pub inventory: Inventory,
+    /// The files that it met.
+    files: Vec<PathBuf>,
+    /// A folder that the bounds kept it from reading in full.
+    pub unread: Option<PathBuf>,
+}
 
 /// The folders above the project, up to the top of its repository. A repository of dotfiles does not count.
 pub fn folders_above(settings: &Settings) -> Vec<PathBuf> {
@@ -47,17 +66,14 @@ pub fn beyond_the_walk(
     let (built, ignored): (Vec<_>, Vec<_>) = ignored
         .into_iter()
         .partition(|folder| is_build_output(folder));
-    let (mut inventory, met) = sweep(files, ignored);
-    ignored_files.extend(met);
-    let (in_built, _) = sweep(files, built);
-    inventory.built = in_built.secrets;
-    if let Some(top) = above.last() {
-        let (mut around, _) = sweep(files, above.to_vec());
-        // The tests of the repository's other packages need their keys too.
-        around
-            .secrets
-            .retain(|path| !may_hold_secrets(file_name(path)) || holds_secrets(path, top));
-        inventory.absorb(around);
+    let enters = |folder: &Path| !root.starts_with(folder);
+    let in_ignored = sweep(files, ignored, USUAL_BOUNDS, &enters);
+    let mut inventory = in_ignored.inventory;
+    ignored_files.extend(in_ignored.files);
+    inventory.built = sweep(files, built, USUAL_BOUNDS, &enters).inventory.secrets;
+    if !above.is_empty() {
+        let around = elsewhere(files, above.to_vec(), USUAL_BOUNDS, &enters);
+        inventory.absorb(around.inventory);
     }
     // Loaders of `.env` search upwards, repository or not.
     for folder in root.ancestors().skip(1) {
@@ -68,13 +84,34 @@ pub fn beyond_the_walk(
     inventory
 }
 
-/// Searches breadth first, because secrets are seldom deep. Also gives the files that it met.
-fn sweep(files: FilePolicy, starts: Vec<PathBuf>) -> (Inventory, Vec<PathBuf>) {
-    let Settings { root, private, .. } = files.settings;
-    let mut inventory = Inventory::default();
-    let mut met = Vec::new();
+/// Sweeps folders that are no part of the project.
+pub fn elsewhere(
+    files: FilePolicy,
+    starts: Vec<PathBuf>,
+    bounds: Bounds,
+    enters: &dyn Fn(&Path) -> bool,
+) -> Swept {
+    let mut swept = sweep(files, starts.clone(), bounds, enters);
+    // The tests of other packages need their keys too.
+    swept.inventory.secrets.retain(|path| {
+        let outermost = starts.iter().filter(|it| path.starts_with(it)).min();
+        !may_hold_secrets(file_name(path)) || outermost.is_none_or(|top| holds_secrets(path, top))
+    });
+    swept.inventory.configuring.clear();
+    swept
+}
+
+/// Searches breadth first, because secrets are seldom deep. Below `starts`, it keeps to the folders that it `enters`.
+fn sweep(
+    files: FilePolicy,
+    starts: Vec<PathBuf>,
+    bounds: Bounds,
+    enters: &dyn Fn(&Path) -> bool,
+) -> Swept {
+    let private = &files.settings.private;
+    let mut swept = Swept::default();
     let mut waiting = VecDeque::from(starts);
-    let mut left = MAX_ENTRIES;
+    let mut left = bounds.entries;
     while left > 0
         && let Some(folder) = waiting.pop_front()
     {
@@ -82,23 +119,21 @@ fn sweep(files: FilePolicy, starts: Vec<PathBuf>) -> (Inventory, Vec<PathBuf>) {
         if folder.ends_with(".git") || private.contains(&folder) || is_cache(&folder) {
             continue;
         }
-        let listing = inventory.list(&folder, MAX_ENTRIES_PER_FOLDER, files);
-        if listing.entries == MAX_ENTRIES_PER_FOLDER {
-            probe(&mut inventory, &folder, files);
+        let most = bounds.entries_per_folder;
+        let listing = swept.inventory.list(&folder, most, files);
+        if listing.entries == most {
+            probe(&mut swept.inventory, &folder, files);
+            swept.unread = Some(folder);
         }
         left = left.saturating_sub(listing.entries);
-        met.extend(listing.files);
-        waiting.extend(
-            listing
-                .folders
-                .into_iter()
-                .filter(|inner| !root.starts_with(inner)),
-        );
+        swept.files.extend(listing.files);
+        waiting.extend(listing.folders.into_iter().filter(|inner| enters(inner)));
     }
-    for folder in waiting.iter().take(MAX_ENTRIES_PER_FOLDER) {
-        probe(&mut inventory, folder, files);
+    for folder in waiting.iter().take(USUAL_BOUNDS.entries_per_folder) {
+        probe(&mut swept.inventory, folder, files);
     }
-    (inventory, met)
+    swept.unread = swept.unread.or(waiting.pop_front());
+    swept
 }
 
 fn probe(inventory: &mut Inventory, folder: &Path, files: FilePolicy) {

@@ -13,6 +13,16 @@ const WRITERS: &str = "rm rmdir unlink shred mv touch mkdir tee truncate chmod c
 const HARMLESS_VARIABLES: &str = "CI LANG LC_ALL LC_COLLATE TZ TERM COLUMNS NO_COLOR FORCE_COLOR CARGO_TERM_COLOR \
     RUST_BACKTRACE RUST_LOG PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE";
 
+/// Which files a program reads, given a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reach {
+    /// None that the command does not name.
+    Named,
+    Unknown,
+    /// All that lie below it.
+    Everything,
+}
+
 /// Whether it is certain that `command` writes no file. False for any program that is not known.
 pub fn is_read_only(command: &str) -> bool {
     Script::parse(command).is_ok_and(|script| {
@@ -128,6 +138,26 @@ impl Part {
             }
             "grep" => short_options_only && operands == 1 && !self.has_option("rRdef", ""),
             _ => program == "set" || listed(OPEN_NOTHING, program),
+        }
+    }
+
+    /// Whether it may open a file whose name is known only when it runs.
+    pub fn opens_computed_file(&self) -> bool {
+        let files = self.named_files();
+        files.iter().any(|(it, _)| it.is_computed() && !it.in_home)
+    }
+
+    /// How far it reads into the folders that it is given, in a command that may have such a part.
+    pub fn reach(&self, opens_computed_files: bool) -> Reach {
+        let recursion = "recursive dereference-recursive directories";
+        match &*self.likely_program() {
+            "rg" | "diff" => Reach::Everything,
+            "grep" | "egrep" | "fgrep" if self.has_option("rRd", recursion) => Reach::Everything,
+            // What it finds may be opened, as by `xargs cat`.
+            "find" if opens_computed_files => Reach::Everything,
+            "git" => Reach::Unknown,
+            program if self.only_reads() || listed(WRITERS, program) => Reach::Named,
+            _ => Reach::Unknown,
         }
     }
 

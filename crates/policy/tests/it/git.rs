@@ -180,3 +180,57 @@ fn a_wide_rule_approves_nothing_that_is_lost_for_good_or_runs_a_program() {
         project.run_outside(&policy, command)
     });
 }
+
+#[test]
+fn hooks_that_no_diff_would_show_are_protected_and_tracked_ones_are_not() {
+    let named = "git config core.hooksPath hooks";
+    let made = "mkdir hooks; touch hooks/pre-commit";
+    let tracked = "touch hooks/pre-push; git add hooks/pre-push";
+    for (script, protected) in [
+        (format!("{named}; {made}; echo hooks > .gitignore"), "hooks"),
+        (
+            format!("{named}; {made}; echo '*' > hooks/.gitignore"),
+            "hooks",
+        ),
+        (format!("{named}; echo hooks/ > .gitignore"), "hooks"),
+        (
+            format!("{made}; rm -rf .git/hooks; ln -s ../hooks .git/hooks"),
+            "hooks",
+        ),
+        (
+            format!("{named}; {made}; {tracked}; echo pre-commit > .gitignore"),
+            "hooks/pre-commit",
+        ),
+    ] {
+        let project = repository(&script);
+        let policy = project.policy(Mode::Auto, &[], &[]);
+        let paths = policy.sandbox_paths().protected;
+        assert!(paths.contains(&project.path(protected)), "{script}");
+        request(project.run(&policy, "echo x >> hooks/pre-commit"));
+        let asked = request(project.edit(&policy, "hooks/pre-commit"));
+        policy.allow(&asked.rules);
+        check("allow", &["hooks/pre-commit"], |it| {
+            project.edit(&policy, it)
+        });
+    }
+
+    for script in [named.to_owned(), format!("{named}; {made}; git add hooks")] {
+        let project = repository(&script);
+        let policy = project.policy(Mode::Auto, &[], &[]);
+        check("allow", &["hooks/pre-commit"], |it| {
+            project.edit(&policy, it)
+        });
+    }
+}
+
+#[test]
+fn hooks_that_are_set_up_during_a_turn_are_protected_at_once() {
+    let project = repository("mkdir hooks; touch -t 202001010000 .git/config");
+    let policy = project.policy(Mode::Auto, &[], &[]);
+    check("allow", &["hooks/pre-commit"], |it| {
+        project.edit(&policy, it)
+    });
+
+    project.write(".git/config", "[core]\nhooksPath = hooks\n");
+    request(project.edit(&policy, "hooks/pre-commit"));
+}

@@ -7,6 +7,7 @@ mod git;
 mod hidden;
 mod ignored;
 mod network;
+mod other_folders;
 mod outside;
 mod project;
 mod properties;
