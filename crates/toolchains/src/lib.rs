@@ -4,9 +4,9 @@
 //! [`Report`] of each test. [`review_edits`] and [`lost_tests`] say what a change does to the tests themselves, and
 //! [`setup`] brings a copy's installed packages up to date. Nothing here runs a command: the caller does.
 
-mod cargo_workspace;
 mod detect;
 mod edits;
+mod outer_workspace;
 mod passing_lines;
 mod paths;
 mod python;
@@ -17,9 +17,9 @@ pub mod setup;
 mod test_command;
 mod test_counts;
 
-pub use cargo_workspace::CargoWorkspace;
 pub use detect::{TestCommands, detect_check, detect_test_commands};
 pub use edits::{FileEdit, LostTest, TestEdits, is_code, lost_tests, review_edits};
+pub use outer_workspace::OuterWorkspace;
 pub use passing_lines::without_passing_lines;
 pub use python::{inactive_python_environment, is_python_environment, python_environment};
 pub use recorder::{Recorder, RecorderSettings};

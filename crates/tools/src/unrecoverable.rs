@@ -29,9 +29,10 @@ impl LocalWorkspace {
         if self.turn().is_none() {
             return Vec::new();
         }
-        let mut folders = vec![self.project.root().to_owned()];
-        folders.extend_from_slice(self.policy.added_folders());
-        folders
+        let mut paths = vec![self.project.root().to_owned()];
+        paths.extend_from_slice(self.policy.added_folders());
+        paths.extend(self.outer_lockfiles());
+        paths
     }
 }
 

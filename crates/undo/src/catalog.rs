@@ -24,7 +24,7 @@ const TO_PROTECT: &str =
 pub(crate) enum Origin {
     /// It may be the user's own work.
     Unknown = 0,
-    /// It has no copy, and is taken for a tool's because it is compiled or lies in build output.
+    /// It has no copy, and is taken for a tool's because it is compiled or lies in a tool's output.
     Presumed = 1,
     /// A snapshot saw a command make it, and it has since changed only under commands.
     Command = 2,

@@ -1,7 +1,7 @@
 //! How far each folder is followed.
 //!
 //! An ignored folder may hold the only copy of its files whatever it is called, so it is copied if it fits. Being build
-//! output decides only what happens to the part that does not fit: it stays writable instead of becoming read-only.
+//! output decides only what happens to the part that does not fit: what a tool made stays writable instead of becoming read-only.
 
 use std::path::Path;
 

@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
+use crate::ignored::{is_compiled, is_tools_own};
 use crate::rules::{self, Rules};
 use crate::{Settings, coverage, dot_git, is_build_output, is_cache};
 
@@ -14,9 +15,10 @@ struct Folder {
     rules: Rules,
     /// If not, it only leads to something that is removed.
     is_removed: bool,
+    is_output: bool,
 }
 
-/// The files, ignored folders and nested repositories that are too large to copy, are not build output, and would go if
+/// The files, ignored folders and nested repositories that are too large to copy, were not made by a build, and would go if
 /// the real paths `removed` were removed. They are sorted.
 pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
     let on_the_way: HashSet<&Path> = removed.iter().flat_map(|path| path.ancestors()).collect();
@@ -25,6 +27,7 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
         path: settings.root.clone(),
         rules: rules::of_root(settings),
         is_removed: settings.root.ancestors().any(|it| removed.contains(it)),
+        is_output: false,
     }]);
     let mut found = Vec::new();
     let mut searched = 0;
@@ -40,16 +43,18 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
                 continue;
             }
             let Ok(meta) = item.metadata() else { continue };
+            let mut is_output = folder.is_output;
             let is_lost = if !meta.is_dir() {
-                meta.len() > settings.max_file_bytes
+                meta.len() > settings.max_file_bytes && !(is_output && is_compiled(&path))
             } else if path.ends_with(".git") {
-                !dot_git::is_small(&path, settings.max_git_bytes)
+                !is_output && !dot_git::is_small(&path, settings.max_git_bytes)
             } else {
                 let is_ignored = folder.rules.ignore(&path, true);
-                if is_cache(&path) || is_ignored && is_build_output(&path) {
+                is_output |= is_ignored && is_build_output(&path);
+                if is_cache(&path) || is_output && is_tools_own(&settings.root, &path) {
                     continue;
                 }
-                is_ignored && !coverage::is_copied_whole(settings, &path)
+                is_ignored && !is_output && !coverage::is_copied_whole(settings, &path)
             };
             if is_lost {
                 found.push(path);
@@ -57,6 +62,7 @@ pub fn irreplaceable(settings: &Settings, removed: &[PathBuf]) -> Vec<PathBuf> {
                 waiting.push_back(Folder {
                     rules: folder.rules.enter(Path::new(&item.file_name())),
                     is_removed: folder.is_removed || removed.contains(path.as_path()),
+                    is_output,
                     path,
                 });
             }

@@ -15,7 +15,7 @@ use crate::compare::{Comparison, Visit};
 use crate::coverage::{self, Coverage};
 use crate::dot_git;
 use crate::error::{At, Result};
-use crate::ignored::{is_cache, is_compiled};
+use crate::ignored::{is_cache, is_compiled, is_tools_own};
 use crate::objects::{Content, MAX_INLINE, Reflink};
 use crate::stamp::{content_stamp, was_created_since, write_stamp};
 use crate::state::{Id, State, mode_of};
@@ -208,11 +208,13 @@ impl Item<'_> {
         }
     }
 
-    /// A file with no copy is protected exactly if this gives [`Origin::Unknown`]. That a command made it is no reason
-    /// to leave it free: it may be the result of days of work.
+    /// A file with no copy is protected exactly if this gives [`Origin::Unknown`]. Outside build output, that a command
+    /// made it is no reason to leave it free: it may be the result of days of work.
     fn origin_without_copy(&self, origin: Origin, is_output: bool) -> Origin {
         let was_protected = self.old.is_unrecoverable_file() && self.is_unwritten();
-        if is_output || self.visit.coverage.is_committed_only() {
+        if is_output && self.may_be_users_own(origin, was_protected) {
+            Origin::Unknown
+        } else if is_output || self.visit.coverage.is_committed_only() {
             origin.max(Origin::Presumed)
         } else if was_protected {
             Origin::Unknown
@@ -221,6 +223,24 @@ impl Item<'_> {
         } else {
             Origin::Unknown
         }
+    }
+
+    /// Whether nothing but its folder's name says that a build would make this file again.
+    fn may_be_users_own(&self, origin: Origin, was_protected: bool) -> bool {
+        // A command cannot lift the protection by adding a marker.
+        if was_protected && !self.comparison.rechooses_coverage {
+            return true;
+        }
+        // Small files lack a copy only where there are a great many, as a build leaves them.
+        self.meta.len() > self.comparison.settings.small_file_bytes
+            && !origin.is_command()
+            && !is_compiled(&self.full_path())
+            && !self.is_in_tools_folder()
+    }
+
+    fn is_in_tools_folder(&self) -> bool {
+        let root = &self.comparison.settings.root;
+        is_tools_own(root, &root.join(&self.visit.folder))
     }
 
     fn folder_entry(&self) -> Entry {
@@ -384,7 +404,9 @@ impl Item<'_> {
             return true;
         };
         let size = self.meta.len();
-        if is_output && origin.is_command() {
+        // A tool's files leave room for those that would be protected if they had no copy.
+        let is_small = size <= self.comparison.settings.small_file_bytes;
+        if is_output && (origin.is_command() || !is_small && self.is_in_tools_folder()) {
             return quota.take_from_half(size);
         }
         let is_tiny = size <= self.comparison.settings.small_file_bytes / TINY_FILE_RATIO;

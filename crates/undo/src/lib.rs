@@ -54,6 +54,7 @@ mod ignored;
 mod inspect;
 mod notify;
 mod objects;
+mod outside;
 mod plan;
 mod planner;
 mod prune;

@@ -44,6 +44,10 @@ pub(crate) fn list(
         let Some(group) = &group_of_folder[folder] else {
             continue;
         };
+        // In build output, snapshots have picked out the files that may be the user's.
+        if group.is_output && !(entry.coverage.is_output() && entry.is_unrecoverable_file()) {
+            continue;
+        }
         let dot_git = dot_git::enclosing(relative);
         let path = settings.root.join(dot_git.unwrap_or(relative));
         let is_turns_own = match uncovered_by_turn.get(&path) {
@@ -87,6 +91,7 @@ pub(crate) fn list(
 struct Group {
     folder: PathBuf,
     is_ignored: bool,
+    is_output: bool,
 }
 
 /// `None` in a folder that stays writable, or is protected whole.
@@ -94,19 +99,19 @@ fn group_of(db: &Db, folder: &Path) -> Result<Option<Group>> {
     let mut group = Group {
         folder: folder.to_owned(),
         is_ignored: false,
+        is_output: false,
     };
     for ancestor in folder.ancestors() {
         let Some(Entry { coverage, .. }) = db.entry(ancestor)? else {
             continue;
         };
-        if coverage.is_committed_only() || coverage.is_output() {
+        if coverage.is_committed_only() {
             return Ok(None);
         }
-        if coverage.is_ignored_data() {
-            group = Group {
-                folder: ancestor.to_owned(),
-                is_ignored: true,
-            };
+        group.is_output |= coverage.is_output();
+        if coverage.is_ignored_data() && !group.is_output {
+            group.folder = ancestor.to_owned();
+            group.is_ignored = true;
         }
     }
     Ok(Some(group))

@@ -8,6 +8,7 @@ use consort_common::LogError;
 use crate::db::Db;
 use crate::error::{Error, Result};
 use crate::history::{Kind, Step, Steps};
+use crate::outside::OutsideFile;
 use crate::state::State;
 use crate::store::Shared;
 use crate::{FileChange, changes, dot_git, revert};
@@ -25,6 +26,7 @@ pub struct Watch {
     unrecoverable: Vec<PathBuf>,
     /// The same command in the stores of added folders.
     added: Vec<Watch>,
+    outside: Vec<OutsideFile>,
 }
 
 impl Watch {
@@ -40,6 +42,7 @@ impl Watch {
             since,
             unrecoverable,
             added: Vec::new(),
+            outside: Vec::new(),
         }
     }
 
@@ -50,14 +53,26 @@ impl Watch {
         self.added.push(added);
     }
 
-    /// Notes an added folder of which no snapshot can be taken.
-    pub(crate) fn protect(&mut self, folder: &Path) {
-        self.unrecoverable.push(folder.to_owned());
+    /// Covers the file at this real path too, unless it lies in a folder that is covered. Call before the command starts.
+    pub fn cover_file(&mut self, path: &Path) {
+        let is_covered = |watch: &Watch| path.starts_with(&watch.shared.settings().root);
+        if is_covered(self) || self.added.iter().any(is_covered) {
+            return;
+        }
+        match OutsideFile::read(self.shared.settings(), path).log_error("copy a file for undo") {
+            Some(file) => self.outside.push(file),
+            None => self.protect(path),
+        }
+    }
+
+    /// Notes an added folder or a file of which no snapshot can be taken.
+    pub(crate) fn protect(&mut self, path: &Path) {
+        self.unrecoverable.push(path.to_owned());
         self.unrecoverable.sort();
     }
 
     /// The real paths in the project and the added folders that undo could not restore if the command changed them, sorted. It leaves out
-    /// build output, caches, whatever this turn made, and the project's own `.git`.
+    /// what builds made, caches, whatever this turn made, and the project's own `.git`.
     pub fn unrecoverable(&self) -> &[PathBuf] {
         &self.unrecoverable
     }
@@ -110,7 +125,13 @@ impl Watch {
     }
 
     fn end(&mut self) -> Result<()> {
-        let mut outcome = self.end_in_project();
+        let mut outcome = Ok(());
+        if let Some(command) = self.command {
+            for file in std::mem::take(&mut self.outside) {
+                outcome = outcome.and(file.record(&self.shared, command));
+            }
+        }
+        outcome = outcome.and(self.end_in_project());
         for mut added in std::mem::take(&mut self.added) {
             let ended = added.end();
             let taken = self.shared.take_steps_of(&added.shared);

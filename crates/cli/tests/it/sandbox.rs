@@ -302,6 +302,30 @@ fn cargo_builds_in_a_member_of_a_workspace() {
 }
 
 #[test]
+fn a_member_may_change_its_workspaces_lockfile_and_undo_restores_it() {
+    for (manifest, text, lockfile) in [
+        ("Cargo.toml", "[workspace]\n", "Cargo.lock"),
+        ("pyproject.toml", "[tool.uv.workspace]\n", "uv.lock"),
+        ("package.json", r#"{"workspaces":[]}"#, "package-lock.json"),
+    ] {
+        let repo = Repo::git(&[(manifest, text), (lockfile, "pinned\n"), ("x/a", "")]);
+        let script = format!("echo moved > ../{lockfile}; echo moved > ../{manifest}");
+        let world = World::with_replies(repo, [shell(&script)]);
+        let run_in_member = |args: &[&str]| {
+            let mut command = world.command(args);
+            command.current_dir(world.repo.path().join("x"));
+            Ran::from(command.output().unwrap()).succeeded();
+        };
+
+        run_in_member(&["-p", "Go."]);
+        assert_eq!(world.repo.read(lockfile), "moved\n");
+        assert_eq!(world.repo.read(manifest), text);
+        run_in_member(&["undo"]);
+        assert_eq!(world.repo.read(lockfile), "pinned\n");
+    }
+}
+
+#[test]
 fn a_read_only_command_cannot_write_the_cache_of_later_builds() {
     let cache_under = |mode| {
         let world = World::with_replies(one_file(), [shell("echo $GOCACHE")]);

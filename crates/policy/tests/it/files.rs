@@ -374,11 +374,11 @@ fn secrets_are_found_in_ignored_folders_and_around_the_project() {
 #[test]
 fn outside_the_sandbox_removing_what_undo_cannot_keep_asks() {
     let project = Project::new(&[
-        (".gitignore", "data/\nsmall/\ndist/\n*.db\n"),
+        (".gitignore", "data/\nsmall/\ndist/\nbuild/\n*.db\n"),
         ("small/a", ""),
         ("ml/a.py", ""),
     ]);
-    for name in ["ml/data/huge", "dist/huge", "a.db"] {
+    for name in ["ml/data/huge", "dist/.cache/huge", "build/huge", "a.db"] {
         project.write(name, "");
         std::fs::File::create(project.path(name))
             .unwrap()
@@ -402,6 +402,7 @@ fn outside_the_sandbox_removing_what_undo_cannot_keep_asks() {
             "cd ml && rm -r data",
             "rm -rf .",
             "rm a.db",
+            "rm -rf build",
         ],
         run,
     );

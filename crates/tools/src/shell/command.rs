@@ -139,7 +139,7 @@ impl WorkspaceTool for RunTerminalCommand {
             let command = command.clone();
             let cwd = cwd.clone();
             move |scope| {
-                prepare_cargo(scope, &launch, &command);
+                prepare_outer_workspaces(scope, &launch, &command);
                 let named = named_paths(scope, &command, &cwd);
                 let launch = Launch {
                     named_files: named.written,
@@ -251,12 +251,12 @@ pub(super) async fn permit(
     Ok(launch)
 }
 
-/// The sandbox can open only those of Cargo's folders above the project that exist.
-fn prepare_cargo(scope: &Scope<'_>, launch: &Launch, command: &str) {
-    let may_build =
-        launch.confinement == Confinement::Project && launch.may_write && command.contains("cargo");
-    if may_build && let Some(cargo) = scope.workspace.cargo() {
-        cargo.prepare();
+/// The sandbox can open only those of a workspace's files above the project that exist.
+fn prepare_outer_workspaces(scope: &Scope<'_>, launch: &Launch, command: &str) {
+    if launch.confinement == Confinement::Project && launch.may_write {
+        for workspace in scope.workspace.outer_workspaces() {
+            workspace.prepare_for(command);
+        }
     }
 }
 

@@ -186,7 +186,12 @@ impl Launch {
             return Ok(None);
         }
         match turn.before_command_naming(&self.named_files) {
-            Ok(watch) => Ok(Some(watch)),
+            Ok(mut watch) => {
+                for lockfile in scope.workspace.outer_lockfiles() {
+                    watch.cover_file(&lockfile);
+                }
+                Ok(Some(watch))
+            }
             // Such a project never has a checkpoint, so the sandbox protects it until the user allows the change.
             Err(error @ consort_undo::Error::TooLarge(_)) => {
                 scope.call.notice(&error.to_string());
@@ -221,7 +226,13 @@ impl Launch {
         let mut network = None;
         if project_writable {
             network = self.network;
-            also_writable.extend(own.outer);
+            for path in own.outer {
+                // A file that is opened by itself cannot be replaced, so an open folder around it serves better.
+                let is_open = paths.also_writable.iter().any(|it| path.starts_with(it));
+                if !(is_open && path.is_file()) {
+                    also_writable.push(path);
+                }
+            }
             also_writable.extend(paths.also_writable);
             host_ports = [paths.host_ports, self.ports].concat();
         }

@@ -16,7 +16,7 @@ use consort_files::{Cancelled, Hidden, Project};
 use consort_finder::Finder;
 use consort_policy::{Access, Policy};
 use consort_protocol::AgentId;
-use consort_toolchains::CargoWorkspace;
+use consort_toolchains::OuterWorkspace;
 use consort_undo::{Store, Turn, Watch};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
@@ -43,7 +43,7 @@ pub struct LocalWorkspace {
     scratch: Vec<PathBuf>,
     /// Runs the commands here, if the conversation's shell does not.
     own_shell: Option<LazyLock<Result<OwnShell, ToolError>, MakeShell>>,
-    cargo: OnceLock<Option<CargoWorkspace>>,
+    outer_workspaces: OnceLock<Vec<OuterWorkspace>>,
     /// `None` in a worker's tree, whose changes are recorded when they reach the user's files.
     checkpoints: Option<Arc<Checkpoints>>,
     pub(crate) registries: Arc<Registries>,
@@ -141,7 +141,7 @@ impl LocalWorkspace {
             scratch,
             own_shell: None,
             ahead: TaskTracker::new(),
-            cargo: OnceLock::new(),
+            outer_workspaces: OnceLock::new(),
             checkpoints,
             registries: Arc::default(),
             last_writers: Mutex::default(),
@@ -159,7 +159,7 @@ impl LocalWorkspace {
             scratch: self.scratch.clone(),
             own_shell: None,
             ahead: self.ahead.clone(),
-            cargo: OnceLock::new(),
+            outer_workspaces: OnceLock::new(),
             checkpoints: self.checkpoints.clone(),
             registries: self.registries.clone(),
             last_writers: Mutex::default(),
@@ -252,22 +252,29 @@ impl LocalWorkspace {
                 shell: self.shell.clone(),
                 writable: Vec::new(),
                 outer: self
-                    .cargo()
-                    .map(CargoWorkspace::writable)
-                    .unwrap_or_default(),
+                    .outer_workspaces()
+                    .iter()
+                    .flat_map(OuterWorkspace::writable)
+                    .collect(),
             },
         };
         own.writable.extend(self.scratch.iter().cloned());
         Ok(own)
     }
 
-    /// The Cargo workspace above the user's project. A workspace with its own shell has its own writable folders.
-    pub(crate) fn cargo(&self) -> Option<&CargoWorkspace> {
+    /// The package managers' workspaces above the user's project. With its own shell, this has its own writable folders.
+    pub(crate) fn outer_workspaces(&self) -> &[OuterWorkspace] {
         if self.own_shell.is_some() {
-            return None;
+            return &[];
         }
-        let find = || CargoWorkspace::around(self.project.root());
-        self.cargo.get_or_init(find).as_ref()
+        let find = || OuterWorkspace::around(self.project.root());
+        self.outer_workspaces.get_or_init(find)
+    }
+
+    /// Their lockfiles, which commands may write and checkpoints must therefore cover.
+    pub(crate) fn outer_lockfiles(&self) -> impl Iterator<Item = PathBuf> {
+        let workspaces = self.outer_workspaces().iter();
+        workspaces.filter_map(OuterWorkspace::lockfile)
     }
 
     /// As [`runner`](Self::runner), but `None` if that shell has not been made, and so has run nothing.

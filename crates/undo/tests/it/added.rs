@@ -107,3 +107,35 @@ fn what_has_no_copy_there_is_unrecoverable() {
     assert_eq!(turn.before_command().unwrap().unrecoverable(), expected);
     assert_eq!(turn.unrecoverable().unwrap(), expected);
 }
+
+#[test]
+fn a_single_file_outside_the_project_is_undone_once_however_many_commands_saw_it_change() {
+    let project = Project::new("echo pinned > ../lock");
+    let lock = project.base.join("lock");
+    let turn = project.turn("1");
+    let watch = || {
+        let mut watch = turn.before_command().unwrap();
+        watch.cover_file(&lock);
+        watch
+    };
+    let job = watch();
+    job.detach().unwrap();
+    for version in ["one", "two"] {
+        let command = watch();
+        project.sh(&format!("echo {version} > ../lock"));
+        assert_eq!(command.finish().unwrap(), [lock.as_path()]);
+    }
+    drop(job);
+
+    project.undo();
+    assert_eq!(project.read("../lock"), "pinned\n");
+    project.redo();
+    assert_eq!(project.read("../lock"), "two\n");
+
+    // The user may have made a change that only a job saw.
+    let job = watch();
+    job.detach().unwrap();
+    project.sh("echo mine > ../lock");
+    drop(job);
+    assert_eq!(project.questions().len(), 1);
+}

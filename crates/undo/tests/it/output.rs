@@ -245,3 +245,37 @@ fn an_ignored_repository_is_free_until_someone_commits_in_it() {
         project.sh("cd build/pages; git fsck; git log | grep -q mine");
     });
 }
+
+#[test]
+fn a_large_file_that_no_tool_is_known_to_have_made_is_protected() {
+    let setup = format!(
+        "{IGNORE}; mkdir -p build/runs out/CMakeFiles .cache dist; touch out/CMakeCache.txt dist/CACHEDIR.TAG
+         seq 9999 | tee build/runs/model out/model out/CMakeFiles/header .cache/pack dist/pack > /dev/null
+         printf '\\177ELF' | cat - out/model > build/app"
+    );
+    both_sizes(&setup, |project| {
+        let mut project = project.with_small_limits().with_slow_commands();
+        project.age();
+        let users = ["build/runs/model", "out/model"];
+        let estimate = consort_undo::irreplaceable(&project.settings, &[project.root.clone()]);
+        assert_eq!(estimate, users.map(|it| project.root.join(it)));
+        assert_eq!(project.protected(&project.turn("1")), users);
+
+        project.run(&project.turn("1"), "seq 9999 > build/bundle");
+        project.restart();
+        assert_eq!(project.protected(&project.turn("2")), users);
+        project.run(&project.turn("2"), "touch build/runs/CACHEDIR.TAG");
+        assert_eq!(project.protected(&project.turn("3")), users);
+    });
+}
+
+#[test]
+fn a_tools_cache_leaves_room_for_the_bundle_beside_it() {
+    let setup = format!("{IGNORE}; mkdir .cache dist; cd .cache; seq 50 | tee a b c d e");
+    both_sizes(&setup, |project| {
+        let project = project.with_small_limits();
+        assert_eq!(project.protected(&project.turn("1")), NOTHING);
+        project.sh("seq 50 > dist/bundle");
+        assert_eq!(project.protected(&project.turn("1")), NOTHING);
+    });
+}

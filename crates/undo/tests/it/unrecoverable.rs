@@ -6,8 +6,8 @@ use crate::project::{COMMIT, both_sizes};
 fn all_that_has_no_copy_is_listed_unless_a_tool_makes_it() {
     let setup = format!(
         "printf 'data/\\nmany/\\nwide/\\ndist/\\nout/\\n*.bin\\nserver\\n' > .gitignore; {COMMIT}
-         mkdir -p data many wide dist/in out node_modules fork
-         seq 9999 | tee huge a.bin data/set dist/bundle out/lib node_modules/x > /dev/null
+         mkdir -p data many wide dist/in out/in node_modules fork
+         seq 9999 | tee huge a.bin data/set dist/bundle out/in/lib node_modules/x > /dev/null
          seq 99 > fits.bin; echo small > data/notes; touch out/CMakeCache.txt
          printf '\\177ELF' | cat - huge > server
          for i in $(seq 40); do seq 30 > many/$i; seq 99 > wide/$i; done
@@ -15,7 +15,15 @@ fn all_that_has_no_copy_is_listed_unless_a_tool_makes_it() {
     );
     both_sizes(&setup, |project| {
         let project = project.with_small_limits();
-        let expected = ["a.bin", "data/set", "fork/.git", "huge", "many", "wide"];
+        let expected = [
+            "a.bin",
+            "data/set",
+            "dist/bundle",
+            "fork/.git",
+            "huge",
+            "many",
+            "wide",
+        ];
         assert_eq!(project.protected(&project.turn("1")), expected);
         project.round_trip("rm fits.bin data/notes");
     });

@@ -256,14 +256,20 @@ fn settings_outside_build_output_are_hidden_although_a_command_made_the_file() {
 
 #[test]
 fn a_nested_repository_survives_and_an_ignored_file_of_some_size_comes_back() {
-    let commands = ["rm -rf fork", "cp seed dev.db", "rm -rf data dist"];
+    let commands = [
+        "rm -rf fork",
+        "cp seed dev.db",
+        "rm -rf data .cache",
+        "rm -rf build",
+    ];
     let repo = Repo::git(&[(".gitignore", IGNORED), ("seed", "seed")]);
     add_repository(&repo, "fork", 40 << 20);
     fill(&repo, "dev.db", 2 << 20);
     fill(&repo, "data/x.csv", 2 << 20);
-    repo.write("dist/notes.txt", "mine");
+    repo.write(".cache/notes.txt", "mine");
+    fill(&repo, "build/model.ckpt", HUGE);
     let before = tree(repo.path());
-    fill(&repo, "dist/bundle", HUGE);
+    fill(&repo, ".cache/bundle", HUGE);
     let world = World::with_replies(repo, commands.map(shell));
 
     world.ask("Tidy.");
@@ -274,10 +280,11 @@ fn a_nested_repository_survives_and_an_ignored_file_of_some_size_comes_back() {
         "fork/.git, which undo could not restore",
         r#"grant: ["write:fork/.git"]"#
     );
-    assert_eq!(results[1..], ["Exit code 0."; 2]);
+    assert_eq!(results[1..3], ["Exit code 0."; 2]);
+    assert_has!(results[3], r#"grant: ["write:build/model.ckpt"]"#);
     assert_has!(
         world.run(&["undo"]).succeeded().stdout,
-        "dist/bundle: not restored"
+        ".cache/bundle: not restored"
     );
     assert!(tree(world.repo.path()) == before);
 }
