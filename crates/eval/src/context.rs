@@ -102,11 +102,18 @@ impl RunContext {
             confined,
             check_timeout,
             cancel: cancel.clone(),
-            runner: None,
+            runner: client.runner()?,
             hidden: Vec::new(),
             progress: progress.clone(),
             said: Mutex::default(),
         })
+    }
+
+    /// Ends the runner's pods.
+    pub async fn close(&self) {
+        if let Some(runner) = &self.runner {
+            runner.close().await;
+        }
     }
 
     /// Tells the user something that many attempts may meet.

@@ -69,7 +69,6 @@ pub async fn run(
         .min(file.tasks.len() * contestants.len() * settings.repeats as usize);
     let mut context =
         RunContext::new(client, slots, settings.check_timeout, cancel, progress).await?;
-    context.runner = client.runner()?;
     let (origins, places) = locate(&context, file).await?;
     let tasks: Vec<_> = file
         .tasks
@@ -126,9 +125,7 @@ pub async fn run(
         progress,
     };
     let completed = run.complete_all(pending, slots).await;
-    if let Some(runner) = &context.runner {
-        runner.close().await;
-    }
+    context.close().await;
     completed?;
 
     let mut results = run.results.into_inner();

@@ -19,6 +19,7 @@ use tokio::{
 use crate::{
     Error, VERSION,
     config::Config,
+    kubernetes::is_log_line,
     wire::{MAX_BYTES_FROM_POD, Reader},
 };
 
@@ -176,6 +177,8 @@ async fn last_words(mut stream: ChildStderr) -> String {
         kept.drain(..kept.len().saturating_sub(KEPT_ERROR_BYTES));
     }
     let text = String::from_utf8_lossy(&kept);
+    let lines = Vec::from_iter(text.lines().filter(|line| !is_log_line(line)));
+    let text = lines.join("\n");
     one_line(text.trim_end().trim_end_matches('.'), KEPT_ERROR_BYTES)
 }
 

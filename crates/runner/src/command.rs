@@ -3,7 +3,7 @@
 use std::{path::PathBuf, pin::Pin, time::Duration};
 
 use consort_exec::{Network, Outcome};
-use consort_policy::Confinement;
+use consort_policy::{Confinement, Redactor};
 use consort_toolchains::{Report, TestId};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -17,12 +17,12 @@ pub struct Command {
     pub script: String,
     /// Where it starts: from the project's root, or by its absolute path with the lead.
     pub cwd: PathBuf,
-    /// How long to wait for it. If it [is a step](Self::is_step) it is then ended, and otherwise it becomes a job.
+    /// How long to wait for it. An [agent's](Self::agent) then becomes a job, and any other is ended.
     pub timeout: Option<Duration>,
     /// Whether it is a job from the start.
     pub background: bool,
-    /// Whether what it leaves running is ended with it.
-    pub is_step: bool,
+    /// The agent whose command it is. With none it is a step: what it leaves running is ended with it.
+    pub agent: Option<String>,
     /// How it is confined, on a runner that uses consort's sandbox.
     pub confinement: Confinement,
     /// Its way out of that sandbox. The gate stays with the lead, and is asked about each connection.
@@ -51,7 +51,7 @@ impl Command {
             cwd: PathBuf::new(),
             timeout: None,
             background: false,
-            is_step: true,
+            agent: None,
             confinement: Confinement::Project,
             network: None,
             tests: None,
@@ -83,6 +83,14 @@ pub trait Caller: Sync {
 
     /// Gets the command's output as it comes.
     fn output(&self, _text: &str) {}
+
+    /// Says which of the named variables and files hold secrets. The pod takes those out of the output before it cuts that.
+    fn redactor(&self) -> Redactor {
+        Redactor::default()
+    }
+
+    /// Hears when a [repeatable](crate::RemoteCopy::run_repeatable) command lacks a pod that is ready, and when it has one.
+    fn preparing(&self, _is_preparing: bool) {}
 
     /// Hears why there is no pod yet whenever that changes, and `None` when the wait is over.
     fn waiting(&self, _reason: Option<&str>) {}

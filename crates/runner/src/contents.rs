@@ -4,10 +4,10 @@ use std::{io::Read, path::Path};
 
 use consort_common::lock;
 use consort_exec::Status;
-use consort_worktree::Received;
+use consort_worktree::{Mirror, Received};
 
 use crate::{
-    Caller, Command, CopySettings, Error, FailedSetup, Lease, RemoteCopy, Setup, Unwatched,
+    Caller, Command, CopySettings, Error, FailedSetup, Lease, RemoteCopy, Role, Setup, Unwatched,
     blocking,
     pod::Pod,
     wire::{self, Answer, Request, ToPod},
@@ -21,7 +21,7 @@ pub(crate) struct Contents {
     base: Option<String>,
     /// The git tree that both sides agree on.
     tree: Option<String>,
-    /// The set-up whose results it has.
+    /// The set-up that it has last run with success.
     setup: Option<Setup>,
     /// The set-up that has failed for this owner.
     pub failed_setup: Option<FailedSetup>,
@@ -59,13 +59,13 @@ impl RemoteCopy {
         arrived.ok_or(Error::Stopped)??;
         drop(first_transfer);
 
-        contents.failed_setup = self.set_up(lease, contents, caller).await?;
+        contents.failed_setup = self.set_up(lease, contents, is_new_owner, caller).await?;
         contents.base = Some(base);
         contents.owner = Some(self.owner);
         Ok(())
     }
 
-    /// Sends the pod whatever has changed here since it was last in step. Its own changes have been `received`.
+    /// Tells the pod what has become of its changes, which have been `received`.
     pub(crate) async fn catch_up(
         &self,
         pod: &Pod,
@@ -73,7 +73,8 @@ impl RemoteCopy {
         received: Received,
     ) -> Result<(), Error> {
         let source = self.source.clone();
-        let (_, tree) = blocking(move || source.base_and_tree()).await?;
+        let paths = Vec::from_iter(received.paths().cloned());
+        let tree = blocking(move || source.tree_with(&paths)).await?;
         self.send(pod, contents, tree, received).await
     }
 
@@ -113,6 +114,10 @@ impl RemoteCopy {
         }
         pod.link
             .tell(&ToPod::StartAfresh { new_owner }, Vec::new())?;
+        let mut named_texts = Vec::new();
+        for (name, value) in &config.named_variables {
+            named_texts.push([name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat());
+        }
         for name in &config.named_files {
             let file = config.root.join(name);
             let reading = blocking(move || {
@@ -123,50 +128,64 @@ impl RemoteCopy {
                 Ok(bytes)
             });
             let path = self.class.prefix.join(name);
-            pod.link.tell(&ToPod::Lend { path }, vec![reading.await?])?;
+            let content = reading.await?;
+            named_texts.push(content.clone());
+            pod.link.tell(&ToPod::Lend { path }, vec![content])?;
         }
+        *lock(&pod.named_texts) = named_texts;
         Ok(())
     }
 
-    /// Runs the set-up unless the pod has its results.
+    /// Runs the set-up unless the pod has results that hold for these files.
     async fn set_up(
         &self,
         lease: &Lease<'_>,
         contents: &mut Contents,
+        is_new_owner: bool,
         caller: &dyn Caller,
     ) -> Result<Option<FailedSetup>, Error> {
         let source = self.source.clone();
         let Some(setup) = blocking(move || source.setup()).await? else {
             return Ok(None);
         };
-        if contents.setup.as_ref() == Some(&setup) {
+        let link = &lease.pod().link;
+        if contents.setup.as_ref() == Some(&setup)
+            && let (Answer::IsSetUp(true), _) = link.ask(Request::IsSetUp, None, caller).await?
+        {
             return Ok(None);
         }
         contents.setup = None;
         if setup.needs_approval {
             caller.approve_setup(&setup.script).await?;
         }
-        let command = Command {
+        let mut command = Command {
             timeout: Some(setup.timeout),
             confinement: setup.confinement,
             network: caller.setup_network(),
             ..Command::new(&setup.script)
         };
-        let ran = lease.run(command, caller).await?;
-        match ran.outcome.status {
-            Status::Exited(0) => {}
-            Status::Stopped => return Err(Error::Stopped),
-            _ => {
-                let script = setup.script;
-                let outcome = ran.outcome;
-                return Ok(Some(FailedSetup { script, outcome }));
-            }
+        if self.class.role != Role::Single {
+            let script = setup.script.clone();
+            command.script = Mirror::watched_setup(&script, &self.class.prefix);
+            link.tell(
+                &ToPod::BeginSetup {
+                    script,
+                    is_new_owner,
+                },
+                Vec::new(),
+            )?;
         }
-        // What git does not ignore is undone for the next owner, who then needs it made again.
-        let link = &lease.pod().link;
-        if let (Answer::HasChanges(false), _) = link.ask(Request::HasChanges, None, caller).await? {
-            contents.setup = Some(setup);
+        let outcome = lease.run(command, caller).await?.outcome;
+        let has_succeeded = outcome.status == Status::Exited(0);
+        link.tell(&ToPod::EndSetup { has_succeeded }, Vec::new())?;
+        if outcome.status == Status::Stopped {
+            return Err(Error::Stopped);
         }
+        if !has_succeeded {
+            let script = setup.script;
+            return Ok(Some(FailedSetup { script, outcome }));
+        }
+        contents.setup = Some(setup);
         Ok(None)
     }
 }

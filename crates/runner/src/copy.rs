@@ -93,7 +93,7 @@ impl CopySettings {
     }
 }
 
-/// Some files of the lead's, on which commands can be run in a pod. Dropping it frees that pod for others.
+/// Some files of the lead's, on which commands can be run in a pod. Dropping it [releases](Self::release) that pod.
 pub struct RemoteCopy {
     pub(crate) pool: Arc<Pool>,
     pub(crate) source: Arc<Source>,
@@ -127,8 +127,14 @@ impl Runner {
             .image
             .as_ref()
             .and(settings.folder_in_image.clone());
+        let owner = self.pool.new_owner();
+        let family = match &self.tenant {
+            Some(tenant) => Some(tenant.id),
+            None if settings.role == Role::Single => Some(owner),
+            None => None,
+        };
         let class = Class {
-            tenant: self.tenant.as_ref().map(|tenant| tenant.id),
+            family,
             role: settings.role,
             image: settings.image.clone(),
             top,
@@ -139,7 +145,7 @@ impl Runner {
             settings,
             first_snapshot: OnceLock::new(),
         };
-        RemoteCopy::new(self.pool.clone(), Arc::new(source), class)
+        RemoteCopy::new(self.pool.clone(), Arc::new(source), owner, class)
     }
 }
 
@@ -166,6 +172,14 @@ impl Source {
         ))
     }
 
+    /// The git tree of the files, in which at least these `paths` are as they are now.
+    pub fn tree_with(&self, paths: &[PathBuf]) -> Result<String, Error> {
+        match &self.settings.files {
+            Files::Tree(tree) => Ok(tree.mark_paths(paths)?),
+            Files::Project | Files::Snapshot(_) => Ok(self.snapshot()?.content_id().to_owned()),
+        }
+    }
+
     fn snapshot(&self) -> Result<Snapshot, Error> {
         Ok(match &self.settings.files {
             Files::Tree(tree) => tree.snapshot()?,
@@ -183,9 +197,9 @@ impl Source {
 }
 
 impl RemoteCopy {
-    fn new(pool: Arc<Pool>, source: Arc<Source>, class: Class) -> Self {
+    fn new(pool: Arc<Pool>, source: Arc<Source>, owner: u64, class: Class) -> Self {
         Self {
-            owner: pool.new_owner(),
+            owner,
             pool,
             source,
             class,
@@ -197,7 +211,13 @@ impl RemoteCopy {
     /// Another copy of the same files, which gets a pod of its own.
     #[must_use]
     pub fn twin(&self) -> Self {
-        Self::new(self.pool.clone(), self.source.clone(), self.class.clone())
+        let owner = self.pool.new_owner();
+        Self::new(
+            self.pool.clone(),
+            self.source.clone(),
+            owner,
+            self.class.clone(),
+        )
     }
 
     /// Its runner, for further copies with this one's image, variables and set-up. Those share pods only with each
@@ -259,7 +279,9 @@ impl RemoteCopy {
     ) -> Result<Result<Ran, FailedSetup>, Error> {
         let mut attempt = 1;
         loop {
+            caller.preparing(true);
             let mut lease = self.lease(caller).await?;
+            caller.preparing(false);
             if let Some(failed) = lease.failed_setup.take() {
                 return Ok(Err(failed));
             }
@@ -277,7 +299,14 @@ impl RemoteCopy {
         lock(&self.aliases).push((text(here), text(there)));
     }
 
-    /// Frees its pod for others. A later command gets another.
+    /// Ends what these agents' commands have left running.
+    pub fn end_processes(&self, agents: Vec<String>) {
+        if let Some(hold) = self.pool.own_pod(self.owner) {
+            hold.pod.end_processes(Some(agents));
+        }
+    }
+
+    /// Ends its processes, and frees its pod for others. A later command gets another.
     pub fn release(&self) {
         self.pool.release(self.owner);
     }

@@ -21,6 +21,9 @@ pub enum Error {
     /// The cluster has refused something, in its own words.
     #[error("the cluster says: {0}")]
     Cluster(String),
+    /// A call of `kubectl` has failed without a refusal, as when the cluster cannot be reached.
+    #[error("kubectl says: {0}")]
+    Kubectl(String),
     /// A request was refused, and the pod goes on.
     #[error("{0}")]
     Refused(String),

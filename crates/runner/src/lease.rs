@@ -16,7 +16,7 @@ use crate::{
     paths::{is_plain, translate},
     pod::Pod,
     pool::Hold,
-    wire::{self, Answer, NetworkUse, Request},
+    wire::{self, Answer, NetworkUse, Request, Secret},
 };
 
 /// A pod that holds a copy's files. Nobody else gets it until this is dropped.
@@ -91,9 +91,39 @@ impl<'a> Lease<'a> {
                 transparent_ports: given.transparent_ports,
             });
         }
-        let command = Box::new(command);
-        self.ask(Request::Run { command, network }, gate, caller)
-            .await
+        let agent = command.agent.clone();
+        let request = Request::Run {
+            command: Box::new(command),
+            network,
+            secrets: self.named_secrets(caller),
+        };
+        let ran = self.ask(request, gate, caller).await?;
+        if ran.outcome.status == Status::Running
+            && let Some(job) = ran.outcome.job
+            && let Some(agent) = agent
+        {
+            lock(&self.pod().jobs).insert(job, agent);
+        }
+        Ok(ran)
+    }
+
+    /// The caller knows more secrets than these, but no other may travel.
+    fn named_secrets(&self, caller: &dyn Caller) -> Vec<Secret> {
+        let texts = lock(&self.pod().named_texts);
+        let mut secrets = Vec::new();
+        if texts.is_empty() {
+            return secrets;
+        }
+        let redactor = caller.redactor();
+        for text in texts.iter() {
+            for finding in redactor.find(text) {
+                secrets.push(Secret {
+                    value: String::from_utf8_lossy(&text[finding.range]).into_owned(),
+                    label: finding.label.to_owned(),
+                });
+            }
+        }
+        secrets
     }
 
     /// A job's state and its new output, after waiting up to `wait` for it to end.
@@ -178,12 +208,10 @@ impl<'a> Lease<'a> {
         let (Answer::Ran(mut ran), _) = pod.link.ask(request, gate, &translating).await? else {
             return Err(Error::Unexpected);
         };
-        if let Some(job) = ran.outcome.job {
-            if ran.outcome.status == Status::Running {
-                lock(&pod.jobs).insert(job);
-            } else {
-                lock(&pod.jobs).remove(&job);
-            }
+        if let Some(job) = ran.outcome.job
+            && ran.outcome.status != Status::Running
+        {
+            lock(&pod.jobs).remove(&job);
         }
         let mut texts = vec![&mut ran.outcome.stdout, &mut ran.outcome.stderr];
         texts.extend(&mut ran.whole_output);

@@ -1,11 +1,12 @@
 //! One server on a runner, from its start to its end.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
 
+use consort_common::{LogError, lock};
 use consort_exec::JobId;
 use tokio::{
     process::Command,
@@ -53,8 +54,10 @@ pub(crate) struct Pod {
     pub top: PathBuf,
     /// It is held while the files are being brought in step.
     pub contents: tokio::sync::Mutex<Contents>,
-    /// The jobs that were running when they were last heard of.
-    pub jobs: Mutex<HashSet<JobId>>,
+    /// The jobs that were running when they were last heard of, each with its agent.
+    pub jobs: Mutex<HashMap<JobId, String>>,
+    /// What the user has named for it: the variables and the files' contents.
+    pub named_texts: Mutex<Vec<Vec<u8>>>,
     ended: CancellationToken,
     _end_on_drop: DropGuard,
 }
@@ -129,9 +132,17 @@ impl Pod {
             top,
             contents: tokio::sync::Mutex::default(),
             jobs: Mutex::default(),
+            named_texts: Mutex::default(),
             ended,
             _end_on_drop: end_on_drop,
         })
+    }
+
+    /// Ends what the commands of these agents have left running, or with `None` what any has.
+    pub fn end_processes(&self, agents: Option<Vec<String>>) {
+        lock(&self.jobs).retain(|_, agent| agents.as_ref().is_some_and(|it| !it.contains(agent)));
+        let told = self.link.tell(&ToPod::EndProcesses { agents }, Vec::new());
+        told.log_error("end processes in a pod");
     }
 
     pub fn has_ended(&self) -> bool {
@@ -159,7 +170,7 @@ async fn launch(start: &Start<'_>) -> Result<(Command, Option<Job>), Error> {
     };
     match &config.transport {
         Transport::Kubernetes(cluster) => {
-            let job = cluster.create_job(image, start.tasks).await?;
+            let mut job = cluster.create_job(image, start.delay, start.tasks).await?;
             let shell = job.shell(start.delay).await?;
             Ok((shell, Some(job)))
         }
@@ -189,6 +200,7 @@ async fn launch(start: &Start<'_>) -> Result<(Command, Option<Job>), Error> {
 /// Returns the folder that the server has made for the files.
 async fn greet(link: &Link, config: &Config, class: &Class) -> Result<PathBuf, Error> {
     let opening = Opening {
+        role: class.role,
         top: class.top.clone(),
         prefix: class.prefix.clone(),
         object_format: class.object_format.to_owned(),

@@ -5,17 +5,18 @@
 //! merge queue never keeps a check from running, however few pods there may be.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::OsString,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, Once, Weak,
+        Arc, Mutex, MutexGuard, Once, Weak,
         atomic::{AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
 use consort_common::{LogError, lock};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::TaskTracker;
 
@@ -32,26 +33,31 @@ const LONGEST_IDLE: Duration = Duration::from_secs(10 * 60);
 const PATIENCE_WITH_JOBS: Duration = Duration::from_secs(2 * 60);
 /// After ending a pod to make room, a caller gives the runner this long to use it.
 const TIME_TO_USE_ROOM: Duration = Duration::from_secs(20);
+/// How long a runner that has worked may be out of reach.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(5 * 60);
+/// How often a caller who waits for a pod looks around.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 /// Pods end by themselves, so closing need not wait for a cluster that has gone.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(20);
 /// How many first transfers the lead packs and holds in memory at once.
 const FIRST_TRANSFERS: usize = 4;
 
 /// What a copy is for. A pod only ever serves one role.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// An agent's commands.
     Work,
     /// A check, which must not meet ignored files that an agent has made or altered.
     Check,
-    /// One copy alone. Its pod is new, and ends with it.
+    /// One copy alone. Its pod is new and ends with it, and only its own twins and tenants can take its room.
     Single,
 }
 
 /// Copies of the same class can use the same pod, one after the other.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Class {
-    pub tenant: Option<u64>,
+    /// The single copy that this is, or is a twin or a tenant of.
+    pub family: Option<u64>,
     pub role: Role,
     pub image: Option<String>,
     pub top: Option<PathBuf>,
@@ -81,6 +87,10 @@ pub(crate) struct Pool {
     idle: watch::Sender<()>,
     places: Arc<Semaphore>,
     starts: Semaphore,
+    /// The delays of the pods that are being started.
+    starting: Mutex<Vec<watch::Receiver<Option<Delay>>>>,
+    /// Those with which a pod has started. `None` is the runner's own.
+    proven_images: Mutex<HashSet<Option<String>>>,
     tasks: TaskTracker,
     next_owner: AtomicU64,
     reaper: Once,
@@ -99,6 +109,12 @@ impl Entry {
     fn can_be_taken(&self) -> bool {
         let has_jobs = self.owner.is_some() && !lock(&self.pod.jobs).is_empty();
         self.users == 0 && (!has_jobs || self.last_used.elapsed() > PATIENCE_WITH_JOBS)
+    }
+
+    /// A single copy has things in its pod that matter. But it may be waiting for the very caller who needs the room.
+    fn yields_to(&self, class: &Class) -> bool {
+        let is_kept = self.class.role == Role::Single && self.class.family != class.family;
+        self.can_be_taken() && !is_kept
     }
 
     fn suits(&self, class: &Class) -> bool {
@@ -137,6 +153,8 @@ impl Runner {
             entries: Mutex::default(),
             idle: watch::Sender::new(()),
             starts: Semaphore::new(starts),
+            starting: Mutex::default(),
+            proven_images: Mutex::default(),
             tasks: TaskTracker::new(),
             next_owner: AtomicU64::new(0),
             reaper: Once::new(),
@@ -162,7 +180,9 @@ impl Runner {
     /// Ends every pod.
     pub async fn close(&self) {
         if let Some(tenant) = &self.tenant {
-            lock(&self.pool.entries).retain(|entry| entry.class.tenant != Some(tenant.id));
+            lock(&self.pool.entries).retain(|entry| {
+                entry.class.family != Some(tenant.id) || entry.owner == Some(tenant.id)
+            });
             return;
         }
         for entry in lock(&self.pool.entries).drain(..) {
@@ -202,7 +222,7 @@ impl Pool {
         let result = tokio::select! {
             biased;
             () = caller.stop().cancelled() => Err(Error::Stopped),
-            started = self.start(class, &delay) => started.map(|pod| self.add(pod, owner, class)),
+            started = self.start_patiently(class, &delay) => started.map(|pod| self.add(pod, owner, class)),
             hold = self.make_room(owner, class, delay.subscribe(), caller, &mut told) => Ok(hold),
         };
         if told.is_some() {
@@ -218,9 +238,43 @@ impl Pool {
                 return true;
             }
             entry.owner = None;
+            entry.pod.end_processes(None);
             entry.class.role != Role::Single
         });
         self.idle.send_replace(());
+    }
+
+    /// A runner that has worked and cannot be reached now is waited for. One that has never worked fails at once.
+    async fn start_patiently(
+        &self,
+        class: &Class,
+        delay: &watch::Sender<Option<Delay>>,
+    ) -> Result<Pod, Error> {
+        let mut first_failure = None;
+        loop {
+            let error = match self.start(class, delay).await {
+                Ok(pod) => {
+                    lock(&self.proven_images).insert(class.image.clone());
+                    return Ok(pod);
+                }
+                Err(error) => error,
+            };
+            let may_pass = match error {
+                Error::Kubectl(_) => !lock(&self.proven_images).is_empty(),
+                // A command does not say whether its image is at fault.
+                Error::NoAnswer(_) => lock(&self.proven_images).contains(&class.image),
+                _ => false,
+            };
+            let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if !may_pass || waited > LONGEST_OUTAGE {
+                return Err(error);
+            }
+            delay.send_replace(Some(Delay {
+                reason: error.to_string(),
+                needs_room: false,
+            }));
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
     }
 
     async fn start(
@@ -238,7 +292,12 @@ impl Pool {
         let place = self.places.clone().acquire_owned().await;
         let place = place.map_err(|_| Error::Stopped)?;
         delay.send_replace(None);
-        let _starting = self.starts.acquire().await;
+        let _turn = tokio::select! {
+            turn = self.starts.acquire() => turn,
+            never = self.share_lack_of_room(delay) => never,
+        };
+        delay.send_replace(None);
+        self.starting().push(delay.subscribe());
         let start = Start {
             config: &self.config,
             class,
@@ -247,6 +306,24 @@ impl Pool {
             tasks: &self.tasks,
         };
         Box::pin(Pod::start(start)).await
+    }
+
+    fn starting(&self) -> MutexGuard<'_, Vec<watch::Receiver<Option<Delay>>>> {
+        let mut starting = lock(&self.starting);
+        starting.retain(|delay| delay.has_changed().is_ok());
+        starting
+    }
+
+    /// A start that waits behind others which all lack room lacks it too. It may be the only one that can make some.
+    async fn share_lack_of_room<T>(&self, delay: &watch::Sender<Option<Delay>>) -> T {
+        loop {
+            tokio::time::sleep(LOOK_AGAIN).await;
+            let lack = |other: &watch::Receiver<Option<Delay>>| {
+                other.borrow().clone().filter(|it| it.needs_room)
+            };
+            let lacks: Option<Vec<_>> = self.starting().iter().map(lack).collect();
+            delay.send_replace(lacks.and_then(|mut lacks| lacks.pop()));
+        }
     }
 
     /// Tells the caller of each `delay`. While that is for lack of room, it takes an idle pod or ends one.
@@ -269,7 +346,7 @@ impl Pool {
                         return hold;
                     }
                     let is_due = made_room.is_none_or(|time| time.elapsed() > TIME_TO_USE_ROOM);
-                    if is_due && self.end_an_idle_pod() {
+                    if is_due && self.end_an_idle_pod(class) {
                         made_room = Some(Instant::now());
                     }
                 }
@@ -282,7 +359,7 @@ impl Pool {
             tokio::select! {
                 _ = delay.changed() => {}
                 _ = idle.changed() => {}
-                () = tokio::time::sleep(Duration::from_secs(5)) => {}
+                () = tokio::time::sleep(LOOK_AGAIN) => {}
             }
         }
     }
@@ -301,9 +378,9 @@ impl Pool {
         })
     }
 
-    fn end_an_idle_pod(&self) -> bool {
+    fn end_an_idle_pod(&self, class: &Class) -> bool {
         let mut entries = lock(&self.entries);
-        let Some(index) = least_missed(&entries, Entry::can_be_taken) else {
+        let Some(index) = least_missed(&entries, |entry| entry.yields_to(class)) else {
             return false;
         };
         entries.swap_remove(index);
@@ -331,7 +408,11 @@ impl Pool {
 
 fn least_missed(entries: &[Entry], is_wanted: impl Fn(&Entry) -> bool) -> Option<usize> {
     let wanted = (0..entries.len()).filter(|index| is_wanted(&entries[*index]));
-    wanted.min_by_key(|index| (entries[*index].owner.is_some(), entries[*index].last_used))
+    wanted.min_by_key(|index| {
+        let entry = &entries[*index];
+        let is_single = entry.class.role == Role::Single;
+        (entry.owner.is_some(), is_single, entry.last_used)
+    })
 }
 
 async fn reap(pool: Weak<Pool>) {
@@ -340,7 +421,8 @@ async fn reap(pool: Weak<Pool>) {
         let Some(pool) = pool.upgrade() else { return };
         lock(&pool.entries).retain(|entry| {
             let has_jobs = entry.owner.is_some() && !lock(&entry.pod.jobs).is_empty();
-            entry.users > 0 || has_jobs || entry.last_used.elapsed() < LONGEST_IDLE
+            let is_kept = has_jobs || entry.class.role == Role::Single;
+            entry.users > 0 || is_kept || entry.last_used.elapsed() < LONGEST_IDLE
         });
     }
 }

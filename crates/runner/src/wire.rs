@@ -13,7 +13,7 @@ use tokio::{
     sync::mpsc,
 };
 
-use crate::{Command, Ran, Variables};
+use crate::{Command, Ran, Role, Variables};
 
 /// So many blank lines are sent within the time after which silence means a lost link.
 const BEATS_IN_A_TIMEOUT: u32 = 5;
@@ -37,6 +37,18 @@ pub(crate) enum ToPod {
     Lend {
         path: PathBuf,
     },
+    /// Comes just before a set-up command, in a pod that may be handed over.
+    BeginSetup {
+        script: String,
+        is_new_owner: bool,
+    },
+    EndSetup {
+        has_succeeded: bool,
+    },
+    /// Ends what the commands of these agents have left running, or with `None` what any has.
+    EndProcesses {
+        agents: Option<Vec<String>>,
+    },
     Ask {
         id: u64,
         request: Request,
@@ -53,6 +65,7 @@ pub(crate) enum ToPod {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Opening {
+    pub role: Role,
     /// The folder for the files, if an image has one.
     pub top: Option<PathBuf>,
     /// From there to the project's root.
@@ -67,11 +80,13 @@ pub(crate) struct Opening {
 pub(crate) enum Request {
     /// It is answered once all that came before it is done.
     Top,
-    HasChanges,
+    /// Whether the last set-up's results hold for the files as they are.
+    IsSetUp,
     Changes,
     Run {
         command: Box<Command>,
         network: Option<NetworkUse>,
+        secrets: Vec<Secret>,
     },
     ReadJob {
         job: JobId,
@@ -80,6 +95,13 @@ pub(crate) enum Request {
     StopJob {
         job: JobId,
     },
+}
+
+/// A value that the pod has been given already, and that must not be in a command's output.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Secret {
+    pub value: String,
+    pub label: String,
 }
 
 /// A [`Network`](consort_exec::Network) without its gate.
@@ -112,7 +134,7 @@ pub(crate) enum ToLead {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Answer {
     Top(PathBuf),
-    HasChanges(bool),
+    IsSetUp(bool),
     /// With a parcel.
     Changes {
         too_large: Vec<PathBuf>,

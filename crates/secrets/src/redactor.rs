@@ -96,15 +96,28 @@ pub struct Redactor {
 struct Inner {
     /// Its known values are sorted.
     settings: Settings,
-    /// False only in the default redactor, which hides nothing.
-    is_active: bool,
+    knows_shapes: bool,
     /// `None` if there are no known values.
     own_triggers: Option<Box<Triggers>>,
 }
 
 impl Redactor {
     /// Compiles nothing.
-    pub fn new(mut settings: Settings) -> Redactor {
+    pub fn new(settings: Settings) -> Redactor {
+        Redactor::with_shapes(settings, true)
+    }
+
+    /// One that knows these values and no shapes. It is for a place that lacks the policy, and whose text is redacted
+    /// again afterwards.
+    pub fn by_value(known: Vec<Known>) -> Redactor {
+        let settings = Settings {
+            known,
+            ..Settings::default()
+        };
+        Redactor::with_shapes(settings, false)
+    }
+
+    fn with_shapes(mut settings: Settings, knows_shapes: bool) -> Redactor {
         let known = &mut settings.known;
         known.retain(|known| known.value.len() >= SHORTEST_VALUE);
         known.sort_by(|a, b| a.value.cmp(&b.value));
@@ -121,7 +134,7 @@ impl Redactor {
         Redactor {
             inner: Arc::new(Inner {
                 settings,
-                is_active: true,
+                knows_shapes,
                 own_triggers,
             }),
             spares_ordinary: false,
@@ -146,7 +159,7 @@ impl Redactor {
     pub fn find(&self, text: &[u8]) -> Vec<Finding<'_>> {
         let triggers: &Triggers = match &self.inner.own_triggers {
             Some(own) => own,
-            None if self.inner.is_active => &scan::SHAPES,
+            None if self.inner.knows_shapes => &scan::SHAPES,
             None => return Vec::new(),
         };
         let mut found = Vec::new();
@@ -156,7 +169,9 @@ impl Redactor {
             if kinds & VALUE != 0 {
                 self.find_known(text, at, &mut found);
             }
-            shapes::find(text, at, kinds, &mut shaped);
+            if self.inner.knows_shapes {
+                shapes::find(text, at, kinds, &mut shaped);
+            }
             from = at + 1;
         }
         shaped.retain(|finding| !self.spares(&text[finding.range.clone()], finding.evidence));

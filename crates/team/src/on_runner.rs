@@ -1,12 +1,13 @@
 //! What of a team's work goes to the runner: the commands in workers' copies, and the checks on copies.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use consort_engine::Context;
+use consort_engine::{Context, Site};
+use consort_protocol::AgentId;
 use consort_runner::{CopySettings, Files, Role, Runner};
 use consort_tools::{LocalWorkspace, RunnerWorkspace};
 
-use crate::{Error, Team};
+use crate::{Error, Team, lock};
 
 /// What a worker is told of it.
 pub(crate) const NOTE: &str = "Your commands run on another machine, on the same files but without git's history. What \
@@ -36,6 +37,30 @@ impl Team {
         Ok(RunnerWorkspace::new(local, Arc::new(copy)))
     }
 
+    /// Makes the commands of the lead's own `site` run on the runner, if the project has a copy there.
+    pub fn bind_home(&self, site: &mut Site) {
+        if let Some(copy) = self.settings.remote_copy.clone() {
+            self.bind(&RunnerWorkspace::new(self.home().clone(), copy), site);
+        }
+    }
+
+    pub(crate) fn bind(&self, workspace: &Arc<RunnerWorkspace>, site: &mut Site) {
+        workspace.bind(site);
+        let mut workspaces = lock(&self.runner_workspaces);
+        workspaces.retain(|other| other.strong_count() > 0);
+        workspaces.push(Arc::downgrade(workspace));
+    }
+
+    /// Frees the pod that an agent has had to itself because it is read-only.
+    pub(crate) fn see_off(&self, agent: &AgentId) {
+        for workspace in lock(&self.runner_workspaces)
+            .iter()
+            .filter_map(Weak::upgrade)
+        {
+            workspace.see_off(agent);
+        }
+    }
+
     /// Tells the user what runs where, so that nothing runs on this machine unannounced.
     pub(crate) async fn announce_runner(&self, root: &Context) {
         let Some(runner) = self.runner() else { return };
@@ -44,7 +69,7 @@ impl Team {
             root.notice(&format!(
                 "The runner `{name}` takes only projects in git, so everything runs on this machine."
             ));
-        } else {
+        } else if self.settings.remote_copy.is_none() {
             root.notice(&format!(
                 "Workers' commands and the merge queue's checks run on `{name}`. The lead's commands, and whatever \
                  works directly in your files, run on this machine."

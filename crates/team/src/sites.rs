@@ -170,7 +170,7 @@ impl Team {
         if let Some(runner) = self.runner() {
             let files = Files::Tree(tree);
             let remote = self.workspace_on(runner, local, files, Role::Work).await?;
-            remote.bind(&mut site);
+            self.bind(&remote, &mut site);
             workspace = remote;
         }
         Ok(OpenSite {
@@ -197,7 +197,7 @@ impl Team {
                 None => Files::Project,
             };
             let remote = self.workspace_on(runner, local, files, Role::Work).await?;
-            remote.bind(&mut site);
+            self.bind(&remote, &mut site);
             workspace = remote;
         }
         Ok(OpenSite {

@@ -10,7 +10,7 @@ use consort_engine::{Context, Extension, Site, Tool, ToolError, ToolOutput};
 use consort_journal::Log;
 use consort_protocol::{Event, Finish, Prompt, Task};
 use consort_settings::WorkerSettings;
-use consort_tools::LocalWorkspace;
+use consort_tools::{LocalWorkspace, RunnerWorkspace};
 use serde_json::Value;
 
 use crate::{
@@ -57,6 +57,8 @@ pub struct Settings {
     pub launcher: Launcher,
     /// Where workers' commands and the gate's checks run, if not on this machine.
     pub runner: Option<consort_runner::Runner>,
+    /// The project on that runner, if the lead's own commands run there too.
+    pub remote_copy: Option<Arc<consort_runner::RemoteCopy>>,
     /// Makes the sites of isolated workers.
     pub make_site: MakeSite,
 }
@@ -86,6 +88,8 @@ pub struct Team {
     pub(crate) board: Board,
     pub(crate) sites: Sites,
     pub(crate) setups: Setups,
+    /// Those that agents may be working in.
+    pub(crate) runner_workspaces: Mutex<Vec<Weak<RunnerWorkspace>>>,
     pub(crate) gate: Mutex<Option<Arc<Gate>>>,
     /// The user's check and `--until`, which they may change in mid-turn.
     pub(crate) check: Mutex<Option<String>>,
@@ -116,6 +120,7 @@ impl Team {
             board,
             sites: Sites::default(),
             setups: Setups::default(),
+            runner_workspaces: Mutex::default(),
             gate: Mutex::default(),
             panes: Panes::default(),
             write_lock: tokio::sync::Mutex::default(),
@@ -198,6 +203,9 @@ impl Extension for Team {
     fn observe(&self, event: &Event) {
         self.update_crew(event);
         self.panes.show(event);
+        if let Event::SubagentFinish { agent_id, .. } = event {
+            self.see_off(agent_id);
+        }
     }
 
     async fn site(&self, name: &str) -> Option<Result<Arc<Site>, consort_protocol::Error>> {

@@ -93,9 +93,21 @@ pub fn toolbox(workspace: &Arc<impl Workspace + 'static>) -> Toolbox {
 /// Makes the file and shell tools of `toolbox` run in `workspace`.
 pub fn bind_tools(toolbox: &mut Toolbox, workspace: Arc<dyn Workspace>) {
     for definition in WORKSPACE_TOOLS {
+        bind_tool(toolbox, definition, workspace.clone());
+    }
+}
+
+/// A tool that an embedding program carries out itself stays with that program.
+fn bind_tool(
+    toolbox: &mut Toolbox,
+    definition: &'static Definition,
+    workspace: Arc<dyn Workspace>,
+) {
+    let present = toolbox.get(definition.name);
+    if !present.is_some_and(|tool| tool.is_overridden()) {
         toolbox.add(Arc::new(BoundTool {
             definition,
-            workspace: workspace.clone(),
+            workspace,
         }));
     }
 }

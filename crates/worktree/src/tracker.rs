@@ -12,6 +12,8 @@ use crate::repo::Repo;
 
 /// Files that mark their folder as a virtual environment or a cache.
 const GENERATED_MARKS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+/// Git compares each path in the index with each of them.
+const MAX_PATHSPECS: usize = 20;
 
 pub(crate) struct Tracker<'a> {
     pub repo: &'a Repo,
@@ -57,21 +59,32 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn status(&self) -> Result<Status> {
-        self.read_status(self.git(), "--ignored=matching")
+        self.read_status(self.git(), "--ignored=matching", &[])
     }
 
     /// Does not list what the rules ignore, which lets git skip folders whose entries have not changed.
     pub fn quick_status(&self) -> Result<Status> {
-        self.read_status(self.git(), "--ignored=no")
+        self.read_status(self.git(), "--ignored=no", &[])
+    }
+
+    /// As [`quick_status`](Self::quick_status). It looks only at these paths, unless they are many.
+    pub fn status_of(&self, paths: &[PathBuf]) -> Result<Status> {
+        let literal = |path: &PathBuf| Some(format!(":(literal){}", path.to_str()?));
+        match paths.iter().map(literal).collect::<Option<Vec<_>>>() {
+            Some(only) if only.len() <= MAX_PATHSPECS => {
+                self.read_status(self.git(), "--ignored=no", &only)
+            }
+            _ => self.quick_status(),
+        }
     }
 
     /// Leaves the index, and so its time, alone.
     pub fn passive_status(&self) -> Result<Status> {
-        self.read_status(self.git().read_only(), "--ignored=matching")
+        self.read_status(self.git().read_only(), "--ignored=matching", &[])
     }
 
-    fn read_status(&self, git: Git, ignored: &str) -> Result<Status> {
-        let arguments = [
+    fn read_status(&self, git: Git, ignored: &str, only: &[String]) -> Result<Status> {
+        let mut arguments = vec![
             "status",
             "--porcelain",
             "-z",
@@ -79,6 +92,10 @@ impl<'a> Tracker<'a> {
             "--no-renames",
             "--ignore-submodules",
         ];
+        if !only.is_empty() {
+            arguments.push("--");
+            arguments.extend(only.iter().map(String::as_str));
+        }
         let mut status = Status::default();
         for line in fields(&git.run(&arguments)?) {
             let [staged, state, _, path @ ..] = line else {

@@ -196,6 +196,12 @@ impl Tree {
         self.locked(|slot, base| Ok((base.clone(), capture(slot, base)?)))
     }
 
+    /// A [mark](Self::mark) that has the changes to these `paths`, which start at the top. It may lack others since the
+    /// last mark, and so takes little time in a large tree.
+    pub fn mark_paths(&self, paths: &[PathBuf]) -> Result<String> {
+        self.locked(|slot, base| Ok(stage(slot, base, slot.tracker.status_of(paths)?)?.0))
+    }
+
     /// The files, relative to the root, that differ between two [marks](Self::mark).
     pub fn files_between(&self, earlier: &str, later: &str) -> Result<Vec<PathBuf>> {
         let paths = self.repo.differing_paths(earlier, later)?;
@@ -389,6 +395,13 @@ fn withheld(slot: &Slot) -> Result<Vec<PathBuf>> {
 
 /// The git tree of the worker's files.
 fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
+    let (tree, withheld) = stage(slot, base, slot.tracker.status()?)?;
+    disk::write(&slot.record(WITHHELD), nul_separated(&withheld))?;
+    Ok(tree)
+}
+
+/// Takes the changes in `status` into the index. Returns its git tree, and the paths that were left out.
+fn stage(slot: &Slot, base: &Snapshot, status: Status) -> Result<(String, Vec<PathBuf>)> {
     let tracker = &slot.tracker;
     let repo = tracker.repo;
     let Status {
@@ -396,14 +409,13 @@ fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
         mut deleted,
         untracked,
         ..
-    } = tracker.status()?;
+    } = status;
     let mut untracked = tracker.flatten(untracked)?;
     untracked.retain(|path| !stand_ins::is_copy(tracker, path));
     let mut added = [tracker.flatten(changed)?, untracked].concat();
     let is_withheld = |path: &mut PathBuf| !path.starts_with(&repo.prefix) || repo.is_hidden(path);
     let mut withheld: Vec<_> = added.extract_if(.., is_withheld).collect();
     withheld.extend(deleted.extract_if(.., is_withheld));
-    disk::write(&slot.record(WITHHELD), nul_separated(&withheld))?;
     tracker.stage(&deleted, &added)?;
 
     if added.iter().any(|path| is_ignore_file(path)) {
@@ -421,7 +433,7 @@ fn capture(slot: &Slot, base: &Snapshot) -> Result<String> {
         new.retain(|path| ignored.contains(path));
         tracker.stage(&new, &[])?;
     }
-    tracker.write_tree()
+    Ok((tracker.write_tree()?, withheld))
 }
 
 /// As [`capture`], with the files that were moved to ignored paths.

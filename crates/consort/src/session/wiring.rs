@@ -15,7 +15,7 @@ use consort_extensions::{
 use consort_hooks::Hooks;
 use consort_journal::Log;
 use consort_team::Team;
-use consort_tools::{LocalWorkspace, RunnerWorkspace};
+use consort_tools::LocalWorkspace;
 
 use super::{saved_options, work_notice::WorkNotice};
 use crate::{
@@ -109,9 +109,7 @@ impl Wiring {
             surroundings.clone(),
             &[team.tools(), tools].concat(),
         );
-        if let Some(copy) = setup.options.remote_copy.clone() {
-            RunnerWorkspace::new(team.home().clone(), copy).bind(&mut home);
-        }
+        team.bind_home(&mut home);
         saved_options::save(client, log);
         let conversation = Conversation::new(Parts {
             models: setup.services.models.clone(),
@@ -207,6 +205,7 @@ async fn open_team(
         worktree: client.options().worktree,
         launcher,
         runner: client.runner()?,
+        remote_copy: client.options().remote_copy.clone(),
         make_site: Box::new(move |workspace, more| {
             let surroundings = Surroundings::new(owner.0.clone(), workspace.clone(), None);
             site(

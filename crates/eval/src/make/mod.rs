@@ -177,6 +177,7 @@ pub async fn make(
         }
     };
     join_all((0..settings.jobs.get()).map(&work)).await;
+    context.close().await;
     let tasks = found
         .into_inner()
         .into_values()

@@ -1,43 +1,44 @@
-//! Pods as Kubernetes Jobs, through `kubectl`, which knows every cluster's way to sign in.
+//! Pods as Kubernetes Jobs.
 //!
 //! A Job outlives a lead that is killed only briefly. Until its pod runs, it has a deadline that the lead keeps moving.
-//! From then on, the pod's first process ends when the link does. The cluster deletes a Job that has ended.
+//! From then on, the pod's first process ends when the link does. That does not end a pod with more containers, so
+//! its Job keeps the deadline. The cluster deletes a Job that has ended.
 
+mod kubectl;
 mod manifest;
 mod status;
 
 use std::{
-    process::Stdio,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use consort_common::{LogError, text::one_line};
 use consort_settings::RunnerSettings;
+use kubectl::{Kubectl, cluster_says};
 pub(crate) use manifest::InvalidTemplate;
 use manifest::{CONTAINER, Template};
-use serde_json::{Value, json};
+use serde_json::Value;
 use status::Progress;
-use tokio::{
-    io::AsyncWriteExt,
-    process::Command,
-    sync::{OnceCell, watch},
-};
-use tokio_util::task::TaskTracker;
+pub(crate) use status::is_log_line;
+use tokio::{process::Command, sync::watch};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::{Error, Variables, config::given, pod::Delay};
+use crate::{Error, Variables, pod::Delay};
 
-/// How far ahead a waiting Job's deadline is set.
+/// How far ahead a Job's deadline is set.
 const DEADLINE_AHEAD: Duration = Duration::from_secs(90);
-/// How often that is done. It also has the cluster try at once to make a pod, where it would back off for a minute.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(4);
-const FIRST_PAUSE: Duration = Duration::from_millis(400);
+/// How often that is done.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(20);
+/// A Job that has no pod after this long may have been refused one. A change to the Job then has the cluster try again
+/// at once, where it would back off for a minute.
+const USUAL_TIME_TO_POD: Duration = Duration::from_secs(4);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// After this long, a start that is merely slow is explained too.
 const USUAL_START: Duration = Duration::from_secs(20);
 /// How long a pod that has its room may take to start.
 const LONGEST_START: Duration = Duration::from_secs(20 * 60);
-const LONGEST_CALL: Duration = Duration::from_secs(60);
 /// So many looks at a Job may fail in a row.
 const FAILURES_FORGIVEN: usize = 2;
 const MESSAGE_CHARS: usize = 1000;
@@ -45,14 +46,8 @@ const MESSAGE_CHARS: usize = 1000;
 pub(crate) struct Cluster {
     template: Template,
     kubectl: Arc<Kubectl>,
-}
-
-struct Kubectl {
-    env: Variables,
-    context: Option<String>,
-    namespace: Option<String>,
-    /// The flags that name both. They are fixed at first use, since the user may switch contexts during a run.
-    flags: OnceCell<Vec<String>>,
+    /// Of those who wait for a quota on Jobs, only the one who holds this tries again.
+    first_in_line: tokio::sync::Mutex<()>,
 }
 
 /// Dropping it deletes it.
@@ -60,6 +55,9 @@ pub(crate) struct Job {
     /// `None` once it has been deleted.
     kubectl: Option<Arc<Kubectl>>,
     name: String,
+    created: Instant,
+    /// It looks after the deadline once the pod runs.
+    renewals: Option<AbortOnDropHandle<()>>,
     tasks: TaskTracker,
 }
 
@@ -67,16 +65,41 @@ impl Cluster {
     pub fn new(table: &RunnerSettings, env: Variables) -> Result<Self, InvalidTemplate> {
         Ok(Self {
             template: Template::new(table)?,
-            kubectl: Arc::new(Kubectl {
-                env,
-                context: given(&table.context),
-                namespace: given(&table.namespace),
-                flags: OnceCell::new(),
-            }),
+            kubectl: Arc::new(Kubectl::new(table, env)),
+            first_in_line: tokio::sync::Mutex::default(),
         })
     }
 
-    pub async fn create_job(&self, image: Option<&str>, tasks: &TaskTracker) -> Result<Job, Error> {
+    /// Waits while a quota allows no more Jobs.
+    pub async fn create_job(
+        &self,
+        image: Option<&str>,
+        delay: &watch::Sender<Option<Delay>>,
+        tasks: &TaskTracker,
+    ) -> Result<Job, Error> {
+        let began = Instant::now();
+        let mut turn = None;
+        loop {
+            let words = match self.try_create_job(image, tasks).await {
+                Err(Error::Cluster(words)) => words,
+                created => return created,
+            };
+            match status::of_refusal(&words) {
+                Progress::NeedsRoom(reason) => {
+                    let needs_room = true;
+                    delay.send_replace(Some(Delay { reason, needs_room }));
+                }
+                Progress::Starting(_) if began.elapsed() < LONGEST_START => {}
+                _ => return Err(Error::Cluster(words)),
+            }
+            if turn.is_none() {
+                turn = Some(self.first_in_line.lock().await);
+            }
+            tokio::time::sleep(LONGEST_PAUSE).await;
+        }
+    }
+
+    async fn try_create_job(&self, image: Option<&str>, tasks: &TaskTracker) -> Result<Job, Error> {
         let name = format!("consort-{:012x}", fastrand::u64(..1 << 48));
         let manifest = self.template.job(&name, image, DEADLINE_AHEAD)?.to_string();
         // Checking the fields costs a download, and only the user's own can be wrong.
@@ -85,11 +108,14 @@ impl Cluster {
         let own_tasks = tasks.clone();
         // In a task of its own, so that a Job whose caller has given up meanwhile is still dropped, and so deleted.
         let creating = tasks.spawn(async move {
+            let created = Instant::now();
             let arguments = ["create", &validate, "--filename=-"];
             kubectl.call(&arguments, &manifest).await?;
             Ok(Job {
                 kubectl: Some(kubectl),
                 name,
+                created,
+                renewals: None,
                 tasks: own_tasks,
             })
         });
@@ -98,14 +124,20 @@ impl Cluster {
 }
 
 impl Job {
-    fn kubectl(&self) -> &Kubectl {
+    fn kubectl(&self) -> &Arc<Kubectl> {
         self.kubectl.as_ref().expect("only deleting takes it")
     }
 
     /// Waits until the pod runs, and returns the command that gives a shell in it.
-    pub async fn shell(&self, delay: &watch::Sender<Option<Delay>>) -> Result<Command, Error> {
-        let pod = self.running_pod(delay).await?;
-        self.set_deadline(None).await?;
+    pub async fn shell(&mut self, delay: &watch::Sender<Option<Delay>>) -> Result<Command, Error> {
+        let (pod, is_alone) = self.running_pod(delay).await?;
+        let renewing = renew(
+            self.kubectl().clone(),
+            self.name.clone(),
+            self.created,
+            is_alone,
+        );
+        self.renewals = Some(AbortOnDropHandle::new(tokio::spawn(renewing)));
         let mut command = self.kubectl().command().await;
         command.args(["exec", "--stdin", "--container", CONTAINER, &pod, "--"]);
         // The pod's first process watches the one with this id, which becomes the server.
@@ -114,22 +146,33 @@ impl Job {
         Ok(command)
     }
 
-    async fn running_pod(&self, delay: &watch::Sender<Option<Delay>>) -> Result<String, Error> {
-        let created = Instant::now();
-        let mut renewed = created;
-        let mut has_had_room_since = created;
+    /// The pod's name, and whether consort's container is its only one.
+    async fn running_pod(
+        &self,
+        delay: &watch::Sender<Option<Delay>>,
+    ) -> Result<(String, bool), Error> {
+        let mut renewed = self.created;
+        let mut has_had_room_since = self.created;
         let mut pause = FIRST_PAUSE;
         let mut failures = 0;
         loop {
             tokio::time::sleep(pause).await;
-            pause = pause.mul_f32(1.3).min(LONGEST_PAUSE);
+            pause = pause.mul_f32(1.15).min(LONGEST_PAUSE);
             let looking = async {
-                if renewed.elapsed() > RENEWAL_PAUSE {
-                    self.set_deadline(Some(created.elapsed() + DEADLINE_AHEAD))
+                let pod = self.kubectl().pod_of(&self.name).await?;
+                let due = if pod.is_some() {
+                    RENEWAL_PAUSE
+                } else {
+                    USUAL_TIME_TO_POD
+                };
+                if renewed.elapsed() > due {
+                    let deadline = self.created.elapsed() + DEADLINE_AHEAD;
+                    self.kubectl()
+                        .set_deadline(&self.name, Some(deadline))
                         .await?;
                     renewed = Instant::now();
                 }
-                self.progress(has_had_room_since.elapsed() > USUAL_START)
+                self.progress(pod, has_had_room_since.elapsed() > USUAL_START)
                     .await
             };
             let progress = match looking.await {
@@ -142,7 +185,11 @@ impl Job {
             };
             failures = 0;
             let (reason, needs_room) = match progress {
-                Progress::Running { pod } => return Ok(pod),
+                Progress::Running { pod, is_alone } => return Ok((pod, is_alone)),
+                // Nothing is wrong with the pod, so another is worth a try.
+                Progress::Failed(reason) if reason == status::DELETED => {
+                    return Err(Error::Lost(reason));
+                }
                 Progress::Failed(reason) => return Err(cluster_says(&reason)),
                 Progress::NeedsRoom(reason) => {
                     has_had_room_since = Instant::now();
@@ -165,9 +212,12 @@ impl Job {
     }
 
     /// If the start `is_slow`, the pod's events are read too, which say more than its status.
-    async fn progress(&self, is_slow: bool) -> Result<Progress, Error> {
-        let Some(pod) = self.pod().await? else {
-            let event = self.latest_event(&self.name).await?;
+    async fn progress(&self, pod: Option<Value>, is_slow: bool) -> Result<Progress, Error> {
+        let Some(pod) = pod else {
+            let mut event = Value::Null;
+            if self.created.elapsed() > USUAL_TIME_TO_POD / 2 {
+                event = self.latest_event(&self.name).await?;
+            }
             return Ok(status::of_job_without_pod(&event));
         };
         let progress = status::of_pod(&pod);
@@ -180,11 +230,6 @@ impl Job {
         Ok(progress)
     }
 
-    async fn pod(&self) -> Result<Option<Value>, Error> {
-        let selector = format!("--selector=job-name={}", self.name);
-        Ok(self.kubectl().list("pods", &selector).await?.pop())
-    }
-
     /// `null` if there is none.
     async fn latest_event(&self, object: &str) -> Result<Value, Error> {
         let selector = format!("--field-selector=involvedObject.name={object}");
@@ -193,24 +238,10 @@ impl Job {
         Ok(events.into_iter().max_by_key(time).unwrap_or_default())
     }
 
-    /// The time is counted from the Job's start.
-    async fn set_deadline(&self, time: Option<Duration>) -> Result<(), Error> {
-        let seconds = time.map(|time| time.as_secs());
-        let patch = json!({ "spec": { "activeDeadlineSeconds": seconds } }).to_string();
-        let arguments = [
-            "patch",
-            "job",
-            &self.name,
-            "--type=merge",
-            "--patch",
-            &patch,
-        ];
-        self.kubectl().call(&arguments, "").await.map(drop)
-    }
-
     /// What the cluster says has become of a pod whose link was lost, if it says anything.
     pub async fn fate(&self) -> Option<String> {
-        let asking = tokio::time::timeout(Duration::from_secs(5), self.pod());
+        let asking =
+            tokio::time::timeout(Duration::from_secs(5), self.kubectl().pod_of(&self.name));
         let Some(pod) = asking.await.ok()?.log_error("ask what became of a pod")? else {
             return Some(status::DELETED.to_owned());
         };
@@ -227,6 +258,18 @@ impl Job {
     }
 }
 
+/// Keeps a running pod's deadline ahead, or takes it away if the pod ends by itself.
+async fn renew(kubectl: Arc<Kubectl>, job: String, created: Instant, is_alone: bool) {
+    loop {
+        tokio::time::sleep(RENEWAL_PAUSE).await;
+        let deadline = (!is_alone).then(|| created.elapsed() + DEADLINE_AHEAD);
+        let set = kubectl.set_deadline(&job, deadline).await;
+        if set.log_error("move a Job's deadline").is_some() && is_alone {
+            return;
+        }
+    }
+}
+
 impl Drop for Job {
     fn drop(&mut self) {
         // Without a runtime, the Job ends by itself.
@@ -238,88 +281,4 @@ impl Drop for Job {
             self.tasks.spawn_on(deleting, &runtime);
         }
     }
-}
-
-impl Kubectl {
-    fn bare(&self) -> Command {
-        let mut command = Command::new("kubectl");
-        command.env_clear().envs(self.env.iter().cloned());
-        command.process_group(0);
-        command
-    }
-
-    async fn command(&self) -> Command {
-        let mut command = self.bare();
-        command.args(self.flags.get_or_init(|| self.choose_flags()).await);
-        command
-    }
-
-    async fn choose_flags(&self) -> Vec<String> {
-        let mut context = self.context.clone();
-        if context.is_none() {
-            // Inside a cluster there is no context, and `kubectl` needs none.
-            let mut asking = self.bare();
-            asking.args(["config", "current-context"]);
-            let current = run(asking, "").await.ok();
-            context = current.map(|name| String::from_utf8_lossy(&name).trim().to_owned());
-        }
-        let context = context.map(|name| format!("--context={name}"));
-        let namespace = self
-            .namespace
-            .iter()
-            .map(|name| format!("--namespace={name}"));
-        context.into_iter().chain(namespace).collect()
-    }
-
-    async fn call(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, Error> {
-        let mut command = self.command().await;
-        command.args(arguments);
-        run(command, input).await
-    }
-
-    async fn list(&self, kind: &str, selector: &str) -> Result<Vec<Value>, Error> {
-        let listing = self
-            .call(&["get", kind, selector, "--output=json"], "")
-            .await?;
-        match serde_json::from_slice::<Value>(&listing).map(|mut list| list["items"].take()) {
-            Ok(Value::Array(items)) => Ok(items),
-            _ => Err(Error::Unexpected),
-        }
-    }
-
-    async fn delete_job(&self, name: &str) {
-        let arguments = ["delete", "job", name, "--wait=false", "--ignore-not-found"];
-        self.call(&arguments, "").await.log_error("delete a Job");
-    }
-}
-
-async fn run(mut command: Command, input: &str) -> Result<Vec<u8>, Error> {
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true);
-    let mut child = command.spawn().map_err(Error::local("kubectl"))?;
-    let running = async {
-        if let Some(mut stdin) = child.stdin.take() {
-            // If it has ended without reading, its own words say why.
-            stdin.write_all(input.as_bytes()).await.ok();
-        }
-        child.wait_with_output().await
-    };
-    let Ok(output) = tokio::time::timeout(LONGEST_CALL, running).await else {
-        return Err(cluster_says("nothing for a minute"));
-    };
-    let output = output?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    // The lines before its verdict are a log of retries.
-    let said = String::from_utf8_lossy(&output.stderr);
-    let lines = said.lines().filter(|line| !status::is_log_line(line));
-    Err(cluster_says(&lines.collect::<Vec<_>>().join(" ")))
-}
-
-fn cluster_says(words: &str) -> Error {
-    Error::Cluster(one_line(words.trim().trim_end_matches('.'), MESSAGE_CHARS))
 }

@@ -10,6 +10,8 @@ pub(super) const DELETED: &str = "the pod was deleted";
 pub(super) enum Progress {
     Running {
         pod: String,
+        /// Whether consort's container is its only one. The cluster may have added others to the template's.
+        is_alone: bool,
     },
     Starting(String),
     /// A quota or the nodes are full.
@@ -54,8 +56,10 @@ pub(super) fn of_pod(pod: &Value) -> Progress {
             return Progress::Failed(words(waiting));
         }
         if is_ours && state["running"].is_object() {
-            let pod = text(&pod["metadata"]["name"]).to_owned();
-            return Progress::Running { pod };
+            return Progress::Running {
+                pod: text(&pod["metadata"]["name"]).to_owned(),
+                is_alone: list(&pod["spec"]["containers"]).len() <= 1,
+            };
         }
     }
     Progress::Starting("its pod is starting".to_owned())
@@ -71,10 +75,16 @@ pub(super) fn of_job_without_pod(event: &Value) -> Progress {
     if event["type"] != "Warning" {
         return Progress::Starting("its Job has no pod yet".to_owned());
     }
-    // The name of the pod that was refused differs each time, and would make each refusal news.
+    of_refusal(message)
+}
+
+/// What follows when the cluster has refused to make a Job or a pod with this `message`.
+pub(super) fn of_refusal(message: &str) -> Progress {
+    // The name of what was refused differs each time, and would make each refusal news.
     let Some(start) = message.find("exceeded quota") else {
-        // A new namespace lacks these for a moment.
+        // A new namespace lacks these for a moment, and requests side by side can clash as a quota counts them.
         if message.contains("status unknown for quota")
+            || message.contains("cannot be fulfilled on resourcequotas")
             || message.contains("serviceaccount \"default\" not found")
         {
             return Progress::Starting(message.to_owned());
@@ -98,8 +108,20 @@ fn is_quota_unused(message: &str) -> bool {
     used.split_terminator(',').any(|sum| sum.ends_with("=0"))
 }
 
+/// Whether these words of `kubectl` are the cluster's verdict on a request, which trying again would not change.
+pub(super) fn is_refusal(words: &str) -> bool {
+    let passing = [
+        "(ServiceUnavailable)",
+        "(InternalError)",
+        "(Timeout)",
+        "(TooManyRequests)",
+    ];
+    let is_verdict = words.contains("Error from server") || words.contains(" is invalid");
+    is_verdict && !passing.iter().any(|reason| words.contains(reason))
+}
+
 /// Whether this is a line of `kubectl`'s log, such as `E0104 14:32:15.123456 ...`.
-pub(super) fn is_log_line(line: &str) -> bool {
+pub(crate) fn is_log_line(line: &str) -> bool {
     let date = line
         .strip_prefix(['E', 'W', 'I'])
         .and_then(|it| it.get(..4));
@@ -159,7 +181,13 @@ mod tests {
         let failed = |words: &str| Progress::Failed(words.to_owned());
 
         let pod = "p".to_owned();
-        assert_eq!(of(json!({ "running": {} })), Progress::Running { pod });
+        assert_eq!(
+            of(json!({ "running": {} })),
+            Progress::Running {
+                pod,
+                is_alone: true
+            }
+        );
         let creating = of(json!({ "waiting": { "reason": "ContainerCreating" } }));
         assert!(matches!(creating, Progress::Starting(_)));
         let pulling = json!({ "waiting": { "reason": "ErrImagePull", "message": "not found" } });

@@ -18,6 +18,7 @@ use consort_exec::{
     Refusal, Sandbox, Shell, Status,
 };
 use consort_policy::Confinement;
+use consort_secrets::{Known, Redactor};
 use consort_toolchains::{
     Recorder, RecorderSettings, Report, inactive_python_environment, setup::quote,
 };
@@ -27,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Command, Ran, Variables,
-    wire::{NetworkUse, Opening, Sender, ToLead},
+    wire::{NetworkUse, Opening, Secret, Sender, ToLead},
 };
 
 /// The shell of one owner of the pod.
@@ -74,6 +75,7 @@ impl Commands {
         &self,
         command: Command,
         network: Option<Network>,
+        secrets: Vec<Secret>,
         stop: &CancellationToken,
         on_output: impl Fn(&str),
     ) -> io::Result<Ran> {
@@ -101,10 +103,11 @@ impl Commands {
             let folder = quote(&root.join(name).to_string_lossy());
             script = format!("export VIRTUAL_ENV={folder} PATH={folder}/bin:$PATH; {script}");
         }
-        let mut owner = "agent".to_owned();
-        if command.is_step {
-            owner = format!("step {}", self.steps.fetch_add(1, Ordering::Relaxed));
-        }
+        let is_step = command.agent.is_none();
+        let owner = match command.agent {
+            Some(agent) => agent,
+            None => format!("step {}", self.steps.fetch_add(1, Ordering::Relaxed)),
+        };
         let invocation = Invocation {
             command: script,
             cwd: command.cwd,
@@ -116,14 +119,17 @@ impl Commands {
         };
 
         let began = Instant::now();
-        let running = self.shell.run(invocation, stop, |_, text| on_output(text));
+        let redactor = Some(redactor_for(secrets));
+        let running = self
+            .shell
+            .run_redacted(invocation, redactor, stop, |_, text| on_output(text));
         let outcome = running.await;
         let time = began.elapsed();
-        if command.is_step {
+        if is_step {
             self.shell.end_owner(&owner).await;
         }
         let mut outcome = outcome?;
-        if command.is_step {
+        if is_step {
             outcome.job = None;
         }
         let mut ran = Ran {
@@ -181,6 +187,16 @@ impl Commands {
         }
         consort_exec::Confinement::Sandbox(sandbox)
     }
+}
+
+/// Only the lead knows which shapes may be shown, so it looks for those itself.
+fn redactor_for(secrets: Vec<Secret>) -> Redactor {
+    let known = secrets.into_iter().map(|Secret { value, label }| Known {
+        value,
+        label,
+        looks_ordinary: false,
+    });
+    Redactor::by_value(known.collect())
 }
 
 fn with_whole_output(outcome: Outcome) -> Ran {

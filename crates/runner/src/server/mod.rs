@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, VERSION, Variables, blocking,
+    Error, Role, VERSION, Variables, blocking,
     wire::{self, Answer, Attachments, Opening, Reader, Request, Sender, ToLead, ToPod},
 };
 
@@ -126,6 +126,25 @@ impl Server {
                 let content = attachments.concat();
                 self.with_mirror(move |it| it.lend(path, &content)).await?;
             }
+            ToPod::BeginSetup {
+                script,
+                is_new_owner,
+            } => {
+                self.with_mirror(move |it| it.begin_setup(script, is_new_owner))
+                    .await?;
+            }
+            ToPod::EndSetup { has_succeeded } => {
+                self.with_mirror(move |it| it.end_setup(has_succeeded))
+                    .await?;
+            }
+            ToPod::EndProcesses { agents: None } => self.end_commands().await,
+            ToPod::EndProcesses {
+                agents: Some(agents),
+            } => {
+                for agent in agents {
+                    self.commands.shell.end_owner(&agent).await;
+                }
+            }
             ToPod::Ask { id, request } => self.answer(id, request).await?,
             ToPod::Stop { id } => {
                 if let Some(stop) = lock(&self.running).get(&id) {
@@ -138,12 +157,19 @@ impl Server {
     }
 
     async fn start_afresh(&mut self, new_owner: Option<Variables>) -> Result<(), Error> {
+        let role = self.opening.role;
+        let is_handed_over = new_owner.is_some() && role != Role::Single;
         if let Some(variables) = new_owner {
             self.end_commands().await;
             let commands = Commands::new(&self.folder, &self.top, self.opening.clone(), variables);
             self.commands = Arc::new(commands);
         }
         self.with_mirror(Mirror::start_afresh).await?;
+        if is_handed_over {
+            // As on the lead's machine, a check gets the build caches of earlier checks.
+            self.with_mirror(move |it| it.hand_over(role == Role::Check))
+                .await?;
+        }
         Ok(std::fs::create_dir_all(
             self.top.join(&self.opening.prefix),
         )?)
@@ -153,15 +179,17 @@ impl Server {
         let mut attachments = Vec::new();
         let answer = match request {
             Request::Top => Answer::Top(self.top.clone()),
-            Request::HasChanges => {
-                Answer::HasChanges(self.with_mirror(|it| it.has_changes()).await?)
-            }
+            Request::IsSetUp => Answer::IsSetUp(self.with_mirror(|it| it.is_set_up()).await?),
             Request::Changes => {
                 let (parcel, too_large) = self.with_mirror(Mirror::changes).await?;
                 attachments = wire::attach(parcel);
                 Answer::Changes { too_large }
             }
-            Request::Run { command, network } => {
+            Request::Run {
+                command,
+                network,
+                secrets,
+            } => {
                 let network = network.map(|usage| self.questions.network(id, usage));
                 let sender = self.sender.clone();
                 let on_output = move |text: &str| {
@@ -170,7 +198,9 @@ impl Server {
                     sent.log_error("send a command's output");
                 };
                 self.spawn(id, move |commands, stop| async move {
-                    commands.run(*command, network, &stop, on_output).await
+                    commands
+                        .run(*command, network, secrets, &stop, on_output)
+                        .await
                 });
                 return Ok(());
             }

@@ -1,18 +1,15 @@
 //! One run of a check: in a fresh copy here or on a runner, in a worker's copy, or in the user's files.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use consort_engine::ToolError;
 use consort_exec::Status;
 use consort_policy::Redactor;
 use consort_runner::{Files, Role, Runner};
 use consort_toolchains::{TestId, TestResult};
-use consort_tools::{CallContext, CheckOutcome, Workspace};
+use consort_tools::{CallContext, CheckOutcome, RunnerWorkspace, Workspace};
 use consort_worktree::Snapshot;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use super::{
     Gate,
@@ -40,8 +37,21 @@ impl TimeLimit {
             .send_modify(|longest| *longest = (*longest).max(Some(time)));
     }
 
-    /// Returns once a run that begins now has taken too long. Another run that ends meanwhile can bring that forward.
-    async fn passed(&self) {
+    /// Returns once a run has taken too long. Its time starts anew whenever it has had to wait for a pod.
+    async fn passed(&self, mut is_preparing: watch::Receiver<bool>) {
+        loop {
+            let is_running = !*is_preparing.borrow_and_update();
+            tokio::select! {
+                biased;
+                Ok(()) = is_preparing.changed() => {}
+                () = self.passed_from_now(), if is_running => return,
+                else => return std::future::pending().await,
+            }
+        }
+    }
+
+    /// Another run that ends meanwhile can bring this forward.
+    async fn passed_from_now(&self) {
         let began = Instant::now();
         let mut longest = self.longest.subscribe();
         loop {
@@ -51,12 +61,22 @@ impl TimeLimit {
                 }
                 None => MAX_TIME_LIMIT,
             };
-            let waiting = tokio::time::timeout_at((began + limit).into(), longest.changed());
+            let waiting = tokio::time::timeout_at(began + limit, longest.changed());
             if waiting.await.is_err() {
                 return;
             }
         }
     }
+}
+
+/// Where a check runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// In a copy, which is on the runner if there is one.
+    Copy,
+    Project,
+    /// In the project's own pod, as in an evaluation.
+    ProjectOnRunner,
 }
 
 struct Measured {
@@ -90,9 +110,20 @@ impl Gate {
                 };
             }
             Subject::Worker(workspace) => {
-                self.execute(check, workspace.clone(), only, true).await?
+                self.execute(check, workspace.clone(), only, Place::Copy)
+                    .await?
             }
-            Subject::Project => self.execute(check, home.clone(), only, false).await?,
+            Subject::Project => match self.team.settings.remote_copy.clone() {
+                Some(copy) => {
+                    let workspace = RunnerWorkspace::new(home.clone(), copy);
+                    self.execute(check, workspace, only, Place::ProjectOnRunner)
+                        .await?
+                }
+                None => {
+                    self.execute(check, home.clone(), only, Place::Project)
+                        .await?
+                }
+            },
         };
         Ok(measured.run)
     }
@@ -108,9 +139,7 @@ impl Gate {
         let home = team.settings.workspace.clone();
         let files = Files::Snapshot(snapshot.clone());
         let workspace = team.workspace_on(runner, home, files, Role::Check).await?;
-        // Waiting for room and setting up do not count toward the check's time limit.
-        let _pod = workspace.reserve(&self.root().into()).await?;
-        let measured = self.execute(check, workspace.clone(), only, true).await?;
+        let measured = self.execute(check, workspace, only, Place::Copy).await?;
         Ok(measured.run)
     }
 
@@ -131,7 +160,10 @@ impl Gate {
             .set_up_check(&tree, &workspace, snapshot, &root)
             .await
         {
-            Ok(()) => self.execute(check, workspace.clone(), only, true).await,
+            Ok(()) => {
+                self.execute(check, workspace.clone(), only, Place::Copy)
+                    .await
+            }
             Err(SetupError::Broken(reason)) => {
                 let mut run = Run::default();
                 run.report.unfinished = Some(root.redactor().redact(&reason).into_owned());
@@ -163,27 +195,28 @@ impl Gate {
         check: &Check,
         workspace: Arc<dyn Workspace>,
         only: &[TestId],
-        is_copy: bool,
+        place: Place,
     ) -> Result<Measured, ToolError> {
         let root = self.root();
         let confinement = match check.confinement_in_pods {
-            Some(confinement) if is_copy => confinement,
+            Some(confinement) if place != Place::Project => confinement,
             _ => self.confinement_here(check, &root).await?,
         };
         let request = consort_tools::Check {
             command: check.command.clone(),
             only: only.to_vec(),
-            keep_going: is_copy,
+            keep_going: place == Place::Copy,
             confinement,
             ports: lock(&self.checks.ports).clone(),
         };
         let stop = root.stop().child_token();
-        let call = CallContext::from(root.clone()).with_stop(stop.clone());
+        let mut call = CallContext::from(root.clone()).with_stop(stop.clone());
+        let is_preparing = call.watch_preparing();
         let mut running = workspace.run_check(request, call);
         let mut has_hung = false;
         let outcome = tokio::select! {
             outcome = &mut running => outcome?,
-            () = check.runs.time_limit.passed() => {
+            () = check.runs.time_limit.passed(is_preparing) => {
                 has_hung = true;
                 stop.cancel();
                 running.await?
@@ -243,5 +276,36 @@ fn redacted_run(outcome: CheckOutcome, redactor: &Redactor) -> Run {
         time: outcome.time,
         denial: outcome.denial,
         refused: outcome.refused,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn waiting_for_a_pod_does_not_count_toward_the_time_limit() {
+        let wait = MAX_TIME_LIMIT * 3;
+        let before_the_loss = MAX_TIME_LIMIT / 2;
+        let (preparing, is_preparing) = watch::channel(false);
+        let run = async {
+            tokio::time::sleep(before_the_loss).await;
+            preparing.send_replace(true);
+            tokio::time::sleep(wait).await;
+            preparing.send_replace(false);
+        };
+        let began = Instant::now();
+
+        let limit = TimeLimit::default();
+        let passed = async {
+            limit.passed(is_preparing).await;
+            began.elapsed()
+        };
+        let ((), time) = tokio::join!(run, passed);
+
+        assert_eq!(
+            time.as_secs(),
+            (before_the_loss + wait + MAX_TIME_LIMIT).as_secs()
+        );
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use consort_engine::{Lane, ToolError, ToolResult};
-use consort_exec::{Environment, Invocation, Network, Status};
+use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
+use consort_exec::{Environment, Invocation, Network, Outcome, Status};
 use consort_policy::{Access, Confinement, NamedPaths, is_read_only};
 use consort_protocol::{Action, ToolInfo, ToolKind};
 use consort_secrets::MARKER_START;
@@ -181,46 +181,81 @@ impl WorkspaceTool for RunTerminalCommand {
         };
 
         let mut output = outcome::report(workspace, call, &outcome, ready.watch).await?;
+        if allowed == Confinement::None && !ready.stand_ins.is_empty() {
+            let warning = crate::stand_ins::describe_tree(&ready.stand_ins);
+            outcome::warn_user_and_model(call, &mut output, &warning);
+        }
+        let mut notes = first_look;
+        if !files_read.is_empty() {
+            let stdout = outcome.stdout.clone();
+            let looking = workspace.blocking(call, move |_| {
+                Ok(freshness::shown_whole(&files_read, &stdout))
+            });
+            notes.extend(looking.await?);
+        }
+        output.effects.facts.knowledge = notes;
+        let ended = Ended {
+            input: &input,
+            cwd: &cwd,
+            allowed,
+            may_write,
+            outcome: &outcome,
+            was_answered_late,
+        };
+        Ok(ended.conclude(output, workspace, call).await)
+    }
+}
+
+/// A command that has ended or become a job, here or on a runner.
+pub(super) struct Ended<'a> {
+    pub input: &'a CommandInput,
+    pub cwd: &'a Path,
+    pub allowed: Confinement,
+    pub may_write: bool,
+    pub outcome: &'a Outcome,
+    /// Whether the user was still being asked about one of its connections.
+    pub was_answered_late: bool,
+}
+
+impl Ended<'_> {
+    /// Makes the tool's result from the description of the outcome.
+    pub async fn conclude(
+        self,
+        mut output: ToolOutput,
+        workspace: &Arc<LocalWorkspace>,
+        call: &CallContext,
+    ) -> ToolOutput {
+        let Self { input, outcome, .. } = self;
+        let command = &input.command;
         if looks_like_test_run(command)
             && let Some(shorter) = without_passing_lines(&output.text)
         {
             output.text = shorter;
         }
-        if allowed == Confinement::None && !ready.stand_ins.is_empty() {
-            let warning = crate::stand_ins::describe_tree(&ready.stand_ins);
-            outcome::warn_user_and_model(call, &mut output, &warning);
-        }
         if outcome.status == Status::Running && !input.is_background() {
-            output.text += &format!(" It passed its timeout of {timeout} s.");
+            output.text += &format!(" It passed its timeout of {} s.", input.timeout_seconds());
         }
-        if was_answered_late && output.is_error {
+        if self.was_answered_late && output.is_error {
             output.text +=
                 "\nIt ended while the user was being asked about a connection. Run it again.";
         }
         if let Some(denial) = &outcome.denial
-            && let Ok(advice) = grants::advise(workspace, call, denial, allowed).await
+            && let Ok(advice) = grants::advise(workspace, call, denial, self.allowed).await
         {
             output.text += &format!("\n{advice}");
         }
         if !is_read_only(command)
-            && let Some(counts) = outcome::test_counts(command, &outcome).await
+            && let Some(counts) = outcome::test_counts(command, outcome).await
         {
             output.value["tests"] = counts.to_string().into();
         }
-        let mut notes = first_look;
-        if !files_read.is_empty() {
-            let looking = workspace.blocking(call, move |_| {
-                Ok(freshness::shown_whole(&files_read, &outcome.stdout))
-            });
-            notes.extend(looking.await?);
+        if self.may_write {
+            let pinned = failures::pin_latest(command, &output, call);
+            output.effects.facts.knowledge.extend(pinned);
         }
-        if may_write {
-            notes.extend(failures::pin_latest(command, &output, call));
-        }
-        output.effects.facts.knowledge = notes;
         output.value["command"] = command.as_str().into();
-        output.value["startingCwd"] = cwd.to_string_lossy().into();
-        Ok(output)
+        output.value["startingCwd"] = self.cwd.to_string_lossy().into();
+        output
     }
 }
 

@@ -4,13 +4,12 @@ use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf, time::Durat
 
 use consort_common::LogError;
 use consort_engine::{ToolError, ToolOutput, ToolResult};
-use consort_exec::{Denial, Status};
-use consort_policy::{Confinement, Mode, is_read_only};
+use consort_exec::Denial;
+use consort_policy::{Confinement, Mode};
 use consort_runner::{Command, Error, Lease, Ran};
 
 use super::{
-    command::{CommandInput, permit},
-    failures, grants,
+    command::{CommandInput, Ended, permit},
     job::JobInput,
     outcome,
 };
@@ -46,9 +45,9 @@ pub(crate) async fn run_command(
     let gate = NetworkGate::new(local);
     let launch = permit(&input, &cwd, &gate, local, call).await?;
     let allowed = launch.confinement;
-    let mut notes = freshness::first_look(local, call);
+    let notes = freshness::first_look(local, call);
     let copy = workspace.choose_copy(allowed, call);
-    let lease = workspace.lease(copy, call).await?;
+    let lease = workspace.lease(&copy, call).await?;
     call.begin_effect().await?;
 
     let timeout = input.timeout_seconds();
@@ -57,31 +56,42 @@ pub(crate) async fn run_command(
         cwd: cwd.clone(),
         timeout: Duration::try_from_secs_f64(timeout).ok(),
         background: input.is_background(),
-        is_step: false,
+        agent: Some(call.agent_id().to_string()),
         confinement: allowed,
         network: launch.network,
         wants_whole_output: true,
         ..Command::new(&input.command)
     };
     let asking = may_ask.then(|| gate.ask_through(call));
-    let ran = lease.run(command, &workspace.caller(call, true)).await;
-    if let Some(asking) = asking {
-        asking.finish().await;
-    }
+    let caller = workspace.caller(call).showing_output();
+    let ran = lease.run(command, &caller).await;
+    caller.show_rest();
+    let was_answered_late = match asking {
+        Some(asking) => asking.finish().await,
+        None => false,
+    };
     let mut ran = ran.map_err(|error| failure(workspace, call, error))?;
     let is_confined = allowed != Confinement::None;
     let mut output = report(workspace, call, &lease, &mut ran, is_confined).await?;
+    output.effects.facts.knowledge = notes;
 
-    let outcome = &ran.outcome;
-    if outcome.status == Status::Running && !input.is_background() {
-        output.text += &format!(" It passed its timeout of {timeout} s.");
-    }
     // The other denials are about the runner's own files and ports, which no grant opens.
-    if let Some(denial @ (Denial::WriteOutside | Denial::Git | Denial::Network)) = &outcome.denial
-        && let Ok(advice) = grants::advise(local, call, denial, allowed).await
-    {
-        output.text += &format!("\n{advice}");
+    let outcome = &mut ran.outcome;
+    if !matches!(
+        outcome.denial,
+        Some(Denial::WriteOutside | Denial::Git | Denial::Network)
+    ) {
+        outcome.denial = None;
     }
+    let ended = Ended {
+        input: &input,
+        cwd: &cwd,
+        allowed,
+        may_write: launch.may_write,
+        outcome,
+        was_answered_late,
+    };
+    let mut output = ended.conclude(output, local, call).await;
     if lease.has_moved {
         output.text += &format!("\nThis ran in a new pod, so {GONE}.");
     }
@@ -89,17 +99,6 @@ pub(crate) async fn run_command(
         let reason = describe_setup(failed, call);
         output.text += &format!("\nYour copy is not fully set up. {reason}");
     }
-    if !is_read_only(&input.command)
-        && let Some(counts) = outcome::test_counts(&input.command, outcome).await
-    {
-        output.value["tests"] = counts.to_string().into();
-    }
-    if launch.may_write {
-        notes.extend(failures::pin_latest(&input.command, &output, call));
-    }
-    output.effects.facts.knowledge = notes;
-    output.value["command"] = input.command.as_str().into();
-    output.value["startingCwd"] = cwd.to_string_lossy().into();
     Ok(output)
 }
 
@@ -108,14 +107,15 @@ pub(crate) async fn follow_job(
     workspace: &RunnerWorkspace,
     call: &CallContext,
 ) -> ToolResult {
-    let Some(lease) = workspace.copy_of(call).last_lease().await else {
+    let copy = workspace.copy_of(call);
+    let Some(lease) = copy.last_lease().await else {
         return Err(format!(
             "There is no job {}: your commands have no pod now, so {GONE}.",
             input.id
         )
         .into());
     };
-    let caller = workspace.caller(call, false);
+    let caller = workspace.caller(call);
     let ran = if input.stop {
         lease.stop_job(input.id, &caller).await
     } else {

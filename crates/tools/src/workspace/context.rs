@@ -7,7 +7,7 @@ use consort_policy::{Access, Confinement, Policy, Redactor, Rule};
 use consort_protocol::{AgentId, Event};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 /// The part of the engine's [`Context`] that can cross to another process.
@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 pub struct CallContext {
     lead: Lead,
     stop: CancellationToken,
+    preparing: Option<watch::Sender<bool>>,
 }
 
 #[derive(Clone)]
@@ -82,6 +83,7 @@ impl From<Context> for CallContext {
     fn from(context: Context) -> Self {
         Self {
             stop: context.stop().clone(),
+            preparing: None,
             lead: Lead::InProcess(Arc::new(context)),
         }
     }
@@ -103,6 +105,7 @@ impl CallContext {
         let context = Self {
             lead: Lead::Remote(Arc::new(lead)),
             stop: CancellationToken::new(),
+            preparing: None,
         };
         (context, receiver)
     }
@@ -111,6 +114,17 @@ impl CallContext {
     #[must_use]
     pub fn with_stop(self, stop: CancellationToken) -> Self {
         Self { stop, ..self }
+    }
+
+    /// Says whenever the call is waiting for a place to run its command in, or is making one ready.
+    pub fn watch_preparing(&mut self) -> watch::Receiver<bool> {
+        self.preparing.get_or_insert_default().subscribe()
+    }
+
+    pub(crate) fn set_preparing(&self, is_preparing: bool) {
+        if let Some(preparing) = &self.preparing {
+            preparing.send_replace(is_preparing);
+        }
     }
 
     /// Fires when the call should give up.

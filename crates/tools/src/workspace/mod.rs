@@ -10,6 +10,7 @@ mod launch;
 mod local;
 mod on_runner;
 mod put_back;
+mod runner_caller;
 mod runner_site;
 mod scripts;
 mod stream;

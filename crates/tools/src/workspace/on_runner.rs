@@ -4,7 +4,7 @@
 //! travel, so the runner asks no question but about connections, and is trusted with no answer.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, Mutex},
 };
@@ -12,23 +12,23 @@ use std::{
 use async_trait::async_trait;
 use consort_common::LogError;
 use consort_engine::{Site, ToolError, ToolResult, lock};
-use consort_exec::{Network, Outcome, Status};
-use consort_policy::{Access, Confinement};
+use consort_exec::{Outcome, Status};
+use consort_policy::Confinement;
 use consort_protocol::AgentId;
-use consort_runner::{
-    Approval, Caller, Collected, Command, Error, FailedSetup, Lease, RemoteCopy, Tests,
-};
+use consort_runner::{Collected, Command, Error, FailedSetup, Lease, RemoteCopy, Tests};
 use consort_toolchains::{Report, setup::lacks_network};
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
-use super::{CallContext, Check, CheckOutcome, LocalWorkspace, OnRunner, SetupCommand, Workspace};
+use super::{
+    CallContext, Check, CheckOutcome, LocalWorkspace, SetupCommand, Workspace,
+    runner_site::RunnerSite,
+};
 use crate::{
     describe_outcome,
     network::NetworkGate,
     overrides::parse,
     shell::{BackgroundJob, RunTerminalCommand, on_runner},
-    workspace_tool::{BoundTool, WorkspaceTool},
+    workspace_tool::WorkspaceTool,
 };
 
 const SHELL_TOOLS: [&str; 2] = [RunTerminalCommand::NAME, BackgroundJob::NAME];
@@ -40,9 +40,14 @@ const NOT_FOUND: Status = Status::Exited(127);
 pub struct RunnerWorkspace {
     pub(crate) local: Arc<LocalWorkspace>,
     copy: Arc<RemoteCopy>,
-    /// For read-only agents. Whatever their commands change stays in its pod.
-    onlookers_copy: RemoteCopy,
-    onlookers: Mutex<HashSet<AgentId>>,
+    /// Each read-only agent's own copy. Whatever its commands change stays in that pod.
+    onlookers: Mutex<HashMap<AgentId, Onlooker>>,
+}
+
+struct Onlooker {
+    copy: Arc<RemoteCopy>,
+    /// False if the agent's last command was allowed to write.
+    is_current: bool,
 }
 
 impl RunnerWorkspace {
@@ -50,7 +55,6 @@ impl RunnerWorkspace {
     pub fn new(local: Arc<LocalWorkspace>, copy: Arc<RemoteCopy>) -> Arc<Self> {
         Arc::new(Self {
             local,
-            onlookers_copy: copy.twin(),
             copy,
             onlookers: Mutex::default(),
         })
@@ -58,35 +62,51 @@ impl RunnerWorkspace {
 
     /// Makes the commands of `site` run here.
     pub fn bind(self: &Arc<Self>, site: &mut Site) {
-        site.environment = Arc::new(OnRunner(site.environment.clone()));
+        site.environment = Arc::new(RunnerSite {
+            here: site.environment.clone(),
+            workspace: self.clone(),
+        });
         for definition in SHELL_TOOLS.into_iter().filter_map(crate::workspace_tool) {
-            site.toolbox.add(Arc::new(BoundTool {
-                definition,
-                workspace: self.clone(),
-            }));
+            crate::bind_tool(&mut site.toolbox, definition, self.clone());
         }
     }
 
-    /// Waits for a pod that is ready for a check. While the lease is held, nobody else gets that pod.
-    pub async fn reserve(&self, call: &CallContext) -> Result<Lease<'_>, ToolError> {
-        self.lease(&self.copy, call).await
+    /// Frees the pod of a read-only agent that has finished.
+    pub fn see_off(&self, agent: &AgentId) {
+        let onlooker = lock(&self.onlookers).remove(agent);
+        drop(onlooker);
+    }
+
+    /// Ends what these agents' commands have left running.
+    pub(super) fn end_processes(&self, agents: &[AgentId]) {
+        for agent in agents {
+            self.see_off(agent);
+        }
+        self.copy
+            .end_processes(agents.iter().map(AgentId::to_string).collect());
     }
 
     /// The copy for a command that has been `allowed` this much. Its agent's jobs are there too from now on.
-    pub(crate) fn choose_copy(&self, allowed: Confinement, call: &CallContext) -> &RemoteCopy {
-        if allowed == Confinement::ReadOnly {
-            lock(&self.onlookers).insert(call.agent_id().clone());
-        } else {
-            lock(&self.onlookers).remove(call.agent_id());
+    pub(crate) fn choose_copy(&self, allowed: Confinement, call: &CallContext) -> Arc<RemoteCopy> {
+        let is_read_only = allowed == Confinement::ReadOnly;
+        let mut onlookers = lock(&self.onlookers);
+        if let Some(onlooker) = onlookers.get_mut(call.agent_id()) {
+            onlooker.is_current = is_read_only;
+        } else if is_read_only {
+            let onlooker = Onlooker {
+                copy: Arc::new(self.copy.twin()),
+                is_current: true,
+            };
+            onlookers.insert(call.agent_id().clone(), onlooker);
         }
+        drop(onlookers);
         self.copy_of(call)
     }
 
-    pub(crate) fn copy_of(&self, call: &CallContext) -> &RemoteCopy {
-        if lock(&self.onlookers).contains(call.agent_id()) {
-            &self.onlookers_copy
-        } else {
-            &self.copy
+    pub(crate) fn copy_of(&self, call: &CallContext) -> Arc<RemoteCopy> {
+        match lock(&self.onlookers).get(call.agent_id()) {
+            Some(onlooker) if onlooker.is_current => onlooker.copy.clone(),
+            _ => self.copy.clone(),
         }
     }
 
@@ -96,21 +116,12 @@ impl RunnerWorkspace {
         copy: &'a RemoteCopy,
         call: &CallContext,
     ) -> Result<Lease<'a>, ToolError> {
-        let caller = self.caller(call, false);
+        let caller = self.caller(call);
         let asking = caller.gate.ask_through(call);
         let leased = call.wait(copy.lease(&caller)).await;
         asking.finish().await;
         let leased = leased.ok_or(ToolError::Stopped)?;
         leased.map_err(|error| self.not_run(error))
-    }
-
-    pub(crate) fn caller<'a>(&'a self, call: &'a CallContext, shows_output: bool) -> Waiter<'a> {
-        Waiter {
-            workspace: self,
-            call,
-            gate: NetworkGate::new(&self.local),
-            shows_output,
-        }
     }
 
     /// Brings back what commands have changed, but for what the sandbox would have protected from them.
@@ -127,12 +138,13 @@ impl RunnerWorkspace {
         let protected = LazyLock::new(move || {
             let mut protected: Vec<PathBuf> = policy.sandbox_paths().protected;
             protected.retain(|path| path.starts_with(&top));
-            protected
+            Vec::from_iter(protected.iter().map(|path| without_case(path)))
         });
         // A file or a link in a folder's place would replace what is in it.
         let is_protected = move |path: &Path| {
+            let path = without_case(path);
             let mut protected = protected.iter();
-            protected.any(|other| path.starts_with(other) || other.starts_with(path))
+            protected.any(|other| path.starts_with(other) || other.starts_with(&path))
         };
         lease
             .collect(move |path| is_confined && is_protected(path))
@@ -180,6 +192,11 @@ impl RunnerWorkspace {
     }
 }
 
+/// The lead's file system may take names that differ only in case for the same, although the runner's does not.
+fn without_case(path: &Path) -> PathBuf {
+    path.to_string_lossy().to_uppercase().to_lowercase().into()
+}
+
 /// What to tell a model of a set-up that has failed, without secrets.
 pub(crate) fn describe_setup(failed: &FailedSetup, call: &CallContext) -> String {
     let mut outcome = failed.outcome.clone();
@@ -211,7 +228,7 @@ impl Workspace for RunnerWorkspace {
         check: Check,
         call: CallContext,
     ) -> Result<CheckOutcome, ToolError> {
-        let caller = self.caller(&call, false);
+        let caller = self.caller(&call);
         let command = Command {
             confinement: check.confinement,
             network: Some(NetworkGate::new(&self.local).network_for_tests()),
@@ -221,7 +238,10 @@ impl Workspace for RunnerWorkspace {
             }),
             ..Command::new(check.command)
         };
-        let ran = match self.copy.run_repeatable(&command, &caller).await {
+        let asking = caller.gate.ask_through(&call);
+        let ran = self.copy.run_repeatable(&command, &caller).await;
+        asking.finish().await;
+        let ran = match ran {
             Ok(Ok(ran)) => ran,
             Ok(Err(failed)) => return self.judge_setup(failed, &call),
             Err(Error::Lost(reason)) => {
@@ -260,70 +280,6 @@ impl Workspace for RunnerWorkspace {
 
     async fn close(&self) {
         self.copy.release();
-        self.onlookers_copy.release();
-    }
-}
-
-/// A call that waits for a runner.
-pub(crate) struct Waiter<'a> {
-    workspace: &'a RunnerWorkspace,
-    call: &'a CallContext,
-    /// For set-up.
-    gate: Arc<NetworkGate>,
-    shows_output: bool,
-}
-
-impl Caller for Waiter<'_> {
-    fn stop(&self) -> &CancellationToken {
-        self.call.stop()
-    }
-
-    fn output(&self, text: &str) {
-        if self.shows_output {
-            self.call.progress(text);
-        }
-    }
-
-    fn waiting(&self, reason: Option<&str>) {
-        let name = self.workspace.runner_name();
-        match reason {
-            Some(reason) => {
-                let text = format!("Waiting for a pod on `{name}`: {reason}");
-                self.call.log("waiting", &text);
-            }
-            None => self
-                .call
-                .log("info", &format!("No longer waiting for `{name}`")),
-        }
-    }
-
-    fn repeating(&self, reason: &str) {
-        let name = self.workspace.runner_name();
-        self.call.notice(&format!(
-            "The runner `{name}` lost a check's pod ({reason}), so the check runs again in a new one."
-        ));
-    }
-
-    fn approve_setup<'a>(&'a self, script: &'a str) -> Approval<'a> {
-        Box::pin(async move {
-            let access = Access::Command {
-                command: script.to_owned(),
-                cwd: self.workspace.local.project.root().to_owned(),
-                unsandboxed: false,
-            };
-            match self.call.permit(access).await {
-                Ok(_) => Ok(()),
-                Err(ToolError::Stopped) => Err(Error::Stopped),
-                Err(ToolError::Failed(reason)) => Err(Error::refused_setup(script, &reason)),
-            }
-        })
-    }
-
-    fn setup_network(&self) -> Option<Network> {
-        Some(Network {
-            may_wait: true,
-            installs: true,
-            ..self.gate.network()
-        })
+        lock(&self.onlookers).clear();
     }
 }

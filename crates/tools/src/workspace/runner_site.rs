@@ -8,7 +8,9 @@ use consort_policy::{Access, Host, Redactor, Rule};
 use consort_protocol::{AgentId, Error, HostRequest, Overwrite};
 use serde_json::Value;
 
-/// A site's environment, but that commands count as sandboxed. The runner confines them, or refuses them.
+use super::RunnerWorkspace;
+
+/// A site as the policy sees it, but that commands count as sandboxed. The runner confines them, or refuses them.
 pub struct OnRunner(pub Arc<dyn Environment>);
 
 impl Host for OnRunner {
@@ -21,31 +23,48 @@ impl Host for OnRunner {
     }
 }
 
+/// The environment of a site whose commands run in `workspace`.
+pub(super) struct RunnerSite {
+    pub here: Arc<dyn Environment>,
+    pub workspace: Arc<RunnerWorkspace>,
+}
+
+impl Host for RunnerSite {
+    fn sandbox(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn uncommitted(&self) -> Vec<String> {
+        self.here.uncommitted()
+    }
+}
+
 /// It leaves out the offer of the basic sandbox.
 #[async_trait]
-impl Environment for OnRunner {
+impl Environment for RunnerSite {
     fn root(&self) -> &Path {
-        self.0.root()
+        self.here.root()
     }
 
     async fn begin_turn(&self, key: &str, label: &str) {
-        self.0.begin_turn(key, label).await;
+        self.here.begin_turn(key, label).await;
     }
 
     async fn placeholder(&self, name: &str) -> Option<String> {
-        self.0.placeholder(name).await
+        self.here.placeholder(name).await
     }
 
     fn is_volatile(&self, name: &str) -> bool {
-        self.0.is_volatile(name)
+        self.here.is_volatile(name)
     }
 
     async fn briefing(&self, request: BriefingRequest<'_>) -> Briefing {
-        self.0.briefing(request).await
+        self.here.briefing(request).await
     }
 
     async fn end_processes(&self, agents: Vec<AgentId>) {
-        self.0.end_processes(agents).await;
+        self.workspace.end_processes(&agents);
+        self.here.end_processes(agents).await;
     }
 
     fn serve(
@@ -53,18 +72,18 @@ impl Environment for OnRunner {
         request: HostRequest,
         permit: &dyn Fn(&Access) -> Result<(), String>,
     ) -> Result<Value, String> {
-        self.0.serve(request, permit)
+        self.here.serve(request, permit)
     }
 
     async fn overwrite(&self, path: &Path, content: &str, redactor: Redactor) -> Option<Overwrite> {
-        self.0.overwrite(path, content, redactor).await
+        self.here.overwrite(path, content, redactor).await
     }
 
     fn save_rules(&self, rules: &[Rule]) -> Result<(), Error> {
-        self.0.save_rules(rules)
+        self.here.save_rules(rules)
     }
 
     fn save_rules_everywhere(&self, allow: &[Rule], deny: &[Rule]) -> Result<(), Error> {
-        self.0.save_rules_everywhere(allow, deny)
+        self.here.save_rules_everywhere(allow, deny)
     }
 }

@@ -12,7 +12,7 @@ use crate::error::Result;
 
 const MARK: &str = "CACHEDIR.TAG";
 
-pub(super) fn is_target(path: &Path) -> bool {
+pub(crate) fn is_target(path: &Path) -> bool {
     let has_cargos_marks = path.join(".rustc_info.json").exists() && path.join(MARK).exists();
     if has_cargos_marks {
         return true;

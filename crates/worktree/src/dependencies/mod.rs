@@ -13,6 +13,7 @@ mod python;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+pub(crate) use cargo::is_target as is_cargo_target;
 pub(crate) use changes::{content, differs_from_users, ignored_files};
 pub use commands::Commands;
 use copy::{Copier, Style};

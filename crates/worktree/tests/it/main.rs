@@ -7,6 +7,7 @@ mod ignored;
 mod landing;
 mod merge_cases;
 mod merging;
+mod mirror;
 mod project;
 mod sandbox;
 mod snapshots;

@@ -2,10 +2,13 @@
 
 mod eval;
 mod kubernetes;
+mod output;
+mod sharing;
 mod ssh;
 
-use std::{collections::HashSet, fs, path::PathBuf};
+use std::{collections::HashSet, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
+use consort::{ToolOverride, tool::ToolOutput};
 use consort_testkit::{Reply, Repo, SYSTEM_PATH};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -57,7 +60,7 @@ fn results(world: &World) -> Vec<String> {
     results.iter().map(|result| result.text.clone()).collect()
 }
 
-/// The far end's home. `pids` there has a line for each server.
+/// The far end's home. `pids` there has a line for each server. A file `down` there fails the next start.
 fn far(world: &World) -> PathBuf {
     world.home().join("far")
 }
@@ -72,7 +75,8 @@ fn configure_with_path(world: &World, path: &str, more: &str) {
     fs::create_dir_all(far(world)).unwrap();
     let home = far(world).display().to_string();
     let command = format!(
-        "echo $$ >>{home}/pids; exec env -i PATH={path} HOME={home} WHERE=far SERVER=$$ IMAGE=$CONSORT_IMAGE bash"
+        "rm {home}/down 2>/dev/null && echo unreachable >&2 && exit; \
+         echo $$ >>{home}/pids; exec env -i PATH={path} HOME={home} WHERE=far SERVER=$$ IMAGE=$CONSORT_IMAGE bash"
     );
     world.configure(format!(
         "[runners.far]\nkind = 'command'\nimage = 'usual'\ncommand = '{command}'\n{more}"
@@ -151,6 +155,25 @@ fn commands_and_checks_run_there_and_their_changes_land_here() {
 }
 
 #[test]
+fn a_file_tool_can_take_back_what_a_command_has_changed() {
+    let repo = Repo::git(&[("[a].txt", "alpha\n"), ("folder/b.txt", "beta\n")]);
+    let world = workers(
+        repo,
+        &[&[
+            "echo changed >'[a].txt'; mv folder moved; ln -s moved folder",
+            r#"@read_files {"paths": ["[a].txt"]}"#,
+            r#"@write_file {"path": "[a].txt", "content": "alpha\n"}"#,
+            "cat '[a].txt' folder/b.txt >seen",
+        ]],
+    );
+    configure(&world, "");
+
+    coordinate(&world, &["--runner", "far", "--check", ""]);
+
+    assert_eq!(world.repo.read("seen"), "alpha\nbeta\n");
+}
+
+#[test]
 fn a_change_that_fails_there_is_not_merged() {
     let world = workers(
         one_file_in_git(),
@@ -216,7 +239,8 @@ fn keys_secrets_and_history_stay_with_the_lead_unless_named() {
 
 #[test]
 fn a_command_cannot_change_from_there_what_it_could_not_change_here() {
-    let plant = "mkdir .consort; echo x >.consort/config.toml; echo x >.mcp.json; echo x >b.txt";
+    let plant = "mkdir .consort; echo x >.consort/config.toml; echo x >.mcp.json; echo x >b.txt; \
+                 echo x >.MCP.json; mkdir .Con\u{17f}ort; echo x >.Con\u{17f}ort/config.toml";
     // The policy would refuse a command whose own text names those files.
     let repo = Repo::git(&[("plant.sh", plant), (".mcp.json", "{}")]);
     let world = workers(repo, &[&["sh plant.sh"]]);
@@ -231,6 +255,12 @@ fn a_command_cannot_change_from_there_what_it_could_not_change_here() {
     );
     assert_eq!(world.repo.read("b.txt"), "x\n");
     assert_eq!(world.repo.read(".mcp.json"), "{}");
+    // On macOS these are the same two names.
+    assert_has!(
+        results(&world)[0],
+        ".MCP.json",
+        ".Con\u{17f}ort/config.toml"
+    );
     assert!(!world.repo.path().join(".consort").exists());
 }
 
@@ -332,6 +362,20 @@ fn a_lost_or_silent_link_costs_one_command() {
 }
 
 #[test]
+fn a_runner_that_has_worked_is_waited_for_when_it_cannot_be_reached() {
+    let world = workers(
+        one_file_in_git(),
+        &[&["touch ~/down; kill -9 $SERVER", "echo x >b.txt"]],
+    );
+    configure(&world, "");
+
+    let ran = coordinate(&world, &["--runner", "far", "--check", ""]);
+
+    assert_has!(ran.stderr, "Waiting for a pod", "unreachable");
+    assert_eq!(world.repo.read("b.txt"), "x\n");
+}
+
+#[test]
 fn a_check_whose_pod_is_lost_runs_again() {
     let world = workers(one_file_in_git(), &[&["echo x >b.txt"]]);
     configure(&world, "");
@@ -386,6 +430,61 @@ fn doctor_tries_the_chosen_runner_and_says_how_to_add_a_binary() {
     let script = format!("#!/bin/sh\nexec {} \"$@\"\n", binary().display());
     fs::write(&other, script).unwrap();
     assert_has!(doctor(), "returned its change");
+}
+
+#[test]
+fn a_runner_of_another_platform_is_told_how_to_get_a_binary() {
+    let world = workers(one_file_in_git(), &[&["true"]]);
+    let uname = world.home().join("uname");
+    fs::write(&uname, "#!/bin/sh\necho Linux riscv64\n").unwrap();
+    fs::set_permissions(&uname, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{SYSTEM_PATH}", world.home().display());
+    configure_with_path(&world, &path, "");
+
+    coordinate(&world, &["--runner", "far", "--check", ""]);
+
+    assert_has!(
+        results(&world)[0],
+        "it is Linux riscv64",
+        "set the runner's `binary`"
+    );
+}
+
+#[test]
+fn an_embedding_programs_handler_still_gets_the_commands() {
+    let world = workers(one_file_in_git(), &[&["echo $WHERE"]]);
+    configure(&world, "");
+    let handler = async |_, _| Ok(ToolOutput::new(json!({}), "Handled."));
+    let mut options = consort::Options {
+        cwd: world.repo.path().to_owned(),
+        overrides: vec![ToolOverride::new("run_terminal_command", handler).unwrap()],
+        ..Default::default()
+    };
+    let command = world.command(&[]);
+    let variables = command.get_envs();
+    options.env = variables
+        .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
+        .collect();
+    options.workers.runner = Some("far".to_owned());
+    options.workers.check = Some(String::new());
+
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let session = consort::Client::new(options)
+            .unwrap()
+            .session()
+            .await
+            .unwrap();
+        let request = consort::TurnRequest {
+            prompt: Some("Go.".into()),
+            agent: Some("coordinator".to_owned()),
+            attended: false,
+        };
+        let mut run = session.start(request).await.unwrap();
+        while run.next().await.is_some() {}
+        session.close_and_wait().await;
+    });
+
+    assert_eq!(results(&world), ["Handled."]);
 }
 
 #[test]

@@ -147,11 +147,7 @@ impl<'a> Namespace<'a> {
 
     fn set_quota(&self, limit: &str) {
         self.kubectl(&format!("create quota room --hard {limit}"));
-        let (name, _) = limit.split_once('=').unwrap();
-        self.await_output(
-            &format!("get quota room -o jsonpath={{.status.used.{name}}}"),
-            "0",
-        );
+        self.await_output("get quota room -o jsonpath={.status.used.*}", "0");
     }
 }
 
@@ -231,6 +227,43 @@ fn pods_end_by_themselves_when_the_lead_is_killed_and_resume_carries_on() {
 
     assert_eq!(world.repo.read("b.txt"), "after\n");
     assert_no_call_repeated(&world);
+    namespace.await_nothing_left();
+}
+
+#[test]
+#[ignore = "needs scripts/cluster/run"]
+fn a_pod_with_a_second_container_lasts_as_long_as_the_lead_and_no_longer() {
+    // That is longer than a Job's first deadline.
+    let world = workers(one_file_in_git(), &[&["sleep 100; echo lasted", ENDLESS]]);
+    let namespace = Namespace::new(&world);
+    let second = format!(
+        "[[runners.far.pod.spec.containers]]\nname = 'database'\nimage = '{IMAGE}'\ncommand = ['sleep', '9999']\n\
+         securityContext = {{ runAsNonRoot = true, allowPrivilegeEscalation = false, capabilities.drop = ['ALL'] }}"
+    );
+    namespace.configure(IMAGE, &second);
+    let mut live = namespace.start(&["--runner", "far", "--check", ""]);
+    await_begun(&mut live);
+
+    drop(live);
+
+    assert_has!(results(&world)[0], "lasted");
+    namespace.await_nothing_left();
+}
+
+#[test]
+#[ignore = "needs scripts/cluster/run"]
+fn a_quota_on_jobs_is_waited_for() {
+    let world = workers(one_file_in_git(), &[&["echo 1 >1.txt"], &["echo 2 >2.txt"]]);
+    let namespace = Namespace::new(&world);
+    namespace.set_quota("count/jobs.batch=1");
+
+    let mut live = namespace.start(&ON_RUNNER);
+    let waiting = live.expect(json!({ "type": "log", "level": "waiting" }));
+    live.finish(0);
+
+    assert_has!(waiting["text"].as_str().unwrap(), "count/jobs.batch=1");
+    assert_eq!(world.repo.read("1.txt"), "1\n");
+    assert_eq!(world.repo.read("2.txt"), "2\n");
     namespace.await_nothing_left();
 }
 

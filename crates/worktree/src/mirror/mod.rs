@@ -3,6 +3,10 @@
 //! The mirror's index holds what both sides agree on, and only the project's [`Parcel`]s change it. Whatever differs
 //! from it in the folder is news for the project, or is undone when the mirror starts afresh.
 
+mod ignored;
+mod setup;
+mod watch;
+
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs;
@@ -24,6 +28,7 @@ pub struct Mirror {
     reported: TreeEdits,
     /// Files that are never reported.
     lent: HashSet<PathBuf>,
+    setup: setup::Setup,
 }
 
 impl Mirror {
@@ -39,6 +44,7 @@ impl Mirror {
             repo: Repo::standalone(top, dir, env, object_format)?,
             reported: TreeEdits::new(),
             lent: HashSet::new(),
+            setup: setup::Setup::default(),
         })
     }
 
@@ -83,11 +89,6 @@ impl Mirror {
         disk::write(&self.repo.top.join(&path), content)?;
         self.lent.insert(path);
         Ok(())
-    }
-
-    /// Whether [`start_afresh`](Self::start_afresh) would undo anything.
-    pub fn has_changes(&self) -> Result<bool> {
-        Ok(!self.differing(&self.tracker()?)?.is_empty())
     }
 
     /// The changes since the last call, and the changed files that are too large to travel.
