@@ -1,13 +1,15 @@
 //! What a runner costs: for a command, for a small change in a large repository, for checks side by side, and for many
-//! workers. Arguments choose among `command`, `traffic`, `checks` and `workers`.
+//! workers. Arguments choose among `command`, `traffic`, `checks`, `bare` and `workers`.
 //!
 //! Under `scripts/cluster/run`, `command` and `checks` use real pods. Otherwise a pod is a server on this machine.
+//! `bare` needs real pods: it is `checks` with an image that lacks consort.
 
 use std::{
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::{Arc, Barrier, Mutex},
+    sync::{Arc, Mutex},
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
@@ -18,7 +20,6 @@ use consort_worktree::Worktrees;
 use serde_json::json;
 use tempfile::TempDir;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_consort");
 const COMMANDS: usize = 100;
 const FILES: usize = 50_000;
 const CHECKS: usize = 16;
@@ -30,8 +31,9 @@ fn main() {
         .filter(|it| !it.starts_with('-'))
         .collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|it| it == name);
-    let pods = match std::env::var_os("CLUSTER_STATE") {
-        Some(state) => real_pods(Path::new(&state)),
+    let cluster = std::env::var_os("CLUSTER_STATE").map(PathBuf::from);
+    let pods = match &cluster {
+        Some(state) => real_pods(state, false),
         None => stand_in(""),
     };
     if is_chosen("command") {
@@ -41,36 +43,46 @@ fn main() {
         traffic();
     }
     if is_chosen("checks") {
-        let one = checks(&pods, 1);
-        let many = checks(&pods, CHECKS);
-        let ratio = many.as_secs_f64() / one.as_secs_f64();
-        println!(
-            "checks: one {one:.1?}, {CHECKS} {many:.1?}, ratio {ratio:.2}; the target is at most 2"
-        );
+        compare_checks("checks", &pods);
+    }
+    if is_chosen("bare")
+        && let Some(state) = &cluster
+    {
+        compare_checks("checks that bring the binary", &real_pods(state, true));
     }
     if is_chosen("workers") {
         workers();
     }
 }
 
+/// `CONSORT_BIN` names another build to measure. Its file must be called `consort`.
+fn binary() -> PathBuf {
+    let named = std::env::var_os("CONSORT_BIN");
+    let path = named.map_or_else(|| env!("CARGO_BIN_EXE_consort").into(), PathBuf::from);
+    path.canonicalize().unwrap()
+}
+
 /// A runner's table, whose link goes through `filter` on its way out.
 fn stand_in(filter: &str) -> String {
-    let folder = Path::new(BINARY).parent().unwrap().display();
+    let binary = binary();
+    let folder = binary.parent().unwrap().display();
     format!("kind = 'command'\ncommand = '{filter} PATH={folder}:$PATH exec bash'")
 }
 
-fn real_pods(state: &Path) -> String {
+/// The table of a runner whose image has `bash` and `git`, and consort too unless it `is_bare`.
+fn real_pods(state: &Path, is_bare: bool) -> String {
     let copy = state.join("consort").display().to_string();
-    let script =
-        format!("strip -o {copy} {BINARY} && host-image local.test/bench:1 bash git {copy}");
-    assert!(
-        Command::new("bash")
-            .args(["-c", &script])
-            .status()
-            .unwrap()
-            .success()
+    let image = format!("local.test/bench-{is_bare}:1");
+    let more = if is_bare { "" } else { &copy };
+    let script = format!(
+        "strip -o {copy} {} && host-image {image} bash git {more}",
+        binary().display()
     );
-    "kind = 'kubernetes'\nimage = 'local.test/bench:1'\ncpu = '10m'\nmemory = '32Mi'".to_owned()
+    let made = Command::new("bash").args(["-c", &script]).status();
+    assert!(made.unwrap().success());
+    format!(
+        "kind = 'kubernetes'\nimage = '{image}'\ncpu = '10m'\nmemory = '32Mi'\nbinary = '{copy}'"
+    )
 }
 
 /// A user whose runner `far` has this table.
@@ -120,7 +132,7 @@ impl Home {
             }
             reply
         });
-        let mut consort = repo.command(BINARY);
+        let mut consort = repo.command(binary());
         consort
             .env_clear()
             .envs(self.env())
@@ -255,6 +267,15 @@ fn traffic() {
     );
 }
 
+fn compare_checks(title: &str, pods: &str) {
+    let one = checks(pods, 1);
+    let many = checks(pods, CHECKS);
+    let ratio = many.as_secs_f64() / one.as_secs_f64();
+    println!(
+        "{title}: one {one:.1?}, {CHECKS} {many:.1?}, ratio {ratio:.2}; the target is at most 2"
+    );
+}
+
 /// The time for `count` checks that each sleep for 20 seconds, from no pod at all to the last result.
 fn checks(pods: &str, count: usize) -> Duration {
     let repo = repo_of(200);
@@ -307,20 +328,48 @@ fn workers() {
         "{}\nparallel = {WORKERS}\nlink_timeout_seconds = 300",
         stand_in("")
     );
-    let all_have_pods = Barrier::new(WORKERS);
+    let home = Home::new(&table);
+    let gate = open_when_all_have_arrived(home.0.path());
     let began = Instant::now();
-    let peak = Home::new(&table).coordinate(&repo, "far", WORKERS, move |request| {
+    let peak = home.coordinate(&repo, "far", WORKERS, move |request| {
         if request.step() == 0 {
-            return shell("mktemp new-XXXXXXXX");
+            // They wait in a command, since the budget allows only so many open model calls.
+            let command = "mktemp new-XXXXXXXX; mktemp ~/arrived/XXXXXXXX; : <~/gate";
+            let input = json!({ "command": command, "timeout_seconds": -1 });
+            return Reply::tool("run_terminal_command", input);
         }
-        all_have_pods.wait();
         assert_succeeded(request);
         Reply::say("Done.")
     });
+    gate.join().unwrap();
     let merged = repo.run_git(&["status", "--short"]).lines().count();
     println!(
         "workers: {merged} of {WORKERS} merged in {:.0?}, with the lead's peak at {} MB; the target is at most 300",
         began.elapsed(),
         peak / 1000
     );
+}
+
+/// Makes the pipe `gate` in `home`, which nobody can open until every worker has put a file in `arrived`.
+fn open_when_all_have_arrived(home: &Path) -> JoinHandle<fs::File> {
+    let arrived = home.join("arrived");
+    let gate = home.join("gate");
+    fs::create_dir(&arrived).unwrap();
+    assert!(
+        Command::new("mkfifo")
+            .arg(&gate)
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::thread::spawn(move || {
+        while fs::read_dir(&arrived).unwrap().count() < WORKERS {
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        fs::File::options()
+            .read(true)
+            .write(true)
+            .open(gate)
+            .unwrap()
+    })
 }
