@@ -132,6 +132,11 @@ impl Client {
         self.config().on_disk.declarations()
     }
 
+    /// What the user must know of the project's hooks before trusting it, if anything.
+    pub fn hook_warning(&self) -> Option<&'static str> {
+        self.config().catalog().hook_warning()
+    }
+
     /// Trusts the declarations as this client read them, or withdraws trust. It takes effect in later clients.
     pub fn set_trust(&self, trusted: bool) -> Result<(), Error> {
         self.config().on_disk.set_trust(trusted)

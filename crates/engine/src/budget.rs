@@ -149,6 +149,12 @@ impl Budget {
         lock(&self.account).spent += cost;
     }
 
+    /// Whether this sum could be set aside now.
+    pub fn covers(&self, sum: f64) -> bool {
+        let account = lock(&self.account);
+        account.limit - account.spent - account.reserved >= sum
+    }
+
     pub fn limit(&self) -> f64 {
         lock(&self.account).limit
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use consort_journal::Charge;
+use consort_policy::{Access, AgentLimits, Policy};
 use consort_protocol::AgentId;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +27,8 @@ pub(crate) struct AgentHandle {
     pub pending_charges: Mutex<Vec<Charge>>,
     /// Set if it and its descendants have a budget of their own, within the turn's.
     pub budget: OnceLock<Budget>,
+    /// Set if its file puts limits on it and its descendants.
+    pub limits: OnceLock<Arc<AgentLimits>>,
     /// Notified when mail arrives that needs an answer.
     pub mail_arrived: Notify,
     mailbox: Mutex<Mailbox>,
@@ -77,6 +80,7 @@ impl AgentHandle {
             run: OnceLock::new(),
             pending_charges: Mutex::default(),
             budget: OnceLock::new(),
+            limits: OnceLock::new(),
             mail_arrived: Notify::new(),
             mailbox: Mutex::default(),
             idle_timer: Mutex::new(IdleTimer {
@@ -107,6 +111,12 @@ impl AgentHandle {
     pub fn budgets(&self) -> impl Iterator<Item = (&Self, &Budget)> {
         self.self_and_ancestors()
             .filter_map(|handle| Some((handle, handle.budget.get()?)))
+    }
+
+    /// Why the limits of this agent or of an ancestor refuse an access, if they do.
+    pub fn refusal(&self, policy: &Policy, access: &Access) -> Option<String> {
+        self.self_and_ancestors()
+            .find_map(|handle| policy.refusal_by(handle.limits.get()?, access))
     }
 
     /// Ends the agent and its descendants for good. The first reason stays.

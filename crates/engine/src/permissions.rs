@@ -41,7 +41,9 @@ impl Context {
         let site = self.site();
         let consents = self.consents();
         let read_only = self.scope.read_only;
-        let verdict = if consents.is_empty() {
+        let verdict = if let Some(reason) = self.scope.handle.refusal(&site.policy, access) {
+            Verdict::Deny(reason)
+        } else if consents.is_empty() {
             site.policy.judge(access, read_only, &*site.environment)
         } else {
             site.policy

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use consort_policy::AgentLimits;
 use consort_protocol::{AgentDefinition, ProgramFactory};
 
 use crate::{OnDemand, RosterError};
@@ -22,6 +23,8 @@ pub struct AgentSpec {
     pub on_demand: OnDemand,
     /// Whether its model is offered only the edit tools of that model's [style](crate::EditStyle). It may call all.
     pub one_edit_style: bool,
+    /// What its file holds it to, beyond the list of its tools.
+    pub limits: Option<Arc<AgentLimits>>,
 }
 
 impl From<AgentDefinition> for AgentSpec {

@@ -38,6 +38,8 @@ pub(crate) struct Work {
     pub ending: Ending,
     pub answer: String,
     pub cost: Option<f64>,
+    /// What its budget counted for calls of unknown cost.
+    pub assumed_usd: f64,
     pub usage: Option<Usage>,
     pub conversation_id: Option<String>,
 }
@@ -213,6 +215,7 @@ impl Trial<'_> {
         };
         session.close_and_wait().await;
         let failure = client.models().last_failure();
+        let assumed_usd = client.models().assumed_usd();
         blocking(move || {
             remove_project_data(&client);
             Ok(())
@@ -248,6 +251,7 @@ impl Trial<'_> {
             ending,
             answer,
             cost: finish.total_cost,
+            assumed_usd,
             usage: Some(finish.usage),
             conversation_id: Some(finish.conversation_id),
         })

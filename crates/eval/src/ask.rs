@@ -61,6 +61,7 @@ impl SingleModel {
     ) -> Result<Message, AskError> {
         let models = self.client.models();
         let input_tokens = ((system.len() + question.len()) / BYTES_PER_TOKEN) as u64;
+        models.ask_if_free(&self.model).await;
         let worst = models.worst_assumed_cost(&self.model, input_tokens);
         let reservation = budget
             .reserve(worst.unwrap_or_default())
@@ -81,7 +82,7 @@ impl SingleModel {
             Err(error) => error.usage,
         };
         *usage += used;
-        budget.spend(used.known_cost + models.assumed_cost(&self.model, &used, input_tokens));
+        budget.spend(used.known_cost + models.assume_cost(&self.model, &used, input_tokens));
         Ok(outcome?.message)
     }
 }

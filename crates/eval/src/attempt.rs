@@ -188,7 +188,7 @@ impl<'a> AttemptRunner<'a> {
         attempt.cost = work.cost;
         attempt.usage = work.usage;
         attempt.conversation_id = work.conversation_id.clone();
-        self.budget.spend(attempt.known_cost());
+        self.budget.spend(attempt.known_cost() + work.assumed_usd);
         if matches!(kind, Kind::Command(_)) {
             let mut highest_costs = self.highest_costs.borrow_mut();
             let highest = highest_costs.entry(attempt.contestant.clone()).or_default();

@@ -1,6 +1,6 @@
 //! Picks the hooks that an event concerns, and runs them.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use consort_common::lock;
 use consort_conventions::{Action, Call, Event, Hook};
@@ -8,6 +8,7 @@ use consort_engine::Context;
 use consort_policy::Mode;
 use futures_util::future::join_all;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::{Hooks, Response};
 
@@ -49,6 +50,7 @@ impl Hooks {
             && one.handler.action == other.handler.action
             && one.handler.detached == other.handler.detached
             && one.handler.blocks_on_failure == other.handler.blocks_on_failure
+            && one.handler.sandbox == other.handler.sandbox
             && one.is_managed == other.is_managed
     }
 
@@ -77,15 +79,24 @@ impl Hooks {
 
     /// Runs the hooks that are due, side by side, and gives each one's name and answer.
     pub(crate) async fn fire(&self, trigger: Trigger<'_>) -> Vec<(String, Response)> {
-        let due = self.due(&trigger);
-        let input = &self.input(trigger.event, trigger.fields);
+        let mut due = self.due(&trigger);
+        due.retain(|hook| !hook.handler.once || self.is_first_run(hook));
+        let mut input = self.input(trigger.event, trigger.fields);
+        let mut transcripts = None;
+        let can_read_files =
+            |hook: &&Hook| !matches!(hook.handler.action, Err(_) | Ok(Action::Prompt(_)));
+        if due.iter().any(can_read_files) {
+            let writing = self.write_transcripts(trigger.event, trigger.agent, &mut input);
+            match writing.await {
+                Ok(folder) => transcripts = Some(Arc::new(folder)),
+                Err(error) => self.tell_user(format!("Hooks get no transcript: {error}")),
+            }
+        }
+        let input = &input;
         let mut runs = Vec::new();
         for hook in due {
-            if hook.handler.once && !self.is_first_run(hook) {
-                continue;
-            }
             if hook.handler.detached {
-                self.detach(hook.clone(), input.clone());
+                self.detach(hook.clone(), input.clone(), transcripts.clone());
             } else {
                 let name = hook.handler.action.as_ref().map_or("", Action::label);
                 runs.push(
@@ -121,8 +132,11 @@ impl Hooks {
         hook.handler.action.is_err() || lock(&self.0.ran_once).insert(key)
     }
 
-    fn detach(&self, hook: Hook, input: Value) {
+    fn detach(&self, hook: Hook, input: Value, transcripts: Option<Arc<TempDir>>) {
         let hooks = self.clone();
-        tokio::spawn(async move { hooks.run(&hook, &input, None).await });
+        tokio::spawn(async move {
+            hooks.run(&hook, &input, None).await;
+            drop(transcripts);
+        });
     }
 }

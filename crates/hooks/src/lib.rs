@@ -12,12 +12,13 @@ mod response;
 mod rewrites;
 mod run;
 mod tool_use;
+mod transcript;
 
 use std::{
     collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
 };
 
 use approval::Waiver;
@@ -25,6 +26,7 @@ use async_trait::async_trait;
 use consort_common::lock;
 use consort_conventions::Hook;
 use consort_engine::ToolOutput;
+use consort_journal::Log;
 use consort_models::Models;
 use consort_policy::Mode;
 use consort_protocol::{AgentId, Error};
@@ -57,6 +59,8 @@ pub struct Settings {
     pub mode: Mode,
     /// The conversation's id.
     pub conversation: String,
+    /// Its journal, from which a transcript is written when no agent is at hand.
+    pub log: Weak<Log>,
     /// Whether the conversation has been open before.
     pub resumed: bool,
 }

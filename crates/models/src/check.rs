@@ -13,7 +13,7 @@ use crate::{
     provider::Kind,
 };
 
-const LIST_PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const LIST_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How one provider answered [`Models::check`].
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -45,6 +45,7 @@ pub struct Models {
     /// The digests of the attachments that each model has refused.
     pub(crate) refused_attachments: Mutex<HashMap<String, Vec<u64>>>,
     pub(crate) last_failure: Mutex<Option<ModelError>>,
+    pub(crate) assumed_usd: Mutex<f64>,
 }
 
 /// What using a model has shown about it.
@@ -55,6 +56,8 @@ pub(crate) struct Learned {
     pub max_output: Option<u64>,
     pub warned_of_window: bool,
     pub warned_of_price: bool,
+    /// Its server has been asked whether it runs the model itself.
+    pub asked_server: bool,
 }
 
 impl Models {
@@ -88,6 +91,7 @@ impl Models {
             learned: Mutex::default(),
             refused_attachments: Mutex::default(),
             last_failure: Mutex::default(),
+            assumed_usd: Mutex::default(),
             schemas: SchemaCache::default(),
         }
     }

@@ -2,11 +2,12 @@
 
 use std::net::IpAddr;
 
+use consort_common::{LogError, lock};
 use consort_protocol::Usage;
 use reqwest::Url;
 use serde::Deserialize;
 
-use crate::{Model, Models, catalog::Price, is_loopback, provider::Kind};
+use crate::{Model, Models, catalog::Price, check::LIST_PATIENCE, is_loopback, provider::Kind};
 
 /// What a budget counts for a hosted model with no known price: more than all but a few models cost.
 pub const ASSUMED_PRICE: TokenPrice = TokenPrice {
@@ -77,9 +78,38 @@ impl Models {
         Some(Price::from(ASSUMED_PRICE).worst(input_tokens, self.limits(model).max_output))
     }
 
-    /// What a budget counts, beyond the known cost, for the requests of one call that have none. It is never shown as
-    /// a cost. `input_tokens` is the caller's estimate for each request.
-    pub fn assumed_cost(&self, model: &Model, usage: &Usage, input_tokens: u64) -> f64 {
+    /// Gives what a budget counts, beyond the known cost, for the requests of one call that have none. It is never
+    /// shown as a cost. `input_tokens` is the caller's estimate for each request.
+    pub fn assume_cost(&self, model: &Model, usage: &Usage, input_tokens: u64) -> f64 {
+        let usd = self.assumed_cost(model, usage, input_tokens);
+        *lock(&self.assumed_usd) += usd;
+        usd
+    }
+
+    /// The sum of all that [`assume_cost`](Self::assume_cost) has given.
+    pub fn assumed_usd(&self) -> f64 {
+        *lock(&self.assumed_usd)
+    }
+
+    /// Whether the model counts as billed only because its server, on the user's own network, has not been
+    /// [asked](Self::ask_if_free).
+    pub fn may_prove_free(&self, model: &Model) -> bool {
+        is_on_own_server(model)
+            && self.lacks_price(model)
+            && !self.learn(model, |learned| learned.asked_server)
+    }
+
+    /// Learns from the list of a server on the user's own network whether it runs the model or is a gateway to it.
+    pub async fn ask_if_free(&self, model: &Model) {
+        if self.may_prove_free(model) {
+            let listing = Box::pin(model.endpoint.refresh_once());
+            let listed = tokio::time::timeout(LIST_PATIENCE, listing).await;
+            listed.log_error("wait for the list of models");
+            self.learn(model, |learned| learned.asked_server = true);
+        }
+    }
+
+    fn assumed_cost(&self, model: &Model, usage: &Usage, input_tokens: u64) -> f64 {
         if usage.unpriced_requests == 0 || !self.is_billed(model) {
             return 0.0;
         }
@@ -100,14 +130,12 @@ impl Models {
         if self.stand_ins.is_some() {
             return false;
         }
-        // The compatible protocol serves the user's own machines and hosted services alike.
-
-        model.kind() != Kind::Compatible
-            || self.configured_price(model).is_some()
-            || model
-                .endpoint
-                .base()
-                .is_some_and(|url| !is_on_own_network(url))
+        if !is_on_own_server(model) || self.configured_price(model).is_some() {
+            return true;
+        }
+        // Ollama passes `cloud` tags on to its paid service.
+        model.id.ends_with("cloud")
+            || !(model.endpoint.is_ollama() || self.facts(model).runs_on_server)
     }
 }
 
@@ -116,6 +144,11 @@ impl Model {
     pub fn priced_name(&self) -> String {
         self.origin.clone()
     }
+}
+
+/// The compatible protocol serves the user's own machines and hosted services alike.
+fn is_on_own_server(model: &Model) -> bool {
+    model.kind() == Kind::Compatible && model.endpoint.base().is_none_or(is_on_own_network)
 }
 
 fn is_on_own_network(url: &Url) -> bool {

@@ -75,7 +75,7 @@ fn volatile_lines(text: &str) -> Vec<&str> {
 }
 
 /// A secret may be known, and so redacted, in only one of the two runs.
-fn is_redaction_of(redacted: &str, plain: &str) -> bool {
+pub(super) fn is_redaction_of(redacted: &str, plain: &str) -> bool {
     if !redacted.contains("[redacted ") {
         return false;
     }

@@ -153,8 +153,11 @@ impl Playback {
         let mut begun = lock(&self.begun);
         if self.turns_of(&bookmark.conversation).is_empty() {
             let conversation = self.choose_conversation(&begun, prompt)?.to_owned();
+            // Another process may have replayed the conversations before this one, and their commands.
+            let has_whole_replay = begun[0] || self.file.turns[0].conversation == conversation;
             *bookmark = Bookmark {
                 version: VERSION,
+                began_ms: if has_whole_replay { self.opened_ms } else { 0 },
                 conversation,
                 ..Bookmark::default()
             };

@@ -21,6 +21,7 @@ mod recorder;
 mod recording;
 mod schedule;
 mod setup;
+mod untouched;
 mod volatile;
 mod writer;
 

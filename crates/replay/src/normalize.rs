@@ -58,6 +58,10 @@ impl Normalizer {
         }
     }
 
+    pub fn project(&self) -> &std::path::Path {
+        &self.setup.paths.project
+    }
+
     /// `value` as a recording has it.
     pub fn normalize<T: Serialize + DeserializeOwned>(&self, value: &T) -> T {
         rewrite(value, &self.text_normalizer())

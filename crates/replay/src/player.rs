@@ -45,6 +45,8 @@ pub(super) struct Bookmark {
     pub conversation: String,
     pub turns: usize,
     pub aliases: Aliases,
+    /// When the replay began, in milliseconds since the Unix epoch. 0 if that is unknown.
+    pub began_ms: u64,
 }
 
 /// Names the entries whose place in the order does not matter.

@@ -35,6 +35,8 @@ pub(crate) struct Playback {
     pub(crate) name: String,
     path: PathBuf,
     pub(crate) file: RecordingFile,
+    /// When it was opened, in milliseconds since the Unix epoch.
+    pub(crate) opened_ms: u64,
     /// Which of its turns have been begun.
     pub(crate) begun: Mutex<Vec<bool>>,
     /// Where the replay first left the recording.
@@ -74,6 +76,7 @@ impl Recording {
                 .canonicalize()
                 .map_err(|cause| Error::io("read", path, cause))?,
             begun: Mutex::new(vec![false; file.turns.len()]),
+            opened_ms: consort_common::now_ms(),
             departure: Mutex::default(),
             is_abandoned: AtomicBool::default(),
             file,

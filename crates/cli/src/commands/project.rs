@@ -85,5 +85,6 @@ pub fn trust(client: &Client, args: TrustArgs) -> Result<ExitCode, Error> {
     for path in &declarations {
         lines.push(format!("  {}", short_path(client, path)));
     }
+    lines.extend(client.hook_warning().map(str::to_owned));
     print(&lines.join("\n"))
 }

@@ -1,11 +1,14 @@
 //! What a headless run reads: its prompt, and commands on standard input.
 //!
-//! Launchers often leave standard input open and silent, and a slow command in a pipeline looks the same. One rule
-//! serves both. A turn that can begin without standard input waits [`WAIT_FOR_INPUT`] for it, and what comes later
-//! joins the running turn.
+//! Launchers often leave standard input open and silent. So unless a command in a pipeline feeds it, a turn that can
+//! begin without standard input waits only [`WAIT_FOR_INPUT`] for it, and what comes later joins the running turn.
 
 use std::{
     io::{self, BufRead, IsTerminal, Read},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::Duration,
 };
@@ -25,6 +28,7 @@ use tokio::{
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
 };
 
+use super::pipeline;
 use crate::{
     args::{InputFormat, RunArgs},
     text::say,
@@ -70,7 +74,7 @@ pub fn read(
     if args.input_format == InputFormat::StreamJson {
         later = LaterInput::Commands;
     } else if is_input_part_of_prompt(args) {
-        if can_begin_without_input && !is_readable_within(WAIT_FOR_INPUT) {
+        if can_begin_without_input && !is_input_coming() {
             say("consort: standard input is silent so far, so the turn begins without it.");
             later = LaterInput::Text;
         } else {
@@ -123,11 +127,24 @@ fn is_input_part_of_prompt(args: &RunArgs) -> bool {
         return !io::stdin().is_terminal();
     }
     // A shell's `|` and `<` give these. Node.js gives its children a socket, whether or not it has anything to say.
-    let Ok(status) = fstat(io::stdin()) else {
-        return false;
-    };
-    let kind = FileType::from_raw_mode(status.st_mode);
-    matches!(kind, FileType::Fifo | FileType::RegularFile)
+    matches!(input_type(), Some(FileType::Fifo | FileType::RegularFile))
+}
+
+fn input_type() -> Option<FileType> {
+    let status = fstat(io::stdin()).ok()?;
+    Some(FileType::from_raw_mode(status.st_mode))
+}
+
+fn is_input_coming() -> bool {
+    if is_readable_within(WAIT_FOR_INPUT) {
+        return true;
+    }
+    if input_type() == Some(FileType::Fifo) && pipeline::is_fed_by_a_command() {
+        say("consort: waiting for the command that writes to standard input.");
+        return true;
+    }
+    // The writer may have ended while it was looked for.
+    is_readable_within(Duration::ZERO)
 }
 
 /// Whether standard input has data, or has ended, before the time is up.
@@ -152,40 +169,70 @@ pub fn read_standard_input() -> Result<String, Error> {
     Ok(text.replace("\r\n", "\n").trim_end().to_owned())
 }
 
-/// Passes later input on to the turn, on a thread of its own. What is wrong with that input comes back on the channel.
-pub fn forward(later: LaterInput, session: Handle) -> UnboundedReceiver<Error> {
+/// How the passing on of later input goes.
+pub struct Forwarding {
+    /// What is wrong with that input.
+    pub errors: UnboundedReceiver<Error>,
+    has_unsent_text: Arc<AtomicBool>,
+}
+
+impl Forwarding {
+    /// Whether text for the prompt has begun to come, and the turn has not got it.
+    pub fn has_unsent_text(&self) -> bool {
+        self.has_unsent_text.load(Ordering::SeqCst)
+    }
+}
+
+/// Passes later input on to the turn, on a thread of its own.
+pub fn forward(later: LaterInput, session: Handle) -> Forwarding {
     let (errors, receiver) = mpsc::unbounded_channel();
+    let has_unsent_text = Arc::new(AtomicBool::new(false));
     let forwarder = Forwarder {
         session,
         runtime: runtime::Handle::current(),
         errors,
+        has_unsent_text: has_unsent_text.clone(),
     };
     match later {
         LaterInput::None => {}
         LaterInput::Text => drop(thread::spawn(move || forwarder.forward_text())),
         LaterInput::Commands => drop(thread::spawn(move || forwarder.forward_commands())),
     }
-    receiver
+    Forwarding {
+        errors: receiver,
+        has_unsent_text,
+    }
 }
 
 struct Forwarder {
     session: Handle,
     runtime: runtime::Handle,
     errors: UnboundedSender<Error>,
+    has_unsent_text: Arc<AtomicBool>,
 }
 
 impl Forwarder {
     fn forward_text(&self) {
-        match read_standard_input() {
-            Ok(text) if text.is_empty() => {}
-            Ok(text) => {
-                say("consort: standard input has come, and joins the turn.");
-                self.send(Request::Control(Command::Steer {
-                    agent_id: None,
-                    text: format!("The input that was piped in with my request:\n\n{text}"),
-                }));
+        let has_begun = io::stdin().lock().fill_buf().is_ok_and(|it| !it.is_empty());
+        self.has_unsent_text.store(has_begun, Ordering::SeqCst);
+        let text = match read_standard_input() {
+            Ok(text) => text,
+            Err(error) => return self.report(error),
+        };
+        self.has_unsent_text.store(false, Ordering::SeqCst);
+        if text.is_empty() {
+            return;
+        }
+        let steer = Request::Control(Command::Steer {
+            agent_id: None,
+            text: format!("The input that was piped in with my request:\n\n{text}"),
+        });
+        match self.runtime.block_on(self.session.call(steer)) {
+            Ok(_) => say("consort: standard input has come, and joins the turn."),
+            Err(error) => {
+                self.has_unsent_text.store(true, Ordering::SeqCst);
+                self.report(error);
             }
-            Err(error) => self.report(error),
         }
     }
 

@@ -3,6 +3,7 @@
 mod detached;
 mod input;
 mod output;
+mod pipeline;
 mod progress;
 mod sweep;
 mod turn;

@@ -11,10 +11,12 @@ use consort_session::{
 };
 
 use super::{
-    input::{self, LaterInput},
+    input::{self, Forwarding, LaterInput},
     output::Output,
 };
 use crate::{signals, text::say};
+
+const INPUT_MISSED: &str = "The answer was made without standard input, which came too late. Save that input to a file first.";
 
 /// An open conversation, seen from a headless run.
 pub struct Conversation {
@@ -66,19 +68,19 @@ impl Conversation {
             }
         }
         self.show_warnings(&mut output)?;
-        let mut input_errors = input::forward(later, self.connection.handle());
+        let mut forwarding = input::forward(later, self.connection.handle());
 
         loop {
             output.flush()?;
             tokio::select! {
                 // An error about one line of input comes before whatever the next line causes.
                 biased;
-                Some(error) = input_errors.recv() => output.show(&Event::Error {
+                Some(error) = forwarding.errors.recv() => output.show(&Event::Error {
                     agent_id: None,
                     message: error.to_string(),
                 })?,
                 incoming = self.connection.next() => {
-                    if let Some(status) = self.show_available(incoming, &mut output)? {
+                    if let Some(status) = self.show_available(incoming, &forwarding, &mut output)? {
                         output.flush()?;
                         return Ok(status);
                     }
@@ -91,10 +93,19 @@ impl Conversation {
     fn show_available(
         &mut self,
         mut incoming: Option<Incoming>,
+        forwarding: &Forwarding,
         output: &mut Output,
     ) -> Result<Option<TurnStatus>, Error> {
         loop {
-            if let Some(event) = turn_event(incoming)? {
+            if let Some(mut event) = turn_event(incoming)? {
+                if let Event::Finish(finish) = &mut event
+                    && finish.status == TurnStatus::Completed
+                    && forwarding.has_unsent_text()
+                {
+                    finish.status = TurnStatus::Incomplete;
+                    let message = INPUT_MISSED.to_owned();
+                    output.show(&Event::Notice { message })?;
+                }
                 output.show(&event)?;
                 if let Event::Finish(finish) = event {
                     return Ok(Some(finish.status));

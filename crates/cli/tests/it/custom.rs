@@ -1,5 +1,6 @@
 //! What users bring: agents, skills, commands, instructions, hooks and MCP servers.
 
+mod agent_limits;
 mod agents;
 mod examples;
 mod hook_forms;

@@ -297,6 +297,26 @@ fn the_runs_budget_skips_an_attempt_and_an_attempts_own_budget_fails_it() {
 }
 
 #[test]
+fn the_runs_budget_counts_a_model_with_no_price() {
+    // At the assumed price, this is 3 USD.
+    let usage = consort_testkit::Usage {
+        input: 100_000,
+        ..Default::default()
+    };
+    let world = World::new(project(), move |_| Reply::say("Done.").usage(usage));
+    tasks(&world, &["a", "b", "c"]);
+
+    let model = "anthropic/claude-unlisted-1";
+    let ran = eval(&world, &["--json", "-m", model, "--max-budget-usd", "5"]).exited(3);
+
+    assert_eq!(
+        column(&ran, "status"),
+        json!(["failed", "failed", "skipped"])
+    );
+    assert_eq!(ran.json()["spent"], json!(0.0));
+}
+
+#[test]
 fn a_killed_or_interrupted_run_goes_on_where_it_was_and_leaves_no_process() {
     for signal in [Signal::KILL, Signal::INT] {
         let world = World::new(project(), fix_if_asked);

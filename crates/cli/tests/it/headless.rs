@@ -182,22 +182,76 @@ fn open_and_silent_input_does_not_hang_a_prompt_given_as_an_argument() {
 }
 
 #[test]
-fn what_a_slow_command_pipes_in_still_reaches_the_model() {
+fn the_turn_waits_for_a_slow_command_in_a_pipeline() {
+    // The command stays silent until consort says on standard error what it does about that.
+    let slow = "(until [ -s said ]; do sleep 0.05; done; sleep 1; echo the late diff)";
+    for pipeline in [
+        format!(r#"{slow} | "$@" 2>said"#),
+        format!(r#"{slow} | cat | timeout 60 "$@" 2>said"#),
+        format!(r#""$@" 2>said < <{slow}"#),
+    ] {
+        let world = World::with_replies(one_file(), []);
+
+        let launcher = ["bash", "-c", &pipeline, "bash"];
+        let mut command = world.command_under(&launcher, &["-p", "Review this."]);
+        Ran::from(command.output().unwrap()).succeeded();
+
+        let task = task_of(&world.provider.requests()[0]);
+        assert_eq!(task, "Review this.\n\nthe late diff", "{pipeline}");
+    }
+}
+
+#[test]
+fn a_launchers_pipe_does_not_hang_a_run_although_its_other_children_hold_it_too() {
+    let world = World::with_replies(one_file(), []);
+    let script = r#"mkfifo pipe; exec 3<>pipe; sleep 600 >&3 2>&3 & "$@" <pipe 3>&-; status=$?; kill $!; exit $status"#;
+
+    let mut command = world.command_under(&["bash", "-c", script, "bash"], &["-p", "Go."]);
+
+    let ran = Ran::from(command.output().unwrap()).succeeded();
+    assert_has!(ran.stderr, "silent so far");
+}
+
+#[test]
+fn what_a_launcher_writes_late_still_reaches_the_model() {
     let world = World::new(one_file(), |request| {
         if request.contains("the late diff") {
             Reply::say("Reviewed.")
         } else {
-            shell("touch begun; sleep 0.2")
+            shell("sleep 0.2")
         }
     });
-    let pipeline = r#"(until [ -e begun ]; do sleep 0.05; done; echo the late diff) | "$@""#;
+    let mut live = Live::start(world.command(&["-p", "Review this."]));
+    live.expect(json!({ "type": "tool_call" }));
 
-    let output = world
-        .command_under(&["sh", "-c", pipeline, "sh"], &["-p", "Review this."])
-        .output()
-        .unwrap();
+    live.send(json!("the late diff"));
+    live.close_input();
 
-    assert_eq!(Ran::from(output).succeeded().stdout, "Reviewed.\n");
+    assert_has!(live.finish(0)["output"].to_string(), "Reviewed.");
+}
+
+#[test]
+fn an_answer_made_while_a_launcher_is_still_writing_is_not_complete() {
+    let (gate, held) = Gate::pair();
+    let world = World::new(one_file(), move |request| {
+        if request.step() > 0 {
+            return Reply::say("Reviewed.");
+        }
+        held.wait();
+        shell("sleep 0.5")
+    });
+    let mut live = Live::start(world.command(&["-p", "Review this."]));
+    live.expect(json!({ "type": "start" }));
+
+    live.send(json!("the first half"));
+    gate.open();
+
+    assert_eq!(
+        live.expect(json!({ "type": "finish" }))["status"],
+        "incomplete"
+    );
+    let notices = json!(live.seen_of("notice")).to_string();
+    assert_has!(notices, "without standard input");
 }
 
 #[test]

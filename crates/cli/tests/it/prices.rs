@@ -146,11 +146,41 @@ fn a_bad_price_is_refused() {
 
 #[test]
 fn a_server_on_this_machine_is_not_held_to_an_assumed_price() {
-    let world = long_task().on(Flavor::Compatible);
+    // The first is too small for one call at that price, and the second is not.
+    for budget in ["0.01", "100"] {
+        let world = long_task().on(Flavor::Compatible);
 
-    let ran = world
-        .run(&["-p", "--max-budget-usd", "0.01", "Go."])
-        .succeeded();
+        let ran = world
+            .run(&["-p", "--max-budget-usd", budget, "Go."])
+            .succeeded();
 
-    assert!(!ran.stderr.contains("no known price"), "{}", ran.stderr);
+        assert!(!ran.stderr.contains("no known price"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_budget_binds_behind_a_gateway_on_this_machine_unless_the_price_is_zero() {
+    const BEHIND: &str = "openai-compatible/qwen3-coder:30b";
+    // This flavor's list of models, like a gateway's, has no sign that the server runs them.
+    let through_gateway = |world: &World, budget: &str| -> Ran {
+        let url = format!("{}/v1", world.provider.base_url(Flavor::Ollama));
+        world
+            .bare(&["-p", "-m", BEHIND, "--max-budget-usd", budget, "Go."])
+            .env("CONSORT_BASE_URL", url)
+            .output()
+            .unwrap()
+            .into()
+    };
+    for (budget, calls) in [("0.01", 0..=0), ("1", 2..=6)] {
+        let world = long_task();
+
+        let ran = through_gateway(&world, budget).exited(3);
+
+        assert!(calls.contains(&world.provider.requests().len()), "{budget}");
+        assert_has!(ran.stderr, "no known price", "0 if it is free");
+    }
+
+    let free = long_task();
+    free.configure(format!("[prices.{BEHIND:?}]\ninput = 0\noutput = 0"));
+    through_gateway(&free, "0.01").succeeded();
 }

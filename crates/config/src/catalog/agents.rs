@@ -1,6 +1,6 @@
 //! Agents from Markdown files and scripts.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use consort_conventions::{Agent, Problem, Template};
 use consort_engine::AgentSpec;
@@ -62,6 +62,7 @@ impl CustomAgent {
             owner,
             spec: AgentSpec {
                 briefed: true,
+                limits: Some(Arc::new(agent.limits)),
                 ..definition.into()
             },
             barred: agent.barred,

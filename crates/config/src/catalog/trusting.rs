@@ -15,6 +15,9 @@ use crate::{
     trust::{Declarations, Fingerprints, TrustedDigests},
 };
 
+const HOOK_WARNING: &str = "Its hooks can run outside the sandbox, and so can the project's code that they start, \
+    such as a Makefile, even after an agent has edited it. To confine a hook, set its `sandbox` to true.";
+
 /// What the project asks to be trusted for, and whether it is.
 pub(super) struct ProjectTrust {
     pub is_trusted: bool,
@@ -22,6 +25,7 @@ pub(super) struct ProjectTrust {
     /// What the scripts read as they loaded. It is `None` if they were not loaded.
     imports: Option<Declarations>,
     hook_programs: Fingerprints,
+    has_unconfined_hooks: bool,
 }
 
 impl ProjectTrust {
@@ -72,6 +76,9 @@ impl ProjectTrust {
             declarations,
             imports,
             hook_programs,
+            has_unconfined_hooks: project
+                .all_hooks()
+                .any(|hook| !hook.command().is_empty() && hook.handler.sandbox != Some(true)),
         };
         (trust, trusted_scripts.unwrap_or_default())
     }
@@ -81,6 +88,11 @@ impl Catalog {
     /// Whether the project's declarations are in force.
     pub fn is_trusted(&self) -> bool {
         self.trust.is_trusted
+    }
+
+    /// What the user must know of the project's hooks before trusting it, if anything.
+    pub fn hook_warning(&self) -> Option<&'static str> {
+        self.trust.has_unconfined_hooks.then_some(HOOK_WARNING)
     }
 
     /// The project's files that its hooks run, as they were when trust was decided.

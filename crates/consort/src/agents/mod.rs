@@ -78,6 +78,7 @@ pub(crate) fn built_in() -> Roster {
             briefed,
             on_demand,
             one_edit_style: true,
+            limits: None,
         });
     }
     roster

@@ -48,7 +48,7 @@ impl Wiring {
         client.check_branch_for(log.family()).await?;
 
         let servers = features::mcp_servers(client, &workspace);
-        let hooks = hooks(client, log.id(), &workspace, servers.as_ref(), !is_new);
+        let hooks = hooks(client, Some(log), &workspace, servers.as_ref(), !is_new);
         let mut tools = added_tools(client, &workspace, hooks.clone());
         let recorder = recording::extension(client, log);
         if let Some(recorder) = &recorder {
@@ -221,7 +221,7 @@ async fn open_team(
 
 fn hooks(
     client: &Client,
-    conversation: &str,
+    log: Option<&Arc<Log>>,
     workspace: &Arc<LocalWorkspace>,
     servers: Option<&features::McpServers>,
     resumed: bool,
@@ -238,7 +238,8 @@ fn hooks(
         home: client.folders().home.clone(),
         spool: client.folders().project_data().join("hooks"),
         mode: client.permissions(),
-        conversation: conversation.to_owned(),
+        conversation: log.map_or("", |log| log.id()).to_owned(),
+        log: log.map(Arc::downgrade).unwrap_or_default(),
         resumed,
     };
     Hooks::new(settings, client.0.clone(), workspace.clone())
@@ -305,7 +306,7 @@ impl consort_extensions::Host for Setup {
         for tool in added_tools(
             &client,
             workspace,
-            hooks(&client, "", workspace, None, false),
+            hooks(&client, None, workspace, None, false),
         ) {
             names.push(tool.name().to_owned());
         }

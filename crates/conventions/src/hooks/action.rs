@@ -132,7 +132,14 @@ impl Action {
     /// The fields that only this type of hook has.
     pub(super) fn fields(&self) -> &'static [&'static str] {
         match self {
-            Self::Command(_) => &["command", "args", "shell", "async", "asyncRewake"],
+            Self::Command(_) => &[
+                "command",
+                "args",
+                "shell",
+                "async",
+                "asyncRewake",
+                "sandbox",
+            ],
             Self::Http(_) => &["url", "headers", "allowedEnvVars"],
             Self::Prompt(_) => &["prompt", "model", "continueOnBlock"],
             Self::McpTool(_) => &["server", "tool", "input"],

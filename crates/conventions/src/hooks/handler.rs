@@ -29,6 +29,8 @@ pub struct Handler {
     pub once: bool,
     /// Crashing or overrunning counts as an objection.
     pub blocks_on_failure: bool,
+    /// Whether its command runs in the sandbox, if it says so.
+    pub sandbox: Option<bool>,
     /// How long it may take.
     pub timeout: Duration,
 }
@@ -58,6 +60,11 @@ impl Handler {
         let is_async = flag(entry, "async", &mut doubts);
         // Nothing can wake an agent that has ended, so the agent waits for such a hook.
         let wakes_agent = flag(entry, "asyncRewake", &mut doubts);
+        let mut sandbox = None;
+        if !entry["sandbox"].is_null() {
+            // A value that is not understood counts as true, which is the safe side.
+            sandbox = Some(flag(entry, "sandbox", &mut doubts) || entry["sandbox"] != false);
+        }
         let on_failure = &entry["onFailure"];
         if !on_failure.is_null() && on_failure != "block" && on_failure != "continue" {
             doubts.push("its `onFailure` is neither `block` nor `continue`".to_owned());
@@ -66,6 +73,7 @@ impl Handler {
             action,
             detached: may_detach && is_async && !wakes_agent,
             once,
+            sandbox,
             // A hook that was not wholly understood may fail for that very reason.
             blocks_on_failure: on_failure == "block" || !doubts.is_empty(),
             timeout,

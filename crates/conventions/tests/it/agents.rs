@@ -106,6 +106,8 @@ fn a_slip_never_gives_an_agent_more_than_was_meant() {
         ("tool: Read", "did you mean `tools`?"),
         ("disallowedTool: Bash", "did you mean `disallowedTools`?"),
         ("disallowedTools: Wirte", "did you mean `Write`?"),
+        ("isolaton: worktree", "did you mean `isolation`?"),
+        ("maxTurn: 3", "did you mean `maxTurns`?"),
         ("permissionMode: plan.", "did you mean `plan`?"),
         (
             "permission:\n  edit: deny\n   bash: deny",

@@ -118,13 +118,21 @@ impl Agent {
         }
 
         let is_parent_read_only = new.parent.is_some_and(|parent| parent.scope.read_only);
+        let needs_copy = new.spec.limits.as_ref().is_some_and(|it| it.needs_copy);
+        let lacks_copy = needs_copy && !new.site.policy.is_for_worktree();
+        if lacks_copy {
+            turn.notice(&format!(
+                "`{}` is read-only here, because its `isolation` keeps it from changing your files. With --worktree it can edit a copy.",
+                new.spec.definition.id
+            ));
+        }
         let start = RunStart {
             agent_type: new.spec.definition.id.clone(),
             parent: handle.parent.as_ref().map(|parent| parent.id.clone()),
             prompt: new.prompt.text,
             typed: new.typed,
             params: new.prompt.params,
-            read_only: new.spec.definition.read_only || is_parent_read_only,
+            read_only: new.spec.definition.read_only || is_parent_read_only || lacks_copy,
             prefix,
             history: history.to_ref(),
             fork_point,

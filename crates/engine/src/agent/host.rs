@@ -57,8 +57,11 @@ impl Host {
             return Ok(now_ms().into());
         }
         let site = &scope.site;
-        let permit =
-            |access: &Access| match site
+        let permit = |access: &Access| {
+            if let Some(reason) = scope.handle.refusal(&site.policy, access) {
+                return Err(reason);
+            }
+            match site
                 .policy
                 .judge(access, scope.read_only, &*site.environment)
             {
@@ -68,7 +71,8 @@ impl Host {
                     request.reason
                 )),
                 Verdict::Deny(reason) => Err(reason),
-            };
+            }
+        };
         let mut value = site.environment.serve(request, &permit)?;
         scope.shared().redactor().redact_json(&mut value);
         Ok(value)

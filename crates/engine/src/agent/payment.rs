@@ -48,6 +48,7 @@ impl AgentScope {
         call: impl FnOnce(u64) -> Call,
     ) -> Result<T, RunError> {
         let paying = async {
+            self.ask_if_free_when_short(model, input_tokens, cap).await;
             self.warn_of_missing_price(model);
             self.warn_of_plan(model);
             let mut timer = self.time_request(model.name());
@@ -67,6 +68,9 @@ impl AgentScope {
             timer.answered(usage);
             // The timer ends before the slot is free, or a trace could show the next call begin before this one's end.
             drop(timer);
+            if self.ask_if_free(model, &usage).await {
+                self.warn_of_missing_price(model);
+            }
             self.charge(model, usage, input_tokens);
             Ok(value)
         };
@@ -81,10 +85,12 @@ impl AgentScope {
         cap: u64,
         call: impl FnOnce(u64) -> Call,
     ) -> Result<(Usage, T), RunError> {
+        self.ask_if_free_when_short(model, input_tokens, cap).await;
         let allowance = self
             .reserve(model, input_tokens, cap, WhenSpent::Fail)
             .await?;
         let (usage, value) = call(allowance.max_output).await;
+        self.ask_if_free(model, &usage).await;
         if usage.requests > 0 {
             let assumed = self.assumed_cost(model, &usage, input_tokens);
             self.turn.charge_aside(model.name(), usage, assumed);
@@ -92,13 +98,35 @@ impl AgentScope {
         Ok((usage, value))
     }
 
+    /// A first request waits to learn whether its model is free only if the budget would otherwise hold it back.
+    async fn ask_if_free_when_short(&self, model: &Model, input_tokens: u64, cap: u64) {
+        let models = &self.shared().models;
+        if !self.has_chosen_budget() || !models.may_prove_free(model) {
+            return;
+        }
+        let worst = self.worst_cost(model, input_tokens, cap);
+        let own_budgets_cover = self.handle.budgets().all(|(_, it)| it.covers(worst));
+        if !own_budgets_cover || !self.turn.budget.covers(worst) {
+            models.ask_if_free(model).await;
+        }
+    }
+
+    /// Learns whether a call that has been made was free, if a budget needs to know. Returns whether it had to ask.
+    async fn ask_if_free(&self, model: &Model, usage: &Usage) -> bool {
+        let models = &self.shared().models;
+        let must_ask =
+            usage.requests > 0 && self.has_chosen_budget() && models.may_prove_free(model);
+        if must_ask {
+            models.ask_if_free(model).await;
+        }
+        must_ask
+    }
+
     fn assumed_cost(&self, model: &Model, usage: &Usage, input_tokens: u64) -> f64 {
         if !self.has_chosen_budget() {
             return 0.0;
         }
-        self.shared()
-            .models
-            .assumed_cost(model, usage, input_tokens)
+        self.shared().models.assume_cost(model, usage, input_tokens)
     }
 
     fn charge(&self, model: &Model, usage: Usage, input_tokens: u64) {
@@ -136,7 +164,10 @@ impl AgentScope {
 
     fn warn_of_missing_price(&self, model: &Model) {
         let models = &self.shared().models;
-        if !models.lacks_price(model) || !models.is_first_price_warning(model) {
+        if !models.lacks_price(model)
+            || models.may_prove_free(model)
+            || !models.is_first_price_warning(model)
+        {
             return;
         }
         let name = model.priced_name();
@@ -152,7 +183,7 @@ impl AgentScope {
             )
         };
         self.turn.notice(&format!(
-            "{name} has no known price, {effect}. To give its price, set `input` and `output` under [prices.{name:?}] in config.toml."
+            "{name} has no known price, {effect}. To give its price, set `input` and `output` under [prices.{name:?}] in config.toml, to 0 if it is free."
         ));
     }
 

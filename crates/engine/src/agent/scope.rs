@@ -52,6 +52,9 @@ impl AgentScope {
         {
             handle.budget.get_or_init(|| Budget::new(*limit));
         }
+        if let Some(limits) = &spec.limits {
+            handle.limits.get_or_init(|| limits.clone());
+        }
         let prefix = turn.shared.store.prefix(state.prefix);
         Arc::new(Self {
             tools: site

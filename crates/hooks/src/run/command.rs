@@ -1,4 +1,4 @@
-//! Hooks that are commands. They run outside the sandbox, and are ended with the conversation's shell.
+//! Hooks that are commands. They are ended with the conversation's shell.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +15,7 @@ use consort_common::{clock, decode};
 use consort_conventions::{Event, Hook, programs_of};
 use consort_exec::{Confinement, Environment, Exports, Invocation, Outcome, Status};
 use serde_json::Value;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 use tokio_util::sync::CancellationToken;
 
 use super::{Failure, MAX_ANSWER_BYTES, NotStarted};
@@ -51,12 +51,21 @@ impl Hooks {
             return Err(NotStarted::Changed(self.0.workspace.project.display(&path)).into());
         }
         self.make_spool()?;
+        // The sandbox is opened to this hook's files alone, since another's are read as shell text outside it.
+        let mut sandbox_folder = None;
+        let mut spool = self.0.settings.spool.as_path();
+        if self.is_sandboxed(hook).await? {
+            sandbox_folder = Some(TempDir::new_in(spool)?);
+        }
+        if let Some(own) = &sandbox_folder {
+            spool = own.path();
+        }
         // The shell has no standard input and cuts long output, so both go through files.
-        let stdin = self.spool_file(&inert_json(input))?;
-        let stdout = self.spool_file("")?;
+        let stdin = file_in(spool, &inert_json(input))?;
+        let stdout = file_in(spool, "")?;
         let folder = self.folder_of(hook);
         // In a file, since every user can see a command line.
-        let exports = self.spool_file(&self.exports()?)?;
+        let exports = file_in(spool, &self.exports()?)?;
         let mut script = format!(
             "exec <{} >>{}; . {}; export CLAUDE_PROJECT_DIR={}; ",
             quote_path(stdin.path())?,
@@ -65,17 +74,29 @@ impl Hooks {
             quote_path(folder)?,
         );
         let mut environment_file = None;
-        if hook.event == Event::SessionStart {
+        if hook.event == Event::SessionStart && sandbox_folder.is_none() {
             let file = environment_file.insert(self.spool_file("")?);
             script += &format!("export CLAUDE_ENV_FILE={}; ", quote_path(file.path())?);
         }
         script += command;
 
-        let (code, stderr) = self.execute(script, folder, hook.handler.timeout).await?;
-        let answer = Response::parse(hook.event, &read_start(stdout.path())?);
+        let limit = hook.handler.timeout;
+        let outcome = if sandbox_folder.is_some() {
+            let transcript = Path::new(input["transcript_path"].as_str().unwrap_or_default());
+            let mut folders = vec![spool.to_owned()];
+            folders.extend(transcript.parent().map(Path::to_owned));
+            self.execute_in_sandbox(hook, script, folder, folders)
+                .await?
+        } else {
+            self.execute(script, folder, limit, Confinement::None)
+                .await?
+        };
+        let (code, stderr) = exit_of(outcome, limit)?;
+        // Through the open file, because a sandboxed command could put a link at its path.
+        let answer = Response::parse(hook.event, &read_start(stdout.as_file())?);
         let verdict = judge(code, stderr.trim(), answer, response);
         if let Some(file) = environment_file {
-            response.environment_script = read_start(file.path())?;
+            response.environment_script = read_start(&fs::File::open(file.path())?)?;
         }
         verdict
     }
@@ -113,7 +134,8 @@ impl Hooks {
             quote_path(after.path())?,
         );
         let root = &self.0.settings.root;
-        let (code, stderr) = self.execute(command, root, ENVIRONMENT_TIMEOUT).await?;
+        let running = self.execute(command, root, ENVIRONMENT_TIMEOUT, Confinement::None);
+        let (code, stderr) = exit_of(running.await?, ENVIRONMENT_TIMEOUT)?;
         let mut old = parse_environment(&fs::read(before.path())?);
         let new = parse_environment(&fs::read(after.path())?);
         let has_left_early = new.is_empty();
@@ -132,13 +154,14 @@ impl Hooks {
         Ok(changes)
     }
 
-    /// Runs shell text to its end, and gives its exit status and standard error.
-    async fn execute(
+    /// Runs shell text to its end.
+    pub(super) async fn execute(
         &self,
         command: String,
         cwd: &Path,
         limit: Duration,
-    ) -> Result<(i32, String), Failure> {
+        confinement: Confinement,
+    ) -> Result<Outcome, Failure> {
         let invocation = Invocation {
             command,
             cwd: cwd.to_owned(),
@@ -146,21 +169,16 @@ impl Hooks {
             timeout: None,
             background: false,
             environment: Environment::Initial,
-            confinement: Confinement::None,
+            confinement,
         };
         let overrun = CancellationToken::new();
         let mut running = pin!(self.0.workspace.shell.run(invocation, &overrun, |_, _| {}));
-        let Outcome { status, stderr, .. } = match clock::timeout(limit, &mut running).await {
-            Ok(outcome) => outcome?,
+        match clock::timeout(limit, &mut running).await {
+            Ok(outcome) => Ok(outcome?),
             Err(_) => {
                 overrun.cancel();
-                running.await?
+                Ok(running.await?)
             }
-        };
-        match status {
-            Status::Exited(code) => Ok((code, stderr)),
-            Status::Signalled(signal) => Err(Failure::Signal(signal)),
-            _ => Err(Failure::Timeout(limit)),
         }
     }
 
@@ -173,7 +191,7 @@ impl Hooks {
         Ok(text)
     }
 
-    fn make_spool(&self) -> Result<(), NotStarted> {
+    pub(crate) fn make_spool(&self) -> Result<(), NotStarted> {
         let path = &self.0.settings.spool;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
         made.map_err(|source| NotStarted::Spool {
@@ -183,9 +201,22 @@ impl Hooks {
     }
 
     fn spool_file(&self, text: &str) -> io::Result<NamedTempFile> {
-        let mut file = NamedTempFile::new_in(&self.0.settings.spool)?;
-        file.write_all(text.as_bytes())?;
-        Ok(file)
+        file_in(&self.0.settings.spool, text)
+    }
+}
+
+fn file_in(folder: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    Ok(file)
+}
+
+/// The exit status and standard error of a command that had `limit` to run in.
+fn exit_of(outcome: Outcome, limit: Duration) -> Result<(i32, String), Failure> {
+    match outcome.status {
+        Status::Exited(code) => Ok((code, outcome.stderr)),
+        Status::Signalled(signal) => Err(Failure::Signal(signal)),
+        _ => Err(Failure::Timeout(limit)),
     }
 }
 
@@ -230,9 +261,8 @@ fn parse_environment(listing: &[u8]) -> BTreeMap<OsString, OsString> {
     variables
 }
 
-fn read_start(path: &Path) -> io::Result<String> {
+fn read_start(file: &fs::File) -> io::Result<String> {
     let mut bytes = Vec::new();
-    let file = fs::File::open(path)?;
     file.take(MAX_ANSWER_BYTES as u64).read_to_end(&mut bytes)?;
     Ok(decode::lossy(&bytes).into_owned())
 }

@@ -4,6 +4,7 @@ mod command;
 mod http;
 mod mcp_tool;
 mod prompt;
+mod sandbox;
 
 use std::{io, path::PathBuf, time::Duration};
 
@@ -46,13 +47,15 @@ enum Failure {
 
 /// Why consort itself kept a hook from running. A guard then refuses, whatever its `onFailure`.
 #[derive(Debug, thiserror::Error)]
-enum NotStarted {
+pub(crate) enum NotStarted {
     #[error("{0} has changed since it was trusted. Read it, run `consort trust`, and start again.")]
     Changed(String),
     #[error("cannot create {}: {source}", path.display())]
     Spool { path: PathBuf, source: io::Error },
     #[error("the turn can make no more model calls.")]
     NoBudget,
+    #[error("it is to run in the sandbox, which cannot be had: {0}")]
+    NoSandbox(#[source] Cause),
 }
 
 impl Failure {

@@ -28,6 +28,11 @@ const MAX_OUTPUT: [&str; 4] = [
     "/max_completion_tokens",
 ];
 
+/// Only a server that has loaded a model's weights gives these: llama.cpp the first, vLLM and SGLang the second.
+const OF_LOADED_WEIGHTS: [&str; 2] = ["/meta/n_ctx_train", "/max_model_len"];
+/// The `owned_by` of llama.cpp, llama-swap, LM Studio and Ollama. A gateway gives a maker's name, or its own.
+const LOCAL_OWNERS: [&str; 4] = ["llamacpp", "llama-swap", "organization_owner", "library"];
+
 /// Asks the endpoint which models it has.
 pub(super) async fn fetch(endpoint: &Endpoint) -> Result<Table, Failure> {
     let kind = endpoint.kind;
@@ -83,6 +88,8 @@ fn read_entry(kind: Kind, entry: &Value) -> Option<(String, Facts)> {
         } else {
             None
         },
+        runs_on_server: size(&OF_LOADED_WEIGHTS).is_some()
+            || LOCAL_OWNERS.iter().any(|owner| entry["owned_by"] == *owner),
     };
     Some((id.to_owned(), facts))
 }

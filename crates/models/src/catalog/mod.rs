@@ -30,6 +30,9 @@ pub(crate) struct Facts {
     pub max_output: Option<u64>,
     pub images: Option<bool>,
     pub price: Option<Price>,
+    /// The server's list shows that it runs the model itself, and so is no gateway.
+    #[serde(skip)]
+    pub runs_on_server: bool,
 }
 
 impl Facts {
@@ -40,6 +43,7 @@ impl Facts {
             max_output: self.max_output.or(other.max_output),
             images: self.images.or(other.images),
             price: self.price.or(other.price),
+            runs_on_server: self.runs_on_server || other.runs_on_server,
         }
     }
 }
@@ -55,6 +59,8 @@ pub(crate) struct Catalog {
     built_in: OnceLock<Table>,
     listed: OnceLock<Mutex<Table>>,
     refresh_started: AtomicBool,
+    /// Set when the first refresh has ended, however it went.
+    refreshed: tokio::sync::OnceCell<()>,
 }
 
 impl Catalog {
@@ -74,6 +80,7 @@ impl Catalog {
             built_in: OnceLock::new(),
             listed: OnceLock::new(),
             refresh_started: AtomicBool::new(false),
+            refreshed: tokio::sync::OnceCell::new(),
         }
     }
 
@@ -211,11 +218,17 @@ impl Endpoint {
             return;
         }
         let endpoint = self.clone();
-        tokio::spawn(async move {
-            if !endpoint.catalog().is_fresh() {
-                endpoint.try_refresh().await;
+        tokio::spawn(async move { endpoint.refresh_once().await });
+    }
+
+    /// Refreshes a stale list, or waits for the refresh that is under way.
+    pub async fn refresh_once(&self) {
+        let refresh = || async {
+            if !self.catalog().is_fresh() {
+                self.try_refresh().await;
             }
-        });
+        };
+        self.catalog().refreshed.get_or_init(refresh).await;
     }
 }
 

@@ -131,6 +131,30 @@ pub fn judge(
     files.policy.verdict(action, objections, confinement)
 }
 
+/// Whether the allow rules cover every part of a command, and it redirects nothing into a file.
+pub fn is_wholly_allowed(files: FilePolicy, command: &str, cwd: &Path) -> bool {
+    let Ok(script) = Script::parse(command) else {
+        return false;
+    };
+    let writes_file =
+        |redirect: &Redirect| redirect.writes && redirect.target.literal() != Some("/dev/null");
+    if script.redirects.iter().any(writes_file) {
+        return false;
+    }
+    let parts = script.all_parts();
+    let check = CommandCheck {
+        files,
+        script: &script,
+        dirs: WorkingDirs::new(&parts, cwd, files.settings.home.as_deref()),
+        parts,
+        links: Vec::new(),
+        confinement: Confinement::None,
+        is_project_exposed: true,
+        git: None,
+    };
+    check.check_allow_rules("").is_empty()
+}
+
 fn place(
     files: FilePolicy,
     call: &Call,

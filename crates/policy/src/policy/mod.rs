@@ -1,5 +1,6 @@
 //! The policy itself: its state, and the verdicts that need no parsing.
 
+mod agent_limits;
 mod commands;
 mod derived;
 mod files;
@@ -28,6 +29,7 @@ use consort_common::lock;
 
 use crate::secrets::CredentialPlaces;
 use crate::{Access, Confinement, Host, Mode, Named, Request, Rule, SandboxPaths, Verdict};
+pub use agent_limits::AgentLimits;
 use files::FilePolicy;
 pub use git::GitWrites;
 use inventory::InventoryCache;

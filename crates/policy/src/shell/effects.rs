@@ -33,6 +33,17 @@ pub fn is_read_only(command: &str) -> bool {
     })
 }
 
+/// The simple commands in `command` that may do more than read. `None` if its text does not show them all.
+pub fn active_parts(command: &str) -> Option<Vec<String>> {
+    let script = Script::parse(command).ok()?;
+    if script.unclear.is_some() {
+        return None;
+    }
+    let mut parts = script.all_parts();
+    parts.retain(|part| !part.only_reads());
+    Some(parts.into_iter().map(Part::shown).collect())
+}
+
 /// Whether an assignment cannot change what a program does to files. Programs rarely read lower-case variables.
 pub(super) fn is_harmless_assignment(word: &Word, exported: bool) -> bool {
     let name = word.text.split('=').next().unwrap_or_default();

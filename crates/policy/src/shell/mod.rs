@@ -11,7 +11,7 @@ mod wrappers;
 
 use std::borrow::Cow;
 
-pub use effects::{Reach, is_read_only};
+pub use effects::{Reach, active_parts, is_read_only};
 pub use parse::syntax_tree;
 pub use word::{GLOB, UNKNOWN, Word};
 

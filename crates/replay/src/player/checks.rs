@@ -15,6 +15,7 @@ use super::TurnPlayer;
 use crate::{
     compare::{Tolerance, diff, excerpt, pair_up},
     entry::{Entry, Kind, OrderKey, Request, SeenMessage, Traits},
+    untouched,
     volatile::Pairs,
 };
 
@@ -220,24 +221,38 @@ impl TurnPlayer {
             if let Some(lines) = lines {
                 return Some(format!("{} differs.{lines}", name(new)));
             }
+            if let Some(difference) = self.file_difference(old, new) {
+                return Some(difference);
+            }
         }
         let new = live_messages.next()?;
         Some(format!("{} is new:{}", name(new), excerpt(&new.text)))
     }
 
-    /// The project's files are compared exactly, until a command may have written to them.
+    /// Nothing may vary in a file that the replay has not written.
+    fn file_difference(&self, recorded: &SeenMessage, live: &SeenMessage) -> Option<String> {
+        if self.is_loose || !is_of_files(recorded) || recorded.text == live.text {
+            return None;
+        }
+        let began_ms = lock(&self.bookmark).began_ms;
+        let root = self.normalizer.project();
+        let (file, line) = untouched::first_difference(&recorded.text, &live.text, root, began_ms)?;
+        Some(format!(
+            "{} differs. {file}, which the replay has not written, now has:{}",
+            name(live),
+            excerpt(line)
+        ))
+    }
+
+    /// Once a command has run, a file may hold values that vary. [`Self::file_difference`] then tells which files can.
     fn tolerance_for(&self, recorded: &SeenMessage, line: usize) -> Tolerance {
-        let is_file = recorded
-            .tool
-            .as_deref()
-            .is_some_and(|tool| FILE_TOOLS.contains(&tool));
         let is_before_commands = self
             .playback
             .file
             .first_command
             .is_none_or(|command| line < command);
         let has_placeholder = recorded.text.contains('⟦');
-        if is_file && is_before_commands && !has_placeholder {
+        if is_of_files(recorded) && is_before_commands && !has_placeholder {
             Tolerance::Exact
         } else {
             Tolerance::Volatile
@@ -436,6 +451,11 @@ impl TurnPlayer {
             named.join(", ")
         ))
     }
+}
+
+fn is_of_files(seen: &SeenMessage) -> bool {
+    let tool = seen.tool.as_deref();
+    tool.is_some_and(|tool| FILE_TOOLS.contains(&tool))
 }
 
 fn name(seen: &SeenMessage) -> String {

@@ -108,6 +108,9 @@ impl Host {
         };
         let mut dialog = Dialog::menu("Trust this project?", choices).saying(TRUST_WARNING);
         dialog.body.push(Block::Listing(names.join("\n")));
+        if let Some(warning) = client.hook_warning() {
+            dialog.body.push(Block::warning(warning));
+        }
         dialog.is_warning = true;
         Some(dialog)
     }

@@ -7,7 +7,7 @@ use std::{fmt::Display, path::PathBuf, sync::Arc};
 use consort_engine::ToolError;
 use consort_exec::{JobId, Network, Sandbox, Shell};
 use consort_files::Change;
-use consort_policy::Confinement;
+use consort_policy::{Confinement, Policy};
 use consort_undo::{FileChange, Watch};
 
 use super::{CallContext, LocalWorkspace, OwnShell, Scope};
@@ -168,7 +168,12 @@ impl Launch {
         let confinement = if self.confinement == Confinement::None {
             consort_exec::Confinement::None
         } else {
-            consort_exec::Confinement::Sandbox(self.sandbox(scope, own, watch.as_ref()))
+            consort_exec::Confinement::Sandbox(self.sandbox(
+                scope.workspace,
+                scope.policy,
+                own,
+                watch.as_ref(),
+            ))
         };
         Ok(Ready {
             shell,
@@ -208,8 +213,13 @@ impl Launch {
         }
     }
 
-    fn sandbox(self, scope: &Scope<'_>, own: OwnShell, watch: Option<&Watch>) -> Sandbox {
-        let workspace = scope.workspace;
+    pub(super) fn sandbox(
+        self,
+        workspace: &LocalWorkspace,
+        policy: &Policy,
+        own: OwnShell,
+        watch: Option<&Watch>,
+    ) -> Sandbox {
         let mut unrecoverable = match watch {
             Some(watch) => watch.unrecoverable().to_vec(),
             None => workspace.whole_project(),
@@ -218,7 +228,7 @@ impl Launch {
             !self.overwritable.contains(path) && !workspace.policy.may_overwrite(path)
         });
 
-        let paths = scope.policy.sandbox_paths();
+        let paths = policy.sandbox_paths();
         let project_writable = matches!(self.confinement, Confinement::Project | Confinement::Git);
         let mut also_writable = own.writable;
         also_writable.retain(|path| path.exists());
@@ -241,7 +251,7 @@ impl Launch {
         let accepts_basic = workspace.shell.sandbox_support().is_err();
         let mut protected = paths.protected;
         // The policy leaves a missing one out to spare it a placeholder, and the basic sandbox needs none.
-        let servers = scope.project.root().join(".mcp.json");
+        let servers = workspace.project.root().join(".mcp.json");
         if accepts_basic && !servers.exists() {
             protected.push(servers);
         }

@@ -1,11 +1,13 @@
 //! Turns a response into text.
 
+use std::char::REPLACEMENT_CHARACTER as REPLACEMENT;
+
 use consort_engine::ToolError;
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 use reqwest::Response;
 
-use super::html;
+use super::{charset, html};
 use crate::service::{cause, read_body};
 
 #[derive(Default)]
@@ -50,17 +52,37 @@ pub async fn read(mut response: Response) -> Result<Page, ToolError> {
     let charset = kind
         .as_ref()
         .and_then(|kind| Encoding::for_label(kind.get_param(mime::CHARSET)?.as_str().as_bytes()));
-    let text = charset.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
+    let is_html = matches!(essence, "text/html" | "application/xhtml+xml");
+    let charset = match charset {
+        None if is_html || essence.ends_with("xml") => charset::declared_in(&bytes),
+        given => given,
+    };
+    let (text, encoding, is_garbled) = charset.unwrap_or(UTF_8).decode(&bytes);
+    let text = text.into_owned();
     if text.contains('\0') && !essence.starts_with("text/") {
         return Err(not_text());
     }
-    let page = match essence {
-        "text/html" | "application/xhtml+xml" => html::convert(text).await?,
-        _ => Page {
+    let mut page = if is_html {
+        html::convert(text).await?
+    } else {
+        Page {
             text,
             ..Page::default()
-        },
+        }
     };
+    // A cut may fall inside the last character.
+    if is_garbled
+        && page
+            .text
+            .trim_end_matches(REPLACEMENT)
+            .contains(REPLACEMENT)
+    {
+        let name = encoding.name();
+        let note = format!(
+            "[The page is not valid {name}. Each {REPLACEMENT} stands for bytes that could not be read.]\n\n"
+        );
+        page.text.insert_str(0, &note);
+    }
     Ok(Page {
         content_type,
         cut,

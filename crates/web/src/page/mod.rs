@@ -1,5 +1,6 @@
 //! `read_url`.
 
+mod charset;
 mod content;
 mod fetch;
 mod html;

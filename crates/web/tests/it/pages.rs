@@ -52,6 +52,24 @@ async fn bodies_are_read_by_their_type_and_charset() {
             "Content",
         ),
         ("text/html", b"<main></main><p>Content", "Content"),
+        ("text/html", b"<meta charset=Shift_JIS><p>\x93\xfa\x96\x7b", "日本"),
+        (
+            "text/html",
+            b"<!-- <meta charset=gbk> --><META HTTP-EQUIV='Content-Type' CONTENT='text/html; CHARSET=windows-1251'>\xe4\xe0",
+            "да",
+        ),
+        ("text/html; charset=utf-8", "<meta charset=gbk>é".as_bytes(), "é"),
+        ("text/html", "<meta charset=utf-16>é".as_bytes(), "é"),
+        (
+            "application/xhtml+xml",
+            b"<?xml version='1.0' encoding='ISO-8859-1'?><p>caf\xe9</p>",
+            "café",
+        ),
+        (
+            "text/html",
+            b"<p>caf\xe9 noir",
+            "[The page is not valid UTF-8. Each \u{fffd} stands for bytes that could not be read.]\n\ncaf\u{fffd} noir",
+        ),
     ] {
         assert_eq!(served(ok(kind, body)).await.text, expected, "{kind}");
     }

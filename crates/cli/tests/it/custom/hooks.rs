@@ -362,3 +362,96 @@ fn a_secret_that_a_hook_exports_is_redacted() {
     assert_has!(world.results()[0], "[redacted");
     assert!(!world.sent("84-star-plum"));
 }
+
+#[test]
+fn a_hook_can_read_the_conversation_so_far() {
+    let keep = |field: &str, name: &str| {
+        format!(r#"cp "$(sed 's/.*"{field}":"\([^"]*\)".*/\1/')" {name}.jsonl"#)
+    };
+    let hooks = [
+        ("Stop", "", &*keep("transcript_path", "stop")),
+        ("SubagentStop", "", &keep("agent_transcript_path", "child")),
+        ("UserPromptSubmit", "", &keep("transcript_path", "prompt")),
+        ("PreCompact", "", &keep("transcript_path", "compact")),
+    ];
+    let replies = [
+        shell("echo tested"),
+        spawn(&["worker"]),
+        Reply::say("From the child."),
+    ];
+    let world = hooked(&hooks, replies);
+
+    ask(&world, "Go.");
+
+    let text = world.repo.read("stop.jsonl");
+    let lines: Vec<Value> = text.lines().map(|it| it.parse().unwrap()).collect();
+    let blocks: Vec<_> = lines
+        .iter()
+        .map(|it| &it["message"]["content"][0])
+        .collect();
+    let call = blocks.iter().position(|it| it["name"] == "Bash").unwrap();
+    assert_eq!(blocks[call]["input"]["command"], "echo tested");
+    assert_eq!(blocks[call + 1]["tool_use_id"], blocks[call]["id"]);
+    assert_has!(blocks[call + 1]["content"].to_string(), "tested");
+    assert_eq!(blocks.last().unwrap()["text"], "Done.");
+    assert_has!(world.repo.read("child.jsonl"), "From the child.");
+    assert_eq!(world.repo.read("prompt.jsonl"), "");
+
+    world.run(&["-p", "--trust", "-c", "More."]).succeeded();
+    assert_has!(world.repo.read("prompt.jsonl"), "echo tested");
+    world.run(&["-p", "--trust", "-c", "/compact"]).succeeded();
+    assert_has!(world.repo.read("compact.jsonl"), "echo tested", "More.");
+}
+
+#[test]
+fn a_hook_that_runs_tests_or_asks_for_the_sandbox_keeps_an_agents_code_in_it() {
+    for (hook, is_confined) in [
+        ("command = 'make test'", true),
+        ("command = 'make test'\nsandbox = false", false),
+        ("command = 'make lint'\nsandbox = true", true),
+        ("command = 'make lint'", false),
+    ] {
+        let makefile = "test lint:\n\t@cat > input.json\n\t@touch ~/outside\n";
+        let world = project(&[], [write("Makefile", makefile)]);
+        world.configure(format!("[[hooks.Stop]]\n{hook}"));
+
+        let ran = world.run(&["-p", "Go."]);
+
+        assert_has!(world.repo.read("input.json"), "stop_hook_active");
+        assert_eq!(
+            world.home().join("outside").exists(),
+            !is_confined,
+            "{hook}"
+        );
+        let advice = "set its `sandbox` to false";
+        assert_eq!(ran.stderr.contains(advice), is_confined, "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_sandboxed_hook_reads_the_transcript_and_its_answer_counts() {
+    let world = project(&[], [write("b.txt", "")]);
+    world.configure(
+        r#"[[hooks.PreToolUse]]
+sandbox = true
+command = """grep -q Mend "$(sed 's/.*"transcript_path":"\\([^"]*\\)".*/\\1/')" && echo '{"decision": "block", "reason": "Seen."}'"""
+"#,
+    );
+
+    world.ask("Mend it.");
+
+    assert_has!(world.results()[0], "Refused by a hook: Seen.");
+}
+
+#[test]
+fn trusting_a_command_hook_says_what_it_can_run() {
+    let world = hooked(&[("Stop", "", "make lint")], []);
+
+    let ran = world.run(&["trust"]).succeeded();
+
+    assert_has!(
+        ran.stdout,
+        "outside the sandbox",
+        "after an agent has edited it"
+    );
+}

@@ -5,7 +5,7 @@ use consort_testkit::{Reply, Repo};
 use super::{ReplayFixture, notes};
 use crate::{
     assert_has,
-    world::{agent_of, read, workers},
+    world::{agent_of, read, shell, workers},
 };
 
 #[test]
@@ -197,4 +197,21 @@ fn a_loose_replay_notices_only_outcomes_and_can_refresh_the_recording() {
     fixture.replay_in(&reworded(), &refresh).succeeded();
     fixture.replay_in(&reworded(), &[]).succeeded();
     fixture.replay_in(&fixture.fresh_world(), &[]).exited(1);
+}
+
+#[test]
+fn after_a_command_values_may_vary_only_in_the_files_that_were_written() {
+    let search = Reply::tool("code_search", serde_json::json!({ "pattern": "wait =" }));
+    for look in [read(&["log.txt", "a.txt"]), search] {
+        let command = shell("echo \"wait = 0.$RANDOM${RANDOM}s\" > log.txt");
+        let fixture = ReplayFixture::with_replies(notes, [command, look]);
+        fixture.record(&["Go."]).succeeded();
+        fixture.replay(&[]);
+        let changed = fixture.fresh_world();
+        changed.repo.write("a.txt", "alpha\nwait = 60s\n");
+
+        let ran = fixture.replay_in(&changed, &[]).exited(1);
+
+        assert_has!(ran.stderr, "a.txt, which the replay has not written", "60s");
+    }
 }

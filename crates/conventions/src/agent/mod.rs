@@ -1,13 +1,17 @@
 //! Agents written as Markdown for Claude Code or opencode, or as TOML for Codex.
 
+mod limits;
+
+use consort_policy::AgentLimits;
 use consort_protocol::{AgentDefinition, Effort, ReasoningOptions};
 use serde_json::{Map, Value};
 
+use self::limits::LostLimit;
 use crate::{
     Hook, Problem, Reader, Source,
     front_matter::{self, Fields},
     hooks, model_names,
-    spelling::{is_slip_for, same_word},
+    spelling::same_word,
     tool_names,
 };
 
@@ -34,6 +38,8 @@ pub struct Agent {
     pub spawns_any: bool,
     /// Tools that it must not be given.
     pub barred: Vec<String>,
+    /// The patterns of its tools, and its `isolation`.
+    pub limits: AgentLimits,
     /// Skills whose text belongs in its prompt.
     pub skills: Vec<String>,
     /// Hooks that run for this agent alone.
@@ -116,12 +122,15 @@ impl Reader<'_> {
             ));
             return None;
         }
-        if let Some((word, cause)) = lost_restriction(fields) {
-            let message = format!("left out, as it could hold more than was meant: {cause}");
-            self.problems
-                .push(Problem::error(&source.path, source.line_of(&word), message));
-            return None;
-        }
+        let limits = match limits::read(fields) {
+            Ok(limits) => limits,
+            Err(LostLimit { word, cause }) => {
+                let message = format!("left out, as it could hold more than was meant: {cause}");
+                self.problems
+                    .push(Problem::error(&source.path, source.line_of(&word), message));
+                return None;
+            }
+        };
         let mut warn = |key: &str, message: String| {
             self.problems
                 .push(Problem::warning(&source.path, source.line_of(key), message));
@@ -146,10 +155,11 @@ impl Reader<'_> {
             takes_any_tool: false,
             spawns_any: false,
             barred: Vec::new(),
+            limits,
             skills: fields.list("skills").unwrap_or_default(),
             hooks: Vec::new(),
         };
-        agent.choose_tools(fields, &mut warn);
+        agent.choose_tools(fields);
         if let Some(section) = fields.get("hooks") {
             agent.hooks = hooks::parse(section, &source, &mut self.problems);
         }
@@ -172,13 +182,12 @@ fn check_fields(fields: &Fields, warn: &mut impl FnMut(&str, String)) {
         let message = "there is no `description`, so a lead cannot tell when to use this agent";
         warn("name", message.to_owned());
     }
-    for key in ["isolation", "background"] {
-        if fields.get(key).is_some_and(|value| *value != false) {
-            warn(
-                key,
-                format!("`{key}` has no effect: whoever spawns an agent decides that"),
-            );
-        }
+    if fields
+        .get("background")
+        .is_some_and(|value| *value != false)
+    {
+        let message = "`background` has no effect: whoever spawns an agent decides that";
+        warn("background", message.to_owned());
     }
 }
 
@@ -213,30 +222,30 @@ fn reasoning(fields: &Fields, warn: &mut impl FnMut(&str, String)) -> Option<Rea
 
 fn is_read_only(fields: &Fields) -> bool {
     let is_set = |key: &str, mode: &str| fields.text(key).is_some_and(|own| same_word(&own, mode));
-    is_set("permissionmode", "plan") || is_set("sandboxmode", "read-only")
+    let says_so = fields.get("readonly").is_some() && fields.flag("readonly") != Some(false);
+    says_so || is_set("permissionmode", "plan") || is_set("sandboxmode", "read-only")
+}
+
+/// The entries of a list of tools.
+fn tool_entries(fields: &Fields, key: &str) -> Option<Vec<String>> {
+    if fields.get(key).is_some_and(Value::is_object) {
+        return None;
+    }
+    let listed = fields.list(key)?;
+    let split = |item: &String| front_matter::items(item, |c| c == ',' || c.is_whitespace());
+    Some(listed.iter().flat_map(split).collect())
+}
+
+/// `None` if the agent may have any tool.
+fn listed_tools(fields: &Fields) -> Option<Vec<String>> {
+    let entries = tool_entries(fields, "tools").or_else(|| tool_entries(fields, "allowedtools"))?;
+    let means_all = |name: &String| name == "*" || name.eq_ignore_ascii_case("all");
+    (!entries.iter().any(means_all)).then_some(entries)
 }
 
 impl Agent {
-    fn choose_tools(&mut self, fields: &Fields, warn: &mut impl FnMut(&str, String)) {
-        let names = |key: &str| {
-            if fields.get(key).is_some_and(Value::is_object) {
-                return None;
-            }
-            let listed = fields.list(key)?;
-            Some(
-                listed
-                    .iter()
-                    .flat_map(|item| front_matter::items(item, |c| c == ',' || c.is_whitespace()))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        let listed = names("tools")
-            .or_else(|| names("allowedtools"))
-            .filter(|names| {
-                !names
-                    .iter()
-                    .any(|name| name == "*" || name.eq_ignore_ascii_case("all"))
-            });
+    fn choose_tools(&mut self, fields: &Fields) {
+        let listed = listed_tools(fields);
         self.takes_any_tool = listed.is_none();
         let definition = &mut self.definition;
         for entry in listed.unwrap_or_else(|| {
@@ -253,11 +262,6 @@ impl Agent {
                     .extend(front_matter::items(pattern.trim_end_matches(')'), |c| {
                         c == ','
                     }));
-            } else if !pattern.is_empty() {
-                warn(
-                    name,
-                    format!("`{entry}` gives all of `{name}`; narrow it with permission rules"),
-                );
             }
             for tool in own {
                 if !definition.tool_names.contains(&tool) {
@@ -276,7 +280,7 @@ impl Agent {
                 .map(|server| format!("mcp__{server}")),
         );
 
-        let barred = names("disallowedtools")
+        let barred = tool_entries(fields, "disallowedtools")
             .unwrap_or_default()
             .into_iter()
             .chain(switched_off(fields));
@@ -293,52 +297,6 @@ impl Agent {
         definition.spawnable_agents.retain(|_| spawns);
         self.spawns_any = spawns && definition.spawnable_agents.is_empty();
     }
-}
-
-/// A limit on the agent that a typing mistake would lift: the word at fault, and the cause.
-fn lost_restriction(fields: &Fields) -> Option<(String, String)> {
-    const KEYS: &[&str] = &[
-        "tools",
-        "allowedTools",
-        "disallowedTools",
-        "permissionMode",
-        "sandbox_mode",
-    ];
-    const TOOLS: &[&str] = &["Bash", "Edit", "Write", "Read", "WebFetch"];
-
-    let mut words: Vec<(String, &[&str])> =
-        fields.0.keys().map(|key| (key.clone(), KEYS)).collect();
-    for tool in fields.list("disallowedtools").unwrap_or_default() {
-        words.push((tool, TOOLS));
-    }
-    if let Some(mode) = fields.text("permissionmode") {
-        words.push((mode, &["plan"]));
-    }
-    for (word, known) in words {
-        if let Some(meant) = known.iter().find(|known| is_slip_for(&word, known)) {
-            let cause = format!("`{word}` is unknown; did you mean `{meant}`?");
-            return Some((word, cause));
-        }
-    }
-
-    let misshapen = |key: &str| {
-        (
-            key.to_owned(),
-            format!("`{key}` does not have the expected shape"),
-        )
-    };
-    if fields.get("disallowedtools").is_some_and(Value::is_object) {
-        return Some(misshapen("disallowedTools"));
-    }
-    for key in ["permission", "permissions"] {
-        // A field that is not valid YAML is read as text.
-        if let Some(Value::String(text)) = fields.get(key)
-            && text.contains("deny")
-        {
-            return Some(misshapen(key));
-        }
-    }
-    None
 }
 
 /// opencode's `tools: {bash: false}`, `permission: {edit: deny}` and `permissions: [{action, resource, effect}]`.
