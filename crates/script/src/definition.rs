@@ -35,6 +35,13 @@ pub(crate) const FIELDS: [&str; 22] = [
     "maxSteps",
 ];
 
+/// The fields that take power from an agent, each after a name that stands for it.
+const LIMITS: [(&str, &str); 3] = [
+    ("readonly", "readOnly"),
+    ("maxsteps", "maxSteps"),
+    ("maxturns", "maxSteps"),
+];
+
 /// Checks a definition's fields. There is no definition only if a remark is an error. `has_steps` says whether the
 /// agent has a program, which is no part of the result.
 pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Remark>) {
@@ -55,6 +62,7 @@ pub fn check(value: Value, has_steps: bool) -> (Option<AgentDefinition>, Vec<Rem
         };
         return (None, vec![remark]);
     };
+    fields.adopt_misspelt_limits();
     fields.warn_of_misspelt_keys();
     let output_schema = fields.object("outputSchema").map(Value::Object);
     let usual_mode = if output_schema.is_some() {
@@ -143,6 +151,25 @@ impl Fields {
             self.warn("id", format!("The id {given:?} is read as `{id}`."), hint);
         }
         (!id.is_empty()).then_some(id)
+    }
+
+    /// A limit binds although its name is a letter off, since the agent would otherwise hold more than was meant.
+    fn adopt_misspelt_limits(&mut self) {
+        let keys: Vec<_> = self.map.keys().cloned().collect();
+        for key in keys {
+            let letters = key.to_lowercase().replace(['_', '-'], "");
+            for (name, field) in LIMITS {
+                if !self.map.contains_key(field)
+                    && self.map.get(&key).is_some_and(|value| !value.is_null())
+                    && strsim::osa_distance(&letters, name) <= 1
+                    && let Some(value) = self.map.remove(&key)
+                {
+                    self.map.insert(field.to_owned(), value);
+                    let message = format!("`{key}` is read as `{field}`.");
+                    self.warn(&key, message, format!("Write `{field}`."));
+                }
+            }
+        }
     }
 
     fn warn_of_misspelt_keys(&mut self) {

@@ -37,7 +37,12 @@ function describeAgent(agent, keys, known) {
   }
   for (const key of new Set([...Object.keys(agent), 'id', ...known.filter((field) => field in agent)])) {
     described.fields[key] = null
-    if (key !== 'id' && !known.includes(key)) continue
+    if (key !== 'id' && !known.includes(key)) {
+      // It may be a misspelt limit. No getter is run for it.
+      const { value } = Object.getOwnPropertyDescriptor(agent, key) ?? {}
+      if (typeof value === 'boolean' || Number.isFinite(value)) described.fields[key] = value
+      continue
+    }
     try {
       const value = agent[key]
       if (key === 'handleSteps') described.steps = value ? Function.prototype.toString.call(stepsFunction(value)) : null

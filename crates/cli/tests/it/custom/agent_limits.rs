@@ -2,7 +2,7 @@
 
 use consort_testkit::{Reply, Repo};
 
-use super::markdown;
+use super::{markdown, project};
 use crate::{
     assert_has,
     world::{Ran, World, read, shell, spawn, write},
@@ -106,4 +106,22 @@ fn an_isolated_agent_edits_only_a_copy() {
     assert!(!in_place.repo.exists("c.txt"));
     assert_eq!(refusals(&in_place), [true]);
     assert_eq!(refusals(&in_copy), [false]);
+}
+
+#[test]
+fn a_scripts_limit_binds_however_it_is_spelt() {
+    for (field, writes) in [
+        ("readonly", false),
+        ("read_only", false),
+        ("readOnyl", false),
+        ("readOnlyFiles", true),
+    ] {
+        let script =
+            format!("export default {{ id: 'narrow', {field}: true, toolNames: ['write_file'] }}");
+        let world = project(&[(".agents/narrow.ts", &script)], [write("c.txt", "")]);
+
+        run(&world, &["--trust"]).succeeded();
+
+        assert_eq!(world.repo.exists("c.txt"), writes, "{field}");
+    }
 }
