@@ -40,7 +40,7 @@ const SKIPPED: [&str; 5] = [
     ".DS_Store",
     ".consort-landing",
 ];
-const SKIPPED_MARKS: [&str; 2] = ["CACHEDIR.TAG", "CMakeCache.txt"];
+const SKIPPED_MARKS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", "build.ninja"];
 /// How much is copied of each other ignored file or folder, and of all of them. An entry counts as at least one block.
 const MAX_ITEM_BYTES: u64 = 64 << 20;
 const MAX_TOTAL_BYTES: u64 = 256 << 20;
@@ -88,7 +88,7 @@ pub(crate) fn provide(tree: &Tracker, ignored: &[PathBuf]) -> Result<Vec<PathBuf
             cargo::provide(&copier(Style::Packages), path)?;
         } else if holds_packages(&source) {
             copier(Style::Packages).folder(path)?;
-        } else if !is_skipped(&source) {
+        } else if !is_in_skipped(&repo.top, path) {
             match size_within(&source, budget.min(MAX_ITEM_BYTES)) {
                 Some(size) => {
                     budget -= size;
@@ -142,6 +142,12 @@ fn still_ignored(tree: &Tracker, ignored: &[PathBuf]) -> Result<HashSet<PathBuf>
 
 fn is_skipped(path: &Path) -> bool {
     SKIPPED.contains(&name_of(path)) || SKIPPED_MARKS.iter().any(|mark| path.join(mark).exists())
+}
+
+/// Git lists the files of a folder that ignores itself, as Meson's does, one by one. So the folders above count too.
+fn is_in_skipped(top: &Path, path: &Path) -> bool {
+    let mut folders = path.ancestors().filter(|it| !it.as_os_str().is_empty());
+    folders.any(|folder| is_skipped(&top.join(folder)))
 }
 
 /// The size of a file or folder, or `None` as soon as it is known to pass `limit`.

@@ -284,3 +284,20 @@ fn links_that_a_check_leaves_behind_are_not_written_through() {
         assert_eq!(listing(&outside), "only");
     }
 }
+
+#[test]
+fn a_build_folder_that_ignores_itself_is_not_copied_file_by_file() {
+    let project = Project::new(&[("a.c", "")]);
+    let configure = "mkdir -p build; echo '*' > build/.gitignore; echo $PWD > build/build.ninja";
+    project.sh(&format!("{configure}; touch build/users-own"));
+    let trees = project.open();
+    let files = trees.snapshot().unwrap();
+    // Once a check has configured its own, git ignores those files in its tree too.
+    sh(trees.check_tree(&files).unwrap().root(), configure);
+
+    let tree = trees.check_tree(&files).unwrap();
+
+    let expected = format!("{}\n", tree.root().display());
+    assert_eq!(read(tree.root(), "build/build.ninja"), expected);
+    assert!(!tree.root().join("build/users-own").exists());
+}
