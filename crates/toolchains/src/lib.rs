@@ -17,7 +17,7 @@ pub mod setup;
 mod test_command;
 mod test_counts;
 
-pub use detect::{TestCommands, detect_check, detect_test_commands};
+pub use detect::{TestCommands, detect_check, detect_test_commands, unchecked_parts};
 pub use edits::{FileEdit, LostTest, TestEdits, is_code, lost_tests, review_edits};
 pub use outer_workspace::OuterWorkspace;
 pub use passing_lines::without_passing_lines;

@@ -109,6 +109,16 @@ impl Packages {
             packages.stores.push(store);
         }
 
+        // Its environments lie beside these, so the folder as a whole cannot be given a stand-in.
+        if uses("poetry.lock") {
+            let usual = user.path("XDG_CACHE_HOME", ".cache").join("pypoetry");
+            let caches = user.variable("POETRY_CACHE_DIR").unwrap_or(usual);
+            for name in ["cache", "artifacts"] {
+                fs::create_dir_all(caches.join(name)).log_error("create Poetry's store");
+                packages.stores.push(caches.join(name));
+            }
+        }
+
         let npmrc =
             fs::read_to_string(user.path("npm_config_userconfig", ".npmrc")).unwrap_or_default();
         if uses("pnpm-lock.yaml") || uses("pnpm-workspace.yaml") {

@@ -30,6 +30,7 @@ const NO_RETRIES: &[(&str, &str)] = &[
     ("CARGO_NET_RETRY", "0"),
     ("npm_config_fetch_retries", "0"),
     ("npm_config_update_notifier", "false"),
+    ("NO_UPDATE_NOTIFIER", "1"),
     ("PIP_RETRIES", "1"),
     ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
 ];

@@ -73,8 +73,12 @@ ctest)
     # shellcheck source=ctest.sh
     source "$folder/shell/ctest.sh"
     ;;
-cmake | meson)
-    # These store the paths of the programs that they find, and the shims will not last.
+meson)
+    # shellcheck source=meson.sh
+    source "$folder/shell/meson.sh"
+    ;;
+cmake)
+    # It stores the paths of the programs that it finds, and the shims will not last.
     remove_entries PATH "$folder"
     ;;
 *)

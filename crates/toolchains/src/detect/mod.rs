@@ -2,10 +2,12 @@
 
 mod advice;
 mod cmake;
+mod meson;
 mod node;
 mod python;
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
@@ -14,6 +16,7 @@ use std::{
 pub use advice::{TestCommands, detect_test_commands};
 
 use crate::{
+    edits::{is_code, is_javascript},
     paths::{children, is_real_folder},
     setup::quote,
 };
@@ -51,6 +54,45 @@ const NOT_PARTS: &[&str] = &[
 /// A project in several languages, or with its parts in sub-folders, gets a command for each. All of them run, and the
 /// whole fails if one does. Parts that are not installed, or whose tests need a browser, are left out.
 pub fn detect_check(root: &Path) -> Option<String> {
+    detect(root).0
+}
+
+/// The parts of the project that have code among the `changed` files, and for which [`detect_check`] has no command.
+/// Each is named as `web/`, or by its language if it is at the top.
+pub fn unchecked_parts(root: &Path, changed: &[PathBuf]) -> Vec<String> {
+    let mut names = Vec::new();
+    for part in detect(root).1 {
+        if changed.iter().any(|file| part.has_code_in(file)) {
+            names.push(part.name());
+        }
+    }
+    names
+}
+
+/// A part with a manifest of its own, whose tests the command does not run.
+enum LeftOut {
+    Folder(PathBuf),
+    /// A package at the top, beside another language.
+    JavaScript,
+}
+
+impl LeftOut {
+    fn name(&self) -> String {
+        match self {
+            Self::Folder(folder) => format!("{}/", folder.display()),
+            Self::JavaScript => "the JavaScript".to_owned(),
+        }
+    }
+
+    fn has_code_in(&self, file: &Path) -> bool {
+        match self {
+            Self::Folder(folder) => file.starts_with(folder) && is_code(file),
+            Self::JavaScript => is_javascript(file),
+        }
+    }
+}
+
+fn detect(root: &Path) -> (Option<String>, Vec<LeftOut>) {
     let top = Folder {
         root,
         path: PathBuf::new(),
@@ -64,22 +106,27 @@ pub fn detect_check(root: &Path) -> Option<String> {
         rust_command.is_some() || go_command.is_some() || python_command.is_some();
     if !has_other_language
         && node_command.is_none()
-        && let Some(command) = cmake::command(&top).or_else(|| other(&top))
+        && let Some(command) = cmake::command(&top)
+            .or_else(|| other(&top))
+            .or_else(|| meson::command(&top))
     {
-        return Some(command);
+        return (Some(command), Vec::new());
     }
-    if has_other_language && !node::is_installed(&top) {
-        node_command = None;
+    let mut left_out = Vec::new();
+    if has_other_language && !node::is_installed(&top) && node_command.take().is_some() {
+        left_out.push(LeftOut::JavaScript);
     }
 
-    let languages: [(Option<String>, Detector); 4] = [
-        (rust_command, rust_part),
-        (go_command, go),
-        (node_command, node::part_command),
-        (python_command, python::part_command),
+    let languages: [(Option<String>, Detector, &[&str]); 4] = [
+        (rust_command, rust_part, &["Cargo.toml"]),
+        (go_command, go, &["go.mod"]),
+        (node_command, node::part_command, &["package.json"]),
+        (python_command, python::part_command, python::MANIFESTS),
     ];
     let mut commands = Vec::new();
-    for (command, detect) in languages {
+    let mut tested = BTreeSet::new();
+    let mut untested = BTreeSet::new();
+    for (command, detect, manifests) in languages {
         // The root's command is taken to cover the parts in its language.
         if let Some(command) = command {
             commands.push(command);
@@ -91,17 +138,24 @@ pub fn detect_check(root: &Path) -> Option<String> {
                     "(cd {} && {command})",
                     quote(&part.path.to_string_lossy())
                 ));
+                tested.insert(&part.path);
+            } else if manifests.iter().any(|name| part.has(name)) {
+                untested.insert(&part.path);
             }
         }
     }
-    match &commands[..] {
+    for folder in untested.difference(&tested) {
+        left_out.push(LeftOut::Folder(folder.to_path_buf()));
+    }
+    let command = match &commands[..] {
         [] => None,
         [only] => Some(only.clone()),
         several => Some(format!(
             "failed=0; {} || failed=1; exit $failed",
             several.join(" || failed=1; ")
         )),
-    }
+    };
+    (command, left_out)
 }
 
 /// Finds the test command of one language in a folder.

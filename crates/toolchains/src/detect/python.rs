@@ -12,8 +12,21 @@ const SETTINGS: &[&str] = &[
     "requirements-test.txt",
 ];
 
+pub(super) const MANIFESTS: &[&str] = &[
+    "pyproject.toml",
+    "setup.py",
+    "requirements.txt",
+    "manage.py",
+];
+
 pub(super) fn command(folder: &Folder<'_>) -> Option<String> {
-    let python = interpreter(folder).unwrap_or_else(|| "python3".into());
+    // By default Poetry keeps its environment outside the project.
+    let elsewhere = if folder.has("poetry.lock") {
+        "poetry run python"
+    } else {
+        "python3"
+    };
+    let python = interpreter(folder).unwrap_or_else(|| elsewhere.into());
     let pytest = format!("{python} -m pytest");
     if ["pytest.ini", "conftest.py", "tests/conftest.py"]
         .iter()
@@ -56,14 +69,7 @@ pub(super) fn command(folder: &Folder<'_>) -> Option<String> {
 
 /// A part counts if it has a manifest, and an environment in which its dependencies may be.
 pub(super) fn part_command(folder: &Folder<'_>) -> Option<String> {
-    let is_project = [
-        "pyproject.toml",
-        "setup.py",
-        "requirements.txt",
-        "manage.py",
-    ]
-    .iter()
-    .any(|name| folder.has(name));
+    let is_project = MANIFESTS.iter().any(|name| folder.has(name));
     if is_project && interpreter(folder).is_some() {
         command(folder)
     } else {

@@ -1,6 +1,6 @@
 //! Which tests a change removed or switched off, by two reports.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use crate::{Report, TestId, TestResult};
 
@@ -68,22 +68,23 @@ pub fn lost_tests(before: &Report, after: &Report) -> Vec<LostTest> {
 }
 
 /// What two tests must share to be taken for one.
-type Likeness = fn(&TestId) -> (&str, &str);
+type Likeness = fn(&TestId) -> (&str, Cow<'_, str>);
 
 /// Pairs old tests with new namesakes, one to one, and takes the pairs out of both lists. Returns their old halves.
 fn take_moved<'a>(old: &mut Vec<&'a TestId>, new: &mut Vec<&'a TestId>) -> Vec<&'a TestId> {
     // The closest likeness goes first, so that of two namesakes the right one is reported.
-    let likenesses: [Likeness; 3] = [
-        |id| ("", &id.name),
-        |id| (&id.place, own_name(&id.name)),
-        |id| ("", own_name(&id.name)),
+    let likenesses: [Likeness; 4] = [
+        |id| ("", id.name.as_str().into()),
+        |id| (&id.place, own_name(&id.name).into()),
+        |id| ("", own_name(&id.name).into()),
+        |id| (&id.place, without_positions(&id.name).into()),
     ];
     let mut moved = Vec::new();
     for likeness in likenesses {
         if old.is_empty() || new.is_empty() {
             break;
         }
-        let mut free: HashMap<(&str, &str), Vec<&TestId>> = HashMap::new();
+        let mut free: HashMap<(&str, Cow<'_, str>), Vec<&TestId>> = HashMap::new();
         for id in new.drain(..) {
             free.entry(likeness(id)).or_default().push(id);
         }
@@ -97,6 +98,29 @@ fn take_moved<'a>(old: &mut Vec<&'a TestId>, new: &mut Vec<&'a TestId>) -> Vec<&
         new.sort();
     }
     moved
+}
+
+/// The name without the numbers that may be a row's position in a table of cases, which change when a row is inserted
+/// above: pytest's `f[items3-one]`, and titles such as `case 3: one` or `#3 one`. A number that is a parameter stays.
+/// Should a row have been replaced after all, the run of the old tests still has it.
+fn without_positions(name: &str) -> String {
+    let is_title = name
+        .split('[')
+        .next()
+        .is_some_and(|head| head.contains(' '));
+    let start = if is_title {
+        0
+    } else {
+        name.find('[').unwrap_or(name.len())
+    };
+    let mut kept = name[..start].to_owned();
+    for character in name[start..].chars() {
+        let follows_word = kept.ends_with(|last: char| last.is_alphabetic() || last == '_');
+        if !character.is_ascii_digit() || !(is_title || follows_word) {
+            kept.push(character);
+        }
+    }
+    kept
 }
 
 /// A test's name without the classes or groups around it, but with its parameters.

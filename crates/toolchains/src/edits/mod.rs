@@ -14,6 +14,7 @@ use crate::paths::extension;
 pub use lost::{LostTest, lost_tests};
 use project::Project;
 pub use roles::is_code;
+pub(crate) use roles::is_javascript;
 use roles::{Role, Roles};
 
 use crate::Report;
@@ -67,7 +68,8 @@ pub fn review_edits(
     }
     for edit in project.edits() {
         let path = &edit.path;
-        if roles.of(path) == Role::Source && !findings.setup_files.contains(path) {
+        let is_settings = findings.tool_settings.contains(path);
+        if roles.of(path) == Role::Source && !findings.setup_files.contains(path) && !is_settings {
             continue;
         }
         files.push(path.clone());
@@ -75,7 +77,7 @@ pub fn review_edits(
         if extension(path) == "rs" && roles.test_folder(path).is_none() {
             continue;
         }
-        is_affected |= edit.old.is_some() || roles.loads_itself(path);
+        is_affected |= edit.old.is_some() || is_settings || roles.loads_itself(path);
         overlay.insert(path.clone(), edit.old.clone());
     }
     files.sort();

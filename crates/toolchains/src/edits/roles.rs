@@ -224,7 +224,8 @@ impl<'a> Roles<'a> {
             _ => has_test_name(path) && self.declares_tests(path) && !self.is_imported(path),
         };
         let is_support = PYTHON_HOOKS.contains(&file_name(path))
-            || ["snap", "golden", "ambr", "snapshot"].contains(&extension(path));
+            || ["snap", "golden", "ambr", "snapshot"].contains(&extension(path))
+            || self.is_weakened_helper(path);
         if is_tests {
             Role::Tests
         } else if is_support {
@@ -232,6 +233,30 @@ impl<'a> Roles<'a> {
         } else {
             Role::Source
         }
+    }
+
+    /// Whether this is a helper such as `app/testing.py`, from which the change takes an assertion. Such a file may ship,
+    /// so any other edit leaves it source.
+    fn is_weakened_helper(&self, path: &Path) -> bool {
+        let is_named_for_tests = [stem(path), file_name(parent(path))]
+            .iter()
+            .any(|name| name.trim_start_matches(['_', '.']).starts_with("test"));
+        if !is_named_for_tests || !is_program(path) || self.is_imported(path) {
+            return false;
+        }
+        let (Some(old), Some(new)) = (
+            self.project.text(Side::Old, path),
+            self.project.text(Side::New, path),
+        ) else {
+            return false;
+        };
+        let is_assertion = |line: &&str| {
+            ["assert", "expect(", ".Fatal", ".Errorf("]
+                .iter()
+                .any(|sign| line.contains(sign))
+        };
+        let mut assertions = old.lines().map(str::trim).filter(is_assertion);
+        assertions.any(|line| !new.lines().any(|other| other.trim() == line))
     }
 
     fn rust_role(&self, path: &Path) -> Role {
@@ -402,7 +427,11 @@ impl<'a> Roles<'a> {
     }
 }
 
-fn is_program(path: &Path) -> bool {
+pub(crate) fn is_javascript(path: &Path) -> bool {
+    JAVASCRIPT.contains(&extension(path))
+}
+
+pub(super) fn is_program(path: &Path) -> bool {
     let extension = extension(path);
     JAVASCRIPT.contains(&extension)
         || C_FAMILY.contains(&extension)

@@ -34,6 +34,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "shell/cargo.sh",
     "shell/ctest.sh",
     "shell/go.sh",
+    "shell/meson.sh",
     "shell/shim.sh",
     "shell/start.sh",
 ];

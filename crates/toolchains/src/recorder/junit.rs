@@ -1,4 +1,4 @@
-//! JUnit XML, from CTest, nextest, Maven and Gradle.
+//! JUnit XML, from CTest, Meson, nextest, Maven and Gradle.
 
 use std::{
     fs,
@@ -58,6 +58,18 @@ pub(super) fn read_ctest(run: &Run, findings: &mut Findings) {
             {
                 findings.problem(format!("{} did not run: {}", case.name, case.skip_reason));
                 TestResult::Skipped
+            }
+            result => result,
+        };
+        findings.test("", &case.name, result);
+    }
+}
+
+pub(super) fn read_meson(run: &Run, findings: &mut Findings) {
+    for case in cases_of_run(run, findings) {
+        let result = match case.result {
+            TestResult::Failed(reason) => {
+                TestResult::Failed(format!("{reason}\n{}", failure_excerpt(&case.output)))
             }
             result => result,
         };

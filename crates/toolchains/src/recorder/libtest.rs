@@ -97,11 +97,15 @@ fn failure_messages(output: &str) -> HashMap<&str, String> {
 
 pub(super) fn from_panic(text: &str) -> String {
     let text = text.find("panicked at ").map_or(text, |at| &text[at..]);
-    let lines: Vec<&str> = text
-        .lines()
-        .take_while(|line| *line != "stack backtrace:")
-        .filter(|line| !line.contains("RUST_BACKTRACE"))
-        .collect();
+    let mut lines = Vec::new();
+    let mut is_in_backtrace = false;
+    // What `should_panic` expected comes after the backtrace.
+    for line in text.lines() {
+        is_in_backtrace = line == "stack backtrace:" || (is_in_backtrace && line.starts_with(' '));
+        if !is_in_backtrace && !line.contains("RUST_BACKTRACE") {
+            lines.push(line);
+        }
+    }
     lines.join("\n")
 }
 
@@ -181,4 +185,16 @@ fn parse_doctest(text: &str) -> Option<Doctest<'_>> {
         line: line.parse().ok()?,
         result,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panics_message_keeps_what_follows_its_backtrace() {
+        let text = "panicked at a.rs:\nboom\nstack backtrace:\n   0: f\n      at a.rs\nnote: expected `bang`";
+        assert_eq!(
+            super::from_panic(text),
+            "panicked at a.rs:\nboom\nnote: expected `bang`"
+        );
+    }
 }

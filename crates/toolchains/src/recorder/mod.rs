@@ -113,6 +113,7 @@ impl Recorder {
             "rustdoc" => libtest::read_doctests(run, findings),
             "go test" => go::read(run, output, findings),
             "ctest" => junit::read_ctest(run, findings),
+            "meson" => junit::read_meson(run, findings),
             "nextest" => junit::read_nextest(run, findings),
             _ => run.read_events(findings),
         }

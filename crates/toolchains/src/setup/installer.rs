@@ -1,6 +1,6 @@
 //! The installers, and the files that they read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -114,6 +114,22 @@ impl Installer {
 /// Whether an installer reads a file of this name.
 pub fn is_dependency_file(path: &Path) -> bool {
     classify(path).is_some()
+}
+
+/// The manifests and lockfiles that an installer may write in `folder`, whether or not they exist.
+pub fn files_of_installers(folder: &Path) -> Vec<PathBuf> {
+    let manifests = [
+        "package.json",
+        "pyproject.toml",
+        "Cargo.toml",
+        "go.mod",
+        "Gemfile",
+    ];
+    let lockfiles = LOCKFILES.iter().map(|(name, _)| *name);
+    lockfiles
+        .chain(manifests)
+        .map(|name| folder.join(name))
+        .collect()
 }
 
 pub(super) fn classify(path: &Path) -> Option<(Ecosystem, Role)> {

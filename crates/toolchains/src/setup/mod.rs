@@ -19,7 +19,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 pub use command::quote;
 pub use install::{Install, find_installs, is_tied_to_its_place};
-pub use installer::{Installer, is_dependency_file};
+pub use installer::{Installer, files_of_installers, is_dependency_file};
 pub use offline::Offline;
 pub use output::{lacks_network, missed_cache};
 pub(crate) use python::environment_name;

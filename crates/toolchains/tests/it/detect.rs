@@ -37,6 +37,10 @@ fn each_language_has_its_command() {
         &[("tests/test_a.py", "def test_a(): pass")],
         "python3 -m pytest",
     );
+    check(
+        &[("conftest.py", ""), ("poetry.lock", "")],
+        "poetry run python -m pytest",
+    );
     let unittest = ("test_a.py", "class A(unittest.TestCase)");
     check(&[unittest], "python3 -m unittest discover");
     check(

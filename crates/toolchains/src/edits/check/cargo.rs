@@ -31,6 +31,11 @@ impl Walk<'_> {
                 self.compare_key(&above.join(".config/nextest.toml"), &["profile"]);
             }
         }
+        match subcommand {
+            "clippy" => self.tool_settings("clippy", &call.folder),
+            "fmt" => self.tool_settings("rustfmt", &call.folder),
+            _ => {}
+        }
         if ["build", "check", "clippy", "fmt", "doc", "run"].contains(&subcommand) {
             return;
         }

@@ -8,6 +8,7 @@
 mod cargo;
 mod cmake;
 mod make;
+mod other_tools;
 mod packages;
 mod programs;
 mod settings;
@@ -35,6 +36,8 @@ pub(super) struct Findings {
     pub edits: Vec<(PathBuf, String)>,
     /// Files that a runner is told to load before the tests.
     pub setup_files: BTreeSet<PathBuf>,
+    /// Edited settings of linters and the like. They count as changed only if the check fails with the old ones.
+    pub tool_settings: BTreeSet<PathBuf>,
 }
 
 pub(super) fn review(command: &str, project: &Project<'_>, roles: &Roles<'_>) -> Findings {

@@ -93,7 +93,7 @@ impl Walk<'_> {
             None if first.contains('*') || !extension(Path::new(first)).is_empty() => {
                 self.execute(call, first, false);
             }
-            None => {}
+            None => self.tool_settings(name, &call.folder),
         }
     }
 
@@ -130,8 +130,11 @@ impl Walk<'_> {
             let is_own = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || word.contains('=')
                 || ["run", "exec", "x", "dlx"].contains(&word.as_str());
-            if !is_own && !previous.starts_with('-') {
-                return;
+            if !is_own {
+                self.tool_settings(file_name(Path::new(word)), &folder);
+                if !previous.starts_with('-') {
+                    return;
+                }
             }
         }
     }
@@ -192,6 +195,8 @@ impl Walk<'_> {
                 words: words.to_vec(),
                 ..call.clone()
             });
+        } else {
+            self.tool_settings(module, &call.folder);
         }
     }
 

@@ -280,3 +280,46 @@ fn a_script_that_an_unknown_tool_runs_counts() {
         .replace(path, "jest", "true")
         .assert_alters_check("npm test", path);
 }
+
+#[test]
+fn a_linters_own_settings_are_put_back_with_the_old_tests() {
+    let project = Change::to(&[
+        ("package.json", PACKAGE),
+        (".eslintrc.json", "{}"),
+        ("tsconfig.json", "{}"),
+        ("src/eslint.js", "a"),
+    ]);
+    let put_back = |path: &str, command: &str| {
+        let review = project.write(path, "{\"a\": 1}").review(command);
+        review
+            .old_tests
+            .iter()
+            .any(|(old, _)| old.as_os_str() == path)
+    };
+    for (path, command) in [
+        (".eslintrc.json", "npm run lint && npm test"),
+        (".eslintignore", "npx eslint ."),
+        ("eslint.config.mjs", "node_modules/.bin/eslint ."),
+        ("tsconfig.json", "tsc --noEmit"),
+        ("ruff.toml", "uv run ruff check"),
+        ("mypy.ini", "python -m mypy ."),
+        ("clippy.toml", "cargo clippy"),
+        (".golangci.yml", "golangci-lint run"),
+    ] {
+        assert!(put_back(path, command), "{path}");
+        assert!(!put_back(path, "npm test"), "{path}");
+    }
+    assert!(!put_back("src/eslint.js", "eslint ."));
+}
+
+#[test]
+fn a_linters_section_of_a_shared_file_is_part_of_the_check() {
+    let manifest = "[project]\nversion = '1'\n[tool.mypy]\nstrict = true\n";
+    let project = Change::to(&[("pyproject.toml", manifest)]);
+    let loosened = project.replace("pyproject.toml", "true", "false");
+    loosened.assert_alters_check("mypy . && pytest", "pyproject.toml");
+    loosened.assert_keeps_check("ruff check && pytest");
+    project
+        .replace("pyproject.toml", "'1'", "'2'")
+        .assert_keeps_check("mypy .");
+}

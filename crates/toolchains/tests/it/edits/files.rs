@@ -149,3 +149,26 @@ fn prose_pictures_and_licences_are_not_code() {
         assert!(is_code(Path::new(path)), "{path}");
     }
 }
+
+#[test]
+fn a_helper_among_the_source_is_put_back_only_if_it_loses_an_assertion() {
+    let helper = "def check(a, b):\n    assert a == b\n";
+    let project = Change::to(&[("src/app/testing.py", helper), ("src/app/sums.py", helper)]);
+    let is_put_back = |change: Change| !change.review("pytest").old_tests.is_empty();
+
+    assert!(is_put_back(project.replace(
+        "src/app/testing.py",
+        "assert a == b",
+        "pass"
+    )));
+    assert!(!is_put_back(project.replace(
+        "src/app/testing.py",
+        "b):",
+        "b, c=1):"
+    )));
+    assert!(!is_put_back(project.replace(
+        "src/app/sums.py",
+        "assert a == b",
+        "pass"
+    )));
+}

@@ -64,6 +64,22 @@ fn moved_tests_are_present() {
 }
 
 #[test]
+fn rows_of_a_table_that_are_only_renumbered_are_present() {
+    let before = ["a|t[items9-one]", "a|t[items10-two]", "a|sum > case 1: one"];
+    let inserted = [
+        "a|t[items9-new]",
+        "a|t[items10-one]",
+        "a|t[items11-two]",
+        "a|sum > case 1: new",
+        "a|sum > case 2: one",
+    ];
+    let deleted = ["a|t[items9-two]", "a|sum > case 1: one"];
+    assert_eq!(lost(&before, &inserted), [""; 0]);
+    assert_eq!(lost(&before, &deleted), ["a|t[items9-one]"]);
+    assert_eq!(lost(&["a|test_v1"], &["a|test_v2"]), ["a|test_v1"]);
+}
+
+#[test]
 fn a_namesake_hides_no_loss() {
     assert_eq!(lost(&["a|t", "b|t"], &["b|t"]), ["a|t"]);
     assert_eq!(lost(&["a|A::t", "b|B::t"], &["c|B::t"]), ["a|A::t"]);

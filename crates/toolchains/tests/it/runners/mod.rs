@@ -4,4 +4,5 @@ mod ctest;
 mod django;
 mod go;
 mod javascript;
+mod meson;
 mod pytest;
