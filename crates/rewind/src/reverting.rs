@@ -2,6 +2,7 @@
 
 use consort_common::text::inert;
 use consort_protocol::Error;
+use consort_toolchains::setup::is_dependency_file;
 use consort_undo::{Direction, OnOverlap, Overlap, Plan, Store};
 
 use crate::failed;
@@ -86,5 +87,15 @@ pub(crate) fn carry_out(
         ));
     }
     lines.extend(notes);
+    if report
+        .files
+        .iter()
+        .any(|file| is_dependency_file(&file.path))
+    {
+        lines.push(
+            "Installed packages were not changed. Run your installer to match the files."
+                .to_owned(),
+        );
+    }
     Ok(lines)
 }

@@ -12,6 +12,7 @@ use crate::compare::Difference;
 use crate::db::Db;
 use crate::error::Result;
 use crate::history::{Doubt, Kind, Step, Steps};
+use crate::ignored::has_build_marker;
 use crate::state::State;
 use crate::{Settings, database, dot_git, git};
 
@@ -122,6 +123,8 @@ struct Attribution<'a> {
     removed_repositories: HashSet<PathBuf>,
     /// Real paths.
     new_folders: HashSet<PathBuf>,
+    /// The folders of build output that have gained a file, relative to the project.
+    grown_output: HashSet<PathBuf>,
     found: Vec<Found>,
 }
 
@@ -135,12 +138,16 @@ impl<'a> Attribution<'a> {
     ) -> Self {
         let mut removed_repositories = HashSet::new();
         let mut new_folders = HashSet::new();
+        let mut grown_output = HashSet::new();
         for Difference { path, old, new, .. } in differences {
             if path.ends_with(".git") && new.state == State::Absent {
                 removed_repositories.insert(path.clone());
             }
             if new.state.is_folder() && !old.state.is_folder() {
                 new_folders.insert(settings.root.join(path));
+            }
+            if old.state == State::Absent && new.coverage.is_output() {
+                grown_output.extend(path.parent().map(Path::to_owned));
             }
         }
         Self {
@@ -150,6 +157,7 @@ impl<'a> Attribution<'a> {
             edits,
             removed_repositories,
             new_folders,
+            grown_output,
             found: Vec::new(),
         }
     }
@@ -170,7 +178,10 @@ impl<'a> Attribution<'a> {
             return;
         }
         let doubt = self.author.doubt_about(&path, &self.new_folders);
-        let treatment = treatment(&path, &difference, doubt);
+        let mut treatment = treatment(&path, &difference, doubt);
+        if treatment == Treatment::Output && self.is_rewritten_by_build(&path, &difference) {
+            treatment = Treatment::Rebuilt;
+        }
         if treatment == Treatment::Rebuilt && edits.is_empty() {
             return;
         }
@@ -226,6 +237,20 @@ impl<'a> Attribution<'a> {
                 ..template
             },
         );
+    }
+
+    /// Whether a build tool has overwritten this file in its own folder, and added others beside it. Those stay, so
+    /// taking this one back would leave a state that the tool never wrote. CMake would then miss changes to headers.
+    fn is_rewritten_by_build(&self, path: &Path, difference: &Difference) -> bool {
+        let mut folders = difference.path.ancestors().skip(1);
+        difference.new.state != State::Absent
+            && difference
+                .path
+                .parent()
+                .is_some_and(|folder| self.grown_output.contains(folder))
+            && !self.author.names(path)
+            && !database::is_part_of_one(path)
+            && folders.any(|folder| has_build_marker(&self.settings.root.join(folder)))
     }
 
     /// Adds `step`, starting from the last of the `possible` states, unless one of those already is its result.

@@ -286,7 +286,9 @@ impl<'a> Planner<'a> {
             is_output,
             ..Step::new(reverted.now, reverted.target)
         };
-        if objection.is_none() && self.commits.are_reverted_by(&path, &step) {
+        // That a file is committed matters more than who may have saved it.
+        let is_only_in_doubt = reverted.conflict.is_none() && reverted.doubt == Doubt::Unnamed;
+        if (objection.is_none() || is_only_in_doubt) && self.commits.are_reverted_by(&path, &step) {
             objection = Some(COMMITTED);
         }
         if let Some(reason) = objection {

@@ -1,13 +1,19 @@
 //! The tool that runs a command.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use consort_engine::{Lane, ToolError, ToolOutput, ToolResult};
 use consort_exec::{Environment, Invocation, Network, Outcome, Status};
 use consort_policy::{Access, Confinement, NamedPaths, is_read_only};
 use consort_protocol::{Action, ToolInfo, ToolKind};
 use consort_secrets::MARKER_START;
-use consort_toolchains::{looks_like_install, looks_like_test_run, without_passing_lines};
+use consort_toolchains::{
+    looks_like_install, looks_like_test_run, setup::files_of_installers, without_passing_lines,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -300,7 +306,20 @@ fn named_paths(scope: &Scope<'_>, command: &str, cwd: &Path) -> NamedPaths {
     if scope.workspace.turn().is_none() {
         return NamedPaths::default();
     }
-    scope.workspace.policy.named_paths(command, cwd)
+    let mut named = scope.workspace.policy.named_paths(command, cwd);
+    if looks_like_install(command) {
+        // An installer finds its files without being told: where it starts, above that, or where `cd` took it.
+        let root = scope.workspace.project.root();
+        let mut folders: Vec<_> = cwd
+            .ancestors()
+            .filter(|folder| folder.starts_with(root))
+            .collect();
+        let paths = named.read.iter().chain(&named.written);
+        folders.extend(paths.filter(|path| path.is_dir()).map(PathBuf::as_path));
+        let files: Vec<_> = folders.into_iter().flat_map(files_of_installers).collect();
+        named.written.extend(files);
+    }
+    named
 }
 
 async fn run_override(json: Value, over: Override) -> ToolResult {

@@ -156,6 +156,25 @@ fn what_a_slow_command_overwrote_comes_back_older_than_any_source() {
 }
 
 #[test]
+fn a_build_that_the_user_configured_is_not_taken_back_in_part() {
+    let setup = format!(
+        "{IGNORE}; mkdir -p build/a.dir; cd build; touch CMakeCache.txt; echo empty > a.dir/depend.make; echo mine > notes"
+    );
+    both_sizes(&setup, |project| {
+        let build =
+            "cd build; echo a.h | tee a.dir/depend.make > a.dir/depend.internal; echo lost > notes";
+        let project = project.with_slow_commands();
+        project.run(&project.turn("1"), build);
+
+        project.undo();
+
+        assert_eq!(project.read("build/a.dir/depend.make"), "a.h\n");
+        assert_eq!(project.read("build/a.dir/depend.internal"), "a.h\n");
+        assert_eq!(project.read("build/notes"), "mine\n");
+    });
+}
+
+#[test]
 fn output_that_changed_again_is_left_with_no_question_unless_undo_overwrites() {
     for (choice, expected) in [
         (OnOverlap::Refuse, "user\n"),

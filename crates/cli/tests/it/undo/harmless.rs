@@ -108,6 +108,22 @@ fn what_the_user_saves_during_a_slow_command_is_not_reverted_unseen() {
 }
 
 #[test]
+fn a_slow_installers_manifest_and_lockfile_are_undone_unasked() {
+    let installer = "sleep 0.7; echo new > package.json; echo new > package-lock.json";
+    let repo = Repo::plain(&[("web/package.json", "{}"), ("web/npm", installer)]);
+    repo.sh("chmod +x web/npm");
+    let world = World::with_replies(repo, [shell("cd web && ./npm install is-odd")]);
+    world.run(&["-p", "Add it."]).succeeded();
+    assert_eq!(world.repo.read("web/package-lock.json"), "new\n");
+
+    let undone = world.run(&["undo"]).succeeded();
+
+    assert_has!(undone.stdout, "Installed packages were not changed");
+    assert_eq!(world.repo.read("web/package.json"), "{}");
+    assert!(!world.repo.exists("web/package-lock.json"));
+}
+
+#[test]
 fn a_file_seen_through_a_command_or_a_search_is_not_rewritten_over_the_users_new_line() {
     let search = Reply::tool("code_search", serde_json::json!({ "pattern": "alpha" }));
     for look in [shell("cat a.txt"), shell("grep -r alpha ."), search] {
