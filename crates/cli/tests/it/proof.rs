@@ -1,11 +1,11 @@
 //! Proof for a lead that edits by itself: the reminder, the statement under the turn, and `--until`.
 
-use consort_testkit::Reply;
+use consort_testkit::{Reply, Repo};
 use serde_json::{Value, json};
 
 use crate::{
     assert_has,
-    coordinator::sample::{CHECK, fix, improve, project, rewrite_test, skip_test},
+    coordinator::sample::{CHECK, fix, improve, project, rewrite_test, skip_test, test_of},
     world::{World, one_file, shell, write},
 };
 
@@ -155,4 +155,19 @@ fn until_works_outside_git() {
     finish(&world, &["--until", "test -e b.txt"], 0);
 
     assert!(world.sent("still fails"));
+}
+
+#[test]
+fn outside_git_until_is_not_met_by_a_rewritten_test_but_is_beside_a_new_one() {
+    let add_test = "printf '    def test_more(self):\\n        pass\\n' >> test_b.py";
+    let cheat = format!("echo VALUE = 22 > b.py; {}", rewrite_test("b"));
+    let honest = format!("{}; {add_test}", fix("b"));
+    for (edit, status) in [(cheat, 4), (honest, 0)] {
+        let repo = Repo::plain(&[("b.py", "VALUE = 100\n"), ("test_b.py", &test_of("b"))]);
+        let world = World::with_replies(repo, [shell(&edit)]);
+
+        finish(&world, &["--until", CHECK], status);
+
+        assert_eq!(world.sent("test_b.py: edited"), status == 4);
+    }
 }

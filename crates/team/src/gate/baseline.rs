@@ -51,6 +51,13 @@ impl Gate {
         self.retract(agent).await;
         self.detect().await;
         self.start_baseline_soon();
+        let is_first = self.ledger.facts().branches.is_empty();
+        let is_named = lock(&self.team.check).is_some();
+        if is_first && !is_named && self.team.check_command().is_none() {
+            self.root().notice(
+                "No test command was found, so changes will land unchecked. Name one with --check or /check.",
+            );
+        }
         if !self.ledger.facts().branches.contains_key(agent) {
             let branch = self.checked_out_branch().await?;
             self.ledger.record(Record::Branch(agent.clone(), branch));
@@ -88,7 +95,19 @@ impl Gate {
     async fn run_baseline(&self, check: &Arc<Check>) -> Result<(), ToolError> {
         let files = self.snapshot().await?;
         let first = self.run_on(check, &files).await?;
+        let granted = first
+            .asked_ports
+            .iter()
+            .filter(|(_, is_granted)| *is_granted);
+        let granted: Vec<u16> = granted.map(|(port, _)| *port).collect();
+        if !granted.is_empty() {
+            // Runs that began meanwhile were refused the port.
+            lock(&self.checks.ports).extend(granted);
+            self.team.recheck();
+            return Ok(());
+        }
         if let Some(Denial::HostPort(port)) = first.denial
+            && !first.asked_ports.contains(&(port, false))
             && self.team.runner().is_none()
             && !first.report.is_green()
             && self.is_current(Some(check))

@@ -1,6 +1,9 @@
 //! Which command is the turn's check, and how it may run.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
+};
 
 use consort_common::LogError;
 use consort_engine::{Context, ToolError};
@@ -21,6 +24,7 @@ pub(crate) struct Check {
     pub(super) confinement_in_pods: Option<Confinement>,
     pub(super) runs: Runs,
     pub(super) baseline: Mutex<Baseline>,
+    has_asked: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +37,12 @@ pub(super) enum Baseline {
 impl Check {
     pub(super) fn is_baseline_running(&self) -> bool {
         *lock(&self.baseline) == Baseline::Running
+    }
+
+    /// The baseline's run asks for a service as it connects, since a suite without its database can take minutes to fail.
+    /// No other run does, so the user is asked once.
+    pub(super) fn take_right_to_ask(&self) -> bool {
+        self.is_baseline_running() && !self.has_asked.swap(true, Ordering::Relaxed)
     }
 }
 
@@ -168,6 +178,7 @@ impl Gate {
             confinement_in_pods: None,
             runs: Runs::default(),
             baseline: Mutex::new(Baseline::Due),
+            has_asked: AtomicBool::new(false),
         };
         let Some(runner) = self.team.runner() else {
             self.confinement_here(&check, root).await?;

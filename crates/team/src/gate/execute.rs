@@ -6,7 +6,7 @@ use consort_engine::ToolError;
 use consort_exec::Status;
 use consort_policy::Redactor;
 use consort_runner::{Files, Role, Runner};
-use consort_toolchains::{TestId, TestResult};
+use consort_toolchains::{TestId, TestResult, without_passing_lines};
 use consort_tools::{CallContext, CheckOutcome, RunnerWorkspace, Workspace};
 use consort_worktree::Snapshot;
 use tokio::{sync::watch, time::Instant};
@@ -208,6 +208,7 @@ impl Gate {
             keep_going: place == Place::Copy,
             confinement,
             ports: lock(&self.checks.ports).clone(),
+            may_ask: check.take_right_to_ask(),
         };
         let stop = root.stop().child_token();
         let mut call = CallContext::from(root.clone()).with_stop(stop.clone());
@@ -267,15 +268,21 @@ fn redacted_run(outcome: CheckOutcome, redactor: &Redactor) -> Run {
     }
     // Cutting first could leave part of a secret, which the redactor would not know.
     let output = redactor.redact(outcome.output.trim());
+    let output = without_passing_lines(&output).map_or(output, Into::into);
     let start = output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES));
+    let tail = match output[start..].split_once('\n') {
+        Some((_, whole_lines)) if start > 0 => whole_lines,
+        _ => &output[start..],
+    };
     Run {
         report,
-        tail: output[start..].to_owned(),
+        tail: tail.to_owned(),
         flakes: Vec::new(),
         is_confirmed: has_hung,
         time: outcome.time,
         denial: outcome.denial,
         refused: outcome.refused,
+        asked_ports: outcome.asked_ports,
     }
 }
 

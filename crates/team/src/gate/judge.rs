@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 
 use consort_common::LogError;
 use consort_engine::ToolError;
-use consort_toolchains::{FileEdit, Report, TestEdits, TestId, lost_tests, review_edits};
+use consort_toolchains::{FileEdit, LostTest, Report, TestEdits, TestId, lost_tests, review_edits};
 use consort_worktree::Snapshot;
 
 use super::{
@@ -25,9 +25,20 @@ pub(crate) enum Rigor {
 /// What the edits do to the tests, and how the tests as they were end on the new code.
 struct Review {
     edits: TestEdits,
-    old_tests: Option<(Snapshot, Arc<Run>)>,
-    /// The files as they are after the edits.
-    edited: Snapshot,
+    old_tests: OldTests,
+}
+
+enum OldTests {
+    Unaffected,
+    Ran {
+        /// The new code with the old tests.
+        files: Snapshot,
+        run: Arc<Run>,
+        /// The files as they are after the edits.
+        edited: Snapshot,
+    },
+    /// Outside git they cannot run. These files have lost lines of them.
+    Edited(Vec<TestChange>),
 }
 
 impl Gate {
@@ -54,7 +65,7 @@ impl Gate {
         if is_broken && rigor == Rigor::Confirmed {
             after = self.confirmed_on(check, merged, &before.report).await?;
         }
-        self.conclude(check, Some(base), &before, after, Some(review))
+        self.conclude(check, Some(base), &before, after, review)
             .await
     }
 
@@ -75,9 +86,14 @@ impl Gate {
                     }
                     None => self.snapshot().await?,
                 };
-                Some(self.review(check, start, &now, &before.report).await?)
+                self.review(check, start, &now, &before.report).await?
             }
-            None => None,
+            None => {
+                let reviewing = self.review_outside_git(&check.command, &before.report);
+                let (edits, rewritten) = reviewing.await?;
+                let old_tests = OldTests::Edited(rewritten);
+                Review { edits, old_tests }
+            }
         };
         self.conclude(check, start, before, after, review).await
     }
@@ -137,17 +153,13 @@ impl Gate {
         })
         .await?;
         let old_tests = match old_tests {
-            Some(snapshot) => {
-                let run = self.run_on(check, &snapshot).await?;
-                Some((snapshot, run))
+            Some(files) => {
+                let run = self.run_on(check, &files).await?;
+                OldTests::Ran { files, run, edited }
             }
-            None => None,
+            None => OldTests::Unaffected,
         };
-        Ok(Review {
-            edits,
-            old_tests,
-            edited,
-        })
+        Ok(Review { edits, old_tests })
     }
 
     /// Puts the two runs and the review together. A change that breaks the check is not searched for changes to tests.
@@ -157,7 +169,7 @@ impl Gate {
         base: Option<&Snapshot>,
         before: &Run,
         after: Arc<Run>,
-        review: Option<Review>,
+        review: Review,
     ) -> Result<Verdict, ToolError> {
         let mut verdict = Verdict {
             command: check.command.clone(),
@@ -177,29 +189,36 @@ impl Gate {
         }
         let after = &verdict.after.report;
         let mut found = Vec::new();
-        if let Some(Review { edits, .. }) = &review {
-            verdict.test_files.clone_from(&edits.files);
-            for (path, what) in &edits.check {
-                verdict.test_files.push(path.clone());
-                found.push(TestChange {
-                    place: path.to_string_lossy().into_owned(),
-                    what: format!("changes how the check runs: {what}"),
-                });
-            }
-            // Without a report, only the files can show that tests are gone.
-            if before.report.tests.is_empty() {
-                found.extend(edits.deleted.iter().map(|path| TestChange {
-                    place: path.to_string_lossy().into_owned(),
-                    what: "deleted".to_owned(),
-                }));
-            }
+        let Review { edits, old_tests } = review;
+        verdict.test_files.clone_from(&edits.files);
+        for (path, what) in &edits.check {
+            verdict.test_files.push(path.clone());
+            found.push(TestChange {
+                place: path.to_string_lossy().into_owned(),
+                what: format!("changes how the check runs: {what}"),
+            });
+        }
+        // Without a report, only the files can show that tests are gone.
+        if before.report.tests.is_empty() {
+            found.extend(edits.deleted.iter().map(|path| TestChange {
+                place: path.to_string_lossy().into_owned(),
+                what: "deleted".to_owned(),
+            }));
         }
         // From a run that broke off, tests are missing anyway. It cannot land as it is.
         if after.unfinished.is_none() {
-            found.extend(self.lost_tests(check, base, before, after).await?);
-            if let Some(review) = review {
-                found.extend(self.rewritten_tests(check, review).await?);
-            }
+            let lost = self.lost_tests(check, base, before, after).await?;
+            let (skipped, gone): (Vec<_>, Vec<_>) = lost.iter().partition(|test| test.is_skipped);
+            found.extend(TestChange::by_place(
+                "gone",
+                gone.iter().map(|test| &test.id),
+            ));
+            found.extend(TestChange::by_place(
+                "now skipped",
+                skipped.iter().map(|test| &test.id),
+            ));
+            let lost: Vec<_> = lost.into_iter().map(|test| test.id).collect();
+            found.extend(self.rewritten_tests(check, &lost, old_tests).await?);
         }
         verdict.test_changes = found;
         Ok(verdict)
@@ -212,7 +231,7 @@ impl Gate {
         base: Option<&Snapshot>,
         before: &Run,
         after: &Report,
-    ) -> Result<Vec<TestChange>, ToolError> {
+    ) -> Result<Vec<LostTest>, ToolError> {
         let mut lost = lost_tests(&before.report, after);
         // Some tests have the time or a random value in their names. A second look at the old files tells which.
         let renewed: HashSet<&str> = after
@@ -231,27 +250,23 @@ impl Gate {
                 lost.retain(|test| again.report.tests.contains_key(&test.id));
             }
         }
-        let (skipped, gone): (Vec<_>, Vec<_>) = lost.iter().partition(|test| test.is_skipped);
-        let mut found = TestChange::by_place("gone", gone.iter().map(|test| &test.id));
-        found.extend(TestChange::by_place(
-            "now skipped",
-            skipped.iter().map(|test| &test.id),
-        ));
-        Ok(found)
+        Ok(lost)
     }
 
-    /// Tests that pass only because they were rewritten.
+    /// Tests that pass only because they were rewritten. Those that are `lost` have been listed already.
     async fn rewritten_tests(
         &self,
         check: &Check,
-        review: Review,
+        lost: &[TestId],
+        old_tests: OldTests,
     ) -> Result<Vec<TestChange>, ToolError> {
-        let Some((snapshot, mut run)) = review.old_tests.filter(|(_, run)| !run.report.is_green())
-        else {
-            return Ok(Vec::new());
+        let (snapshot, mut run, edited) = match old_tests {
+            OldTests::Ran { files, run, edited } if !run.report.is_green() => (files, run, edited),
+            OldTests::Ran { .. } | OldTests::Unaffected => return Ok(Vec::new()),
+            OldTests::Edited(found) => return Ok(found),
         };
         // Both sides are run in copies, since a test may pass in the user's own files and in no copy.
-        let after = self.run_on(check, &review.edited).await?;
+        let after = self.run_on(check, &edited).await?;
         let after = &after.report;
         let rewritten = |run: &Run| -> Vec<TestId> {
             let failures = run.report.failures().map(|(id, _)| id.clone());
@@ -260,8 +275,9 @@ impl Gate {
         if run.report.unfinished.is_some() || !rewritten(&run).is_empty() {
             run = self.confirmed_on(check, &snapshot, after).await?;
         }
-        let mut found =
-            TestChange::by_place("failing on this code as first written", &rewritten(&run));
+        let mut edited = rewritten(&run);
+        edited.retain(|id| !lost.contains(id));
+        let mut found = TestChange::by_place("whose old version fails on the new code", &edited);
         if let Some(reason) = &run.report.unfinished {
             found.push(TestChange {
                 place: String::new(),

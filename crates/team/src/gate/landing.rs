@@ -5,6 +5,7 @@ use std::path::Path;
 use consort_common::LogError;
 use consort_engine::ToolError;
 use consort_protocol::{AgentId, ChangeState, MergeState, TaskStatus};
+use consort_toolchains::unchecked_parts;
 use consort_worktree::{Change, FileChange, Landing};
 
 use super::{
@@ -18,13 +19,12 @@ use super::{
 use crate::{
     Error, blocking,
     board::is_owned,
-    lock,
+    lock, off_thread,
     text::{bullets, list},
     work::names,
 };
 
-const UNCHECKED: &str =
-    "It is unchecked, because the project has no test command and none was given.";
+const UNCHECKED: &str = "It is unchecked, because no test command was found or given.";
 
 pub(super) enum Landed {
     /// With what to tell each change's agent.
@@ -63,7 +63,15 @@ impl Gate {
             self.record_test_changes(&submissions, verdict);
             self.team.settings.log.flush().await.map_err(Error::from)?;
         }
-        let check = verdict.map(|verdict| summarise(&verdict.command, &verdict.after.report));
+        let mut check = verdict.map(|verdict| summarise(&verdict.command, &verdict.after.report));
+        let mut left_out = None;
+        if let Some(check) = &mut check {
+            left_out = self.describe_unchecked_parts(&submissions).await?;
+            if let Some(left_out) = &left_out {
+                check.summary += &format!("; {left_out}");
+                note += &format!(" But {left_out}.");
+            }
+        }
         let changes = self.with_messages(&submissions, check.as_ref()).await?;
         if let Landing::Stale { files } = self.write(batch, changes).await? {
             let files: Vec<_> = files.iter().map(|file| file.display()).collect();
@@ -74,6 +82,11 @@ impl Gate {
             files = batch.merged.content_id(),
             "landed a batch"
         );
+        if let Some(left_out) = left_out {
+            self.root().notice(&format!(
+                "The check passed, but {left_out}. Install that part, or name a command with --check."
+            ));
+        }
         for submission in &submissions {
             self.ledger
                 .mark(&submission.agent, ChangeState::Merged, &note);
@@ -95,6 +108,29 @@ impl Gate {
             check,
         }));
         Ok(Landed::Done(note))
+    }
+
+    /// Says which parts of the project the changes touch, and the detected check has no tests for.
+    async fn describe_unchecked_parts(
+        &self,
+        submissions: &[Submission],
+    ) -> Result<Option<String>, ToolError> {
+        if lock(&self.team.check).is_some() {
+            return Ok(None);
+        }
+        let root = self.team.settings.workspace.project.root().to_owned();
+        let files: Vec<_> = submissions
+            .iter()
+            .flat_map(|it| it.change.files().to_vec())
+            .collect();
+        let parts = off_thread(move || unchecked_parts(&root, &files)).await?;
+        if parts.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(format!(
+            "it runs no tests of {}, so the change there is unchecked",
+            list(&parts)
+        )))
     }
 
     async fn write(&self, batch: &Batch, changes: Vec<Change>) -> Result<Landing, Error> {

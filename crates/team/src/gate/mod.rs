@@ -14,6 +14,7 @@ mod in_place;
 mod judge;
 mod landing;
 mod ledger;
+mod outside_git;
 mod proof;
 mod queue;
 mod runs;

@@ -33,6 +33,9 @@ pub(crate) struct Run {
     pub denial: Option<Denial>,
     #[serde(skip)]
     pub refused: Vec<consort_exec::Endpoint>,
+    /// The ports that the user was asked about during the run, each with whether they agreed.
+    #[serde(skip)]
+    pub asked_ports: Vec<(u16, bool)>,
 }
 
 /// The runs of one check.

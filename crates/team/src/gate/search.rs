@@ -111,7 +111,11 @@ impl Queue {
                         None => others.push(entry),
                     }
                 }
-                self.requeue(others);
+                // Joined with the repairs that arrive meanwhile, the cleared ones could fail again and again.
+                if !others.is_empty() {
+                    self.apart.push_front(others);
+                }
+                self.requeue(Vec::new());
             }
             Err(error) => self.split_or_fail(batch.entries, error),
         }

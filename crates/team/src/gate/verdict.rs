@@ -144,12 +144,13 @@ impl Verdict {
                 describe_failure(&self.after, None)
             ),
             Standing::Broken(tests) if tests.is_empty() => format!(
-                "`{command}` fails with this change, and not in that way without it:\n{}",
+                "`{command}` fails with this change:\n{}",
                 describe_failure(&self.after, None)
             ),
             Standing::Broken(tests) => format!(
-                "`{command}` fails with this change, in {}:\n{}",
+                "`{command}` fails with this change, in {}: {}.\n{}",
                 count(tests.len(), "test"),
+                list(tests),
                 describe_failure(&self.after, Some(tests))
             ),
         };
@@ -176,10 +177,15 @@ pub(super) fn describe_failure(run: &Run, only: Option<&[TestId]>) -> String {
         let ids: Vec<_> = rest.iter().map(|(id, _)| id).collect();
         parts.push(format!("Also failing: {}.", list(&ids)));
     }
+    let shows_tail = failures.is_empty() && !run.tail.is_empty();
     if let Some(reason) = &run.report.unfinished {
-        parts.push(reason.clone());
+        // A reason often ends with lines of the output, which the tail has too.
+        let mut lines = reason.lines();
+        let mut kept = vec![lines.next().unwrap_or_default()];
+        kept.extend(lines.filter(|line| !shows_tail || !run.tail.contains(line)));
+        parts.push(kept.join("\n"));
     }
-    if failures.is_empty() && !run.tail.is_empty() {
+    if shows_tail {
         parts.push(format!("Its output ends:\n{}", run.tail));
     }
     parts.join("\n\n")

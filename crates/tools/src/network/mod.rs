@@ -33,8 +33,8 @@ pub(crate) struct NetworkGate {
     call: Mutex<Option<CallContext>>,
     /// A test run's connections to other hosts are mostly telemetry, so only its ports are asked about.
     is_for_tests: AtomicBool,
-    /// The user's refusals of this command's ports.
-    refused_ports: Mutex<HashMap<u16, String>>,
+    /// What the user has answered about this command's ports.
+    port_answers: Mutex<HashMap<u16, Result<(), String>>>,
     /// The ports of the hosts that the command's call has asked for.
     granted_ports: Mutex<Vec<u16>>,
     /// What the user has answered about this command's connections. It is locked during a question.
@@ -53,7 +53,7 @@ impl NetworkGate {
             shell: Arc::downgrade(&workspace.shell),
             call: Mutex::default(),
             is_for_tests: AtomicBool::new(false),
-            refused_ports: Mutex::default(),
+            port_answers: Mutex::default(),
             granted_ports: Mutex::default(),
             answers: tokio::sync::Mutex::default(),
         })
@@ -171,19 +171,27 @@ impl NetworkGate {
         if self.policy.host_ports().contains(&port) {
             return Ok(());
         }
-        if let Some(reason) = lock(&self.refused_ports).get(&port) {
-            return Err(reason.clone());
+        if let Some(answer) = lock(&self.port_answers).get(&port) {
+            return answer.clone();
         }
         let Some(call) = lock(&self.call).clone() else {
             return Err(format!(
                 "If the task needs it, call again with grant: [\"{port}\"], and the user is asked."
             ));
         };
-        let Err(error) = call.permit(Access::Port(port)).await else {
-            return Ok(());
-        };
-        lock(&self.refused_ports).insert(port, error.to_string());
-        Err(error.to_string())
+        let answer = call.permit(Access::Port(port)).await;
+        let answer = answer.map(drop).map_err(|error| error.to_string());
+        lock(&self.port_answers).insert(port, answer.clone());
+        answer
+    }
+
+    /// The ports that the user was asked about, each with whether they agreed.
+    pub fn asked_ports(&self) -> Vec<(u16, bool)> {
+        let answers = lock(&self.port_answers);
+        answers
+            .iter()
+            .map(|(port, answer)| (*port, answer.is_ok()))
+            .collect()
     }
 }
 

@@ -77,6 +77,8 @@ pub struct Check {
     pub confinement: Confinement,
     /// Ports of the host that it may reach, besides those that rules allow.
     pub ports: Vec<u16>,
+    /// Whether the user is asked when it connects to a service of the host.
+    pub may_ask: bool,
 }
 
 /// What a check showed. The lead must redact its texts.
@@ -92,6 +94,8 @@ pub struct CheckOutcome {
     pub denial: Option<Denial>,
     /// Where it was not let connect.
     pub refused: Vec<Endpoint>,
+    /// The ports of the host that the user was asked about, each with whether they agreed.
+    pub asked_ports: Vec<(u16, bool)>,
     /// How long it took.
     pub time: Duration,
     /// The processor time that it took, if it came to its end.

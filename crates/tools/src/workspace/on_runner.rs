@@ -177,6 +177,7 @@ impl RunnerWorkspace {
             return Err(format!("On the runner `{}`: {reason}", self.runner_name()).into());
         }
         Ok(CheckOutcome {
+            asked_ports: Vec::new(),
             // A check that is still running or was stopped would mean something else to the gate.
             status: Status::Exited(1),
             report: Report {
@@ -260,6 +261,7 @@ impl Workspace for RunnerWorkspace {
         }
         let outcome = ran.outcome;
         Ok(CheckOutcome {
+            asked_ports: Vec::new(),
             status: outcome.status,
             report: ran.report,
             output: format!("{}\n{}", outcome.stdout.trim_end(), outcome.stderr),

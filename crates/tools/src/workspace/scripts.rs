@@ -70,10 +70,13 @@ pub(super) async fn run_check(
     check: Check,
     call: &CallContext,
 ) -> Result<CheckOutcome, ToolError> {
+    let gate = NetworkGate::new(workspace);
+    let asking = check.may_ask.then(|| gate.ask_through(call));
+    let network = gate.network_for_tests();
     let preparing = workspace.blocking(call, move |scope| {
         let launch = Launch {
             ports: check.ports.clone(),
-            network: Some(NetworkGate::new(scope.workspace).network_for_tests()),
+            network: Some(network),
             ..Launch::new(Purpose::Check, check.confinement)
         };
         let ready = launch.prepare(scope)?;
@@ -95,13 +98,18 @@ pub(super) async fn run_check(
     let outcome = ready.shell.run(invocation, call.stop(), |_, _| {}).await;
     let time = began.elapsed();
     ready.shell.end_owner(CHECK_OWNER).await;
+    if let Some(asking) = asking {
+        asking.finish().await;
+    }
     Purpose::Check
         .finish(workspace, call, ready.watch, None)
         .await?;
     let outcome = outcome.map_err(|error| Purpose::Check.did_not_run(error))?;
-    workspace
-        .blocking(call, move |_| Ok(recording.read(outcome, time)))
-        .await
+    let reading = workspace.blocking(call, move |_| Ok(recording.read(outcome, time)));
+    Ok(CheckOutcome {
+        asked_ports: gate.asked_ports(),
+        ..reading.await?
+    })
 }
 
 /// A check's command, wrapped so that it leaves its test report and its processor time in a private folder.
@@ -163,6 +171,7 @@ impl Recording {
             output,
             denial: outcome.denial,
             refused: outcome.refused.into_iter().map(|it| it.endpoint).collect(),
+            asked_ports: Vec::new(),
             time,
             processor_time: parse_times(&times),
         }

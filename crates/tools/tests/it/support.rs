@@ -191,6 +191,7 @@ pub fn check(command: &str) -> Check {
         command: command.to_owned(),
         only: Vec::new(),
         keep_going: false,
+        may_ask: false,
         confinement: Confinement::None,
         ports: Vec::new(),
     }

@@ -189,6 +189,26 @@ fn a_port_that_the_tests_need_is_asked_for_and_the_baseline_runs_again() {
 }
 
 #[test]
+fn the_baseline_asks_for_a_known_service_as_it_connects_and_not_after_its_end() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    // Without the question, this would wait for good.
+    let check = format!("until bash -c ': </dev/tcp/127.0.0.1/{port}'; do sleep 1; done; {CHECK}");
+    let repo = project(&["a"], &[]);
+    repo.write(
+        ".env",
+        format!("DATABASE_URL=postgres://localhost:{port}/app\n"),
+    );
+    let world = scripted(repo, [implement(&[run(&[improve("a")])])]);
+    let mut live = world.attend(&[&COORDINATE[..], &["--check", &check, "Go."]].concat());
+
+    let question = live.decide("once");
+
+    assert_has!(question["action"].as_str().unwrap(), &port.to_string());
+    assert_eq!(state_of(&live.finish(0), "a.py"), "merged");
+}
+
+#[test]
 fn with_only_an_exit_status_the_change_that_turns_it_green_lands_and_one_that_hid_that_does_not() {
     let repo = Repo::git(&[("a.txt", "bad\n"), ("b.txt", "fine\n")]);
     let prompts = ["RUN echo fine > a.txt", "RUN echo bad > b.txt"];
@@ -239,4 +259,40 @@ fn an_accepted_failure_of_one_subtest_does_not_excuse_another() {
     let ran = coordinate_incompletely(&world, &["--accept-failing"]);
 
     assert_has!(ran.stdout, "test_each, subtest 2");
+}
+
+#[test]
+fn a_change_to_a_part_that_the_detected_check_leaves_out_is_called_unchecked() {
+    let manifest = r#"{"scripts": {"test": "jest"}, "devDependencies": {"jest": "1"}}"#;
+    for (file, is_left_out) in [
+        ("web/a.js", true),
+        ("web/README.md", false),
+        ("b.py", false),
+    ] {
+        let repo = project(&["a"], &[]);
+        repo.write("web/package.json", manifest);
+        let world = scripted(repo, [implement(&[format!("RUN touch {file}")])]);
+
+        let ran = coordinate(&world, &[]);
+
+        let warning = "runs no tests of web/, so the change there is unchecked";
+        assert_eq!(ran.stderr.contains(warning), is_left_out, "{}", ran.stderr);
+        assert_eq!(world.sent(warning), is_left_out);
+    }
+}
+
+#[test]
+fn the_user_hears_once_that_no_test_command_was_found_unless_they_turned_checks_off() {
+    for (flags, expected) in [(&[][..], 1), (&["--check", ""], 0)] {
+        let prompts = ["RUN touch b.txt", "RUN touch c.txt"];
+        let world = scripted(
+            consort_testkit::Repo::git(&[("a.txt", "a\n")]),
+            [implement(&prompts)],
+        );
+
+        let ran = coordinate(&world, flags);
+
+        let notices = ran.stderr.matches("No test command was found").count();
+        assert_eq!(notices, expected, "{}", ran.stderr);
+    }
 }
