@@ -214,6 +214,7 @@ impl SweepView {
 /// What a merged item changed, what the worker of an unchanged one said, or why an item is not done.
 fn note(item: &Item) -> String {
     let text = match (&item.agent_id, item.state) {
+        (_, ItemState::Merged) if item.files == [item.item.as_str()] => String::new(),
         (_, ItemState::Merged) => item.files.join(", "),
         (_, ItemState::Unchanged) => item.report.clone(),
         (Some(worker), state) if state.is_setback() => format!("{worker}: {}", item.detail),

@@ -99,7 +99,18 @@ impl Reader<'_> {
                 let message = "not an agent, as it has no front matter; start it with `---`, `name:`, `description:` and `---`";
                 Problem::warning(&source.path, Some(1), message)
             }
-            Err(problem) => problem,
+            Err(problem) => {
+                // Notes seldom begin with front matter that has a description.
+                if source
+                    .text
+                    .lines()
+                    .any(|line| line.starts_with("description:"))
+                {
+                    self.problems.push(problem);
+                    return None;
+                }
+                problem
+            }
         };
         if is_surely_meant {
             self.problems.push(problem);

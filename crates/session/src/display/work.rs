@@ -26,7 +26,11 @@ pub fn applied(applied: &AppliedWork) -> String {
             applied.marked.join(", ")
         );
     }
-    text + "No check was run. `consort undo` takes it back."
+    text += "No check was run. `consort undo` takes it back. To list the work again after that:\n";
+    text + &format!(
+        "  git update-ref {} {}",
+        applied.work.reference, applied.work.commit
+    )
 }
 
 /// What came of dropping work.

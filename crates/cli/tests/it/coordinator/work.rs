@@ -113,6 +113,8 @@ fn applied_work_joins_later_edits_and_can_be_undone() {
     world.run(&["undo"]).succeeded();
     assert_eq!(world.repo.read("lines.txt"), "one\ntwo\nthree\nmine\n");
     assert!(!world.repo.exists("new file.txt"));
+    assert!(world.repo.sh(said.lines().last().unwrap()).status.success());
+    assert_eq!(field_of_only_work(&world, "agent"), "worker-1");
 }
 
 #[test]
