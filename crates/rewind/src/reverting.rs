@@ -37,6 +37,18 @@ pub fn revert(
         Direction::Undo => ("undo", "Undid"),
         Direction::Redo => ("redo", "Redid"),
     };
+    let (opposite, unfinished) = match direction {
+        Direction::Undo => (Direction::Redo, "redo"),
+        Direction::Redo => (Direction::Undo, "undo"),
+    };
+    // Its files are half written. Should it not be plannable, that is no reason to stop this.
+    if let Ok(Some(other)) = undo.plan_in(conversation, opposite)
+        && other.was_cut_short
+    {
+        return Ok(Reverted::Nothing(format!(
+            "The last {unfinished} was cut short. Run `consort {unfinished}` to finish it first."
+        )));
+    }
     let Some(plan) = undo.plan_in(conversation, direction).map_err(failed)? else {
         let place = if conversation.is_some() {
             " in this conversation"

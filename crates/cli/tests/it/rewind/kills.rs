@@ -111,6 +111,28 @@ fn a_rewind_that_is_killed_among_its_writes_is_finished() {
 }
 
 #[test]
+fn an_undo_after_a_killed_redo_never_says_that_there_is_nothing_to_undo() {
+    let make = shell("mkdir a; cd a; seq 1500 | xargs touch");
+    let world = World::with_replies(Repo::plain(&[("keep.txt", "")]), [make]);
+    world.ask("Make a.");
+    world.run(&["undo", "--overwrite"]).succeeded();
+    let mut redo = world.command(&["redo"]);
+    let mut redo = redo.stdout(Stdio::null()).spawn().unwrap();
+    eventually("the folder is back", || world.repo.exists("a"));
+    redo.kill().unwrap();
+    redo.wait().unwrap();
+
+    let undo = world.run(&["undo", "--overwrite"]);
+
+    // The redo may have ended before the kill.
+    if world.repo.exists("a") {
+        assert_has!(undo.stderr, "cut short", "consort redo");
+    } else {
+        undo.succeeded();
+    }
+}
+
+#[test]
 fn random_turns_rewinds_forks_and_kills_leave_files_and_history_agreeing() {
     let mut random = fastrand::Rng::with_seed(SEED);
     let world = after_adding(&["first"]);
