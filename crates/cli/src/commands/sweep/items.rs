@@ -78,6 +78,13 @@ fn matches(client: &Client, pattern: &str) -> Result<Vec<String>, Error> {
         return Err(Error::usage(format!("Nothing matches `{pattern}`."))
             .hint("Ignored and secret files are skipped."));
     }
+    // A worker would be given another name, and make a second file.
+    let is_garbled =
+        |name: &&String| name.contains(char::REPLACEMENT_CHARACTER) && !root.join(name).exists();
+    if let Some(name) = names.iter().find(is_garbled) {
+        return Err(Error::usage(format!("The name of {name} is not UTF-8."))
+            .hint("Rename it, or leave it out of the pattern."));
+    }
     Ok(names)
 }
 

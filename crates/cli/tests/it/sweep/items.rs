@@ -78,6 +78,17 @@ fn an_items_text_stays_text() {
     assert!(!world.repo.exists("made"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_match_whose_name_is_not_utf_8_is_refused() {
+    let world = world();
+    world.repo.sh(r#"touch "$(printf 'caf\351.py')""#);
+
+    let ran = world.run(&["sweep", "--each", "*.py", "Go"]).exited(2);
+
+    assert_has!(ran.stderr, "is not UTF-8");
+}
+
 #[test]
 fn bad_usage_is_refused_before_anything_starts() {
     let world = world();
