@@ -93,7 +93,7 @@ fn each_item_goes_through_the_gate_and_the_table_says_what_became_of_it() {
         rows,
         [
             "Item Result Notes",
-            "src/a.txt merged src/a.txt",
+            "src/a.txt merged",
             "src/fine.txt unchanged It",
             "src/bad.txt unmerged worker-2:",
             "src/error.txt failed worker-3:"
