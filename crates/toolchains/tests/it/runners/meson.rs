@@ -15,8 +15,11 @@ fn meson_reports_every_test_under_the_detected_command() {
     let sample = Sample::new(&[("meson.build", BUILD)]);
     let command = consort_toolchains::detect_check(sample.root()).unwrap();
     let report = sample.run(&command);
-    assert_whole(&report, &["pass right", "skip skipped", "FAIL wrong"]);
-    assert_message(&report, "wrong", &["not three"]);
+    assert_whole(
+        &report,
+        &["pass sums:right", "skip sums:skipped", "FAIL sums:wrong"],
+    );
+    assert_message(&report, "sums:wrong", &["not three"]);
 
     // The second run finds the build folder configured.
     let slow = "test('slow', sh, args: ['-c', 'sleep 30'], timeout: 1)";
@@ -24,5 +27,5 @@ fn meson_reports_every_test_under_the_detected_command() {
         "meson.build",
         &format!("project('sums')\nsh = find_program('sh')\n{slow}\n"),
     );
-    assert_whole(&sample.run(&command), &["FAIL slow"]);
+    assert_whole(&sample.run(&command), &["FAIL sums:slow"]);
 }
