@@ -80,7 +80,7 @@ impl Queue {
 
     /// Hands the held changes to the lead in one batch or, where there is none, to the user.
     async fn review_held(&mut self) -> Result<(), ToolError> {
-        self.check_ahead();
+        self.check_ahead().await?;
         let mut texts = Vec::new();
         for (entry, verdict) in &self.held {
             let text = self.gate.describe_held(&entry.submission, verdict);
@@ -117,26 +117,21 @@ impl Queue {
         Ok(())
     }
 
-    /// While the held changes are reviewed, checks the files as they will be if all are accepted.
-    fn check_ahead(&self) {
+    /// Checks the files as they will be if every held change is accepted, which then needs no further check.
+    async fn check_ahead(&self) -> Result<(), ToolError> {
+        let gate = &self.gate;
+        let Some(check) = gate.check().await? else {
+            return Ok(());
+        };
         let held = self.held.iter().map(|(entry, _)| entry.submission.clone());
         let mut all: Vec<_> = held.collect();
         if let Some(waiting) = &self.waiting {
             all.extend(waiting.batch.submissions());
         }
-        let gate = self.gate.clone();
-        self.gate.spawn(async move {
-            let checking = async {
-                if let Some(check) = gate.check().await? {
-                    let base = gate.snapshot().await?;
-                    let (merged, _) = gate.merge_all(&base, &all).await?;
-                    gate.judge(&check, &base, &merged, Rigor::FirstLook).await?;
-                }
-                Ok::<(), ToolError>(())
-            };
-            // An error comes up again when the result is needed.
-            checking.await.ok();
-        });
+        let base = gate.snapshot().await?;
+        let (merged, _) = gate.merge_all(&base, &all).await?;
+        gate.judge(&check, &base, &merged, Rigor::FirstLook).await?;
+        Ok(())
     }
 
     /// Asks the user to accept old failures, or looks for a change that passes alone. Otherwise the changes stay unmerged.
