@@ -12,16 +12,7 @@ pub(super) fn command(folder: &Folder<'_>) -> Option<String> {
     if !lists.contains("enable_testing(") && !lists.contains("include(ctest)") {
         return None;
     }
-    let names = folder.folders_in("");
-    let configured = names
-        .iter()
-        .find(|name| folder.has(&format!("{name}/CMakeCache.txt")));
-    let unused = if folder.has("build") {
-        "build/ctest"
-    } else {
-        "build"
-    };
-    let build = configured.map_or(unused, String::as_str);
+    let build = folder.build_folder("CMakeCache.txt", "build/ctest");
 
     // Tests are often behind an option, which the user's own build has turned on.
     let mut options = String::new();
@@ -41,7 +32,7 @@ pub(super) fn command(folder: &Folder<'_>) -> Option<String> {
             options += &format!(" -D{name}={}", quote(value));
         }
     }
-    let build = quote(build);
+    let build = quote(&build);
     Some(format!(
         "cmake -B {build}{options} && cmake --build {build} -j 4 && ctest --test-dir {build} --output-on-failure --no-tests=error"
     ))

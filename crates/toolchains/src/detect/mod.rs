@@ -214,6 +214,14 @@ impl<'a> Folder<'a> {
         names
     }
 
+    /// The build folder that the user has configured, which holds `mark`. Otherwise `build`, or `spare` if that is taken.
+    fn build_folder(&self, mark: &str, spare: &str) -> String {
+        let mut names = self.folders_in("").into_iter();
+        let configured = names.find(|name| self.has(&format!("{name}/{mark}")));
+        let unused = if self.has("build") { spare } else { "build" };
+        configured.unwrap_or_else(|| unused.to_owned())
+    }
+
     /// This folder, then each one above it up to the root.
     fn ancestors(&self) -> impl Iterator<Item = Folder<'a>> {
         self.path.ancestors().map(|path| Folder {

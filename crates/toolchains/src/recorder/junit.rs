@@ -48,33 +48,32 @@ struct Case {
 
 pub(super) fn read_ctest(run: &Run, findings: &mut Findings) {
     for case in cases_of_run(run, findings) {
-        let result = match case.result {
-            TestResult::Failed(reason) => {
-                TestResult::Failed(format!("{reason}\n{}", failure_excerpt(&case.output)))
-            }
-            // CTest fails for a test that it could not start, yet lists it as skipped.
-            TestResult::Skipped
-                if !case.skip_reason.is_empty() && !case.skip_reason.starts_with("SKIP_") =>
-            {
-                findings.problem(format!("{} did not run: {}", case.name, case.skip_reason));
-                TestResult::Skipped
-            }
-            result => result,
-        };
-        findings.test("", &case.name, result);
+        // CTest fails for a test that it could not start, yet lists it as skipped.
+        if case.result == TestResult::Skipped
+            && !case.skip_reason.is_empty()
+            && !case.skip_reason.starts_with("SKIP_")
+        {
+            findings.problem(format!("{} did not run: {}", case.name, case.skip_reason));
+        }
+        add_program(case, findings);
     }
 }
 
 pub(super) fn read_meson(run: &Run, findings: &mut Findings) {
     for case in cases_of_run(run, findings) {
-        let result = match case.result {
-            TestResult::Failed(reason) => {
-                TestResult::Failed(format!("{reason}\n{}", failure_excerpt(&case.output)))
-            }
-            result => result,
-        };
-        findings.test("", &case.name, result);
+        add_program(case, findings);
     }
+}
+
+/// Adds a test that is a program of its own, whose output says why it failed.
+fn add_program(case: Case, findings: &mut Findings) {
+    let result = match case.result {
+        TestResult::Failed(reason) => {
+            TestResult::Failed(format!("{reason}\n{}", failure_excerpt(&case.output)))
+        }
+        result => result,
+    };
+    findings.test("", &case.name, result);
 }
 
 /// The lines that speak of a failure, or else the last ones.
